@@ -1,0 +1,1 @@
+//! Which loader and file a node gets now.

@@ -1,0 +1,60 @@
+//! The command line: parse, call, print. One file for each command.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+
+/// From racks declared in YAML to nodes that run batch jobs.
+#[derive(Parser)]
+#[command(name = "provision", version)]
+struct Cli {
+    #[command(flatten)]
+    paths: Paths,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+struct Paths {
+    /// The inventory: a YAML file, or a folder of them
+    #[arg(long, global = true, value_name = "PATH", env = "PROVISION_INVENTORY")]
+    #[arg(default_value = "/etc/provision")]
+    inventory: PathBuf,
+    /// The folder for the state database, images and admin socket
+    #[arg(long, global = true, value_name = "DIR", env = "PROVISION_STATE")]
+    #[arg(default_value = "/var/lib/provision")]
+    state: PathBuf,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+impl Command {
+    fn run(self, _paths: &Paths) -> Result<ExitCode> {
+        match self {}
+    }
+}
+
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    match cli.command.run(&cli.paths) {
+        Ok(code) => code,
+        Err(error) if reader_left(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// `provision nodes | head` is no failure. Commands write with `writeln!(out, ..)?` and add no
+/// context to its error, which tells it from any other broken pipe.
+fn reader_left(error: &anyhow::Error) -> bool {
+    let outermost = error.chain().next();
+    let io = outermost.and_then(|error| error.downcast_ref::<std::io::Error>());
+    io.is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+}

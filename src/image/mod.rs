@@ -1,0 +1,1 @@
+//! Immutable, hash-named system images.

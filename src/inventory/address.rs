@@ -1,0 +1,55 @@
+//! The addresses by which a machine is recognised on the wire.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub enum HardwareAddress {
+    Ethernet([u8; 6]),
+    /// A port GUID.
+    Infiniband([u8; 8]),
+}
+
+impl HardwareAddress {
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Ethernet(bytes) => bytes,
+            Self::Infiniband(bytes) => bytes,
+        }
+    }
+}
+
+impl fmt::Display for HardwareAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let pairs: Vec<_> = self.bytes().iter().map(|b| format!("{b:02x}")).collect();
+        f.write_str(&pairs.join(":"))
+    }
+}
+
+impl FromStr for HardwareAddress {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let bytes = hex::decode(text.replace([':', '-', '.'], "")).unwrap_or_default();
+        (bytes.as_slice().try_into().map(Self::Ethernet))
+            .or_else(|_| bytes.as_slice().try_into().map(Self::Infiniband))
+            .map_err(|_| format!("`{text}` is not a MAC address"))
+    }
+}
+
+impl From<HardwareAddress> for String {
+    fn from(address: HardwareAddress) -> String {
+        address.to_string()
+    }
+}
+
+impl TryFrom<String> for HardwareAddress {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}

@@ -1,0 +1,158 @@
+//! One node, resolved: formulas evaluated, and profiles and overrides merged.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{HardwareAddress, Manager, Secret};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    /// Lower case, and a valid host name: one label, or several below the cluster's domain.
+    pub name: String,
+    /// Inside one of the site's networks.
+    pub address: Ipv4Addr,
+    pub macs: Vec<HardwareAddress>,
+    /// Further DNS names.
+    pub aliases: Vec<String>,
+    pub rack: Option<u32>,
+    pub chassis: Option<String>,
+    pub slot: Option<u32>,
+    pub switch: Option<SwitchPort>,
+    /// Its own; a blade's is its chassis's.
+    pub manager: Option<Manager>,
+    pub profile: Option<String>,
+    /// Shared by the nodes that resolve to the same values.
+    pub settings: Arc<Settings>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct SwitchPort {
+    pub name: String,
+    pub port: String,
+}
+
+/// What a profile can set, and a rack, chassis, node or override can refine.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings {
+    /// A key of `Site::systems`. A node without one is not ours to boot.
+    pub system: Option<String>,
+    pub boot: Boot,
+    pub role: Role,
+    pub protected: bool,
+    pub cpus: Option<u32>,
+    /// In bytes.
+    pub memory: Option<u64>,
+    pub disk: Option<Disk>,
+    /// Empty means one root partition over the whole disk.
+    pub partitions: Vec<Partition>,
+    pub features: Vec<String>,
+    pub packages: Vec<String>,
+    /// One argument each: no white space, quotes or control characters.
+    pub kernel_args: Vec<String>,
+    pub admin_keys: Vec<PathBuf>,
+    pub root_password_hash: Option<Secret>,
+    /// Shell run inside the new system before it first starts.
+    pub post: Option<String>,
+    /// Name to shell command. Names are letters, digits, `_`, `-` and `.`.
+    pub checks: BTreeMap<String, String>,
+    /// Feature to shell command.
+    pub probes: BTreeMap<String, String>,
+    /// The site's own values, for its templates.
+    pub vars: BTreeMap<String, String>,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Boot {
+    #[default]
+    Disk,
+    Memory,
+    External,
+}
+
+/// Only compute nodes go to the batch system, and the others are protected by default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    #[default]
+    Compute,
+    Login,
+    Storage,
+    Service,
+    /// In DNS and DHCP, and otherwise left alone.
+    Unmanaged,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Disk {
+    /// Below `/dev/`.
+    Path(String),
+    /// Every field that is given must match, and exactly one disk must.
+    Match {
+        /// Lower-case hex digits, with no prefix.
+        wwn: Option<String>,
+        serial: Option<String>,
+        /// In bytes; matches within 2%.
+        size: Option<u64>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Partition {
+    /// An absolute path, or `swap`.
+    pub mount: String,
+    /// In bytes; `None` is the rest of the disk, and only the last partition has it.
+    pub size: Option<u64>,
+    pub filesystem: Filesystem,
+    /// Its contents outlive a reinstall.
+    pub keep: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Filesystem {
+    Ext4,
+    Xfs,
+    Swap,
+}
+
+/// How long each step may take before the node counts as stalled, and how often it is tried.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// Installer starts for one `install`.
+    pub attempts: u32,
+    /// Until an unused arming expires.
+    pub armed: Duration,
+    /// From arming to the first boot request, and from one boot request to the next step.
+    pub boot: Duration,
+    /// Between two signs of life from the installer.
+    pub install: Duration,
+    /// From the end of the install to the first report.
+    pub reboot: Duration,
+    /// From signing in to being in service.
+    pub check: Duration,
+    /// Without a report, until the node counts as offline.
+    pub silence: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let minutes = |count: u64| Duration::from_secs(count * 60);
+        Self {
+            attempts: 3,
+            armed: minutes(24 * 60),
+            boot: minutes(15),
+            install: minutes(30),
+            reboot: minutes(15),
+            check: minutes(10),
+            silence: minutes(5),
+        }
+    }
+}

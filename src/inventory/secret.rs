@@ -1,0 +1,52 @@
+//! Secrets by reference. The inventory never holds their values.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use secrecy::{SecretSlice, SecretString};
+use serde::Serialize;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Secret {
+    Env(String),
+    /// An absolute path.
+    File(PathBuf),
+}
+
+impl Secret {
+    /// The exact bytes, for binary keys.
+    pub fn read_bytes(&self) -> Result<SecretSlice<u8>> {
+        self.read().map(SecretSlice::from)
+    }
+
+    /// The text without the line ending that an editor adds.
+    pub fn read_text(&self) -> Result<SecretString> {
+        let bytes = self.read()?;
+        let text = str::from_utf8(&bytes).with_context(|| format!("{self} is not UTF-8 text"))?;
+        let text = text.trim_start_matches('\u{feff}');
+        Ok(text.trim_end_matches(['\r', '\n']).into())
+    }
+
+    fn read(&self) -> Result<Vec<u8>> {
+        let bytes = match self {
+            Self::Env(name) => std::env::var_os(name)
+                .with_context(|| format!("{self} is not set"))?
+                .into_encoded_bytes(),
+            Self::File(path) => {
+                std::fs::read(path).with_context(|| format!("cannot read {self}"))?
+            }
+        };
+        ensure!(!bytes.is_empty(), "{self} is empty");
+        Ok(bytes)
+    }
+}
+
+impl std::fmt::Display for Secret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Env(name) => write!(f, "the environment variable {name}"),
+            Self::File(path) => write!(f, "the secret file {}", path.display()),
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! What the inventory declares apart from nodes, resolved: defaults applied, paths absolute.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ipnet::Ipv4Net;
+use serde::Serialize;
+
+use super::Secret;
+
+#[derive(Clone, Debug, Default)]
+pub struct Site {
+    pub name: String,
+    /// Lower case, with no trailing dot.
+    pub domain: String,
+    /// The head's host name in our DNS: `cluster.head`, by default `head`.
+    pub head_name: String,
+    /// In the order declared. Subnets do not overlap.
+    pub networks: Vec<Network>,
+    pub chassis: Vec<Chassis>,
+    pub systems: BTreeMap<String, System>,
+    pub images: BTreeMap<String, ImageRecipe>,
+    pub repos: BTreeMap<String, Repo>,
+    pub credentials: BTreeMap<String, Credentials>,
+    pub batch: Option<Batch>,
+    pub services: Services,
+    /// Served as it is: TFTP at `/`, HTTP at `/files/`.
+    pub files: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Network {
+    pub name: String,
+    pub subnet: Ipv4Net,
+    /// Where this network's machines reach us; without it we serve nothing here. For a network
+    /// behind a router it is the `head` of another network.
+    pub head: Option<Ipv4Addr>,
+    pub gateway: Option<Ipv4Addr>,
+    /// The DHCP relays (their `giaddr`) whose requests may open a boot window. Behind a router
+    /// the default is the gateway.
+    pub relays: Vec<Ipv4Addr>,
+    pub pool: Option<RangeInclusive<Ipv4Addr>>,
+    pub mtu: Option<u16>,
+    /// Time servers for DHCP option 42.
+    pub ntp: Vec<Ipv4Addr>,
+    /// Search domains after the cluster's own.
+    pub search: Vec<String>,
+}
+
+impl Network {
+    /// The head's address, if the head is on this network itself and not behind a router.
+    pub fn local_head(&self) -> Option<Ipv4Addr> {
+        self.head.filter(|head| self.subnet.contains(head))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Chassis {
+    pub name: String,
+    pub rack: Option<u32>,
+    pub manager: Option<Manager>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Manager {
+    #[serde(rename = "type")]
+    pub kind: ManagerKind,
+    pub address: Ipv4Addr,
+    pub port: Option<u16>,
+    /// A key of [`Site::credentials`].
+    pub credentials: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ManagerKind {
+    Bladecenter,
+    Ipmi,
+    Redfish,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Credentials {
+    SnmpV1 { community: Secret },
+    SnmpV3 { user: String, password: Secret },
+    Login { user: String, password: Secret },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct System {
+    pub name: String,
+    pub installer: Installer,
+    pub arch: Arch,
+    pub loader: Loader,
+    pub release: Option<String>,
+    /// Keys of [`Site::repos`].
+    pub repos: Vec<String>,
+    /// Relative to [`Site::files`].
+    pub kernel: Option<String>,
+    pub initrd: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Installer {
+    Image(ImageRef),
+    Kickstart,
+    Preseed,
+    Autoinstall,
+}
+
+/// `base` is the newest build of that image; `base@HASH` pins one, by hash or a prefix of it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ImageRef {
+    pub name: String,
+    pub pin: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Arch {
+    X86_64,
+    Aarch64,
+    Ppc64,
+    Ppc64le,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Loader {
+    #[default]
+    Ipxe,
+    Pxelinux,
+    Grub,
+    Yaboot,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ImageRecipe {
+    pub name: String,
+    pub release: String,
+    pub packages: Vec<String>,
+    /// Keys of [`Site::repos`]. With none, the image is built from the head's own apt sources.
+    pub repos: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Repo {
+    pub name: String,
+    pub kind: RepoKind,
+    pub source: RepoSource,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RepoKind {
+    Rpm,
+    Deb,
+    Files,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum RepoSource {
+    Url(String),
+    Dir(PathBuf),
+    Iso(PathBuf),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Batch {
+    pub kind: BatchKind,
+    pub manage: Manage,
+    /// The controller's host name, as `hostname -s` prints it there. By default this machine's.
+    pub server: Option<String>,
+    /// Where nodes reach the controller. By default their network's `head`.
+    pub address: Option<Ipv4Addr>,
+    /// By default 6817.
+    pub port: u16,
+    /// The one file we own: by default `/etc/slurm/provision-nodes.conf`, or with `manage: all`
+    /// `/etc/slurm/slurm.conf`.
+    pub config: PathBuf,
+    /// A shell command that makes the controller read `config` again. By default
+    /// `systemctl restart slurmctld`.
+    pub reload: String,
+    /// Words put before each of the scheduler's commands, such as `sudo` or `ssh HOST`.
+    pub prefix: Vec<String>,
+    /// By default the file `/etc/munge/munge.key`.
+    pub munge_key: Secret,
+    /// The scheduler's own lines, added to the configuration with `manage: all`.
+    pub settings: Vec<String>,
+    pub queues: Vec<Queue>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BatchKind {
+    Slurm,
+    Torque,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Manage {
+    Observe,
+    #[default]
+    Nodes,
+    All,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Queue {
+    pub name: String,
+    pub default: bool,
+    pub needs: Vec<String>,
+    pub max_walltime: Option<Duration>,
+    pub max_nodes: Option<u32>,
+}
+
+/// `services: {dns: {port: 5353}, tftp: false}`. A port of `None` is a service turned off.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Services {
+    pub dhcp_port: Option<u16>,
+    pub tftp_port: Option<u16>,
+    pub dns_port: Option<u16>,
+    pub http_port: Option<u16>,
+    /// `services.dhcp.lease`
+    pub lease: Duration,
+    /// `services.tftp.max_blksize`
+    pub tftp_max_blksize: Option<u16>,
+    /// `services.dns.forward`. `None` uses the head's own resolvers; an empty list forwards nothing.
+    pub dns_forward: Option<Vec<SocketAddr>>,
+}
+
+impl Default for Services {
+    fn default() -> Self {
+        Self {
+            dhcp_port: Some(67),
+            tftp_port: Some(69),
+            dns_port: Some(53),
+            http_port: Some(80),
+            lease: Duration::from_secs(12 * 3600),
+            tftp_max_blksize: None,
+            dns_forward: None,
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Bare-metal cluster provisioning: from racks declared in YAML to nodes that run batch jobs.
+//!
+//! [`run`] is the whole public interface. The modules are visible only so that tests can reach
+//! them, and may change in any release.
+
+#[doc(hidden)]
+pub mod api;
+#[doc(hidden)]
+pub mod batch;
+#[doc(hidden)]
+pub mod boot;
+#[doc(hidden)]
+pub mod check;
+mod cli;
+#[doc(hidden)]
+pub mod daemon;
+#[doc(hidden)]
+pub mod image;
+#[doc(hidden)]
+pub mod inventory;
+#[doc(hidden)]
+pub mod lifecycle;
+#[doc(hidden)]
+pub mod nodeset;
+#[doc(hidden)]
+pub mod rehearse;
+#[doc(hidden)]
+pub mod render;
+#[doc(hidden)]
+pub mod services;
+#[doc(hidden)]
+pub mod store;
+#[doc(hidden)]
+pub mod text;
+
+/// Runs the `provision` command with this process's arguments.
+pub fn run() -> std::process::ExitCode {
+    cli::run()
+}

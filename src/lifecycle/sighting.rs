@@ -1,0 +1,51 @@
+//! What a service saw on the wire. Anyone can send a packet, so a sighting only annotates a
+//! node's timeline.
+
+use std::net::Ipv4Addr;
+
+/// What is asking to boot, decided once from its DHCP request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Firmware {
+    Bios,
+    UefiX64,
+    UefiArm64,
+    /// iPXE itself, from a ROM or loaded by us, whatever runs below it.
+    Ipxe,
+    /// UEFI HTTP boot, with its option 93.
+    UefiHttp(u16),
+    /// Plain BOOTP, as old Open Firmware speaks it.
+    Bootp,
+    /// Any other value of option 93.
+    Other(u16),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Sighting {
+    /// It was given its address, by a DHCP ACK or a BOOTP reply.
+    Addressed,
+    /// It took the offer of another DHCP server.
+    OtherDhcpServer(Ipv4Addr),
+    /// It found its address in use by another machine.
+    Declined,
+    /// It asked on this network, which is not the one its address is in.
+    WrongNetwork(String),
+    /// Its firmware asked to boot through a relay that the inventory does not declare.
+    UndeclaredRelay(Ipv4Addr),
+    /// A TFTP transfer ended. `file` is already printable.
+    Transfer {
+        file: String,
+        outcome: TransferOutcome,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TransferOutcome {
+    Delivered,
+    /// The client only wanted the size: neither a download nor a failure.
+    SizeProbe,
+    Aborted,
+    TimedOut,
+    NotFound,
+    /// A write, a path outside the tree, a file we could not produce, or too many transfers.
+    Refused,
+}

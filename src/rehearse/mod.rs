@@ -1,0 +1,1 @@
+//! The private VM lab.

@@ -1,0 +1,50 @@
+//! The embedded templates, with a site's own laid over them.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context as _, Result};
+use serde::Serialize;
+use tera::{Context, Tera};
+
+use super::filters;
+
+macro_rules! embed {
+    ($($name:literal),* $(,)?) => {
+        &[$(($name, include_str!(concat!("../../templates/", $name, ".tera")))),*]
+    };
+}
+
+const EMBEDDED: &[(&str, &str)] = embed![];
+
+/// Under this prefix the embedded templates stay reachable, so that an override can include or
+/// extend the one it replaces.
+const BUILTIN: &str = "builtin/";
+
+pub struct Templates(Tera);
+
+impl Templates {
+    /// `site` maps a name, without `.tera`, to its text.
+    pub fn new(site: &BTreeMap<String, String>) -> Result<Self> {
+        let mut texts = BTreeMap::new();
+        for &(name, text) in EMBEDDED {
+            texts.insert(format!("{BUILTIN}{name}"), text);
+            texts.insert(name.to_owned(), text);
+        }
+        texts.extend(site.iter().map(|(name, text)| (name.clone(), &**text)));
+        let mut tera = Tera::new();
+        filters::register(&mut tera);
+        tera.add_raw_templates(texts)
+            .context("a template is not valid")?;
+        Ok(Self(tera))
+    }
+
+    pub fn is_embedded(name: &str) -> bool {
+        EMBEDDED.iter().any(|&(embedded, _)| embedded == name)
+    }
+
+    pub fn render(&self, name: &str, variables: &impl Serialize) -> Result<String> {
+        Context::from_serialize(variables)
+            .and_then(|context| self.0.render(name, &context))
+            .with_context(|| format!("cannot render the template `{name}`"))
+    }
+}

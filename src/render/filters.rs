@@ -1,0 +1,24 @@
+//! Filters that keep a value a value in the format it is written into.
+
+use tera::{Error, Kwargs, State, Tera, TeraResult};
+
+pub fn register(tera: &mut Tera) {
+    tera.register_filter("sh", |text: &str, _: Kwargs, _: &State| shell_word(text));
+    tera.register_filter("word", |text: &str, _: Kwargs, _: &State| plain_word(text));
+}
+
+/// One word for POSIX sh.
+pub fn shell_word(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// For formats with no quoting (iPXE, pxelinux, slurm.conf): refuses what they would interpret.
+fn plain_word(text: &str) -> TeraResult<String> {
+    let special = |c: char| c.is_whitespace() || c.is_control() || "\"'\\#$".contains(c);
+    if text.contains(special) || ["||", "&&", ";"].contains(&text) {
+        return Err(Error::message(format!(
+            "{text:?} cannot be written here: this format has no quoting, so leave out white space, quotes, `\\`, `#` and `$`"
+        )));
+    }
+    Ok(text.to_owned())
+}

@@ -1,0 +1,30 @@
+//! DHCP and BOOTP.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::inventory::{Cluster, Node};
+use crate::lifecycle::{Firmware, Sighting};
+use crate::store::Lease;
+
+#[async_trait]
+pub trait Host: Send + Sync + 'static {
+    fn cluster(&self) -> Arc<Cluster>;
+
+    /// The file this firmware should load, if we have one for it. Reads memory only.
+    fn boot_file(&self, cluster: &Cluster, node: &Node, firmware: Firmware) -> Option<String>;
+
+    /// A firmware request came from port 68, or from port 67 of a declared relay. This may open a
+    /// boot window, so the reply waits for [`Host::saved`].
+    fn firmware_asked(&self, node: &Node, firmware: Firmware);
+
+    /// Queues a pool lease to be stored under its address; `None` frees the address.
+    fn set_lease(&self, address: Ipv4Addr, lease: Option<Lease>);
+
+    /// Waits until everything queued so far is on disk. On `false` nothing may be acknowledged.
+    async fn saved(&self) -> bool;
+
+    fn saw(&self, node: &Node, sighting: Sighting);
+}

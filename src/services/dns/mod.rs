@@ -1,0 +1,1 @@
+//! DNS for the cluster's own names, and forwarding for its machines.

@@ -1,0 +1,9 @@
+//! One protocol each: a core without sockets, and a thin loop that moves its bytes.
+//!
+//! Each service has a `Host` trait, which is all it knows of the daemon. `Server::bind` takes the
+//! sockets for one head address and `run` serves on them until its future is dropped.
+
+pub mod dhcp;
+pub mod dns;
+pub mod http;
+pub mod tftp;

@@ -1,0 +1,30 @@
+//! Read-only TFTP.
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+
+use bytes::Bytes;
+
+use crate::lifecycle::TransferOutcome;
+
+pub enum Content {
+    Generated(Bytes),
+    File(PathBuf),
+}
+
+pub enum Refusal {
+    NotFound,
+    /// The message goes to the client, so it holds nothing private.
+    Failed(&'static str),
+}
+
+pub trait Host: Send + Sync + 'static {
+    /// Finds a file for this client; it may block. `path` is clean: parts joined by one `/`, with
+    /// none empty, `.` or `..`.
+    fn find(&self, client: Ipv4Addr, path: &str) -> Result<Content, Refusal>;
+
+    fn max_blksize(&self) -> Option<u16>;
+
+    /// Called once for each request. `path` is printable.
+    fn finished(&self, client: Ipv4Addr, path: &str, outcome: TransferOutcome);
+}

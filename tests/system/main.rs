@@ -1,0 +1,3 @@
+//! The product against real clients and servers, in network namespaces. Needs root.
+
+mod support;

@@ -1,0 +1,48 @@
+//! Network namespaces that have no name, so they go when the test does, however it ends.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::process::Command;
+use std::thread;
+
+use nix::sched::{CloneFlags, setns, unshare};
+
+use super::succeed;
+
+pub struct Netns(File);
+
+impl Netns {
+    /// A namespace that has only loopback.
+    pub fn new() -> Self {
+        let namespace = thread::spawn(|| {
+            unshare(CloneFlags::CLONE_NEWNET).expect("these tests need root; run scripts/test");
+            Self(File::open("/proc/thread-self/ns/net").unwrap())
+        });
+        let namespace = namespace.join().unwrap();
+        namespace.ip("link set lo up");
+        namespace
+    }
+
+    /// Runs `work` inside. Sockets, threads and processes that it creates stay there.
+    pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        let inside = || {
+            setns(&self.0, CloneFlags::CLONE_NEWNET).unwrap();
+            work()
+        };
+        thread::scope(|scope| scope.spawn(inside).join())
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
+    pub fn ip(&self, arguments: &str) -> String {
+        self.run(|| succeed(Command::new("ip").args(arguments.split_whitespace())))
+    }
+
+    /// Joins two namespaces with a veth pair, both ends up and with no address.
+    pub fn connect(&self, device: &str, other: &Netns, other_device: &str) {
+        let there = format!("/proc/{}/fd/{}", std::process::id(), other.0.as_raw_fd());
+        self.ip(&format!(
+            "link add {device} up type veth peer name {other_device} netns {there}"
+        ));
+        other.ip(&format!("link set {other_device} up"));
+    }
+}

@@ -1,1 +1,5 @@
 //! Immutable, hash-named system images.
+
+mod store;
+
+pub use store::{Image, Images, NewImage, Part, pick};

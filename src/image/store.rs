@@ -1,0 +1,267 @@
+//! Finished images: `images/HASH/` in the state folder, which appears whole or not at all.
+
+use std::fs::{self, File, Permissions};
+use std::io::{ErrorKind, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::inventory::{Arch, ImageRef};
+
+const MANIFEST: &str = "manifest.json";
+const MANIFEST_VERSION: u32 = 1;
+const HASH_DIGITS: usize = 16;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    /// Covers the other fields, and through them the three files.
+    pub hash: String,
+    pub name: String,
+    pub arch: Arch,
+    pub built: Timestamp,
+    /// A digest of what the build was asked for.
+    pub recipe: String,
+    pub kernel_sha256: String,
+    pub initrd_sha256: String,
+    pub root_sha256: String,
+    pub root_size: u64,
+    /// The bytes that the root takes on a disk.
+    pub unpacked_size: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Manifest<T> {
+    version: u32,
+    image: T,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Kernel,
+    Initrd,
+    Root,
+}
+
+impl Part {
+    pub const ALL: [Self; 3] = [Self::Kernel, Self::Initrd, Self::Root];
+
+    /// Its name on disk and in URLs.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kernel => "kernel",
+            Self::Initrd => "initrd",
+            Self::Root => "root",
+        }
+    }
+}
+
+pub struct NewImage<'a> {
+    pub name: &'a str,
+    pub arch: Arch,
+    pub recipe: &'a str,
+    pub unpacked_size: u64,
+    pub kernel: &'a Path,
+    pub initrd: &'a Path,
+    pub root: &'a Path,
+}
+
+#[derive(Clone, Debug)]
+pub struct Images {
+    pub(super) folder: PathBuf,
+}
+
+impl Images {
+    pub fn new(state_dir: &Path) -> Self {
+        Self {
+            folder: state_dir.join("images"),
+        }
+    }
+
+    /// `hash` must come from an [`Image`], never straight from a request.
+    pub fn path(&self, hash: &str, part: Part) -> PathBuf {
+        self.folder.join(hash).join(part.name())
+    }
+
+    /// Oldest first.
+    pub fn list(&self) -> Result<Vec<Image>> {
+        let entries = match fs::read_dir(&self.folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.with_context(|| format!("cannot read {}", self.folder.display()))?,
+        };
+        let mut images = Vec::new();
+        for entry in entries {
+            let entry = entry?;
+            let name = entry.file_name();
+            let name = name.as_encoded_bytes();
+            if name.len() == HASH_DIGITS && name.iter().all(u8::is_ascii_hexdigit) {
+                let path = entry.path().join(MANIFEST);
+                let image = read_manifest(&path);
+                images.push(image.with_context(|| format!("cannot read {}", path.display()))?);
+            }
+        }
+        images.sort_by_key(|image| image.built);
+        Ok(images)
+    }
+
+    /// Copies the three files in.
+    pub fn add(&self, new: &NewImage) -> Result<Image> {
+        let context = || format!("cannot store the image in {}", self.folder.display());
+        self.store(new).with_context(context)
+    }
+
+    fn store(&self, new: &NewImage) -> Result<Image> {
+        fs::create_dir_all(&self.folder)?;
+        let staging = tempfile::TempDir::with_prefix_in(".add-", &self.folder)?;
+        let copy = |from: &Path, part: Part| -> Result<String> {
+            let to = staging.path().join(part.name());
+            fs::copy(from, &to).with_context(|| format!("cannot copy {}", from.display()))?;
+            seal(&to, 0o444)?;
+            sha256(&to)
+        };
+        let mut image = Image {
+            hash: String::new(),
+            name: new.name.to_owned(),
+            arch: new.arch,
+            built: Timestamp::now(),
+            recipe: new.recipe.to_owned(),
+            kernel_sha256: copy(new.kernel, Part::Kernel)?,
+            initrd_sha256: copy(new.initrd, Part::Initrd)?,
+            root_sha256: copy(new.root, Part::Root)?,
+            root_size: fs::metadata(new.root)?.len(),
+            unpacked_size: new.unpacked_size,
+        };
+        image.hash = hex::encode(Sha256::digest(serde_json::to_vec(&image)?));
+        image.hash.truncate(HASH_DIGITS);
+
+        let manifest = Manifest {
+            version: MANIFEST_VERSION,
+            image: &image,
+        };
+        let path = staging.path().join(MANIFEST);
+        fs::write(&path, serde_json::to_vec_pretty(&manifest)?)?;
+        seal(&path, 0o444)?;
+        seal(staging.path(), 0o755)?;
+        fs::rename(staging.path(), self.folder.join(&image.hash))?;
+        File::open(&self.folder)?.sync_all()?;
+        Ok(image)
+    }
+}
+
+/// The newest build of the image, or the one that is pinned.
+pub fn pick<'a>(images: &'a [Image], wanted: &ImageRef) -> Result<&'a Image> {
+    let name = &wanted.name;
+    let builds = images.iter().filter(|image| image.name == *name);
+    let Some(pin) = &wanted.pin else {
+        return builds.max_by_key(|image| image.built).with_context(|| {
+            format!("the image `{name}` has not been built; run `provision image build {name}`")
+        });
+    };
+    let prefix = pin.to_ascii_lowercase();
+    let mut pinned = builds.filter(|image| image.hash.starts_with(&prefix));
+    match (pinned.next(), pinned.next()) {
+        (Some(image), None) => Ok(image),
+        (Some(_), Some(_)) => {
+            bail!(
+                "`{name}@{pin}` fits several builds; take more digits from `provision image list`"
+            )
+        }
+        (None, _) => bail!(
+            "there is no build `{name}@{pin}`; pin one from `provision image list`, \
+             or remove the pin and run `provision image build {name}`"
+        ),
+    }
+}
+
+fn read_manifest(path: &Path) -> Result<Image> {
+    let manifest: Manifest<serde_json::Value> = serde_json::from_slice(&fs::read(path)?)?;
+    ensure!(
+        manifest.version == MANIFEST_VERSION,
+        "a newer provision built this image; upgrade, or remove the image's folder"
+    );
+    Ok(serde_json::from_value(manifest.image)?)
+}
+
+fn seal(path: &Path, mode: u32) -> std::io::Result<()> {
+    fs::set_permissions(path, Permissions::from_mode(mode))?;
+    File::open(path)?.sync_all()
+}
+
+fn sha256(path: &Path) -> Result<String> {
+    let mut file = File::open(path)?;
+    let mut digest = Sha256::new();
+    let mut buffer = vec![0; 1 << 20];
+    loop {
+        match file.read(&mut buffer)? {
+            0 => return Ok(hex::encode(digest.finalize())),
+            count => digest.update(&buffer[..count]),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn add(images: &Images, name: &str) -> Image {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, "abc").unwrap();
+        let new = NewImage {
+            name,
+            arch: Arch::X86_64,
+            recipe: "",
+            unpacked_size: 3,
+            kernel: file.path(),
+            initrd: file.path(),
+            root: file.path(),
+        };
+        images.add(&new).unwrap()
+    }
+
+    fn base(pin: Option<&str>) -> ImageRef {
+        ImageRef {
+            name: "base".into(),
+            pin: pin.map(Into::into),
+        }
+    }
+
+    #[test]
+    fn an_added_image_is_listed_and_an_unfinished_one_is_not() {
+        let state = tempfile::tempdir().unwrap();
+        let images = Images::new(state.path());
+        assert_eq!(images.list().unwrap(), []);
+        let image = add(&images, "base");
+        fs::create_dir(images.folder.join(".add-123")).unwrap();
+        assert!(image.root_sha256.starts_with("ba7816bf8f01cfea"));
+        assert_eq!(
+            fs::read(images.path(&image.hash, Part::Root)).unwrap(),
+            b"abc"
+        );
+        assert_eq!(images.list().unwrap(), [image]);
+    }
+
+    #[test]
+    fn the_newest_build_is_picked_unless_one_is_pinned() {
+        let state = tempfile::tempdir().unwrap();
+        let images = Images::new(state.path());
+        let all = ["base", "base", "other"].map(|name| add(&images, name));
+        let refusal = |images, pin| pick(images, &base(pin)).unwrap_err().to_string();
+        assert_eq!(pick(&all, &base(None)).unwrap(), &all[1]);
+        let pin = all[0].hash[..12].to_uppercase();
+        assert_eq!(pick(&all, &base(Some(&pin))).unwrap(), &all[0]);
+        assert!(refusal(&all, Some("")).contains("several builds"));
+        assert!(refusal(&all, Some(&all[2].hash)).contains("no build"));
+        assert!(refusal(&[], None).contains("provision image build base"));
+    }
+
+    #[test]
+    fn a_manifest_from_a_newer_release_is_refused_by_name() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, r#"{"version": 2, "image": {}}"#).unwrap();
+        let error = read_manifest(file.path()).unwrap_err();
+        assert!(error.to_string().contains("a newer provision"));
+    }
+}

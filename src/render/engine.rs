@@ -14,7 +14,7 @@ macro_rules! embed {
     };
 }
 
-const EMBEDDED: &[(&str, &str)] = embed![];
+const EMBEDDED: &[(&str, &str)] = embed!["ipxe", "ipxe-local", "pxelinux", "pxelinux-local",];
 
 /// Under this prefix the embedded templates stay reachable, so that an override can include or
 /// extend the one it replaces.

@@ -1,7 +1,11 @@
 //! Templates: embedded, overridable by a site, with a quoting filter for each format.
 
+mod document;
 mod engine;
 mod filters;
+mod variables;
 
+pub use document::{Disclosure, Document, Subject};
 pub use engine::Templates;
 pub use filters::shell_word;
+pub use variables::{ImageVariables, this_host};

@@ -1,0 +1,186 @@
+//! The files that a node is served, and what goes into each.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use secrecy::ExposeSecret;
+
+use super::Templates;
+use super::variables::{ImageVariables, SecretVariables, Variables};
+use crate::inventory::{Boot, Cluster, Installer, Loader, Node};
+
+const MASK: &str = "********";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Document {
+    Ipxe,
+    IpxeLocal,
+    Pxelinux,
+    PxelinuxLocal,
+    Install,
+    Diskless,
+    Secrets,
+    Report,
+}
+
+impl Document {
+    /// Its name for `provision render`, and its template's.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ipxe => "ipxe",
+            Self::IpxeLocal => "ipxe-local",
+            Self::Pxelinux => "pxelinux",
+            Self::PxelinuxLocal => "pxelinux-local",
+            Self::Install => "install",
+            Self::Diskless => "diskless",
+            Self::Secrets => "secrets",
+            Self::Report => "report",
+        }
+    }
+
+    /// Everything that `node` can be served, or why we cannot boot it.
+    pub fn all_for(cluster: &Cluster, node: &Node) -> Result<Vec<Self>> {
+        let system = cluster.system_of(node).context("it has no `system`")?;
+        let script = match node.settings.boot {
+            Boot::Disk => Self::Install,
+            Boot::Memory => Self::Diskless,
+            Boot::External => bail!("it has `boot: external`"),
+        };
+        ensure!(
+            matches!(system.installer, Installer::Image(_)),
+            "the installer of the system `{}` is not available in this version; only `installer: image` is",
+            system.name
+        );
+        ensure!(
+            matches!(system.loader, Loader::Ipxe | Loader::Pxelinux),
+            "the loader of the system `{}` is not available in this version; use `ipxe` or `pxelinux`",
+            system.name
+        );
+        let loaders = [
+            Self::Ipxe,
+            Self::IpxeLocal,
+            Self::Pxelinux,
+            Self::PxelinuxLocal,
+        ];
+        Ok([&loaders[..], &[script, Self::Secrets, Self::Report]].concat())
+    }
+}
+
+/// How much of what lies outside the inventory a rendering reads.
+#[derive(Clone, Copy)]
+pub enum Disclosure<'a> {
+    /// Nothing, so that an inventory can be checked anywhere.
+    Placeholders,
+    /// Public keys, but no secret.
+    Masked,
+    Secrets {
+        node_key: &'a str,
+    },
+}
+
+/// One node, about to be served.
+pub struct Subject<'a> {
+    pub cluster: &'a Cluster,
+    pub node: &'a Node,
+    /// The image it starts and the token of its boot window, if it has one.
+    pub window: Option<(ImageVariables, &'a str)>,
+}
+
+impl<'a> Subject<'a> {
+    /// With marked stand-ins for the window's token and, unless one is given, the image.
+    pub fn preview(cluster: &'a Cluster, node: &'a Node, image: Option<ImageVariables>) -> Self {
+        let image = image.unwrap_or_else(|| ImageVariables {
+            name: "IMAGE-NOT-BUILT".into(),
+            hash: "IMAGE-HASH".into(),
+            root_sha256: "ROOT-SHA256".into(),
+            root_size: 0,
+        });
+        let window = Some((image, "TOKEN"));
+        Self {
+            cluster,
+            node,
+            window,
+        }
+    }
+
+    pub fn render(
+        &self,
+        templates: &Templates,
+        document: Document,
+        disclosure: Disclosure,
+    ) -> Result<String> {
+        let mut variables = Variables::new(self.cluster, self.node)?;
+        // These are served outside windows, so a check must not offer them a window's variables.
+        let windowless = [
+            Document::IpxeLocal,
+            Document::PxelinuxLocal,
+            Document::Report,
+        ];
+        if let Some((image, token)) = &self.window
+            && !windowless.contains(&document)
+        {
+            variables = variables.booting(image.clone(), token);
+        }
+        match document {
+            Document::Install | Document::Diskless => {
+                variables.admin_keys = Some(self.admin_keys(disclosure)?);
+            }
+            Document::Secrets => {
+                variables.secrets = Some(self.secrets(variables.runs_jobs(), disclosure)?);
+            }
+            _ => {}
+        }
+        templates.render(document.name(), &variables)
+    }
+
+    fn admin_keys(&self, disclosure: Disclosure) -> Result<Vec<String>> {
+        let mut keys = Vec::new();
+        for path in &self.node.settings.admin_keys {
+            match disclosure {
+                Disclosure::Placeholders => keys.push("ADMIN-KEY".into()),
+                _ => keys.extend(public_keys(path)?),
+            }
+        }
+        Ok(keys)
+    }
+
+    fn secrets(&self, runs_jobs: bool, disclosure: Disclosure) -> Result<SecretVariables> {
+        let batch = self.cluster.site.batch.as_ref().filter(|_| runs_jobs);
+        let munge_key = batch.map(|batch| &batch.munge_key);
+        let root_hash = self.node.settings.root_password_hash.as_ref();
+        let Disclosure::Secrets { node_key } = disclosure else {
+            return Ok(SecretVariables {
+                node_key: MASK.into(),
+                munge_key: munge_key.map(|_| MASK.into()),
+                root_password_hash: root_hash.map(|_| MASK.into()),
+            });
+        };
+        let munge_key = munge_key.map(|key| key.read_bytes()).transpose()?;
+        let root_hash = root_hash.map(|hash| hash.read_text()).transpose()?;
+        let root_hash = root_hash.map(|hash| hash.expose_secret().trim().to_owned());
+        let fits_shadow = |c: char| c.is_ascii_graphic() && c != ':';
+        ensure!(
+            root_hash.iter().all(|hash| hash.chars().all(fits_shadow)),
+            "`root_password_hash` must be one hash, as `openssl passwd -6` prints it"
+        );
+        Ok(SecretVariables {
+            node_key: node_key.into(),
+            munge_key: munge_key.map(|key| BASE64_STANDARD.encode(key.expose_secret())),
+            root_password_hash: root_hash,
+        })
+    }
+}
+
+fn public_keys(path: &Path) -> Result<Vec<String>> {
+    let text = std::fs::read_to_string(path)
+        .with_context(|| format!("cannot read the admin key {}", path.display()))?;
+    ensure!(
+        !text.contains("PRIVATE KEY"),
+        "{} is a private key; give `admin_keys` the .pub file",
+        path.display()
+    );
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let keys = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
+    Ok(keys.map(String::from).collect())
+}

@@ -1,0 +1,238 @@
+//! The variables of a node's templates. They are a public interface: see `docs/templates.md`.
+//! A value that a node lacks is left out, so that a template which prints it fails.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use crate::inventory::{
+    Arch, BatchKind, Boot, Cluster, Disk, HardwareAddress, Node, Partition, Role,
+};
+
+#[derive(Serialize)]
+pub struct Variables<'a> {
+    cluster: ClusterVariables<'a>,
+    node: NodeVariables<'a>,
+    network: NetworkVariables<'a>,
+    vars: &'a BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    batch: Option<BatchVariables>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<ImageVariables>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub boot: Option<BootVariables>,
+    /// The lines of the `admin_keys` files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub admin_keys: Option<Vec<String>>,
+    /// Only the `secrets` template gets these.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secrets: Option<SecretVariables>,
+}
+
+#[derive(Serialize)]
+struct ClusterVariables<'a> {
+    name: &'a str,
+    domain: &'a str,
+    head: &'a str,
+    /// The head's HTTP service as this node reaches it.
+    url: String,
+}
+
+#[derive(Serialize)]
+struct NodeVariables<'a> {
+    name: &'a str,
+    fqdn: String,
+    address: Ipv4Addr,
+    macs: &'a [HardwareAddress],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    profile: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    arch: Option<Arch>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rack: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    chassis: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    slot: Option<u32>,
+    role: Role,
+    boot: Boot,
+    features: &'a [String],
+    packages: &'a [String],
+    kernel_args: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    disk: Option<&'a Disk>,
+    partitions: &'a [Partition],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    post: Option<&'a str>,
+    checks: &'a BTreeMap<String, String>,
+    probes: &'a BTreeMap<String, String>,
+}
+
+#[derive(Serialize)]
+struct NetworkVariables<'a> {
+    name: &'a str,
+    head: Ipv4Addr,
+    prefix: u8,
+    netmask: Ipv4Addr,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gateway: Option<Ipv4Addr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mtu: Option<u16>,
+    /// Empty unless our DNS is on its usual port.
+    dns: Vec<Ipv4Addr>,
+    ntp: &'a [Ipv4Addr],
+    /// The cluster's domain, then the network's own.
+    search: Vec<&'a str>,
+}
+
+/// Present for nodes that run jobs.
+#[derive(Serialize)]
+struct BatchVariables {
+    #[serde(rename = "type")]
+    kind: &'static str,
+    server: String,
+    address: Ipv4Addr,
+    port: u16,
+}
+
+#[derive(Clone, Serialize)]
+pub struct ImageVariables {
+    pub name: String,
+    pub hash: String,
+    pub root_sha256: String,
+    pub root_size: u64,
+}
+
+#[derive(Serialize)]
+pub struct BootVariables {
+    /// The boot window's address.
+    pub window: String,
+    pub kernel: String,
+    pub initrd: String,
+    pub root: String,
+    /// The whole kernel command line, apart from what only the loader knows.
+    pub args: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct SecretVariables {
+    pub node_key: String,
+    /// In Base64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub munge_key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub root_password_hash: Option<String>,
+}
+
+impl<'a> Variables<'a> {
+    /// What the inventory alone says about a node.
+    pub fn new(cluster: &'a Cluster, node: &'a Node) -> Result<Self> {
+        let site = &cluster.site;
+        let settings = &*node.settings;
+        let unserved = "its network has no `head`, or HTTP is turned off";
+        let network = cluster.network_of(node.address).context(unserved)?;
+        let head = network.head.context(unserved)?;
+        let batch = site.batch.as_ref();
+        let batch = batch.filter(|_| settings.role == Role::Compute);
+        Ok(Self {
+            cluster: ClusterVariables {
+                name: &site.name,
+                domain: &site.domain,
+                head: &site.head_name,
+                url: cluster.head_url(node).context(unserved)?,
+            },
+            node: NodeVariables {
+                name: &node.name,
+                fqdn: format!("{}.{}", node.name, site.domain),
+                address: node.address,
+                macs: &node.macs,
+                profile: node.profile.as_deref(),
+                arch: cluster.system_of(node).map(|system| system.arch),
+                rack: node.rack,
+                chassis: node.chassis.as_deref(),
+                slot: node.slot,
+                role: settings.role,
+                boot: settings.boot,
+                features: &settings.features,
+                packages: &settings.packages,
+                kernel_args: &settings.kernel_args,
+                disk: settings.disk.as_ref(),
+                partitions: &settings.partitions,
+                post: settings.post.as_deref(),
+                checks: &settings.checks,
+                probes: &settings.probes,
+            },
+            network: NetworkVariables {
+                name: &network.name,
+                head,
+                prefix: network.subnet.prefix_len(),
+                netmask: network.subnet.netmask(),
+                gateway: network.gateway,
+                mtu: network.mtu,
+                dns: Vec::from_iter((site.services.dns_port == Some(53)).then_some(head)),
+                ntp: &network.ntp,
+                search: std::iter::once(&site.domain)
+                    .chain(&network.search)
+                    .map(String::as_str)
+                    .collect(),
+            },
+            vars: &settings.vars,
+            batch: batch.map(|batch| BatchVariables {
+                kind: match batch.kind {
+                    BatchKind::Slurm => "slurm",
+                    BatchKind::Torque => "torque",
+                },
+                server: batch.server.clone().unwrap_or_else(this_host),
+                address: batch.address.unwrap_or(head),
+                port: batch.port,
+            }),
+            image: None,
+            boot: None,
+            admin_keys: None,
+            secrets: None,
+        })
+    }
+
+    /// Adds what a node needs to start `image` in the boot window that has `token`.
+    pub fn booting(mut self, image: ImageVariables, token: &str) -> Self {
+        let (node, network, url) = (&self.node, &self.network, &self.cluster.url);
+        let window = format!("{url}/node/v1/window/{token}");
+        let macs: Vec<_> = node.macs.iter().map(ToString::to_string).collect();
+        let gateway = network.gateway.map(|address| address.to_string());
+        let mut args = vec![
+            format!("provision.url={window}"),
+            format!("provision.macs={}", macs.join(",")),
+            format!(
+                "ip={}::{}:{}:{}::none",
+                node.address,
+                gateway.unwrap_or_default(),
+                network.netmask,
+                node.name
+            ),
+        ];
+        args.extend_from_slice(node.kernel_args);
+        let part = |name| format!("{url}/images/{}/{name}", image.hash);
+        self.boot = Some(BootVariables {
+            window,
+            kernel: part("kernel"),
+            initrd: part("initrd"),
+            root: part("root"),
+            args,
+        });
+        self.image = Some(image);
+        self
+    }
+
+    pub fn runs_jobs(&self) -> bool {
+        self.batch.is_some()
+    }
+}
+
+/// This machine's name, as `hostname -s` prints it.
+pub fn this_host() -> String {
+    let name = nix::unistd::gethostname().unwrap_or_default();
+    let name = name.to_string_lossy();
+    name.split('.').next().unwrap_or_default().to_owned()
+}

@@ -1,5 +1,14 @@
 //! DHCP and BOOTP.
 
+mod answer;
+mod firmware;
+mod options;
+mod pool;
+mod reply;
+mod request;
+mod server;
+mod silence;
+
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
@@ -8,6 +17,14 @@ use async_trait::async_trait;
 use crate::inventory::{Cluster, Node};
 use crate::lifecycle::{Firmware, Sighting};
 use crate::store::Lease;
+
+pub use answer::{Answer, Responder};
+pub use pool::Pool;
+pub use server::Server;
+pub use silence::Silence;
+
+const SERVER_PORT: u16 = 67;
+const CLIENT_PORT: u16 = 68;
 
 #[async_trait]
 pub trait Host: Send + Sync + 'static {

@@ -1,0 +1,53 @@
+//! Telling firmware from an installer or a running system, and one firmware from another.
+
+use dhcproto::v4::OptionCode;
+
+use super::request::{Kind, Request};
+use crate::lifecycle::Firmware;
+
+pub const HTTP_CLIENT: &[u8] = b"HTTPClient";
+const PXE_CLIENT: &[u8] = b"PXEClient";
+
+/// `None` for anything that is not firmware starting a boot.
+pub fn classify(request: &Request) -> Option<Firmware> {
+    match request.kind {
+        Kind::Bootp => return Some(Firmware::Bootp),
+        Kind::Discover => {}
+        // With an address in use it is a renewal, whatever else it says.
+        Kind::Request if request.current_address.is_none() => {}
+        _ => return None,
+    }
+    let options = &request.options;
+    // iPXE sends the bare word, without the length byte that RFC 3004 asks for.
+    if options.user_class == b"iPXE" {
+        return Some(Firmware::Ipxe);
+    }
+    let class = &options.vendor_class;
+    let architecture = options.architecture().or_else(|| architecture_in(class))?;
+    Some(match architecture {
+        _ if class.starts_with(HTTP_CLIENT) => Firmware::UefiHttp(architecture),
+        0 => Firmware::Bios,
+        // RFC 4578 and IANA's registry disagree on which is x86-64, and ROMs send either.
+        7 | 9 => Firmware::UefiX64,
+        11 => Firmware::UefiArm64,
+        _ => Firmware::Other(architecture),
+    })
+}
+
+/// Wider than [`classify`]: SLOF names its architecture only in its REQUEST, and all that gives
+/// its DISCOVER away is that it asks for a boot file.
+pub fn may_be_booting(request: &Request) -> bool {
+    classify(request).is_some()
+        || request.kind == Kind::Discover && request.options.wants(OptionCode::BootfileName)
+}
+
+/// From `PXEClient:Arch:00007:UNDI:003016`. A bare `PXEClient` is older than UEFI.
+fn architecture_in(vendor_class: &[u8]) -> Option<u16> {
+    if vendor_class == PXE_CLIENT {
+        return Some(0);
+    }
+    let rest = (vendor_class.strip_prefix(PXE_CLIENT))
+        .or_else(|| vendor_class.strip_prefix(HTTP_CLIENT))?;
+    let digits = rest.strip_prefix(b":Arch:")?.get(..5)?;
+    str::from_utf8(digits).ok()?.parse().ok()
+}

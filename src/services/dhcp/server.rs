@@ -1,0 +1,229 @@
+//! The socket of one interface, and the loop that moves its packets.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, IoSlice};
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::os::fd::AsRawFd;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use jiff::Timestamp;
+use nix::ifaddrs::getifaddrs;
+use nix::sys::socket::{ControlMessage, MsgFlags, SockaddrIn, sendmsg, setsockopt, sockopt};
+use socket2::{Domain, Socket, Type};
+use tokio::net::UdpSocket;
+use tracing::{debug, info, warn};
+
+use super::{Answer, Host, Pool, Responder, Silence};
+use crate::inventory::Cluster;
+use crate::lifecycle::Sighting;
+use crate::services::throttle::Throttle;
+
+/// Replies that may wait for the disk at once. Past this they are dropped, and clients ask again.
+const MAX_WAITING: usize = 16_384;
+const MAX_PACKET: usize = 4096;
+/// Racks that are powered on together ask together.
+const RECEIVE_BUFFER: usize = 4 << 20;
+
+pub struct Server {
+    socket: UdpSocket,
+    device: String,
+    /// Separate, so that strangers and junk cannot crowd out the warnings.
+    warnings: Throttle,
+    strangers: Throttle,
+    chatter: Throttle,
+}
+
+impl Server {
+    /// The interface that has this address.
+    pub fn device_of(head: Ipv4Addr) -> io::Result<String> {
+        let found = interface_addresses()?.find(|(_, address)| *address == head);
+        found.map(|(device, _)| device).ok_or_else(|| {
+            let message = format!(
+                "no interface has the address {head}; \
+                 add it to the one on that network, or correct the network's `head`"
+            );
+            io::Error::new(ErrorKind::AddrNotAvailable, message)
+        })
+    }
+
+    /// Listens on the whole interface that has `head`, since a socket bound to an address hears no
+    /// broadcasts. Call it inside a runtime.
+    ///
+    /// Bind once per [`Server::device_of`]; a second time the port is taken. The server answers
+    /// for every network whose `head` is on its interface, including those of later inventories.
+    pub fn bind(head: Ipv4Addr, port: u16) -> io::Result<Self> {
+        let device = Self::device_of(head)?;
+        let socket = listen(&device, port).map_err(|error| {
+            let advice = match error.kind() {
+                ErrorKind::AddrInUse => "; stop the other DHCP server, which `ss -ulpn` shows",
+                ErrorKind::PermissionDenied => "; run as root or with CAP_NET_BIND_SERVICE",
+                _ => "",
+            };
+            let message = format!("cannot serve DHCP on port {port} of {device}: {error}{advice}");
+            io::Error::new(error.kind(), message)
+        })?;
+        Ok(Self {
+            socket,
+            device,
+            warnings: Throttle::new(60),
+            strangers: Throttle::new(300),
+            chatter: Throttle::new(300),
+        })
+    }
+
+    /// Serves until dropped.
+    pub async fn run(self, host: Arc<dyn Host>, pool: Arc<Pool>) {
+        let (host, pool) = (&*host, &*pool);
+        let mut buffer = vec![0; MAX_PACKET];
+        let mut waiting = FuturesUnordered::new();
+        let mut addresses = DeviceAddresses::default();
+        loop {
+            let received = tokio::select! {
+                received = self.socket.recv_from(&mut buffer) => received,
+                Some(()) = waiting.next() => continue,
+            };
+            let (length, source) = match received {
+                Ok(received) => received,
+                Err(error) => {
+                    self.warn(format_args!("cannot receive: {error}"));
+                    continue;
+                }
+            };
+            let cluster = host.cluster();
+            if let Err(error) = addresses.refresh(&self.device, &cluster) {
+                self.warn(format_args!("cannot list addresses: {error}"));
+            }
+            let responder = Responder {
+                host,
+                cluster: &cluster,
+                pool,
+                addresses: &addresses.addresses,
+            };
+            match responder.answer(&buffer[..length], source.port(), Timestamp::now()) {
+                Err(silence) => self.explain(&silence),
+                Ok(answer) if !answer.needs_saving => self.send(host, &cluster, &answer),
+                Ok(answer) if waiting.len() < MAX_WAITING => {
+                    waiting.push(self.send_once_saved(host, cluster, answer));
+                }
+                Ok(_) => self.warn("dropped a reply: too many are waiting for the disk"),
+            }
+        }
+    }
+
+    async fn send_once_saved(&self, host: &dyn Host, cluster: Arc<Cluster>, answer: Answer) {
+        if host.saved().await {
+            self.send(host, &cluster, &answer);
+        } else {
+            self.warn("dropped a reply: the state folder cannot be written");
+        }
+    }
+
+    fn send(&self, host: &dyn Host, cluster: &Cluster, answer: &Answer) {
+        if !answer.left_out.is_empty() {
+            let codes = &answer.left_out;
+            self.warn(format_args!("options {codes:?} did not fit in a reply"));
+        }
+        if let Err(error) = transmit(&self.socket, answer) {
+            self.warn(format_args!("cannot send to {}: {error}", answer.to));
+        } else if let Some(node) = (answer.addressed).and_then(|address| cluster.node_at(address)) {
+            host.saw(node, Sighting::Addressed);
+        }
+    }
+
+    fn explain(&self, silence: &Silence) {
+        let admitted = |throttle: &Throttle| throttle.admits(silence, Instant::now());
+        match silence {
+            Silence::UnknownRelay(_)
+            | Silence::WrongNetwork { .. }
+            | Silence::PoolFull(_)
+            | Silence::Declined { .. }
+            | Silence::TooLarge(_)
+            | Silence::WrongPort
+            | Silence::NoNetwork => self.warn(silence),
+            Silence::UnknownClient(_) | Silence::NoHardwareAddress => {
+                if admitted(&self.strangers) {
+                    info!("DHCP on {}: {silence}", self.device);
+                }
+            }
+            Silence::Malformed
+            | Silence::BootsElsewhere(_)
+            | Silence::OtherServer { .. }
+            | Silence::NotOurLease(_)
+            | Silence::Released(_) => {
+                if admitted(&self.chatter) {
+                    debug!("DHCP on {}: {silence}", self.device);
+                }
+            }
+        }
+    }
+
+    fn warn(&self, message: impl Display) {
+        let message = message.to_string();
+        if self.warnings.admits(&message, Instant::now()) {
+            warn!("DHCP on {}: {message}", self.device);
+        }
+    }
+}
+
+/// An interface's addresses, read again for each new inventory, which may bring another `head`.
+#[derive(Default)]
+struct DeviceAddresses {
+    addresses: Vec<Ipv4Addr>,
+    read_for: Weak<Cluster>,
+}
+
+impl DeviceAddresses {
+    fn refresh(&mut self, device: &str, cluster: &Arc<Cluster>) -> io::Result<()> {
+        if self.read_for.as_ptr() != Arc::as_ptr(cluster) {
+            // Those seen before stay: the interface may be without them just for this moment.
+            for (owner, address) in interface_addresses()? {
+                self.addresses.retain(|&known| known != address);
+                self.addresses.extend((owner == device).then_some(address));
+            }
+            self.read_for = Arc::downgrade(cluster);
+        }
+        Ok(())
+    }
+}
+
+fn interface_addresses() -> io::Result<impl Iterator<Item = (String, Ipv4Addr)>> {
+    Ok(getifaddrs()?.filter_map(|entry| {
+        // `eth0:1` is only a label on an address of `eth0`.
+        let device = entry.interface_name.split(':').next()?;
+        Some((device.to_owned(), entry.address?.as_sockaddr_in()?.ip()))
+    }))
+}
+
+/// Without `SO_REUSEADDR`, which would let us start beside another DHCP server.
+fn listen(device: &str, port: u16) -> io::Result<UdpSocket> {
+    let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
+    socket.bind_device(Some(device.as_bytes()))?;
+    socket.set_broadcast(true)?;
+    socket.set_nonblocking(true)?;
+    // Only a privileged process may exceed `net.core.rmem_max`.
+    setsockopt(&socket, sockopt::RcvBufForce, &RECEIVE_BUFFER)
+        .or_else(|_| setsockopt(&socket, sockopt::RcvBuf, &RECEIVE_BUFFER))?;
+    socket.bind(&SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port).into())?;
+    UdpSocket::from_std(socket.into())
+}
+
+/// Sends from the network's own `head`, and never waits: with a full queue the client asks again.
+fn transmit(socket: &UdpSocket, answer: &Answer) -> nix::Result<usize> {
+    let source = libc::in_pktinfo {
+        ipi_ifindex: 0,
+        ipi_spec_dst: libc::in_addr {
+            s_addr: answer.from.to_bits().to_be(),
+        },
+        ipi_addr: libc::in_addr { s_addr: 0 },
+    };
+    sendmsg(
+        socket.as_raw_fd(),
+        &[IoSlice::new(&answer.packet)],
+        &[ControlMessage::Ipv4PacketInfo(&source)],
+        MsgFlags::empty(),
+        Some(&SockaddrIn::from(answer.to)),
+    )
+}

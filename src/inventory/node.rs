@@ -67,6 +67,15 @@ pub struct Settings {
     pub limits: Limits,
 }
 
+impl Settings {
+    /// The least `MemTotal`, in bytes, that a node with the declared memory may report. Firmware,
+    /// page tables and a crash kernel take a share and a fixed amount; a lost DIMM of 16 is more.
+    pub fn least_memory(&self) -> Option<u64> {
+        let least = |size: u64| (size - size / 20).saturating_sub(192 << 20).max(size / 2);
+        self.memory.map(least)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Boot {

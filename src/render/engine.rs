@@ -14,7 +14,14 @@ macro_rules! embed {
     };
 }
 
-const EMBEDDED: &[(&str, &str)] = embed!["ipxe", "ipxe-local", "pxelinux", "pxelinux-local",];
+const EMBEDDED: &[(&str, &str)] = embed![
+    "slurm",
+    "slurm-nodes",
+    "ipxe",
+    "ipxe-local",
+    "pxelinux",
+    "pxelinux-local",
+];
 
 /// Under this prefix the embedded templates stay reachable, so that an override can include or
 /// extend the one it replaces.

@@ -1,0 +1,74 @@
+//! Running the scheduler's programs: behind the site's prefix, and never for long.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use tokio::process::Command;
+
+use crate::render::shell_word;
+use crate::text::printable;
+
+/// `words` after `prefix`. ssh joins its arguments for a shell, so they are quoted for it.
+pub fn prefixed(prefix: &[String], words: &[&str]) -> Command {
+    let is_ssh = |word: &String| Path::new(word).file_name() == Some(OsStr::new("ssh"));
+    let quote = match prefix.iter().any(is_ssh) {
+        true => shell_word,
+        false => str::to_owned,
+    };
+    let mut line = prefix.to_vec();
+    line.extend(words.iter().map(|word| quote(word)));
+    let mut command = Command::new(&line[0]);
+    command.args(&line[1..]);
+    command
+}
+
+/// What the command printed, if it succeeded within `limit`. Errors call it `name`.
+pub async fn output(mut command: Command, name: &str, limit: Duration) -> Result<String> {
+    command.stdin(Stdio::null()).kill_on_drop(true);
+    let output = tokio::time::timeout(limit, command.output())
+        .await
+        .map_err(|_| anyhow!("`{name}` did not finish in {} s", limit.as_secs()))?
+        .with_context(|| format!("cannot run {:?}", command.as_std().get_program()))?;
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    if !output.status.success() {
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        let said = stderr.lines().chain(stdout.lines()).collect::<Vec<_>>();
+        let said = printable(&said.join("; "), 400);
+        bail!("`{name}` failed ({}): {said}", output.status);
+    }
+    Ok(stdout.into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    const LIMIT: Duration = Duration::from_secs(60);
+
+    #[tokio::test]
+    async fn arguments_stay_text_behind_any_prefix() {
+        // Like ssh, this joins its arguments and gives them to a shell.
+        let folder = tempfile::tempdir().unwrap();
+        let ssh = folder.path().join("ssh");
+        symlink("/bin/sh", &ssh).unwrap();
+        let remote = [ssh.to_str().unwrap(), "-c", r#"sh -c "$*""#, "host"];
+        let text = "it's $(echo a) `echo b`; n[1-2] *";
+        for prefix in [&[][..], &["env"], &remote] {
+            let prefix: Vec<_> = prefix.iter().map(|word| word.to_string()).collect();
+            let command = prefixed(&prefix, &["printf", "%s", text]);
+            assert_eq!(output(command, "printf", LIMIT).await.unwrap(), text);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_command_that_hangs_is_given_up() {
+        let command = prefixed(&[], &["sleep", "600"]);
+        let error = output(command, "sleep", Duration::ZERO).await.unwrap_err();
+        assert_eq!(error.to_string(), "`sleep` did not finish in 0 s");
+    }
+}

@@ -1,0 +1,99 @@
+//! The file we own: a header that tells our text from anyone else's, and safe replacement.
+
+use std::fs::{self, Permissions};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+
+const NOTICE: &str = "# Written by provision from its inventory. Edits here are replaced.";
+
+fn digest(bytes: &[u8]) -> String {
+    hex::encode(&Sha256::digest(bytes)[..8])
+}
+
+/// Puts the header on `body`. Texts with the same `layout` need no restart of the controller.
+pub fn seal(body: &str, layout: &str) -> String {
+    let (layout, content) = (digest(layout.as_bytes()), digest(body.as_bytes()));
+    format!("{NOTICE}\n# layout {layout} content {content}\n{body}")
+}
+
+/// The digest of the layout, if this is our text and has not been edited.
+pub fn layout(text: &[u8]) -> Option<&str> {
+    let text = str::from_utf8(text).ok()?.strip_prefix(NOTICE)?;
+    let (digests, body) = text.strip_prefix("\n# layout ")?.split_once('\n')?;
+    let (layout, content) = digests.split_once(" content ")?;
+    (content == digest(body.as_bytes())).then_some(layout)
+}
+
+pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => (result.map(Some)).with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+/// Makes `path` hold `text`, after saving what someone else wrote there.
+pub fn replace(path: &Path, text: &str) -> Result<()> {
+    match read(path)? {
+        Some(old) if old == text.as_bytes() => return Ok(()),
+        Some(old) if layout(&old).is_none() => {
+            let copy = path.with_added_extension(format!("saved-{}", digest(&old)));
+            write(&copy, &old, fs::metadata(path)?.permissions())?;
+            tracing::warn!("{} was not ours; see {}", path.display(), copy.display());
+        }
+        _ => {}
+    }
+    write(path, text.as_bytes(), Permissions::from_mode(0o644))
+}
+
+/// Holds the text that the controller is known to have loaded, so that a reload that failed is
+/// still owed after we restart.
+pub fn loaded_path(path: &Path) -> PathBuf {
+    path.with_added_extension("loaded")
+}
+
+pub fn record_loaded(path: &Path, text: &str) -> Result<()> {
+    let permissions = Permissions::from_mode(0o644);
+    write(&loaded_path(path), text.as_bytes(), permissions)
+}
+
+fn write(path: &Path, bytes: &[u8], permissions: Permissions) -> Result<()> {
+    let attempt = || -> std::io::Result<()> {
+        let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
+        let mut file = NamedTempFile::new_in(folder)?;
+        file.write_all(bytes)?;
+        file.as_file().set_permissions(permissions)?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        fs::File::open(folder)?.sync_all()
+    };
+    attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_others_wrote_is_saved_and_what_we_wrote_is_not() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("slurm.conf");
+        fs::write(&path, "theirs").unwrap();
+        replace(&path, &seal("one", "")).unwrap();
+        replace(&path, &seal("two", "")).unwrap();
+        let edited = seal("two", "") + " and an edit";
+        fs::write(&path, &edited).unwrap();
+        replace(&path, &seal("three", "")).unwrap();
+
+        let files = fs::read_dir(folder.path()).unwrap();
+        let mut texts: Vec<_> = files
+            .map(|file| fs::read_to_string(file.unwrap().path()).unwrap())
+            .collect();
+        texts.sort_by_key(String::len);
+        assert_eq!(texts, ["theirs".into(), seal("three", ""), edited]);
+    }
+}

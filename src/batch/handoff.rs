@@ -30,7 +30,7 @@ pub enum Condition {
     InService,
     HeldByUs,
     HeldByOthers,
-    /// The scheduler did, because the node went silent or rebooted, or for a fault that has gone.
+    /// The scheduler did, because the node went silent or rebooted.
     Lapsed,
     /// The scheduler finds less hardware than it was told of.
     Invalid,
@@ -73,8 +73,10 @@ pub fn step(want: &Want, seen: Option<&BatchNode>) -> Step {
             reason => Step::Drain(reason),
         },
         (Want::InService, Condition::Invalid) => {
-            let reason = node.reason.as_deref().unwrap_or("invalid registration");
-            Step::Refused(format!("Slurm refuses the node: {reason}"))
+            // On a node that is already drained, Slurm keeps the old reason and only logs its own.
+            let own = node.reason.as_deref().filter(|why| is_shortfall(why));
+            let why = own.unwrap_or("too little memory or too few CPUs; see slurmctld's log");
+            Step::Refused(format!("Slurm refuses the node: {why}"))
         }
         (Want::InService, _) if !node.responding => {
             Step::Wait("slurmd has not registered with the controller".into())
@@ -82,6 +84,12 @@ pub fn step(want: &Want, seen: Option<&BatchNode>) -> Step {
         (Want::InService, Condition::InService) => Step::Settled,
         (Want::InService, _) => Step::Resume,
     }
+}
+
+/// Whether this is Slurm's reason for a node that has less than it should.
+pub(super) fn is_shortfall(reason: &str) -> bool {
+    let starts = ["Low RealMemory", "Low CPUs", "Low socket", "Low TmpDisk"];
+    starts.iter().any(|start| reason.starts_with(start))
 }
 
 /// Prefixed, and in a form that comes back from the scheduler unchanged.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::handoff::{OURS, our_reason};
+use super::handoff::{OURS, is_shortfall, our_reason};
 use super::{BatchNode, Condition, Step, Want, command, file, require_slurm, step};
 use crate::inventory::{Batch, Manage};
 use crate::nodeset::fold;
@@ -231,7 +231,7 @@ fn parse_node(record: &str) -> BatchNode {
         _ if has(&["INVALID_REG"]) => Condition::Invalid,
         _ if !drained && !has(&["DOWN"]) => Condition::InService,
         reason if reason.starts_with(OURS) => Condition::HeldByUs,
-        reason if reason.starts_with("Low RealMemory") => Condition::Invalid,
+        reason if is_shortfall(reason) => Condition::Invalid,
         "Not responding" | "Node unexpectedly rebooted" => Condition::Lapsed,
         _ => Condition::HeldByOthers,
     };

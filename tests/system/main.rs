@@ -1,3 +1,4 @@
 //! The product against real clients and servers, in network namespaces. Needs root.
 
+mod slurm;
 mod support;

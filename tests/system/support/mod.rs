@@ -1,5 +1,7 @@
 mod netns;
 mod process;
+mod slurm;
 
 pub use netns::Netns;
 pub use process::{Background, eventually, succeed};
+pub use slurm::Slurm;

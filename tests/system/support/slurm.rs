@@ -1,0 +1,135 @@
+//! A real slurmctld, munged and slurmd that see none of this machine's Slurm and end with the test.
+
+use std::fs::{self, Permissions};
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use provision::inventory::{Batch, BatchKind, Manage, Secret};
+use tempfile::TempDir;
+
+use super::{Background, Netns, succeed};
+
+/// The first process of the controller's namespaces. It ends, and they with it, when its input does.
+const HEAD: &str = r#"set -e
+hostname head
+mount -t tmpfs -o mode=755 none /run
+mount -t tmpfs -o mode=755 none /var/lib/slurm
+mkdir /run/munge
+install -d -o slurm /var/lib/slurm/slurmctld
+munged --force --origin=127.0.0.1 --key-file="$1/munge.key" \
+    --log-file=/run/munge/log --seed-file=/run/munge/seed
+echo ready
+read -r _"#;
+
+const NODE: &str = r#"set -e
+hostname "$1"
+mkdir -p /run/slurm
+for folder in /run/slurm /var/lib/slurm /sys/fs/cgroup; do mount -t tmpfs none $folder; done
+slurmd -D -b --conf-server "$2" -L "$3" &
+read -r _"#;
+
+pub struct Slurm {
+    head: Background,
+    folder: TempDir,
+}
+
+impl Slurm {
+    /// Starts munged in `network`. The controller starts with the first reload, as a host `head`.
+    pub fn new(network: &Netns) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::set_permissions(&folder, Permissions::from_mode(0o755)).unwrap();
+        let key = folder.path().join("munge.key");
+        succeed(Command::new("mungekey").arg("--keyfile").arg(key));
+        // Version 2 would ask the machine's systemd for a scope.
+        fs::write(folder.path().join("cgroup.conf"), "CgroupPlugin=cgroup/v1").unwrap();
+
+        let mut unshare = Command::new("unshare");
+        unshare.args(["--uts", "--pid", "--kill-child", "--mount-proc"]);
+        unshare.args(["sh", "-c", HEAD, "sh"]).arg(folder.path());
+        unshare.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut head = network.run(|| Background::start(&mut unshare));
+        let mut said = BufReader::new(head.0.stdout.take().unwrap()).lines();
+        assert_eq!(said.next().expect("munged did not start").unwrap(), "ready");
+        Self { head, folder }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// With `manage: all`. It works from any namespace.
+    pub fn batch(&self) -> Batch {
+        let (prefix, config) = (self.prefix(), self.path("slurm.conf"));
+        let log = self.path("slurmctld.log");
+        Batch {
+            kind: BatchKind::Slurm,
+            manage: Manage::All,
+            server: Some("head".into()),
+            address: None,
+            port: 6817,
+            // A new slurmctld stops the old one.
+            reload: format!("{} slurmctld -L {}", prefix.join(" "), log.display()),
+            config,
+            prefix,
+            munge_key: Secret::File(self.path("munge.key")),
+            settings: Vec::new(),
+            queues: Vec::new(),
+        }
+    }
+
+    /// [`Self::batch`] as the `batch:` line of an inventory.
+    pub fn yaml(&self) -> String {
+        let batch = self.batch();
+        let section = serde_json::json!({
+            "type": "slurm", "manage": "all", "server": batch.server, "config": batch.config,
+            "reload": batch.reload, "prefix": batch.prefix,
+            "munge_key": {"file": self.path("munge.key")},
+        });
+        format!("batch: {section}\n")
+    }
+
+    /// Runs one of Slurm's commands as an admin would.
+    pub fn run(&self, words: &[&str]) -> String {
+        succeed(self.inside().args(words))
+    }
+
+    /// Starts a configless slurmd that says its machine has just booted. `network` must have the
+    /// node's address and reach `controller`. Dropping the result is a power cut.
+    pub fn boot(&self, name: &str, network: &Netns, controller: &str) -> Background {
+        let mut command = Command::new("nsenter");
+        command.arg(format!("--mount=/proc/{}/ns/mnt", self.head.0.id()));
+        command.args(["unshare", "--uts", "--pid", "--kill-child", "--mount-proc"]);
+        command.args(["sh", "-c", NODE, "sh", name, controller]);
+        command.arg(self.path(&format!("{name}.log")));
+        command.stdin(Stdio::piped());
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+        network.run(|| Background::start(&mut command))
+    }
+
+    fn inside(&self) -> Command {
+        let mut command = Command::new("env");
+        command.args(self.prefix());
+        command.env("SLURM_CONF", self.path("slurm.conf"));
+        command
+    }
+
+    fn prefix(&self) -> Vec<String> {
+        let id = self.head.0.id();
+        let words = format!("nsenter -t {id} -m -n -u --pid=/proc/{id}/ns/pid_for_children");
+        words.split(' ').map(String::from).collect()
+    }
+}
+
+impl Drop for Slurm {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+            for log in files.filter(|file| file.path().extension() == Some("log".as_ref())) {
+                let text = fs::read_to_string(log.path()).unwrap_or_default();
+                eprintln!("--- {:?}\n{text}", log.file_name());
+            }
+        }
+    }
+}

@@ -6,5 +6,6 @@
 pub mod dhcp;
 pub mod dns;
 pub mod http;
+pub mod quota;
 pub mod tftp;
 pub mod throttle;

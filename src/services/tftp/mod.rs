@@ -1,11 +1,20 @@
 //! Read-only TFTP.
 
+mod packet;
+mod path;
+mod server;
+mod session;
+mod source;
+mod transfer;
+
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
 use bytes::Bytes;
 
 use crate::lifecycle::TransferOutcome;
+
+pub use server::Server;
 
 pub enum Content {
     Generated(Bytes),

@@ -1,0 +1,252 @@
+//! The requests from one client port, served in turn, each from a socket of its own.
+//!
+//! Most clients take a new port for each file. SLOF, the firmware of POWER machines, always uses
+//! port 2001, so a new request from a port ends the transfer to it.
+
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::os::fd::AsRawFd;
+use std::pin::pin;
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
+
+use nix::errno::Errno;
+use nix::sys::socket::{MsgFlags, getsockopt, recv, send, sockopt};
+use tokio::net::UdpSocket;
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+use tokio::time::sleep_until;
+
+use super::packet::{self, ErrorCode, Request};
+use super::path::{self, BadPath};
+use super::source::Source;
+use super::transfer::{Step, Transfer};
+use super::{Host, Refusal};
+use crate::lifecycle::TransferOutcome;
+use crate::services::throttle::Throttle;
+
+/// IPv4, UDP and TFTP. Firmware often cannot put fragments together.
+const HEADER_BYTES: u64 = 20 + 8 + 4;
+
+pub struct Session {
+    pub host: Arc<dyn Host>,
+    pub local: Ipv4Addr,
+    pub client: SocketAddrV4,
+    pub requests: mpsc::Receiver<Request>,
+}
+
+/// Why a request gets an ERROR packet.
+enum Failure {
+    NotFound,
+    Refused(ErrorCode, &'static str),
+    Io(io::Error),
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            ErrorKind::NotFound | ErrorKind::NotADirectory => Self::NotFound,
+            _ => Self::Io(error),
+        }
+    }
+}
+
+/// Tells the host when dropped, so that a request has one outcome however its task ends.
+struct Report {
+    host: Arc<dyn Host>,
+    client: Ipv4Addr,
+    name: String,
+    outcome: TransferOutcome,
+}
+
+impl Drop for Report {
+    fn drop(&mut self) {
+        self.host.finished(self.client, &self.name, self.outcome);
+    }
+}
+
+impl Session {
+    pub async fn serve(&mut self, first: Request) {
+        let mut next = Some(first);
+        while let Some(request) = next.take() {
+            let mut report = Report {
+                host: self.host.clone(),
+                client: *self.client.ip(),
+                name: path::shown(&request.name),
+                outcome: TransferOutcome::Aborted,
+            };
+            report.outcome = match self.connect().await {
+                Ok(socket) => (self.answer(&socket, &request, &mut next).await)
+                    .unwrap_or_else(|failure| refuse(&socket, failure, &report)),
+                Err(error) => {
+                    log_failure(&report, &error);
+                    TransferOutcome::Refused
+                }
+            };
+        }
+    }
+
+    async fn connect(&self) -> io::Result<UdpSocket> {
+        let socket = UdpSocket::bind((self.local, 0)).await?;
+        socket.connect(self.client).await?;
+        Ok(socket)
+    }
+
+    /// Leaves in `next` a request that came meanwhile and is still to be served.
+    async fn answer(
+        &mut self,
+        socket: &UdpSocket,
+        request: &Request,
+        next: &mut Option<Request>,
+    ) -> Result<TransferOutcome, Failure> {
+        let (host, client, asked) = (self.host.clone(), *self.client.ip(), request.clone());
+        let opened = spawn_blocking(move || open(&*host, client, &asked)).await;
+        // Nothing has been sent yet, so copies of the request are retransmissions.
+        while let Ok(newer) = self.requests.try_recv() {
+            if newer != *request {
+                *next = Some(newer);
+                return Ok(TransferOutcome::Aborted);
+            }
+        }
+        let source = opened.map_err(io::Error::from)??;
+        let mtu = getsockopt(socket, sockopt::IpMtu).map_err(io::Error::from)?;
+        let configured = self.host.max_blksize().map_or(u64::MAX, u64::from);
+        let max_blksize = (mtu as u64).saturating_sub(HEADER_BYTES).min(configured);
+        let transfer = Transfer::new(&request.options, source.size(), max_blksize, Instant::now());
+        Ok(self.drive(socket, request, transfer, source, next).await?)
+    }
+
+    async fn drive(
+        &mut self,
+        socket: &UdpSocket,
+        request: &Request,
+        mut transfer: Transfer,
+        mut source: Source,
+        next: &mut Option<Request>,
+    ) -> io::Result<TransferOutcome> {
+        let mut timer = pin!(sleep_until(transfer.deadline().into()));
+        // An opcode and a number are all we read of a client's packet.
+        let mut buffer = [0; 4];
+        let mut step = Step::Send;
+        loop {
+            if let Step::End(outcome) = step {
+                if next.is_none() && transfer.asked_again() {
+                    *next = Some(request.clone());
+                }
+                return Ok(outcome);
+            }
+            if step == Step::Send {
+                let wanted = transfer.wanted();
+                if !source.reaches(wanted.end) {
+                    let range = wanted.clone();
+                    source = spawn_blocking(move || source.load(range).map(|()| source)).await??;
+                }
+                let mut port_closed = false;
+                // A packet that the kernel has no room for is lost like any other.
+                transfer.send(source.bytes(wanted), Instant::now(), |packet| {
+                    let sent = send(socket.as_raw_fd(), packet, MsgFlags::empty());
+                    port_closed |= sent == Err(Errno::ECONNREFUSED);
+                });
+                if port_closed {
+                    return Ok(TransferOutcome::Aborted);
+                }
+            }
+            timer.as_mut().reset(transfer.deadline().into());
+            step = tokio::select! {
+                biased;
+                Some(newer) = self.requests.recv() => {
+                    // The last ACK or ERROR was sent before the new request, and must count first.
+                    match catch_up(socket, &mut transfer) {
+                        step @ (Step::Send | Step::Wait) if newer == *request => {
+                            transfer.request_repeated(Instant::now());
+                            step
+                        }
+                        step => {
+                            *next = Some(newer);
+                            match step {
+                                Step::End(_) => step,
+                                _ => Step::End(transfer.abandoned()),
+                            }
+                        }
+                    }
+                }
+                () = &mut timer => transfer.expired(Instant::now()),
+                received = socket.recv(&mut buffer) => match received {
+                    Ok(length) => transfer.received(&buffer[..length], Instant::now()),
+                    Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
+                        Step::End(TransferOutcome::Aborted)
+                    }
+                    // Such as a router that has no route for the moment.
+                    Err(_) => Step::Wait,
+                },
+            };
+        }
+    }
+}
+
+/// Takes in what has arrived, asking the kernel because the runtime may not have noticed yet.
+fn catch_up(socket: &UdpSocket, transfer: &mut Transfer) -> Step {
+    const MAX_PACKETS: usize = 256;
+    let mut buffer = [0; 4];
+    let mut due = Step::Wait;
+    for _ in 0..MAX_PACKETS {
+        let Ok(length) = recv(socket.as_raw_fd(), &mut buffer, MsgFlags::empty()) else {
+            break;
+        };
+        match transfer.received(&buffer[..length], Instant::now()) {
+            Step::Wait => {}
+            Step::Send => due = Step::Send,
+            end => return end,
+        }
+    }
+    due
+}
+
+/// Blocks.
+fn open(host: &dyn Host, client: Ipv4Addr, request: &Request) -> Result<Source, Failure> {
+    let denied = |message| Failure::Refused(ErrorCode::AccessViolation, message);
+    if request.write {
+        return Err(denied("this server is read-only"));
+    }
+    let mode = request.mode.ok_or(Failure::Refused(
+        ErrorCode::IllegalOperation,
+        "the mode must be octet or netascii",
+    ))?;
+    let path = path::clean(&request.name).map_err(|bad| match bad {
+        BadPath::Impossible => Failure::NotFound,
+        BadPath::Outside => denied("the path leads outside the served files"),
+    })?;
+    let open_at = |path: &str| match host.find(client, path) {
+        Ok(content) => Ok(Source::open(content, mode)?),
+        Err(Refusal::NotFound) => Err(Failure::NotFound),
+        Err(Refusal::Failed(message)) => Err(Failure::Refused(ErrorCode::Other, message)),
+    };
+    match (open_at(&path), path::with_lower_case_mac(&path)) {
+        (Err(Failure::NotFound), Some(usual)) => open_at(&usual),
+        (opened, _) => opened,
+    }
+}
+
+fn refuse(socket: &UdpSocket, failure: Failure, report: &Report) -> TransferOutcome {
+    let (code, message) = match failure {
+        Failure::NotFound => (ErrorCode::NotFound, "file not found"),
+        Failure::Refused(code, message) => (code, message),
+        Failure::Io(error) => {
+            log_failure(report, &error);
+            (ErrorCode::Other, "the server cannot read this file")
+        }
+    };
+    let packet = packet::error(code, message);
+    let _ = send(socket.as_raw_fd(), &packet, MsgFlags::empty());
+    match code {
+        ErrorCode::NotFound => TransferOutcome::NotFound,
+        _ => TransferOutcome::Refused,
+    }
+}
+
+fn log_failure(Report { client, name, .. }: &Report, error: &io::Error) {
+    static LOG: LazyLock<Throttle> = LazyLock::new(|| Throttle::new(20));
+    if LOG.admits(name, Instant::now()) {
+        tracing::warn!("TFTP cannot send {name} to {client}: {error}");
+    }
+}

@@ -1,0 +1,100 @@
+//! The sockets.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use hickory_proto::op::MessageType;
+use hickory_server::net::runtime::TokioTime;
+use hickory_server::net::runtime::iocompat::AsyncIoTokioAsStd;
+use hickory_server::net::xfer::Protocol;
+use hickory_server::server::{Request, RequestHandler, ResponseHandle};
+use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::Host;
+use super::handler::Handler;
+use crate::services::quota::Quota;
+
+const MAX_CONNECTIONS: usize = 512;
+const MAX_CONNECTIONS_PER_CLIENT: usize = 32;
+/// For a whole query to arrive, so that a trickle of bytes does not keep a connection open.
+const IDLE: Duration = Duration::from_secs(10);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// Room for a whole cluster asking at once. The kernel may grant less.
+const RECEIVE_BUFFER_BYTES: usize = 4 << 20;
+
+pub struct Server {
+    udp: UdpSocket,
+    tcp: TcpListener,
+    address: Ipv4Addr,
+}
+
+impl Server {
+    /// Takes one address, not the wildcard: replies must leave from the address that was asked.
+    pub fn bind(address: SocketAddrV4) -> io::Result<Self> {
+        if address.ip().is_unspecified() {
+            return Err(io::Error::other("DNS needs one address, not 0.0.0.0"));
+        }
+        let udp = std::net::UdpSocket::bind(address)?;
+        udp.set_nonblocking(true)?;
+        socket2::SockRef::from(&udp).set_recv_buffer_size(RECEIVE_BUFFER_BYTES)?;
+        let tcp = std::net::TcpListener::bind(address)?;
+        tcp.set_nonblocking(true)?;
+        Ok(Self {
+            udp: UdpSocket::from_std(udp)?,
+            tcp: TcpListener::from_std(tcp)?,
+            address: *address.ip(),
+        })
+    }
+
+    /// Serves until dropped.
+    pub async fn run(self, host: Arc<dyn Host>) {
+        let handler = Handler::new(host, self.address);
+        let mut udp = hickory_server::Server::new(handler.clone());
+        udp.register_socket(self.udp);
+        tokio::select! {
+            () = accept(self.tcp, handler) => {}
+            Err(error) = udp.block_until_done() => {
+                tracing::error!("DNS on {} has stopped: {error}", self.address);
+            }
+        }
+    }
+}
+
+/// hickory's own loop takes any number of connections, so one user on a node could use up the
+/// file descriptors that every other service needs.
+async fn accept(listener: TcpListener, handler: Handler) {
+    let quota = Quota::new(MAX_CONNECTIONS, MAX_CONNECTIONS_PER_CLIENT);
+    let mut connections = JoinSet::new();
+    loop {
+        let Ok((stream, client)) = listener.accept().await else {
+            sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
+        while connections.try_join_next().is_some() {}
+        if let Some(permit) = quota.take(client.ip()) {
+            let handler = handler.clone();
+            connections.spawn(async move {
+                converse(stream, client, &handler).await;
+                drop(permit);
+            });
+        }
+    }
+}
+
+async fn converse(stream: TcpStream, client: SocketAddr, handler: &Handler) {
+    let _ = stream.set_nodelay(true);
+    let (mut messages, replies) =
+        hickory_server::net::tcp::TcpStream::from_stream(AsyncIoTokioAsStd(stream), client);
+    while let Ok(Some(Ok(message))) = timeout(IDLE, messages.next()).await
+        && let Ok(request) = Request::from_bytes(message.into_parts().0, client, Protocol::Tcp)
+        && request.metadata.message_type == MessageType::Query
+    {
+        let responder = ResponseHandle::new(client, replies.clone(), Protocol::Tcp);
+        (handler.handle_request::<_, TokioTime>(&request, responder)).await;
+    }
+}

@@ -1,0 +1,210 @@
+//! The names of one inventory, and who may ask for others.
+
+use std::collections::{HashMap, HashSet};
+use std::net::Ipv4Addr;
+
+use hickory_proto::op::ResponseCode;
+use hickory_proto::rr::rdata::{A, NS, PTR, SOA};
+use hickory_proto::rr::{Name, RData, Record, RecordType};
+use ipnet::Ipv4Net;
+
+use super::Answer;
+use super::forward::Forwarder;
+use crate::inventory::Cluster;
+
+/// In seconds. Short, so that a changed inventory reaches caches soon.
+const TTL: u32 = 60;
+/// Shorter still: a scheduler that asked for a node too early should not remember that for long.
+const NEGATIVE_TTL: u32 = 5;
+
+pub struct Zone {
+    /// Every name that exists. `Name` hashes and compares without regard to case.
+    names: HashMap<Name, Entry>,
+    /// The tops of the trees we have authority for: the domain, and the reverse zones.
+    apexes: HashSet<Name>,
+    head: Name,
+    soa: SOA,
+    /// The networks we serve, each with our address there.
+    served: Vec<(Ipv4Net, Ipv4Addr)>,
+    forwarder: Option<Forwarder>,
+}
+
+enum Entry {
+    Address(Ipv4Addr),
+    /// Its address depends on who asks.
+    Head,
+    Pointer(Name),
+    /// It exists only because names below it do.
+    Empty,
+}
+
+impl Zone {
+    /// Reads `/etc/resolv.conf` if the inventory does not say where to forward.
+    pub fn new(cluster: &Cluster) -> Self {
+        let site = &cluster.site;
+        let domain = below(&Name::root(), &site.domain).unwrap_or_else(Name::root);
+        let named = |host: &str| below(&domain, host);
+        let head = named(&site.head_name).unwrap_or_else(|| domain.clone());
+        let contact = named("hostmaster").unwrap_or_else(|| domain.clone());
+        let mut zone = Self {
+            names: HashMap::new(),
+            apexes: HashSet::new(),
+            // No secondary server reads the serial or the three timers after it.
+            soa: SOA::new(head.clone(), contact, 1, 3600, 600, 86400, NEGATIVE_TTL),
+            head: head.clone(),
+            served: (site.networks.iter())
+                .filter_map(|network| Some((network.subnet, network.head?)))
+                .collect(),
+            forwarder: Forwarder::new(cluster),
+        };
+        zone.apexes.insert(domain.clone());
+        for network in &site.networks {
+            zone.apexes.extend(reverse_zones(network.subnet));
+        }
+
+        // Of two claims to a name or an address, the first holds.
+        for node in cluster.nodes() {
+            if let Some(name) = named(&node.name) {
+                zone.add_host(name, node.address);
+            }
+        }
+        for address in cluster.heads() {
+            zone.add_pointer(address, head.clone());
+        }
+        let declared = cluster.node(&site.head_name);
+        if declared.is_none_or(|node| cluster.heads().any(|head| head == node.address)) {
+            zone.names.remove(&head);
+            zone.add(head, Entry::Head);
+        }
+        for node in cluster.nodes() {
+            for alias in node.aliases.iter().filter_map(|alias| named(alias)) {
+                zone.add(alias, Entry::Address(node.address));
+            }
+        }
+        for (host, address) in managers(cluster) {
+            if let Some(name) = named(&host) {
+                zone.add_host(name, address);
+            }
+        }
+        for apex in &zone.apexes {
+            zone.names.entry(apex.clone()).or_insert(Entry::Empty);
+        }
+        zone
+    }
+
+    fn add_host(&mut self, name: Name, address: Ipv4Addr) {
+        // A pointer to another machine's name would not resolve back.
+        if self.add(name.clone(), Entry::Address(address)) {
+            self.add_pointer(address, name);
+        }
+    }
+
+    fn add_pointer(&mut self, address: Ipv4Addr, target: Name) {
+        let name = Name::from(address);
+        if self.apex_of(&name).is_none() {
+            self.apexes.insert(name.clone());
+        }
+        self.add(name, Entry::Pointer(target));
+    }
+
+    /// Returns whether the name was free.
+    fn add(&mut self, mut name: Name, entry: Entry) -> bool {
+        if !matches!(self.names.get(&name), None | Some(Entry::Empty)) {
+            return false;
+        }
+        self.names.insert(name.clone(), entry);
+        while !name.is_root() && !self.apexes.contains(&name) {
+            name = name.base_name();
+            self.names.entry(name.clone()).or_insert(Entry::Empty);
+        }
+        true
+    }
+
+    fn apex_of(&self, name: &Name) -> Option<&Name> {
+        let mut name = name.clone();
+        while !name.is_root() && !self.apexes.contains(&name) {
+            name = name.base_name();
+        }
+        self.apexes.get(&name)
+    }
+
+    /// `None` for a name that is not ours. `local` is the address that was asked.
+    pub(super) fn answer(
+        &self,
+        name: &Name,
+        kind: RecordType,
+        client: Ipv4Addr,
+        local: Ipv4Addr,
+    ) -> Option<Answer> {
+        let entry = self.names.get(name);
+        let mut data = Vec::from_iter(entry.and_then(|entry| match entry {
+            Entry::Address(address) => Some(RData::A(A(*address))),
+            Entry::Head => Some(RData::A(A(self.head_for(client).unwrap_or(local)))),
+            Entry::Pointer(target) => Some(RData::PTR(PTR(target.clone()))),
+            Entry::Empty => None,
+        }));
+        if self.apexes.contains(name) {
+            data.push(RData::SOA(self.soa.clone()));
+            data.push(RData::NS(NS(self.head.clone())));
+        }
+        let records: Vec<_> = (data.into_iter())
+            .filter(|data| kind == RecordType::ANY || kind == data.record_type())
+            .map(|data| Record::from_rdata(name.clone(), TTL, data))
+            .collect();
+        let mut soa = None;
+        if records.is_empty() {
+            let (apex, data) = (self.apex_of(name)?.clone(), RData::SOA(self.soa.clone()));
+            soa = Some(Record::from_rdata(apex, NEGATIVE_TTL, data));
+        }
+        Some(Answer {
+            code: entry.map_or(ResponseCode::NXDomain, |_| ResponseCode::NoError),
+            authoritative: true,
+            records,
+            soa,
+        })
+    }
+
+    /// The forwarder, if there is one and this client may use it.
+    pub(super) fn forwarder_for(&self, client: Ipv4Addr) -> Option<&Forwarder> {
+        let allowed = client.is_loopback() || self.head_for(client).is_some();
+        self.forwarder.as_ref().filter(|_| allowed)
+    }
+
+    fn head_for(&self, client: Ipv4Addr) -> Option<Ipv4Addr> {
+        let mut served = self.served.iter();
+        served.find_map(|(subnet, head)| subnet.contains(&client).then_some(*head))
+    }
+}
+
+fn below(parent: &Name, host: &str) -> Option<Name> {
+    let host = host.to_ascii_lowercase();
+    let name = Name::from_labels(host.split('.').map(str::as_bytes).chain(parent.iter()));
+    name.inspect_err(|error| tracing::warn!("{host:?} is left out of DNS: {error}"))
+        .ok()
+}
+
+/// Reverse zones end at whole octets: a /22 is four zones, and in a /26 each address is its own.
+fn reverse_zones(subnet: Ipv4Net) -> impl Iterator<Item = Name> {
+    let octets = subnet.prefix_len().div_ceil(8);
+    let labels = usize::from(octets) + ["in-addr", "arpa"].len();
+    let zones = subnet.trunc().subnets(octets * 8).into_iter().flatten();
+    zones.map(move |zone| Name::from(zone.network()).trim_to(labels))
+}
+
+fn managers(cluster: &Cluster) -> Vec<(String, Ipv4Addr)> {
+    let mut managers = Vec::new();
+    for chassis in &cluster.site.chassis {
+        if let Some(manager) = &chassis.manager {
+            managers.push((format!("{}-mm", chassis.name), manager.address));
+        }
+    }
+    let of_chassis: HashSet<_> = managers.iter().map(|&(_, address)| address).collect();
+    for node in cluster.nodes() {
+        if let Some(manager) = &node.manager
+            && !(node.chassis.is_some() && of_chassis.contains(&manager.address))
+        {
+            managers.push((format!("{}-bmc", node.name), manager.address));
+        }
+    }
+    managers
+}

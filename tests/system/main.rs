@@ -1,4 +1,5 @@
 //! The product against real clients and servers, in network namespaces. Needs root.
 
+mod dhcp;
 mod slurm;
 mod support;

@@ -1,3 +1,4 @@
+pub mod dhcp;
 mod netns;
 mod process;
 mod slurm;

@@ -22,6 +22,8 @@ pub struct Zone {
     names: HashMap<Name, Entry>,
     /// The tops of the trees we have authority for: the domain, and the reverse zones.
     apexes: HashSet<Name>,
+    /// The reverse names of addresses that are ours although the /24 around them is not.
+    lone: HashSet<Name>,
     head: Name,
     soa: SOA,
     /// The networks we serve, each with our address there.
@@ -49,6 +51,7 @@ impl Zone {
         let mut zone = Self {
             names: HashMap::new(),
             apexes: HashSet::new(),
+            lone: HashSet::new(),
             // No secondary server reads the serial or the three timers after it.
             soa: SOA::new(head.clone(), contact, 1, 3600, 600, 86400, NEGATIVE_TTL),
             head: head.clone(),
@@ -59,7 +62,12 @@ impl Zone {
         };
         zone.apexes.insert(domain.clone());
         for network in &site.networks {
-            zone.apexes.extend(reverse_zones(network.subnet));
+            let tops = if network.subnet.prefix_len() > 24 {
+                &mut zone.lone
+            } else {
+                &mut zone.apexes
+            };
+            tops.extend(reverse_zones(network.subnet));
         }
 
         // Of two claims to a name or an address, the first holds.
@@ -102,7 +110,7 @@ impl Zone {
     fn add_pointer(&mut self, address: Ipv4Addr, target: Name) {
         let name = Name::from(address);
         if self.apex_of(&name).is_none() {
-            self.apexes.insert(name.clone());
+            self.lone.insert(name.clone());
         }
         self.add(name, Entry::Pointer(target));
     }
@@ -113,19 +121,27 @@ impl Zone {
             return false;
         }
         self.names.insert(name.clone(), entry);
-        while !name.is_root() && !self.apexes.contains(&name) {
+        while !self.is_top(&name) {
             name = name.base_name();
             self.names.entry(name.clone()).or_insert(Entry::Empty);
         }
         true
     }
 
-    fn apex_of(&self, name: &Name) -> Option<&Name> {
+    fn is_top(&self, name: &Name) -> bool {
+        name.is_root() || self.apexes.contains(name) || self.lone.contains(name)
+    }
+
+    /// Where the SOA for one of our names is.
+    fn apex_of(&self, name: &Name) -> Option<Name> {
         let mut name = name.clone();
-        while !name.is_root() && !self.apexes.contains(&name) {
+        while !self.is_top(&name) {
             name = name.base_name();
         }
-        self.apexes.get(&name)
+        if self.lone.contains(&name) {
+            return Some(name.base_name());
+        }
+        self.apexes.contains(&name).then_some(name)
     }
 
     /// `None` for a name that is not ours. `local` is the address that was asked.
@@ -153,7 +169,7 @@ impl Zone {
             .collect();
         let mut soa = None;
         if records.is_empty() {
-            let (apex, data) = (self.apex_of(name)?.clone(), RData::SOA(self.soa.clone()));
+            let (apex, data) = (self.apex_of(name)?, RData::SOA(self.soa.clone()));
             soa = Some(Record::from_rdata(apex, NEGATIVE_TTL, data));
         }
         Some(Answer {
@@ -183,7 +199,7 @@ fn below(parent: &Name, host: &str) -> Option<Name> {
         .ok()
 }
 
-/// Reverse zones end at whole octets: a /22 is four zones, and in a /26 each address is its own.
+/// Reverse zones end at whole octets: a /22 is four zones, and a /26 is 64 single names.
 fn reverse_zones(subnet: Ipv4Net) -> impl Iterator<Item = Name> {
     let octets = subnet.prefix_len().div_ceil(8);
     let labels = usize::from(octets) + ["in-addr", "arpa"].len();

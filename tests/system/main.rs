@@ -1,5 +1,7 @@
 //! The product against real clients and servers, in network namespaces. Needs root.
 
 mod dhcp;
+mod dns;
 mod slurm;
 mod support;
+mod tftp;

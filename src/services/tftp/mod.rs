@@ -37,3 +37,6 @@ pub trait Host: Send + Sync + 'static {
     /// Called once for each request. `path` is printable.
     fn finished(&self, client: Ipv4Addr, path: &str, outcome: TransferOutcome);
 }
+
+#[cfg(test)]
+mod tests;

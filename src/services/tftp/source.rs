@@ -97,3 +97,21 @@ impl Source {
         (offset.min(self.end()) - self.start) as usize
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_does_not_grow_with_the_file() {
+        let content = Content::Generated(vec![7; 8 << 20].into());
+        let mut source = Source::open(content, Mode::Octet).unwrap();
+        for start in (0..8 << 20).step_by(1468) {
+            if !source.reaches(start + 1468) {
+                source.load(start..start + 1468).unwrap();
+            }
+            assert!(source.buffer.capacity() < 2 * CHUNK as usize);
+        }
+        assert_eq!(source.end(), 8 << 20);
+    }
+}

@@ -2,7 +2,9 @@ pub mod dhcp;
 mod netns;
 mod process;
 mod slurm;
+mod tftp;
 
 pub use netns::Netns;
 pub use process::{Background, eventually, succeed};
 pub use slurm::Slurm;
+pub use tftp::{TftpClient, tftp_fetch};

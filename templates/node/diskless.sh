@@ -1,0 +1,16 @@
+# shellcheck shell=sh
+# The steps of a diskless boot: the image, with the node's changes in memory on top of it.
+
+start_node() {
+	fetch_root
+	check_image
+	mkdir -p /changes "$ROOT"
+	mount -t tmpfs -o mode=0755 changes /changes
+	mkdir /changes/upper /changes/work
+	mount -t overlay -o lowerdir=/image,upperdir=/changes/upper,workdir=/changes/work overlay "$ROOT"
+	configure_system
+	enter_system
+	run_post
+	leave_system
+	finish true
+}

@@ -1,0 +1,98 @@
+# shellcheck shell=sh
+# Requests to the head, with curl or wget. $WORK is a folder that only root can read.
+# A function that fails leaves the cause in $http_error.
+
+# Seconds without an answer after which a request is given up.
+http_patience=600
+
+# The clock may be set while we wait, so waits are measured from the boot.
+seconds_up() {
+	read -r seconds _ </proc/uptime
+	echo "${seconds%.*}"
+}
+
+# A number from 0 to $1, so that nodes which started together do not stay in step.
+jitter() {
+	echo $(($(od -An -N2 -tu2 /dev/urandom) % ($1 + 1)))
+}
+
+# URL FILE MODE [BODY-FILE]: one try. MODE is `whole` or `resume`.
+http_try() {
+	http_url=$1 http_file=$2 http_mode=$3 http_body=${4:-}
+	: >"$WORK/headers"
+	[ "$http_mode" = resume ] || : >"$http_file"
+	if command -v curl >/dev/null; then
+		set -- -q -sS --noproxy '*' --connect-timeout 10 --speed-limit 1 --speed-time 30
+		[ "$http_mode" = whole ] || set -- "$@" --fail --continue-at -
+		[ -z "$http_body" ] || set -- "$@" -H Expect: --data-binary "@$http_body"
+		curl "$@" -D "$WORK/headers" -o "$http_file" "$http_url" 2>"$WORK/errors"
+	else
+		set -- -S --progress=dot:mega --no-proxy --tries=1 --timeout=30
+		if [ "$http_mode" = resume ]; then
+			set -- "$@" --continue
+		elif wget --help | grep -q content-on-error; then
+			set -- "$@" --content-on-error
+		fi
+		[ -z "$http_body" ] || set -- "$@" "--post-file=$http_body"
+		LC_ALL=C wget "$@" -O "$http_file" "$http_url" 2>"$WORK/errors" && http_exit=0 || http_exit=$?
+		sed -n 's/^  //p' "$WORK/errors" >"$WORK/headers"
+		return "$http_exit"
+	fi
+}
+
+# Repeats http_try until it succeeds, is refused, or has got nowhere for $http_patience seconds.
+http_retry() {
+	http_since=$(seconds_up) http_pause=1 http_bytes=0
+	while :; do
+		http_try "$@" && http_whole=yes || http_whole=no
+		http_status=$(awk '/^HTTP\// { status = $2 } END { print status }' "$WORK/headers")
+		# 416 answers a resumed download that lacked nothing.
+		case $http_whole-$http_status-$3 in
+		yes-2??-* | *-416-resume) return 0 ;;
+		*-[345]??-whole) http_error="the head answered $http_status: $(head -n 3 "$2" | tr '\r\n' '  ')" ;;
+		*-[345]??-resume) http_error="the head answered $http_status" ;;
+		*) http_error=$(grep -v -e '^Giving up' -e '^$' "$WORK/errors" | tail -n 1) ;;
+		esac
+		case $http_status in [34]??) return 1 ;; esac
+		if [ "$3" = resume ] && [ -f "$2" ] && [ "$(wc -c <"$2")" -gt "$http_bytes" ]; then
+			http_since=$(seconds_up) http_pause=1 http_bytes=$(wc -c <"$2")
+		fi
+		[ $(($(seconds_up) - http_since)) -lt "$http_patience" ] || return 1
+		printf 'provision: %s; trying again\n' "$http_error" >&2
+		sleep $((http_pause + $(jitter $((http_pause / 2)))))
+		[ "$http_pause" -ge 16 ] || http_pause=$((http_pause * 2))
+	done
+}
+
+# URL FILE
+fetch() {
+	http_retry "$1" "$2" whole
+}
+
+# URL FILE: for large files that never change.
+download() {
+	http_retry "$1" "$2" resume
+}
+
+# URL BODY-FILE: the answer is left in $WORK/answer.
+post() {
+	http_retry "$1" "$WORK/answer" whole "$2"
+}
+
+# Call right after a small request. Munge refuses credentials from a clock that is minutes off.
+follow_head_clock() {
+	# shellcheck disable=SC2046
+	set -- $(awk -F '[ :]+' 'tolower($1) == "date" {
+		month = (index("JanFebMarAprMayJunJulAugSepOctNovDec", $4) + 2) / 3
+		year = $5 - (month < 3)
+		days = 365 * year + int(year / 4) - int(year / 100) + int(year / 400)
+		days += int((153 * ((month + 9) % 12) + 2) / 5) + $3 - 719469
+		printf "%.0f ", days * 86400 + $6 * 3600 + $7 * 60 + $8
+		printf "%02d%02d%02d%02d%04d.%02d\n", month, $3, $6, $7, $5, $8
+	}' "$WORK/headers")
+	[ $# -eq 2 ] || return 0
+	clock_error=$(($(date +%s) - $1))
+	[ "${clock_error#-}" -gt 60 ] || return 0
+	echo "provision: the clock is ${clock_error#-} seconds off the head's; setting it" >&2
+	if date -u "$2" >/dev/null; then hwclock -w -u 2>/dev/null || :; fi
+}

@@ -1,0 +1,48 @@
+# shellcheck shell=sh
+# The fields of a report.
+
+check_seconds=${CHECK_SECONDS:-60}
+output=$(mktemp) || exit
+trap 'rm -f "$output"' EXIT
+
+report_hardware() {
+	echo "cpus $(getconf _NPROCESSORS_ONLN)"
+	awk '$1 == "MemTotal:" { print "memory_kib", $2 }' /proc/meminfo
+	echo "kernel $(uname -r)"
+	# At most 256 of each, to stay within the size of a request.
+	for block in /sys/block/*; do
+		case ${block##*/} in sr[0-9]* | fd[0-9]*) continue ;; esac
+		[ -e "$block/device" ] || continue
+		! grep -qsx 1 "$block/hidden" || continue
+		sectors=$(cat "$block/size")
+		[ "$sectors" -eq 0 ] || echo "disk ${block##*/} $((sectors * 512))"
+	done | head -n 256
+	for port in /sys/class/net/*; do
+		[ ! -e "$port/device" ] || echo "nic ${port##*/} $(cat "$port/address")"
+	done | head -n 256
+}
+
+# Sets $status. The output goes to a file: a command stuck on a dead mount would hold a pipe open.
+run_limited() {
+	started=$(date +%s)
+	timeout -s KILL "$check_seconds" sh -c "$1" </dev/null >"$output" 2>&1
+	status=$?
+	if [ "$status" -ge 124 ] && [ $(($(date +%s) - started)) -ge "$check_seconds" ]; then
+		status=124
+		printf '\nno result after %s seconds\n' "$check_seconds" >>"$output"
+	fi
+}
+
+# NAME COMMAND
+check() {
+	run_limited "$2" 2>/dev/null
+	line=$(tail -c 4096 "$output" | LC_ALL=C tr '\r\t' '\n ' | LC_ALL=C tr -d '\000-\011\013-\037\177' |
+		LC_ALL=C awk 'NF { line = $0 } END { print substr(line, 1, 200) }')
+	printf 'check %s %s %s\n' "$1" "$status" "$line"
+}
+
+# NAME COMMAND
+probe() {
+	run_limited "$2" 2>/dev/null
+	printf 'probe %s %s\n' "$1" "$status"
+}

@@ -1,0 +1,54 @@
+# shellcheck shell=sh
+# What the install and diskless scripts share. docs/images.md lists what the initramfs gives them.
+# shellcheck disable=SC2154 # http_error comes from http.sh.
+
+# The initramfs sends the reason to the head.
+fail() {
+	printf '%s\n' "$*" >"$WORK/reason"
+	exit 1
+}
+
+# ROUTE FIELD TEXT
+tell() {
+	printf '%s %s\n' "$2" "$3" >"$WORK/body"
+	post "$WINDOW/$1" "$WORK/body"
+}
+
+# A refusal means that the window has closed, so there is no point in going on.
+step() {
+	printf 'provision: %s\n' "$1"
+	printf '%s\n' "$1" >"$WORK/step"
+	tell progress step "$1" || fail "cannot tell the head about $1: $http_error"
+}
+
+# Leaves the verified image mounted, read-only, on /image.
+fetch_root() {
+	free_kib=$(awk '$1 == "MemAvailable:" { print $2 }' /proc/meminfo)
+	needed_kib=$((ROOT_SIZE / 1024 + 128 * 1024))
+	[ "$free_kib" -ge "$needed_kib" ] ||
+		fail "the image needs $((needed_kib / 1024)) MiB of free memory, and the node has $((free_kib / 1024)) MiB"
+	mkdir -p /download /image
+	mount -t tmpfs -o "size=${needed_kib}k,mode=0700" download /download
+	step "fetching the image"
+	download "$ROOT_URL" /download/root || fail "cannot fetch $ROOT_URL: $http_error"
+	step "verifying the image"
+	verify_root /download/root
+	mount -t squashfs -o ro,loop /download/root /image
+}
+
+verify_root() {
+	found=$(sha256sum <"$1")
+	[ "${found%% *}" = "$ROOT_SHA256" ] ||
+		fail "the image's SHA-256 is ${found%% *}, not $ROOT_SHA256: it was damaged on the head or on the way, or the node's memory is faulty"
+}
+
+# Comes last, so that nothing else runs while the secrets are within reach.
+finish() {
+	step "fetching the secrets"
+	fetch "$WINDOW/secrets" "$WORK/secrets" || fail "cannot fetch the secrets: $http_error"
+	ROOT=$ROOT sh "$WORK/secrets"
+	rm "$WORK/secrets"
+	"$@"
+	echo >"$WORK/body"
+	post "$WINDOW/done" "$WORK/body" || fail "cannot tell the head that all is done: $http_error"
+}

@@ -21,6 +21,29 @@ const EMBEDDED: &[(&str, &str)] = embed![
     "ipxe-local",
     "pxelinux",
     "pxelinux-local",
+    "install",
+    "diskless",
+    "secrets",
+    "report",
+    "node-settings",
+];
+
+macro_rules! embed_shell {
+    ($($name:literal),* $(,)?) => {
+        &[$(($name, include_str!(concat!("../../templates/", $name)))),*]
+    };
+}
+
+/// Plain shell, which the templates above include.
+const SHELL: &[(&str, &str)] = embed_shell![
+    "node/configure.sh",
+    "node/disk.sh",
+    "node/diskless.sh",
+    "node/http.sh",
+    "node/install.sh",
+    "node/layout.sh",
+    "node/report.sh",
+    "node/window.sh",
 ];
 
 /// Under this prefix the embedded templates stay reachable, so that an override can include or
@@ -33,7 +56,7 @@ impl Templates {
     /// `site` maps a name, without `.tera`, to its text.
     pub fn new(site: &BTreeMap<String, String>) -> Result<Self> {
         let mut texts = BTreeMap::new();
-        for &(name, text) in EMBEDDED {
+        for &(name, text) in EMBEDDED.iter().chain(SHELL) {
             texts.insert(format!("{BUILTIN}{name}"), text);
             texts.insert(name.to_owned(), text);
         }

@@ -36,7 +36,7 @@ install_loader() {
 # The arguments pass through a shell script and then GRUB's own language.
 configure_loader() {
 	mkdir -p "$ROOT/etc/default/grub.d"
-	arguments=$(printf %s "$KERNEL_ARGS" | sed 's/[][;&|<>$}{#*?\\]/\\&/g')
+	arguments=$(printf %s "$KERNEL_ARGS" | sed 's/[][;&|<>$#{}*?\\]/\\&/g')
 	printf "GRUB_CMDLINE_LINUX='%s'\n" "$arguments" >"$ROOT/etc/default/grub.d/provision.cfg"
 	printf 'GRUB_%s\n' CMDLINE_LINUX_DEFAULT= TIMEOUT=1 TERMINAL=console DISABLE_RECOVERY=true \
 		DISABLE_OS_PROBER=true >>"$ROOT/etc/default/grub.d/provision.cfg"

@@ -2,6 +2,7 @@
 
 mod dhcp;
 mod dns;
+mod node_scripts;
 mod slurm;
 mod support;
 mod tftp;

@@ -1,0 +1,104 @@
+//! What an image must contain, worked out from the inventory.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
+
+use crate::inventory::{Arch, BatchKind, Cluster, Filesystem, Installer, Role, System};
+
+macro_rules! embed {
+    ($folder:literal: $($name:literal),* $(,)?) => {
+        &[$(($name, include_str!(concat!($folder, $name)))),*]
+    };
+}
+
+/// The files that a build works with, by their paths in its folder.
+pub const FILES: [&[(&str, &str)]; 2] = [
+    embed!("steps/": "bootstrap.sh", "finish.sh", "pack.sh"),
+    embed!("../../templates/":
+        "node/init",
+        "node/agent",
+        "node/http.sh",
+        "node/provision-agent.service",
+        "node/provision-hello.service",
+        "node/provision-host-keys.service",
+        "node/provision-report.service",
+        "node/slurmd.conf",
+    ),
+];
+
+const SYSTEM: &str = "linux-image-amd64 initramfs-tools zstd kmod udev systemd-sysv dbus \
+    openssh-server curl iproute2 netbase procps";
+const INSTALLER: &str =
+    "busybox-static fdisk e2fsprogs dosfstools squashfs-tools grub-pc-bin grub2-common";
+const SLURM: [&str; 3] = ["slurmd", "slurm-client", "munge"];
+
+#[derive(Debug)]
+pub struct Recipe {
+    pub release: String,
+    pub packages: BTreeSet<String>,
+}
+
+impl Recipe {
+    pub fn new(cluster: &Cluster, name: &str) -> Result<Self> {
+        let site = &cluster.site;
+        let declared = site.images.get(name).with_context(|| {
+            let known: Vec<_> = site.images.keys().map(String::as_str).collect();
+            format!("it is not among the `images`: [{}]", known.join(", "))
+        })?;
+        ensure!(
+            declared.repos.is_empty(),
+            "`repos` is not available in this version; without it, the head's own apt sources are used"
+        );
+        let uses_image = |system: &&System| matches!(&system.installer, Installer::Image(image) if image.name == name);
+        for system in site.systems.values().filter(uses_image) {
+            ensure!(
+                system.arch == Arch::X86_64,
+                "this version builds only x86_64 images, and the system `{}` has another `arch`",
+                system.name
+            );
+        }
+
+        let mut packages: BTreeSet<&str> = SYSTEM.split_whitespace().collect();
+        packages.extend(INSTALLER.split_whitespace());
+        packages.extend(declared.packages.iter().map(String::as_str));
+        let slurm = (site.batch.as_ref()).is_some_and(|batch| batch.kind == BatchKind::Slurm);
+        for node in cluster.nodes() {
+            if cluster.system_of(node).filter(uses_image).is_none() {
+                continue;
+            }
+            let settings = &node.settings;
+            packages.extend(settings.packages.iter().map(String::as_str));
+            if slurm && settings.role == Role::Compute {
+                packages.extend(SLURM);
+            }
+            let mut partitions = settings.partitions.iter();
+            if partitions.any(|partition| partition.filesystem == Filesystem::Xfs) {
+                packages.insert("xfsprogs");
+            }
+        }
+        for word in packages.iter().chain([&&*declared.release]) {
+            ensure!(
+                is_apt_word(word),
+                "{word:?} is not the name of a Debian package or release"
+            );
+        }
+        Ok(Self {
+            release: declared.release.clone(),
+            packages: packages.into_iter().map(String::from).collect(),
+        })
+    }
+
+    /// Changes when a new build would differ for any reason but newer packages.
+    pub fn digest(&self) -> String {
+        let inputs = serde_json::json!([self.release, self.packages, FILES]);
+        hex::encode(Sha256::digest(inputs.to_string()))
+    }
+}
+
+/// A name, perhaps with `=VERSION`. Anything else could be an option, a pattern or a file of the head's.
+fn is_apt_word(word: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "+-.:=~".contains(c);
+    word.starts_with(|c: char| c.is_ascii_alphanumeric()) && word.chars().all(allowed)
+}

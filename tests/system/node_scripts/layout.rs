@@ -1,0 +1,171 @@
+//! Partitioning with the real tools, on a loop device over a sparse file.
+
+use std::fs::File;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::{FAIL, assert_refused, outcome, shell_with};
+use crate::support::succeed;
+
+const FIRST: &str = "/ 104857600 ext4 erase\nswap 33554432 swap erase\n/scratch rest ext4 keep";
+
+struct Disk {
+    work: TempDir,
+    device: String,
+}
+
+impl Disk {
+    fn blank(sector: u32) -> Self {
+        let work = tempfile::tempdir().unwrap();
+        let file = work.path().join("disk");
+        File::create(&file).unwrap().set_len(512 << 20).unwrap();
+        let mut attach = Command::new("losetup");
+        attach.args([
+            "--find",
+            "--show",
+            "--partscan",
+            &format!("--sector-size={sector}"),
+        ]);
+        let device = succeed(attach.arg(file)).trim().to_owned();
+        Self { work, device }
+    }
+
+    fn run(&self, partitions: &str, script: &str) -> Result<String, String> {
+        let mut shell = shell_with(&["layout.sh"], &format!("{FAIL}{script}"));
+        shell.current_dir(&self.work).env("WORK", self.work.path());
+        outcome(
+            shell
+                .env("DISK", &self.device)
+                .env("PARTITIONS", partitions),
+        )
+    }
+
+    /// Returns the fstab.
+    fn install(&self, partitions: &str) -> Result<String, String> {
+        self.run(
+            partitions,
+            "plan_layout $DISK 50000000; write_layout $DISK; print_fstab $DISK",
+        )
+    }
+
+    fn sh(&self, script: &str) -> String {
+        self.run("", script).unwrap()
+    }
+
+    /// The bytes of a partition, and its entry in the table.
+    fn fingerprint(&self, number: u32) -> String {
+        self.sh(&format!(
+            "cksum <${{DISK}}p{number}; partx -g -r -n {number} -o START,SECTORS,UUID $DISK"
+        ))
+    }
+}
+
+impl Drop for Disk {
+    fn drop(&mut self) {
+        let _ = Command::new("losetup")
+            .args(["--detach", &self.device])
+            .status();
+    }
+}
+
+#[test]
+fn the_layout_follows_the_profile_after_the_two_boot_partitions() {
+    let disk = Disk::blank(512);
+    disk.sh("mkfs.ext4 -q $DISK");
+    let fstab = disk.install(FIRST).unwrap();
+    assert_eq!(
+        disk.sh("sfdisk --verify $DISK >/dev/null; partx -g -r -o NAME,SIZE $DISK"),
+        "bios-boot 1M\nesp 256M\nerase:/ 100M\nerase:swap 32M\nkeep:/scratch 121M"
+    );
+    let bios_boot = disk.sh("sfdisk --part-type $DISK 1");
+    assert_eq!(bios_boot, "21686148-6449-6E6F-744E-656564454649");
+    let uuid = |number| disk.sh(&format!("blkid -p -s UUID -o value ${{DISK}}p{number}"));
+    let expected = [
+        format!("UUID={} / ext4 defaults 0 1", uuid(3)),
+        format!("UUID={} /boot/efi vfat umask=0077,nofail 0 0", uuid(2)),
+        format!("UUID={} /scratch ext4 defaults 0 2", uuid(5)),
+        format!("UUID={} none swap sw 0 0", uuid(4)),
+    ];
+    assert_eq!(fstab, expected.join("\n"));
+}
+
+#[test]
+fn a_kept_partition_is_untouched_by_a_reinstall() {
+    for sector in [512, 4096] {
+        let disk = Disk::blank(sector);
+        disk.install(FIRST).unwrap();
+        let (root, scratch) = (disk.fingerprint(3), disk.fingerprint(5));
+        disk.install(FIRST).unwrap();
+        assert_ne!(disk.fingerprint(3), root);
+        assert_eq!(disk.fingerprint(5), scratch);
+        // It stays where it is when the partitions before it shrink.
+        disk.install("/ 83886080 ext4 erase\n/scratch rest ext4 keep")
+            .unwrap();
+        assert_eq!(disk.fingerprint(4), scratch);
+    }
+}
+
+#[test]
+fn a_layout_that_cannot_keep_it_stops_before_anything_is_written() {
+    let disk = Disk::blank(512);
+    disk.install(FIRST).unwrap();
+    let before = disk.sh("cksum <$DISK");
+    for (partitions, why) in [
+        (
+            &*FIRST.replace("104857600", "125829120"),
+            "would end at 410 MiB",
+        ),
+        (&FIRST.replace("rest", "67108864"), "121 MiB, not 64 MiB"),
+        (
+            &FIRST.replace("ext4 keep", "xfs keep"),
+            "holds ext4, not xfs",
+        ),
+        (&FIRST.replace("/scratch", "/data"), "no longer among"),
+        ("/ rest ext4 erase", "no longer among"),
+    ] {
+        assert_refused(disk.install(partitions), &["cannot keep /scratch", why]);
+    }
+    assert_eq!(disk.sh("cksum <$DISK"), before);
+
+    let scratch = disk.fingerprint(5);
+    disk.install(&FIRST.replace("keep", "erase")).unwrap();
+    assert_ne!(disk.fingerprint(5), scratch);
+    disk.install("/ rest ext4 erase").unwrap();
+}
+
+#[test]
+fn a_long_mount_point_is_kept_too() {
+    let disk = Disk::blank(512);
+    let partitions = FIRST.replace("/scratch", "/srv/données/of/a/project/with/a/long/name");
+    disk.install(&partitions).unwrap();
+    let kept = disk.fingerprint(5);
+    disk.install(&partitions).unwrap();
+    assert_eq!(disk.fingerprint(5), kept);
+}
+
+#[test]
+fn an_interrupted_install_leaves_nothing_that_blocks_the_next() {
+    let disk = Disk::blank(512);
+    let dying = "wipefs() { [ $3 = --force ]; }; plan_layout $DISK 1; write_layout $DISK";
+    disk.run(FIRST, dying).unwrap_err();
+    assert_eq!(disk.sh("partx -g $DISK | wc -l"), "5");
+    disk.install(FIRST).unwrap();
+}
+
+#[test]
+fn a_layout_that_does_not_fit_is_refused() {
+    let disk = Disk::blank(512);
+    for (partitions, why) in [
+        ("/ 1073741824 ext4 erase", "do not fit: /"),
+        (
+            "/ 262144000 ext4 erase\n/scratch rest ext4 erase",
+            "do not fit: /scratch",
+        ),
+        ("/ 33554432 ext4 erase", "the image needs 59 MiB"),
+        ("/ rest ext4 keep", "part of the system"),
+    ] {
+        assert_refused(disk.install(partitions), &[why]);
+    }
+    assert_eq!(disk.sh("wipefs $DISK"), "");
+}

@@ -3,7 +3,7 @@
 
 # Before anything is erased: the image may be older than the inventory.
 check_image() {
-	[ -z "$SLURM_SERVER" ] || [ -x /image/usr/sbin/slurmd ] ||
+	[ -z "$SLURM_SERVER" ] || [ -f /image/usr/lib/systemd/system/slurmd.service ] ||
 		fail "the image has no slurmd; run \`provision image build\`"
 }
 

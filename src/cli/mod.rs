@@ -1,5 +1,10 @@
 //! The command line: parse, call, print. One file for each command.
 
+mod check;
+mod init;
+mod nodes;
+mod schema;
+
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -31,11 +36,25 @@ struct Paths {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Write a starter inventory
+    Init,
+    /// Find every mistake in the inventory
+    Check(check::Check),
+    /// List the nodes as the inventory resolves them
+    Nodes(nodes::Nodes),
+    /// Print the inventory's JSON Schema, for editors
+    Schema,
+}
 
 impl Command {
-    fn run(self, _paths: &Paths) -> Result<ExitCode> {
-        match self {}
+    fn run(self, paths: &Paths) -> Result<ExitCode> {
+        match self {
+            Self::Init => init::run(paths),
+            Self::Check(command) => command.run(paths),
+            Self::Nodes(command) => command.run(paths),
+            Self::Schema => schema::run(),
+        }
     }
 }
 

@@ -33,7 +33,21 @@ impl FromStr for HardwareAddress {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let bytes = hex::decode(text.replace([':', '-', '.'], "")).unwrap_or_default();
+        let bare = text.trim();
+        let bare = bare.strip_prefix("0x").unwrap_or(bare);
+        let groups = Vec::from_iter(bare.split([':', '-', '.', ' ']));
+        // Some tools drop each byte's leading zero. Longer groups must all be of one length.
+        let digits = if groups.iter().all(|group| (1..=2).contains(&group.len())) {
+            groups.iter().map(|group| format!("{group:0>2}")).collect()
+        } else if groups
+            .iter()
+            .all(|group| group.len() == groups[0].len() && group.len() % 2 == 0)
+        {
+            groups.concat()
+        } else {
+            String::new()
+        };
+        let bytes = hex::decode(digits).unwrap_or_default();
         (bytes.as_slice().try_into().map(Self::Ethernet))
             .or_else(|_| bytes.as_slice().try_into().map(Self::Infiniband))
             .map_err(|_| format!("`{text}` is not a MAC address"))

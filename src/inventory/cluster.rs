@@ -1,6 +1,6 @@
 //! The compiled inventory, indexed for the questions that packets ask.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
 
 use super::{HardwareAddress, Network, Node, Site, System};
@@ -12,6 +12,8 @@ pub struct Cluster {
     by_name: HashMap<String, usize>,
     by_mac: HashMap<HardwareAddress, usize>,
     by_address: HashMap<Ipv4Addr, usize>,
+    /// The names of empty slots, which a range may cover.
+    pub(super) absent: HashSet<String>,
 }
 
 impl Cluster {
@@ -24,6 +26,7 @@ impl Cluster {
             by_mac: numbered()
                 .flat_map(|(i, node)| node.macs.iter().map(move |mac| (*mac, i)))
                 .collect(),
+            absent: HashSet::new(),
             site,
             nodes,
         }

@@ -1,13 +1,28 @@
 //! The inventory: YAML files in, one immutable [`Cluster`] out.
+//!
+//! [`Sources`] holds the text. `format` parses it and checks each value against the table of keys,
+//! and `resolve` expands, merges and cross-checks the result. Neither stops at a mistake.
 
 mod address;
 mod cluster;
+mod compile;
+mod diagnostics;
+mod format;
 mod node;
+mod report;
+mod resolve;
 mod secret;
+mod select;
 mod site;
+mod sources;
 
 pub use address::HardwareAddress;
 pub use cluster::Cluster;
+pub use compile::{Compiled, Origins, compile, explain, load};
+pub use diagnostics::{Diagnostics, Place};
+pub use format::json_schema;
 pub use node::*;
 pub use secret::Secret;
+pub use select::STATES;
 pub use site::*;
+pub use sources::Sources;

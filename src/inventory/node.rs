@@ -37,7 +37,7 @@ pub struct SwitchPort {
 }
 
 /// What a profile can set, and a rack, chassis, node or override can refine.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Settings {
     /// A key of `Site::systems`. A node without one is not ours to boot.
     pub system: Option<String>,
@@ -76,7 +76,7 @@ impl Settings {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Boot {
     #[default]
@@ -86,7 +86,7 @@ pub enum Boot {
 }
 
 /// Only compute nodes go to the batch system, and the others are protected by default.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     #[default]
@@ -98,7 +98,7 @@ pub enum Role {
     Unmanaged,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Disk {
     /// Below `/dev/`.
@@ -113,7 +113,7 @@ pub enum Disk {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Partition {
     /// An absolute path, or `swap`.
     pub mount: String,
@@ -124,7 +124,7 @@ pub struct Partition {
     pub keep: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Filesystem {
     Ext4,
@@ -133,7 +133,7 @@ pub enum Filesystem {
 }
 
 /// How long each step may take before the node counts as stalled, and how often it is tried.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Limits {
     /// Installer starts for one `install`.
     pub attempts: u32,

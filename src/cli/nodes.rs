@@ -1,0 +1,238 @@
+//! `provision nodes`
+
+use std::collections::BTreeMap;
+use std::io::{BufWriter, Write, stdout};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::{Value, json};
+
+use super::Paths;
+use crate::inventory::{self, Disk, Node, Origins};
+use crate::text::printable;
+
+#[derive(Args)]
+pub struct Nodes {
+    /// Which nodes, such as n[01-16] or @rack:1; all by default
+    nodes: Option<String>,
+    /// Print every value as JSON
+    #[arg(long)]
+    json: bool,
+    /// Show which file and line set each value
+    #[arg(long)]
+    explain: bool,
+}
+
+impl Nodes {
+    pub fn run(self, paths: &Paths) -> Result<ExitCode> {
+        let (sources, cluster) = inventory::load(&paths.inventory, &paths.state)?;
+        let nodes = match &self.nodes {
+            Some(expression) => cluster.select(expression, &|_| None)?,
+            None => cluster.nodes().iter().collect(),
+        };
+        let origins = match self.explain {
+            true => inventory::explain(&sources, &nodes.iter().map(|node| &*node.name).collect()),
+            false => BTreeMap::new(),
+        };
+        let mut out = BufWriter::new(stdout().lock());
+        if self.json {
+            write_json(&mut out, &nodes, &origins)?;
+        } else if self.explain {
+            for node in nodes {
+                writeln!(out, "{}", node.name)?;
+                write_table(&mut out, "  ", &explanation(node, &origins[&node.name]))?;
+            }
+        } else {
+            let heading = [
+                "NODE", "ADDRESS", "MAC", "PROFILE", "SYSTEM", "ROLE", "FEATURES",
+            ]
+            .map(String::from);
+            write_table(
+                &mut out,
+                "",
+                &Vec::from_iter([heading].into_iter().chain(nodes.into_iter().map(summary))),
+            )?;
+        }
+        out.flush()?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// One node a line, so that a large cluster is never held as JSON all at once.
+fn write_json(
+    out: &mut impl Write,
+    nodes: &[&Node],
+    origins: &BTreeMap<String, Origins>,
+) -> std::io::Result<()> {
+    write!(out, "{{\"nodes\": [")?;
+    for (position, node) in nodes.iter().enumerate() {
+        let mut described = describe(node);
+        if let Some(origins) = origins.get(&node.name) {
+            described["origins"] = json!(origins);
+        }
+        write!(
+            out,
+            "{}\n  {described}",
+            if position == 0 { "" } else { "," }
+        )?;
+    }
+    writeln!(out, "\n]}}")
+}
+
+/// Sizes are in bytes and durations in seconds.
+fn describe(node: &Node) -> Value {
+    let settings = &*node.settings;
+    let limits = &settings.limits;
+    let disk = settings.disk.as_ref().map(|disk| match disk {
+        Disk::Path(path) => json!(path),
+        Disk::Match { wwn, serial, size } => json!({"wwn": wwn, "serial": serial, "size": size}),
+    });
+    json!({
+        "name": node.name,
+        "address": node.address,
+        "macs": node.macs,
+        "aliases": node.aliases,
+        "rack": node.rack,
+        "chassis": node.chassis,
+        "slot": node.slot,
+        "switch": node.switch,
+        "manager": node.manager,
+        "profile": node.profile,
+        "system": settings.system,
+        "boot": settings.boot,
+        "role": settings.role,
+        "protected": settings.protected,
+        "cpus": settings.cpus,
+        "memory": settings.memory,
+        "disk": disk,
+        "partitions": settings.partitions,
+        "features": settings.features,
+        "packages": settings.packages,
+        "kernel_args": settings.kernel_args,
+        "admin_keys": settings.admin_keys,
+        "root_password_hash": settings.root_password_hash,
+        "post": settings.post,
+        "checks": settings.checks,
+        "probes": settings.probes,
+        "vars": settings.vars,
+        "limits": {
+            "attempts": limits.attempts,
+            "armed": limits.armed.as_secs(),
+            "boot": limits.boot.as_secs(),
+            "install": limits.install.as_secs(),
+            "reboot": limits.reboot.as_secs(),
+            "check": limits.check.as_secs(),
+            "silence": limits.silence.as_secs(),
+        },
+    })
+}
+
+fn summary(node: &Node) -> [String; 7] {
+    let settings = &node.settings;
+    [
+        json!(node.name),
+        json!(node.address),
+        json!(node.macs),
+        json!(node.profile),
+        json!(settings.system),
+        json!(settings.role),
+        json!(settings.features),
+    ]
+    .map(|value| cell("", &value))
+}
+
+/// A row for each value that is set, or that a line has unset.
+fn explanation(node: &Node, origins: &Origins) -> Vec<[String; 3]> {
+    let mut values = BTreeMap::from_iter(origins.keys().map(|key| (key.clone(), Value::Null)));
+    for (key, value) in describe(node).as_object().into_iter().flatten() {
+        match value {
+            Value::Object(inner) if key != "root_password_hash" => {
+                values.extend(
+                    inner
+                        .iter()
+                        .map(|(inner, value)| (format!("{key}.{inner}"), value.clone())),
+                );
+            }
+            _ => drop(values.insert(key.clone(), value.clone())),
+        }
+    }
+    let rows = values.into_iter().filter_map(|(key, value)| {
+        let places = origins.get(&key).into_iter().flatten().map(|place| {
+            let file = place.file.file_name().unwrap_or_default().to_string_lossy();
+            format!("{}:{}", printable(&file, 200), place.line)
+        });
+        let origin = match Vec::from_iter(places).join(", ") {
+            places if !places.is_empty() => places,
+            _ if value.is_null() || value == json!([]) => return None,
+            _ => "default".to_owned(),
+        };
+        let value = printable(&cell(&key, &value), 100);
+        Some([key, origin, value])
+    });
+    rows.collect()
+}
+
+/// A value as an inventory would spell it.
+fn cell(key: &str, value: &Value) -> String {
+    const SIZES: &[(u64, &str)] = &[
+        (1 << 40, "TiB"),
+        (1 << 30, "GiB"),
+        (1_000_000_000, "GB"),
+        (1 << 20, "MiB"),
+        (1, "B"),
+    ];
+    const DURATIONS: &[(u64, &str)] = &[(3600, "h"), (60, "m"), (1, "s")];
+    let units = match key {
+        "memory" | "size" | "disk.size" => SIZES,
+        _ if key.starts_with("limits.") && key != "limits.attempts" => DURATIONS,
+        _ => &[],
+    };
+    match value {
+        Value::Null if key == "size" => "rest".to_owned(),
+        Value::Null => "-".to_owned(),
+        Value::Array(items) if items.is_empty() => "-".to_owned(),
+        Value::Array(items) => Vec::from_iter(items.iter().map(|item| cell(key, item))).join(","),
+        Value::Object(partition) if key == "partitions" => {
+            let kept = if partition["keep"] == true {
+                " kept"
+            } else {
+                ""
+            };
+            format!(
+                "{} ({}{kept})",
+                cell("", &partition["mount"]),
+                cell("size", &partition["size"])
+            )
+        }
+        Value::String(text) => text.clone(),
+        _ => {
+            let scaled = value.as_u64().and_then(|number| {
+                let (size, unit) = units.iter().find(|(size, _)| number % size == 0)?;
+                Some(format!("{}{unit}", number / size))
+            });
+            scaled.unwrap_or_else(|| value.to_string())
+        }
+    }
+}
+
+fn write_table<const N: usize>(
+    out: &mut impl Write,
+    indent: &str,
+    rows: &[[String; N]],
+) -> std::io::Result<()> {
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].len().min(200))
+            .max()
+            .unwrap_or(0)
+    });
+    for row in rows {
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}  "));
+        writeln!(out, "{indent}{}", String::from_iter(cells).trim_end())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,152 @@
+//! Errors and warnings about an inventory, for a terminal or as JSON.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
+use serde::Serialize;
+
+use crate::text::printable;
+
+/// More than anyone reads in a terminal. JSON has them all.
+const MAX_RENDERED: usize = 200;
+
+/// Serializes as a list.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Diagnostics(pub(super) Vec<Diagnostic>);
+
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct Diagnostic {
+    pub severity: Severity,
+    pub message: String,
+    pub fix: String,
+    /// The mistake, then what it clashes with.
+    #[serde(rename = "places")]
+    pub labels: Vec<Label>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Place {
+    pub file: PathBuf,
+    /// From 1.
+    pub line: u32,
+    /// From 1, in characters.
+    pub column: u32,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct Label {
+    #[serde(flatten)]
+    pub place: Place,
+    /// The line, safe to print, and the part of it to underline.
+    #[serde(skip)]
+    pub excerpt: Option<(String, Range<usize>)>,
+}
+
+impl Diagnostics {
+    /// Adds an error that has no place in a file.
+    pub fn error(&mut self, message: impl Into<String>, fix: impl Into<String>) {
+        self.push(Severity::Error, message.into(), fix.into());
+    }
+
+    /// Adds a warning that has no place in a file.
+    pub fn warning(&mut self, message: impl Into<String>, fix: impl Into<String>) {
+        self.push(Severity::Warning, message.into(), fix.into());
+    }
+
+    fn push(&mut self, severity: Severity, message: String, fix: String) {
+        self.0.push(Diagnostic {
+            severity,
+            message,
+            fix,
+            labels: Vec::new(),
+        });
+    }
+
+    pub fn errors(&self) -> usize {
+        self.of(Severity::Error).count()
+    }
+
+    pub fn warnings(&self) -> usize {
+        self.of(Severity::Warning).count()
+    }
+
+    pub fn without_warnings(&self) -> Self {
+        Self(self.of(Severity::Error).cloned().collect())
+    }
+
+    fn of(&self, severity: Severity) -> impl Iterator<Item = &Diagnostic> {
+        self.0
+            .iter()
+            .filter(move |found| found.severity == severity)
+    }
+
+    /// Warnings, then errors, so that the errors stay on the screen. Each ends with an empty line.
+    pub fn render(&self, colour: bool) -> String {
+        let renderer = if colour {
+            Renderer::styled()
+        } else {
+            Renderer::plain()
+        };
+        let mut text = String::new();
+        for severity in [Severity::Warning, Severity::Error] {
+            let mut all = self.of(severity);
+            for diagnostic in all.by_ref().take(MAX_RENDERED) {
+                text += &renderer.render(&[diagnostic.group()]);
+                text += "\n\n";
+            }
+            if let more @ 1.. = all.count() {
+                text += &format!("… and {more} more, which `provision check --json` lists\n\n");
+            }
+        }
+        text
+    }
+}
+
+impl Diagnostic {
+    fn group(&self) -> Group<'_> {
+        let level = match self.severity {
+            Severity::Error => Level::ERROR,
+            Severity::Warning => Level::WARNING,
+        };
+        // A template's error has several lines; the other control characters must not get through.
+        let safe =
+            |text: &str| Vec::from_iter(text.lines().map(|line| printable(line, 1000))).join("\n");
+        let labels = self.labels.iter().enumerate();
+        let help = (!self.fix.is_empty()).then(|| Level::HELP.message(safe(&self.fix)));
+        Group::with_title(level.secondary_title(safe(&self.message)))
+            .elements(labels.map(|(position, label)| label.element(position == 0)))
+            .elements(help)
+    }
+}
+
+impl Label {
+    fn element(&self, primary: bool) -> Element<'_> {
+        let path = printable(&self.place.file.to_string_lossy(), 1000);
+        let line = self.place.line as usize;
+        let Some((text, range)) = &self.excerpt else {
+            return Origin::path(path)
+                .line(line)
+                .char_column(self.place.column as usize)
+                .into();
+        };
+        let mark = match primary {
+            true => AnnotationKind::Primary.span(range.clone()),
+            false => AnnotationKind::Context
+                .span(range.clone())
+                .label("the other place"),
+        };
+        Snippet::source(text)
+            .path(path)
+            .line_start(line)
+            .annotation(mark)
+            .into()
+    }
+}

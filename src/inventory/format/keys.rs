@@ -1,0 +1,238 @@
+//! Every key of the inventory. Validation, suggestions and the JSON Schema all read this table.
+
+use super::scalars::*;
+use super::shape::Shape::{self, *};
+use super::shape::{Key, layer, optional, record, required};
+
+pub fn is_setting(key: &str) -> bool {
+    SETTINGS.iter().any(|setting| setting.name == key)
+}
+
+const PORT: Shape = Number(1, 65_535);
+
+#[rustfmt::skip]
+pub const INVENTORY: Shape = record("an inventory", &[&[
+    required("version", Choice(&["1"]), "The version of this format: 1"),
+    required("cluster", CLUSTER, "The cluster's `name` and `domain`"),
+    required("networks", Named(NAME, &NETWORK), "The IPv4 networks, by name"),
+    optional("files", Served, "A folder served as it is: TFTP at /, HTTP at /files/"),
+    optional("templates", Path, "A folder of *.tera files that replace built-in templates"),
+    optional("services", SERVICES, "Moves, tunes or turns off the head's services"),
+    optional("credentials", Named(NAME, &CREDENTIALS), "How to sign in to managers, by name"),
+    optional("ldap", LDAP, "The site's directory"),
+    optional("repos", Named(NAME, &REPO), "Package repositories, by name"),
+    optional("images", Named(NAME, &IMAGE), "Recipes for `provision image build`, by name"),
+    optional("systems", Named(NAME, &SYSTEM), "What a node can run, by name"),
+    optional("profiles", Named(NAME, &PROFILE), "Settings that nodes share, by name"),
+    optional("racks", List(&RACK), "Racks of chassis of blades"),
+    optional("nodes", Named(NODES, &NODE), "Nodes outside a chassis, by name or range"),
+    optional("overrides", Named(NODES, &OVERRIDE), "Refines nodes declared elsewhere, by name or range"),
+    optional("batch", BATCH, "The batch system"),
+]]);
+
+#[rustfmt::skip]
+const CLUSTER: Shape = record("`cluster`", &[&[
+    required("name", Text(NAME), "The cluster's name"),
+    required("domain", Text(DOMAIN), "The DNS domain of the nodes"),
+    optional("head", Text(HOST), "The head's host name in that domain; by default `head`"),
+]]);
+
+#[rustfmt::skip]
+const NETWORK: Shape = record("a network", &[&[
+    required("subnet", Text(SUBNET), "Such as 10.0.0.0/24"),
+    optional("head", Text(ADDRESS), "Where this network reaches the head; without it nothing is served here"),
+    optional("gateway", Text(ADDRESS), "The nodes' default route; may be the head"),
+    optional("relays", List(&Text(ADDRESS)), "Trusted DHCP relays; behind a router, by default the gateway"),
+    optional("pool", Text(POOL), "Addresses for machines that are not declared: FIRST-LAST"),
+    optional("mtu", Number(576, 65_535), "The MTU of the nodes' interfaces"),
+    optional("ntp", List(&Text(ADDRESS)), "Time servers"),
+    optional("search", List(&Text(DOMAIN)), "Search domains after the cluster's own"),
+]]);
+
+const SERVICE: &[Key] = &[optional("port", PORT, "The port to listen on")];
+
+#[rustfmt::skip]
+const SERVICES: Shape = record("`services`", &[&[
+    optional("dhcp", Either(&Flag, &record("`dhcp`", &[SERVICE, &[
+        optional("lease", Text(DURATION), "How long a lease lasts; by default 12h"),
+    ]])), "DHCP and BOOTP; `false` turns them off"),
+    optional("tftp", Either(&Flag, &record("`tftp`", &[SERVICE, &[
+        optional("max_blksize", Number(512, 65_464), "The largest block to agree to, in bytes"),
+    ]])), "TFTP; `false` turns it off"),
+    optional("dns", Either(&Flag, &record("`dns`", &[SERVICE, &[
+        optional("forward", List(&Text(RESOLVER)), "Servers for other domains; by default the head's own, and [] for none"),
+    ]])), "DNS; `false` turns it off"),
+    optional("http", Either(&Flag, &record("`http`", &[SERVICE])), "HTTP; `false` turns it off"),
+]]);
+
+#[rustfmt::skip]
+const CREDENTIALS: Shape = record("a set of credentials", &[&[
+    optional("snmp", Choice(&["v1", "v3"]), "The SNMP version; left out for IPMI and Redfish"),
+    optional("community", Secret, "For SNMP v1"),
+    optional("user", Text(LINE), "For all but SNMP v1"),
+    optional("password", Secret, "For all but SNMP v1"),
+]]);
+
+#[rustfmt::skip]
+const LDAP: Shape = record("`ldap`", &[&[
+    required("upstream", List(&Text(LDAP_URL)), "The directory's servers"),
+    required("base", Text(LINE), "The base DN"),
+    optional("tls", Choice(&["none"]), "`none` allows ldap:// servers"),
+]]);
+
+#[rustfmt::skip]
+const REPO: Shape = record("a repo", &[&[
+    required("type", Choice(&["rpm", "deb", "files"]), "What it holds: rpm, deb or files"),
+    optional("url", Text(HTTP_URL), "Where to mirror it from"),
+    optional("dir", Served, "A folder of the site's own"),
+    optional("iso", Path, "An installation image"),
+]]);
+
+#[rustfmt::skip]
+const IMAGE: Shape = record("an image", &[&[
+    required("release", Text(NAME), "The Debian release, such as bookworm"),
+    optional("packages", List(&Text(PACKAGE)), "Packages beyond what the profiles need"),
+    optional("repos", List(&Reference("repos")), "Where packages come from; by default the head's apt sources"),
+]]);
+
+#[rustfmt::skip]
+const SYSTEM: Shape = record("a system", &[&[
+    required("installer", Choice(&["image", "kickstart", "preseed", "autoinstall"]), "How it is installed: image, kickstart, preseed or autoinstall"),
+    required("arch", Choice(&["x86_64", "aarch64", "ppc64", "ppc64le"]), "The processor: x86_64, aarch64, ppc64 or ppc64le"),
+    optional("image", Text(IMAGE_REFERENCE), "NAME for an image's newest build, or NAME@HASH"),
+    optional("loader", Choice(&["ipxe", "pxelinux", "grub", "yaboot"]), "The network boot loader; by default ipxe"),
+    optional("release", Text(NAME), "The distribution's release, for an installer"),
+    optional("repos", List(&Reference("repos")), "The installer's repositories"),
+    optional("kernel", Text(SERVED_FILE), "The installer's kernel, below `files`"),
+    optional("initrd", Text(SERVED_FILE), "The installer's initrd, below `files`"),
+]]);
+
+#[rustfmt::skip]
+const SETTINGS: &[Key] = &[
+    optional("system", Reference("systems"), "What the node runs; without one it is not booted"),
+    optional("boot", Choice(&["disk", "memory", "external"]), "Installed (the default), diskless, or booted by something else"),
+    optional("role", Choice(&["compute", "login", "storage", "service", "unmanaged"]), "Only compute nodes (the default) go to the batch system"),
+    optional("protected", Flag, "Never installed or powered off; the default for all but compute nodes"),
+    optional("cpus", Number(1, 65_535), "The CPUs that the node must have"),
+    optional("memory", Text(SIZE), "The memory that the node must have"),
+    optional("disk", Either(&Text(DEVICE), &DISK), "The disk to install to: a stable path, or a match"),
+    optional("partitions", List(&PARTITION), "The disk's layout; by default one root partition"),
+    optional("features", List(&Text(NAME)), "Features for the batch system"),
+    optional("packages", List(&Text(PACKAGE)), "Packages that the node needs"),
+    optional("kernel_args", List(&Text(WORD)), "Kernel arguments, one an item"),
+    optional("admin_keys", List(&Path), "Files of SSH public keys that may log in as root"),
+    optional("root_password_hash", Secret, "Root's password, as a crypt hash"),
+    optional("post", Text(SCRIPT), "Shell run inside the new system before it first starts"),
+    optional("checks", Named(NAME, &Text(SCRIPT)), "Commands, by name; a node that fails one runs no jobs"),
+    optional("probes", Named(NAME, &Text(SCRIPT)), "Commands, by feature; a node has the feature while its command succeeds"),
+    optional("vars", Named(NAME, &Text(FREE_TEXT)), "The site's own values, for its templates"),
+    optional("limits", LIMITS, "How long each step may take"),
+];
+
+#[rustfmt::skip]
+const DISK: Shape = record("`disk`", &[&[
+    optional("wwn", Text(WWN), "Its World Wide Name"),
+    optional("serial", Text(LINE), "Its serial number"),
+    optional("size", Text(SIZE), "Its size, within 2%"),
+]]);
+
+#[rustfmt::skip]
+const PARTITION: Shape = record("a partition", &[&[
+    required("mount", Text(MOUNT), "An absolute path, or `swap`"),
+    required("size", Text(PARTITION_SIZE), "A size or, for the last partition, `rest`"),
+    optional("filesystem", Choice(&["ext4", "xfs"]), "By default ext4"),
+    optional("keep", Flag, "Its contents outlive a reinstall"),
+]]);
+
+#[rustfmt::skip]
+const LIMITS: Shape = record("`limits`", &[&[
+    optional("attempts", Number(1, 100), "Installer starts for one `install`; by default 3"),
+    optional("armed", Text(DURATION), "Until an unused `install` expires; by default 24h"),
+    optional("boot", Text(DURATION), "For each step of netbooting; by default 15m"),
+    optional("install", Text(DURATION), "Between two signs of life from the installer; by default 30m"),
+    optional("reboot", Text(DURATION), "From the end of the install to the first report; by default 15m"),
+    optional("check", Text(DURATION), "From signing in to being in service; by default 10m"),
+    optional("silence", Text(DURATION), "Without a report, until the node is offline; by default 5m"),
+]]);
+
+#[rustfmt::skip]
+const PROFILE: Shape = layer("a profile", &[&[
+    optional("extends", List(&Reference("profiles")), "Profiles to start from; the later wins"),
+], SETTINGS]);
+
+#[rustfmt::skip]
+const USES_PROFILE: &[Key] = &[
+    optional("profile", Reference("profiles"), "The profile that settings start from"),
+];
+
+#[rustfmt::skip]
+const MACHINE: &[Key] = &[
+    optional("address", Text(FORMULA), "The node's IPv4 address (a formula)"),
+    optional("mac", List(&Text(FORMULA)), "MAC addresses or InfiniBand GUIDs that it boots from (formulas)"),
+    optional("aliases", List(&Text(FORMULA)), "Further DNS names (formulas)"),
+    optional("rack", Text(FORMULA), "The number of its rack (a formula)"),
+    optional("switch", SWITCH, "Where it is plugged in"),
+    optional("manager", MANAGER, "Its own management controller"),
+    optional("absent", Flag, "An empty slot"),
+];
+
+#[rustfmt::skip]
+const SWITCH: Shape = record("`switch`", &[&[
+    optional("name", Text(FORMULA), "The switch's name (a formula)"),
+    optional("port", Text(FORMULA), "The port's name (a formula)"),
+]]);
+
+#[rustfmt::skip]
+const MANAGER: Shape = record("`manager`", &[&[
+    optional("type", Choice(&["bladecenter", "ipmi", "redfish"]), "Its protocol"),
+    optional("address", Text(FORMULA), "Its IPv4 address (a formula)"),
+    optional("port", Text(FORMULA), "Its port, if not the protocol's usual one (a formula)"),
+    optional("credentials", Reference("credentials"), "How to sign in"),
+]]);
+
+const NODE: Shape = layer("a node", &[MACHINE, USES_PROFILE, SETTINGS]);
+const OVERRIDE: Shape = layer("an override", &[MACHINE, USES_PROFILE, SETTINGS]);
+
+#[rustfmt::skip]
+const RACK: Shape = layer("a rack", &[&[
+    required("rack", List(&Text(POSITIONS)), "The racks' numbers, such as 1-3,7"),
+    optional("chassis", List(&CHASSIS), "The chassis in each of these racks"),
+], USES_PROFILE, SETTINGS]);
+
+#[rustfmt::skip]
+const CHASSIS: Shape = layer("a chassis", &[&[
+    required("chassis", List(&Text(POSITIONS)), "The numbers of the chassis in their rack, such as 1-6"),
+    required("name", Text(FORMULA), "Its name, such as \"r{rack}c{chassis}\""),
+    optional("manager", MANAGER, "The management module of its blades"),
+    optional("blades", List(&BLADE), "The blades in each of these chassis"),
+], USES_PROFILE, SETTINGS]);
+
+#[rustfmt::skip]
+const BLADE: Shape = layer("a blade", &[&[
+    required("slot", List(&Text(POSITIONS)), "The slots' numbers, such as 1-14"),
+    required("name", Text(FORMULA), "Its name, such as \"r{rack}c{chassis}b{slot:02}\""),
+], MACHINE, USES_PROFILE, SETTINGS]);
+
+#[rustfmt::skip]
+const BATCH: Shape = record("`batch`", &[&[
+    required("type", Choice(&["slurm", "torque"]), "Which one: slurm or torque"),
+    optional("scheduler", Choice(&["maui", "pbs_sched"]), "Torque's scheduler"),
+    optional("manage", Choice(&["observe", "nodes", "all"]), "Change nothing, only our nodes (the default), or queues too"),
+    optional("server", Text(SERVER), "The controller's host name; by default the head's own"),
+    optional("address", Text(ADDRESS), "Where nodes reach the controller; by default their network's `head`"),
+    optional("port", PORT, "The controller's port; by default 6817"),
+    optional("config", Output, "The one file of the batch system that is written"),
+    optional("reload", Text(SCRIPT), "A shell command that makes the controller read that file again"),
+    optional("prefix", List(&Text(WORD)), "Words put before each of its commands, such as [sudo]"),
+    optional("munge_key", Secret, "By default the file /etc/munge/munge.key"),
+    optional("settings", List(&Text(LINE)), "Lines added to its configuration with `manage: all`"),
+    optional("queues", Named(NAME, &QUEUE), "Queues, by name"),
+]]);
+
+#[rustfmt::skip]
+const QUEUE: Shape = record("a queue", &[&[
+    optional("default", Flag, "Takes the jobs that name no queue"),
+    optional("needs", List(&Text(NAME)), "Features that its nodes must have"),
+    optional("max_walltime", Text(DURATION), "The longest that a job may run"),
+    optional("max_nodes", Number(1, 1_000_000), "The most nodes that a job may take"),
+]]);

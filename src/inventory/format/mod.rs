@@ -1,0 +1,42 @@
+//! The inventory as it is written: YAML, its keys, and the spelling of their values.
+
+mod combine;
+mod keys;
+mod parse;
+pub mod scalars;
+mod schema;
+mod shape;
+mod tree;
+mod unavailable;
+mod validate;
+
+use std::path::PathBuf;
+
+pub use keys::is_setting;
+pub use schema::json_schema;
+pub use tree::{Data, Entry, Span, Value};
+pub use validate::Document;
+
+use super::Sources;
+use super::report::Report;
+
+/// All the files as one document with only known keys and canonical values. `None` if a file is
+/// not YAML: the others are still checked, but not against what that one might have declared.
+pub fn read(sources: &Sources, report: &mut Report) -> Option<Document> {
+    let (documents, whole) = parse::all(sources, report);
+    let root = combine::combine(&documents, report);
+    let document = validate::validate(&root, sources.folder(), whole, report);
+    whole.then_some(document)
+}
+
+/// The folder that `templates` names, as far as it can be told before compiling.
+pub fn templates_folder(sources: &Sources) -> Option<PathBuf> {
+    if !sources.files().any(|(_, text)| text.contains("templates")) {
+        return None;
+    }
+    let (documents, _) = parse::all(sources, &mut Report::new(sources));
+    let folder = documents
+        .iter()
+        .find_map(|document| document.text("templates"))?;
+    (scalars::PATH.read)(folder).map(|folder| sources.folder().join(folder))
+}

@@ -1,0 +1,33 @@
+//! Keys that are valid although their feature is not built. Building one removes its row.
+
+use super::Value;
+
+/// The record, the key, the value (or any, if empty), and the feature with its verb.
+#[rustfmt::skip]
+const UNAVAILABLE: &[(&str, &str, &str, &str)] = &[
+    ("an inventory", "repos", "", "mirroring `repos` is"),
+    ("an inventory", "ldap", "", "`ldap` is"),
+    ("an inventory", "credentials", "", "signing in with `credentials` is"),
+    ("an image", "repos", "", "building an image from `repos` is"),
+    ("a system", "installer", "kickstart", "the kickstart installer is"),
+    ("a system", "installer", "preseed", "the preseed installer is"),
+    ("a system", "installer", "autoinstall", "the autoinstall installer is"),
+    ("a system", "loader", "grub", "the GRUB loader is"),
+    ("a system", "loader", "yaboot", "the yaboot loader is"),
+    (ANY, "manager", "", "power control and discovery through a `manager` are"),
+    (ANY, "switch", "", "finding a node by its `switch` port is"),
+    ("`batch`", "type", "torque", "Torque is"),
+];
+
+const ANY: &str = "";
+
+pub fn feature(record: &str, key: &str, value: &Value) -> Option<&'static str> {
+    let row = UNAVAILABLE
+        .iter()
+        .find(|&&(in_record, with_key, with_value, _)| {
+            with_key == key
+                && (in_record == ANY || in_record == record)
+                && (with_value.is_empty() || value.as_text() == Some(with_value))
+        });
+    row.filter(|_| !value.is_null()).map(|row| row.3)
+}

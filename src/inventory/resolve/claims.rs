@@ -1,0 +1,216 @@
+//! Names, MACs and addresses have one owner each. A second claim is an error that shows both.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::net::Ipv4Addr;
+use std::rc::Rc;
+
+use super::networks::{Networks, is_host};
+use crate::inventory::format::{Span, Value};
+use crate::inventory::report::Report;
+use crate::inventory::{HardwareAddress, Manager, Network, Site};
+
+/// Who claims something, in words such as "node n01", and where.
+#[derive(Clone)]
+pub struct Claim(pub Rc<str>, pub Span);
+
+pub struct Claims<'a> {
+    networks: &'a Networks<'a>,
+    domain_suffix: String,
+    names: HashMap<String, Claim>,
+    macs: HashMap<HardwareAddress, Claim>,
+    /// The head, gateways and relays, which may well be one machine.
+    infrastructure: HashMap<Ipv4Addr, Claim>,
+    nodes: HashMap<Ipv4Addr, Claim>,
+    /// Managers may share an address if their ports differ.
+    manager_ports: HashMap<(Ipv4Addr, Option<u16>), Claim>,
+    managers: HashMap<Ipv4Addr, Claim>,
+}
+
+impl<'a> Claims<'a> {
+    pub fn new(root: &Value, site: &Site, networks: &'a Networks, report: &mut Report) -> Self {
+        let mut infrastructure = HashMap::new();
+        for (_, value) in &networks.declared {
+            let relays = value
+                .items("relays")
+                .iter()
+                .map(|relay| ("a relay", Some(relay)));
+            for (owner, address) in relays.chain([
+                ("the gateway", value.get("gateway")),
+                ("the head", value.get("head")),
+            ]) {
+                infrastructure.extend(address.and_then(|address| {
+                    Some((
+                        address.parse::<Ipv4Addr>()?,
+                        Claim(owner.into(), address.span),
+                    ))
+                }));
+            }
+        }
+        let mut claims = Self {
+            networks,
+            domain_suffix: format!(".{}", site.domain),
+            names: HashMap::new(),
+            macs: HashMap::new(),
+            infrastructure,
+            nodes: HashMap::new(),
+            manager_ports: HashMap::new(),
+            managers: HashMap::new(),
+        };
+        let span = root.get("cluster").unwrap_or(root).span_of("head");
+        claims.name(
+            &site.head_name,
+            Claim("the head (`cluster.head`)".into(), span),
+            report,
+        );
+        claims
+    }
+
+    /// Nodes, aliases, chassis and the head share one DNS zone. Returns whether the name was free.
+    pub fn name(&mut self, name: &str, claim: Claim, report: &mut Report) -> bool {
+        if let Some(short) = name.strip_suffix(&self.domain_suffix) {
+            report.error(
+                claim.1,
+                format!("`{name}` ends in the cluster's domain, which is added to every name"),
+                format!("write `{short}`"),
+            );
+        } else if ["localhost", "all", "default"].contains(&name) {
+            report.error(
+                claim.1,
+                format!("the name `{name}` has a meaning of its own to resolvers or batch systems"),
+                "choose another",
+            );
+        }
+        let first = take(&mut self.names, name.to_owned(), &claim);
+        if let Some(first) = &first {
+            report.clash(
+                claim.1,
+                first.1,
+                format!(
+                    "the name `{name}` is used twice: by {} and by {}",
+                    first.0, claim.0
+                ),
+                distinct(first, &claim),
+            );
+        }
+        first.is_none()
+    }
+
+    pub fn mac(&mut self, mac: HardwareAddress, claim: Claim, report: &mut Report) {
+        if let Some(first) = take(&mut self.macs, mac, &claim) {
+            report.clash(
+                claim.1,
+                first.1,
+                format!("{} and {} have the same MAC, {mac}", first.0, claim.0),
+                distinct(&first, &claim),
+            );
+        }
+    }
+
+    /// Returns the node's network.
+    pub fn node_address(
+        &mut self,
+        address: Ipv4Addr,
+        claim: Claim,
+        report: &mut Report,
+    ) -> Option<&'a Network> {
+        let other = self
+            .infrastructure
+            .get(&address)
+            .or(self.managers.get(&address))
+            .cloned();
+        let first = other.or_else(|| take(&mut self.nodes, address, &claim));
+        let network = self.check_address(address, &claim, first, report);
+        if network.is_none() && self.networks.complete {
+            report.error(
+                claim.1,
+                format!(
+                    "{} has the address {address}, which is in none of the networks",
+                    claim.0
+                ),
+                "correct it, or declare its subnet under `networks`",
+            );
+        }
+        network
+    }
+
+    /// A manager may be outside our networks. With a port it may be a service on the head or a gateway.
+    pub fn manager(&mut self, manager: &Manager, claim: Claim, report: &mut Report) {
+        let address = manager.address;
+        let machine = self
+            .infrastructure
+            .get(&address)
+            .filter(|_| manager.port.is_none());
+        let other = machine.or(self.nodes.get(&address)).cloned();
+        let first =
+            other.or_else(|| take(&mut self.manager_ports, (address, manager.port), &claim));
+        take(&mut self.managers, address, &claim);
+        self.check_address(address, &claim, first, report);
+    }
+
+    fn check_address(
+        &self,
+        address: Ipv4Addr,
+        claim: &Claim,
+        first: Option<Claim>,
+        report: &mut Report,
+    ) -> Option<&'a Network> {
+        let Claim(owner, span) = claim;
+        if let Some(first) = first {
+            report.clash(
+                *span,
+                first.1,
+                format!("{} and {owner} have the same address, {address}", first.0),
+                distinct(&first, claim),
+            );
+        }
+        let (network, value) = self.networks.containing(address)?;
+        if !is_host(network.subnet, address) {
+            let which = if address == network.subnet.network() {
+                "network"
+            } else {
+                "broadcast"
+            };
+            report.clash(
+                *span,
+                value.span_of("subnet"),
+                format!(
+                    "{owner} has {address}, the {which} address of `{}`",
+                    network.name
+                ),
+                "choose an address between the subnet's first and last",
+            );
+        } else if network
+            .pool
+            .as_ref()
+            .is_some_and(|pool| pool.contains(&address))
+        {
+            report.clash(
+                *span,
+                value.span_of("pool"),
+                format!(
+                    "{owner} has the address {address}, inside the pool of `{}`",
+                    network.name
+                ),
+                "choose an address outside the pool, or shrink the pool",
+            );
+        }
+        Some(network)
+    }
+}
+
+/// Records the claim, or returns the earlier one.
+pub fn take<K: Hash + Eq>(claims: &mut HashMap<K, Claim>, key: K, claim: &Claim) -> Option<Claim> {
+    let first = claims.get(&key).cloned();
+    claims.entry(key).or_insert_with(|| claim.clone());
+    first
+}
+
+fn distinct(first: &Claim, second: &Claim) -> &'static str {
+    match first.1 == second.1 {
+        true => {
+            "this line sets both: use a formula that differs for each, over {n}, or {rack}, {chassis} and {slot}"
+        }
+        false => "change one of them",
+    }
+}

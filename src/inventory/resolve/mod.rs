@@ -1,0 +1,55 @@
+//! From a validated document to a cluster: expansion, merging, and the rules that span values.
+//!
+//! A value that is invalid has been reported. It is passed over or replaced by a default here, so
+//! that the remaining mistakes are found too; the cluster is then thrown away.
+
+mod batch;
+mod claims;
+mod declare;
+mod formula;
+mod machine;
+mod merge;
+mod networks;
+mod nodes;
+mod overrides;
+mod paths;
+mod profiles;
+mod settings;
+mod site;
+
+pub use nodes::Trace;
+pub use paths::check_paths;
+
+use super::format::Value;
+use super::report::Report;
+use super::{Cluster, Secret};
+
+/// `observe` is shown each node's name and what it was made from.
+pub fn cluster(
+    root: &Value,
+    report: &mut Report,
+    observe: &mut dyn FnMut(&str, &Trace),
+) -> Cluster {
+    let mut site = site::resolve(root, report);
+    let networks = networks::resolve(root, report);
+    site.networks = networks.list();
+    let mut claims = claims::Claims::new(root, &site, &networks, report);
+    let mut declared = declare::expand(root, &mut claims, report);
+    site.chassis = std::mem::take(&mut declared.chassis);
+    let resolved = nodes::resolve(root, &site, &declared, &mut claims, report, observe);
+    batch::check_queues(root, &resolved, report);
+    let mut cluster = Cluster::new(site, resolved.nodes);
+    cluster.absent = resolved.absent;
+    cluster
+}
+
+fn secret(map: &Value, key: &str) -> Option<Secret> {
+    map.text(key).map(|text| match text.starts_with('/') {
+        true => Secret::File(text.into()),
+        false => Secret::Env(text.into()),
+    })
+}
+
+fn duration(map: &Value, key: &str) -> Option<std::time::Duration> {
+    map.parsed(key).map(std::time::Duration::from_secs)
+}

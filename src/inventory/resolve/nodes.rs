@@ -1,0 +1,324 @@
+//! From declarations to nodes. Settings are resolved once for each combination of layers.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::claims::{Claim, Claims};
+use super::declare::{Declaration, Declared, is_inherited};
+use super::formula::Variables;
+use super::merge::merge;
+use super::profiles::Profiles;
+use super::{machine, overrides, settings};
+use crate::inventory::format::scalars::{ADDRESS, POSITION};
+use crate::inventory::format::{Data, Span, Value, is_setting};
+use crate::inventory::report::Report;
+use crate::inventory::{Boot, Network, Node, Role, Settings, Site};
+use crate::nodeset;
+
+/// The most that resolving may copy, in [`Value::weight`]s.
+const MAX_WORK: usize = 1 << 30;
+
+#[derive(Default)]
+pub struct Resolved {
+    pub nodes: Vec<Node>,
+    pub absent: HashSet<String>,
+    /// Each distinct value once.
+    pub settings: HashSet<Arc<Settings>>,
+    /// How much was copied, which is what resolving costs.
+    pub work: usize,
+}
+
+/// What a node was made from.
+pub struct Trace<'a> {
+    declaration: &'a Declaration<'a>,
+    machine: &'a Value,
+    layers: &'a [&'a Value],
+    profiles: &'a Profiles<'a>,
+}
+
+impl Trace<'_> {
+    /// Where each value was written, by the keys of `nodes --json`.
+    pub fn spans(&self) -> Vec<(String, Span)> {
+        let node = self.declaration;
+        let mut spans = vec![("name".to_owned(), node.span)];
+        if let Some(enclosure) = &node.enclosure {
+            spans.push(("rack".to_owned(), enclosure.rack.span_of("rack")));
+            spans.push(("chassis".to_owned(), enclosure.chassis.span_of("name")));
+            spans.push(("slot".to_owned(), node.own.span_of("slot")));
+        }
+        let inherited = merge(
+            &with_profile(self.layers, self.profiles),
+            is_inherited,
+            node.span,
+        );
+        for entry in self.machine.as_map().iter().chain(inherited.as_map()) {
+            let key = if &*entry.key == "mac" {
+                "macs"
+            } else {
+                &entry.key
+            };
+            collect_spans(key, &entry.value, &mut spans);
+        }
+        spans
+    }
+}
+
+fn collect_spans(key: &str, value: &Value, spans: &mut Vec<(String, Span)>) {
+    match &value.data {
+        Data::Map(entries) => {
+            for entry in entries.iter() {
+                collect_spans(&format!("{key}.{}", entry.key), &entry.value, spans);
+            }
+        }
+        Data::List(items) if !items.is_empty() => {
+            spans.extend(items.iter().map(|item| (key.to_owned(), item.span)))
+        }
+        _ => spans.push((key.to_owned(), value.span)),
+    }
+}
+
+fn profile_of<'a>(layers: &[&'a Value]) -> Option<&'a str> {
+    let mut entries = layers.iter().flat_map(|layer| layer.as_map());
+    entries
+        .rfind(|entry| &*entry.key == "profile")?
+        .value
+        .as_text()
+}
+
+fn with_profile<'a>(layers: &[&'a Value], profiles: &Profiles<'a>) -> Vec<&'a Value> {
+    let profile = profile_of(layers)
+        .into_iter()
+        .flat_map(|name| profiles.layers(name));
+    profile.chain(layers.iter().copied()).collect()
+}
+
+pub fn resolve<'a>(
+    root: &'a Value,
+    site: &Site,
+    declared: &'a Declared<'a>,
+    claims: &mut Claims,
+    report: &mut Report,
+    observe: &mut dyn FnMut(&str, &Trace),
+) -> Resolved {
+    let overrides = overrides::resolve(root, declared, report);
+    let mut resolver = Resolver {
+        profiles: Profiles::new(root, report),
+        by_layers: HashMap::new(),
+        resolved: Resolved::default(),
+        managed_chassis: site
+            .chassis
+            .iter()
+            .filter(|chassis| chassis.manager.is_some())
+            .map(|chassis| &*chassis.name)
+            .collect(),
+        site,
+        declared,
+        claims,
+        report,
+    };
+    for (declaration, overrides) in declared.nodes.iter().zip(overrides) {
+        let node = resolver.node(declaration, &overrides, observe);
+        resolver.resolved.nodes.extend(node);
+        if resolver.resolved.work > MAX_WORK {
+            resolver.report.error(
+                declaration.span,
+                format!(
+                    "written out for each node, the inventory passes the limit of {} MiB",
+                    MAX_WORK >> 20
+                ),
+                "let nodes share their settings, or move long scripts into files",
+            );
+            break;
+        }
+    }
+    let mut resolved = resolver.resolved;
+    resolved
+        .nodes
+        .sort_by_cached_key(|node| nodeset::natural_key(&node.name));
+    resolved
+}
+
+struct Resolver<'a, 'x, 'c, 'r> {
+    profiles: Profiles<'a>,
+    /// By the profile, and the layers above it that have any setting.
+    by_layers: HashMap<(Option<&'a str>, Vec<*const Value>), Arc<Settings>>,
+    resolved: Resolved,
+    managed_chassis: HashSet<&'x str>,
+    site: &'x Site,
+    declared: &'a Declared<'a>,
+    claims: &'x mut Claims<'c>,
+    report: &'x mut Report<'r>,
+}
+
+impl<'a> Resolver<'a, '_, '_, '_> {
+    fn node(
+        &mut self,
+        declaration: &'a Declaration<'a>,
+        overrides: &[&'a Value],
+        observe: &mut dyn FnMut(&str, &Trace),
+    ) -> Option<Node> {
+        let name = &declaration.name;
+        let own = [&[declaration.own], overrides].concat();
+        let machine = merge(
+            &own,
+            |key| !is_inherited(key) && key != "name" && key != "slot",
+            declaration.span,
+        );
+        self.resolved.work += machine.weight();
+        if machine.parsed("absent") == Some(true) {
+            self.resolved.absent.insert(name.clone());
+            return None;
+        }
+
+        let subject = format!("node {name}");
+        let variables = self.variables(declaration, &machine, &subject);
+        let rack = variables
+            .rack
+            .and_then(|rack| self.declared.racks.get(&rack));
+        let chassis = declaration
+            .enclosure
+            .as_ref()
+            .map(|enclosure| enclosure.chassis);
+        let layers = Vec::from_iter(
+            rack.into_iter()
+                .flatten()
+                .copied()
+                .chain(chassis)
+                .chain(own),
+        );
+        let settings = self.settings(&layers, declaration.span);
+        observe(
+            name,
+            &Trace {
+                declaration,
+                machine: &machine,
+                layers: &layers,
+                profiles: &self.profiles,
+            },
+        );
+
+        let (claims, report) = (&mut *self.claims, &mut *self.report);
+        let macs = machine::macs(&machine, &variables, &subject, claims, report);
+        let aliases = machine::aliases(&machine, &variables, &subject, claims, report);
+        let switch = machine::switch(&machine, &variables, &subject, report);
+        let manager = machine::manager(&machine, &variables, &subject, claims, report);
+        let Some(formula) = machine.get("address") else {
+            report.error(
+                declaration.span,
+                format!("{subject} has no `address`"),
+                "give it one or, if it is an empty slot, `absent: true`",
+            );
+            return None;
+        };
+        let address = variables.apply(formula, &ADDRESS, &subject, report)?;
+        let network = claims.node_address(address, Claim(subject.into(), formula.span), report);
+        let node = Node {
+            name: name.clone(),
+            address,
+            macs,
+            aliases,
+            rack: variables.rack,
+            chassis: declaration
+                .enclosure
+                .as_ref()
+                .map(|enclosure| enclosure.name.clone()),
+            slot: variables.slot,
+            switch,
+            manager,
+            profile: profile_of(&layers).map(str::to_owned),
+            settings,
+        };
+        self.check_bootable(&node, &machine, network);
+        Some(node)
+    }
+
+    /// Adds the rack that a node outside a chassis names for itself.
+    fn variables(
+        &mut self,
+        declaration: &Declaration,
+        machine: &Value,
+        subject: &str,
+    ) -> Variables {
+        let variables = declaration.variables;
+        let named = machine
+            .get("rack")
+            .and_then(|rack| variables.apply(rack, &POSITION, subject, self.report));
+        if let (Some(enclosure), Some(named)) = (&declaration.enclosure, named)
+            && variables.rack != Some(named)
+        {
+            self.report.clash(
+                machine.span_of("rack"),
+                enclosure.rack.span_of("rack"),
+                format!("{subject} is given rack {named}, but its chassis is in another"),
+                "remove the blade's `rack`",
+            );
+        }
+        Variables {
+            rack: variables.rack.or(named),
+            ..variables
+        }
+    }
+
+    fn settings(&mut self, layers: &[&'a Value], span: Span) -> Arc<Settings> {
+        self.resolved.work += layers.len() * Value::OVERHEAD;
+        let contributing = layers
+            .iter()
+            .filter(|layer| layer.as_map().iter().any(|entry| is_setting(&entry.key)));
+        let key = (
+            profile_of(layers),
+            contributing
+                .map(|&layer| std::ptr::from_ref(layer))
+                .collect(),
+        );
+        let shared = self.by_layers.entry(key).or_insert_with(|| {
+            let merged = merge(&with_profile(layers, &self.profiles), is_setting, span);
+            self.resolved.work += merged.weight();
+            let settings = Arc::new(settings::resolve(&merged, self.site, self.report));
+            let settings = self
+                .resolved
+                .settings
+                .get(&settings)
+                .cloned()
+                .unwrap_or(settings);
+            self.resolved.settings.insert(settings.clone());
+            settings
+        });
+        shared.clone()
+    }
+
+    fn check_bootable(&mut self, node: &Node, machine: &Value, network: Option<&Network>) {
+        let settings = &node.settings;
+        if settings.system.is_none()
+            || settings.boot == Boot::External
+            || settings.role == Role::Unmanaged
+        {
+            return;
+        }
+        let name = &node.name;
+        if let Some(network) = network.filter(|network| network.head.is_none()) {
+            self.report.warning(
+                machine.span_of("address"),
+                format!(
+                    "node {name} cannot boot from us: its network `{}` has no `head`",
+                    network.name
+                ),
+                "give the network a `head`, or the node `boot: external`",
+            );
+        }
+        let findable = ["mac", "manager", "switch"]
+            .iter()
+            .any(|key| machine.get(key).is_some());
+        if !findable
+            && !node
+                .chassis
+                .as_deref()
+                .is_some_and(|chassis| self.managed_chassis.contains(chassis))
+        {
+            self.report.warning(
+                machine.span,
+                format!("node {name} has no `mac`, so it will not be recognised when it boots"),
+                "add the MAC address of the interface that it boots from",
+            );
+        }
+    }
+}

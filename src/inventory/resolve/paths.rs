@@ -1,0 +1,112 @@
+//! What the inventory points at on this machine: is it there, and would serving it give it away?
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Component, Path, PathBuf};
+
+use super::batch::MUNGE_KEY;
+use crate::inventory::Secret;
+use crate::inventory::format::{Document, Span};
+use crate::inventory::report::Report;
+
+pub fn check_paths(document: &Document, state_dir: &Path, report: &mut Report) {
+    let mut secrets = document.secrets.clone();
+    if let Some(batch) = document.root.get("batch")
+        && batch.text("type") == Some("slurm")
+        && batch.get("munge_key").is_none()
+    {
+        secrets.push((batch.span, Secret::File(MUNGE_KEY.into())));
+    }
+
+    let mut seen = HashSet::new();
+    for (span, path) in &document.paths {
+        if seen.insert(path) && is_absent(path) {
+            report.warning(
+                *span,
+                format!("{} does not exist", path.display()),
+                "create it before it is needed; a relative path starts at the inventory's folder",
+            );
+        }
+    }
+
+    let served = document
+        .served
+        .iter()
+        .flat_map(|(span, folder)| spellings(folder).map(|folder| (folder, *span)));
+    let served: HashMap<PathBuf, Span> = served.collect();
+    let exposure = |path: &Path| {
+        let paths = spellings(path);
+        paths
+            .iter()
+            .flat_map(|path| path.ancestors())
+            .find_map(|folder| served.get(folder).copied())
+    };
+    if let Some(folder) = exposure(state_dir) {
+        report.error(
+            folder,
+            format!(
+                "the state folder {} is inside this folder, which anyone on the network can read",
+                state_dir.display()
+            ),
+            "serve another folder, or move the state with --state",
+        );
+    }
+
+    let mut seen = HashSet::new();
+    for (span, secret) in secrets.iter().filter(|(_, secret)| seen.insert(secret)) {
+        match secret {
+            Secret::Env(name) if std::env::var_os(name).is_none() => {
+                report.warning(
+                    *span,
+                    format!("{secret} is not set"),
+                    "set it for the process that needs the secret, usually `provision serve`",
+                );
+            }
+            Secret::Env(_) => {}
+            Secret::File(path) => {
+                if let Some(folder) = exposure(path) {
+                    report.clash(
+                        *span,
+                        folder,
+                        format!("{secret} is inside a folder that anyone on the network can read"),
+                        "move it out of that folder",
+                    );
+                } else if is_absent(path) {
+                    report.warning(
+                        *span,
+                        format!("{secret} does not exist"),
+                        "create it before a node needs it",
+                    );
+                }
+            }
+        }
+    }
+}
+
+/// A path that we may not look at could well exist.
+fn is_absent(path: &Path) -> bool {
+    matches!(path.try_exists(), Ok(false))
+}
+
+/// Where a path's last name is, and where that leads if it is a link.
+fn spellings(path: &Path) -> [PathBuf; 2] {
+    let path = std::path::absolute(path).unwrap_or_default();
+    let place = match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) => real(folder).join(name),
+        _ => real(&path),
+    };
+    [place, real(&path)]
+}
+
+/// Resolves links and `..` as far as the path exists, and `..` alone after that.
+fn real(path: &Path) -> PathBuf {
+    let mut real = PathBuf::new();
+    for component in path.components() {
+        if component == Component::ParentDir {
+            real.pop();
+        } else {
+            real.push(component);
+            real = real.canonicalize().unwrap_or(real);
+        }
+    }
+    real
+}

@@ -1,0 +1,194 @@
+//! From merged keys to [`Settings`], with the rules that hold between them.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::{duration, secret};
+use crate::inventory::format::Value;
+use crate::inventory::report::Report;
+use crate::inventory::{
+    Boot, Disk, Filesystem, Installer, Limits, Partition, Role, Settings, Site,
+};
+
+/// GPT has 128 entries, and two are ours.
+const MAX_PARTITIONS: usize = 126;
+
+pub fn resolve(merged: &Value, site: &Site, report: &mut Report) -> Settings {
+    let role = match merged.text("role") {
+        Some("login") => Role::Login,
+        Some("storage") => Role::Storage,
+        Some("service") => Role::Service,
+        Some("unmanaged") => Role::Unmanaged,
+        _ => Role::Compute,
+    };
+    let settings = Settings {
+        system: merged.parsed("system"),
+        boot: match merged.text("boot") {
+            Some("memory") => Boot::Memory,
+            Some("external") => Boot::External,
+            _ => Boot::Disk,
+        },
+        role,
+        protected: merged.parsed("protected").unwrap_or(role != Role::Compute),
+        cpus: merged.parsed("cpus"),
+        memory: merged.parsed("memory"),
+        disk: merged.get("disk").and_then(|value| disk(value, report)),
+        partitions: merged
+            .get("partitions")
+            .map(|list| partitions(list, report))
+            .unwrap_or_default(),
+        features: distinct(merged.list("features")),
+        packages: distinct(merged.list("packages")),
+        kernel_args: merged.list("kernel_args"),
+        admin_keys: distinct(merged.list("admin_keys")),
+        root_password_hash: secret(merged, "root_password_hash"),
+        post: merged.parsed("post"),
+        checks: texts(merged, "checks"),
+        probes: texts(merged, "probes"),
+        vars: texts(merged, "vars"),
+        limits: merged.get("limits").map(limits).unwrap_or_default(),
+    };
+    let system = settings
+        .system
+        .as_ref()
+        .and_then(|name| site.systems.get(name));
+    if settings.boot == Boot::Memory
+        && system.is_some_and(|system| !matches!(system.installer, Installer::Image(_)))
+    {
+        report.clash(
+            merged.span_of("boot"),
+            merged.span_of("system"),
+            "only an image can run from memory, and this system has an installer",
+            "use a system with `installer: image`, or `boot: disk`",
+        );
+    }
+    settings
+}
+
+fn distinct<T: Clone + Eq + std::hash::Hash>(mut items: Vec<T>) -> Vec<T> {
+    let mut seen = HashSet::new();
+    items.retain(|item| seen.insert(item.clone()));
+    items
+}
+
+fn texts(merged: &Value, key: &str) -> BTreeMap<String, String> {
+    let entries = merged.entries(key).iter();
+    entries
+        .filter_map(|entry| Some((entry.key.to_string(), entry.value.parse()?)))
+        .collect()
+}
+
+fn limits(value: &Value) -> Limits {
+    let usual = Limits::default();
+    Limits {
+        attempts: value.parsed("attempts").unwrap_or(usual.attempts),
+        armed: duration(value, "armed").unwrap_or(usual.armed),
+        boot: duration(value, "boot").unwrap_or(usual.boot),
+        install: duration(value, "install").unwrap_or(usual.install),
+        reboot: duration(value, "reboot").unwrap_or(usual.reboot),
+        check: duration(value, "check").unwrap_or(usual.check),
+        silence: duration(value, "silence").unwrap_or(usual.silence),
+    }
+}
+
+fn disk(value: &Value, report: &mut Report) -> Option<Disk> {
+    if let Some(path) = value.as_text() {
+        if path.starts_with("/dev/sd") {
+            report.warning(value.span, format!("{path} may be another disk at each boot, so a node with several disks will refuse it"), "use a path below /dev/disk/by-path/, or a match such as {size: 480GB}");
+        }
+        return Some(Disk::Path(path.to_owned()));
+    }
+    if !value.is_invalid() && value.as_map().iter().all(|entry| entry.value.is_null()) {
+        report.error(
+            value.span,
+            "this `disk` would match any disk",
+            "give `wwn`, `serial` or `size`, or write `disk: null`",
+        );
+    }
+    Some(Disk::Match {
+        wwn: value.parsed("wwn"),
+        serial: value.parsed("serial"),
+        size: value.parsed("size"),
+    })
+}
+
+fn partitions(list: &Value, report: &mut Report) -> Vec<Partition> {
+    let items = list.as_list();
+    if let Some(excess) = items.get(MAX_PARTITIONS) {
+        report.error(
+            excess.span,
+            format!("a disk has room for {MAX_PARTITIONS} partitions"),
+            "remove some",
+        );
+    }
+    for pair in items
+        .windows(2)
+        .filter(|pair| pair[0].text("size") == Some("rest"))
+    {
+        report.clash(
+            pair[0].span_of("size"),
+            pair[1].span_of("mount"),
+            "only the last partition can take the `rest`",
+            "give this one a size, or move it to the end",
+        );
+    }
+    let mut mounts = HashMap::new();
+    for item in items {
+        let span = item.span_of("mount");
+        if let Some(mount) = item.text("mount").filter(|&mount| mount != "swap")
+            && let Some(first) = mounts.insert(mount, span)
+        {
+            report.clash(span, first, format!("two partitions are mounted at {mount}"), "remove one; `partitions` replaces an inherited layout, and `partitions+` adds to it");
+        }
+    }
+    if !items.is_empty()
+        && !mounts.contains_key("/")
+        && items.iter().all(|item| item.text("mount").is_some())
+    {
+        report.error(
+            items[0].span_of("mount"),
+            "these partitions have no root",
+            "add one with `mount: /`",
+        );
+    }
+    items
+        .iter()
+        .filter_map(|item| partition(item, report))
+        .collect()
+}
+
+fn partition(item: &Value, report: &mut Report) -> Option<Partition> {
+    let mount = item.text("mount")?;
+    let keep = item.parsed("keep").unwrap_or(false);
+    if keep && ["/", "/boot", "/etc", "/usr", "/var", "swap"].contains(&mount) {
+        report.error(
+            item.span_of("keep"),
+            format!("an install replaces {mount}, so it cannot be kept"),
+            "keep data on a partition of its own, such as /scratch",
+        );
+    }
+    if mount == "/boot/efi" {
+        report.error(
+            item.span_of("mount"),
+            "the EFI system partition is added for you",
+            "remove this one",
+        );
+    }
+    if let ("swap", Some(filesystem)) = (mount, item.get("filesystem")) {
+        report.error(
+            filesystem.span,
+            "swap has no file system",
+            "remove `filesystem`",
+        );
+    }
+    let filesystem = match item.text("filesystem") {
+        _ if mount == "swap" => Filesystem::Swap,
+        Some("xfs") => Filesystem::Xfs,
+        _ => Filesystem::Ext4,
+    };
+    Some(Partition {
+        mount: mount.to_owned(),
+        size: item.parsed("size"),
+        filesystem,
+        keep,
+    })
+}

@@ -1,0 +1,268 @@
+//! The sections that need no nodes: the cluster, services, systems, images, repos and credentials.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::{batch, duration, secret};
+use crate::inventory::format::{Entry, Value};
+use crate::inventory::report::Report;
+use crate::inventory::{
+    Arch, Credentials, ImageRecipe, ImageRef, Installer, Loader, Repo, RepoKind, RepoSource,
+    Services, Site, System,
+};
+
+/// Everything but networks and chassis.
+pub fn resolve(root: &Value, report: &mut Report) -> Site {
+    let cluster = |key| {
+        root.get("cluster")
+            .and_then(|cluster| cluster.parsed::<String>(key))
+    };
+    let images = HashSet::from_iter(root.entries("images").iter().map(|entry| &*entry.key));
+    if let Some(ldap) = root.get("ldap") {
+        check_ldap(ldap, report);
+    }
+    Site {
+        name: cluster("name").unwrap_or_default(),
+        domain: cluster("domain").unwrap_or_default(),
+        head_name: cluster("head").unwrap_or_else(|| "head".to_owned()),
+        systems: section(root, "systems", |entry| {
+            system(entry, root, &images, report)
+        }),
+        images: section(root, "images", image),
+        repos: section(root, "repos", |entry| repo(entry, report)),
+        credentials: section(root, "credentials", |entry| credentials(entry, report)),
+        batch: root
+            .get("batch")
+            .and_then(|value| batch::resolve(value, report)),
+        services: root
+            .get("services")
+            .map(|value| services(value, report))
+            .unwrap_or_default(),
+        files: root.parsed("files"),
+        ..Site::default()
+    }
+}
+
+fn section<T>(
+    root: &Value,
+    key: &str,
+    mut read: impl FnMut(&Entry) -> Option<T>,
+) -> BTreeMap<String, T> {
+    let valid = root
+        .entries(key)
+        .iter()
+        .filter(|entry| !entry.value.is_invalid());
+    valid
+        .filter_map(|entry| Some((entry.key.to_string(), read(entry)?)))
+        .collect()
+}
+
+fn services(value: &Value, report: &mut Report) -> Services {
+    let usual = Services::default();
+    let port = |name, usual| match value.get(name) {
+        Some(service) if service.as_text() == Some("false") => None,
+        service => service.and_then(|service| service.parsed("port")).or(usual),
+    };
+    let dns = value.get("dns").filter(|dns| dns.get("forward").is_some());
+    let services = Services {
+        dhcp_port: port("dhcp", usual.dhcp_port),
+        tftp_port: port("tftp", usual.tftp_port),
+        dns_port: port("dns", usual.dns_port),
+        http_port: port("http", usual.http_port),
+        lease: value
+            .get("dhcp")
+            .and_then(|dhcp| duration(dhcp, "lease"))
+            .unwrap_or(usual.lease),
+        tftp_max_blksize: value
+            .get("tftp")
+            .and_then(|tftp| tftp.parsed("max_blksize")),
+        dns_forward: dns.map(|dns| dns.list("forward")),
+    };
+    let (dhcp, tftp) = (("dhcp", services.dhcp_port), ("tftp", services.tftp_port));
+    let (dns, http) = (("dns", services.dns_port), ("http", services.http_port));
+    // The pairs that share UDP or TCP.
+    for ((one, ours), (other, theirs)) in [(dhcp, tftp), (dhcp, dns), (tftp, dns), (dns, http)] {
+        if let Some(port) = ours.filter(|_| ours == theirs) {
+            report.clash(
+                value.span_of(other),
+                value.span_of(one),
+                format!("`{one}` and `{other}` both use port {port}"),
+                "move one of them",
+            );
+        }
+    }
+    services
+}
+
+fn system(
+    entry: &Entry,
+    root: &Value,
+    images: &HashSet<&str>,
+    report: &mut Report,
+) -> Option<System> {
+    let value = &entry.value;
+    let installer = value.text("installer")?;
+    let foreign: &[&str] = if installer == "image" {
+        &["release", "repos", "kernel", "initrd"]
+    } else {
+        &["image"]
+    };
+    for key in foreign {
+        if let Some(unused) = value.get(key) {
+            report.error(
+                unused.span,
+                format!("`{key}` has no effect with `installer: {installer}`"),
+                "remove it; an image's release and repos go under `images`",
+            );
+        }
+    }
+    for key in ["kernel", "initrd"] {
+        if value.get(key).is_some() && installer != "image" && root.get("files").is_none() {
+            report.error(
+                value.span_of(key),
+                format!("`{key}` is a path below `files`, which is not set"),
+                "add `files: FOLDER` at the top level",
+            );
+        }
+    }
+    Some(System {
+        name: entry.key.to_string(),
+        installer: match installer {
+            "image" => Installer::Image(image_reference(value, root, images, report)?),
+            "kickstart" => Installer::Kickstart,
+            "preseed" => Installer::Preseed,
+            _ => Installer::Autoinstall,
+        },
+        arch: match value.text("arch")? {
+            "aarch64" => Arch::Aarch64,
+            "ppc64" => Arch::Ppc64,
+            "ppc64le" => Arch::Ppc64le,
+            _ => Arch::X86_64,
+        },
+        loader: match value.text("loader") {
+            Some("pxelinux") => Loader::Pxelinux,
+            Some("grub") => Loader::Grub,
+            Some("yaboot") => Loader::Yaboot,
+            _ => Loader::Ipxe,
+        },
+        release: value.parsed("release"),
+        repos: value.list("repos"),
+        kernel: value.parsed("kernel"),
+        initrd: value.parsed("initrd"),
+    })
+}
+
+fn image_reference(
+    system: &Value,
+    root: &Value,
+    images: &HashSet<&str>,
+    report: &mut Report,
+) -> Option<ImageRef> {
+    let Some(reference) = system.get("image") else {
+        report.error(
+            system.span,
+            "a system with `installer: image` needs `image`",
+            "add `image: NAME`, with a name from `images`",
+        );
+        return None;
+    };
+    let mut parts = reference.as_text()?.split('@');
+    let name = parts.next()?;
+    if !images.contains(name) && !root.get("images").is_some_and(Value::is_invalid) {
+        let fix = report.suggest(name, images.iter().copied(), "declare it under `images`");
+        report.error(
+            reference.span,
+            format!("there is no `{name}` in `images`"),
+            fix,
+        );
+    }
+    Some(ImageRef {
+        name: name.to_owned(),
+        pin: parts.next().map(str::to_owned),
+    })
+}
+
+fn image(entry: &Entry) -> Option<ImageRecipe> {
+    Some(ImageRecipe {
+        name: entry.key.to_string(),
+        release: entry.value.parsed("release")?,
+        packages: entry.value.list("packages"),
+        repos: entry.value.list("repos"),
+    })
+}
+
+fn repo(entry: &Entry, report: &mut Report) -> Option<Repo> {
+    let value = &entry.value;
+    let source = match ["url", "dir", "iso"].map(|key| value.get(key)) {
+        [Some(url), None, None] => RepoSource::Url(url.parse()?),
+        [None, Some(dir), None] => RepoSource::Dir(dir.parse()?),
+        [None, None, Some(iso)] => RepoSource::Iso(iso.parse()?),
+        _ => {
+            report.error(
+                entry.span,
+                format!("the repo `{}` needs exactly one source", entry.key),
+                "give it one of `url`, `dir` and `iso`",
+            );
+            return None;
+        }
+    };
+    let kind = match value.text("type")? {
+        "rpm" => RepoKind::Rpm,
+        "deb" => RepoKind::Deb,
+        _ => RepoKind::Files,
+    };
+    Some(Repo {
+        name: entry.key.to_string(),
+        kind,
+        source,
+    })
+}
+
+fn credentials(entry: &Entry, report: &mut Report) -> Option<Credentials> {
+    let value = &entry.value;
+    let snmp = match value.get("snmp") {
+        Some(version) => Some(version.as_text()?),
+        None => None,
+    };
+    let login = || Some((value.parsed("user")?, secret(value, "password")?));
+    match (
+        snmp,
+        ["community", "user", "password"].map(|key| value.get(key).is_some()),
+    ) {
+        (Some("v1"), [true, false, false]) => Some(Credentials::SnmpV1 {
+            community: secret(value, "community")?,
+        }),
+        (Some("v3"), [false, true, true]) => {
+            login().map(|(user, password)| Credentials::SnmpV3 { user, password })
+        }
+        (None, [false, true, true]) => {
+            login().map(|(user, password)| Credentials::Login { user, password })
+        }
+        _ => {
+            report.error(
+                entry.span,
+                format!(
+                    "the keys of the credentials `{}` do not go together",
+                    entry.key
+                ),
+                "write {user, password}, {snmp: v1, community} or {snmp: v3, user, password}",
+            );
+            None
+        }
+    }
+}
+
+fn check_ldap(ldap: &Value, report: &mut Report) {
+    for server in ldap.items("upstream") {
+        if server
+            .as_text()
+            .is_some_and(|url| url.starts_with("ldap://"))
+            && ldap.get("tls").is_none()
+        {
+            report.error(
+                server.span,
+                "this LDAP server would be asked without TLS",
+                "use ldaps://, or accept it with `tls: none` under `ldap`",
+            );
+        }
+    }
+}

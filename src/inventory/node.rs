@@ -30,6 +30,16 @@ pub struct Node {
     pub settings: Arc<Settings>,
 }
 
+impl Node {
+    /// Whether we boot it. The others only get an address and a name.
+    pub fn is_ours(&self) -> bool {
+        let settings = &self.settings;
+        settings.system.is_some()
+            && settings.boot != Boot::External
+            && settings.role != Role::Unmanaged
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct SwitchPort {
     pub name: String,

@@ -1,5 +1,18 @@
-//! A node's life cycle as pure functions of what the services saw.
+//! A node's life cycle: pure transitions of its [`Record`], with the time passed in.
 
+mod arming;
+mod health;
+mod record;
+mod report;
 mod sighting;
+mod state;
+#[cfg(test)]
+mod tests;
+mod window;
 
+pub use arming::Order;
+pub use record::{Installed, Phase, Record, Window};
+pub use report::{Fields, Report};
 pub use sighting::{Firmware, Sighting, TransferOutcome};
+pub use state::{State, ago};
+pub use window::{Delivery, Denied};

@@ -1,6 +1,7 @@
 //! What a service saw on the wire. Anyone can send a packet, so a sighting only annotates a
 //! node's timeline.
 
+use std::fmt;
 use std::net::Ipv4Addr;
 
 /// What is asking to boot, decided once from its DHCP request.
@@ -48,4 +49,58 @@ pub enum TransferOutcome {
     NotFound,
     /// A write, a path outside the tree, a file we could not produce, or too many transfers.
     Refused,
+}
+
+impl Sighting {
+    /// Whether `status` should show it beside the state.
+    pub fn is_trouble(&self) -> bool {
+        match self {
+            Self::Addressed => false,
+            Self::Transfer { outcome, .. } => *outcome == TransferOutcome::TimedOut,
+            _ => true,
+        }
+    }
+}
+
+impl fmt::Display for Sighting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Addressed => write!(f, "got its address"),
+            Self::OtherDhcpServer(server) => {
+                write!(f, "took an offer from another DHCP server, {server}")
+            }
+            Self::Declined => write!(f, "found its address in use by another machine"),
+            Self::WrongNetwork(network) => {
+                write!(f, "asked on the network `{network}`, which is not its own")
+            }
+            Self::UndeclaredRelay(relay) => {
+                write!(f, "asked to boot through {relay}, which is not in `relays`")
+            }
+            Self::Transfer { file, outcome } => {
+                let outcome = match outcome {
+                    TransferOutcome::Delivered => "delivered",
+                    TransferOutcome::SizeProbe => "size asked",
+                    TransferOutcome::Aborted => "dropped by the client",
+                    TransferOutcome::TimedOut => "timed out",
+                    TransferOutcome::NotFound => "not found",
+                    TransferOutcome::Refused => "refused",
+                };
+                write!(f, "TFTP {file}: {outcome}")
+            }
+        }
+    }
+}
+
+impl fmt::Display for Firmware {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bios => write!(f, "BIOS"),
+            Self::UefiX64 => write!(f, "x86-64 UEFI"),
+            Self::UefiArm64 => write!(f, "arm64 UEFI"),
+            Self::Ipxe => write!(f, "iPXE"),
+            Self::UefiHttp(number) => write!(f, "UEFI HTTP boot (architecture {number})"),
+            Self::Bootp => write!(f, "BOOTP firmware"),
+            Self::Other(number) => write!(f, "firmware of architecture {number}"),
+        }
+    }
 }

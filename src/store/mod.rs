@@ -1,9 +1,19 @@
-//! What we have learned, in SQLite.
+//! What we have learned, in SQLite. Packet paths read memory; changes reach the disk through one
+//! writer, and whoever must acknowledge one waits for it.
 
+mod database;
+mod writer;
+
+use std::collections::HashMap;
+use std::net::Ipv4Addr;
+
+pub use database::Database;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+pub use writer::Store;
 
 use crate::inventory::HardwareAddress;
+use crate::lifecycle::Record;
 
 /// A pool address that is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -11,4 +21,23 @@ pub struct Lease {
     /// `None` while the address is held back because a client found it in use.
     pub client: Option<HardwareAddress>,
     pub expires: Timestamp,
+}
+
+/// One line of a node's timeline.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub node: String,
+    pub at: Timestamp,
+    /// Caused by a packet that anyone could have sent. These are capped apart from the rest, so
+    /// that a flood cannot push a node's history out.
+    pub sighting: bool,
+    pub text: String,
+}
+
+/// What one transaction writes.
+#[derive(Default)]
+struct Changes {
+    records: HashMap<String, Record>,
+    leases: HashMap<Ipv4Addr, Option<Lease>>,
+    timeline: Vec<Entry>,
 }

@@ -1,0 +1,168 @@
+//! Arming and disarming: no disk is written unless an admin asked for exactly that.
+
+use std::net::Ipv4Addr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::record::{Arming, elapsed};
+use super::{Phase, Record};
+use crate::inventory::{Boot, Cluster, Disk, HardwareAddress, Installer, Node, Partition};
+
+/// What an admin consents to. If the inventory comes to say otherwise, the consent is void.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    pub system: String,
+    /// As the inventory names it, so that a newer build changes nothing.
+    pub image: String,
+    pub boot: Boot,
+    pub disk: Option<Disk>,
+    pub partitions: Vec<Partition>,
+    pub macs: Vec<HardwareAddress>,
+    pub address: Ipv4Addr,
+}
+
+impl Order {
+    /// What an install of `node` would do, or why there may be none.
+    pub fn new(cluster: &Cluster, node: &Node) -> Result<Self, &'static str> {
+        let settings = &node.settings;
+        if settings.protected {
+            return Err("it is protected; set `protected: false` on it and run `provision apply`");
+        }
+        let system = cluster.system_of(node).filter(|_| node.is_ours());
+        let system = system.ok_or("it has no `system`, or is unmanaged or `boot: external`")?;
+        let Installer::Image(image) = &system.installer else {
+            return Err("its installer is not available in this version; only `image` is");
+        };
+        if node.macs.is_empty() {
+            return Err("it has no `mac`, so we could not tell when it boots");
+        }
+        let pin = image.pin.as_ref().map(|pin| format!("@{pin}"));
+        let mut macs = node.macs.clone();
+        macs.sort();
+        Ok(Self {
+            system: system.name.clone(),
+            image: format!("{}{}", image.name, pin.unwrap_or_default()),
+            boot: settings.boot,
+            disk: settings.disk.clone(),
+            partitions: settings.partitions.clone(),
+            macs,
+            address: node.address,
+        })
+    }
+
+    fn difference(&self, other: &Self) -> Option<&'static str> {
+        let differences = [
+            (self.system != other.system, "system"),
+            (self.image != other.image, "image"),
+            (self.boot != other.boot, "`boot`"),
+            (self.disk != other.disk, "disk"),
+            (self.partitions != other.partitions, "partitions"),
+            (self.macs != other.macs, "MACs"),
+            (self.address != other.address, "address"),
+        ];
+        let mut differences = differences.into_iter();
+        differences.find_map(|(differs, what)| differs.then_some(what))
+    }
+}
+
+impl Record {
+    pub fn arm(&mut self, node: &Node, order: Order, image: String, now: Timestamp) {
+        let expires = now.checked_add(node.settings.limits.armed);
+        self.arming = Some(Arming {
+            order,
+            image,
+            expires: expires.unwrap_or(Timestamp::MAX),
+            attempts: 0,
+        });
+        self.window = None;
+        self.owed_resume = false;
+        self.advance(Phase::Armed, "armed", now);
+    }
+
+    /// `install --cancel`: also clears a failure, and returns a node that we drained to service.
+    pub fn cancel(&mut self, now: Timestamp) {
+        match self.phase {
+            _ if self.arming.is_some() => self.disarm("the install was cancelled", now),
+            Phase::Failed => {
+                self.erased = false;
+                self.disarm("the failure was cleared", now);
+            }
+            Phase::Ready => self.phase = Phase::HandingOver,
+            Phase::Declared => self.owed_resume = true,
+            _ => {}
+        }
+    }
+
+    pub fn disarm(&mut self, why: &str, now: Timestamp) {
+        if self.erased {
+            return self.fail(format!("{why}, with its disk already erased"), now);
+        }
+        self.arming = None;
+        self.window = None;
+        self.owed_resume = self.installed.is_none();
+        match self.installed {
+            Some(_) => self.advance(Phase::Checking, why, now),
+            None => self.advance(Phase::Declared, why, now),
+        }
+        self.reason = Some(why.to_owned());
+    }
+
+    /// Applies the passing of time and the current inventory. We have been listening since
+    /// `started`, and silence before that is not the node's.
+    pub fn review(&mut self, cluster: &Cluster, node: &Node, started: Timestamp, now: Timestamp) {
+        if self.window_is_void(node, now) {
+            self.window = None;
+        }
+        if let Some(why) = self.void_arming(cluster, node, now) {
+            self.disarm(&why, now);
+        }
+        self.offline |= self.fell_silent(node, started, now);
+    }
+
+    /// Whether [`Self::review`] would change anything.
+    pub fn review_is_due(
+        &self,
+        cluster: &Cluster,
+        node: &Node,
+        started: Timestamp,
+        now: Timestamp,
+    ) -> bool {
+        self.window_is_void(node, now)
+            || self.void_arming(cluster, node, now).is_some()
+            || self.fell_silent(node, started, now)
+    }
+
+    fn fell_silent(&self, node: &Node, started: Timestamp, now: Timestamp) -> bool {
+        let silent =
+            |heard: Timestamp| elapsed(heard.max(started), now) > node.settings.limits.silence;
+        !self.offline && self.last_heard.is_some_and(silent)
+    }
+
+    fn window_is_void(&self, node: &Node, now: Timestamp) -> bool {
+        let limits = &node.settings.limits;
+        let step_limit = match self.phase {
+            Phase::Installing => limits.install,
+            _ => limits.boot,
+        };
+        // A slow installer shows as stalled well before it is cut off.
+        self.window.as_ref().is_some_and(|window| {
+            !node.is_ours()
+                || window.diskless != (node.settings.boot == Boot::Memory)
+                || elapsed(window.active, now) > step_limit.saturating_mul(2)
+        })
+    }
+
+    fn void_arming(&self, cluster: &Cluster, node: &Node, now: Timestamp) -> Option<String> {
+        let arming = self.arming.as_ref()?;
+        let running = self.phase == Phase::Installing && self.window.is_some();
+        if now >= arming.expires && !running {
+            return Some("the arming expired".into());
+        }
+        match Order::new(cluster, node) {
+            Ok(order) => (order.difference(&arming.order))
+                .map(|what| format!("disarmed, because its {what} changed")),
+            Err(why) => Some(format!("disarmed, because {why}")),
+        }
+    }
+}

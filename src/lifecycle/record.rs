@@ -1,0 +1,106 @@
+//! All that we have learned about one node. This is a stored format: a new field needs a
+//! default, and none is renamed.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Order, Report};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    pub phase: Phase,
+    /// The last step that worked, and when.
+    pub step: String,
+    pub since: Timestamp,
+    /// Why it is in this phase, where that is not the usual way.
+    pub reason: Option<String>,
+    /// Trouble seen on the wire. Anyone could have sent it, so nothing is decided by it.
+    pub hint: Option<String>,
+    pub arming: Option<Arming>,
+    pub window: Option<Window>,
+    /// The token of the window that the node closed last, so that it can repeat that request.
+    pub closed_token: Option<String>,
+    /// An installer began to write the disk and did not finish.
+    pub erased: bool,
+    pub installed: Option<Installed>,
+    pub report: Option<Report>,
+    pub last_heard: Option<Timestamp>,
+    pub offline: bool,
+    /// We drained it for an install that did not happen, and it will never report to us.
+    pub owed_resume: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    #[default]
+    Declared,
+    Armed,
+    Booting,
+    Installing,
+    Rebooting,
+    /// It has signed in, and its report is due.
+    Checking,
+    /// Its report is good, and the batch system has yet to confirm it.
+    HandingOver,
+    Ready,
+    Unhealthy,
+    Failed,
+}
+
+/// An admin's consent to one install.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Arming {
+    pub order: Order,
+    /// The build that was the target when the admin asked.
+    pub image: String,
+    pub expires: Timestamp,
+    pub attempts: u32,
+}
+
+/// The time in which a booting node may fetch its secrets.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    pub token: String,
+    pub image: String,
+    pub diskless: bool,
+    /// Delivered since the firmware last asked.
+    pub kernel: bool,
+    pub initrd: bool,
+    pub active: Timestamp,
+    /// The hash of the key it was given last. The old key holds until the window ends well.
+    pub next_key: Option<String>,
+}
+
+/// The system we gave it, on disk or in memory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Installed {
+    pub image: String,
+    pub key_hash: String,
+    pub at: Timestamp,
+}
+
+impl Record {
+    pub(super) fn advance(&mut self, phase: Phase, step: impl Into<String>, now: Timestamp) {
+        self.phase = phase;
+        self.step = step.into();
+        self.since = now;
+        self.reason = None;
+        self.hint = None;
+    }
+
+    /// Keeps the last step, which tells how far the node came.
+    pub(super) fn fail(&mut self, reason: String, now: Timestamp) {
+        self.phase = Phase::Failed;
+        self.since = now;
+        self.reason = Some(reason);
+        self.arming = None;
+        self.window = None;
+    }
+}
+
+/// A clock that was set back makes nothing overdue.
+pub(super) fn elapsed(since: Timestamp, now: Timestamp) -> std::time::Duration {
+    now.duration_since(since).try_into().unwrap_or_default()
+}

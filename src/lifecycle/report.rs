@@ -1,0 +1,116 @@
+//! What a node says about itself, and how that compares with what was declared.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::inventory::Settings;
+use crate::text::printable;
+
+const TEXT_LIMIT: usize = 300;
+/// Of one kind of repeated field.
+const ITEM_LIMIT: usize = 512;
+
+/// A request body of the node protocol: one `FIELD VALUE` a line.
+pub struct Fields<'a>(pub &'a str);
+
+impl Fields<'_> {
+    fn all(&self, wanted: &str) -> impl Iterator<Item = &str> {
+        let fields = self.0.lines().map(first_word);
+        let values = fields.filter_map(move |(field, value)| (field == wanted).then_some(value));
+        values.take(ITEM_LIMIT)
+    }
+
+    /// The field's first value, safe to show.
+    pub fn text(&self, field: &str) -> Option<String> {
+        self.all(field).find(|value| !value.is_empty()).map(shown)
+    }
+}
+
+fn first_word(line: &str) -> (&str, &str) {
+    let line = line.trim();
+    let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    (word, rest.trim_start())
+}
+
+fn shown(text: &str) -> String {
+    printable(text, TEXT_LIMIT)
+}
+
+/// Stored, and shown by `status --json`. All its text is printable.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    pub boot: String,
+    pub cpus: u32,
+    /// In bytes.
+    pub memory: u64,
+    pub kernel: String,
+    /// Name to bytes.
+    pub disks: BTreeMap<String, u64>,
+    /// Name to MAC.
+    pub nics: BTreeMap<String, String>,
+    /// Name to `None` if it passed, or else what it said.
+    pub checks: BTreeMap<String, Option<String>>,
+    /// The probes that passed.
+    pub probes: BTreeSet<String>,
+}
+
+impl Report {
+    pub fn parse(fields: &Fields) -> Result<Self, String> {
+        let text = |field| fields.text(field).ok_or(format!("`{field}` is missing"));
+        let not_a_number = |field| format!("`{field}` is not a number");
+        let pairs = |field| fields.all(field).map(first_word);
+        let memory_kib = text("memory_kib")?.parse::<u64>();
+        let check = |(name, result)| {
+            let failure = match first_word(result) {
+                ("0", _) => None,
+                (status, "") => Some(format!("exit status {}", shown(status))),
+                (_, output) => Some(shown(output)),
+            };
+            (shown(name), failure)
+        };
+        Ok(Self {
+            boot: text("boot")?,
+            cpus: text("cpus")?.parse().map_err(|_| not_a_number("cpus"))?,
+            memory: (memory_kib.map_err(|_| not_a_number("memory_kib"))?).saturating_mul(1024),
+            kernel: text("kernel")?,
+            disks: pairs("disk")
+                .filter_map(|(name, size)| Some((shown(name), size.parse().ok()?)))
+                .collect(),
+            nics: pairs("nic")
+                .map(|(name, mac)| (shown(name), shown(mac)))
+                .collect(),
+            checks: pairs("check").map(check).collect(),
+            probes: pairs("probe")
+                .filter(|(_, result)| first_word(result).0 == "0")
+                .map(|(name, _)| shown(name))
+                .collect(),
+        })
+    }
+
+    /// Each way in which the node is less than declared.
+    pub fn shortfalls(&self, declared: &Settings) -> Vec<String> {
+        let mut found = Vec::new();
+        if let Some(cpus) = declared.cpus.filter(|&cpus| self.cpus < cpus) {
+            found.push(format!("has {} of the {cpus} CPUs declared", self.cpus));
+        }
+        if let Some((memory, least)) = declared.memory.zip(declared.least_memory())
+            && self.memory < least
+        {
+            found.push(format!(
+                "has {} of the {} MiB of memory declared",
+                self.memory >> 20,
+                memory >> 20
+            ));
+        }
+        for name in declared.checks.keys() {
+            match self.checks.get(name) {
+                Some(None) => {}
+                Some(Some(output)) => found.push(format!("the check `{name}` failed: {output}")),
+                None => found.push(format!("the check `{name}` did not run")),
+            }
+        }
+        found
+    }
+}

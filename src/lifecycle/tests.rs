@@ -1,0 +1,195 @@
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::inventory::{Cluster, Sources, compile};
+
+const SITE: &str = r#"version: 1
+cluster: {name: test, domain: cluster.test}
+networks: {mgmt: {subnet: 192.0.2.0/24, head: 192.0.2.1}}
+images: {base: {release: bookworm}, other: {release: bookworm}}
+systems:
+  debian: {installer: image, image: base, arch: x86_64}
+  second: {installer: image, image: base, arch: x86_64}
+profiles: {compute: {system: debian}}
+nodes:
+  n01: {address: 192.0.2.11, mac: "02:00:00:0a:00:01", profile: compute}
+"#;
+const START: Timestamp = Timestamp::UNIX_EPOCH;
+
+fn cluster(yaml: &str) -> Cluster {
+    let compiled = compile(&Sources::from_text(yaml), Path::new("/state"));
+    let errors = compiled.diagnostics.render(false);
+    compiled.cluster.expect(&errors)
+}
+
+fn minute(count: u64) -> Timestamp {
+    START + Duration::from_secs(count * 60)
+}
+
+fn arm(record: &mut Record, cluster: &Cluster, now: Timestamp) {
+    let node = &cluster.nodes()[0];
+    record.arm(node, Order::new(cluster, node).unwrap(), "hash".into(), now);
+}
+
+fn installing(cluster: &Cluster) -> Record {
+    let mut record = Record::default();
+    arm(&mut record, cluster, START);
+    record.open_window(&cluster.nodes()[0], "hash".into(), "token".into(), START);
+    record.delivered("hash", Delivery::Kernel, START);
+    record.delivered("hash", Delivery::Initrd, START);
+    record.progress("token", "unpacking", START).unwrap();
+    record
+}
+
+#[test]
+fn a_change_to_what_was_agreed_disarms_and_any_other_does_not() {
+    let disarmed_by = |yaml: String| {
+        let (mut record, edited) = (installing(&cluster(SITE)), cluster(&yaml));
+        record.review(&edited, &edited.nodes()[0], START, START);
+        assert_eq!(record.window.is_none(), record.arming.is_none());
+        record.arming.is_none()
+    };
+    let with = |change: &str| format!("{SITE}overrides: {{n01: {{{change}}}}}\n");
+    for change in [
+        "system: second",
+        "disk: /dev/disk/by-id/wwn-0x1",
+        "partitions: [{mount: /, size: rest}]",
+        "mac: '02:00:00:0a:00:02'",
+        "address: 192.0.2.12",
+        "boot: memory",
+        "boot: external",
+        "protected: true",
+        "role: login",
+    ] {
+        assert!(disarmed_by(with(change)), "{change}");
+    }
+    assert!(disarmed_by(SITE.replace("image: base", "image: other")));
+    assert!(!disarmed_by(with("features: [big], memory: 2GiB")));
+}
+
+#[test]
+fn a_quiet_installer_stalls_first_and_loses_its_window_later() {
+    let cluster = cluster(SITE);
+    let (node, mut record) = (&cluster.nodes()[0], installing(&cluster));
+    assert_eq!(record.state(node, minute(30)).0, State::Installing);
+    record.review(&cluster, node, START, minute(31));
+    let reason = "the installer went quiet after: unpacking".to_owned();
+    assert_eq!(
+        record.state(node, minute(31)),
+        (State::Stalled, Some(reason))
+    );
+    assert!(record.window.is_some());
+    record.review(&cluster, node, START, minute(61));
+    assert_eq!(record.enter("token", minute(61)), Err(Denied::NoWindow));
+}
+
+#[test]
+fn expiry_spares_a_running_installer() {
+    let cluster = cluster(SITE);
+    let (node, mut record) = (&cluster.nodes()[0], installing(&cluster));
+    record.erase("token", "vda", minute(1439)).unwrap();
+    record.review(&cluster, node, START, minute(1441));
+    assert!(record.arming.is_some());
+    record.review(&cluster, node, START, minute(1600));
+    let reason = "the arming expired, with its disk already erased".to_owned();
+    assert_eq!(
+        record.state(node, minute(1600)),
+        (State::Failed, Some(reason))
+    );
+}
+
+#[test]
+fn the_time_that_we_were_down_is_not_the_nodes_silence() {
+    let cluster = cluster(SITE);
+    let mut record = Record {
+        last_heard: Some(START),
+        ..Record::default()
+    };
+    record.review(&cluster, &cluster.nodes()[0], minute(100), minute(104));
+    assert!(!record.offline);
+    record.review(&cluster, &cluster.nodes()[0], minute(100), minute(106));
+    assert!(record.offline);
+}
+
+/// Whatever this release stores, later ones must read.
+#[test]
+fn a_stored_record_is_read_whole() {
+    let stored = include_str!("record-v1.json");
+    let record: Record = serde_json::from_str(stored).unwrap();
+    let written = serde_json::to_value(record).unwrap();
+    fn assert_kept(stored: &serde_json::Value, written: &serde_json::Value) {
+        match stored.as_object() {
+            Some(fields) => fields
+                .iter()
+                .for_each(|(key, value)| assert_kept(value, &written[key])),
+            None => assert_eq!(stored, written),
+        }
+    }
+    assert_kept(&serde_json::from_str(stored).unwrap(), &written);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), ..ProptestConfig::default() })]
+
+    #[test]
+    fn in_any_order_of_events_one_arming_allows_one_install(
+        events in prop::collection::vec(0..16u8, 0..200),
+    ) {
+        let cluster = cluster(SITE);
+        let node = &cluster.nodes()[0];
+        let (mut record, mut now) = (Record::default(), START);
+        let (mut consent, mut starts) = (false, 0);
+        for (number, event) in events.into_iter().enumerate() {
+            let window = record.window.as_ref();
+            let token = window.map(|window| window.token.clone()).unwrap_or_default();
+            let was_started = record.clone().enter(&token, now).is_ok();
+            match event {
+                0 => {
+                    arm(&mut record, &cluster, now);
+                    (consent, starts) = (true, 0);
+                }
+                1 => {
+                    record.cancel(now);
+                    consent = false;
+                }
+                2..=4 => if let Some(image) = record.next_image(node, Some("hash")) {
+                    prop_assert!(consent);
+                    record.open_window(node, image.into(), number.to_string(), now);
+                },
+                5..=6 => record.delivered("hash", Delivery::Kernel, now),
+                7..=8 => record.delivered("hash", Delivery::Initrd, now),
+                9..=10 => prop_assert!(record.erase(&token, "vda", now).is_err() || consent),
+                11 => if let Ok(window) = record.enter(&token, now) {
+                    prop_assert!(consent);
+                    window.next_key = Some("key".into());
+                },
+                12 => consent &= record.finish(&token, now).is_err(),
+                13 => consent &= record.give_up(&token, "no disk", now).is_err(),
+                14 => if record.hello("key", "boot", now).is_ok() {
+                    prop_assert_eq!(&record.window, &None);
+                },
+                _ => {
+                    now += Duration::from_secs(20 * 60);
+                    record.review(&cluster, node, START, now);
+                }
+            }
+            starts += u32::from(!was_started && record.clone().enter(&token, now).is_ok());
+            prop_assert!(starts <= node.settings.limits.attempts);
+            prop_assert!(record.arming.is_none() || record.hold().is_some());
+        }
+    }
+
+    #[test]
+    fn no_report_panics_or_carries_a_control_character(tail in "(check |disk |nic |probe |cpus |\n|.|[\\x00-\\x1f]){0,80}") {
+        let body = format!("boot b\ncpus 1\nmemory_kib 1\nkernel k\n{tail}");
+        let report = Report::parse(&Fields(&body)).unwrap();
+        let said = report.checks.values().flatten().chain(report.checks.keys());
+        let mut texts = said.chain(report.nics.values()).chain(&report.probes);
+        prop_assert!(!texts.any(|text| text.contains(char::is_control)));
+    }
+}

@@ -1,0 +1,158 @@
+//! The boot window: from a firmware's request to the end of the install.
+
+use jiff::Timestamp;
+
+use super::{Installed, Phase, Record, Window};
+use crate::inventory::{Boot, Node};
+use crate::text::counted;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    Kernel,
+    Initrd,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Denied {
+    #[error("this node has no boot window with that token")]
+    NoWindow,
+    #[error("the kernel and initrd have not been delivered in this boot window")]
+    NotDelivered,
+    #[error("this node is not armed for an install to disk")]
+    NotArmed,
+    #[error("the secrets have not been fetched in this boot window")]
+    NoKey,
+    #[error("this is not the node's key")]
+    WrongKey,
+}
+
+impl Window {
+    fn delivered(&self) -> bool {
+        self.kernel && self.initrd
+    }
+}
+
+impl Record {
+    /// The build that it would start if it netbooted now. `target` is the inventory's, which only
+    /// a diskless node that has never run takes unasked.
+    pub fn next_image<'a>(&'a self, node: &Node, target: Option<&'a str>) -> Option<&'a str> {
+        if let Some(arming) = &self.arming {
+            return Some(&arming.image);
+        }
+        let own = self.installed.as_ref().map(|system| &*system.image);
+        own.or(target)
+            .filter(|_| node.settings.boot == Boot::Memory)
+    }
+
+    /// Its firmware asked to boot, and should start `image`. `token` is used only if no window is
+    /// open: firmware and loaders ask many times in one boot.
+    pub fn open_window(&mut self, node: &Node, image: String, token: String, now: Timestamp) {
+        let limit = node.settings.limits.attempts;
+        if (self.arming.as_ref()).is_some_and(|arming| arming.attempts >= limit) {
+            let reason = format!(
+                "started the installer {} and never finished; its last step: {}",
+                counted(limit as usize, "time"),
+                self.step
+            );
+            return self.fail(reason, now);
+        }
+        let earlier = self.window.take();
+        let same_boot = earlier.as_ref().filter(|window| !window.delivered());
+        let progress = same_boot.map(|window| (window.kernel, window.initrd));
+        let (kernel, initrd) = progress.unwrap_or_default();
+        self.window = Some(Window {
+            token: earlier.map_or(token, |window| window.token),
+            image,
+            diskless: node.settings.boot == Boot::Memory,
+            kernel,
+            initrd,
+            active: now,
+            next_key: None,
+        });
+        // Firmware that asks for ever and loads nothing must come to show as stalled.
+        if progress.is_none() {
+            self.advance(Phase::Booting, "its firmware asked to boot", now);
+        }
+    }
+
+    /// A file of `image` was sent to it whole. An attempt is a kernel and an initrd after a
+    /// firmware request, so further downloads, which any user could make, count for nothing.
+    pub fn delivered(&mut self, image: &str, file: Delivery, now: Timestamp) {
+        let open = |window: &&mut Window| window.image == image && !window.delivered();
+        let Some(window) = self.window.as_mut().filter(open) else {
+            return;
+        };
+        match file {
+            Delivery::Kernel => window.kernel = true,
+            Delivery::Initrd => window.initrd = true,
+        }
+        if window.delivered() {
+            window.active = now;
+            if let Some(arming) = &mut self.arming {
+                arming.attempts += 1;
+            }
+            self.advance(Phase::Booting, "kernel and initrd delivered", now);
+        }
+    }
+
+    /// Admits a request that names `token`.
+    pub fn enter(&mut self, token: &str, now: Timestamp) -> Result<&mut Window, Denied> {
+        let window = self.window.as_mut().filter(|window| window.token == token);
+        let window = window.ok_or(Denied::NoWindow)?;
+        if !window.delivered() {
+            return Err(Denied::NotDelivered);
+        }
+        window.active = now;
+        Ok(window)
+    }
+
+    pub fn progress(&mut self, token: &str, step: &str, now: Timestamp) -> Result<(), Denied> {
+        let phase = match self.enter(token, now)?.diskless {
+            true => Phase::Booting,
+            false => Phase::Installing,
+        };
+        self.advance(phase, step, now);
+        Ok(())
+    }
+
+    /// The installer's last question before it writes.
+    pub fn erase(&mut self, token: &str, disk: &str, now: Timestamp) -> Result<(), Denied> {
+        if self.enter(token, now)?.diskless || self.arming.is_none() {
+            return Err(Denied::NotArmed);
+        }
+        self.erased = true;
+        self.installed = None;
+        self.report = None;
+        self.advance(Phase::Installing, format!("erasing {disk}"), now);
+        Ok(())
+    }
+
+    pub fn finish(&mut self, token: &str, now: Timestamp) -> Result<(), Denied> {
+        if self.closed_token.as_deref() == Some(token) {
+            return Ok(());
+        }
+        let window = self.enter(token, now)?.clone();
+        self.installed = Some(Installed {
+            key_hash: window.next_key.ok_or(Denied::NoKey)?,
+            image: window.image,
+            at: now,
+        });
+        self.closed_token = Some(window.token);
+        self.window = None;
+        self.arming = None;
+        self.erased = false;
+        self.last_heard = None;
+        self.offline = false;
+        match window.diskless {
+            true => self.advance(Phase::Booting, "starting its image in memory", now),
+            false => self.advance(Phase::Rebooting, "installed", now),
+        }
+        Ok(())
+    }
+
+    pub fn give_up(&mut self, token: &str, reason: &str, now: Timestamp) -> Result<(), Denied> {
+        self.enter(token, now)?;
+        self.fail(reason.to_owned(), now);
+        Ok(())
+    }
+}

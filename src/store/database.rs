@@ -1,0 +1,225 @@
+//! The state database's tables. Every call blocks.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::OpenOptions;
+use std::net::Ipv4Addr;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
+use serde::de::DeserializeOwned;
+
+use super::{Changes, Entry, Lease};
+use crate::inventory::Sources;
+use crate::lifecycle::Record;
+
+const FILE: &str = "state.db";
+/// Entries kept for each node, of each of the two kinds.
+const TIMELINE_LENGTH: u32 = 200;
+const INVENTORIES_KEPT: u32 = 10;
+
+/// `user_version` counts the steps taken. A released step never changes.
+const MIGRATIONS: &[&str] = &["
+    CREATE TABLE nodes (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
+    CREATE TABLE leases (address TEXT PRIMARY KEY, lease TEXT NOT NULL) STRICT;
+    CREATE TABLE inventories (id INTEGER PRIMARY KEY, sources TEXT NOT NULL) STRICT;
+    CREATE TABLE timeline (
+        id INTEGER PRIMARY KEY, node TEXT NOT NULL, sighting INTEGER NOT NULL,
+        at_ms INTEGER NOT NULL, text TEXT NOT NULL
+    ) STRICT;
+    CREATE INDEX timeline_by_node ON timeline (node, sighting, id);
+"];
+
+pub struct Database(Mutex<Connection>);
+
+impl Database {
+    pub fn open(state_dir: &Path) -> Result<Self> {
+        let path = state_dir.join(FILE);
+        let open = || -> Result<Self> {
+            // It holds window tokens. SQLite gives its journal the same mode.
+            let mut private = OpenOptions::new();
+            private.create(true).append(true).mode(0o600).open(&path)?;
+            let mut connection = Connection::open(&path)?;
+            let version = known_version(&connection)?;
+            connection.pragma_update(None, "journal_mode", "WAL")?;
+            connection.pragma_update(None, "synchronous", "FULL")?;
+            let transaction = connection.transaction()?;
+            for (number, step) in (1..).zip(MIGRATIONS).skip(version) {
+                transaction.execute_batch(step)?;
+                transaction.pragma_update(None, "user_version", number)?;
+            }
+            transaction.commit()?;
+            Ok(Self(Mutex::new(connection)))
+        };
+        open().with_context(|| format!("cannot open the state database {}", path.display()))
+    }
+
+    /// For commands that run without the daemon. With no database yet, there are no records.
+    pub fn read_records(state_dir: &Path) -> Result<HashMap<String, Record>> {
+        let path = state_dir.join(FILE);
+        let read = || {
+            if !path.try_exists()? {
+                return Ok(HashMap::new());
+            }
+            let connection = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+            known_version(&connection)?;
+            Self(Mutex::new(connection)).records()
+        };
+        read().with_context(|| format!("cannot read the state database {}", path.display()))
+    }
+
+    pub fn records(&self) -> Result<HashMap<String, Record>> {
+        Ok(self.pairs("SELECT name, record FROM nodes")?.collect())
+    }
+
+    pub fn leases(&self) -> Result<Vec<(Ipv4Addr, Lease)>> {
+        let leases = self.pairs("SELECT address, lease FROM leases")?;
+        (leases.map(|(address, lease)| Ok((address.parse()?, lease)))).collect()
+    }
+
+    fn pairs<T: DeserializeOwned>(&self, query: &str) -> Result<std::vec::IntoIter<(String, T)>> {
+        let connection = self.0.lock();
+        let mut statement = connection.prepare(query)?;
+        let rows = statement.query_and_then([], |row| {
+            let key: String = row.get(0)?;
+            let value = serde_json::from_str(row.get_ref(1)?.as_str()?)
+                .with_context(|| format!("the state database's entry for {key} is damaged"))?;
+            Ok((key, value))
+        })?;
+        Ok(rows.collect::<Result<Vec<_>>>()?.into_iter())
+    }
+
+    /// The inventory in service, or the one `back` applies before it.
+    pub fn inventory(&self, back: u32) -> Result<Option<Sources>> {
+        let query = "SELECT sources FROM inventories ORDER BY id DESC LIMIT 1 OFFSET ?";
+        let connection = self.0.lock();
+        let text = connection.query_row(query, [back], |row| row.get::<_, String>(0));
+        let sources = text.optional()?.map(|text| serde_json::from_str(&text));
+        sources.transpose().context("a stored inventory is damaged")
+    }
+
+    pub fn push_inventory(&self, sources: &Sources) -> Result<()> {
+        let mut connection = self.0.lock();
+        let transaction = connection.transaction()?;
+        let insert = "INSERT INTO inventories (sources) VALUES (?)";
+        transaction.execute(insert, [serde_json::to_string(sources)?])?;
+        let prune = "DELETE FROM inventories WHERE id <= last_insert_rowid() - ?";
+        transaction.execute(prune, [INVENTORIES_KEPT])?;
+        Ok(transaction.commit()?)
+    }
+
+    pub fn pop_inventory(&self) -> Result<()> {
+        let delete = "DELETE FROM inventories WHERE id = (SELECT max(id) FROM inventories)";
+        self.0.lock().execute(delete, [])?;
+        Ok(())
+    }
+
+    /// Oldest first.
+    pub fn timeline(&self, node: &str) -> Result<Vec<Entry>> {
+        let connection = self.0.lock();
+        let mut statement = connection.prepare_cached(
+            "SELECT at_ms, sighting, text FROM timeline WHERE node = ? ORDER BY id",
+        )?;
+        let entries = statement.query_and_then([node], |row| {
+            Ok(Entry {
+                node: node.to_owned(),
+                at: Timestamp::from_millisecond(row.get(0)?)?,
+                sighting: row.get(1)?,
+                text: row.get(2)?,
+            })
+        })?;
+        entries.collect()
+    }
+
+    pub(super) fn commit(&self, changes: &Changes) -> Result<()> {
+        let mut connection = self.0.lock();
+        let transaction = connection.transaction()?;
+        let run =
+            |sql, values: &[&dyn rusqlite::ToSql]| transaction.prepare_cached(sql)?.execute(values);
+        for (name, record) in &changes.records {
+            let record = serde_json::to_string(record)?;
+            run("REPLACE INTO nodes VALUES (?, ?)", params![name, record])?;
+        }
+        for (address, lease) in &changes.leases {
+            let address = address.to_string();
+            match lease.as_ref().map(serde_json::to_string).transpose()? {
+                Some(lease) => run("REPLACE INTO leases VALUES (?, ?)", params![address, lease])?,
+                None => run("DELETE FROM leases WHERE address = ?", params![address])?,
+            };
+        }
+        let mut grown = HashSet::new();
+        for entry in &changes.timeline {
+            let at = entry.at.as_millisecond();
+            run(
+                "INSERT INTO timeline (node, sighting, at_ms, text) VALUES (?, ?, ?, ?)",
+                params![entry.node, entry.sighting, at, entry.text],
+            )?;
+            grown.insert((&entry.node, entry.sighting));
+        }
+        for (node, sighting) in grown {
+            run(
+                "DELETE FROM timeline WHERE id IN (SELECT id FROM timeline
+                 WHERE node = ? AND sighting = ? ORDER BY id DESC LIMIT -1 OFFSET ?)",
+                params![node, sighting, TIMELINE_LENGTH],
+            )?;
+        }
+        Ok(transaction.commit()?)
+    }
+}
+
+fn known_version(connection: &Connection) -> Result<usize> {
+    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    ensure!(
+        version as usize <= MIGRATIONS.len(),
+        "a newer provision wrote it (format {version}); upgrade this one"
+    );
+    Ok(version as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn a_flood_of_sightings_is_capped_and_pushes_no_history_out() {
+        let state = tempfile::tempdir().unwrap();
+        let database = Database::open(state.path()).unwrap();
+        let entry = |number: u32| Entry {
+            node: "n01".into(),
+            at: Timestamp::UNIX_EPOCH,
+            sighting: number > 0,
+            text: number.to_string(),
+        };
+        let changes = Changes {
+            timeline: (0..=1000).map(entry).collect(),
+            ..Changes::default()
+        };
+        database.commit(&changes).unwrap();
+        let kept: Vec<_> = std::iter::once(0).chain(801..=1000).map(entry).collect();
+        assert_eq!(database.timeline("n01").unwrap(), kept);
+    }
+
+    #[test]
+    fn every_file_is_for_its_owner_alone() {
+        let state = tempfile::tempdir().unwrap();
+        let _open = Database::open(state.path()).unwrap();
+        let files = std::fs::read_dir(state.path()).unwrap();
+        let modes = files.map(|file| file.unwrap().metadata().unwrap().permissions().mode());
+        assert_eq!(modes.map(|m| m & 0o777).collect::<Vec<_>>(), [0o600; 3]);
+    }
+
+    #[test]
+    fn a_database_from_a_newer_release_is_refused_by_name() {
+        let state = tempfile::tempdir().unwrap();
+        let database = Database::open(state.path()).unwrap();
+        let connection = database.0.into_inner();
+        connection.pragma_update(None, "user_version", 99).unwrap();
+        let error = Database::open(state.path()).err().unwrap();
+        assert!(format!("{error:#}").contains("a newer provision wrote it (format 99)"));
+    }
+}

@@ -1,1 +1,119 @@
-//! Wire types of the admin socket.
+//! What the CLI and the daemon say to each other over the admin socket: one line of JSON each
+//! way. The socket is private; [`Status`] and [`LogEntry`] are also what `--json` prints.
+
+mod client;
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+
+pub use client::{SocketPath, ask};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::lifecycle::{Order, Report, State};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Answered with [`Status`].
+    Status { nodes: Option<String> },
+    /// Answered with a list of [`LogEntry`].
+    Log { nodes: String },
+    /// Answered with [`Applied`].
+    Apply { from: Origin, force: bool },
+    /// Answered with an [`Outcome`] of [`Proposal`]s.
+    Propose {
+        nodes: String,
+        no_power: bool,
+        force: bool,
+    },
+    /// Answered with an [`Outcome`] of names.
+    Install {
+        proposals: Vec<Proposal>,
+        force: bool,
+    },
+    /// Answered with an [`Outcome`] of names.
+    Cancel { nodes: String },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Origin {
+    /// The files at this path, or else at the one the daemon read last.
+    Files(Option<PathBuf>),
+    Previous,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Applied {
+    pub path: PathBuf,
+    pub changed: bool,
+    pub nodes: usize,
+    pub added: Vec<String>,
+    pub removed: Vec<String>,
+    pub disarmed: Vec<String>,
+    /// Rendered for a terminal.
+    pub warnings: String,
+}
+
+/// One install, as the admin is shown it and agrees to it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Proposal {
+    pub node: String,
+    pub order: Order,
+    pub image: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Outcome<T> {
+    pub done: Vec<T>,
+    /// Node and reason.
+    pub refused: Vec<(String, String)>,
+}
+
+impl<T> Default for Outcome<T> {
+    fn default() -> Self {
+        Self {
+            done: Vec::new(),
+            refused: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub cluster: String,
+    pub time: Timestamp,
+    /// Trouble that is not one node's.
+    pub warnings: Vec<String>,
+    pub nodes: Vec<NodeStatus>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NodeStatus {
+    pub name: String,
+    pub address: Ipv4Addr,
+    pub state: State,
+    pub reason: Option<String>,
+    pub batch: Option<BatchStatus>,
+    /// The last step that worked, and when.
+    pub step: Option<String>,
+    pub since: Option<Timestamp>,
+    /// Installer starts since it was armed.
+    pub attempts: Option<u32>,
+    /// The build that it runs.
+    pub image: Option<String>,
+    pub report: Option<Report>,
+}
+
+/// The scheduler's own view.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct BatchStatus {
+    pub state: String,
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LogEntry {
+    pub time: Timestamp,
+    pub node: String,
+    pub text: String,
+}

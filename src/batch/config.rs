@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::{file, require_slurm};
-use crate::inventory::{Batch, Boot, Cluster, Manage, Node, Queue, Role};
+use crate::inventory::{Batch, Cluster, Manage, Node, Queue, Role};
+use crate::lifecycle::Report;
 use crate::render::Templates;
 
 /// What a node has reported.
@@ -20,10 +21,19 @@ pub struct Measured {
     pub probed: Vec<String>,
 }
 
+impl From<&Report> for Measured {
+    fn from(report: &Report) -> Self {
+        Self {
+            cpus: Some(report.cpus),
+            memory: Some(report.memory),
+            probed: report.probes.iter().cloned().collect(),
+        }
+    }
+}
+
 /// Whether `node` is handed to the batch system.
 pub fn takes(node: &Node) -> bool {
-    let settings = &node.settings;
-    settings.role == Role::Compute && settings.system.is_some() && settings.boot != Boot::External
+    node.settings.role == Role::Compute && node.is_ours()
 }
 
 /// The name and the text of the file we own.

@@ -1,1 +1,30 @@
-//! Checks of the whole site.
+//! Checks of the whole site, which `check`, `apply` and `serve` share.
+
+mod host;
+mod templates;
+
+use std::path::Path;
+
+use crate::inventory::{Cluster, Diagnostics, Sources, compile};
+use crate::render::Templates;
+
+pub struct Checked {
+    /// `None` if there is any error.
+    pub site: Option<(Cluster, Templates)>,
+    pub diagnostics: Diagnostics,
+}
+
+pub fn check(sources: &Sources, state_dir: &Path) -> Checked {
+    let compiled = compile(sources, state_dir);
+    let mut diagnostics = compiled.diagnostics;
+    let templates = templates::load(sources, &mut diagnostics);
+    let site = compiled.cluster.zip(templates);
+    if let Some((cluster, templates)) = &site {
+        templates::render_all(cluster, templates, &mut diagnostics);
+        host::check(cluster, &mut diagnostics);
+    }
+    Checked {
+        site: site.filter(|_| diagnostics.errors() == 0),
+        diagnostics,
+    }
+}

@@ -8,7 +8,8 @@ use clap::Args;
 use serde_json::json;
 
 use super::Paths;
-use crate::inventory::{self, Compiled, Diagnostics, Sources};
+use crate::check::{Checked, check};
+use crate::inventory::{Diagnostics, Sources};
 use crate::text::counted;
 
 #[derive(Args)]
@@ -20,12 +21,9 @@ pub struct Check {
 
 impl Check {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
-        let Compiled {
-            cluster,
-            diagnostics,
-        } = compile(paths);
+        let Checked { site, diagnostics } = check_files(paths);
         let (errors, warnings) = (diagnostics.errors(), diagnostics.warnings());
-        let cluster = cluster.filter(|_| errors == 0);
+        let cluster = site.map(|(cluster, _)| cluster);
         if self.json {
             let nodes = cluster.as_ref().map(|cluster| cluster.nodes().len());
             let report = json!({"errors": errors, "warnings": warnings, "nodes": nodes, "diagnostics": diagnostics});
@@ -56,14 +54,14 @@ impl Check {
 }
 
 /// A file that cannot be read is an error like any other, so that `--json` always prints JSON.
-fn compile(paths: &Paths) -> Compiled {
+fn check_files(paths: &Paths) -> Checked {
     match Sources::read(&paths.inventory) {
-        Ok(sources) => inventory::compile(&sources, &paths.state),
+        Ok(sources) => check(&sources, &paths.state),
         Err(error) => {
             let mut diagnostics = Diagnostics::default();
             diagnostics.error(format!("{error:#}"), "");
-            Compiled {
-                cluster: None,
+            Checked {
+                site: None,
                 diagnostics,
             }
         }

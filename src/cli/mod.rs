@@ -1,9 +1,17 @@
 //! The command line: parse, call, print. One file for each command.
 
+mod apply;
 mod check;
 mod init;
+mod install;
+mod log;
 mod nodes;
+mod render;
 mod schema;
+mod select;
+mod serve;
+mod status;
+mod table;
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -11,6 +19,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
+
+const DEFAULT_INVENTORY: &str = "/etc/provision";
 
 /// From racks declared in YAML to nodes that run batch jobs.
 #[derive(Parser)]
@@ -27,7 +37,7 @@ struct Cli {
 struct Paths {
     /// The inventory: a YAML file, or a folder of them
     #[arg(long, global = true, value_name = "PATH", env = "PROVISION_INVENTORY")]
-    #[arg(default_value = "/etc/provision")]
+    #[arg(default_value = DEFAULT_INVENTORY)]
     inventory: PathBuf,
     /// The folder for the state database, images and admin socket
     #[arg(long, global = true, value_name = "DIR", env = "PROVISION_STATE")]
@@ -45,6 +55,18 @@ enum Command {
     Nodes(nodes::Nodes),
     /// Print the inventory's JSON Schema, for editors
     Schema,
+    /// List or print what a node or the batch system would be given
+    Render(render::Render),
+    /// Run the daemon in the foreground
+    Serve(serve::Serve),
+    /// Put the edited inventory in service
+    Apply(apply::Apply),
+    /// Drain nodes and arm them for one install
+    Install(install::Install),
+    /// Show where the nodes are, and why
+    Status(status::StatusCommand),
+    /// Show every step that the head saw of some nodes
+    Log(log::Log),
 }
 
 impl Command {
@@ -54,6 +76,12 @@ impl Command {
             Self::Check(command) => command.run(paths),
             Self::Nodes(command) => command.run(paths),
             Self::Schema => schema::run(),
+            Self::Render(command) => command.run(paths),
+            Self::Serve(command) => command.run(paths),
+            Self::Apply(command) => command.run(paths),
+            Self::Install(command) => command.run(paths),
+            Self::Status(command) => command.run(paths),
+            Self::Log(command) => command.run(paths),
         }
     }
 }

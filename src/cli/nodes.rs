@@ -9,6 +9,7 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::Paths;
+use super::select::select_without_daemon;
 use crate::inventory::{self, Disk, Node, Origins};
 use crate::text::printable;
 
@@ -28,7 +29,7 @@ impl Nodes {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let (sources, cluster) = inventory::load(&paths.inventory, &paths.state)?;
         let nodes = match &self.nodes {
-            Some(expression) => cluster.select(expression, &|_| None)?,
+            Some(expression) => select_without_daemon(&cluster, paths, expression)?,
             None => cluster.nodes().iter().collect(),
         };
         let origins = match self.explain {

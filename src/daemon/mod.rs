@@ -1,1 +1,52 @@
-//! The daemon.
+//! The daemon: it joins the inventory with what we have learned, and answers from that.
+
+mod admin;
+mod apply;
+mod booting;
+mod fleet;
+mod handoff;
+mod install;
+mod listeners;
+mod protocol;
+mod start;
+mod status;
+mod view;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+pub use start::serve;
+
+use crate::image::{Image, Images};
+use crate::services::dhcp::Pool;
+use crate::services::throttle::Throttle;
+use crate::store::Store;
+
+struct Daemon {
+    state_dir: PathBuf,
+    /// The files that `apply` reads unless told otherwise.
+    inventory_path: Mutex<PathBuf>,
+    fleet: fleet::Fleet,
+    store: Arc<Store>,
+    pool: Arc<Pool>,
+    images: Images,
+    /// The images on disk, so that packet paths need not look.
+    builds: ArcSwap<Vec<Image>>,
+    /// Held for the whole of an apply, so that there is one at a time.
+    listeners: tokio::sync::Mutex<listeners::Listeners>,
+    /// Why the last apply was refused, until one succeeds.
+    refused_apply: Mutex<Option<String>>,
+    batch: handoff::Handoff,
+    log_limit: Throttle,
+}
+
+impl Daemon {
+    /// Images are built by another process. This blocks.
+    fn find_builds(&self) -> Result<()> {
+        self.builds.store(Arc::new(self.images.list()?));
+        Ok(())
+    }
+}

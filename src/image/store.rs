@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::inventory::{Arch, ImageRef};
+use crate::render::ImageVariables;
 
 const MANIFEST: &str = "manifest.json";
 const MANIFEST_VERSION: u32 = 1;
@@ -31,6 +32,17 @@ pub struct Image {
     pub root_size: u64,
     /// The bytes that the root takes on a disk.
     pub unpacked_size: u64,
+}
+
+impl From<&Image> for ImageVariables {
+    fn from(image: &Image) -> Self {
+        Self {
+            name: image.name.clone(),
+            hash: image.hash.clone(),
+            root_sha256: image.root_sha256.clone(),
+            root_size: image.root_size,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]

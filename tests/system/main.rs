@@ -1,5 +1,6 @@
 //! The product against real clients and servers, in network namespaces. Needs root.
 
+mod daemon;
 mod dhcp;
 mod dns;
 mod node_scripts;

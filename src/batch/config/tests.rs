@@ -1,3 +1,4 @@
+use crate::inventory::Boot;
 use std::sync::Arc;
 
 use super::*;

@@ -1,1 +1,61 @@
-//! HTTP for nodes.
+//! HTTP for nodes: boot scripts, files, images and the node protocol. Nothing here is for admins.
+
+mod download;
+mod routes;
+mod server;
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+pub use server::Server;
+
+use crate::lifecycle::{Delivery, Fields};
+
+/// Why a request was not served. The text goes to the node, so it holds nothing private.
+#[derive(Debug)]
+pub enum Refusal {
+    NotFound,
+    BadRequest(String),
+    Forbidden(String),
+    /// Our fault, and worth another try. The cause is in the log and in `status`.
+    Unavailable,
+}
+
+pub type Answer = Result<String, Refusal>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WindowRequest {
+    Script,
+    Progress,
+    Erase,
+    Secrets,
+    Done,
+    Failed,
+}
+
+#[async_trait]
+pub trait Host: Send + Sync + 'static {
+    fn ipxe_script(&self, client: Ipv4Addr) -> Answer;
+
+    /// May block.
+    fn site_file(&self, path: &str) -> Option<PathBuf>;
+
+    fn image_file(&self, hash: &str, part: &str) -> Option<PathBuf>;
+
+    /// The last bytes of a kernel or initrd go out when this returns.
+    async fn delivered(&self, client: Ipv4Addr, hash: &str, file: Delivery);
+
+    /// Called only for requests from a privileged port.
+    async fn window(
+        &self,
+        client: Ipv4Addr,
+        token: &str,
+        request: WindowRequest,
+        fields: Fields<'_>,
+    ) -> Answer;
+
+    async fn hello(&self, client: Ipv4Addr, fields: Fields<'_>) -> Answer;
+
+    async fn report(&self, client: Ipv4Addr, fields: Fields<'_>) -> Answer;
+}

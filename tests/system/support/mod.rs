@@ -1,4 +1,6 @@
+pub mod blade;
 pub mod dhcp;
+pub mod head;
 mod netns;
 mod process;
 mod slurm;

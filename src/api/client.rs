@@ -1,0 +1,45 @@
+//! The CLI's end of the admin socket.
+
+use std::fs::File;
+use std::io::{self, BufReader, ErrorKind, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use serde::de::DeserializeOwned;
+
+use super::Request;
+
+/// The socket in a state folder, named through a descriptor because a socket's path may have only
+/// 107 bytes.
+pub struct SocketPath(File);
+
+impl SocketPath {
+    pub fn new(state_dir: &Path) -> io::Result<Self> {
+        File::open(state_dir).map(Self)
+    }
+
+    pub fn get(&self) -> PathBuf {
+        format!("/proc/self/fd/{}/admin.sock", self.0.as_raw_fd()).into()
+    }
+}
+
+pub fn ask<T: DeserializeOwned>(state_dir: &Path, request: &Request) -> Result<T> {
+    let state = state_dir.display();
+    let connected = SocketPath::new(state_dir).and_then(|path| UnixStream::connect(path.get()));
+    let mut stream = connected.map_err(|error| match error.kind() {
+        ErrorKind::PermissionDenied => {
+            anyhow!("only the owner and the group of {state} may talk to the daemon; try sudo")
+        }
+        _ => anyhow!(
+            "no daemon is running on {state}; start `provision serve`, or name its folder with --state"
+        ),
+    })?;
+    let lost = "the daemon did not answer; is it the same version as this command?";
+    let line = serde_json::to_string(request)? + "\n";
+    stream.write_all(line.as_bytes()).context(lost)?;
+    let answer: Result<T, String> =
+        serde_json::from_reader(BufReader::new(stream)).context(lost)?;
+    answer.map_err(anyhow::Error::msg)
+}

@@ -1,0 +1,55 @@
+//! `provision apply`
+
+use std::path::{Path, absolute};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::{DEFAULT_INVENTORY, Paths};
+use crate::api::{Applied, Origin, Request, ask};
+use crate::nodeset::fold;
+use crate::text::counted;
+
+#[derive(Args)]
+pub struct Apply {
+    /// Return to the inventory that was in service before this one
+    #[arg(long)]
+    rollback: bool,
+    /// Also rename, readdress or remove nodes that are installed
+    #[arg(long)]
+    force: bool,
+}
+
+impl Apply {
+    pub fn run(self, paths: &Paths) -> Result<ExitCode> {
+        let from = if self.rollback {
+            Origin::Previous
+        } else if paths.inventory == Path::new(DEFAULT_INVENTORY) {
+            Origin::Files(None)
+        } else {
+            Origin::Files(Some(absolute(&paths.inventory)?))
+        };
+        let force = self.force;
+        let applied: Applied = ask(&paths.state, &Request::Apply { from, force })?;
+        eprint!("{}", applied.warnings);
+        let (path, nodes) = (applied.path.display(), counted(applied.nodes, "node"));
+        match (self.rollback, applied.changed) {
+            (true, _) => {
+                eprintln!("Rolled back: {nodes}. The files in {path} are as you left them.")
+            }
+            (_, true) => eprintln!("Applied {path}: {nodes}."),
+            (_, false) => eprintln!("{path} is already in service: {nodes}."),
+        }
+        for (change, names) in [
+            ("added", applied.added),
+            ("removed", applied.removed),
+            ("disarmed", applied.disarmed),
+        ] {
+            if !names.is_empty() {
+                eprintln!("  {change}: {}", fold(names.iter().map(String::as_str)));
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

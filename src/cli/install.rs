@@ -1,0 +1,160 @@
+//! `provision install`
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use indicatif::HumanBytes;
+
+use super::Paths;
+use super::status::Watch;
+use crate::api::{Outcome, Proposal, Request, ask};
+use crate::inventory::{Boot, Disk};
+use crate::lifecycle::State;
+use crate::nodeset::fold;
+use crate::text::counted;
+
+#[derive(Args)]
+pub struct Install {
+    /// The nodes, such as n[01-16] or @rack:1
+    nodes: String,
+    /// Do not ask before arming
+    #[arg(long, short)]
+    yes: bool,
+    /// Only arm; you reset the nodes yourself
+    #[arg(long)]
+    no_power: bool,
+    /// Show progress until each node is ready or in trouble
+    #[arg(long)]
+    wait: bool,
+    /// Also take nodes that have running jobs, whose jobs cannot be seen, or that are installing
+    #[arg(long)]
+    force: bool,
+    /// Disarm the nodes, clear a failed install, and undo our drain
+    #[arg(long, conflicts_with_all = ["wait", "force"])]
+    cancel: bool,
+}
+
+impl Install {
+    pub fn run(self, paths: &Paths) -> Result<ExitCode> {
+        let Self {
+            nodes,
+            no_power,
+            force,
+            ..
+        } = self;
+        if self.cancel {
+            let cancelled: Outcome<String> = ask(&paths.state, &Request::Cancel { nodes })?;
+            eprintln!("Not armed: {}.", folded(&cancelled.done));
+            return Ok(ExitCode::SUCCESS);
+        }
+        let proposed: Outcome<Proposal> = ask(
+            &paths.state,
+            &Request::Propose {
+                nodes,
+                no_power,
+                force,
+            },
+        )?;
+        report_refusals(&proposed.refused);
+        let proposals = proposed.done;
+        if proposals.is_empty() {
+            return Ok(ExitCode::FAILURE);
+        }
+        let effects = proposals.iter().map(|one| (&*one.node, effect(one)));
+        for (effect, nodes) in grouped(effects) {
+            eprintln!("{nodes}: {effect}");
+        }
+        if !self.yes {
+            confirm(proposals.len())?;
+        }
+        let armed: Outcome<String> = ask(&paths.state, &Request::Install { proposals, force })?;
+        report_refusals(&armed.refused);
+        let mut succeeded = proposed.refused.is_empty() && armed.refused.is_empty();
+        if !armed.done.is_empty() {
+            let nodes = folded(&armed.done);
+            eprintln!(
+                "Armed {nodes}. Power on or reset, with the network first in the boot order."
+            );
+            if self.wait {
+                succeeded &= wait(paths, nodes)?;
+            }
+        }
+        Ok(ExitCode::from(u8::from(!succeeded)))
+    }
+}
+
+fn effect(proposal: &Proposal) -> String {
+    let order = &proposal.order;
+    let name = order.image.split('@').next().unwrap_or_default();
+    let image = format!("{name}@{}", proposal.image);
+    if order.boot == Boot::Memory {
+        return format!("run {image} in memory from the next boot; no disk is written");
+    }
+    let disk = match &order.disk {
+        None => "the only local disk (with several, the install stops)".to_owned(),
+        Some(Disk::Path(path)) => path.clone(),
+        Some(Disk::Match {
+            wwn,
+            serial,
+            size: bytes,
+        }) => {
+            let marks = [
+                ("WWN", wwn.clone()),
+                ("serial", serial.clone()),
+                ("size", bytes.map(|bytes| HumanBytes(bytes).to_string())),
+            ];
+            let marks = marks
+                .into_iter()
+                .filter_map(|(mark, value)| Some(format!("{mark} {}", value?)));
+            format!("the disk with {}", marks.collect::<Vec<_>>().join(" and "))
+        }
+    };
+    let kept = order.partitions.iter().filter(|partition| partition.keep);
+    let kept: String = kept.map(|one| format!(", keep {}", one.mount)).collect();
+    format!("ERASE {disk}{kept} and install {image}")
+}
+
+fn confirm(count: usize) -> Result<()> {
+    eprint!("Arm {}? [y/N] ", counted(count, "node"));
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    ensure!(
+        ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()),
+        "nothing was armed; answer `y`, or add --yes"
+    );
+    Ok(())
+}
+
+/// Returns whether every node became ready.
+fn wait(paths: &Paths, nodes: String) -> Result<bool> {
+    let mut watch = Watch::summary(&paths.state, Some(nodes));
+    loop {
+        let status = watch.next()?;
+        let mut states = status.nodes.iter().map(|node| node.state);
+        if !states.clone().any(State::is_under_way) {
+            return Ok(states.all(|state| state == State::Ready));
+        }
+    }
+}
+
+fn report_refusals(refused: &[(String, String)]) {
+    for (why, nodes) in grouped(refused.iter().map(|(node, why)| (&**node, why.clone()))) {
+        eprintln!("error: {nodes}: {why}");
+    }
+}
+
+/// Each text, with the nodes that have it folded.
+fn grouped<'a>(texts: impl Iterator<Item = (&'a str, String)>) -> Vec<(String, String)> {
+    let mut groups: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+    for (node, text) in texts {
+        groups.entry(text).or_default().push(node);
+    }
+    let groups = groups.into_iter();
+    groups.map(|(text, nodes)| (text, fold(nodes))).collect()
+}
+
+fn folded(names: &[String]) -> String {
+    fold(names.iter().map(String::as_str))
+}

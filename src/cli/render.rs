@@ -1,0 +1,126 @@
+//! `provision render`
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+
+use super::Paths;
+use super::select::select_without_daemon;
+use crate::batch::{self, Measured};
+use crate::image::{self, Images};
+use crate::inventory::{self, Cluster, Installer, Node};
+use crate::render::{Disclosure, Document, Subject, Templates};
+use crate::store::Database;
+
+#[derive(Args)]
+pub struct Render {
+    /// The node; with --batch, the file's name
+    #[arg(required_unless_present = "batch")]
+    node: Option<String>,
+    /// The file to print; without it, the names are listed
+    #[arg(conflicts_with = "batch")]
+    name: Option<String>,
+    /// The batch system's files, and not a node's
+    #[arg(long)]
+    batch: bool,
+    /// Print secrets as they are
+    #[arg(long)]
+    show_secrets: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+enum Output {
+    Names(Vec<String>),
+    File(String),
+}
+
+impl Render {
+    pub fn run(self, paths: &Paths) -> Result<ExitCode> {
+        let (sources, cluster) = inventory::load(&paths.inventory, &paths.state)?;
+        let templates = Templates::new(&sources.templates)?;
+        let output = match &self.node {
+            Some(node) if !self.batch => self.for_node(paths, &cluster, &templates, node)?,
+            name => for_batch(paths, &cluster, &templates, name.as_deref())?,
+        };
+        let text = match output {
+            Output::Names(names) if self.json => {
+                format!("{}\n", serde_json::json!({"names": names}))
+            }
+            Output::File(text) if self.json => format!("{}\n", serde_json::json!({"text": text})),
+            Output::Names(names) => names.join("\n") + "\n",
+            Output::File(text) => text,
+        };
+        write!(std::io::stdout(), "{text}")?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn for_node(
+        &self,
+        paths: &Paths,
+        cluster: &Cluster,
+        templates: &Templates,
+        node: &str,
+    ) -> Result<Output> {
+        let selected = select_without_daemon(cluster, paths, node)?;
+        let [node] = selected[..] else {
+            anyhow::bail!("`{node}` is {} nodes; name one", selected.len());
+        };
+        let documents = Document::all_for(cluster, node)
+            .with_context(|| format!("{} is served nothing", node.name))?;
+        let names: Vec<_> = documents.iter().map(|one| one.name().to_owned()).collect();
+        let Some(name) = &self.name else {
+            return Ok(Output::Names(names));
+        };
+        let document = documents.into_iter().find(|one| one.name() == name);
+        let document = document.with_context(|| {
+            format!(
+                "{} is served no `{name}`, only {}",
+                node.name,
+                names.join(", ")
+            )
+        })?;
+        let builds = Images::new(&paths.state).list()?;
+        let image = match cluster.system_of(node).map(|system| &system.installer) {
+            Some(Installer::Image(wanted)) => image::pick(&builds, wanted).ok(),
+            _ => None,
+        };
+        let disclosure = match self.show_secrets {
+            true => Disclosure::Secrets {
+                node_key: "NODE-KEY",
+            },
+            false => Disclosure::Masked,
+        };
+        let subject = Subject::preview(cluster, node, image.map(Into::into));
+        subject
+            .render(templates, document, disclosure)
+            .map(Output::File)
+    }
+}
+
+fn for_batch(
+    paths: &Paths,
+    cluster: &Cluster,
+    templates: &Templates,
+    wanted: Option<&str>,
+) -> Result<Output> {
+    let records = Database::read_records(&paths.state)?;
+    let measured = |node: &Node| {
+        let report = records
+            .get(&node.name)
+            .and_then(|record| record.report.as_ref());
+        report.map(Measured::from).unwrap_or_default()
+    };
+    let (name, text) = batch::render(cluster, templates, &measured)?;
+    let Some(wanted) = wanted else {
+        return Ok(Output::Names(vec![name]));
+    };
+    ensure!(
+        wanted == name,
+        "the batch system gets no `{wanted}`, only {name}"
+    );
+    Ok(Output::File(text))
+}

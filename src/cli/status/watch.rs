@@ -1,0 +1,95 @@
+//! A status that keeps itself current: redrawn in place on a terminal, and printed again at each
+//! change in a pipe.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use console::Term;
+
+use super::Format;
+use crate::api::{Request, Status, ask};
+
+const PAUSE: Duration = Duration::from_secs(1);
+/// Pauses for which a daemon that has answered before may be away, as during a restart.
+const PATIENCE: u32 = 120;
+
+pub struct Watch {
+    state_dir: PathBuf,
+    request: Request,
+    format: Format,
+    /// What was shown last, without the clock.
+    shown: Option<String>,
+    lines: usize,
+}
+
+impl Watch {
+    pub fn summary(state_dir: &Path, nodes: Option<String>) -> Self {
+        Self::new(state_dir, nodes, Format::Summary)
+    }
+
+    pub(super) fn new(state_dir: &Path, nodes: Option<String>, format: Format) -> Self {
+        Self {
+            state_dir: state_dir.to_owned(),
+            request: Request::Status { nodes },
+            format,
+            shown: None,
+            lines: 0,
+        }
+    }
+
+    /// Waits a moment, then shows and returns the status.
+    pub fn next(&mut self) -> Result<Status> {
+        let status = self.fetch()?;
+        let content = serde_json::to_string(&(&status.warnings, &status.nodes))?;
+        let changed = self.shown.replace(content.clone()) != Some(content);
+        let mut terminal = Term::stdout();
+        if terminal.is_term() && self.format != Format::Json {
+            self.redraw(&terminal, &self.format.text(&status)?)?;
+        } else if changed {
+            let gap = if self.format == Format::Json {
+                ""
+            } else {
+                "\n"
+            };
+            write!(terminal, "{}{gap}", self.format.text(&status)?)?;
+        }
+        Ok(status)
+    }
+
+    fn fetch(&mut self) -> Result<Status> {
+        if self.shown.is_none() {
+            return ask(&self.state_dir, &self.request);
+        }
+        for missed in 0..PATIENCE {
+            std::thread::sleep(PAUSE);
+            match ask(&self.state_dir, &self.request) {
+                Ok(status) => return Ok(status),
+                Err(error) if missed == 0 => eprintln!("waiting: {error:#}"),
+                Err(_) => {}
+            }
+            self.lines = 0;
+        }
+        ask(&self.state_dir, &self.request)
+    }
+
+    /// Only what fits is drawn, since what has scrolled away cannot be erased.
+    fn redraw(&mut self, mut terminal: &Term, text: &str) -> Result<()> {
+        let (rows, columns) = terminal.size();
+        let (rows, columns) = (usize::from(rows).max(3), usize::from(columns).max(1));
+        let mut lines = Vec::new();
+        for line in text.lines() {
+            let characters: Vec<char> = line.chars().collect();
+            lines.extend(characters.chunks(columns).map(String::from_iter));
+            lines.extend(line.is_empty().then(String::new));
+        }
+        if lines.len() >= rows {
+            let hidden = lines.split_off(rows - 2).len();
+            lines.push(format!("… and {hidden} more lines"));
+        }
+        terminal.clear_last_lines(self.lines)?;
+        self.lines = lines.len();
+        Ok(writeln!(terminal, "{}", lines.join("\n"))?)
+    }
+}

@@ -1,0 +1,83 @@
+//! The daemon's end of the admin socket.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr};
+use serde::Serialize;
+use std::os::fd::AsRawFd;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::task::block_in_place;
+
+use super::Daemon;
+use crate::api::{Request, SocketPath};
+
+const REQUEST_LIMIT: u64 = 256 << 20;
+
+/// The caller holds the state folder's lock, so a socket that is there is stale.
+pub fn listen(state_dir: &Path) -> Result<UnixListener> {
+    let folder = SocketPath::new(state_dir)?;
+    let path = folder.get();
+    let _ = fs::remove_file(&path);
+    let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+    let socket = socket::socket(AddressFamily::Unix, SockType::Stream, flags, None)?;
+    socket::bind(socket.as_raw_fd(), &UnixAddr::new(&path)?)?;
+    // Its mode and group are set before it listens, so nobody connects under the umask's.
+    fs::set_permissions(&path, Permissions::from_mode(0o660))?;
+    let group = std::os::unix::fs::MetadataExt::gid(&fs::metadata(state_dir)?);
+    std::os::unix::fs::chown(&path, None, Some(group))?;
+    socket::listen(&socket, Backlog::MAXCONN)?;
+    Ok(UnixListener::from_std(socket.into())?)
+}
+
+impl Daemon {
+    pub(super) async fn serve_admins(self: Arc<Self>, listener: UnixListener) {
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => drop(tokio::spawn(self.clone().converse(stream))),
+                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+            }
+        }
+    }
+
+    async fn converse(self: Arc<Self>, mut stream: UnixStream) -> Result<()> {
+        let mut line = String::new();
+        let mut reader = BufReader::new((&mut stream).take(REQUEST_LIMIT));
+        reader.read_line(&mut line).await?;
+        let answer = match self.answer(&line).await {
+            Ok(answer) => answer,
+            Err(error) => serde_json::to_vec(&Err::<(), _>(format!("{error:#}")))?,
+        };
+        Ok(stream.write_all(&answer).await?)
+    }
+
+    async fn answer(self: &Arc<Self>, line: &str) -> Result<Vec<u8>> {
+        let request = serde_json::from_str(line)
+            .context("the daemon is another version than this command; restart it")?;
+        match request {
+            Request::Status { nodes } => success(block_in_place(|| self.status(nodes.as_deref()))?),
+            Request::Log { nodes } => {
+                // What is stored is worth showing even if the newest entries cannot be.
+                let _ = self.store.flush().await;
+                success(block_in_place(|| self.log(&nodes))?)
+            }
+            Request::Apply { from, force } => success(self.apply(from, force).await?),
+            Request::Propose {
+                nodes,
+                no_power,
+                force,
+            } => success(block_in_place(|| self.propose(&nodes, no_power, force))?),
+            Request::Install { proposals, force } => success(self.install(proposals, force).await?),
+            Request::Cancel { nodes } => success(self.cancel(&nodes).await?),
+        }
+    }
+}
+
+fn success(answer: impl Serialize) -> Result<Vec<u8>> {
+    Ok(serde_json::to_vec(&Ok::<_, ()>(answer))?)
+}

@@ -1,0 +1,109 @@
+//! `apply`: all that can fail comes first, and then every service switches at once.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use tokio::task::block_in_place;
+
+use super::Daemon;
+use super::view::View;
+use crate::api::{Applied, Origin};
+use crate::inventory::{Cluster, Sources};
+use crate::nodeset::fold;
+
+impl Daemon {
+    pub(super) async fn apply(self: &Arc<Self>, from: Origin, force: bool) -> Result<Applied> {
+        let from_files = matches!(from, Origin::Files(_));
+        let applied = self.try_apply(from, force).await;
+        match &applied {
+            Ok(applied) => {
+                tracing::info!("applied {}", applied.path.display());
+                *self.refused_apply.lock() = None;
+            }
+            Err(error) => {
+                let error = format!("{error:#}");
+                tracing::error!("the last good inventory stays in service: {error}");
+                if from_files {
+                    *self.refused_apply.lock() = error.lines().next().map(String::from);
+                }
+            }
+        }
+        applied
+    }
+
+    async fn try_apply(self: &Arc<Self>, from: Origin, force: bool) -> Result<Applied> {
+        let mut listeners = self.listeners.lock().await;
+        let database = &self.store.database;
+        let (view, warnings) = block_in_place(|| {
+            let sources = match &from {
+                Origin::Files(Some(path)) => Sources::read(path)?,
+                Origin::Files(None) => Sources::read(&self.inventory_path.lock().clone())?,
+                Origin::Previous => {
+                    (database.inventory(1)?).context("there is no earlier inventory")?
+                }
+            };
+            View::new(sources, &self.state_dir)
+        })?;
+        let old = self.fleet.view();
+        if !force {
+            self.spare_installed(&old.cluster, &view.cluster)?;
+        }
+        let sockets = listeners.prepare(self, &view.cluster)?;
+        let changed = view.sources != old.sources;
+        block_in_place(|| match from {
+            Origin::Previous => database.pop_inventory(),
+            Origin::Files(_) if changed => database.push_inventory(&view.sources),
+            Origin::Files(_) => Ok(()),
+        })
+        .context("cannot store the inventory")?;
+
+        let path = view.sources.path().to_owned();
+        self.inventory_path.lock().clone_from(&path);
+        let applied = Applied {
+            path,
+            changed,
+            nodes: view.cluster.nodes().len(),
+            added: only_in(&view.cluster, &old.cluster),
+            removed: only_in(&old.cluster, &view.cluster),
+            disarmed: self.fleet.switch(view),
+            warnings,
+        };
+        listeners.switch(sockets);
+        // If this fails, the next start voids the same armings.
+        let _ = self.store.saved().await;
+        Ok(applied)
+    }
+
+    /// An installed node has its name, its address and the head's address on its own disk.
+    fn spare_installed(&self, old: &Cluster, new: &Cluster) -> Result<()> {
+        let mut harmed: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+        for node in old.nodes() {
+            let harm = match new.node(&node.name) {
+                None => "remove or rename",
+                Some(now) if now.address != node.address => "readdress",
+                Some(now) if new.head_url(now) != old.head_url(node) => "move the head away from",
+                Some(_) => continue,
+            };
+            if self.fleet.record(&node.name).installed.is_some() {
+                harmed.entry(harm).or_default().push(&node.name);
+            }
+        }
+        let harms = harmed.into_iter();
+        let harms: Vec<_> =
+            (harms.map(|(harm, nodes)| format!("{harm} {}", fold(nodes)))).collect();
+        if !harms.is_empty() {
+            bail!(
+                "this would {}, which we installed and which could no longer report in; \
+                 add --force if that is meant",
+                harms.join(" and ")
+            );
+        }
+        Ok(())
+    }
+}
+
+fn only_in(one: &Cluster, other: &Cluster) -> Vec<String> {
+    let names = one.nodes().iter().map(|node| &node.name);
+    (names.filter(|name| other.node(name).is_none()).cloned()).collect()
+}

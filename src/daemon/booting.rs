@@ -1,0 +1,167 @@
+//! What the DHCP, TFTP and DNS services ask of the daemon.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+
+use super::Daemon;
+use super::view::View;
+use crate::boot::{self, Config};
+use crate::image::{self, Image};
+use crate::inventory::{Boot, Cluster, Installer, Node};
+use crate::lifecycle::{Firmware, Sighting, TransferOutcome, Window};
+use crate::render::{Disclosure, Document, Subject};
+use crate::services::{dhcp, dns, tftp};
+use crate::store::Lease;
+
+impl Daemon {
+    /// The build that the inventory asks for.
+    pub(super) fn target(&self, cluster: &Cluster, node: &Node) -> Result<Image> {
+        let system = cluster.system_of(node).context("it has no `system`")?;
+        let Installer::Image(wanted) = &system.installer else {
+            bail!("its system has no image");
+        };
+        let builds = self.builds.load();
+        let image = image::pick(&builds, wanted)?;
+        if image.arch != system.arch {
+            bail!("the image `{}` was built for another `arch`", image.name);
+        }
+        Ok(image.clone())
+    }
+
+    pub(super) fn build(&self, hash: &str) -> Option<Image> {
+        let builds = self.builds.load();
+        builds.iter().find(|image| image.hash == hash).cloned()
+    }
+
+    /// Renders what a node asked for. If that fails, `status` and the log say why.
+    pub(super) fn serve_document(
+        &self,
+        view: &View,
+        node: &Node,
+        window: Option<&Window>,
+        document: Document,
+        disclosure: Disclosure,
+    ) -> Option<String> {
+        let render = || {
+            let window = window.map(|Window { image, token, .. }| {
+                let build = self.build(image);
+                let build = build.with_context(|| format!("the image {image} is gone"))?;
+                anyhow::Ok(((&build).into(), token.as_str()))
+            });
+            let subject = Subject {
+                cluster: &view.cluster,
+                node,
+                window: window.transpose()?,
+            };
+            subject.render(&view.templates, document, disclosure)
+        };
+        let report = |error: anyhow::Error| {
+            let why = format!("{error:#}");
+            let why = why.lines().next().unwrap_or_default();
+            self.trouble(node, format!("cannot serve `{}`: {why}", document.name()));
+        };
+        render().map_err(report).ok()
+    }
+
+    pub(super) fn serve_config(&self, view: &View, node: &Node, config: Config) -> Option<String> {
+        let window = self.fleet.record(&node.name).window;
+        let document = config.document(window.is_some());
+        self.serve_document(view, node, window.as_ref(), document, Disclosure::Masked)
+    }
+
+    fn trouble(&self, node: &Node, text: String) {
+        if self.log_limit.admits((&node.name, &text), Instant::now()) {
+            tracing::warn!("{}: {text}", node.name);
+        }
+        self.fleet.annotate(&node.name, text.clone());
+        self.fleet.hint(&node.name, text);
+    }
+}
+
+/// 128 random bits, for a window's token or a node's key.
+pub fn random_secret() -> Option<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).ok()?;
+    Some(hex::encode(bytes))
+}
+
+#[async_trait]
+impl dhcp::Host for Daemon {
+    fn cluster(&self) -> Arc<Cluster> {
+        self.fleet.view().cluster.clone()
+    }
+
+    fn boot_file(&self, cluster: &Cluster, node: &Node, firmware: Firmware) -> Option<String> {
+        let report = |why| self.trouble(node, why);
+        let file = boot::boot_file(cluster, node, firmware).map_err(report);
+        file.ok().flatten()
+    }
+
+    fn firmware_asked(&self, node: &Node, firmware: Firmware) {
+        let asked = format!("{firmware} asked to boot");
+        self.fleet.annotate(&node.name, asked);
+        let trouble = self.fleet.update(&node.name, |record, cluster, node, now| {
+            record.hint = None;
+            boot::boot_file(cluster, node, firmware).ok()??;
+            let diskless = node.settings.boot == Boot::Memory;
+            let target = diskless.then(|| self.target(cluster, node));
+            let target_hash = target.iter().flatten().map(|image| &*image.hash).next();
+            let Some(image) = record.next_image(node, target_hash) else {
+                return target?.err();
+            };
+            record.open_window(node, image.to_owned(), random_secret()?, now);
+            None
+        });
+        if let Some(error) = trouble.flatten() {
+            self.trouble(node, format!("cannot boot: {error:#}"));
+        }
+    }
+
+    fn set_lease(&self, address: Ipv4Addr, lease: Option<Lease>) {
+        self.store.set_lease(address, lease);
+    }
+
+    async fn saved(&self) -> bool {
+        self.store.saved().await.is_ok()
+    }
+
+    fn saw(&self, node: &Node, sighting: Sighting) {
+        self.fleet.saw(&node.name, &sighting);
+    }
+}
+
+impl tftp::Host for Daemon {
+    fn find(&self, client: Ipv4Addr, path: &str) -> Result<tftp::Content, tftp::Refusal> {
+        let view = self.fleet.view();
+        let node = view.cluster.node_at(client);
+        let node = node.filter(|node| node.is_ours());
+        if let Some((node, config)) = node.zip(Config::at(path)) {
+            let text = self.serve_config(&view, node, config);
+            let text = text.ok_or(tftp::Refusal::Failed("see `provision status` on the head"))?;
+            return Ok(tftp::Content::Generated(text.into()));
+        }
+        let file = boot::site_file(&view.cluster.site, path).or_else(|| boot::find_loader(path));
+        file.map(tftp::Content::File).ok_or(tftp::Refusal::NotFound)
+    }
+
+    fn max_blksize(&self) -> Option<u16> {
+        self.fleet.view().cluster.site.services.tftp_max_blksize
+    }
+
+    fn finished(&self, client: Ipv4Addr, path: &str, outcome: TransferOutcome) {
+        if let Some(node) = self.fleet.view().cluster.node_at(client) {
+            let file = path.to_owned();
+            (self.fleet).saw(&node.name, &Sighting::Transfer { file, outcome });
+        }
+    }
+}
+
+impl dns::Host for Daemon {
+    fn zone(&self) -> Arc<dns::Zone> {
+        self.fleet.view().zone.clone()
+    }
+}

@@ -1,0 +1,160 @@
+//! Every node's record in memory, and the inventory they are judged by. Both change under one
+//! lock, so no request meets an arming that the inventory in service has made void.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
+
+use super::view::View;
+use crate::inventory::{Cluster, Node};
+use crate::lifecycle::{Record, Sighting};
+use crate::store::{Entry, Store};
+
+pub struct Fleet {
+    view: ArcSwap<View>,
+    /// Records of nodes that left the inventory stay, so that a rollback loses no key.
+    records: Mutex<HashMap<String, Record>>,
+    /// Each node's last annotation, so that a repeated packet is not written again.
+    annotations: Mutex<HashMap<String, (String, Timestamp)>>,
+    store: Arc<Store>,
+    started: Timestamp,
+    /// Some node's phase has changed.
+    pub changed: Notify,
+}
+
+impl Fleet {
+    pub fn new(view: View, records: HashMap<String, Record>, store: Arc<Store>) -> Self {
+        Self {
+            view: ArcSwap::from_pointee(view),
+            records: Mutex::new(records),
+            annotations: Mutex::default(),
+            store,
+            started: Timestamp::now(),
+            changed: Notify::new(),
+        }
+    }
+
+    pub fn view(&self) -> Arc<View> {
+        self.view.load_full()
+    }
+
+    pub fn record(&self, name: &str) -> Record {
+        self.records.lock().get(name).cloned().unwrap_or_default()
+    }
+
+    /// Changes a node's record, and queues it for the disk if it differs. `None` if the node has
+    /// left the inventory.
+    pub fn update<T>(
+        &self,
+        name: &str,
+        change: impl FnOnce(&mut Record, &Cluster, &Node, Timestamp) -> T,
+    ) -> Option<T> {
+        let mut records = self.records.lock();
+        let view = self.view.load();
+        let node = view.cluster.node(name)?;
+        let record = records.entry(node.name.clone()).or_default();
+        let (before, now) = (record.clone(), Timestamp::now());
+        record.review(&view.cluster, node, self.started, now);
+        let result = change(record, &view.cluster, node, now);
+        self.save(name, before, record, now);
+        Some(result)
+    }
+
+    /// Puts another inventory in service, and returns the nodes that this disarmed.
+    pub fn switch(&self, view: View) -> Vec<String> {
+        let records = self.records.lock();
+        self.view.store(Arc::new(view));
+        self.changed.notify_one();
+        self.review_all(records)
+    }
+
+    /// Lets time pass: armings expire, idle windows close, silent nodes go offline.
+    pub fn review(&self) {
+        self.review_all(self.records.lock());
+    }
+
+    fn review_all(&self, mut records: MutexGuard<HashMap<String, Record>>) -> Vec<String> {
+        let (view, now) = (self.view.load(), Timestamp::now());
+        let mut disarmed = Vec::new();
+        for (name, record) in records.iter_mut() {
+            let node = view.cluster.node(name);
+            let due = match node {
+                Some(node) => record.review_is_due(&view.cluster, node, self.started, now),
+                None => record.arming.is_some() || record.window.is_some(),
+            };
+            if !due {
+                continue;
+            }
+            let before = record.clone();
+            match node {
+                Some(node) => record.review(&view.cluster, node, self.started, now),
+                None => record.disarm("it left the inventory", now),
+            }
+            if before.arming.is_some() && record.arming.is_none() {
+                disarmed.push(name.clone());
+            }
+            self.save(name, before, record, now);
+        }
+        disarmed
+    }
+
+    fn save(&self, name: &str, mut before: Record, record: &Record, now: Timestamp) {
+        if before == *record {
+            return;
+        }
+        if let Some(text) = record.news_since(&before) {
+            tracing::info!("{name}: {text}");
+            self.note(name, false, text, now);
+        }
+        if (before.phase, before.hold(), before.owed_resume)
+            != (record.phase, record.hold(), record.owed_resume)
+        {
+            self.changed.notify_one();
+        }
+        before.last_heard = record.last_heard;
+        before.hint.clone_from(&record.hint);
+        match before == *record {
+            true => self.store.set_record_lazily(name, record),
+            false => self.store.set_record(name, record),
+        }
+    }
+
+    pub fn saw(&self, name: &str, sighting: &Sighting) {
+        let text = sighting.to_string();
+        if sighting.is_trouble() {
+            self.hint(name, text.clone());
+        }
+        self.annotate(name, text);
+    }
+
+    /// Sets what `status` shows beside the node's state, until the node next gets further.
+    pub fn hint(&self, name: &str, hint: String) {
+        self.update(name, |record, _, _, _| record.hint = Some(hint));
+    }
+
+    /// Adds to the timeline something that anyone could have caused.
+    pub fn annotate(&self, name: &str, text: String) {
+        let now = Timestamp::now();
+        let mut annotations = self.annotations.lock();
+        let repeated = |(last, at): &(String, Timestamp)| {
+            *last == text && now.duration_since(*at).as_mins() == 0
+        };
+        if !annotations.get(name).is_some_and(repeated) {
+            annotations.insert(name.to_owned(), (text.clone(), now));
+            self.note(name, true, text, now);
+        }
+    }
+
+    fn note(&self, name: &str, sighting: bool, text: String, at: Timestamp) {
+        self.store.note(Entry {
+            node: name.to_owned(),
+            at,
+            sighting,
+            text,
+        });
+    }
+}

@@ -1,0 +1,167 @@
+//! `install`: propose, drain, arm.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::Daemon;
+use super::view::View;
+use crate::api::{Outcome, Proposal};
+use crate::batch::{self, BatchNode, Scheduler};
+use crate::inventory::{Batch, Cluster, Manage, Node};
+use crate::lifecycle::{Order, State};
+use crate::render::{Disclosure, Document, Subject};
+
+impl Daemon {
+    /// What an install would do to each node. It changes nothing, and blocks.
+    pub(super) fn propose(
+        &self,
+        nodes: &str,
+        no_power: bool,
+        force: bool,
+    ) -> Result<Outcome<Proposal>> {
+        self.find_builds()?;
+        let view = self.fleet.view();
+        let mut outcome = Outcome::default();
+        for node in self.select_some(&view, nodes)? {
+            match self.proposal(&view, node, no_power, force) {
+                Ok(proposal) => outcome.done.push(proposal),
+                Err(why) => outcome
+                    .refused
+                    .push((node.name.clone(), format!("{why:#}"))),
+            }
+        }
+        Ok(outcome)
+    }
+
+    fn proposal(&self, view: &View, node: &Node, no_power: bool, force: bool) -> Result<Proposal> {
+        let cluster = &view.cluster;
+        let order = Order::new(cluster, node).map_err(|why| anyhow!(why))?;
+        let documents = Document::all_for(cluster, node)?;
+        ensure!(
+            no_power || !has_manager(cluster, node),
+            "power control is not available in this version; add --no-power and reset it yourself"
+        );
+        let record = self.fleet.record(&node.name);
+        ensure!(
+            force || record.state(node, jiff::Timestamp::now()).0 != State::Installing,
+            "it is being installed now; wait, or add --force to start again"
+        );
+        let image = self.target(cluster, node)?;
+        // A missing key or secret must show now, not when the disk has been erased.
+        let subject = Subject::preview(cluster, node, Some((&image).into()));
+        for document in documents {
+            let secrets = Disclosure::Secrets { node_key: "KEY" };
+            subject.render(&view.templates, document, secrets)?;
+        }
+        Ok(Proposal {
+            node: node.name.clone(),
+            order,
+            image: image.hash,
+        })
+    }
+
+    pub(super) async fn install(
+        &self,
+        proposals: Vec<Proposal>,
+        force: bool,
+    ) -> Result<Outcome<String>> {
+        let _changing = self.batch.changing.lock().await;
+        let view = self.fleet.view();
+        let nodes = proposals.iter().map(|one| view.cluster.node(&one.node));
+        let nodes: Vec<_> = nodes.flatten().collect();
+        let mut busy = match &view.cluster.site.batch {
+            Some(batch) => drain(batch, &nodes).await,
+            None => HashMap::new(),
+        };
+        let mut outcome = Outcome::default();
+        for proposal in proposals {
+            let armed = match busy.remove(&*proposal.node).filter(|_| !force) {
+                Some(why) => Err(why),
+                None => self.arm(&proposal),
+            };
+            match armed {
+                Ok(()) => outcome.done.push(proposal.node),
+                Err(why) => outcome.refused.push((proposal.node, why)),
+            }
+        }
+        if let Err(error) = self.store.saved().await {
+            for name in &outcome.done {
+                (self.fleet).update(name, |record, _, _, now| record.cancel(now));
+            }
+            return Err(error).context("nothing was armed");
+        }
+        Ok(outcome)
+    }
+
+    fn arm(&self, proposal: &Proposal) -> Result<(), String> {
+        let armed = self
+            .fleet
+            .update(&proposal.node, |record, cluster, node, now| {
+                let order = Order::new(cluster, node).ok();
+                let order = order.filter(|order| *order == proposal.order)?;
+                record.arm(node, order, proposal.image.clone(), now);
+                Some(())
+            });
+        let changed = "the inventory changed while you were asked; run `install` again";
+        armed.flatten().ok_or(changed.into())
+    }
+
+    pub(super) async fn cancel(&self, nodes: &str) -> Result<Outcome<String>> {
+        let view = self.fleet.view();
+        let mut outcome = Outcome::default();
+        for node in self.select_some(&view, nodes)? {
+            (self.fleet).update(&node.name, |record, _, _, now| record.cancel(now));
+            outcome.done.push(node.name.clone());
+        }
+        self.store.saved().await?;
+        Ok(outcome)
+    }
+
+    fn select_some<'a>(&self, view: &'a View, nodes: &str) -> Result<Vec<&'a Node>> {
+        let selected = self.select(view, nodes)?;
+        if selected.is_empty() {
+            bail!("`{nodes}` matches no node");
+        }
+        Ok(selected)
+    }
+}
+
+fn has_manager(cluster: &Cluster, node: &Node) -> bool {
+    let mut chassis = cluster.site.chassis.iter();
+    node.manager.is_some()
+        || chassis.any(|one| node.chassis.as_ref() == Some(&one.name) && one.manager.is_some())
+}
+
+/// Drains the nodes, and only then looks for jobs, so that none can start in between. Returns those
+/// that are not known to be idle, each with the reason.
+async fn drain<'a>(batch: &Batch, nodes: &[&'a Node]) -> HashMap<&'a str, String> {
+    let may_drain = batch.manage != Manage::Observe;
+    let look = async {
+        let scheduler = Scheduler::new(batch)?;
+        let known = scheduler.nodes().await?;
+        let ours = nodes.iter().filter(|node| may_drain && batch::takes(node));
+        let names = ours.map(|node| &node.name);
+        let names: Vec<_> = names.filter(|name| known.contains_key(*name)).collect();
+        if names.is_empty() {
+            return Ok(known);
+        }
+        scheduler.drain(&names, "install").await?;
+        scheduler.nodes().await
+    };
+    let known: Result<HashMap<String, BatchNode>> = look.await;
+    let refusal = |node: &Node| match &known {
+        Err(error) => batch::takes(node).then(|| {
+            format!("its jobs cannot be seen ({error:#}); add --force if you know that it has none")
+        }),
+        Ok(known) if !known.get(&node.name)?.has_jobs => None,
+        Ok(_) if may_drain => Some(
+            "it has running jobs, and is now drained: run `install` again when they have ended, \
+             add --force, or return it to service with `install --cancel`"
+                .into(),
+        ),
+        Ok(_) => Some("it has running jobs; drain it and wait, or add --force".into()),
+    };
+    let refusals = nodes.iter().map(|node| Some((&*node.name, refusal(node)?)));
+    refusals.flatten().collect()
+}

@@ -1,0 +1,161 @@
+//! The head's side of the node protocol. Nothing is acknowledged before it is on disk.
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use sha2::{Digest, Sha256};
+
+use super::Daemon;
+use super::booting::random_secret;
+use super::handoff::hands_over;
+use super::view::View;
+use crate::boot::{self, Config};
+use crate::image::Part;
+use crate::inventory::{Cluster, Node};
+use crate::lifecycle::{Delivery, Denied, Fields, Record, Report};
+use crate::render::{Disclosure, Document};
+use crate::services::http::{Answer, Host, Refusal, WindowRequest};
+
+impl Daemon {
+    async fn transition<T>(
+        &self,
+        node: &Node,
+        change: impl FnOnce(&mut Record, &Cluster, &Node, Timestamp) -> Result<T, Denied>,
+    ) -> Result<T, Refusal> {
+        let result = self.fleet.update(&node.name, change);
+        let result = result.ok_or(Refusal::NotFound)?.map_err(|denied| {
+            (self.fleet).annotate(&node.name, format!("refused a request: {denied}"));
+            Refusal::Forbidden(denied.to_string())
+        })?;
+        self.store.saved().await.or(Err(Refusal::Unavailable))?;
+        Ok(result)
+    }
+
+    async fn window_script(&self, view: &View, node: &Node, token: &str) -> Answer {
+        let window = self.transition(node, |record, _, _, now| {
+            record.progress(token, "its kernel called home", now)?;
+            record.enter(token, now).cloned()
+        });
+        let window = window.await?;
+        let document = match window.diskless {
+            true => Document::Diskless,
+            false => Document::Install,
+        };
+        let script = self.serve_document(view, node, Some(&window), document, Disclosure::Masked);
+        script.ok_or(Refusal::Unavailable)
+    }
+
+    async fn window_secrets(&self, view: &View, node: &Node, token: &str) -> Answer {
+        let node_key = &random_secret().ok_or(Refusal::Unavailable)?;
+        let window = self.transition(node, |record, _, _, now| {
+            let window = record.enter(token, now)?;
+            window.next_key = Some(key_hash(node_key));
+            Ok(window.clone())
+        });
+        let (window, secrets) = (window.await?, Disclosure::Secrets { node_key });
+        let script = self.serve_document(view, node, Some(&window), Document::Secrets, secrets);
+        script.ok_or(Refusal::Unavailable)
+    }
+}
+
+/// A key is random, so a plain hash hides it.
+fn key_hash(key: &str) -> String {
+    hex::encode(Sha256::digest(key))
+}
+
+fn caller(view: &View, client: Ipv4Addr) -> Result<&Node, Refusal> {
+    let node = view.cluster.node_at(client).filter(|node| node.is_ours());
+    node.ok_or_else(|| {
+        Refusal::Forbidden(format!("{client} is not the address of one of our nodes"))
+    })
+}
+
+fn required(fields: &Fields, name: &str) -> Answer {
+    let missing = || Refusal::BadRequest(format!("`{name}` is missing"));
+    fields.text(name).ok_or_else(missing)
+}
+
+#[async_trait]
+impl Host for Daemon {
+    fn ipxe_script(&self, client: Ipv4Addr) -> Answer {
+        let view = self.fleet.view();
+        let script = self.serve_config(&view, caller(&view, client)?, Config::Ipxe);
+        script.ok_or(Refusal::Unavailable)
+    }
+
+    fn site_file(&self, path: &str) -> Option<PathBuf> {
+        boot::site_file(&self.fleet.view().cluster.site, path)
+    }
+
+    fn image_file(&self, hash: &str, part: &str) -> Option<PathBuf> {
+        let part = Part::ALL.into_iter().find(|known| known.name() == part)?;
+        Some(self.images.path(&self.build(hash)?.hash, part))
+    }
+
+    async fn delivered(&self, client: Ipv4Addr, hash: &str, file: Delivery) {
+        if let Ok(node) = caller(&self.fleet.view(), client) {
+            let delivery = self.transition(node, |record, _, _, now| {
+                record.delivered(hash, file, now);
+                Ok(())
+            });
+            // If the disk is failing, the installer's first request hears of it.
+            let _ = delivery.await;
+        }
+    }
+
+    async fn window(
+        &self,
+        client: Ipv4Addr,
+        token: &str,
+        request: WindowRequest,
+        fields: Fields<'_>,
+    ) -> Answer {
+        let view = self.fleet.view();
+        let node = caller(&view, client)?;
+        let change: &(dyn Fn(&mut Record, Timestamp) -> _ + Sync) = match request {
+            WindowRequest::Script => return self.window_script(&view, node, token).await,
+            WindowRequest::Secrets => return self.window_secrets(&view, node, token).await,
+            WindowRequest::Progress => {
+                let step = required(&fields, "step")?;
+                &move |record, now| record.progress(token, &step, now)
+            }
+            WindowRequest::Erase => {
+                let disk = required(&fields, "disk")?;
+                &move |record, now| record.erase(token, &disk, now)
+            }
+            WindowRequest::Done => &|record, now| record.finish(token, now),
+            WindowRequest::Failed => {
+                let reason = required(&fields, "reason")?;
+                &move |record, now| record.give_up(token, &reason, now)
+            }
+        };
+        (self.transition(node, |record, _, _, now| change(record, now))).await?;
+        Ok(String::new())
+    }
+
+    async fn hello(&self, client: Ipv4Addr, fields: Fields<'_>) -> Answer {
+        let view = self.fleet.view();
+        let node = caller(&view, client)?;
+        let key = key_hash(&required(&fields, "key")?);
+        let boot = required(&fields, "boot")?;
+        let hello = self.transition(node, |record, _, _, now| record.hello(&key, &boot, now));
+        if !hello.await? {
+            return Ok(String::new());
+        }
+        let script = self.serve_document(&view, node, None, Document::Report, Disclosure::Masked);
+        script.ok_or(Refusal::Unavailable)
+    }
+
+    async fn report(&self, client: Ipv4Addr, fields: Fields<'_>) -> Answer {
+        let view = self.fleet.view();
+        let key = key_hash(&required(&fields, "key")?);
+        let report = Report::parse(&fields).map_err(Refusal::BadRequest)?;
+        let reported = self.transition(caller(&view, client)?, |record, cluster, node, now| {
+            record.reported(&key, node, report, hands_over(cluster, node), now)
+        });
+        reported.await?;
+        Ok(String::new())
+    }
+}

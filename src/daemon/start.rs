@@ -1,0 +1,135 @@
+//! Starting, ticking and stopping.
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, absolute};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use parking_lot::Mutex;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::{JoinSet, block_in_place};
+
+use super::fleet::Fleet;
+use super::view::View;
+use super::{Daemon, admin};
+use crate::api::Origin;
+use crate::image::Images;
+use crate::inventory::Sources;
+use crate::services::dhcp::Pool;
+use crate::services::throttle::Throttle;
+use crate::store::{Database, Store};
+use crate::text::counted;
+
+const TICK: Duration = Duration::from_secs(2);
+
+/// Serves until SIGTERM or SIGINT. With `apply`, starts from the files even if an inventory is stored.
+pub async fn serve(inventory: &Path, state_dir: &Path, apply: bool) -> Result<()> {
+    let mut hangup = signal(SignalKind::hangup())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+
+    let _lock = lock(state_dir)?;
+    let daemon = Daemon::start(&absolute(inventory)?, &absolute(state_dir)?, apply).await?;
+    let admins = admin::listen(state_dir).context("cannot make the admin socket")?;
+    let mut duties = JoinSet::new();
+    duties.spawn(daemon.clone().serve_admins(admins));
+    duties.spawn(daemon.clone().keep_batch_in_step());
+    let mut tick = tokio::time::interval(TICK);
+    loop {
+        tokio::select! {
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            _ = hangup.recv() => drop(daemon.apply(Origin::Files(None), false).await),
+            _ = tick.tick() => daemon.tick().await?,
+            _ = duties.join_next() => bail!("a part of the daemon has stopped; see above"),
+        }
+    }
+    daemon.store.flush().await
+}
+
+/// Two daemons on one folder would each arm and serve by their own idea of the nodes.
+fn lock(state_dir: &Path) -> Result<File> {
+    let state = state_dir.display();
+    let created = DirBuilder::new()
+        .recursive(true)
+        .mode(0o750)
+        .create(state_dir);
+    let folder = created.and_then(|()| File::open(state_dir));
+    let folder = folder.with_context(|| format!("cannot use the state folder {state}"))?;
+    match folder.try_lock() {
+        Ok(()) => Ok(folder),
+        Err(TryLockError::WouldBlock) => bail!("another daemon is running on {state}"),
+        Err(TryLockError::Error(error)) => Err(error).context(format!("cannot lock {state}")),
+    }
+}
+
+impl Daemon {
+    async fn start(inventory: &Path, state_dir: &Path, apply: bool) -> Result<Arc<Self>> {
+        let database = Database::open(state_dir)?;
+        let stored = database.inventory(0)?;
+        let resuming = stored.is_some() && !apply;
+        let way_out = |error: anyhow::Error| match resuming {
+            true => error.context(
+                "cannot serve the last applied inventory (`serve --apply` starts from the files)",
+            ),
+            false => error,
+        };
+        let sources = match &stored {
+            Some(sources) if resuming => sources.clone(),
+            _ => Sources::read(inventory)?,
+        };
+        let (view, warnings) = View::new(sources, state_dir).map_err(way_out)?;
+        eprint!("{warnings}");
+        let (records, leases) = (database.records()?, database.leases()?);
+        let store = Store::start(database);
+        let daemon = Arc::new(Self {
+            state_dir: state_dir.to_owned(),
+            inventory_path: Mutex::new(inventory.to_owned()),
+            fleet: Fleet::new(view, records, store.clone()),
+            store,
+            pool: Arc::new(Pool::new(leases)),
+            images: Images::new(state_dir),
+            builds: Default::default(),
+            listeners: Default::default(),
+            refused_apply: Mutex::default(),
+            batch: Default::default(),
+            log_limit: Throttle::new(100),
+        });
+
+        let view = daemon.fleet.view();
+        let mut listeners = daemon.listeners.lock().await;
+        let sockets = listeners.prepare(&daemon, &view.cluster).map_err(way_out)?;
+        if stored.as_ref() != Some(&view.sources) {
+            daemon.store.database.push_inventory(&view.sources)?;
+        }
+        daemon.refresh();
+        listeners.switch(sockets);
+        drop(listeners);
+        let nodes = counted(view.cluster.nodes().len(), "node");
+        tracing::info!("{}: {nodes}", view.cluster.site.name);
+        if let Some(drift) = daemon.inventory_drift(&view) {
+            tracing::warn!("{drift}");
+        }
+        Ok(daemon)
+    }
+
+    async fn tick(&self) -> Result<()> {
+        // Better to be restarted than to run on with a service silently missing.
+        if let Some(service) = self.listeners.lock().await.dead() {
+            bail!("{service} has stopped; see above");
+        }
+        block_in_place(|| self.refresh());
+        Ok(())
+    }
+
+    fn refresh(&self) {
+        // `status` shows the failure.
+        let _ = self.find_builds();
+        self.fleet.review();
+    }
+}

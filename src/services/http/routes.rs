@@ -1,0 +1,130 @@
+//! The routes of `docs/node-protocol.md`.
+
+use std::net::SocketAddrV4;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{Path, Request, State};
+use axum::http::{Method, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Extension, Router};
+
+use super::download::{download, on_completion};
+use super::{Answer, Host, Refusal, WindowRequest};
+use crate::lifecycle::{Delivery, Fields};
+
+const BODY_LIMIT: usize = 64 << 10;
+const BODY_PATIENCE: Duration = Duration::from_secs(30);
+
+type Daemon = State<Arc<dyn Host>>;
+type Client = Extension<SocketAddrV4>;
+
+pub fn router(host: Arc<dyn Host>) -> Router {
+    let protocol = Router::new()
+        .route("/boot/ipxe", get(ipxe))
+        .route("/node/v1/window/{token}/{action}", get(window).post(window))
+        .route("/node/v1/hello", post(hello))
+        .route("/node/v1/report", post(report))
+        .layer(axum::middleware::map_response(never_cached));
+    protocol
+        .route("/files/{*path}", get(file))
+        .route("/images/{hash}/{part}", get(image))
+        .with_state(host)
+}
+
+async fn never_cached(response: Response) -> impl IntoResponse {
+    ([(header::CACHE_CONTROL, "no-store")], response)
+}
+
+async fn ipxe(host: Daemon, client: Client) -> Answer {
+    host.ipxe_script(*client.ip())
+}
+
+async fn file(
+    host: Daemon,
+    Path(path): Path<String>,
+    request: Request,
+) -> Result<Response, Refusal> {
+    let found = tokio::task::spawn_blocking(move || host.site_file(&path)).await;
+    let file = found.ok().flatten().ok_or(Refusal::NotFound)?;
+    Ok(download(&file, request).await)
+}
+
+async fn image(
+    host: Daemon,
+    client: Client,
+    Path((hash, part)): Path<(String, String)>,
+    request: Request,
+) -> Result<Response, Refusal> {
+    let file = host.image_file(&hash, &part).ok_or(Refusal::NotFound)?;
+    let response = download(&file, request).await;
+    let delivery = match &*part {
+        "kernel" => Delivery::Kernel,
+        "initrd" => Delivery::Initrd,
+        _ => return Ok(response),
+    };
+    let delivered = async move { host.delivered(*client.ip(), &hash, delivery).await };
+    Ok(on_completion(response, delivered))
+}
+
+async fn window(
+    host: Daemon,
+    client: Client,
+    Path((token, action)): Path<(String, String)>,
+    request: Request,
+) -> Answer {
+    let action = match (request.method(), &*action) {
+        (&Method::GET, "script") => WindowRequest::Script,
+        (&Method::GET, "secrets") => WindowRequest::Secrets,
+        (&Method::POST, "progress") => WindowRequest::Progress,
+        (&Method::POST, "erase") => WindowRequest::Erase,
+        (&Method::POST, "done") => WindowRequest::Done,
+        (&Method::POST, "failed") => WindowRequest::Failed,
+        _ => return Err(Refusal::NotFound),
+    };
+    // Users can read the token in /proc/cmdline, but only root can send from such a port.
+    if client.port() >= 1024 {
+        let why = "requests in a boot window must come from a port below 1024";
+        return Err(Refusal::Forbidden(why.into()));
+    }
+    let body = text(request).await?;
+    host.window(*client.ip(), &token, action, Fields(&body))
+        .await
+}
+
+async fn hello(host: Daemon, client: Client, request: Request) -> Answer {
+    host.hello(*client.ip(), Fields(&text(request).await?))
+        .await
+}
+
+async fn report(host: Daemon, client: Client, request: Request) -> Answer {
+    host.report(*client.ip(), Fields(&text(request).await?))
+        .await
+}
+
+async fn text(request: Request) -> Answer {
+    let bytes = axum::body::to_bytes(request.into_body(), BODY_LIMIT);
+    match tokio::time::timeout(BODY_PATIENCE, bytes).await {
+        Ok(Ok(bytes)) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+        Ok(Err(_)) => Err(Refusal::BadRequest(
+            "the body is cut short, or longer than 64 KiB".into(),
+        )),
+        Err(_) => Err(Refusal::Unavailable),
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let (status, text) = match self {
+            Self::NotFound => (StatusCode::NOT_FOUND, "not found".into()),
+            Self::BadRequest(why) => (StatusCode::BAD_REQUEST, why),
+            Self::Forbidden(why) => (StatusCode::FORBIDDEN, why),
+            Self::Unavailable => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the head cannot serve this now; `provision status` says why".into(),
+            ),
+        };
+        (status, text + "\n").into_response()
+    }
+}

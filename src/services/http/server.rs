@@ -1,0 +1,84 @@
+//! The accept loop, with the limits that axum's own lacks.
+
+use std::collections::{HashMap, VecDeque};
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::task::{AbortHandle, JoinSet};
+use tower::ServiceExt;
+
+use super::Host;
+use super::routes::router;
+
+const CONNECTIONS: usize = 16_384;
+/// Past this a client's oldest connection is closed. Refusing the newest would let a user on a
+/// node silence its reports.
+const CONNECTIONS_PER_CLIENT: usize = 512;
+const HEADER_PATIENCE: Duration = Duration::from_secs(30);
+const HEADER_LIMIT: usize = 256 << 10;
+
+pub struct Server(TcpListener);
+
+impl Server {
+    pub fn bind(address: SocketAddrV4) -> io::Result<Self> {
+        let socket = TcpSocket::new_v4()?;
+        socket.set_reuseaddr(true)?;
+        // A blade that loses power mid-download never closes its connection.
+        socket.set_keepalive(true)?;
+        socket.set_nodelay(true)?;
+        socket.bind(address.into())?;
+        Ok(Self(socket.listen(4096)?))
+    }
+
+    pub async fn run(self, host: Arc<dyn Host>) {
+        let router = router(host);
+        let mut connections = JoinSet::new();
+        let mut by_client: HashMap<Ipv4Addr, VecDeque<AbortHandle>> = HashMap::new();
+        loop {
+            let accepted = tokio::select! {
+                accepted = self.0.accept(), if connections.len() < CONNECTIONS => accepted,
+                Some(_) = connections.join_next() => continue,
+            };
+            let Ok((stream, SocketAddr::V4(client))) = accepted else {
+                // Out of descriptors, most likely: let some connections end.
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                continue;
+            };
+            if by_client.len() > 2 * CONNECTIONS {
+                by_client.retain(|_, open| open.iter().any(|task| !task.is_finished()));
+            }
+            let open = by_client.entry(*client.ip()).or_default();
+            open.retain(|task| !task.is_finished());
+            if open.len() >= CONNECTIONS_PER_CLIENT
+                && let Some(oldest) = open.pop_front()
+            {
+                oldest.abort();
+            }
+            open.push_back(connections.spawn(converse(stream, client, router.clone())));
+        }
+    }
+}
+
+async fn converse(stream: TcpStream, client: SocketAddrV4, router: Router) {
+    let service = router.map_request(move |mut request: hyper::Request<hyper::body::Incoming>| {
+        request.extensions_mut().insert(client);
+        request
+    });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEADER_PATIENCE)
+        .max_buf_size(HEADER_LIMIT)
+        // BusyBox's wget closes its sending side after the request.
+        .half_close(true)
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service));
+    if let Err(error) = connection.await {
+        tracing::debug!("HTTP {client}: {error}");
+    }
+}

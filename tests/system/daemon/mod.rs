@@ -1,0 +1,14 @@
+//! The real daemon and CLI, with simulated blades.
+
+mod apply;
+mod boot;
+mod handoff;
+mod install;
+mod secrets;
+mod status;
+mod templates;
+
+#[track_caller]
+fn has(text: &str, part: &str) {
+    assert!(text.contains(part), "`{part}` is not in:\n{text}");
+}

@@ -1,0 +1,145 @@
+//! A simulated blade with iPXE in its ROM. It follows the scripts it is served.
+
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, SocketAddrV4, TcpStream};
+use std::ops::Range;
+
+use socket2::{Domain, Socket, Type};
+
+use super::dhcp::{Client, DISCOVER, Packet, REQUEST};
+use super::{Netns, tftp_fetch};
+
+pub const HEAD_URL: &str = "http://192.0.2.1";
+pub const GOOD_REPORT: &str = "cpus 1\nmemory_kib 1000000\nkernel 6.1.0\n\
+    disk vda 8589934592\nnic eth0 02:00:00:0a:00:01\ncheck scratch 0\n";
+
+#[derive(Clone, Copy)]
+pub struct Blade<'a> {
+    pub network: &'a Netns,
+    pub mac: [u8; 6],
+    pub address: Ipv4Addr,
+}
+
+impl<'a> Blade<'a> {
+    /// `n01` is number 1.
+    pub fn new(network: &'a Netns, number: u8) -> Self {
+        Self {
+            network,
+            mac: [2, 0, 0, 0x0a, 0, number],
+            address: Ipv4Addr::new(192, 0, 2, 10 + number),
+        }
+    }
+
+    /// DHCP, then the boot script.
+    pub fn boot_script(&self) -> String {
+        self.network.run(|| {
+            let client = Client::bind("eth0", 68);
+            let packet = |kind| Packet::new(kind, self.mac).pxe(0).ipxe();
+            let offer = client.ask(&packet(DISCOVER));
+            let request = packet(REQUEST).asking_for(offer.address());
+            let ack = client.ask(&request.choosing(offer.boot_server()));
+            let server = SocketAddrV4::new(ack.boot_server(), 69);
+            String::from_utf8(tftp_fetch(ack.address(), server, ack.file()).unwrap()).unwrap()
+        })
+    }
+
+    /// Power-on, as far as a started kernel. Returns the window's URL, or `None` if the blade was
+    /// sent to its disk.
+    pub fn netboot(&self) -> Option<String> {
+        let script = self.boot_script();
+        for url in downloads(&script) {
+            assert_eq!(self.as_user(url, None).0, 200, "{url}");
+        }
+        window_url(&script)
+    }
+
+    /// What the installer does. Returns the node's key.
+    pub fn install(&self) -> String {
+        let window = self.netboot().expect("the blade was sent to its disk");
+        let step = |action, body| {
+            let (status, text) = self.as_root(&format!("{window}/{action}"), body);
+            assert_eq!(status, 200, "{action}: {text}");
+            text
+        };
+        if step("script", None).contains("sfdisk") {
+            step("erase", Some("disk vda"));
+        }
+        let key = node_key(&step("secrets", None));
+        step("done", Some(""));
+        key
+    }
+
+    /// What the installed system does at boot. Returns whether a report was wanted.
+    pub fn report_in(&self, key: &str, boot: &str, report: &str) -> bool {
+        let identity = format!("key {key}\nboot {boot}\n");
+        let post = |route, body: &str| {
+            let (status, text) = self.as_user(&format!("{HEAD_URL}/node/v1/{route}"), Some(body));
+            assert_eq!(status, 200, "{route}: {text}");
+            text
+        };
+        let wanted = !post("hello", &identity).is_empty();
+        if wanted {
+            post("report", &(identity + report));
+        }
+        wanted
+    }
+
+    /// A GET, or with a body a POST, from a port that any user can have.
+    pub fn as_user(&self, url: &str, body: Option<&str>) -> (u16, String) {
+        self.request(0..1, url, "", body)
+    }
+
+    pub fn as_root(&self, url: &str, body: Option<&str>) -> (u16, String) {
+        self.request(600..1024, url, "", body)
+    }
+
+    pub fn request(
+        &self,
+        ports: Range<u16>,
+        url: &str,
+        headers: &str,
+        body: Option<&str>,
+    ) -> (u16, String) {
+        let (host, path) = url.trim_start_matches("http://").split_once('/').unwrap();
+        let server = SocketAddrV4::new(host.parse().unwrap(), 80);
+        let connect = |port| {
+            let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+            socket
+                .bind(&SocketAddrV4::new(self.address, port).into())
+                .ok()?;
+            socket.connect(&server.into()).ok()?;
+            Some(TcpStream::from(socket))
+        };
+        let stream = self.network.run(|| ports.into_iter().find_map(connect));
+        let mut stream = stream.expect("the head takes no connection");
+        let (method, body) = body.map_or(("GET", ""), |body| ("POST", body));
+        let length = body.len();
+        let request =
+            format!("{method} /{path} HTTP/1.0\r\n{headers}Content-Length: {length}\r\n\r\n{body}");
+        stream.write_all(request.as_bytes()).unwrap();
+        let mut response = String::new();
+        // A server that refuses a request unread resets the connection after its answer.
+        let _ = stream.read_to_string(&mut response);
+        let (head, body) = response.split_once("\r\n\r\n").unwrap();
+        (head[9..12].parse().unwrap(), body.to_owned())
+    }
+}
+
+pub fn downloads(script: &str) -> impl Iterator<Item = &str> {
+    script
+        .split_whitespace()
+        .filter(|word| word.starts_with("http://"))
+}
+
+pub fn window_url(script: &str) -> Option<String> {
+    let mut words = script.split_whitespace();
+    words.find_map(|word| Some(word.strip_prefix("provision.url=")?.to_owned()))
+}
+
+fn node_key(secrets: &str) -> String {
+    let mut words = secrets.split(|c: char| !c.is_ascii_hexdigit());
+    words
+        .find(|word| word.len() == 32)
+        .expect("no key")
+        .to_owned()
+}

@@ -2,6 +2,7 @@
 
 mod apply;
 mod check;
+mod image;
 mod init;
 mod install;
 mod log;
@@ -57,6 +58,9 @@ enum Command {
     Schema,
     /// List or print what a node or the batch system would be given
     Render(render::Render),
+    /// Build and list system images
+    #[command(subcommand)]
+    Image(image::Command),
     /// Run the daemon in the foreground
     Serve(serve::Serve),
     /// Put the edited inventory in service
@@ -77,6 +81,7 @@ impl Command {
             Self::Nodes(command) => command.run(paths),
             Self::Schema => schema::run(),
             Self::Render(command) => command.run(paths),
+            Self::Image(command) => command.run(paths),
             Self::Serve(command) => command.run(paths),
             Self::Apply(command) => command.run(paths),
             Self::Install(command) => command.run(paths),

@@ -219,3 +219,35 @@ fn stage(line: &str) -> Option<&str> {
         .any(|verb| stage.starts_with(verb))
         .then_some(stage)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::image::recipe::tests::cluster;
+
+    #[test]
+    fn a_build_is_reused_until_the_inventory_needs_other_packages() {
+        let state = tempfile::tempdir().unwrap();
+        let (images, file) = (Images::new(state.path()), state.path().join("file"));
+        fs::write(&file, "").unwrap();
+        let digest = |settings| {
+            Recipe::new(&cluster(settings, ""), "base")
+                .unwrap()
+                .digest()
+        };
+        let new = NewImage {
+            name: "base",
+            arch: Arch::X86_64,
+            recipe: &digest("cpus: 2"),
+            unpacked_size: 0,
+            kernel: &file,
+            initrd: &file,
+            root: &file,
+        };
+        let built = images.add(&new).unwrap();
+        assert_eq!(digest("cpus: 4"), built.recipe);
+        assert_ne!(digest("packages: [htop]"), built.recipe);
+        let reused = ensure_built(&cluster("cpus: 4", ""), "base", &images, false);
+        assert_eq!(reused.unwrap(), built);
+    }
+}

@@ -102,3 +102,58 @@ fn is_apt_word(word: &str) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "+-.:=~".contains(c);
     word.starts_with(|c: char| c.is_ascii_alphanumeric()) && word.chars().all(allowed)
 }
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    /// One node with these settings, which uses the image `base`, and more of the inventory.
+    pub fn cluster(settings: &str, rest: &str) -> Cluster {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("site.yaml");
+        let inventory = format!(
+            "version: 1
+cluster: {{name: t, domain: t.test}}
+networks: {{mgmt: {{subnet: 10.10.0.0/24, head: 10.10.0.1}}}}
+images: {{base: {{release: bookworm, packages: [less]}}, other: {{release: bookworm}}}}
+systems: {{debian: {{installer: image, image: base, arch: x86_64}}}}
+profiles: {{compute: {{system: debian, {settings}}}}}
+nodes: {{n1: {{address: 10.10.0.11, mac: '52:54:00:00:00:01', profile: compute}}}}
+{rest}"
+        );
+        std::fs::write(&file, inventory).unwrap();
+        crate::inventory::load(&file, &folder.path().join("state"))
+            .unwrap()
+            .1
+    }
+
+    #[test]
+    fn an_image_gets_what_its_own_nodes_need() {
+        let settings = "packages: [htop], partitions: [{mount: /, size: rest, filesystem: xfs}]";
+        let extras = |cluster: &Cluster, name| {
+            let packages = Recipe::new(cluster, name).unwrap().packages;
+            ["less", "htop", "xfsprogs", "slurmd"].map(|package| packages.contains(package))
+        };
+        let slurm = cluster(settings, "batch: {type: slurm}");
+        assert_eq!(extras(&slurm, "base"), [true; 4]);
+        assert_eq!(extras(&slurm, "other"), [false; 4]);
+        assert_eq!(
+            extras(&cluster("", ""), "base"),
+            [true, false, false, false]
+        );
+    }
+
+    #[test]
+    fn only_a_name_is_passed_to_apt() {
+        assert!(
+            ["g++", "libc6:amd64", "less=590-2~deb12"]
+                .into_iter()
+                .all(is_apt_word)
+        );
+        assert!(
+            !["", "-y", "./x.deb", "a,b", "a b", "?essential"]
+                .into_iter()
+                .any(is_apt_word)
+        );
+    }
+}

@@ -53,11 +53,6 @@ plan_layout() {
 		labels="$labels$label "
 		[ "$filesystem" = swap ] || command -v "mkfs.$filesystem" >/dev/null ||
 			fail "the image has no mkfs.$filesystem for $mount; run \`provision image build\`"
-		case $keep-$mount in
-		keep-/ | keep-/boot | keep-/etc | keep-/usr | keep-/var)
-			fail "$mount is part of the system, which an install replaces; remove its \`keep\`"
-			;;
-		esac
 		[ "$bytes" = rest ] || bytes=$(((bytes + mib - 1) / mib * mib))
 		old=$(awk -v label="$label" '$1 == "keep:" label || $1 == "erase:" label' "$WORK/existing")
 		if [ "$keep" = keep ] && [ "$mount" != swap ] && [ -n "$old" ]; then

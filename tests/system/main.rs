@@ -3,6 +3,7 @@
 mod daemon;
 mod dhcp;
 mod dns;
+mod image;
 mod node_scripts;
 mod slurm;
 mod support;

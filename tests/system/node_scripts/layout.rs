@@ -163,7 +163,6 @@ fn a_layout_that_does_not_fit_is_refused() {
             "do not fit: /scratch",
         ),
         ("/ 33554432 ext4 erase", "the image needs 59 MiB"),
-        ("/ rest ext4 keep", "part of the system"),
     ] {
         assert_refused(disk.install(partitions), &[why]);
     }

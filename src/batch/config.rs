@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{file, require_slurm};
 use crate::inventory::{Batch, Cluster, Manage, Node, Queue, Role};
 use crate::lifecycle::Report;
-use crate::render::Templates;
+use crate::render::{Templates, this_host};
 
 /// What a node has reported.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -49,7 +49,7 @@ pub fn render(
         Manage::All => "slurm",
         Manage::Nodes | Manage::Observe => "slurm-nodes",
     };
-    let text = |measured| templates.render(template, &variables(cluster, batch, measured)?);
+    let text = |measured| templates.render(template, &variables(cluster, batch, measured));
     let unprobed = |node: &Node| Measured {
         probed: Vec::new(),
         ..measured(node)
@@ -101,27 +101,24 @@ fn variables<'a>(
     cluster: &'a Cluster,
     batch: &'a Batch,
     measured: &dyn Fn(&Node) -> Measured,
-) -> Result<Variables<'a>> {
+) -> Variables<'a> {
     let nodes = || cluster.nodes().iter().filter(|node| takes(node));
     let groups = groups(nodes().map(|node| (node, resources(node, measured(node)))));
-    let head = nodes().find_map(|node| cluster.network_of(node.address)?.head);
+    // With several, each node finds the controller by the name in its own hosts file.
+    let heads = nodes().filter_map(|node| cluster.network_of(node.address)?.head);
+    let heads: BTreeSet<_> = heads.collect();
+    let head = heads.first().copied().filter(|_| heads.len() == 1);
     let key = |line: &String| Some(line.split_once('=')?.0.trim().to_lowercase());
-    Ok(Variables {
+    Variables {
         cluster: &cluster.site.name,
-        server: batch.server.clone().map_or_else(short_host_name, Ok)?,
+        server: batch.server.clone().unwrap_or_else(this_host),
         address: batch.address.or(head),
         port: batch.port,
         queues: (batch.queues.iter().map(|queue| partition(queue, &groups))).collect(),
         groups,
         settings: &batch.settings,
         set: batch.settings.iter().filter_map(key).collect(),
-    })
-}
-
-fn short_host_name() -> Result<String> {
-    let name = nix::unistd::gethostname()?;
-    let name = name.to_string_lossy();
-    Ok(name.split('.').next().unwrap_or_default().to_owned())
+    }
 }
 
 fn resources(node: &Node, measured: Measured) -> Resources {

@@ -7,6 +7,7 @@ mod init;
 mod install;
 mod log;
 mod nodes;
+mod rehearse;
 mod render;
 mod schema;
 mod select;
@@ -71,6 +72,8 @@ enum Command {
     Status(status::StatusCommand),
     /// Show every step that the head saw of some nodes
     Log(log::Log),
+    /// Boot nodes' real profiles in VMs on a private network, and run a job on them
+    Rehearse(rehearse::Rehearse),
 }
 
 impl Command {
@@ -87,6 +90,7 @@ impl Command {
             Self::Install(command) => command.run(paths),
             Self::Status(command) => command.run(paths),
             Self::Log(command) => command.run(paths),
+            Self::Rehearse(command) => command.run(paths),
         }
     }
 }

@@ -1,1 +1,25 @@
-//! The private VM lab.
+//! The private VM lab: a copy of the server, a Slurm of its own and emulated nodes, in namespaces
+//! that end with this process.
+
+mod blade;
+mod inventory;
+mod lab;
+mod plan;
+mod program;
+mod sandbox;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+
+pub use inventory::private_inventory;
+pub use lab::{Folder, Lab};
+pub use plan::Plan;
+pub use program::require_programs;
+
+/// The lab's own files, on a file system that exists only inside it.
+const HOME: &str = "/run/rehearsal";
+
+fn home(name: &str) -> PathBuf {
+    Path::new(HOME).join(name)
+}

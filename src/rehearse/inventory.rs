@@ -1,0 +1,143 @@
+//! The lab's inventory. It is written from the resolved nodes, key by key, so that nothing of the
+//! site's managers, secrets or batch system can come along.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::{Plan, home};
+use crate::inventory::{
+    Filesystem, ImageRef, Installer, Network, Node, Partition, Sources, System,
+};
+
+/// The files of the lab's inventory folder. `builds` has the hash of each image.
+pub fn private_inventory(
+    plan: &Plan,
+    sources: &Sources,
+    builds: &HashMap<ImageRef, String>,
+) -> Vec<(PathBuf, String)> {
+    // A site's own slurm.conf would name its real servers.
+    let templates = (sources.templates.iter()).filter(|(name, _)| *name != "slurm");
+    let template =
+        |(name, text): (&String, &String)| (format!("templates/{name}.tera").into(), text.clone());
+    let mut files: Vec<_> = templates.map(template).collect();
+    let mut inventory = inventory(plan, builds);
+    if !files.is_empty() {
+        inventory["templates"] = json!("templates");
+    }
+    files.push(("lab.yaml".into(), format!("{inventory:#}\n")));
+    files
+}
+
+fn inventory(plan: &Plan, builds: &HashMap<ImageRef, String>) -> Value {
+    let site = &plan.cluster.site;
+    let networks = plan.networks.iter().map(|n| (&n.name, network(n)));
+    let profiles = plan.nodes.iter().flat_map(|node| &node.profile);
+    let standalone = plan.nodes.iter().filter(|node| node.chassis.is_none());
+    let mut inventory = json!({
+        "version": 1,
+        "cluster": {"name": site.name, "domain": site.domain, "head": site.head_name},
+        "networks": BTreeMap::from_iter(networks),
+        "files": site.files,
+        "services": {"dns": {"forward": []}},
+        "profiles": BTreeMap::from_iter(profiles.map(|name| (name, json!({})))),
+        "nodes": BTreeMap::from_iter(standalone.map(|n| (&n.name, standalone_node(n)))),
+        "racks": racks(plan),
+    });
+    for system in plan.systems() {
+        if let Installer::Image(image) = &system.installer {
+            let recipe = &site.images[&image.name];
+            inventory["images"][&image.name] =
+                json!({"release": recipe.release, "packages": recipe.packages});
+            let pinned = format!("{}@{}", image.name, builds[image]);
+            inventory["systems"][&system.name] = pinned_system(system, &pinned);
+        }
+    }
+    if plan.has_slurm {
+        inventory["batch"] = json!({
+            "type": "slurm",
+            "manage": "all",
+            "server": plan.head_name(),
+            "munge_key": {"file": home("munge.key")},
+            // A new slurmctld stops the old one.
+            "reload": format!("slurmctld -L {}", home("logs/slurmctld.log").display()),
+        });
+    }
+    inventory
+}
+
+fn network(network: &Network) -> Value {
+    json!({
+        "subnet": network.subnet,
+        "head": network.head,
+        "gateway": network.gateway,
+        "mtu": network.mtu,
+        "ntp": network.ntp,
+        "search": network.search,
+    })
+}
+
+fn pinned_system(system: &System, image: &str) -> Value {
+    json!({"installer": "image", "image": image, "arch": system.arch, "loader": system.loader})
+}
+
+/// Blades stay in their chassis and slots, which templates can see.
+fn racks(plan: &Plan) -> Vec<Value> {
+    let mut chassis = BTreeMap::<_, Vec<_>>::new();
+    for node in &plan.nodes {
+        if let Some(name) = &node.chassis {
+            let mut blade = machine(node);
+            blade["name"] = json!(node.name);
+            blade["slot"] = json!(node.slot);
+            chassis.entry((node.rack, name)).or_default().push(blade);
+        }
+    }
+    let rack = |(((rack, name), blades), number)| json!({"rack": rack, "chassis": [{"chassis": number, "name": name, "blades": blades}]});
+    chassis.into_iter().zip(1..).map(rack).collect()
+}
+
+fn standalone_node(node: &Node) -> Value {
+    let mut keys = machine(node);
+    keys["rack"] = json!(node.rack);
+    keys
+}
+
+fn machine(node: &Node) -> Value {
+    let settings = &node.settings;
+    let admin_keys = [&settings.admin_keys[..], &[home("ssh-key.pub")]].concat();
+    json!({
+        "address": node.address,
+        "mac": node.macs,
+        "aliases": node.aliases,
+        "profile": node.profile,
+        "system": settings.system,
+        "boot": settings.boot,
+        "role": settings.role,
+        "protected": false,
+        "cpus": settings.cpus,
+        "memory": settings.memory.map(size),
+        "partitions": Vec::from_iter(settings.partitions.iter().map(partition)),
+        "features": settings.features,
+        "packages": settings.packages,
+        "kernel_args": settings.kernel_args,
+        "admin_keys": admin_keys,
+        "post": settings.post,
+        "checks": settings.checks,
+        "probes": settings.probes,
+        "vars": settings.vars,
+    })
+}
+
+fn partition(partition: &Partition) -> Value {
+    json!({
+        "mount": partition.mount,
+        "size": partition.size.map_or("rest".into(), size),
+        "filesystem": Some(partition.filesystem).filter(|kind| *kind != Filesystem::Swap),
+        "keep": partition.keep,
+    })
+}
+
+fn size(bytes: u64) -> String {
+    format!("{}MiB", bytes.div_ceil(1 << 20))
+}

@@ -1,0 +1,199 @@
+//! What a rehearsal runs: the site's own nodes, changed only where a VM cannot be the real thing.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use crate::batch;
+use crate::inventory::{
+    Arch, BatchKind, Boot, Cluster, HardwareAddress, Installer, Limits, Loader, Network, Node,
+    Role, Services, System,
+};
+use crate::nodeset::fold;
+
+pub const MOST_CPUS: u32 = 2;
+pub const MOST_MEMORY: u64 = 2 << 30;
+/// Also the size of a partition that takes the rest of the disk.
+pub const LARGEST_PARTITION: u64 = 16 << 30;
+const DEFAULT_NODES: usize = 2;
+const MOST_NODES: usize = 32;
+
+pub struct Plan<'a> {
+    pub cluster: &'a Cluster,
+    /// As they are rehearsed. Each has exactly one MAC.
+    pub nodes: Vec<Node>,
+    pub networks: Vec<&'a Network>,
+    pub has_slurm: bool,
+    /// Every difference from the real thing, a line each.
+    pub substitutions: Vec<String>,
+}
+
+impl<'a> Plan<'a> {
+    /// With none `chosen`, takes the first nodes that can be emulated.
+    pub fn new(cluster: &'a Cluster, chosen: Option<Vec<&'a Node>>) -> Result<Self> {
+        let real = chosen.unwrap_or_else(|| default_nodes(cluster));
+        ensure!(!real.is_empty(), "there are no nodes to rehearse");
+        let obstacles = (real.iter()).filter_map(|node| Some((obstacle(cluster, node)?, *node)));
+        let refusals = by_cause(obstacles);
+        ensure!(
+            refusals.is_empty(),
+            "these nodes cannot be rehearsed:\n  {}",
+            refusals.join("\n  ")
+        );
+        ensure!(
+            real.len() <= MOST_NODES,
+            "a rehearsal runs at most {MOST_NODES} nodes, not {}; name one of each profile",
+            real.len()
+        );
+
+        let mut changes = Vec::new();
+        let nodes = real.iter().zip(1..).map(|(&node, number)| {
+            let note = |change| changes.push((change, node));
+            stand_in(cluster, node, number, note)
+        });
+        let nodes: Vec<_> = nodes.collect();
+        let mut networks: Vec<_> = cluster.site.networks.iter().collect();
+        networks.retain(|network| nodes.iter().any(|n| network.subnet.contains(&n.address)));
+        let kind = cluster.site.batch.as_ref().map(|batch| batch.kind);
+        let has_slurm = kind == Some(BatchKind::Slurm) && nodes.iter().any(batch::takes);
+        let mut substitutions = by_cause(changes.into_iter());
+        substitutions.extend(site_changes(cluster, has_slurm));
+        Ok(Self {
+            cluster,
+            nodes,
+            networks,
+            has_slurm,
+            substitutions,
+        })
+    }
+
+    pub fn names(&self) -> String {
+        fold(self.nodes.iter().map(|node| &*node.name))
+    }
+
+    pub fn systems(&self) -> impl Iterator<Item = &System> {
+        (self.nodes.iter()).filter_map(|node| self.cluster.system_of(node))
+    }
+
+    /// The lab's host name, which its Slurm takes as the controller's.
+    pub fn head_name(&self) -> String {
+        let labels = self.cluster.site.head_name.split('.');
+        labels.take(1).collect()
+    }
+
+    /// The nodes that the lab's Slurm gets.
+    pub fn workers(&self) -> Vec<&str> {
+        let workers = (self.nodes.iter()).filter(|node| self.has_slurm && batch::takes(node));
+        workers.map(|node| &*node.name).collect()
+    }
+}
+
+/// Compute nodes come first. If no node will do, the first ones are refused with their reasons.
+fn default_nodes(cluster: &Cluster) -> Vec<&Node> {
+    let mut nodes: Vec<_> = cluster.nodes().iter().collect();
+    if nodes.iter().any(|node| obstacle(cluster, node).is_none()) {
+        nodes.retain(|node| obstacle(cluster, node).is_none());
+    }
+    nodes.sort_by_key(|node| !batch::takes(node));
+    nodes.truncate(DEFAULT_NODES);
+    nodes
+}
+
+fn obstacle(cluster: &Cluster, node: &Node) -> Option<String> {
+    let settings = &node.settings;
+    let ours = settings.role != Role::Unmanaged && settings.boot != Boot::External;
+    let Some(system) = cluster.system_of(node).filter(|_| ours) else {
+        return Some("not booted by provision (no `system`, unmanaged or `boot: external`)".into());
+    };
+    let name = &system.name;
+    let network = cluster.network_of(node.address)?;
+    Some(if system.arch != Arch::X86_64 {
+        format!("the system `{name}` is not x86_64, the only machine that is emulated")
+    } else if !matches!(system.installer, Installer::Image(_)) {
+        format!("the system `{name}` is not `installer: image`, the only kind that is rehearsed")
+    } else if !matches!(system.loader, Loader::Ipxe | Loader::Pxelinux) {
+        format!("the loader of the system `{name}` is neither ipxe nor pxelinux")
+    } else if network.local_head().is_none() {
+        let network = &network.name;
+        format!("the head is not on the network `{network}`, and no DHCP relay is emulated")
+    } else {
+        return None;
+    })
+}
+
+fn stand_in(cluster: &Cluster, real: &Node, number: u8, mut note: impl FnMut(String)) -> Node {
+    let mut node = real.clone();
+    let settings = Arc::make_mut(&mut node.settings);
+    note("a BIOS PC with one virtio NIC and a serial console (console=ttyS0)".into());
+    settings.kernel_args.push("console=ttyS0,115200".into());
+
+    let is_ethernet = |mac: &HardwareAddress| matches!(mac, HardwareAddress::Ethernet(_));
+    let mac = real.macs.iter().copied().find(is_ethernet).or_else(|| {
+        note("a made-up MAC, as no Ethernet MAC is declared".into());
+        let made_up = |n| HardwareAddress::Ethernet([0x52, 0x54, 0x00, 0xfe, n, number]);
+        let mut macs = (0..=u8::MAX).map(made_up);
+        macs.find(|mac| cluster.node_with_mac(*mac).is_none())
+    });
+    node.macs = Vec::from_iter(mac);
+
+    match (settings.boot, settings.disk.take()) {
+        (Boot::Disk, Some(_)) => note("one blank virtio disk, in place of the named `disk`".into()),
+        (Boot::Disk, None) => note("one blank virtio disk".into()),
+        _ => note("no disk".into()),
+    }
+    if let Some(cpus) = settings.cpus.filter(|&cpus| cpus > MOST_CPUS) {
+        note(format!("{MOST_CPUS} CPUs, in place of {cpus}"));
+        settings.cpus = Some(MOST_CPUS);
+    }
+    let mut shrink = |what: &str, size: &mut Option<u64>, most: u64| {
+        if let Some(real) = size.filter(|&size| size > most) {
+            let [most, real] = [most, real].map(indicatif::HumanBytes);
+            note(format!("{most} for {what}, in place of {real}"));
+            *size = Some(most.0);
+        }
+    };
+    shrink("memory", &mut settings.memory, MOST_MEMORY);
+    for partition in &mut settings.partitions {
+        shrink(&partition.mount, &mut partition.size, LARGEST_PARTITION);
+    }
+    if settings.root_password_hash.is_some() {
+        note("a locked root password, in place of `root_password_hash`".into());
+    }
+    if std::mem::take(&mut settings.protected) {
+        note("not `protected`, so that it can be installed".into());
+    }
+    if std::mem::take(&mut settings.limits) != Limits::default() {
+        note("the default `limits`, as emulation is slow".into());
+    }
+    node
+}
+
+fn site_changes(cluster: &Cluster, has_slurm: bool) -> Vec<String> {
+    let site = &cluster.site;
+    let mut changes = vec!["no managers, pool or DNS forwarding, and no route out of the lab"];
+    if has_slurm {
+        changes.push("a Slurm of its own, with one queue and a throwaway munge key");
+    } else if site.batch.is_some() {
+        changes.push("no batch system");
+    }
+    changes.push("a throwaway SSH key for root, beside any `admin_keys`");
+    let services = Services {
+        dns_forward: None,
+        ..site.services.clone()
+    };
+    if services != Services::default() {
+        changes.push("the default `services`");
+    }
+    changes.into_iter().map(String::from).collect()
+}
+
+/// `n[01-02]: cause`, once for each cause.
+fn by_cause<'a>(causes: impl Iterator<Item = (String, &'a Node)>) -> Vec<String> {
+    let mut nodes = BTreeMap::<_, Vec<_>>::new();
+    for (cause, node) in causes {
+        nodes.entry(cause).or_default().push(&*node.name);
+    }
+    let line = |(cause, names)| format!("{}: {cause}", fold(names));
+    nodes.into_iter().map(line).collect()
+}

@@ -1,0 +1,70 @@
+//! The programs that a lab runs.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+pub const EMULATOR: &str = "qemu-system-x86_64";
+const PATH: &str =
+    "/run/rehearsal/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// All the environment there is in the lab: the user's may hold the site's secrets, or point at
+/// its Slurm.
+pub const ENVIRONMENT: [(&str, &str); 5] = [
+    ("PATH", PATH),
+    ("HOME", super::HOME),
+    ("LANG", "C.UTF-8"),
+    ("PROVISION_INVENTORY", "/run/rehearsal/inventory"),
+    ("PROVISION_STATE", "/run/rehearsal/state"),
+];
+
+/// Each with its Debian package.
+const NEEDED: [(&str, &str); 5] = [
+    (EMULATOR, "qemu-system-x86"),
+    ("ip", "iproute2"),
+    ("ssh-keygen", "openssh-client"),
+    ("unshare", "util-linux"),
+    ("nsenter", "util-linux"),
+];
+const NEEDED_FOR_SLURM: [(&str, &str); 3] = [
+    ("munged", "munge"),
+    ("slurmctld", "slurmctld"),
+    ("srun", "slurm-client"),
+];
+
+pub fn require_programs(slurm: bool) -> Result<()> {
+    let exists = |name| PATH.split(':').any(|at| Path::new(at).join(name).exists());
+    let needed = NEEDED
+        .iter()
+        .chain(NEEDED_FOR_SLURM.iter().filter(|_| slurm));
+    let missing = needed.filter(|(name, _)| !exists(name));
+    let (names, packages): (Vec<_>, Vec<_>) = missing.copied().unzip();
+    ensure!(
+        names.is_empty(),
+        "a rehearsal needs {}; on Debian, run `apt-get install {}`",
+        names.join(", "),
+        packages.join(" ")
+    );
+    Ok(())
+}
+
+pub fn program(name: &str) -> Command {
+    let mut command = Command::new(name);
+    command.env_clear().envs(ENVIRONMENT).current_dir("/");
+    command
+}
+
+/// Runs a program to its end, and returns what it printed.
+pub fn run(command: &mut Command) -> Result<String> {
+    let name = command.get_program().display().to_string();
+    let output = command.stdin(Stdio::null()).output();
+    let output = output.with_context(|| format!("cannot run {name}"))?;
+    let (status, said) = (output.status, String::from_utf8_lossy(&output.stderr));
+    ensure!(
+        status.success(),
+        "{name} failed ({status}): {}",
+        said.trim()
+    );
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

@@ -1,0 +1,19 @@
+# List the recipes
+default:
+    @just --list
+
+# Build target/release/provision
+build:
+    cargo build --locked --release
+
+# Netboot two emulated blades and run a Slurm job on them; --keep leaves them up
+demo *flags:
+    scripts/demo {{ flags }}
+
+# Lints, unit and system tests, and one install in VMs
+test:
+    scripts/test
+
+# The other VM scenarios
+test-vm:
+    scripts/test --vm

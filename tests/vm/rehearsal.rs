@@ -1,0 +1,114 @@
+//! `provision rehearse`, driven as a user would.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub const SMALL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/inventory/small.yaml");
+
+/// Shared with `scripts/demo`, so that the image is built once.
+pub fn state() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("lab")
+}
+
+/// The state folder takes one rehearsal at a time.
+pub fn turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn rehearse(inventory: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_provision"));
+    command.arg("rehearse").arg("--state").arg(state());
+    command.arg("--inventory").arg(inventory);
+    command.stdin(Stdio::null()).stderr(Stdio::inherit());
+    command
+}
+
+/// `n01`, kept up until this is dropped.
+pub struct Kept {
+    pub process: Child,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Kept {
+    /// With the small inventory, after these replacements in its text.
+    pub fn start(edits: &[(&str, &str)]) -> Self {
+        let mut text = fs::read_to_string(SMALL).unwrap();
+        for (old, new) in edits {
+            assert!(text.contains(old), "the small inventory has no `{old}`");
+            text = text.replace(old, new);
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let inventory = folder.path().join("site.yaml");
+        fs::write(&inventory, text).unwrap();
+
+        let _turn = turn();
+        let mut command = rehearse(&inventory);
+        command.args(["n01", "--keep"]).stderr(Stdio::piped());
+        let process = command.spawn().unwrap();
+        let mut kept = Self { process, _turn };
+        let messages = BufReader::new(kept.process.stderr.as_mut().unwrap()).lines();
+        let mut messages = messages.map(Result::unwrap).inspect(|m| eprintln!("{m}"));
+        assert!(messages.any(|line| line.contains("until you interrupt")));
+        assert_eq!(kept.status()["state"], "ready");
+        kept
+    }
+
+    pub fn attempt(&self, words: &[&str]) -> Output {
+        let mut enter = Command::new(state().join("rehearsal/enter"));
+        enter.args(words).stdin(Stdio::null()).output().unwrap()
+    }
+
+    pub fn run(&self, words: &[&str]) -> String {
+        let output = self.attempt(words);
+        assert!(output.status.success(), "{words:?}: {output:?}");
+        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    }
+
+    pub fn on_node(&self, script: &str) -> String {
+        self.run(&["ssh", "n01", script])
+    }
+
+    pub fn status(&self) -> Value {
+        let status = self.run(&["provision", "status", "n01", "--json"]);
+        serde_json::from_str::<Value>(&status).unwrap()["nodes"][0].take()
+    }
+
+    /// Reboots the node, and waits until it runs jobs again.
+    pub fn reboot(&self) {
+        let boot_id = ["cat", "/proc/sys/kernel/random/boot_id"];
+        let before = self.on_node(&boot_id.join(" "));
+        self.on_node("systemd-run --on-active=1 systemctl reboot");
+        let ask = [&["ssh", "-oConnectTimeout=20", "n01"], &boot_id[..]].concat();
+        wait_until("n01 has booted again", || {
+            let answer = self.attempt(&ask);
+            answer.status.success() && !answer.stdout.starts_with(before.as_bytes())
+        });
+        let job = [&["timeout", "60", "srun"], &boot_id[..]].concat();
+        wait_until("n01 is ready and runs a job", || {
+            self.status()["state"] == "ready" && self.attempt(&job).status.success()
+        });
+    }
+}
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+/// The limit is only there to end a test that has failed.
+pub fn wait_until(what: &str, holds: impl Fn() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(30 * 60);
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_secs(2));
+    }
+}

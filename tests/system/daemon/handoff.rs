@@ -7,6 +7,9 @@ use crate::support::{Background, Slurm, eventually};
 
 fn site(edit: impl Fn(String) -> String) -> (Head, Slurm) {
     let mut head = Head::stopped(SITE);
+    // n01's slurmd would answer for the other two.
+    head.nodes.ip("address del 192.0.2.12/24 dev eth0");
+    head.nodes.ip("address del 192.0.2.13/24 dev eth0");
     let slurm = Slurm::new(&head.network);
     let nodes = SITE.replace(
         "    cpus: 1\n",

@@ -119,6 +119,8 @@ impl Client {
         let socket = Socket::new(Domain::IPV4, Type::DGRAM, None).unwrap();
         socket.bind_device(Some(device.as_bytes())).unwrap();
         socket.set_broadcast(true).unwrap();
+        // A child that another test is starting may hold our last socket for a moment.
+        socket.set_reuse_address(true).unwrap();
         let local = SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port);
         socket.bind(&local.into()).unwrap();
         Self(socket.into())

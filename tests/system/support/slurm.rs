@@ -85,6 +85,8 @@ impl Slurm {
         let section = serde_json::json!({
             "type": "slurm", "manage": "all", "server": batch.server, "config": batch.config,
             "reload": batch.reload, "prefix": batch.prefix,
+            // A node that missed a message is asked again after a third of this.
+            "settings": ["SlurmdTimeout=45"],
             "munge_key": {"file": self.path("munge.key")},
         });
         format!("batch: {section}\n")

@@ -15,6 +15,8 @@ mod secret;
 mod select;
 mod site;
 mod sources;
+#[cfg(test)]
+mod tests;
 
 pub use address::HardwareAddress;
 pub use cluster::Cluster;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use super::{Cluster, Node};
 use crate::nodeset;
@@ -26,6 +26,9 @@ pub const STATES: [&str; 12] = [
 
 const KINDS: [&str; 5] = ["rack", "chassis", "profile", "feature", "state"];
 
+/// Each is tried on every node.
+const MAX_PATTERNS: usize = 1000;
+
 type States<'a> = &'a dyn Fn(&Node) -> Option<&'static str>;
 
 impl Cluster {
@@ -47,6 +50,10 @@ impl Cluster {
     fn named(&self, term: &str) -> Result<Vec<&Node>> {
         let names = nodeset::expand_term(term)?;
         if term.contains(['*', '?']) {
+            ensure!(
+                names.len() <= MAX_PATTERNS,
+                "a range with a wildcard may expand to {MAX_PATTERNS} patterns; use `&` to join the two"
+            );
             let nodes = self.matching(|node| names.iter().any(|pattern| fits(pattern, &node.name)));
             if nodes.is_empty() {
                 bail!("no node matches `{}`", printable(term, 80));

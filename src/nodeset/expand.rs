@@ -9,7 +9,7 @@ use super::{is_number, natural_key};
 use crate::text::printable;
 
 /// The most names that one expression may mention.
-pub const MAX_NAMES: usize = 500_000;
+const MAX_NAMES: usize = 500_000;
 const MAX_NAME_LENGTH: usize = 253;
 
 /// The names of an expression without groups, in natural order.

@@ -2,8 +2,10 @@
 
 mod expand;
 mod fold;
+#[cfg(test)]
+mod tests;
 
-pub use expand::{MAX_NAMES, Range, evaluate, expand, expand_term, ranges};
+pub use expand::{Range, evaluate, expand, expand_term, ranges};
 pub use fold::fold;
 
 /// A sort key that puts `n9` before `n10`.

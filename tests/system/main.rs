@@ -4,6 +4,7 @@ mod daemon;
 mod dhcp;
 mod dns;
 mod image;
+mod inventory;
 mod node_scripts;
 mod slurm;
 mod support;

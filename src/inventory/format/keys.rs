@@ -122,7 +122,7 @@ const SETTINGS: &[Key] = &[
     optional("kernel_args", List(&Text(WORD)), "Kernel arguments, one an item"),
     optional("admin_keys", List(&Path), "Files of SSH public keys that may log in as root"),
     optional("root_password_hash", Secret, "Root's password, as a crypt hash"),
-    optional("post", Text(SCRIPT), "Shell run inside the new system before it first starts"),
+    optional("post", List(&Text(SCRIPT)), "Shell run inside the new system before it first starts"),
     optional("checks", Named(NAME, &Text(SCRIPT)), "Commands, by name; a node that fails one runs no jobs"),
     optional("probes", Named(NAME, &Text(SCRIPT)), "Commands, by feature; a node has the feature while its command succeeds"),
     optional("vars", Named(NAME, &Text(FREE_TEXT)), "The site's own values, for its templates"),

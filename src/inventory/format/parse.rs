@@ -134,9 +134,14 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn next(&mut self) -> Result<(Event<'a>, Span), Reported> {
-        match self.parser.next().ok_or(Reported)? {
-            Ok((event, span)) => Ok((event, self.span(&span.start, &span.end))),
-            Err(error) => Err(self.syntax_error(&error)),
+        match self.parser.next() {
+            Some(Ok((event, span))) => Ok((event, self.span(&span.start, &span.end))),
+            Some(Err(error)) => Err(self.syntax_error(&error)),
+            None => Err(self.fail(
+                Span::start_of(self.file),
+                "the file ends too early",
+                "check that it was saved whole",
+            )),
         }
     }
 
@@ -263,7 +268,8 @@ impl<'a> Reader<'a, '_> {
         let (mut entries, mut merged) = (Vec::new(), Vec::new());
         let mut seen: HashMap<Rc<str>, Span> = HashMap::new();
         while let Some(Value { span, data }) = self.child(depth)? {
-            let mut value = self.child(depth)?.ok_or(Reported)?;
+            let (event, start) = self.next()?;
+            let mut value = self.value(event, start, depth + 1)?;
             if value.is_null() {
                 value.span = span;
             }
@@ -273,6 +279,16 @@ impl<'a> Reader<'a, '_> {
                     .error(span, "this key is not text", "put quotes around it");
                 continue;
             };
+            let after_key = self.text.get(span.end as usize..).unwrap_or_default();
+            if value.is_null() && !after_key.trim_start().starts_with(':') {
+                // This may be the second half of a password, so the message does not repeat it.
+                self.report.error(
+                    span,
+                    "this is neither a key with a colon nor part of a value",
+                    "put a space after a key's colon, and quotes around a value that has a comma",
+                );
+                continue;
+            }
             if let Some(&first) = seen.get(&key) {
                 self.report.hide(&value);
                 self.report.clash(

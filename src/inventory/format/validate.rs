@@ -222,6 +222,7 @@ impl Validator<'_, '_> {
         if (name.read)(&entry.key).is_none() {
             let message = format!("`{}` is not {}", printable(&entry.key, 80), name.what);
             self.report.error(entry.span, message, name.fix);
+            self.report.hide(&value);
             value.data = Data::Invalid;
         } else if value.is_null() && matches!(shape, Shape::Record(_)) {
             value.data = Data::Map([].into());
@@ -322,15 +323,6 @@ impl Validator<'_, '_> {
             .is_some_and(|key| !matches!(key.shape, Shape::Secret));
         if !harmless {
             self.report.hide(&entry.value);
-        }
-        if meant.is_none() && entry.value.is_null() {
-            // This may be the second half of a password, so it is not repeated.
-            self.report.error(
-                entry.span,
-                format!("this is not a key of {}", record.what),
-                "put a space after a key's colon, and quotes around a value that has a comma",
-            );
-            return None;
         }
         let fix = match meant {
             Some(meant) => format!("did you mean `{meant}`?"),

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use super::networks::{Networks, is_host};
 use crate::inventory::format::{Span, Value};
 use crate::inventory::report::Report;
-use crate::inventory::{HardwareAddress, Manager, Network, Site};
+use crate::inventory::{HardwareAddress, Manager, Network, Role, Site};
 
 /// Who claims something, in words such as "node n01", and where.
 #[derive(Clone)]
@@ -107,18 +107,23 @@ impl<'a> Claims<'a> {
         }
     }
 
-    /// Returns the node's network.
+    /// Returns the node's network. A node that runs no jobs may be a gateway or a relay too.
     pub fn node_address(
         &mut self,
         address: Ipv4Addr,
+        role: Role,
         claim: Claim,
         report: &mut Report,
     ) -> Option<&'a Network> {
-        let other = self
+        let is_head = self
+            .networks
+            .containing(address)
+            .is_some_and(|(network, _)| network.head == Some(address));
+        let machine = self
             .infrastructure
             .get(&address)
-            .or(self.managers.get(&address))
-            .cloned();
+            .filter(|_| is_head || role == Role::Compute);
+        let other = machine.or(self.managers.get(&address)).cloned();
         let first = other.or_else(|| take(&mut self.nodes, address, &claim));
         let network = self.check_address(address, &claim, first, report);
         if network.is_none() && self.networks.complete {

@@ -12,7 +12,7 @@ use crate::inventory::report::Report;
 use crate::nodeset;
 
 /// The limit on nodes, and on racks and on chassis.
-pub const MAX_NODES: u64 = 200_000;
+const MAX_NODES: u64 = 200_000;
 
 pub struct Declaration<'a> {
     pub name: String,
@@ -49,6 +49,7 @@ pub fn expand<'a>(root: &'a Value, claims: &mut Claims, report: &mut Report) -> 
         declared: Declared::default(),
         counts: HashMap::new(),
         positions: HashMap::new(),
+        ranges: Ranges::default(),
         claims,
         report,
     };
@@ -69,6 +70,7 @@ pub fn expand<'a>(root: &'a Value, claims: &mut Claims, report: &mut Report) -> 
             .filter(|(_, entries)| entries.len() > 1),
     );
     racks.sort_by_key(|(number, _)| **number);
+    racks.dedup_by_key(|(_, entries)| Vec::from_iter(entries.iter().map(|entry| entry.span)));
     for (number, entries) in racks {
         merge::check_agreement(
             entries,
@@ -87,6 +89,7 @@ struct Expander<'a, 'x, 'c, 'r> {
     counts: HashMap<&'static str, u64>,
     /// By rack, chassis and slot; with no slot, the chassis itself.
     positions: HashMap<[Option<u32>; 3], Claim>,
+    ranges: Ranges,
     claims: &'x mut Claims<'c>,
     report: &'x mut Report<'r>,
 }
@@ -179,7 +182,14 @@ impl<'a> Expander<'a, '_, '_, '_> {
                 self.report,
             );
             let subject = format!("chassis {name}");
-            let manager = machine::manager(chassis, &variables, &subject, self.claims, self.report);
+            let manager = machine::manager(
+                chassis,
+                &format!("{name}-mm"),
+                &variables,
+                &subject,
+                self.claims,
+                self.report,
+            );
             self.declared.chassis.push(Chassis {
                 name: name.clone(),
                 rack: variables.rack,
@@ -258,11 +268,8 @@ impl<'a> Expander<'a, '_, '_, '_> {
     }
 
     fn standalone(&mut self, entry: &'a Entry) -> Option<()> {
-        if entry.value.is_invalid() {
-            return None;
-        }
         self.admit("nodes", 0, entry.span)?;
-        let names = names(entry, self.report)?;
+        let names = self.ranges.names(entry, self.report)?;
         self.admit("nodes", names.len() as u64, entry.span)?;
         for name in names {
             if (HOST.read)(&name).is_none() {
@@ -312,15 +319,34 @@ impl<'a> Expander<'a, '_, '_, '_> {
     }
 }
 
-/// The names that a key of `nodes` or `overrides` stands for.
-pub fn names(entry: &Entry, report: &mut Report) -> Option<Vec<String>> {
-    nodeset::expand(&entry.key.to_ascii_lowercase())
-        .map_err(|error| {
-            report.error(
-                entry.span,
-                error.to_string(),
-                "write names like n01, \"n[01-16]\" or \"r[1-2]n[1-8]\"",
-            )
-        })
-        .ok()
+/// Expands the keys of `nodes` or of `overrides`, up to a limit for all of them together.
+#[derive(Default)]
+pub struct Ranges {
+    mentioned: usize,
+}
+
+impl Ranges {
+    const LIMIT: usize = 2_000_000;
+
+    /// In natural order.
+    pub fn names(&mut self, entry: &Entry, report: &mut Report) -> Option<Vec<String>> {
+        if entry.value.is_invalid() || self.mentioned > Self::LIMIT {
+            return None;
+        }
+        let names = nodeset::evaluate(&entry.key.to_ascii_lowercase(), |term| {
+            let names = nodeset::expand_term(term)?;
+            self.mentioned += names.len();
+            anyhow::ensure!(
+                self.mentioned <= Self::LIMIT,
+                "these ranges together pass the limit of {} names",
+                Self::LIMIT
+            );
+            Ok(names)
+        });
+        let fix = "write names like n01, \"n[01-16]\" or \"r[1-2]n[1-8]\"";
+        let names = names.map_err(|error| report.error(entry.span, error.to_string(), fix));
+        let mut names = Vec::from_iter(names.ok()?);
+        names.sort_by_cached_key(|name| nodeset::natural_key(name));
+        Some(names)
+    }
 }

@@ -68,9 +68,10 @@ pub fn switch(
     })
 }
 
-/// The `manager` of a node or a chassis.
+/// The `manager` of a node or a chassis, which our DNS calls `host`.
 pub fn manager(
     machine: &Value,
+    host: &str,
     variables: &Variables,
     subject: &str,
     claims: &mut Claims,
@@ -101,6 +102,15 @@ pub fn manager(
         },
         credentials: value.parsed("credentials"),
     };
-    claims.manager(&manager, Claim(subject.into(), address.span), report);
+    if (HOST.read)(host).is_none() {
+        report.error(
+            value.span,
+            format!("`{host}`, the name of this manager, is longer than 63 characters"),
+            "shorten the name that it is made from",
+        );
+    }
+    let claim = Claim(subject.into(), address.span);
+    claims.name(host, Claim(claim.0.clone(), value.span), report);
+    claims.manager(&manager, claim, report);
     Some(manager)
 }

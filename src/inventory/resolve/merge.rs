@@ -65,7 +65,7 @@ pub fn check_agreement(
     fix: &str,
     report: &mut Report,
 ) {
-    for (key, mut stack) in by_key(layers, wanted) {
+    for (key, stack) in by_key(layers, wanted) {
         let values = Vec::from_iter(stack.iter().map(|entry| &entry.value));
         if values
             .iter()
@@ -74,18 +74,18 @@ pub fn check_agreement(
             check_agreement(&values, |_| true, subject, fix, report);
             continue;
         }
-        // A layer may set a list and append to it as well.
-        let owner = |entry: &Entry| {
-            layers.iter().position(|layer| {
-                layer
-                    .as_map()
-                    .as_ptr_range()
-                    .contains(&std::ptr::from_ref(entry))
-            })
+        let has_both = |layer: &&Value| {
+            layer
+                .as_map()
+                .iter()
+                .filter(|entry| &*entry.key == key)
+                .count()
+                == 2
         };
-        stack.dedup_by(|later, earlier| {
-            later.append && !earlier.append && owner(later) == owner(earlier)
-        });
+        // One layer may set a list and append to it as well.
+        if stack.len() == 2 && stack[1].append && layers.iter().any(has_both) {
+            continue;
+        }
         let first = stack[0];
         let differs = |other: &&&Entry| {
             first.append != other.append || !(first.append || same(&first.value, &other.value))

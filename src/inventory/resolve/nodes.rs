@@ -7,8 +7,9 @@ use super::claims::{Claim, Claims};
 use super::declare::{Declaration, Declared, is_inherited};
 use super::formula::Variables;
 use super::merge::merge;
+use super::overrides::Overrides;
 use super::profiles::Profiles;
-use super::{machine, overrides, settings};
+use super::{machine, settings};
 use crate::inventory::format::scalars::{ADDRESS, POSITION};
 use crate::inventory::format::{Data, Span, Value, is_setting};
 use crate::inventory::report::Report;
@@ -25,7 +26,7 @@ pub struct Resolved {
     /// Each distinct value once.
     pub settings: HashSet<Arc<Settings>>,
     /// How much was copied, which is what resolving costs.
-    pub work: usize,
+    work: usize,
 }
 
 /// What a node was made from.
@@ -100,7 +101,7 @@ pub fn resolve<'a>(
     report: &mut Report,
     observe: &mut dyn FnMut(&str, &Trace),
 ) -> Resolved {
-    let overrides = overrides::resolve(root, declared, report);
+    let mut overrides = Overrides::new(root, declared, report);
     let mut resolver = Resolver {
         profiles: Profiles::new(root, report),
         by_layers: HashMap::new(),
@@ -116,7 +117,13 @@ pub fn resolve<'a>(
         claims,
         report,
     };
-    for (declaration, overrides) in declared.nodes.iter().zip(overrides) {
+    for (position, declaration) in declared.nodes.iter().enumerate() {
+        let overrides = overrides.of(
+            position,
+            &declaration.name,
+            &mut resolver.resolved.work,
+            resolver.report,
+        );
         let node = resolver.node(declaration, &overrides, observe);
         resolver.resolved.nodes.extend(node);
         if resolver.resolved.work > MAX_WORK {
@@ -201,7 +208,14 @@ impl<'a> Resolver<'a, '_, '_, '_> {
         let macs = machine::macs(&machine, &variables, &subject, claims, report);
         let aliases = machine::aliases(&machine, &variables, &subject, claims, report);
         let switch = machine::switch(&machine, &variables, &subject, report);
-        let manager = machine::manager(&machine, &variables, &subject, claims, report);
+        let manager = machine::manager(
+            &machine,
+            &format!("{name}-bmc"),
+            &variables,
+            &subject,
+            claims,
+            report,
+        );
         let Some(formula) = machine.get("address") else {
             report.error(
                 declaration.span,
@@ -211,7 +225,12 @@ impl<'a> Resolver<'a, '_, '_, '_> {
             return None;
         };
         let address = variables.apply(formula, &ADDRESS, &subject, report)?;
-        let network = claims.node_address(address, Claim(subject.into(), formula.span), report);
+        let network = claims.node_address(
+            address,
+            settings.role,
+            Claim(subject.into(), formula.span),
+            report,
+        );
         let node = Node {
             name: name.clone(),
             address,
@@ -271,8 +290,13 @@ impl<'a> Resolver<'a, '_, '_, '_> {
                 .collect(),
         );
         let shared = self.by_layers.entry(key).or_insert_with(|| {
-            let merged = merge(&with_profile(layers, &self.profiles), is_setting, span);
-            self.resolved.work += merged.weight();
+            let layers = with_profile(layers, &self.profiles);
+            let read = layers
+                .iter()
+                .flat_map(|layer| layer.as_map())
+                .filter(|entry| is_setting(&entry.key));
+            self.resolved.work += read.map(|entry| entry.value.weight()).sum::<usize>();
+            let merged = merge(&layers, is_setting, span);
             let settings = Arc::new(settings::resolve(&merged, self.site, self.report));
             let settings = self
                 .resolved

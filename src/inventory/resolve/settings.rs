@@ -41,7 +41,7 @@ pub fn resolve(merged: &Value, site: &Site, report: &mut Report) -> Settings {
         kernel_args: merged.list("kernel_args"),
         admin_keys: distinct(merged.list("admin_keys")),
         root_password_hash: secret(merged, "root_password_hash"),
-        post: merged.parsed("post"),
+        post: merged.list("post").into_iter().reduce(one_after_the_other),
         checks: texts(merged, "checks"),
         probes: texts(merged, "probes"),
         vars: texts(merged, "vars"),
@@ -62,6 +62,13 @@ pub fn resolve(merged: &Value, site: &Site, report: &mut Report) -> Settings {
         );
     }
     settings
+}
+
+fn one_after_the_other(mut script: String, next: String) -> String {
+    if !script.ends_with('\n') {
+        script.push('\n');
+    }
+    script + &next
 }
 
 fn distinct<T: Clone + Eq + std::hash::Hash>(mut items: Vec<T>) -> Vec<T> {

@@ -1,0 +1,94 @@
+//! No secret is printed, and none is served.
+
+use std::fs;
+
+use super::*;
+
+#[test]
+fn a_secret_typed_into_the_inventory_is_never_printed() {
+    for yaml in [
+        "credentials: {c: {user: a, password: hunter2}}",
+        "credentials: {c: {password: hunter2, usr: a}}",
+        "credentials: {c: {user: a, pasword: hunter2}}",
+        "credentials: {c: {user: a, pw: hunter2}}",
+        "credentials: {c: {user: a, password: hun,hunter2}}",
+        "credentials: {c: {user: a, password:hunter2}}",
+        "credentials: {c: {user: a, password: {hunter2}}}",
+        "credentials: {c: {user: a, password: {value: hunter2}}}",
+        "credentials: {c: {user: a, password: {env: A}, password: hunter2}}",
+        "credentials: {c: hunter2}",
+        "credentials: {c: {snmp: v1, community: 'hunter2}}",
+        "credentials:\n  c:\n    password: *hunter2",
+        "credentials:\n  c:\n    password: !hunter2",
+        "credentials:\n  c:\n    password: @hunter2",
+        "credentials:\n  c:\n    pw:\n      @hunter2",
+        "credentials:\n  c:\n    password hunter2\n    user: a",
+        "x-a: &a hunter2\ncredentials: {c: {user: a, password: *a}}",
+        "profiles:\n  p:\n    root_password_hash:\n      hunter2\n    cpus: x",
+        "profiles: {p: {root_password_hash: {env: $6$hunter2}}}",
+        "profiles: {p: {cpus: x, post: usermod -p $6$hunter2 root}}",
+        "batch: {type: slurm, munge_key: hunter2}",
+        "repos: {r: {type: deb, url: 'https://me:hunter2@example.org/'}}",
+    ] {
+        let diagnostics = compiled(yaml).diagnostics;
+        let printed = diagnostics.render(false) + &serde_json::to_string(&diagnostics).unwrap();
+        assert!(
+            diagnostics.errors() > 0 && !printed.contains("hunter2"),
+            "{yaml}\n{printed}"
+        );
+    }
+}
+
+#[test]
+fn an_absent_secret_is_only_a_warning() {
+    let compiled = compiled(
+        "profiles: {p: {root_password_hash: {file: hash}}, q: {root_password_hash: {env: NOT_SET_ANYWHERE}}}",
+    );
+    assert_eq!(
+        (compiled.cluster.is_some(), compiled.diagnostics.warnings()),
+        (true, 2)
+    );
+}
+
+#[test]
+fn a_secret_or_the_state_inside_a_served_folder_is_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name| folder.path().join(name);
+    fs::create_dir(path("public")).unwrap();
+    fs::write(path("public/hash"), "x").unwrap();
+    fs::write(path("private"), "x").unwrap();
+    for (target, link) in [
+        ("public", "linked"),
+        ("public/hash", "into"),
+        ("private", "public/out"),
+    ] {
+        std::os::unix::fs::symlink(path(target), path(link)).unwrap();
+    }
+    let errors = |served: &str, secret: &str, state| {
+        let yaml = format!(
+            "{HEADER}{served}\nprofiles: {{p: {{root_password_hash: {{file: {secret}}}}}}}"
+        );
+        fs::write(path("site.yaml"), yaml).unwrap();
+        compile(&Sources::read(folder.path()).unwrap(), &path(state))
+            .diagnostics
+            .errors()
+    };
+    for served in [
+        "files: public/",
+        "files: linked",
+        "repos: {r: {type: deb, dir: public}}",
+    ] {
+        for secret in [
+            "public/hash",
+            "public/later",
+            "other/../public/hash",
+            "linked/hash",
+            "into",
+            "public/out",
+        ] {
+            assert_eq!(errors(served, secret, "state"), 1, "{served} {secret}");
+        }
+        assert_eq!(errors(served, "private", "public/state"), 1);
+        assert_eq!(errors(served, "public-not/hash", "state"), 0);
+    }
+}

@@ -218,7 +218,7 @@ pub fn suspected_secret(line: &str) -> Option<usize> {
                 inside.is_some_and(|text| text.starts_with("env:") || text.starts_with("file:"));
             // A line's first word counts even without its colon, which may be the mistake.
             let is_key = rest[..rest.len() - value.len()].contains([':', '='])
-                || !key.trim_start().contains(' ');
+                || (rest.starts_with(' ') && !key.trim_start().contains(' '));
             (is_key && !reference && !key.ends_with("admin_keys"))
                 .then_some(lower.len() - value.len())
         });

@@ -147,11 +147,15 @@ impl<'a> Reader<'a, '_> {
 
     fn syntax_error(&mut self, error: &ScanError) -> Reported {
         let span = self.span(error.marker(), error.marker());
-        let line = self
-            .text
-            .lines()
-            .nth(error.marker().line().saturating_sub(1));
-        let fix = match line.unwrap_or_default() {
+        let lines = self.text.lines().take(error.marker().line());
+        // The parser may notice only on the next line that a key ran into its value.
+        let (previous, line) = lines.fold(("", ""), |(_, previous), line| (previous, line));
+        let is_odd_space = |c: char| c.is_whitespace() && !c.is_ascii();
+        let fix = match line {
+            line if line.contains(is_odd_space) || previous.contains(is_odd_space) => {
+                "this line or the one before has a no-break space, as text from a web page may; type a plain space"
+            }
+            line if line.starts_with("```") => "remove the Markdown fence",
             line if line.trim_start_matches(' ').starts_with('\t') => {
                 "indent with spaces, not tabs"
             }
@@ -266,6 +270,7 @@ impl<'a> Reader<'a, '_> {
 
     fn map(&mut self, depth: usize) -> Result<Data, Reported> {
         let (mut entries, mut merged) = (Vec::new(), Vec::new());
+        let mut has_stray = false;
         let mut seen: HashMap<Rc<str>, Span> = HashMap::new();
         while let Some(Value { span, data }) = self.child(depth)? {
             let (event, start) = self.next()?;
@@ -285,8 +290,8 @@ impl<'a> Reader<'a, '_> {
                 self.report.error(
                     span,
                     "this is neither a key with a colon nor part of a value",
-                    "put a space after a key's colon, and quotes around a value that has a comma",
-                );
+                    "put a space after a key's colon, and quotes around a value that has a comma or starts with `{`");
+                has_stray = true;
                 continue;
             }
             if let Some(&first) = seen.get(&key) {
@@ -312,6 +317,9 @@ impl<'a> Reader<'a, '_> {
             }
         }
         self.merge_into(&mut entries, &merged);
+        if has_stray && entries.is_empty() {
+            return Ok(Data::Invalid);
+        }
         Ok(Data::Map(entries.into()))
     }
 

@@ -300,9 +300,14 @@ impl Validator<'_, '_> {
         }
         if !missing.is_empty() {
             let names = Vec::from_iter(missing.iter().map(|key| key.name)).join("` and `");
-            let fixes = missing
-                .iter()
-                .map(|key| format!("add `{}`. {}", key.name, key.about));
+            let fixes = missing.iter().map(|key| {
+                format!(
+                    "add `{}`: {}{}",
+                    key.name,
+                    key.about[..1].to_lowercase(),
+                    &key.about[1..]
+                )
+            });
             self.report.error(
                 owner,
                 format!("{} needs `{names}`", record.what),

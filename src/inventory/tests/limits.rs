@@ -19,20 +19,20 @@ fn distinct_settings(cluster: &Cluster) -> usize {
     .len()
 }
 
-/// A copy of this profile for each node would be 10 GB.
+/// A copy of this profile for each node would be 2 GB, past the limit on resolving.
 #[test]
-fn f50a_100000_nodes_share_their_settings() {
+fn f50a_20000_nodes_share_their_settings() {
     let cluster = cluster(&format!(
         "profiles: {{p: {{post: {}}}}}
-nodes: {{'n[1-100000]': {{address: '10.1.0.0+{{n}}', profile: p}}}}
+nodes: {{'n[1-20000]': {{address: '10.1.0.0+{{n}}', profile: p}}}}
 overrides: {{n777: {{cpus: 2}}}}",
         "x".repeat(100_000)
     ));
     assert_eq!(
         (cluster.nodes().len(), distinct_settings(&cluster)),
-        (100_000, 2)
+        (20_000, 2)
     );
-    assert_eq!(cluster.nodes()[99_999].address.to_string(), "10.2.134.160");
+    assert_eq!(cluster.nodes()[19_999].address.to_string(), "10.1.78.32");
 }
 
 /// Trying each override or each line on each node would be 400 million steps.

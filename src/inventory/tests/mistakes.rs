@@ -46,6 +46,7 @@ error: node n2 and node n3 have the same MAC, 02:00:00:0a:00:01
   |
 8 |   n2: {address: 10.0.0.3, mac: 02:00:00:0A:00:01}
   |                                ----------------- the other place
+  |
   = help: change one of them
 
 ";
@@ -346,6 +347,22 @@ fn rules_between_keys() {
         errors("ldap: {upstream: 'ldap://a.test', base: x, tls: none}"),
         [""; 0]
     );
+}
+
+#[test]
+fn text_pasted_from_elsewhere_is_refused_with_its_cause() {
+    for (yaml, cause) in [
+        ("files:\u{a0}pub\nnodes: {}", "no-break space"),
+        ("```yaml\nnodes: {}", "Markdown fence"),
+        ("nodes:\n\tn1: {}", "not tabs"),
+        ("nodes: {n1: {address: {n}}}", "starts with `{`"),
+    ] {
+        let errors = errors(yaml);
+        assert!(
+            errors.len() == 1 && errors[0].contains(cause),
+            "{errors:#?}"
+        );
+    }
 }
 
 #[test]

@@ -127,6 +127,8 @@ impl Images {
 
     fn store(&self, new: &NewImage) -> Result<Image> {
         fs::create_dir_all(&self.folder)?;
+        // Whatever the builder's umask, a daemon that is not root must be able to read images.
+        seal(&self.folder, 0o755)?;
         let staging = tempfile::TempDir::with_prefix_in(".add-", &self.folder)?;
         let copy = |from: &Path, part: Part| -> Result<String> {
             let to = staging.path().join(part.name());

@@ -204,7 +204,7 @@ cd / && exec env -i TERM="$TERM" {variables} "$@"
 }
 
 fn console(node: &str) -> String {
-    format!("{node}-console")
+    format!("qemu-{node}")
 }
 
 fn write_hosts(plan: &Plan) -> Result<()> {

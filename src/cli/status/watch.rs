@@ -42,7 +42,11 @@ impl Watch {
     /// Waits a moment, then shows and returns the status.
     pub fn next(&mut self) -> Result<Status> {
         let status = self.fetch()?;
-        let content = serde_json::to_string(&(&status.warnings, &status.nodes))?;
+        let content = match self.format {
+            // The summary shows less than a node has, and its clock is on its first line.
+            Format::Summary => self.format.text(&status)?.lines().skip(1).collect(),
+            _ => serde_json::to_string(&(&status.warnings, &status.nodes))?,
+        };
         let changed = self.shown.replace(content.clone()) != Some(content);
         let mut terminal = Term::stdout();
         if terminal.is_term() && self.format != Format::Json {

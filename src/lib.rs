@@ -15,6 +15,8 @@ mod cli;
 #[doc(hidden)]
 pub mod daemon;
 #[doc(hidden)]
+pub mod hardware;
+#[doc(hidden)]
 pub mod image;
 #[doc(hidden)]
 pub mod inventory;

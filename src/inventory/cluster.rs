@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
 
-use super::{HardwareAddress, Network, Node, Site, System};
+use super::{HardwareAddress, Manager, Network, Node, Site, System};
 
 #[derive(Debug, Default)]
 pub struct Cluster {
@@ -52,6 +52,18 @@ impl Cluster {
     pub fn network_of(&self, address: Ipv4Addr) -> Option<&Network> {
         let mut networks = self.site.networks.iter();
         networks.find(|network| network.subnet.contains(&address))
+    }
+
+    /// Its own, or else its chassis's.
+    pub fn manager_of<'a>(&'a self, node: &'a Node) -> Option<&'a Manager> {
+        node.manager.as_ref().or_else(|| {
+            let name = node.chassis.as_ref()?;
+            let mut chassis = self.site.chassis.iter();
+            chassis
+                .find(|chassis| chassis.name == *name)?
+                .manager
+                .as_ref()
+        })
     }
 
     pub fn system_of(&self, node: &Node) -> Option<&System> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use ipnet::Ipv4Net;
 use serde::Serialize;
 
-use super::Secret;
+use super::{Credentials, Manager, Secret};
 
 #[derive(Clone, Debug, Default)]
 pub struct Site {
@@ -62,31 +62,6 @@ pub struct Chassis {
     pub name: String,
     pub rack: Option<u32>,
     pub manager: Option<Manager>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Manager {
-    #[serde(rename = "type")]
-    pub kind: ManagerKind,
-    pub address: Ipv4Addr,
-    pub port: Option<u16>,
-    /// A key of [`Site::credentials`].
-    pub credentials: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ManagerKind {
-    Bladecenter,
-    Ipmi,
-    Redfish,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Credentials {
-    SnmpV1 { community: Secret },
-    SnmpV3 { user: String, password: Secret },
-    Login { user: String, password: Secret },
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -39,6 +39,7 @@ fn zone(forward: &[&str]) -> Arc<Zone> {
         address: address.parse().unwrap(),
         port: None,
         credentials: None,
+        options: Default::default(),
     };
     let node = |name: &str, address: &str| Node {
         name: name.into(),

@@ -1,8 +1,11 @@
 //! The product against real clients and servers, in network namespaces. Needs root.
 
+#[path = "../../simulators/bladecenter.rs"]
+mod bladecenter;
 mod daemon;
 mod dhcp;
 mod dns;
+mod hardware;
 mod image;
 mod inventory;
 mod node_scripts;

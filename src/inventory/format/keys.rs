@@ -71,6 +71,7 @@ const CREDENTIALS: Shape = record("a set of credentials", &[&[
     optional("community", Secret, "For SNMP v1"),
     optional("user", Text(LINE), "For all but SNMP v1"),
     optional("password", Secret, "For all but SNMP v1"),
+    optional("privacy", Choice(&["des", "aes"]), "SNMP v3's cipher; by default des"),
 ]]);
 
 #[rustfmt::skip]
@@ -188,6 +189,19 @@ const MANAGER: Shape = record("`manager`", &[&[
     optional("address", Text(FORMULA), "Its IPv4 address (a formula)"),
     optional("port", Text(FORMULA), "Its port, if not the protocol's usual one (a formula)"),
     optional("credentials", Reference("credentials"), "How to sign in"),
+    optional("timeout", Text(DURATION), "For one request; by default 15s"),
+    optional("starts_per_minute", Number(1, 60_000), "How fast the nodes of a rack are powered on; by default 120"),
+    optional("firmware", Choice(&["uefi", "bios"]), "How the node boots. By default IPMI asks for UEFI, and Redfish changes nothing"),
+    optional("cipher_suite", Number(1, 17), "For IPMI, usually 17 or 3; by default it is negotiated"),
+    optional("fingerprint", Text(FINGERPRINT), "For Redfish: the SHA-256 of its certificate"),
+    optional("ca", Path, "For Redfish: the authorities that may sign its certificate, as PEM"),
+    optional("verify", Flag, "For Redfish: `false` accepts any certificate"),
+    optional("system", Text(LINE), "For Redfish: the system's id, if it has several"),
+    optional("console", record("`console`", &[&[
+        optional("protocol", Choice(&["ssh", "telnet"]), "For a BladeCenter; by default ssh"),
+        optional("port", Text(FORMULA), "If not the protocol's usual one (a formula)"),
+        optional("credentials", Reference("credentials"), "A `user` and `password`, if not the manager's"),
+    ]]), "How `provision console` signs in"),
 ]]);
 
 const NODE: Shape = layer("a node", &[MACHINE, USES_PROFILE, SETTINGS]);

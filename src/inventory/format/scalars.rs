@@ -85,6 +85,15 @@ pub const ADDRESS: Scalar = Scalar {
     read: |text| Some(text.parse::<Ipv4Addr>().ok()?.to_string()),
 };
 
+pub const FINGERPRINT: Scalar = Scalar {
+    what: "a SHA-256 fingerprint",
+    fix: "write 64 hex digits, with or without colons",
+    read: |text| {
+        let digest = hex::decode(text.replace(':', "")).ok()?;
+        (digest.len() == 32).then(|| hex::encode(digest))
+    },
+};
+
 pub const SUBNET: Scalar = Scalar {
     what: "an IPv4 subnet",
     fix: "write one such as 10.0.0.0/24, with a prefix from 1 to 30",

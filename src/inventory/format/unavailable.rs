@@ -7,14 +7,12 @@ use super::Value;
 const UNAVAILABLE: &[(&str, &str, &str, &str)] = &[
     ("an inventory", "repos", "", "mirroring `repos` is"),
     ("an inventory", "ldap", "", "`ldap` is"),
-    ("an inventory", "credentials", "", "signing in with `credentials` is"),
     ("an image", "repos", "", "building an image from `repos` is"),
     ("a system", "installer", "kickstart", "the kickstart installer is"),
     ("a system", "installer", "preseed", "the preseed installer is"),
     ("a system", "installer", "autoinstall", "the autoinstall installer is"),
     ("a system", "loader", "grub", "the GRUB loader is"),
     ("a system", "loader", "yaboot", "the yaboot loader is"),
-    (ANY, "manager", "", "power control and discovery through a `manager` are"),
     (ANY, "switch", "", "finding a node by its `switch` port is"),
     ("`batch`", "type", "torque", "Torque is"),
 ];

@@ -1,6 +1,6 @@
 //! Names, MACs and addresses have one owner each. A second claim is an error that shows both.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::net::Ipv4Addr;
 use std::rc::Rc;
@@ -8,7 +8,7 @@ use std::rc::Rc;
 use super::networks::{Networks, is_host};
 use crate::inventory::format::{Span, Value};
 use crate::inventory::report::Report;
-use crate::inventory::{HardwareAddress, Manager, Network, Role, Site};
+use crate::inventory::{Credentials, HardwareAddress, Manager, ManagerKind, Network, Role, Site};
 
 /// Who claims something, in words such as "node n01", and where.
 #[derive(Clone)]
@@ -25,6 +25,7 @@ pub struct Claims<'a> {
     /// Managers may share an address if their ports differ.
     manager_ports: HashMap<(Ipv4Addr, Option<u16>), Claim>,
     managers: HashMap<Ipv4Addr, Claim>,
+    credentials: BTreeMap<String, Credentials>,
 }
 
 impl<'a> Claims<'a> {
@@ -56,6 +57,7 @@ impl<'a> Claims<'a> {
             nodes: HashMap::new(),
             manager_ports: HashMap::new(),
             managers: HashMap::new(),
+            credentials: site.credentials.clone(),
         };
         let span = root.get("cluster").unwrap_or(root).span_of("head");
         claims.name(
@@ -151,6 +153,25 @@ impl<'a> Claims<'a> {
             other.or_else(|| take(&mut self.manager_ports, (address, manager.port), &claim));
         take(&mut self.managers, address, &claim);
         self.check_address(address, &claim, first, report);
+    }
+
+    pub fn credentials(&self, manager: &Manager, at: Span, report: &mut Report) {
+        let Some(name) = &manager.credentials else {
+            let fix = "add a set under `credentials`, and name it here";
+            return report.warning(at, "a `manager` without `credentials` cannot be used", fix);
+        };
+        let fix = match (manager.kind, self.credentials.get(name)) {
+            (ManagerKind::Bladecenter, Some(Credentials::Login { .. })) => {
+                "give them `snmp: v3`, or write {snmp: v1, community}"
+            }
+            (ManagerKind::Bladecenter, _) | (_, None | Some(Credentials::Login { .. })) => return,
+            _ => "name a set that has only `user` and `password`",
+        };
+        report.error(
+            at,
+            format!("the credentials `{name}` are for another `type` of manager"),
+            fix,
+        );
     }
 
     fn check_address(

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::claims::{Claim, Claims, take};
 use super::formula::Variables;
-use super::{machine, merge};
+use super::{manager, merge};
 use crate::inventory::Chassis;
 use crate::inventory::format::scalars::HOST;
 use crate::inventory::format::{Entry, Span, Value, is_setting};
@@ -182,7 +182,7 @@ impl<'a> Expander<'a, '_, '_, '_> {
                 self.report,
             );
             let subject = format!("chassis {name}");
-            let manager = machine::manager(
+            let manager = manager::resolve(
                 chassis,
                 &format!("{name}-mm"),
                 &variables,

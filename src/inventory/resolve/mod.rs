@@ -8,6 +8,7 @@ mod claims;
 mod declare;
 mod formula;
 mod machine;
+mod manager;
 mod merge;
 mod networks;
 mod nodes;

@@ -208,7 +208,7 @@ impl<'a> Resolver<'a, '_, '_, '_> {
         let macs = machine::macs(&machine, &variables, &subject, claims, report);
         let aliases = machine::aliases(&machine, &variables, &subject, claims, report);
         let switch = machine::switch(&machine, &variables, &subject, report);
-        let manager = machine::manager(
+        let manager = super::manager::resolve(
             &machine,
             &format!("{name}-bmc"),
             &variables,

@@ -6,8 +6,8 @@ use super::{batch, duration, secret};
 use crate::inventory::format::{Entry, Value};
 use crate::inventory::report::Report;
 use crate::inventory::{
-    Arch, Credentials, ImageRecipe, ImageRef, Installer, Loader, Repo, RepoKind, RepoSource,
-    Services, Site, System,
+    Arch, Credentials, ImageRecipe, ImageRef, Installer, Loader, Privacy, Repo, RepoKind,
+    RepoSource, Services, Site, System,
 };
 
 /// Everything but networks and chassis.
@@ -232,7 +232,15 @@ fn credentials(entry: &Entry, report: &mut Report) -> Option<Credentials> {
             community: secret(value, "community")?,
         }),
         (Some("v3"), [false, true, true]) => {
-            login().map(|(user, password)| Credentials::SnmpV3 { user, password })
+            let privacy = match value.text("privacy") {
+                Some("aes") => Privacy::Aes,
+                _ => Privacy::Des,
+            };
+            login().map(|(user, password)| Credentials::SnmpV3 {
+                user,
+                password,
+                privacy,
+            })
         }
         (None, [false, true, true]) => {
             login().map(|(user, password)| Credentials::Login { user, password })

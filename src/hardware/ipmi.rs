@@ -1,0 +1,292 @@
+//! IPMI, through `ipmitool`, which carries years of BMCs' quirks.
+
+use std::io::ErrorKind;
+use std::net::Ipv4Addr;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use async_trait::async_trait;
+use secrecy::{ExposeSecret, SecretString};
+use tokio::process::Command;
+use tokio::sync::Semaphore;
+
+use super::gate::Gate;
+use super::{Driver, Health, HealthLevel, Netboot, Power, Slot, login, meaningful};
+use crate::inventory::{BootMode, Credentials, Manager};
+use crate::text::printable;
+
+/// For all BMCs together.
+static CHILDREN: Semaphore = Semaphore::const_new(128);
+
+/// What a BMC says when it is worth asking again.
+const BUSY: [&str; 4] = [
+    "insufficient resources for session",
+    "Node busy",
+    "Out of space",
+    "BMC initialization in progress",
+];
+const TRIES: u32 = 3;
+
+/// Boot flags, IPMI 2.0 table 28-14.
+const VALID: u8 = 0x80;
+const PERSISTENT: u8 = 0x40;
+const EFI: u8 = 0x20;
+const PXE: u8 = 0x04;
+const DEVICE_BITS: u8 = 0x3c;
+
+/// How to run `ipmitool` against one BMC.
+pub struct Ipmitool {
+    address: Ipv4Addr,
+    port: u16,
+    cipher_suite: Option<u8>,
+    user: String,
+    password: SecretString,
+}
+
+impl Ipmitool {
+    pub fn new(manager: &Manager, credentials: &Credentials) -> Result<Self> {
+        let (user, secret) = login(credentials)?;
+        let password = secret.read_text()?;
+        ensure!(
+            password.expose_secret().len() <= 20,
+            "{secret} has more than the 20 bytes that IPMI allows a password"
+        );
+        Ok(Self {
+            address: manager.address,
+            port: manager.port.unwrap_or(623),
+            cipher_suite: manager.options.cipher_suite,
+            user: user.clone(),
+            password,
+        })
+    }
+
+    /// Adds the options to a command that ends in `ipmitool`. The password goes by the environment.
+    pub fn sign_in(&self, command: &mut Command) {
+        command.args(["-I", "lanplus", "-E", "-U", &self.user]);
+        command.args([
+            "-H",
+            &self.address.to_string(),
+            "-p",
+            &self.port.to_string(),
+        ]);
+        if let Some(suite) = self.cipher_suite {
+            command.args(["-C", &suite.to_string()]);
+        }
+        command.env("IPMITOOL_PASSWORD", self.password.expose_secret());
+    }
+}
+
+pub struct Ipmi {
+    tool: Ipmitool,
+    boot_mode: Option<BootMode>,
+    gate: Gate,
+}
+
+impl Ipmi {
+    pub fn new(manager: &Manager, credentials: &Credentials) -> Result<Self> {
+        let advice = "check its address, and that IPMI over LAN is on";
+        Ok(Self {
+            tool: Ipmitool::new(manager, credentials)?,
+            boot_mode: manager.options.firmware,
+            gate: Gate::new(1, manager.options.timeout, advice),
+        })
+    }
+
+    /// What it printed.
+    pub async fn run(&self, words: &str) -> Result<String> {
+        let mut tries = 1;
+        loop {
+            let mut command = Command::new("ipmitool");
+            self.tool.sign_in(&mut command);
+            // Only with -v does it tell a refused login from silence.
+            command.arg("-v").args(words.split(' '));
+            command.stdin(Stdio::null()).kill_on_drop(true);
+            let child = CHILDREN.acquire().await?;
+            let output = self.gate.pass(async { command.output().await }).await?;
+            drop(child);
+            let output = output.map_err(|error| match error.kind() {
+                ErrorKind::NotFound => anyhow!("IPMI needs the program ipmitool; install it"),
+                _ => anyhow!("cannot run ipmitool: {error}"),
+            })?;
+            if output.status.success() {
+                return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+            }
+            let said = String::from_utf8_lossy(&output.stderr);
+            if tries == TRIES || !BUSY.iter().any(|busy| said.contains(busy)) {
+                bail!(explain(&said));
+            }
+            tries += 1;
+            tokio::time::sleep(Duration::from_secs(5)).await;
+        }
+    }
+
+    async fn raw(&self, bytes: &[u8]) -> Result<Vec<u8>> {
+        let words: String = bytes.iter().map(|byte| format!(" {byte:#04x}")).collect();
+        let answer = self.run(&format!("raw{words}")).await?;
+        let answer = hex::decode(String::from_iter(answer.split_whitespace()));
+        answer.context("ipmitool's answer is garbled")
+    }
+
+    /// Get Chassis Status: the power, the last power event, and the rest.
+    async fn status(&self) -> Result<[u8; 3]> {
+        let status = self.raw(&[0, 1]).await?.first_chunk().copied();
+        status.context("its manager's chassis status is too short")
+    }
+}
+
+#[async_trait]
+impl Driver for Ipmi {
+    async fn power(&self, _: u32) -> Result<Power> {
+        Ok(match self.status().await?[0] & 1 {
+            1 => Power::On,
+            _ => Power::Off,
+        })
+    }
+
+    async fn request_power(&self, _: u32, on: bool) -> Result<()> {
+        let words = if on {
+            "chassis power on"
+        } else {
+            "chassis power off"
+        };
+        self.run(words).await.map(drop)
+    }
+
+    async fn identify(&self, _: u32, lit: bool) -> Result<()> {
+        if !lit {
+            self.run("chassis identify 0").await?;
+        } else if self.run("chassis identify force").await.is_err() {
+            // "Until further notice" is optional, and this is the longest time.
+            self.run("chassis identify 255").await?;
+        }
+        let [.., state] = self.status().await?;
+        let (tells, is_lit) = (state & 0x40 != 0, state & 0x30 != 0);
+        ensure!(
+            !tells || is_lit == lit,
+            "its manager did not switch the light"
+        );
+        Ok(())
+    }
+
+    async fn set_netboot(&self, _: u32, netboot: Netboot) -> Result<()> {
+        // Without this the flags lapse after 60 s. A BMC that refuses it can still netboot in time.
+        match self.raw(&[0, 8, 3, 8]).await {
+            Err(error) if !error.to_string().contains("rsp=") => return Err(error),
+            _ => {}
+        }
+        let flags = boot_flags(netboot, self.boot_mode);
+        self.raw(&[0, 8, 5, flags, PXE, 0, 0, 0]).await?;
+        // BMCs differ in which flags they show again, but all show the device.
+        let device = self.raw(&[0, 9, 5, 0, 0]).await?.get(3).copied();
+        ensure!(
+            device.is_some_and(|device| device & DEVICE_BITS == PXE),
+            "its manager took the request to netboot, but did not keep it"
+        );
+        Ok(())
+    }
+
+    async fn health(&self, _: u32) -> Result<Health> {
+        let status = self.status().await?;
+        // Not every BMC has sensors to list.
+        let sensors = self.run("-c sdr list").await.unwrap_or_default();
+        Ok(health(status, &sensors))
+    }
+
+    async fn survey(&self) -> Result<Vec<Slot>> {
+        self.status().await?;
+        let fru = self.run("fru print 0").await.unwrap_or_default();
+        let field = |name: &&str| {
+            let mut fields = fru.lines().filter_map(|line| line.split_once(':'));
+            meaningful(fields.find(|(key, _)| key.trim() == *name)?.1)
+        };
+        Ok(vec![Slot {
+            number: 1,
+            present: true,
+            serial: ["Product Serial", "Board Serial"].iter().find_map(field),
+            model: ["Product Name", "Board Product"].iter().find_map(field),
+            macs: Vec::new(),
+            width: 1,
+        }])
+    }
+}
+
+/// No BMC tells how its node boots, and without the EFI bit some switch the node to legacy boot.
+fn boot_flags(netboot: Netboot, mode: Option<BootMode>) -> u8 {
+    let persistent = if netboot == Netboot::Always {
+        PERSISTENT
+    } else {
+        0
+    };
+    VALID | persistent | if mode == Some(BootMode::Bios) { 0 } else { EFI }
+}
+
+fn explain(said: &str) -> String {
+    let says = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
+    if says(&["cipher suite", "algorithm"]) && says(&["Error in open session response"]) {
+        "its manager refused the cipher suite; set `cipher_suite` to 17 or 3".into()
+    } else if says(&["RAKP", "Set Session Privilege Level"]) && !says(&BUSY) {
+        "its manager refused the login; check `user` and `password`, and that it is an administrator".into()
+    } else if says(&["Get Auth Capabilities error"]) {
+        "its manager did not answer; check its address, and that IPMI over LAN is on".into()
+    } else {
+        let lines: Vec<_> = said
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty())
+            .collect();
+        let last = &lines[lines.len().saturating_sub(2)..];
+        format!("ipmitool failed: {}", printable(&last.join("; "), 300))
+    }
+}
+
+/// `sensors` is lines of `name,reading,unit,state`.
+fn health([power, _, other]: [u8; 3], sensors: &str) -> Health {
+    let faults = [
+        (power & 0x02, "power overload"),
+        (power & 0x08, "power fault"),
+        (power & 0x10, "power control fault"),
+        (other & 0x04, "drive fault"),
+        (other & 0x08, "cooling fault"),
+    ];
+    let faults = faults.into_iter().filter(|(bit, _)| *bit != 0);
+    let mut critical: Vec<_> = faults.map(|(_, fault)| fault).collect();
+    let mut warnings = Vec::new();
+    for line in sensors.lines() {
+        match line.split(',').collect::<Vec<_>>()[..] {
+            [name, _, _, "cr" | "nr", ..] => critical.push(name),
+            [name, _, _, "nc", ..] => warnings.push(name),
+            _ => {}
+        }
+    }
+    let level = match (critical.is_empty(), warnings.is_empty()) {
+        (false, _) => HealthLevel::Critical,
+        (true, false) => HealthLevel::Warning,
+        (true, true) => HealthLevel::Ok,
+    };
+    let detail = meaningful(&[critical, warnings].concat().join(", "));
+    Health { level, detail }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_boot_is_uefi_unless_the_node_is_declared_bios() {
+        assert_eq!(boot_flags(Netboot::Once, None), 0xa0);
+        assert_eq!(boot_flags(Netboot::Always, Some(BootMode::Uefi)), 0xe0);
+        assert_eq!(boot_flags(Netboot::Once, Some(BootMode::Bios)), 0x80);
+        assert_eq!(boot_flags(Netboot::Always, Some(BootMode::Bios)), 0xc0);
+    }
+
+    #[test]
+    fn health_is_the_worst_of_faults_and_sensors() {
+        let sensors = "Inlet,41,degrees C,nc\nFan 2,,,ns\nCPU,50,degrees C,ok\n";
+        assert_eq!(health([0x21, 0, 0x40], "").level, HealthLevel::Ok);
+        assert_eq!(health([1, 0, 0], sensors).level, HealthLevel::Warning);
+        let faulty = health([9, 0, 0], sensors);
+        assert_eq!(faulty.level, HealthLevel::Critical);
+        assert_eq!(faulty.detail.unwrap(), "power fault, Inlet");
+    }
+}

@@ -1,0 +1,145 @@
+//! The managers of chassis and servers: one small interface, and a driver for each kind.
+
+mod bladecenter;
+mod gate;
+mod ipmi;
+mod machine;
+mod redfish;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+pub use bladecenter::{BladeCenter, BootDevice, BootOrder, IoModule};
+pub use machine::{Hardware, Machine};
+use serde::{Deserialize, Serialize};
+
+use crate::inventory::{Credentials, HardwareAddress, Manager, ManagerKind, Secret, Site};
+use crate::text::printable;
+
+/// One manager. Slots count from 1, and a server's own manager has only that one. Each request has
+/// a deadline, and only a few are in flight, so callers may ask for everything at once.
+#[async_trait]
+pub trait Driver: Send + Sync {
+    async fn power(&self, slot: u32) -> Result<Power>;
+    /// Only asks. [`Machine`] staggers this and reads it back.
+    async fn request_power(&self, slot: u32, on: bool) -> Result<()>;
+    async fn identify(&self, slot: u32, lit: bool) -> Result<()>;
+    async fn set_netboot(&self, slot: u32, netboot: Netboot) -> Result<()>;
+    async fn health(&self, slot: u32) -> Result<Health>;
+    /// Every slot in order, the empty ones too.
+    async fn survey(&self) -> Result<Vec<Slot>>;
+
+    fn as_bladecenter(&self) -> Option<&BladeCenter> {
+        None
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Power {
+    On,
+    Off,
+    /// Asleep, or on its way from one to the other.
+    Between,
+}
+
+impl Power {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::On => "on",
+            Self::Off => "off",
+            Self::Between => "between",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Netboot {
+    /// At least at the next boot. A BladeCenter knows only lasting changes.
+    Once,
+    Always,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Health {
+    pub level: HealthLevel,
+    pub detail: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HealthLevel {
+    Ok,
+    Warning,
+    Critical,
+    Unknown,
+}
+
+impl HealthLevel {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Warning => "warning",
+            Self::Critical => "critical",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+/// What a manager says of one slot. Its texts are safe to print.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Slot {
+    pub number: u32,
+    pub present: bool,
+    pub serial: Option<String>,
+    pub model: Option<String>,
+    /// On-board ports first. IPMI has no standard way to tell them.
+    pub macs: Vec<HardwareAddress>,
+    /// In slots; 0 if it is empty.
+    pub width: u32,
+}
+
+/// Reads the manager's secret, and sends nothing yet.
+fn open(manager: &Manager, credentials: &Credentials) -> Result<Arc<dyn Driver>> {
+    Ok(match manager.kind {
+        ManagerKind::Bladecenter => Arc::new(BladeCenter::new(manager, credentials)?),
+        ManagerKind::Ipmi => Arc::new(ipmi::Ipmi::new(manager, credentials)?),
+        ManagerKind::Redfish => Arc::new(redfish::Redfish::new(manager, credentials)?),
+    })
+}
+
+fn credentials<'a>(site: &'a Site, name: Option<&String>) -> Result<&'a Credentials> {
+    let credentials = name.and_then(|name| site.credentials.get(name));
+    credentials.context("its manager has no `credentials`")
+}
+
+fn login(credentials: &Credentials) -> Result<(&String, &Secret)> {
+    match credentials {
+        Credentials::Login { user, password } | Credentials::SnmpV3 { user, password, .. } => {
+            Ok((user, password))
+        }
+        Credentials::SnmpV1 { .. } => bail!("this needs credentials with `user` and `password`"),
+    }
+}
+
+/// A manager's text, unless it only says that there is none.
+fn meaningful(text: &str) -> Option<String> {
+    const PLACEHOLDERS: [&str; 6] = [
+        "",
+        "not available",
+        "not installed",
+        "(no name)",
+        "(no description)",
+        "to be filled by o.e.m.",
+    ];
+    let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
+    (!PLACEHOLDERS.contains(&text.to_lowercase().as_str())).then(|| printable(text, 200))
+}
+
+/// Managers show an unused port as all zeros or all ones.
+fn port_address(text: &str) -> Option<HardwareAddress> {
+    let address: HardwareAddress = text.trim().parse().ok()?;
+    let all = |value| address.bytes().iter().all(|&byte| byte == value);
+    (!all(0) && !all(0xff)).then_some(address)
+}

@@ -1,0 +1,183 @@
+//! Requests to a Redfish service. They use Basic authentication, since BMCs run out of sessions.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, ETAG, HeaderValue, IF_MATCH};
+use reqwest::redirect::Policy;
+use reqwest::{Client, Method, StatusCode};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+
+use super::tls;
+use crate::hardware::gate::Gate;
+use crate::hardware::login;
+use crate::inventory::{Credentials, Manager};
+use crate::text::printable;
+
+const LARGEST_ANSWER: usize = 1 << 20;
+
+pub struct Service {
+    origin: String,
+    client: Client,
+    user: String,
+    password: SecretString,
+    gate: Gate,
+}
+
+pub struct Resource {
+    pub path: String,
+    pub body: Value,
+    etag: Option<String>,
+}
+
+/// The service understood the request, and will not do it.
+#[derive(Debug, thiserror::Error)]
+#[error("its manager answered {status}{detail}")]
+pub struct Refusal {
+    status: StatusCode,
+    detail: String,
+}
+
+impl Refusal {
+    fn is(error: &anyhow::Error, status: StatusCode) -> bool {
+        error
+            .downcast_ref::<Self>()
+            .is_some_and(|refusal| refusal.status == status)
+    }
+}
+
+impl Service {
+    pub fn new(manager: &Manager, credentials: &Credentials) -> Result<Self> {
+        let (user, password) = login(credentials)?;
+        let client = Client::builder()
+            .tls_backend_preconfigured(tls::config(&manager.options.trust)?)
+            .no_proxy()
+            .redirect(Policy::none())
+            // Some BMCs choke on a connection that is used again.
+            .pool_max_idle_per_host(0)
+            .http1_title_case_headers();
+        Ok(Self {
+            origin: format!(
+                "https://{}:{}",
+                manager.address,
+                manager.port.unwrap_or(443)
+            ),
+            client: client.build()?,
+            user: user.clone(),
+            password: password.read_text()?,
+            gate: Gate::new(1, manager.options.timeout, "check its address"),
+        })
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Resource> {
+        let (etag, bytes) = self.send(Method::GET, path, None, None).await?;
+        let body = serde_json::from_slice(&bytes);
+        let body: Value = body.context("its manager's answer is not Redfish")?;
+        let etag = etag.or_else(|| body["@odata.etag"].as_str().map(str::to_owned));
+        Ok(Resource {
+            path: path.to_owned(),
+            etag: etag.filter(|etag| !etag.is_empty() && HeaderValue::from_str(etag).is_ok()),
+            body,
+        })
+    }
+
+    pub async fn post(&self, path: &str, body: &Value) -> Result<()> {
+        self.send(Method::POST, path, Some(body), None)
+            .await
+            .map(drop)
+    }
+
+    /// Some services want the ETag as they gave it, some without `W/`, and some not at all.
+    pub async fn patch(&self, resource: &Resource, body: &Value) -> Result<()> {
+        let send = |etag| self.send(Method::PATCH, &resource.path, Some(body), etag);
+        let etag = resource.etag.as_deref();
+        for etag in [etag, etag.and_then(|etag| etag.strip_prefix("W/"))] {
+            if etag.is_some() {
+                match send(etag).await {
+                    Err(error) if Refusal::is(&error, StatusCode::PRECONDITION_FAILED) => {}
+                    result => return result.map(drop),
+                }
+            }
+        }
+        send(None).await.map(drop)
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+        etag: Option<&str>,
+    ) -> Result<(Option<String>, Vec<u8>)> {
+        // Any other link could take the password to another host.
+        ensure!(
+            path.starts_with('/'),
+            "its manager links to {}, which is not its own",
+            printable(path, 100)
+        );
+        let mut request = (self
+            .client
+            .request(method, format!("{}{path}", self.origin)))
+        .basic_auth(&self.user, Some(self.password.expose_secret()))
+        .header(ACCEPT, "application/json")
+        .header("OData-Version", "4.0");
+        if let Some(body) = body {
+            request = request
+                .header(CONTENT_TYPE, "application/json")
+                .body(body.to_string());
+        }
+        if let Some(etag) = etag {
+            request = request.header(IF_MATCH, etag);
+        }
+        let exchange = async {
+            let mut response = request.send().await.map_err(unreachable)?;
+            let mut bytes = Vec::new();
+            while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+                bytes.extend(chunk);
+                ensure!(
+                    bytes.len() <= LARGEST_ANSWER,
+                    "its manager's answer is over 1 MiB"
+                );
+            }
+            Ok((response, bytes))
+        };
+        let (response, bytes) = self.gate.pass(exchange).await??;
+        match response.status() {
+            status if status.is_success() => {
+                let etag = response
+                    .headers()
+                    .get(ETAG)
+                    .and_then(|etag| etag.to_str().ok());
+                Ok((etag.map(str::to_owned), bytes))
+            }
+            StatusCode::UNAUTHORIZED => {
+                bail!("its manager refused the login; check `user` and `password`")
+            }
+            status => bail!(Refusal {
+                status,
+                detail: self.complaint(&bytes)
+            }),
+        }
+    }
+
+    fn complaint(&self, bytes: &[u8]) -> String {
+        let body: Value = serde_json::from_slice(bytes).unwrap_or_default();
+        let error = &body["error"];
+        let message = error["@Message.ExtendedInfo"][0]["Message"].as_str();
+        let message = message.or(error["message"].as_str());
+        let masked = message.map(|text| text.replace(self.password.expose_secret(), "***"));
+        masked
+            .map(|text| format!(": {}", printable(&text, 200)))
+            .unwrap_or_default()
+    }
+}
+
+/// Without the URL, so that equal failures fold.
+fn unreachable(error: reqwest::Error) -> anyhow::Error {
+    match tls::explain(&error) {
+        Some(why) => anyhow!(printable(&why, 400)),
+        None => {
+            let error = anyhow::Error::from(error.without_url());
+            anyhow!("cannot reach its manager: {}", error.root_cause())
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! Redfish: the few resources that power and boot order need.
+
+mod http;
+mod tls;
+
+use anyhow::{Context, Result, bail, ensure};
+use async_trait::async_trait;
+use http::{Refusal, Resource, Service};
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use super::{Driver, Health, HealthLevel, Netboot, Power, Slot, meaningful, port_address};
+use crate::inventory::{BootMode, Credentials, Manager};
+use crate::text::printable;
+
+const MOST_PORTS: usize = 64;
+const TARGET: &str = "BootSourceOverrideTarget";
+const ENABLED: &str = "BootSourceOverrideEnabled";
+const MODE: &str = "BootSourceOverrideMode";
+
+pub struct Redfish {
+    service: Service,
+    system_id: Option<String>,
+    system_path: OnceCell<String>,
+    boot_mode: Option<BootMode>,
+}
+
+impl Redfish {
+    pub fn new(manager: &Manager, credentials: &Credentials) -> Result<Self> {
+        Ok(Self {
+            service: Service::new(manager, credentials)?,
+            system_id: manager.options.system.clone(),
+            system_path: OnceCell::new(),
+            boot_mode: manager.options.firmware,
+        })
+    }
+
+    async fn system(&self) -> Result<Resource> {
+        let path = self.system_path.get_or_try_init(|| self.find_system());
+        self.service.get(path.await?).await
+    }
+
+    /// Of several we never guess: the other may be someone else's machine.
+    async fn find_system(&self) -> Result<String> {
+        let systems = self.service.get("/redfish/v1/Systems").await?;
+        let wanted = |path: &&str| {
+            self.system_id
+                .as_ref()
+                .is_none_or(|wanted| wanted == id(path))
+        };
+        if let [path] = Vec::from_iter(members(&systems.body).filter(wanted))[..] {
+            return Ok(path.to_owned());
+        }
+        let ids = Vec::from_iter(members(&systems.body).map(id)).join(", ");
+        ensure!(!ids.is_empty(), "its manager lists no system");
+        bail!(
+            "give its `manager` a `system`, one of: {}",
+            printable(&ids, 200)
+        )
+    }
+
+    async fn follow(&self, reference: &Value) -> Result<Option<Resource>> {
+        match link(reference) {
+            Some(path) => self.service.get(path).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Some services take boot changes only in a separate settings resource.
+    async fn boot_resource(&self) -> Result<Resource> {
+        let system = self.system().await?;
+        let settings = self
+            .follow(&system.body["@Redfish.Settings"]["SettingsObject"])
+            .await?;
+        let settings = settings.filter(|settings| settings.body["Boot"].get(TARGET).is_some());
+        Ok(settings.unwrap_or(system))
+    }
+}
+
+#[async_trait]
+impl Driver for Redfish {
+    async fn power(&self, _: u32) -> Result<Power> {
+        let system = self.system().await?;
+        let state = system.body["PowerState"].as_str();
+        Ok(
+            match state.context("its manager does not tell the power")? {
+                "On" => Power::On,
+                "Off" => Power::Off,
+                _ => Power::Between,
+            },
+        )
+    }
+
+    async fn request_power(&self, _: u32, on: bool) -> Result<()> {
+        let system = self.system().await?;
+        let action = &system.body["Actions"]["#ComputerSystem.Reset"];
+        let allows = |kind| lists(&action["ResetType@Redfish.AllowableValues"], kind);
+        let kind = match on {
+            true if !allows("On") && allows("ForceOn") => "ForceOn",
+            true => "On",
+            false => "ForceOff",
+        };
+        let target = action["target"]
+            .as_str()
+            .context("its manager offers no power control")?;
+        self.service.post(target, &json!({"ResetType": kind})).await
+    }
+
+    async fn identify(&self, _: u32, lit: bool) -> Result<()> {
+        let system = self.system().await?;
+        let (key, value) = match system.body["LocationIndicatorActive"].is_boolean() {
+            true => ("LocationIndicatorActive", json!(lit)),
+            false => ("IndicatorLED", json!(if lit { "Lit" } else { "Off" })),
+        };
+        self.service.patch(&system, &json!({key: value})).await?;
+        let shown = self.system().await?.body[key].take();
+        ensure!(
+            shown == value || lit && shown == "Blinking",
+            "its manager did not switch the light"
+        );
+        Ok(())
+    }
+
+    async fn set_netboot(&self, _: u32, netboot: Netboot) -> Result<()> {
+        let resource = self.boot_resource().await?;
+        let before = &resource.body["Boot"];
+        let enabled = match netboot {
+            Netboot::Once => "Once",
+            Netboot::Always => "Continuous",
+        };
+        let mode = self.boot_mode.map(|mode| match mode {
+            BootMode::Uefi => "UEFI",
+            BootMode::Bios => "Legacy",
+        });
+        let mut usual = json!({TARGET: "Pxe", ENABLED: enabled});
+        if let Some(mode) = mode.filter(|mode| before[MODE].is_string() && before[MODE] != *mode) {
+            usual[MODE] = mode.into();
+        }
+        // Some services want every field, and some refuse one that does not change.
+        let (mut all, mut changed) = (usual.clone(), usual.clone());
+        if all.get(MODE).is_none() && before[MODE].is_string() {
+            all[MODE] = before[MODE].clone();
+        }
+        if let Some(fields) = changed.as_object_mut() {
+            fields.retain(|key, value| before[key] != *value);
+        }
+        let patch = async |boot| self.service.patch(&resource, &json!({"Boot": boot})).await;
+        let mut result = patch(usual.clone()).await;
+        for other in [all, changed].into_iter().filter(|other| *other != usual) {
+            let refused = result.as_ref().is_err_and(|error| error.is::<Refusal>());
+            if refused && (other == json!({}) || patch(other).await.is_ok()) {
+                result = Ok(());
+            }
+        }
+        result?;
+        let after = self.service.get(&resource.path).await?.body["Boot"].take();
+        // A lasting override does for one boot too: we send a node that is not armed to its disk.
+        ensure!(
+            after[TARGET] == "Pxe" && (after[ENABLED] == enabled || after[ENABLED] == "Continuous"),
+            "its manager took the request to netboot ({enabled}), but did not keep it"
+        );
+        Ok(())
+    }
+
+    async fn health(&self, _: u32) -> Result<Health> {
+        let system = self.system().await?.body;
+        let level = |part: &Value| {
+            let status = &part["Status"];
+            match status["HealthRollup"]
+                .as_str()
+                .or(status["Health"].as_str())
+            {
+                Some("OK") => HealthLevel::Ok,
+                Some("Warning") => HealthLevel::Warning,
+                Some("Critical") => HealthLevel::Critical,
+                _ => HealthLevel::Unknown,
+            }
+        };
+        let ailing = |key: &str| {
+            matches!(
+                level(&system[key]),
+                HealthLevel::Warning | HealthLevel::Critical
+            )
+        };
+        let parts = [
+            ("ProcessorSummary", "processors"),
+            ("MemorySummary", "memory"),
+        ];
+        let parts = parts
+            .into_iter()
+            .filter_map(|(key, name)| ailing(key).then_some(name));
+        Ok(Health {
+            level: level(&system),
+            detail: meaningful(&Vec::from_iter(parts).join(", ")),
+        })
+    }
+
+    async fn survey(&self) -> Result<Vec<Slot>> {
+        let system = self.system().await?.body;
+        let ports = self.follow(&system["EthernetInterfaces"]).await?;
+        let ports = ports.map(|ports| ports.body).unwrap_or_default();
+        let mut macs = Vec::new();
+        for path in Vec::from_iter(members(&ports).take(MOST_PORTS)) {
+            let port = self.service.get(path).await?.body;
+            let address = |key: &str| port_address(port[key].as_str()?);
+            let mac = address("PermanentMACAddress").or_else(|| address("MACAddress"));
+            macs.extend(mac.filter(|mac| !macs.contains(mac)));
+        }
+        Ok(vec![Slot {
+            number: 1,
+            present: true,
+            serial: system["SerialNumber"].as_str().and_then(meaningful),
+            model: system["Model"].as_str().and_then(meaningful),
+            macs,
+            width: 1,
+        }])
+    }
+}
+
+fn link(reference: &Value) -> Option<&str> {
+    reference["@odata.id"].as_str()
+}
+
+fn id(path: &str) -> &str {
+    path.trim_end_matches('/')
+        .rsplit('/')
+        .next()
+        .unwrap_or(path)
+}
+
+fn members(collection: &Value) -> impl Iterator<Item = &str> {
+    collection["Members"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(link)
+}
+
+fn lists(list: &Value, item: &str) -> bool {
+    list.as_array()
+        .is_some_and(|list| list.iter().any(|one| one == item))
+}

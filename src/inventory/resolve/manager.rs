@@ -1,0 +1,114 @@
+//! The `manager` of a node or a chassis.
+
+use std::time::Duration;
+
+use super::claims::{Claim, Claims};
+use super::duration;
+use super::formula::Variables;
+use crate::inventory::format::Value;
+use crate::inventory::format::scalars::{ADDRESS, HOST, PORT_NUMBER};
+use crate::inventory::report::Report;
+use crate::inventory::{BootMode, ConsoleOptions, Manager, ManagerKind, ManagerOptions, Trust};
+
+const TRUST_KEYS: [&str; 3] = ["fingerprint", "ca", "verify"];
+
+/// Our DNS calls it `host`.
+pub fn resolve(
+    machine: &Value,
+    host: &str,
+    variables: &Variables,
+    subject: &str,
+    claims: &mut Claims,
+    report: &mut Report,
+) -> Option<Manager> {
+    let value = machine
+        .get("manager")
+        .filter(|manager| !manager.is_invalid())?;
+    let (Some(kind), Some(address)) = (value.get("type"), value.get("address")) else {
+        report.error(
+            value.span,
+            "`manager` needs `type` and `address`",
+            "write one such as {type: ipmi, address: 10.1.0.11}",
+        );
+        return None;
+    };
+    let subject = format!("the manager of {subject}");
+    let mut port = |of: Option<&Value>| match of.and_then(|of| of.get("port")) {
+        Some(port) => variables
+            .apply(port, &PORT_NUMBER, &subject, report)
+            .map(Some),
+        None => Some(None),
+    };
+    let console = value.get("console");
+    let (port, console_port) = (port(Some(value)), port(console));
+    let console = ConsoleOptions {
+        telnet: console.and_then(|console| console.text("protocol")) == Some("telnet"),
+        port: console_port?,
+        credentials: console.and_then(|console| console.parsed("credentials")),
+    };
+    let manager = Manager {
+        address: variables.apply(address, &ADDRESS, &subject, report)?,
+        port: port?,
+        kind: match kind.as_text()? {
+            "bladecenter" => ManagerKind::Bladecenter,
+            "ipmi" => ManagerKind::Ipmi,
+            _ => ManagerKind::Redfish,
+        },
+        credentials: value.parsed("credentials"),
+        options: options(value, console, report),
+    };
+    if (HOST.read)(host).is_none() {
+        report.error(
+            value.span,
+            format!("`{host}`, the name of this manager, is longer than 63 characters"),
+            "shorten the name that it is made from",
+        );
+    }
+    let claim = Claim(subject.into(), address.span);
+    claims.name(host, Claim(claim.0.clone(), value.span), report);
+    claims.manager(&manager, claim, report);
+    claims.credentials(&manager, value.span_of("credentials"), report);
+    Some(manager)
+}
+
+fn options(value: &Value, console: ConsoleOptions, report: &mut Report) -> ManagerOptions {
+    let usual = ManagerOptions::default();
+    let rate = value.parsed::<u32>("starts_per_minute");
+    ManagerOptions {
+        timeout: duration(value, "timeout").unwrap_or(usual.timeout),
+        stagger: rate.map_or(usual.stagger, |rate| Duration::from_secs(60) / rate),
+        firmware: value.text("firmware").map(|firmware| match firmware {
+            "bios" => BootMode::Bios,
+            _ => BootMode::Uefi,
+        }),
+        cipher_suite: value.parsed("cipher_suite"),
+        trust: trust(value, report),
+        system: value.parsed("system"),
+        console,
+    }
+}
+
+fn trust(value: &Value, report: &mut Report) -> Trust {
+    let pin = value
+        .text("fingerprint")
+        .and_then(|text| hex::FromHex::from_hex(text).ok());
+    match (
+        pin,
+        value.parsed("ca"),
+        value.parsed("verify").unwrap_or(true),
+    ) {
+        (None, None, true) => Trust::Nobody,
+        (None, None, false) => Trust::Anyone,
+        (Some(pin), None, true) => Trust::Fingerprint(pin),
+        (None, Some(path), true) => Trust::Authority(path),
+        _ => {
+            let first = TRUST_KEYS.iter().find_map(|key| value.get(key));
+            report.error(
+                first.unwrap_or(value).span,
+                "`fingerprint`, `ca` and `verify: false` exclude each other",
+                "keep one; `null` unsets one that is inherited",
+            );
+            Trust::Nobody
+        }
+    }
+}

@@ -88,7 +88,10 @@ impl Install {
 fn effect(proposal: &Proposal) -> String {
     let order = &proposal.order;
     let name = order.image.split('@').next().unwrap_or_default();
-    let image = format!("{name}@{}", proposal.image);
+    let image = match crate::boot::is_installer(&proposal.image) {
+        true => order.image.clone(),
+        false => format!("{name}@{}", proposal.image),
+    };
     if order.boot == Boot::Memory {
         return format!("run {image} in memory from the next boot; no disk is written");
     }

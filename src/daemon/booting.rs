@@ -4,16 +4,16 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 
 use super::Daemon;
 use super::view::View;
 use crate::boot::{self, Config};
 use crate::image::{self, Image};
-use crate::inventory::{Boot, Cluster, Installer, Node};
+use crate::inventory::{Boot, Cluster, HardwareAddress, Installer, Node};
 use crate::lifecycle::{Firmware, Sighting, TransferOutcome, Window};
-use crate::render::{Disclosure, Document, Subject};
+use crate::render::{Booting, Disclosure, Document, Subject};
 use crate::services::{dhcp, dns, tftp};
 use crate::store::Lease;
 
@@ -47,11 +47,23 @@ impl Daemon {
         disclosure: Disclosure,
     ) -> Option<String> {
         let render = || {
-            let window = window.map(|Window { image, token, .. }| {
-                let build = self.build(image);
-                let build = build.with_context(|| format!("the image {image} is gone"))?;
-                anyhow::Ok(((&build).into(), token.as_str()))
-            });
+            let window = window.map(
+                |Window {
+                     image, token, mac, ..
+                 }| {
+                    let build = self.build(image);
+                    ensure!(
+                        build.is_some() || boot::is_installer(image),
+                        "the image {image} is gone"
+                    );
+                    Ok(Booting {
+                        token,
+                        id: image.clone(),
+                        image: build.as_ref().map(Into::into),
+                        mac: *mac,
+                    })
+                },
+            );
             let subject = Subject {
                 cluster: &view.cluster,
                 node,
@@ -101,7 +113,7 @@ impl dhcp::Host for Daemon {
         file.ok().flatten()
     }
 
-    fn firmware_asked(&self, node: &Node, firmware: Firmware) {
+    fn firmware_asked(&self, node: &Node, port: &HardwareAddress, firmware: Firmware) {
         let asked = format!("{firmware} asked to boot");
         self.fleet.annotate(&node.name, asked);
         let trouble = self.fleet.update(&node.name, |record, cluster, node, now| {
@@ -114,6 +126,7 @@ impl dhcp::Host for Daemon {
                 return target?.err();
             };
             record.open_window(node, image.to_owned(), random_secret()?, now);
+            record.window.as_mut()?.mac = Some(*port);
             None
         });
         if let Some(error) = trouble.flatten() {

@@ -1,7 +1,7 @@
 //! Every node's record in memory, and the inventory they are judged by. Both change under one
 //! lock, so no request meets an arming that the inventory in service has made void.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -44,6 +44,12 @@ impl Fleet {
 
     pub fn record(&self, name: &str) -> Record {
         self.records.lock().get(name).cloned().unwrap_or_default()
+    }
+
+    pub fn armed_images(&self) -> HashSet<String> {
+        let records = self.records.lock();
+        let armings = records.values().filter_map(|record| record.arming.as_ref());
+        armings.map(|arming| arming.image.clone()).collect()
     }
 
     /// Changes a node's record, and queues it for the disk if it differs. `None` if the node has

@@ -23,8 +23,9 @@ impl Daemon {
         self.find_builds()?;
         let view = self.fleet.view();
         let mut outcome = Outcome::default();
+        let mut by_system = HashMap::new();
         for node in self.select_some(&view, nodes)? {
-            match self.proposal(&view, node, no_power, force) {
+            match self.proposal(&view, node, no_power, force, &mut by_system) {
                 Ok(proposal) => outcome.done.push(proposal),
                 Err(why) => outcome
                     .refused
@@ -34,7 +35,14 @@ impl Daemon {
         Ok(outcome)
     }
 
-    fn proposal(&self, view: &View, node: &Node, no_power: bool, force: bool) -> Result<Proposal> {
+    fn proposal(
+        &self,
+        view: &View,
+        node: &Node,
+        no_power: bool,
+        force: bool,
+        by_system: &mut HashMap<String, Result<String, String>>,
+    ) -> Result<Proposal> {
         let cluster = &view.cluster;
         let order = Order::new(cluster, node).map_err(|why| anyhow!(why))?;
         let documents = Document::all_for(cluster, node)?;
@@ -47,17 +55,30 @@ impl Daemon {
             force || record.state(node, jiff::Timestamp::now()).0 != State::Installing,
             "it is being installed now; wait, or add --force to start again"
         );
-        let image = self.target(cluster, node)?;
+        let system = cluster.system_of(node).context("it has no `system`")?;
+        let build = system
+            .native()
+            .is_none()
+            .then(|| self.target(cluster, node))
+            .transpose()?;
         // A missing key or secret must show now, not when the disk has been erased.
-        let subject = Subject::preview(cluster, node, Some((&image).into()));
+        let subject = Subject::preview(cluster, node, build.as_ref().map(Into::into));
         for document in documents {
             let secrets = Disclosure::Secrets { node_key: "KEY" };
             subject.render(&view.templates, document, secrets)?;
         }
+        let image = by_system
+            .entry(system.name.clone())
+            .or_insert_with(|| match build {
+                Some(build) => Ok(build.hash),
+                None => {
+                    (self.keep_installer(cluster, system)).map_err(|error| format!("{error:#}"))
+                }
+            });
         Ok(Proposal {
             node: node.name.clone(),
             order,
-            image: image.hash,
+            image: image.clone().map_err(anyhow::Error::msg)?,
         })
     }
 

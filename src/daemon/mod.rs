@@ -6,6 +6,7 @@ mod booting;
 mod fleet;
 mod handoff;
 mod install;
+mod installers;
 mod listeners;
 mod protocol;
 mod start;
@@ -33,6 +34,7 @@ struct Daemon {
     store: Arc<Store>,
     pool: Arc<Pool>,
     images: Images,
+    installers: crate::boot::Installers,
     /// The images on disk, so that packet paths need not look.
     builds: ArcSwap<Vec<Image>>,
     /// Held for the whole of an apply, so that there is one at a time.

@@ -90,8 +90,12 @@ impl Host for Daemon {
     }
 
     fn image_file(&self, hash: &str, part: &str) -> Option<PathBuf> {
-        let part = Part::ALL.into_iter().find(|known| known.name() == part)?;
-        Some(self.images.path(&self.build(hash)?.hash, part))
+        match part {
+            "kernel" => self.boot_path(hash, Delivery::Kernel),
+            "initrd" => self.boot_path(hash, Delivery::Initrd),
+            "root" => Some(self.images.path(&self.build(hash)?.hash, Part::Root)),
+            _ => None,
+        }
     }
 
     async fn delivered(&self, client: Ipv4Addr, hash: &str, file: Delivery) {

@@ -94,6 +94,7 @@ impl Daemon {
             store,
             pool: Arc::new(Pool::new(leases)),
             images: Images::new(state_dir),
+            installers: crate::boot::Installers::new(state_dir),
             builds: Default::default(),
             listeners: Default::default(),
             refused_apply: Mutex::default(),

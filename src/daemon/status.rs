@@ -73,7 +73,8 @@ impl Daemon {
             step: has_history.then_some(record.step),
             since: has_history.then_some(record.since),
             attempts: record.arming.map(|arming| arming.attempts),
-            image: record.installed.map(|system| system.image),
+            image: (record.installed.map(|system| system.image))
+                .filter(|id| !crate::boot::is_installer(id)),
             report: record.report,
         }
     }

@@ -66,6 +66,10 @@ pub struct Settings {
     pub kernel_args: Vec<String>,
     pub admin_keys: Vec<PathBuf>,
     pub root_password_hash: Option<Secret>,
+    /// The site's own template for the answer file, in place of its system's.
+    pub answers: Option<String>,
+    /// Shell run in the installer before the disk is chosen.
+    pub pre: Option<String>,
     /// Shell run inside the new system before it first starts.
     pub post: Option<String>,
     /// Name to shell command. Names are letters, digits, `_`, `-` and `.`.

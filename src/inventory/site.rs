@@ -76,6 +76,17 @@ pub struct System {
     /// Relative to [`Site::files`].
     pub kernel: Option<String>,
     pub initrd: Option<String>,
+    /// Ubuntu's live server ISO, relative to [`Site::files`].
+    pub iso: Option<String>,
+    /// The site's own template for the answer file.
+    pub answers: Option<String>,
+}
+
+impl System {
+    /// The release whose own installer it starts. `None` for an image.
+    pub fn native(&self) -> Option<super::Release> {
+        super::Release::parse(self.release.as_deref()?)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,6 +95,17 @@ pub enum Installer {
     Kickstart,
     Preseed,
     Autoinstall,
+}
+
+impl Installer {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Image(_) => "image",
+            Self::Kickstart => "kickstart",
+            Self::Preseed => "preseed",
+            Self::Autoinstall => "autoinstall",
+        }
+    }
 }
 
 /// `base` is the newest build of that image; `base@HASH` pins one, by hash or a prefix of it.
@@ -197,6 +219,8 @@ pub struct Services {
     pub tftp_port: Option<u16>,
     pub dns_port: Option<u16>,
     pub http_port: Option<u16>,
+    pub ntp_port: Option<u16>,
+    pub syslog_port: Option<u16>,
     /// `services.dhcp.lease`
     pub lease: Duration,
     /// `services.tftp.max_blksize`
@@ -212,6 +236,8 @@ impl Default for Services {
             tftp_port: Some(69),
             dns_port: Some(53),
             http_port: Some(80),
+            ntp_port: Some(123),
+            syslog_port: Some(514),
             lease: Duration::from_secs(12 * 3600),
             tftp_max_blksize: None,
             dns_forward: None,

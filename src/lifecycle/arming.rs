@@ -13,7 +13,8 @@ use crate::inventory::{Boot, Cluster, Disk, HardwareAddress, Installer, Node, Pa
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Order {
     pub system: String,
-    /// As the inventory names it, so that a newer build changes nothing.
+    /// As the inventory names it, so that a newer build changes nothing. For a distribution's own
+    /// installer, the release and the answer file.
     pub image: String,
     pub boot: Boot,
     pub disk: Option<Disk>,
@@ -31,18 +32,27 @@ impl Order {
         }
         let system = cluster.system_of(node).filter(|_| node.is_ours());
         let system = system.ok_or("it has no `system`, or is unmanaged or `boot: external`")?;
-        let Installer::Image(image) = &system.installer else {
-            return Err("its installer is not available in this version; only `image` is");
-        };
         if node.macs.is_empty() {
             return Err("it has no `mac`, so we could not tell when it boots");
         }
-        let pin = image.pin.as_ref().map(|pin| format!("@{pin}"));
+        let image = match &system.installer {
+            Installer::Image(image) => {
+                let pin = image.pin.as_ref().map(|pin| format!("@{pin}"));
+                format!("{}{}", image.name, pin.unwrap_or_default())
+            }
+            installer => {
+                let release = system.release.as_deref().unwrap_or_default();
+                match settings.answers.as_ref().or(system.answers.as_ref()) {
+                    Some(own) => format!("{release} as the site's template `{own}` says"),
+                    None => format!("{release} by {}", installer.name()),
+                }
+            }
+        };
         let mut macs = node.macs.clone();
         macs.sort();
         Ok(Self {
             system: system.name.clone(),
-            image: format!("{}{}", image.name, pin.unwrap_or_default()),
+            image,
             boot: settings.boot,
             disk: settings.disk.clone(),
             partitions: settings.partitions.clone(),
@@ -54,7 +64,7 @@ impl Order {
     fn difference(&self, other: &Self) -> Option<&'static str> {
         let differences = [
             (self.system != other.system, "system"),
-            (self.image != other.image, "image"),
+            (self.image != other.image, "image or installer"),
             (self.boot != other.boot, "`boot`"),
             (self.disk != other.disk, "disk"),
             (self.partitions != other.partitions, "partitions"),

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Order, Report};
+use crate::inventory::HardwareAddress;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -53,7 +54,7 @@ pub enum Phase {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Arming {
     pub order: Order,
-    /// The build that was the target when the admin asked.
+    /// The build or the installer that was the target when the admin asked.
     pub image: String,
     pub expires: Timestamp,
     pub attempts: u32,
@@ -65,6 +66,8 @@ pub struct Window {
     pub token: String,
     pub image: String,
     pub diskless: bool,
+    /// The port from which the firmware asked last.
+    pub mac: Option<HardwareAddress>,
     /// Delivered since the firmware last asked.
     pub kernel: bool,
     pub initrd: bool,

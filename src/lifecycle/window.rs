@@ -12,6 +12,15 @@ pub enum Delivery {
     Initrd,
 }
 
+impl Delivery {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kernel => "kernel",
+            Self::Initrd => "initrd",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Denied {
     #[error("this node has no boot window with that token")]
@@ -64,6 +73,7 @@ impl Record {
             token: earlier.map_or(token, |window| window.token),
             image,
             diskless: node.settings.boot == Boot::Memory,
+            mac: None,
             kernel,
             initrd,
             active: now,

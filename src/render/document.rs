@@ -6,9 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::ExposeSecret;
 
-use super::Templates;
 use super::variables::{ImageVariables, SecretVariables, Variables};
-use crate::inventory::{Boot, Cluster, Installer, Loader, Node};
+use super::{Booting, Templates};
+use crate::inventory::{Boot, Cluster, Loader, Node};
 
 const MASK: &str = "********";
 
@@ -48,11 +48,6 @@ impl Document {
             Boot::External => bail!("it has `boot: external`"),
         };
         ensure!(
-            matches!(system.installer, Installer::Image(_)),
-            "the installer of the system `{}` is not available in this version; only `installer: image` is",
-            system.name
-        );
-        ensure!(
             matches!(system.loader, Loader::Ipxe | Loader::Pxelinux),
             "the loader of the system `{}` is not available in this version; use `ipxe` or `pxelinux`",
             system.name
@@ -63,7 +58,8 @@ impl Document {
             Self::Pxelinux,
             Self::PxelinuxLocal,
         ];
-        Ok([&loaders[..], &[script, Self::Secrets, Self::Report]].concat())
+        let scripts = Vec::from_iter(system.native().is_none().then_some(script));
+        Ok([&loaders[..], &scripts, &[Self::Secrets, Self::Report]].concat())
     }
 }
 
@@ -83,8 +79,7 @@ pub enum Disclosure<'a> {
 pub struct Subject<'a> {
     pub cluster: &'a Cluster,
     pub node: &'a Node,
-    /// The image it starts and the token of its boot window, if it has one.
-    pub window: Option<(ImageVariables, &'a str)>,
+    pub window: Option<Booting<'a>>,
 }
 
 impl<'a> Subject<'a> {
@@ -96,7 +91,17 @@ impl<'a> Subject<'a> {
             root_sha256: "ROOT-SHA256".into(),
             root_size: 0,
         });
-        let window = Some((image, "TOKEN"));
+        let native = cluster.system_of(node).and_then(|system| system.native());
+        let image = native.is_none().then_some(image);
+        let window = Some(Booting {
+            token: "TOKEN",
+            id: image
+                .as_ref()
+                .map_or("INSTALLER-HASH", |image| &image.hash)
+                .into(),
+            image,
+            mac: None,
+        });
         Self {
             cluster,
             node,
@@ -117,10 +122,10 @@ impl<'a> Subject<'a> {
             Document::PxelinuxLocal,
             Document::Report,
         ];
-        if let Some((image, token)) = &self.window
+        if let Some(window) = &self.window
             && !windowless.contains(&document)
         {
-            variables = variables.booting(image.clone(), token);
+            variables = variables.booting(window);
         }
         match document {
             Document::Install | Document::Diskless => {

@@ -1,10 +1,12 @@
 //! Templates: embedded, overridable by a site, with a quoting filter for each format.
 
+mod boot;
 mod document;
 mod engine;
 mod filters;
 mod variables;
 
+pub use boot::Booting;
 pub use document::{Disclosure, Document, Subject};
 pub use engine::Templates;
 pub use filters::shell_word;

@@ -7,16 +7,23 @@ use std::net::Ipv4Addr;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
+use super::boot::BootVariables;
 use crate::inventory::{
-    Arch, BatchKind, Boot, Cluster, Disk, HardwareAddress, Node, Partition, Role,
+    Arch, BatchKind, Boot, Cluster, Disk, HardwareAddress, Node, Partition, Release, Role,
 };
 
 #[derive(Serialize)]
 pub struct Variables<'a> {
-    cluster: ClusterVariables<'a>,
-    node: NodeVariables<'a>,
-    network: NetworkVariables<'a>,
+    pub cluster: ClusterVariables<'a>,
+    pub node: NodeVariables<'a>,
+    pub network: NetworkVariables<'a>,
     vars: &'a BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    system: Option<SystemVariables<'a>>,
+    #[serde(skip)]
+    pub release: Option<Release>,
+    #[serde(skip)]
+    pub iso_url: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     batch: Option<BatchVariables>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -32,20 +39,32 @@ pub struct Variables<'a> {
 }
 
 #[derive(Serialize)]
-struct ClusterVariables<'a> {
+pub struct ClusterVariables<'a> {
     name: &'a str,
-    domain: &'a str,
+    pub domain: &'a str,
     head: &'a str,
     /// The head's HTTP service as this node reaches it.
-    url: String,
+    pub url: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub syslog_port: Option<u16>,
+}
+
+/// Present for a distribution's own installer.
+#[derive(Serialize)]
+struct SystemVariables<'a> {
+    name: &'a str,
+    installer: &'static str,
+    release: &'a str,
+    family: &'static str,
+    version: u32,
 }
 
 #[derive(Serialize)]
-struct NodeVariables<'a> {
-    name: &'a str,
+pub struct NodeVariables<'a> {
+    pub name: &'a str,
     fqdn: String,
-    address: Ipv4Addr,
-    macs: &'a [HardwareAddress],
+    pub address: Ipv4Addr,
+    pub macs: &'a [HardwareAddress],
     #[serde(skip_serializing_if = "Option::is_none")]
     profile: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -60,10 +79,12 @@ struct NodeVariables<'a> {
     boot: Boot,
     features: &'a [String],
     packages: &'a [String],
-    kernel_args: &'a [String],
+    pub kernel_args: &'a [String],
     #[serde(skip_serializing_if = "Option::is_none")]
     disk: Option<&'a Disk>,
     partitions: &'a [Partition],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pre: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     post: Option<&'a str>,
     checks: &'a BTreeMap<String, String>,
@@ -71,13 +92,13 @@ struct NodeVariables<'a> {
 }
 
 #[derive(Serialize)]
-struct NetworkVariables<'a> {
+pub struct NetworkVariables<'a> {
     name: &'a str,
-    head: Ipv4Addr,
+    pub head: Ipv4Addr,
     prefix: u8,
-    netmask: Ipv4Addr,
+    pub netmask: Ipv4Addr,
     #[serde(skip_serializing_if = "Option::is_none")]
-    gateway: Option<Ipv4Addr>,
+    pub gateway: Option<Ipv4Addr>,
     #[serde(skip_serializing_if = "Option::is_none")]
     mtu: Option<u16>,
     /// Empty unless our DNS is on its usual port.
@@ -106,17 +127,6 @@ pub struct ImageVariables {
 }
 
 #[derive(Serialize)]
-pub struct BootVariables {
-    /// The boot window's address.
-    pub window: String,
-    pub kernel: String,
-    pub initrd: String,
-    pub root: String,
-    /// The whole kernel command line, apart from what only the loader knows.
-    pub args: Vec<String>,
-}
-
-#[derive(Serialize)]
 pub struct SecretVariables {
     pub node_key: String,
     /// In Base64.
@@ -136,11 +146,31 @@ impl<'a> Variables<'a> {
         let head = network.head.context(unserved)?;
         let batch = site.batch.as_ref();
         let batch = batch.filter(|_| settings.role == Role::Compute);
+        let system = cluster.system_of(node);
+        let release = system.and_then(|system| system.native());
+        let iso = system.and_then(|system| system.iso.as_deref());
         Ok(Self {
+            release,
+            iso_url: format!(
+                "{}/files/{}",
+                cluster.head_url(node).context(unserved)?,
+                iso.unwrap_or("ISO-NOT-SET")
+            ),
+            system: system.zip(release).map(|(system, release)| {
+                let (family, version) = release.family_and_version();
+                SystemVariables {
+                    name: &system.name,
+                    installer: system.installer.name(),
+                    release: system.release.as_deref().unwrap_or_default(),
+                    family,
+                    version,
+                }
+            }),
             cluster: ClusterVariables {
                 name: &site.name,
                 domain: &site.domain,
                 head: &site.head_name,
+                syslog_port: site.services.syslog_port,
                 url: cluster.head_url(node).context(unserved)?,
             },
             node: NodeVariables {
@@ -160,6 +190,7 @@ impl<'a> Variables<'a> {
                 kernel_args: &settings.kernel_args,
                 disk: settings.disk.as_ref(),
                 partitions: &settings.partitions,
+                pre: settings.pre.as_deref(),
                 post: settings.post.as_deref(),
                 checks: &settings.checks,
                 probes: &settings.probes,
@@ -193,36 +224,6 @@ impl<'a> Variables<'a> {
             admin_keys: None,
             secrets: None,
         })
-    }
-
-    /// Adds what a node needs to start `image` in the boot window that has `token`.
-    pub fn booting(mut self, image: ImageVariables, token: &str) -> Self {
-        let (node, network, url) = (&self.node, &self.network, &self.cluster.url);
-        let window = format!("{url}/node/v1/window/{token}");
-        let macs: Vec<_> = node.macs.iter().map(ToString::to_string).collect();
-        let gateway = network.gateway.map(|address| address.to_string());
-        let mut args = vec![
-            format!("provision.url={window}"),
-            format!("provision.macs={}", macs.join(",")),
-            format!(
-                "ip={}::{}:{}:{}::none",
-                node.address,
-                gateway.unwrap_or_default(),
-                network.netmask,
-                node.name
-            ),
-        ];
-        args.extend_from_slice(node.kernel_args);
-        let part = |name| format!("{url}/images/{}/{name}", image.hash);
-        self.boot = Some(BootVariables {
-            window,
-            kernel: part("kernel"),
-            initrd: part("initrd"),
-            root: part("root"),
-            args,
-        });
-        self.image = Some(image);
-        self
     }
 
     pub fn runs_jobs(&self) -> bool {

@@ -45,7 +45,7 @@ const NETWORK: Shape = record("a network", &[&[
     optional("relays", List(&Text(ADDRESS)), "Trusted DHCP relays; behind a router, by default the gateway"),
     optional("pool", Text(POOL), "Addresses for machines that are not declared: FIRST-LAST"),
     optional("mtu", Number(576, 65_535), "The MTU of the nodes' interfaces"),
-    optional("ntp", List(&Text(ADDRESS)), "Time servers"),
+    optional("ntp", List(&Text(ADDRESS)), "Time servers; by default the head"),
     optional("search", List(&Text(DOMAIN)), "Search domains after the cluster's own"),
 ]]);
 
@@ -63,6 +63,8 @@ const SERVICES: Shape = record("`services`", &[&[
         optional("forward", List(&Text(RESOLVER)), "Servers for other domains; by default the head's own, and [] for none"),
     ]])), "DNS; `false` turns it off"),
     optional("http", Either(&Flag, &record("`http`", &[SERVICE])), "HTTP; `false` turns it off"),
+    optional("ntp", Either(&Flag, &record("`ntp`", &[SERVICE])), "The time, by SNTP; `false` turns it off"),
+    optional("syslog", Either(&Flag, &record("`syslog`", &[SERVICE])), "Installers' logs; `false` turns it off"),
 ]]);
 
 #[rustfmt::skip]
@@ -106,6 +108,8 @@ const SYSTEM: Shape = record("a system", &[&[
     optional("repos", List(&Reference("repos")), "The installer's repositories"),
     optional("kernel", Text(SERVED_FILE), "The installer's kernel, below `files`"),
     optional("initrd", Text(SERVED_FILE), "The installer's initrd, below `files`"),
+    optional("iso", Text(SERVED_FILE), "For autoinstall, the live server ISO, below `files`"),
+    optional("answers", Text(WORD), "The name of a template of the site's own, to serve as the answer file"),
 ]]);
 
 #[rustfmt::skip]
@@ -123,6 +127,8 @@ const SETTINGS: &[Key] = &[
     optional("kernel_args", List(&Text(WORD)), "Kernel arguments, one an item"),
     optional("admin_keys", List(&Path), "Files of SSH public keys that may log in as root"),
     optional("root_password_hash", Secret, "Root's password, as a crypt hash"),
+    optional("answers", Text(WORD), "The name of a template of the site's own, to serve as the answer file"),
+    optional("pre", List(&Text(SCRIPT)), "Shell run in the installer before the disk is chosen"),
     optional("post", List(&Text(SCRIPT)), "Shell run inside the new system before it first starts"),
     optional("checks", Named(NAME, &Text(SCRIPT)), "Commands, by name; a node that fails one runs no jobs"),
     optional("probes", Named(NAME, &Text(SCRIPT)), "Commands, by feature; a node has the feature while its command succeeds"),

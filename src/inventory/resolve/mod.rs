@@ -7,6 +7,7 @@ mod batch;
 mod claims;
 mod declare;
 mod formula;
+mod installers;
 mod machine;
 mod manager;
 mod merge;

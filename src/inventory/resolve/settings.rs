@@ -41,6 +41,8 @@ pub fn resolve(merged: &Value, site: &Site, report: &mut Report) -> Settings {
         kernel_args: merged.list("kernel_args"),
         admin_keys: distinct(merged.list("admin_keys")),
         root_password_hash: secret(merged, "root_password_hash"),
+        answers: merged.parsed("answers"),
+        pre: merged.list("pre").into_iter().reduce(one_after_the_other),
         post: merged.list("post").into_iter().reduce(one_after_the_other),
         checks: texts(merged, "checks"),
         probes: texts(merged, "probes"),
@@ -60,6 +62,9 @@ pub fn resolve(merged: &Value, site: &Site, report: &mut Report) -> Settings {
             "only an image can run from memory, and this system has an installer",
             "use a system with `installer: image`, or `boot: disk`",
         );
+    }
+    if let Some(system) = system {
+        super::installers::check_settings(merged, &settings, system, report);
     }
     settings
 }

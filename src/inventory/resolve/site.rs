@@ -68,6 +68,8 @@ fn services(value: &Value, report: &mut Report) -> Services {
         tftp_port: port("tftp", usual.tftp_port),
         dns_port: port("dns", usual.dns_port),
         http_port: port("http", usual.http_port),
+        ntp_port: port("ntp", usual.ntp_port),
+        syslog_port: port("syslog", usual.syslog_port),
         lease: value
             .get("dhcp")
             .and_then(|dhcp| duration(dhcp, "lease"))
@@ -79,8 +81,13 @@ fn services(value: &Value, report: &mut Report) -> Services {
     };
     let (dhcp, tftp) = (("dhcp", services.dhcp_port), ("tftp", services.tftp_port));
     let (dns, http) = (("dns", services.dns_port), ("http", services.http_port));
-    // The pairs that share UDP or TCP.
-    for ((one, ours), (other, theirs)) in [(dhcp, tftp), (dhcp, dns), (tftp, dns), (dns, http)] {
+    let (ntp, syslog) = (("ntp", services.ntp_port), ("syslog", services.syslog_port));
+    let (udp, tcp) = ([dhcp, tftp, dns, ntp, syslog], [dns, http, syslog]);
+    let pairs = [&udp[..], &tcp].into_iter().flat_map(|sharing| {
+        (1..sharing.len())
+            .flat_map(move |at| sharing[..at].iter().map(move |one| (*one, sharing[at])))
+    });
+    for ((one, ours), (other, theirs)) in pairs {
         if let Some(port) = ours.filter(|_| ours == theirs) {
             report.clash(
                 value.span_of(other),
@@ -102,7 +109,7 @@ fn system(
     let value = &entry.value;
     let installer = value.text("installer")?;
     let foreign: &[&str] = if installer == "image" {
-        &["release", "repos", "kernel", "initrd"]
+        &["release", "repos", "kernel", "initrd", "iso", "answers"]
     } else {
         &["image"]
     };
@@ -115,7 +122,7 @@ fn system(
             );
         }
     }
-    for key in ["kernel", "initrd"] {
+    for key in ["kernel", "initrd", "iso"] {
         if value.get(key).is_some() && installer != "image" && root.get("files").is_none() {
             report.error(
                 value.span_of(key),
@@ -144,10 +151,12 @@ fn system(
             Some("yaboot") => Loader::Yaboot,
             _ => Loader::Ipxe,
         },
-        release: value.parsed("release"),
+        release: super::installers::release(value, installer, report),
         repos: value.list("repos"),
         kernel: value.parsed("kernel"),
         initrd: value.parsed("initrd"),
+        iso: value.parsed("iso"),
+        answers: value.parsed("answers"),
     })
 }
 

@@ -145,7 +145,7 @@ impl Exchange<'_> {
         let mut reply = self.assignment(kind, address, Some(node));
         let booting = self.trusted_firmware(node, source_port);
         if let Some(firmware) = booting {
-            self.host.firmware_asked(node, firmware);
+            self.host.firmware_asked(node, &client, firmware);
             reply.boot_file = self.host.boot_file(self.cluster, node, firmware);
             // HTTP boot ignores an offer without its class. PXE must not get its own, which would
             // send it on to port 4011.

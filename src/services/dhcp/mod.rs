@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::inventory::{Cluster, Node};
+use crate::inventory::{Cluster, HardwareAddress, Node};
 use crate::lifecycle::{Firmware, Sighting};
 use crate::store::Lease;
 
@@ -35,7 +35,7 @@ pub trait Host: Send + Sync + 'static {
 
     /// A firmware request came from port 68, or from port 67 of a declared relay. This may open a
     /// boot window, so the reply waits for [`Host::saved`].
-    fn firmware_asked(&self, node: &Node, firmware: Firmware);
+    fn firmware_asked(&self, node: &Node, port: &HardwareAddress, firmware: Firmware);
 
     /// Queues a pool lease to be stored under its address; `None` frees the address.
     fn set_lease(&self, address: Ipv4Addr, lease: Option<Lease>);

@@ -186,7 +186,12 @@ impl Host for Daemon {
         self.boot_file.lock().unwrap().clone()
     }
 
-    fn firmware_asked(&self, _: &Node, firmware: Firmware) {
+    fn firmware_asked(
+        &self,
+        _: &Node,
+        _: &provision::inventory::HardwareAddress,
+        firmware: Firmware,
+    ) {
         self.firmware.lock().unwrap().push(firmware);
     }
 

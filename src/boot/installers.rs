@@ -1,0 +1,100 @@
+//! Copies of the kernel and initrd of a distribution's installer, named by their content. A node
+//! starts the pair that it was armed with, whatever becomes of the originals.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
+
+use crate::lifecycle::Delivery;
+
+/// Tells the id of an installer from the hash of an image.
+const PREFIX: &str = "installer-";
+/// An admin may take a while to answer `install`'s question.
+const GRACE: Duration = Duration::from_secs(24 * 3600);
+
+pub fn is_installer(id: &str) -> bool {
+    let hash = id.strip_prefix(PREFIX);
+    hash.is_some_and(|hash| hash.bytes().all(|digit| digit.is_ascii_hexdigit()))
+}
+
+pub struct Installers(PathBuf);
+
+impl Installers {
+    pub fn new(state_dir: &Path) -> Self {
+        Self(state_dir.join("installers"))
+    }
+
+    pub fn path(&self, id: &str, file: Delivery) -> Option<PathBuf> {
+        is_installer(id).then(|| self.0.join(id).join(file.name()))
+    }
+
+    /// Returns the pair's id. This blocks.
+    pub fn keep(&self, kernel: &Path, initrd: &Path) -> Result<String> {
+        fs::create_dir_all(&self.0)?;
+        let draft = tempfile::tempdir_in(&self.0)?;
+        let mut hash = Sha256::new();
+        for (file, source) in [(Delivery::Kernel, kernel), (Delivery::Initrd, initrd)] {
+            let copy = draft.path().join(file.name());
+            let size = fs::copy(source, &copy).with_context(|| {
+                format!("cannot copy {} to {}", source.display(), self.0.display())
+            })?;
+            hash.update(size.to_be_bytes());
+            let (mut copy, mut buffer) = (File::open(copy)?, vec![0; 1 << 16]);
+            while let count @ 1.. = copy.read(&mut buffer)? {
+                hash.update(&buffer[..count]);
+            }
+            copy.sync_all()?;
+        }
+        let id = format!("{PREFIX}{}", hex::encode(&hash.finalize()[..8]));
+        let folder = self.0.join(&id);
+        if let Err(error) = fs::rename(draft.path(), &folder)
+            && !folder.is_dir()
+        {
+            return Err(error).with_context(|| format!("cannot make {}", folder.display()));
+        }
+        File::open(&folder)?.set_modified(SystemTime::now())?;
+        Ok(id)
+    }
+
+    /// Removes what no node is armed with. What cannot be removed now is tried again next time.
+    pub fn prune(&self, in_use: &HashSet<String>) {
+        for entry in fs::read_dir(&self.0).into_iter().flatten().flatten() {
+            let changed = entry.metadata().and_then(|about| about.modified());
+            let old = changed.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > GRACE));
+            if old && !in_use.contains(&*entry.file_name().to_string_lossy()) {
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_old_copies_that_no_node_needs_are_pruned() {
+        let state = tempfile::tempdir().unwrap();
+        let (installers, file) = (Installers::new(state.path()), state.path().join("file"));
+        let [armed, unused, recent] = ["a", "b", "c"].map(|text| {
+            fs::write(&file, text).unwrap();
+            installers.keep(&file, &file).unwrap()
+        });
+        assert_eq!(installers.keep(&file, &file).unwrap(), recent);
+        for id in [&armed, &unused] {
+            let folder = File::open(installers.0.join(id)).unwrap();
+            folder.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        }
+        installers.prune(&HashSet::from([armed.clone()]));
+        let kernel = |id: &str| fs::read_to_string(installers.path(id, Delivery::Kernel)?).ok();
+        assert_eq!(kernel(&armed).as_deref(), Some("a"));
+        assert_eq!(kernel(&unused), None);
+        assert_eq!(kernel(&recent).as_deref(), Some("c"));
+        assert_eq!(installers.path("installer-/../..", Delivery::Kernel), None);
+    }
+}

@@ -1,0 +1,75 @@
+//! What a distribution's own installer can and cannot be told.
+
+use crate::inventory::format::Value;
+use crate::inventory::report::Report;
+use crate::inventory::{Installer, Release, Settings, System};
+
+/// A system's `release`, with Debian's and Ubuntu's spelt as their archives do.
+pub fn release(system: &Value, installer: &str, report: &mut Report) -> Option<String> {
+    let known = match installer {
+        "kickstart" => {
+            "write f12, f40 or later, or rhel8 to rhel10 (also as rocky9, alma9 and so on)"
+        }
+        "preseed" => "write bullseye, bookworm or trixie",
+        "autoinstall" => "write focal, jammy, noble or resolute",
+        _ => return None,
+    };
+    if installer != "autoinstall" && system.get("iso").is_some() {
+        report.error(
+            system.span_of("iso"),
+            format!("`iso` has no effect with `installer: {installer}`"),
+            "give the ISO to a repo, and name that in `repos`",
+        );
+    }
+    let Some(value) = system.get("release") else {
+        report.error(
+            system.span,
+            format!("a system with `installer: {installer}` needs `release`"),
+            known,
+        );
+        return None;
+    };
+    let text = value.as_text()?;
+    let Some(release) = Release::parse(text) else {
+        report.error(
+            value.span,
+            format!("there is no answer file for the release `{text}`"),
+            known,
+        );
+        return None;
+    };
+    let needed = release.installer().name();
+    if needed != installer {
+        report.clash(
+            system.span_of("installer"),
+            value.span,
+            format!("the installer of `{text}` reads {needed}, not {installer}, and would wait for someone to type"),
+            format!("write `installer: {needed}`"),
+        );
+    }
+    Some(release.codename().unwrap_or(text).to_owned())
+}
+
+pub fn check_settings(merged: &Value, settings: &Settings, system: &System, report: &mut Report) {
+    if matches!(system.installer, Installer::Image(_)) {
+        if settings.answers.is_some() {
+            report.clash(
+                merged.span_of("answers"),
+                merged.span_of("system"),
+                "an image is installed without an answer file",
+                "write `answers: null` for these nodes",
+            );
+        }
+    } else if let Some(kept) = settings.partitions.iter().find(|partition| partition.keep) {
+        report.clash(
+            merged.span_of("partitions"),
+            merged.span_of("system"),
+            format!(
+                "{} clears the whole disk, so it cannot `keep` {}",
+                system.installer.name(),
+                kept.mount
+            ),
+            "move that data to another disk, which is left alone, or use `installer: image`",
+        );
+    }
+}

@@ -31,8 +31,8 @@ pub enum Request {
         proposals: Vec<Proposal>,
         force: bool,
     },
-    /// Answered with an [`Outcome`] of names.
-    Cancel { nodes: String },
+    /// Answered with an [`Outcome`] of names, each with what was done.
+    Cancel { nodes: String, force: bool },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -59,6 +59,8 @@ pub struct Applied {
 pub struct Proposal {
     pub node: String,
     pub order: Order,
+    /// The batch system may give it jobs, and is not ours to change.
+    pub undrained: bool,
     pub image: String,
 }
 
@@ -101,6 +103,8 @@ pub struct NodeStatus {
     pub attempts: Option<u32>,
     /// The build that it runs.
     pub image: Option<String>,
+    /// When we last installed it, or it last started its image in memory.
+    pub installed: Option<Timestamp>,
     pub report: Option<Report>,
 }
 

@@ -29,6 +29,12 @@ pub fn layout(text: &[u8]) -> Option<&str> {
     (content == digest(body.as_bytes())).then_some(layout)
 }
 
+/// What is known of a controller that has restarted with `text`, but has yet to pass it on.
+pub fn layout_only(text: &str) -> String {
+    let layout = layout(text.as_bytes()).unwrap_or_default();
+    format!("{NOTICE}\n# layout {layout} content {}\n", digest(b""))
+}
+
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),

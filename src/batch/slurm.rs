@@ -1,6 +1,6 @@
 //! Slurm, through its commands. Exit status 0 does not prove a change, so each is read back.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -56,13 +56,24 @@ impl Scheduler {
     /// Lets running jobs finish and no new ones start. A node that someone else holds keeps their
     /// reason.
     pub async fn drain(&self, names: &[impl AsRef<str>], reason: &str) -> Result<()> {
-        let want = Want::Held(reason.to_owned());
-        let due = |node: &BatchNode| matches!(step(&want, Some(node)), Step::Drain(_));
-        let reason = format!("Reason={}", our_reason(reason));
+        let names = names.iter().map(AsRef::as_ref).collect();
+        self.drain_each(&[(reason.to_owned(), names)].into()).await
+    }
+
+    /// [`Self::drain`] for many reasons, with one look at the cluster before and one after.
+    pub async fn drain_each(&self, reasons: &BTreeMap<String, Vec<&str>>) -> Result<()> {
+        let due = |reason: &str| {
+            let want = Want::Held(reason.to_owned());
+            move |node: &BatchNode| matches!(step(&want, Some(node)), Step::Drain(_))
+        };
         let nodes = self.nodes().await?;
-        let change = ["State=DRAIN", &reason];
-        self.update(&chosen(names, &nodes, due), &change).await?;
-        self.confirm(names, due, "drain").await
+        for (reason, names) in reasons {
+            let change = ["State=DRAIN", &format!("Reason={}", our_reason(reason))];
+            (self.update(&chosen(names, &nodes, due(reason)), &change)).await?;
+        }
+        let nodes = self.nodes().await?;
+        (reasons.iter())
+            .try_for_each(|(reason, names)| confirm(names, &nodes, due(reason), "drain"))
     }
 
     /// Returns nodes to service, except those that someone else holds. They count as responding
@@ -78,7 +89,7 @@ impl Scheduler {
         self.update(&chosen(names, &nodes, empty), &down).await?;
         let resume = ["State=RESUME"];
         self.update(&chosen(names, &nodes, due), &resume).await?;
-        self.confirm(names, due, "resume").await
+        confirm(names, &self.nodes().await?, due, "resume")
     }
 
     /// Makes the controller run with `text`, and tells whether anything had to be done.
@@ -89,6 +100,11 @@ impl Scheduler {
         }
         let path = &self.batch.config;
         let before = [file::read(path)?, file::read(&file::loaded_path(path))?];
+        let foreign = |old: &Vec<u8>| !old.trim_ascii().is_empty() && file::layout(old).is_none();
+        ensure!(
+            before[1].is_some() || !before[0].as_ref().is_some_and(foreign),
+            "replacing it could end jobs on nodes that we do not know; move it aside, or use `manage: nodes`"
+        );
         let layout = file::layout(text.as_bytes());
         let same_layout = |old: &Option<Vec<u8>>| old.as_deref().and_then(file::layout) == layout;
         let restart = layout.is_none() || !before.iter().all(same_layout);
@@ -99,6 +115,7 @@ impl Scheduler {
         file::replace(path, text)?;
         if restart {
             self.reload().await?;
+            file::record_loaded(path, &file::layout_only(text))?;
         }
         // This also sends the new file to every slurmd, which a restart does not.
         self.run(&["scontrol", "reconfigure"]).await?;
@@ -161,21 +178,6 @@ impl Scheduler {
         Ok(())
     }
 
-    async fn confirm(
-        &self,
-        names: &[impl AsRef<str>],
-        due: impl Fn(&BatchNode) -> bool,
-        verb: &str,
-    ) -> Result<()> {
-        let nodes = self.nodes().await?;
-        let left = chosen(names, &nodes, due);
-        ensure!(left.is_empty(), "Slurm did not {verb} {}", fold(left));
-        let names = names.iter().map(AsRef::as_ref);
-        let unknown: Vec<_> = names.filter(|name| !nodes.contains_key(*name)).collect();
-        ensure!(unknown.is_empty(), "Slurm does not know {}", fold(unknown));
-        Ok(())
-    }
-
     async fn run(&self, words: &[&str]) -> Result<String> {
         let (prefix, conf) = (&self.batch.prefix, &self.slurm_conf);
         // Slurm's commands would wait a minute for the file to appear.
@@ -194,6 +196,20 @@ impl Scheduler {
         command.env("SLURM_CONF", conf);
         command::output(command, words[0], COMMAND_LIMIT).await
     }
+}
+
+fn confirm(
+    names: &[impl AsRef<str>],
+    nodes: &HashMap<String, BatchNode>,
+    due: impl Fn(&BatchNode) -> bool,
+    verb: &str,
+) -> Result<()> {
+    let left = chosen(names, nodes, due);
+    ensure!(left.is_empty(), "Slurm did not {verb} {}", fold(left));
+    let names = names.iter().map(AsRef::as_ref);
+    let unknown: Vec<_> = names.filter(|name| !nodes.contains_key(*name)).collect();
+    ensure!(unknown.is_empty(), "Slurm does not know {}", fold(unknown));
+    Ok(())
 }
 
 fn chosen<'a>(

@@ -1,12 +1,12 @@
 //! `provision apply`
 
-use std::path::{Path, absolute};
+use std::path::absolute;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
 
-use super::{DEFAULT_INVENTORY, Paths};
+use super::Paths;
 use crate::api::{Applied, Origin, Request, ask};
 use crate::nodeset::fold;
 use crate::text::counted;
@@ -16,7 +16,7 @@ pub struct Apply {
     /// Return to the inventory that was in service before this one
     #[arg(long)]
     rollback: bool,
-    /// Also rename, readdress or remove nodes that are installed
+    /// Also make changes that cut off an installed node, or end its jobs or its install
     #[arg(long)]
     force: bool,
 }
@@ -25,7 +25,7 @@ impl Apply {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let from = if self.rollback {
             Origin::Previous
-        } else if paths.inventory == Path::new(DEFAULT_INVENTORY) {
+        } else if !paths.inventory_was_named {
             Origin::Files(None)
         } else {
             Origin::Files(Some(absolute(&paths.inventory)?))

@@ -60,7 +60,10 @@ fn build(paths: &Paths, name: Option<String>, force: bool) -> Result<()> {
 }
 
 fn list(paths: &Paths, json: bool) -> Result<()> {
-    let images = Images::new(&paths.state).list()?;
+    let (images, damaged) = Images::new(&paths.state).scan()?;
+    for why in damaged {
+        eprintln!("warning: {why}");
+    }
     let mut out = std::io::stdout().lock();
     if json {
         writeln!(out, "{:#}", serde_json::json!({ "images": images }))?;

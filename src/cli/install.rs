@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::Args;
 use indicatif::HumanBytes;
+use jiff::Timestamp;
 
 use super::Paths;
 use super::status::Watch;
@@ -32,7 +33,7 @@ pub struct Install {
     #[arg(long)]
     force: bool,
     /// Disarm the nodes, clear a failed install, and undo our drain
-    #[arg(long, conflicts_with_all = ["wait", "force"])]
+    #[arg(long, conflicts_with = "wait")]
     cancel: bool,
 }
 
@@ -45,9 +46,7 @@ impl Install {
             ..
         } = self;
         if self.cancel {
-            let cancelled: Outcome<String> = ask(&paths.state, &Request::Cancel { nodes })?;
-            eprintln!("Not armed: {}.", folded(&cancelled.done));
-            return Ok(ExitCode::SUCCESS);
+            return cancel(paths, nodes, force);
         }
         let proposed: Outcome<Proposal> = ask(
             &paths.state,
@@ -62,13 +61,16 @@ impl Install {
         if proposals.is_empty() {
             return Ok(ExitCode::FAILURE);
         }
-        let effects = proposals.iter().map(|one| (&*one.node, effect(one)));
+        let effects = proposals
+            .iter()
+            .map(|one| (&*one.node, effect(one) + caution(one)));
         for (effect, nodes) in grouped(effects) {
             eprintln!("{nodes}: {effect}");
         }
         if !self.yes {
             confirm(proposals.len())?;
         }
+        let asked = Timestamp::now();
         let armed: Outcome<String> = ask(&paths.state, &Request::Install { proposals, force })?;
         report_refusals(&armed.refused);
         let mut succeeded = proposed.refused.is_empty() && armed.refused.is_empty();
@@ -78,11 +80,21 @@ impl Install {
                 "Armed {nodes}. Power on or reset, with the network first in the boot order."
             );
             if self.wait {
-                succeeded &= wait(paths, nodes)?;
+                succeeded &= wait(paths, nodes, asked)?;
             }
         }
         Ok(ExitCode::from(u8::from(!succeeded)))
     }
+}
+
+fn cancel(paths: &Paths, nodes: String, force: bool) -> Result<ExitCode> {
+    let outcome: Outcome<(String, String)> = ask(&paths.state, &Request::Cancel { nodes, force })?;
+    let done = outcome.done.iter();
+    for (what, nodes) in grouped(done.map(|(node, what)| (&**node, what.clone()))) {
+        eprintln!("{nodes}: {what}");
+    }
+    report_refusals(&outcome.refused);
+    Ok(ExitCode::from(u8::from(!outcome.refused.is_empty())))
 }
 
 fn effect(proposal: &Proposal) -> String {
@@ -115,8 +127,18 @@ fn effect(proposal: &Proposal) -> String {
         }
     };
     let kept = order.partitions.iter().filter(|partition| partition.keep);
-    let kept: String = kept.map(|one| format!(", keep {}", one.mount)).collect();
-    format!("ERASE {disk}{kept} and install {image}")
+    let kept = kept.map(|one| format!("; {} is kept only if provision made it", one.mount));
+    format!(
+        "ERASE {disk} and install {image}{}",
+        kept.collect::<String>()
+    )
+}
+
+fn caution(proposal: &Proposal) -> &str {
+    match proposal.undrained {
+        true => "; with `manage: observe` it is NOT drained, so drain it yourself",
+        false => "",
+    }
 }
 
 fn confirm(count: usize) -> Result<()> {
@@ -130,14 +152,16 @@ fn confirm(count: usize) -> Result<()> {
     Ok(())
 }
 
-/// Returns whether every node became ready.
-fn wait(paths: &Paths, nodes: String) -> Result<bool> {
+/// Returns whether every node was installed after `asked` and became ready.
+fn wait(paths: &Paths, nodes: String, asked: Timestamp) -> Result<bool> {
     let mut watch = Watch::summary(&paths.state, Some(nodes));
     loop {
         let status = watch.next()?;
-        let mut states = status.nodes.iter().map(|node| node.state);
-        if !states.clone().any(State::is_under_way) {
-            return Ok(states.all(|state| state == State::Ready));
+        let mut nodes = status.nodes.iter();
+        if !nodes.clone().any(|node| node.state.is_under_way()) {
+            return Ok(
+                nodes.all(|node| node.state == State::Ready && node.installed >= Some(asked))
+            );
         }
     }
 }

@@ -20,9 +20,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
-
-const DEFAULT_INVENTORY: &str = "/etc/provision";
+use clap::parser::ValueSource;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// From racks declared in YAML to nodes that run batch jobs.
 #[derive(Parser)]
@@ -39,8 +38,10 @@ struct Cli {
 struct Paths {
     /// The inventory: a YAML file, or a folder of them
     #[arg(long, global = true, value_name = "PATH", env = "PROVISION_INVENTORY")]
-    #[arg(default_value = DEFAULT_INVENTORY)]
+    #[arg(default_value = "/etc/provision")]
     inventory: PathBuf,
+    #[arg(skip)]
+    inventory_was_named: bool,
     /// The folder for the state database, images and admin socket
     #[arg(long, global = true, value_name = "DIR", env = "PROVISION_STATE")]
     #[arg(default_value = "/var/lib/provision")]
@@ -96,7 +97,10 @@ impl Command {
 }
 
 pub fn run() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    cli.paths.inventory_was_named =
+        matches.value_source("inventory") != Some(ValueSource::DefaultValue);
     match cli.command.run(&cli.paths) {
         Ok(code) => code,
         Err(error) if reader_left(&error) => ExitCode::SUCCESS,

@@ -73,7 +73,7 @@ impl Daemon {
                 force,
             } => success(block_in_place(|| self.propose(&nodes, no_power, force))?),
             Request::Install { proposals, force } => success(self.install(proposals, force).await?),
-            Request::Cancel { nodes } => success(self.cancel(&nodes).await?),
+            Request::Cancel { nodes, force } => success(self.cancel(&nodes, force).await?),
         }
     }
 }

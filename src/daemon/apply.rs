@@ -1,16 +1,14 @@
 //! `apply`: all that can fail comes first, and then every service switches at once.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use tokio::task::block_in_place;
 
 use super::Daemon;
 use super::view::View;
 use crate::api::{Applied, Origin};
 use crate::inventory::{Cluster, Sources};
-use crate::nodeset::fold;
 
 impl Daemon {
     pub(super) async fn apply(self: &Arc<Self>, from: Origin, force: bool) -> Result<Applied> {
@@ -47,7 +45,7 @@ impl Daemon {
         })?;
         let old = self.fleet.view();
         if !force {
-            self.spare_installed(&old.cluster, &view.cluster)?;
+            self.refuse_harm(&old.cluster, &view.cluster).await?;
         }
         let sockets = listeners.prepare(self, &view.cluster)?;
         let changed = view.sources != old.sources;
@@ -73,33 +71,6 @@ impl Daemon {
         // If this fails, the next start voids the same armings.
         let _ = self.store.saved().await;
         Ok(applied)
-    }
-
-    /// An installed node has its name, its address and the head's address on its own disk.
-    fn spare_installed(&self, old: &Cluster, new: &Cluster) -> Result<()> {
-        let mut harmed: BTreeMap<_, Vec<&str>> = BTreeMap::new();
-        for node in old.nodes() {
-            let harm = match new.node(&node.name) {
-                None => "remove or rename",
-                Some(now) if now.address != node.address => "readdress",
-                Some(now) if new.head_url(now) != old.head_url(node) => "move the head away from",
-                Some(_) => continue,
-            };
-            if self.fleet.record(&node.name).installed.is_some() {
-                harmed.entry(harm).or_default().push(&node.name);
-            }
-        }
-        let harms = harmed.into_iter();
-        let harms: Vec<_> =
-            (harms.map(|(harm, nodes)| format!("{harm} {}", fold(nodes)))).collect();
-        if !harms.is_empty() {
-            bail!(
-                "this would {}, which we installed and which could no longer report in; \
-                 add --force if that is meant",
-                harms.join(" and ")
-            );
-        }
-        Ok(())
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use arc_swap::ArcSwap;
@@ -19,6 +19,8 @@ use crate::lifecycle::{Phase, Record};
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 const BUSY_PAUSE: Duration = Duration::from_secs(2);
 const IDLE_PAUSE: Duration = Duration::from_secs(15);
+
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Handoff {
@@ -36,7 +38,17 @@ pub struct Seen {
     pub troubles: Vec<String>,
     /// When we first saw each node that is back but kept out by the scheduler.
     lapsed: HashMap<String, Timestamp>,
+    unwritten: Option<Unwritten>,
     waiting: bool,
+}
+
+/// A failure to put our file in service. Each try may restart the controller, so they grow rarer.
+#[derive(Clone)]
+struct Unwritten {
+    why: String,
+    batch: Batch,
+    at: Instant,
+    pause: Duration,
 }
 
 /// Whether `node` is ready only once the batch system has it.
@@ -87,13 +99,27 @@ impl Daemon {
 
     async fn reconcile(&self, view: &View, batch: &Batch, seen: &mut Seen) -> Result<()> {
         let scheduler = Scheduler::new(batch)?;
-        if batch.manage != Manage::Observe
-            && let Err(error) = self.write_batch_config(view, &scheduler).await
-        {
-            seen.troubles.push(format!("{error:#}"));
+        let before = self.batch.seen.load_full();
+        if batch.manage != Manage::Observe {
+            let last = before
+                .unwritten
+                .as_ref()
+                .filter(|last| last.batch == *batch);
+            seen.unwritten = match last {
+                Some(last) if last.at.elapsed() < last.pause => Some(last.clone()),
+                _ => {
+                    (self.write_batch_config(view, &scheduler).await.err()).map(|error| Unwritten {
+                        why: format!("{error:#}"),
+                        batch: batch.clone(),
+                        at: Instant::now(),
+                        pause: last.map_or(BUSY_PAUSE, |last| (last.pause * 2).min(LONGEST_RETRY)),
+                    })
+                }
+            };
+            seen.troubles
+                .extend(seen.unwritten.as_ref().map(|last| last.why.clone()));
         }
         let known = seen.nodes.insert(scheduler.nodes().await?);
-        let before = self.batch.seen.load_full();
         let mut drains: BTreeMap<String, Vec<&str>> = BTreeMap::new();
         let mut resumes = Vec::new();
         let nodes = view.cluster.nodes().iter();
@@ -133,10 +159,10 @@ impl Daemon {
             }
         }
         seen.waiting |= !drains.is_empty() || !resumes.is_empty();
-        for (reason, names) in drains {
-            if let Err(error) = scheduler.drain(&names, &reason).await {
-                seen.troubles.push(format!("{error:#}"));
-            }
+        if !drains.is_empty()
+            && let Err(error) = scheduler.drain_each(&drains).await
+        {
+            seen.troubles.push(format!("{error:#}"));
         }
         if !resumes.is_empty() {
             scheduler.resume(&resumes).await?;

@@ -5,12 +5,16 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::Daemon;
+use super::handoff::hands_over;
 use super::view::View;
 use crate::api::{Outcome, Proposal};
 use crate::batch::{self, BatchNode, Scheduler};
 use crate::inventory::{Batch, Cluster, Manage, Node};
 use crate::lifecycle::{Order, State};
 use crate::render::{Disclosure, Document, Subject};
+
+const HALF_WRITTEN: &str =
+    "its disk is being written, so stopping now leaves it with no system; add --force to do that";
 
 impl Daemon {
     /// What an install would do to each node. It changes nothing, and blocks.
@@ -78,6 +82,9 @@ impl Daemon {
         Ok(Proposal {
             node: node.name.clone(),
             order,
+            undrained: cluster.site.batch.is_some()
+                && batch::takes(node)
+                && !hands_over(cluster, node),
             image: image.clone().map_err(anyhow::Error::msg)?,
         })
     }
@@ -128,12 +135,22 @@ impl Daemon {
         armed.flatten().ok_or(changed.into())
     }
 
-    pub(super) async fn cancel(&self, nodes: &str) -> Result<Outcome<String>> {
+    pub(super) async fn cancel(
+        &self,
+        nodes: &str,
+        force: bool,
+    ) -> Result<Outcome<(String, String)>> {
         let view = self.fleet.view();
         let mut outcome = Outcome::default();
         for node in self.select_some(&view, nodes)? {
-            (self.fleet).update(&node.name, |record, _, _, now| record.cancel(now));
-            outcome.done.push(node.name.clone());
+            let done = self.fleet.update(&node.name, |record, _, _, now| {
+                (force || !record.is_being_written()).then(|| record.cancel(now))
+            });
+            let name = node.name.clone();
+            match done.flatten() {
+                Some(what) => outcome.done.push((name, what.to_owned())),
+                None => outcome.refused.push((name, HALF_WRITTEN.to_owned())),
+            }
         }
         self.store.saved().await?;
         Ok(outcome)
@@ -176,7 +193,7 @@ async fn drain<'a>(batch: &Batch, nodes: &[&'a Node]) -> HashMap<&'a str, String
             format!("its jobs cannot be seen ({error:#}); add --force if you know that it has none")
         }),
         Ok(known) if !known.get(&node.name)?.has_jobs => None,
-        Ok(_) if may_drain => Some(
+        Ok(_) if may_drain && batch::takes(node) => Some(
             "it has running jobs, and is now drained: run `install` again when they have ended, \
              add --force, or return it to service with `install --cancel`"
                 .into(),

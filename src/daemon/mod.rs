@@ -5,6 +5,7 @@ mod apply;
 mod booting;
 mod fleet;
 mod handoff;
+mod harm;
 mod install;
 mod installers;
 mod listeners;
@@ -46,9 +47,10 @@ struct Daemon {
 }
 
 impl Daemon {
-    /// Images are built by another process. This blocks.
-    fn find_builds(&self) -> Result<()> {
-        self.builds.store(Arc::new(self.images.list()?));
-        Ok(())
+    /// Images are built by another process. Returns why any cannot be read, and blocks.
+    fn find_builds(&self) -> Result<Vec<String>> {
+        let (images, damaged) = self.images.scan()?;
+        self.builds.store(Arc::new(images));
+        Ok(damaged)
     }
 }

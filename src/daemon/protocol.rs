@@ -27,6 +27,10 @@ impl Daemon {
         let result = self.fleet.update(&node.name, change);
         let result = result.ok_or(Refusal::NotFound)?.map_err(|denied| {
             (self.fleet).annotate(&node.name, format!("refused a request: {denied}"));
+            if denied == Denied::WrongKey {
+                let hint = "something signs in from its address with a key we do not know";
+                self.fleet.hint(&node.name, hint.into());
+            }
             Refusal::Forbidden(denied.to_string())
         })?;
         self.store.saved().await.or(Err(Refusal::Unavailable))?;
@@ -144,7 +148,9 @@ impl Host for Daemon {
         let node = caller(&view, client)?;
         let key = key_hash(&required(&fields, "key")?);
         let boot = required(&fields, "boot")?;
-        let hello = self.transition(node, |record, _, _, now| record.hello(&key, &boot, now));
+        let hello = self.transition(node, |record, _, node, now| {
+            record.hello(&key, node, &boot, now)
+        });
         if !hello.await? {
             return Ok(String::new());
         }

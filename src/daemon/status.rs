@@ -73,6 +73,7 @@ impl Daemon {
             step: has_history.then_some(record.step),
             since: has_history.then_some(record.since),
             attempts: record.arming.map(|arming| arming.attempts),
+            installed: record.installed.as_ref().map(|system| system.at),
             image: (record.installed.map(|system| system.image))
                 .filter(|id| !crate::boot::is_installer(id)),
             report: record.report,
@@ -82,7 +83,10 @@ impl Daemon {
     fn warnings(&self, view: &View, seen: &Seen) -> Vec<String> {
         let mut warnings = Vec::from_iter(self.store.trouble());
         warnings.extend(self.inventory_drift(view));
-        warnings.extend(self.find_builds().err().map(|error| format!("{error:#}")));
+        warnings.extend(
+            self.find_builds()
+                .unwrap_or_else(|error| vec![format!("{error:#}")]),
+        );
         warnings.extend(
             seen.troubles
                 .iter()

@@ -98,25 +98,34 @@ impl Images {
         self.folder.join(hash).join(part.name())
     }
 
-    /// Oldest first.
+    /// Oldest first, without those that cannot be read.
     pub fn list(&self) -> Result<Vec<Image>> {
+        Ok(self.scan()?.0)
+    }
+
+    /// The images, oldest first, and why each of the others cannot be read.
+    pub fn scan(&self) -> Result<(Vec<Image>, Vec<String>)> {
         let entries = match fs::read_dir(&self.folder) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Default::default()),
             entries => entries.with_context(|| format!("cannot read {}", self.folder.display()))?,
         };
-        let mut images = Vec::new();
+        let (mut images, mut damaged) = (Vec::new(), Vec::new());
         for entry in entries {
             let entry = entry?;
             let name = entry.file_name();
             let name = name.as_encoded_bytes();
             if name.len() == HASH_DIGITS && name.iter().all(u8::is_ascii_hexdigit) {
                 let path = entry.path().join(MANIFEST);
-                let image = read_manifest(&path);
-                images.push(image.with_context(|| format!("cannot read {}", path.display()))?);
+                match read_manifest(&path) {
+                    Ok(image) => images.push(image),
+                    Err(error) => {
+                        damaged.push(format!("cannot read {}: {error:#}", path.display()))
+                    }
+                }
             }
         }
         images.sort_by_key(|image| image.built);
-        Ok(images)
+        Ok((images, damaged))
     }
 
     /// Copies the three files in.

@@ -91,17 +91,31 @@ impl Record {
     }
 
     /// `install --cancel`: also clears a failure, and returns a node that we drained to service.
-    pub fn cancel(&mut self, now: Timestamp) {
-        match self.phase {
-            _ if self.arming.is_some() => self.disarm("the install was cancelled", now),
-            Phase::Failed => {
-                self.erased = false;
-                self.disarm("the failure was cleared", now);
-            }
-            Phase::Ready => self.phase = Phase::HandingOver,
-            Phase::Declared => self.owed_resume = true,
-            _ => {}
+    /// Says what it did.
+    pub fn cancel(&mut self, now: Timestamp) -> &'static str {
+        if self.arming.is_some() {
+            self.disarm("the install was cancelled", now);
+            return if self.erased {
+                "stopped, with its disk erased"
+            } else {
+                "disarmed"
+            };
         }
+        if self.phase == Phase::Failed {
+            let what = match std::mem::take(&mut self.erased) {
+                true => "the failure was cleared; its disk is erased",
+                false => "the failure was cleared",
+            };
+            self.disarm(what, now);
+            return what;
+        }
+        self.owed_resume |= matches!(self.phase, Phase::Ready | Phase::Declared);
+        "was not armed"
+    }
+
+    /// Whether disarming it now would leave it with no system.
+    pub fn is_being_written(&self) -> bool {
+        self.erased && self.window.is_some()
     }
 
     pub fn disarm(&mut self, why: &str, now: Timestamp) {
@@ -163,7 +177,8 @@ impl Record {
         })
     }
 
-    fn void_arming(&self, cluster: &Cluster, node: &Node, now: Timestamp) -> Option<String> {
+    /// Why its arming does not hold under this inventory, if it does not.
+    pub fn void_arming(&self, cluster: &Cluster, node: &Node, now: Timestamp) -> Option<String> {
         let arming = self.arming.as_ref()?;
         let running = self.phase == Phase::Installing && self.window.is_some();
         if now >= arming.expires && !running {

@@ -28,12 +28,22 @@ impl Record {
     }
 
     /// Returns whether we want a report.
-    pub fn hello(&mut self, key_hash: &str, boot: &str, now: Timestamp) -> Result<bool, Denied> {
+    pub fn hello(
+        &mut self,
+        key_hash: &str,
+        node: &Node,
+        boot: &str,
+        now: Timestamp,
+    ) -> Result<bool, Denied> {
         self.sign_in(key_hash, now)?;
-        let reported = (self.report.as_ref()).is_some_and(|report| report.boot == boot);
+        let report = self.report.as_ref().filter(|report| report.boot == boot);
+        let reported = report.is_some();
         Ok(match self.phase {
             _ if !self.in_use() => false,
-            Phase::Ready | Phase::HandingOver if reported => false,
+            // The inventory may have come to ask for more.
+            Phase::Ready | Phase::HandingOver if reported => {
+                report.is_some_and(|report| !report.shortfalls(&node.settings).is_empty())
+            }
             Phase::Unhealthy if reported => true,
             Phase::Checking => true,
             _ => {
@@ -55,14 +65,24 @@ impl Record {
         self.sign_in(key_hash, now)?;
         let shortfalls = report.shortfalls(&node.settings);
         let same_boot = (self.report.as_ref()).is_some_and(|last| last.boot == report.boot);
+        // A check's output may differ each minute, and that is no news.
+        let faults = |text: &str| {
+            Vec::from_iter(
+                text.split("; ")
+                    .map(|fault| fault.split(':').next().map(String::from)),
+            )
+        };
+        let reason = shortfalls.join("; ");
+        let same_faults = self.reason.as_deref().map(faults) == Some(faults(&reason));
         self.report = Some(report);
         match self.phase {
             _ if !self.in_use() => {}
+            Phase::Unhealthy if same_faults => {}
             _ if !shortfalls.is_empty() => {
                 if self.phase != Phase::Unhealthy {
                     self.advance(Phase::Unhealthy, "reported in", now);
                 }
-                self.reason = Some(shortfalls.join("; "));
+                self.reason = Some(reason);
             }
             Phase::Ready | Phase::HandingOver if same_boot => {}
             _ if to_batch => self.advance(Phase::HandingOver, "passed its checks", now),

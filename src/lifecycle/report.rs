@@ -107,7 +107,11 @@ impl Report {
         for name in declared.checks.keys() {
             match self.checks.get(name) {
                 Some(None) => {}
-                Some(Some(output)) => found.push(format!("the check `{name}` failed: {output}")),
+                // Semicolons part one shortfall from the next.
+                Some(Some(output)) => found.push(format!(
+                    "the check `{name}` failed: {}",
+                    output.replace(';', ",")
+                )),
                 None => found.push(format!("the check `{name}` did not run")),
             }
         }

@@ -170,7 +170,7 @@ proptest! {
                 },
                 12 => consent &= record.finish(&token, now).is_err(),
                 13 => consent &= record.give_up(&token, "no disk", now).is_err(),
-                14 => if record.hello("key", "boot", now).is_ok() {
+                14 => if record.hello("key", node, "boot", now).is_ok() {
                     prop_assert_eq!(&record.window, &None);
                 },
                 _ => {

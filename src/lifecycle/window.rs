@@ -50,7 +50,7 @@ impl Record {
         }
         let own = self.installed.as_ref().map(|system| &*system.image);
         own.or(target)
-            .filter(|_| node.settings.boot == Boot::Memory)
+            .filter(|_| node.settings.boot == Boot::Memory && self.phase != Phase::Failed)
     }
 
     /// Its firmware asked to boot, and should start `image`. `token` is used only if no window is
@@ -132,7 +132,6 @@ impl Record {
         }
         self.erased = true;
         self.installed = None;
-        self.report = None;
         self.advance(Phase::Installing, format!("erasing {disk}"), now);
         Ok(())
     }

@@ -331,3 +331,27 @@ fn an_observed_slurm_is_never_changed() {
     assert!(wait(lab.scheduler().drain(&["n01"], "install")).is_err());
     assert!(!lab.seen().unwrap().drained);
 }
+
+#[test]
+fn a_slurm_conf_that_was_never_ours_is_left_alone() {
+    let lab = Lab::new();
+    fs::write(&lab.batch.config, "NodeName=theirs\n").unwrap();
+    assert!(
+        lab.install()
+            .unwrap_err()
+            .to_string()
+            .contains("move it aside")
+    );
+    assert_eq!(fs::read(&lab.batch.config).unwrap(), b"NodeName=theirs\n");
+}
+
+#[test]
+fn a_reconfigure_that_fails_does_not_restart_the_controller_again() {
+    let mut lab = Lab::new();
+    let working = lab.batch.prefix.clone();
+    let refuse = r#"case "$*" in *reconfigure) exit 1 ;; esac; exec "$@""#;
+    (lab.batch.prefix).splice(..0, ["sh", "-c", refuse, "sh"].map(String::from));
+    assert!(lab.install().is_err());
+    (lab.batch.prefix, lab.batch.reload) = (working, "false".into());
+    assert!(lab.install().unwrap());
+}

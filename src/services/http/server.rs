@@ -22,6 +22,7 @@ const CONNECTIONS: usize = 16_384;
 /// node silence its reports.
 const CONNECTIONS_PER_CLIENT: usize = 512;
 const HEADER_PATIENCE: Duration = Duration::from_secs(30);
+const WRITE_PATIENCE: Duration = Duration::from_secs(120);
 const HEADER_LIMIT: usize = 256 << 10;
 
 pub struct Server(TcpListener);
@@ -32,6 +33,7 @@ impl Server {
         socket.set_reuseaddr(true)?;
         // A blade that loses power mid-download never closes its connection.
         socket.set_keepalive(true)?;
+        socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(WRITE_PATIENCE))?;
         socket.set_nodelay(true)?;
         socket.bind(address.into())?;
         Ok(Self(socket.listen(4096)?))
@@ -43,7 +45,7 @@ impl Server {
         let mut by_client: HashMap<Ipv4Addr, VecDeque<AbortHandle>> = HashMap::new();
         loop {
             let accepted = tokio::select! {
-                accepted = self.0.accept(), if connections.len() < CONNECTIONS => accepted,
+                accepted = self.0.accept() => accepted,
                 Some(_) = connections.join_next() => continue,
             };
             let Ok((stream, SocketAddr::V4(client))) = accepted else {
@@ -54,6 +56,9 @@ impl Server {
             if by_client.len() > 2 * CONNECTIONS {
                 by_client.retain(|_, open| open.iter().any(|task| !task.is_finished()));
             }
+            if connections.len() >= CONNECTIONS {
+                close_one_of_the_greediest(&mut by_client);
+            }
             let open = by_client.entry(*client.ip()).or_default();
             open.retain(|task| !task.is_finished());
             if open.len() >= CONNECTIONS_PER_CLIENT
@@ -62,6 +67,17 @@ impl Server {
                 oldest.abort();
             }
             open.push_back(connections.spawn(converse(stream, client, router.clone())));
+        }
+    }
+}
+
+/// Waiting for a free place would let the users of a few nodes stop HTTP for all the others.
+fn close_one_of_the_greediest(by_client: &mut HashMap<Ipv4Addr, VecDeque<AbortHandle>>) {
+    while let Some(oldest) =
+        (by_client.values_mut().max_by_key(|open| open.len())).and_then(VecDeque::pop_front)
+    {
+        if !oldest.is_finished() {
+            return oldest.abort();
         }
     }
 }

@@ -96,6 +96,13 @@ fn an_installed_node_is_not_removed_or_readdressed_unless_forced() {
         format!("{SITE}  n01: {{address: 192.0.2.50}}\n"),
     );
     has(&head.messages("apply", 1), "would readdress n01");
+    for (boot, harm) in [
+        ("external", "stop managing n01"),
+        ("memory", "change `boot` on n01"),
+    ] {
+        head.write("site.yaml", format!("{SITE}  n01: {{boot: {boot}}}\n"));
+        has(&head.messages("apply", 1), harm);
+    }
     head.write("site.yaml", SITE.replace("n[01-03]", "n[02-03]"));
     has(&head.messages("apply", 1), "would remove or rename n01");
     assert_eq!(resolve(&head, "n01"), "192.0.2.11");

@@ -115,6 +115,11 @@ fn a_node_with_a_job_is_drained_but_not_armed() {
     let _node = bring_up(&head, &slurm, "boot-1");
     head.reaches("n01", "ready", "");
     slurm.run(&["salloc", "--no-shell", "--nodelist=n01", "--time=5"]);
+    let as_login = std::fs::read_to_string(head.path("site.yaml"))
+        .unwrap()
+        .replace("overrides:", "overrides:\n  n01: {role: login}");
+    head.write("site.yaml", as_login);
+    has(&head.messages("apply", 1), "out of the batch system n01");
     has(
         &head.messages("install n01 --yes", 1),
         "it has running jobs",

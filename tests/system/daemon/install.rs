@@ -172,3 +172,73 @@ fn stalls_expiry_and_silence_are_noticed() {
     head.reaches("n01", "declared", "the arming expired");
     assert_eq!(Blade::new(&head.nodes, 1).netboot(), None);
 }
+
+#[test]
+fn an_install_that_has_begun_to_write_is_stopped_only_by_force() {
+    let head = Head::serving(SITE);
+    let n01 = Blade::new(&head.nodes, 1);
+    head.run("install n01 --yes");
+    let window = n01.netboot().unwrap();
+    n01.as_root(&format!("{window}/erase"), Some("disk vda"));
+    head.write("site.yaml", format!("{SITE}  n01: {{disk: /dev/vdb}}\n"));
+    has(&head.messages("apply", 1), "stop the install of n01");
+    has(&head.messages("install n01 --cancel", 1), "being written");
+    assert_eq!(head.state("n01"), "installing");
+    head.run("install n01 --cancel --force");
+    head.reaches("n01", "failed", "already erased");
+    head.run("install n01 --cancel");
+    head.reaches("n01", "declared", "its disk is erased");
+}
+
+#[test]
+fn wait_fails_if_the_node_returns_on_its_old_system() {
+    let head = Head::serving(SITE);
+    let n03 = Blade::new(&head.nodes, 3);
+    let key = n03.install();
+    let mut wait = Background::start(
+        head.command("install n03 --yes --wait")
+            .stdout(Stdio::null()),
+    );
+    head.reaches("n03", "armed", "");
+    head.run("install n03 --cancel");
+    n03.report_in(&key, "boot-1", GOOD_REPORT);
+    assert_eq!(wait.0.wait().unwrap().code(), Some(1));
+    assert_eq!(head.state("n03"), "ready");
+}
+
+#[test]
+fn a_diskless_node_that_failed_does_not_slip_back_to_its_old_image() {
+    let head = Head::serving(&with_limits("{attempts: 1}"));
+    let n03 = Blade::new(&head.nodes, 3);
+    n03.install();
+    head.run("install n03 --yes");
+    assert!(n03.netboot().is_some());
+    assert_eq!(n03.netboot(), None);
+    assert_eq!(head.state("n03"), "failed");
+    head.run("install n03 --cancel");
+    assert!(n03.netboot().is_some());
+}
+
+#[test]
+fn a_raised_declaration_is_judged_without_a_reboot_and_new_output_is_no_news() {
+    let head = Head::serving(SITE);
+    let n03 = Blade::new(&head.nodes, 3);
+    let key = n03.install();
+    n03.report_in(&key, "boot-1", GOOD_REPORT);
+    head.apply(&SITE.replace("checks: {", "checks: {clock: date, "));
+    for time in ["12:00; late", "12:01"] {
+        let report = format!("{GOOD_REPORT}check clock 1 {time}\n");
+        assert!(n03.report_in(&key, "boot-1", &report));
+    }
+    head.reaches("n03", "unhealthy", "`clock` failed");
+    assert_eq!(head.run("log n03").matches("unhealthy").count(), 1);
+}
+
+#[test]
+fn a_damaged_image_is_named_and_stops_no_other() {
+    let mut head = Head::stopped(SITE);
+    head.write("state/images/0123456789abcdef/kernel", "");
+    head.start();
+    has(&head.run("status"), "0123456789abcdef/manifest.json");
+    assert!(Blade::new(&head.nodes, 3).netboot().is_some());
+}

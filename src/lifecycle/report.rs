@@ -23,7 +23,10 @@ impl Fields<'_> {
 
     /// The field's first value, safe to show.
     pub fn text(&self, field: &str) -> Option<String> {
-        self.all(field).find(|value| !value.is_empty()).map(shown)
+        let value = self.all(field).find(|value| !value.is_empty())?;
+        // A failure may list all of a server's disks.
+        let limit = if field == "reason" { 2000 } else { TEXT_LIMIT };
+        Some(printable(value, limit))
     }
 }
 

@@ -34,6 +34,8 @@ pub mod services;
 pub mod store;
 #[doc(hidden)]
 pub mod text;
+#[doc(hidden)]
+pub mod trust;
 
 /// Runs the `provision` command with this process's arguments.
 pub fn run() -> std::process::ExitCode {

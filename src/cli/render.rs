@@ -13,6 +13,7 @@ use crate::image::{self, Images};
 use crate::inventory::{self, Cluster, Installer, Node};
 use crate::render::{Disclosure, Document, Subject, Templates};
 use crate::store::Database;
+use crate::trust::ca_certificate;
 
 #[derive(Args)]
 pub struct Render {
@@ -94,7 +95,8 @@ impl Render {
             },
             false => Disclosure::Masked,
         };
-        let subject = Subject::preview(cluster, node, image.map(Into::into));
+        let mut subject = Subject::preview(cluster, node, image.map(Into::into));
+        subject.ca = ca_certificate(&paths.state)?.map(Into::into);
         subject
             .render(templates, document, disclosure)
             .map(Output::File)

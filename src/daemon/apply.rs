@@ -48,6 +48,7 @@ impl Daemon {
             self.refuse_harm(&old.cluster, &view.cluster).await?;
         }
         let sockets = listeners.prepare(self, &view.cluster)?;
+        let directory = block_in_place(|| self.prepare_directory(&view.cluster))?;
         let changed = view.sources != old.sources;
         block_in_place(|| match from {
             Origin::Previous => database.pop_inventory(),
@@ -67,6 +68,7 @@ impl Daemon {
             disarmed: self.fleet.switch(view),
             warnings,
         };
+        self.directory.store(directory);
         listeners.switch(sockets);
         // If this fails, the next start voids the same armings.
         let _ = self.store.saved().await;

@@ -65,6 +65,7 @@ impl Daemon {
                 },
             );
             let subject = Subject {
+                ca: self.ca.load_full(),
                 cluster: &view.cluster,
                 node,
                 window: window.transpose()?,

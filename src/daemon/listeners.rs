@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 
 use super::Daemon;
 use crate::inventory::Cluster;
-use crate::services::{dhcp, dns, http, tftp};
+use crate::services::{dhcp, dns, http, ldap, tftp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Socket {
@@ -21,6 +21,8 @@ enum Socket {
     Tftp(SocketAddrV4),
     Dns(SocketAddrV4),
     Http(SocketAddrV4),
+    Ldap(SocketAddrV4),
+    Ldaps(SocketAddrV4),
 }
 
 #[derive(Default)]
@@ -36,6 +38,7 @@ impl Listeners {
     /// Binds what `cluster` adds. On failure nothing has changed.
     pub fn prepare(&self, daemon: &Arc<Daemon>, cluster: &Cluster) -> Result<Prepared> {
         let services = &cluster.site.services;
+        let has_users = |_: &Socket| cluster.site.directory.is_some();
         let (mut wanted, mut new) = (HashSet::new(), Vec::new());
         for head in cluster.heads() {
             let device = dhcp::Server::device_of(head)?;
@@ -45,6 +48,8 @@ impl Listeners {
                 services.tftp_port.map(at).map(Socket::Tftp),
                 services.dns_port.map(at).map(Socket::Dns),
                 services.http_port.map(at).map(Socket::Http),
+                (services.ldap_port.map(at).map(Socket::Ldap)).filter(has_users),
+                (services.ldaps_port.map(at).map(Socket::Ldaps)).filter(has_users),
             ];
             for socket in sockets.into_iter().flatten() {
                 if !wanted.insert(socket.clone()) || self.0.contains_key(&socket) {
@@ -57,6 +62,10 @@ impl Listeners {
                     }
                     Socket::Tftp(at) => bound("tftp", at, tftp::Server::bind)?.run(host).boxed(),
                     Socket::Dns(at) => bound("dns", at, dns::Server::bind)?.run(host).boxed(),
+                    Socket::Ldap(at) => bound("ldap", at, ldap::Server::bind)?.run(host).boxed(),
+                    Socket::Ldaps(at) => {
+                        bound("ldap", at, ldap::Server::bind_tls)?.run(host).boxed()
+                    }
                     Socket::Http(at) => bound("http", at, http::Server::bind)?.run(host).boxed(),
                 };
                 new.push((socket, serving));
@@ -107,6 +116,8 @@ impl std::fmt::Display for Socket {
             Self::Tftp(address) => write!(f, "TFTP on {address}"),
             Self::Dns(address) => write!(f, "DNS on {address}"),
             Self::Http(address) => write!(f, "HTTP on {address}"),
+            Self::Ldap(address) => write!(f, "LDAP on {address}"),
+            Self::Ldaps(address) => write!(f, "LDAPS on {address}"),
         }
     }
 }

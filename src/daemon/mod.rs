@@ -3,6 +3,7 @@
 mod admin;
 mod apply;
 mod booting;
+mod directory;
 mod fleet;
 mod handoff;
 mod harm;
@@ -18,12 +19,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use parking_lot::Mutex;
 pub use start::serve;
 
 use crate::image::{Image, Images};
 use crate::services::dhcp::Pool;
+use crate::services::ldap::Directory;
 use crate::services::throttle::Throttle;
 use crate::store::Store;
 
@@ -43,6 +45,9 @@ struct Daemon {
     /// Why the last apply was refused, until one succeeds.
     refused_apply: Mutex<Option<String>>,
     batch: handoff::Handoff,
+    directory: ArcSwapOption<Directory>,
+    /// The cluster CA's certificate, once a service has needed one.
+    ca: ArcSwapOption<String>,
     log_limit: Throttle,
 }
 

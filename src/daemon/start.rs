@@ -99,12 +99,17 @@ impl Daemon {
             listeners: Default::default(),
             refused_apply: Mutex::default(),
             batch: Default::default(),
+            directory: Default::default(),
+            ca: Default::default(),
             log_limit: Throttle::new(100),
         });
 
         let view = daemon.fleet.view();
         let mut listeners = daemon.listeners.lock().await;
         let sockets = listeners.prepare(&daemon, &view.cluster).map_err(way_out)?;
+        daemon
+            .directory
+            .store(daemon.prepare_directory(&view.cluster)?);
         if stored.as_ref() != Some(&view.sources) {
             daemon.store.database.push_inventory(&view.sources)?;
         }

@@ -92,6 +92,12 @@ impl Daemon {
                 .iter()
                 .map(|why| format!("batch system: {why}")),
         );
+        warnings.extend(
+            self.directory
+                .load()
+                .iter()
+                .flat_map(|ldap| ldap.warnings()),
+        );
         match self.store.dropped_entries() {
             0 => {}
             dropped => warnings.push(format!("{dropped} timeline entries could not be stored")),

@@ -9,7 +9,7 @@ use std::time::Duration;
 use ipnet::Ipv4Net;
 use serde::Serialize;
 
-use super::{Credentials, Manager, Secret};
+use super::{Credentials, Directory, Manager, Secret};
 
 #[derive(Clone, Debug, Default)]
 pub struct Site {
@@ -26,6 +26,8 @@ pub struct Site {
     pub repos: BTreeMap<String, Repo>,
     pub credentials: BTreeMap<String, Credentials>,
     pub batch: Option<Batch>,
+    /// From `ldap`, or `users` and `groups`. `None` also if the service is off.
+    pub directory: Option<Directory>,
     pub services: Services,
     /// Served as it is: TFTP at `/`, HTTP at `/files/`.
     pub files: Option<PathBuf>,
@@ -221,6 +223,9 @@ pub struct Services {
     pub http_port: Option<u16>,
     pub ntp_port: Option<u16>,
     pub syslog_port: Option<u16>,
+    pub ldap_port: Option<u16>,
+    /// `services.ldap.tls_port`
+    pub ldaps_port: Option<u16>,
     /// `services.dhcp.lease`
     pub lease: Duration,
     /// `services.tftp.max_blksize`
@@ -238,6 +243,8 @@ impl Default for Services {
             http_port: Some(80),
             ntp_port: Some(123),
             syslog_port: Some(514),
+            ldap_port: Some(389),
+            ldaps_port: Some(636),
             lease: Duration::from_secs(12 * 3600),
             tftp_max_blksize: None,
             dns_forward: None,

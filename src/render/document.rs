@@ -1,6 +1,7 @@
 //! The files that a node is served, and what goes into each.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -22,6 +23,8 @@ pub enum Document {
     Diskless,
     Secrets,
     Report,
+    Sssd,
+    Nslcd,
 }
 
 impl Document {
@@ -36,6 +39,8 @@ impl Document {
             Self::Diskless => "diskless",
             Self::Secrets => "secrets",
             Self::Report => "report",
+            Self::Sssd => "sssd.conf",
+            Self::Nslcd => "nslcd.conf",
         }
     }
 
@@ -59,7 +64,11 @@ impl Document {
             Self::PxelinuxLocal,
         ];
         let scripts = Vec::from_iter(system.native().is_none().then_some(script));
-        Ok([&loaders[..], &scripts, &[Self::Secrets, Self::Report]].concat())
+        let mut documents = [&loaders[..], &scripts, &[Self::Secrets, Self::Report]].concat();
+        if cluster.site.directory.is_some() {
+            documents.extend([Self::Sssd, Self::Nslcd]);
+        }
+        Ok(documents)
     }
 }
 
@@ -80,6 +89,8 @@ pub struct Subject<'a> {
     pub cluster: &'a Cluster,
     pub node: &'a Node,
     pub window: Option<Booting<'a>>,
+    /// The cluster CA's certificate. Without it, templates get a marked stand-in.
+    pub ca: Option<Arc<String>>,
 }
 
 impl<'a> Subject<'a> {
@@ -106,6 +117,7 @@ impl<'a> Subject<'a> {
             cluster,
             node,
             window,
+            ca: None,
         }
     }
 
@@ -116,11 +128,16 @@ impl<'a> Subject<'a> {
         disclosure: Disclosure,
     ) -> Result<String> {
         let mut variables = Variables::new(self.cluster, self.node)?;
+        if let (Some(directory), Some(ca)) = (&mut variables.directory, &self.ca) {
+            directory.ca = ca;
+        }
         // These are served outside windows, so a check must not offer them a window's variables.
         let windowless = [
             Document::IpxeLocal,
             Document::PxelinuxLocal,
             Document::Report,
+            Document::Sssd,
+            Document::Nslcd,
         ];
         if let Some(window) = &self.window
             && !windowless.contains(&document)

@@ -26,6 +26,8 @@ const EMBEDDED: &[(&str, &str)] = embed![
     "secrets",
     "report",
     "node-settings",
+    "sssd.conf",
+    "nslcd.conf",
 ];
 
 macro_rules! embed_shell {

@@ -1,6 +1,7 @@
 //! Templates: embedded, overridable by a site, with a quoting filter for each format.
 
 mod boot;
+mod directory;
 mod document;
 mod engine;
 mod filters;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::boot::BootVariables;
+use super::directory::DirectoryVariables;
 use crate::inventory::{
     Arch, BatchKind, Boot, Cluster, Disk, HardwareAddress, Node, Partition, Release, Role,
 };
@@ -26,6 +27,8 @@ pub struct Variables<'a> {
     pub iso_url: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     batch: Option<BatchVariables>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub directory: Option<DirectoryVariables<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<ImageVariables>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -219,6 +222,7 @@ impl<'a> Variables<'a> {
                 address: batch.address.unwrap_or(head),
                 port: batch.port,
             }),
+            directory: DirectoryVariables::new(site, head),
             image: None,
             boot: None,
             admin_keys: None,

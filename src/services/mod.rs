@@ -6,6 +6,7 @@
 pub mod dhcp;
 pub mod dns;
 pub mod http;
+pub mod ldap;
 pub mod quota;
 pub mod tftp;
 pub mod throttle;

@@ -8,6 +8,7 @@ mod dns;
 mod hardware;
 mod image;
 mod inventory;
+mod ldap;
 mod node_scripts;
 mod slurm;
 mod support;

@@ -1,5 +1,6 @@
 //! Every key of the inventory. Validation, suggestions and the JSON Schema all read this table.
 
+use super::directory_keys::{ACCOUNT, GROUP, LDAP, USER};
 use super::scalars::*;
 use super::shape::Shape::{self, *};
 use super::shape::{Key, layer, optional, record, required};
@@ -20,6 +21,8 @@ pub const INVENTORY: Shape = record("an inventory", &[&[
     optional("services", SERVICES, "Moves, tunes or turns off the head's services"),
     optional("credentials", Named(NAME, &CREDENTIALS), "How to sign in to managers, by name"),
     optional("ldap", LDAP, "The site's directory"),
+    optional("users", Named(ACCOUNT, &USER), "The users, by name, for a site with no directory"),
+    optional("groups", Named(ACCOUNT, &GROUP), "Their groups, by name"),
     optional("repos", Named(NAME, &REPO), "Package repositories, by name"),
     optional("images", Named(NAME, &IMAGE), "Recipes for `provision image build`, by name"),
     optional("systems", Named(NAME, &SYSTEM), "What a node can run, by name"),
@@ -65,6 +68,9 @@ const SERVICES: Shape = record("`services`", &[&[
     optional("http", Either(&Flag, &record("`http`", &[SERVICE])), "HTTP; `false` turns it off"),
     optional("ntp", Either(&Flag, &record("`ntp`", &[SERVICE])), "The time, by SNTP; `false` turns it off"),
     optional("syslog", Either(&Flag, &record("`syslog`", &[SERVICE])), "Installers' logs; `false` turns it off"),
+    optional("ldap", Either(&Flag, &record("`ldap`", &[SERVICE, &[
+        optional("tls_port", PORT, "The port for LDAPS"),
+    ]])), "LDAP, if there is `ldap` or `users`; `false` turns it off"),
 ]]);
 
 #[rustfmt::skip]
@@ -74,13 +80,6 @@ const CREDENTIALS: Shape = record("a set of credentials", &[&[
     optional("user", Text(LINE), "For all but SNMP v1"),
     optional("password", Secret, "For all but SNMP v1"),
     optional("privacy", Choice(&["des", "aes"]), "SNMP v3's cipher; by default des"),
-]]);
-
-#[rustfmt::skip]
-const LDAP: Shape = record("`ldap`", &[&[
-    required("upstream", List(&Text(LDAP_URL)), "The directory's servers"),
-    required("base", Text(LINE), "The base DN"),
-    optional("tls", Choice(&["none"]), "`none` allows ldap:// servers"),
 ]]);
 
 #[rustfmt::skip]

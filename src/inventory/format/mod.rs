@@ -1,6 +1,7 @@
 //! The inventory as it is written: YAML, its keys, and the spelling of their values.
 
 mod combine;
+mod directory_keys;
 mod keys;
 mod parse;
 pub mod scalars;

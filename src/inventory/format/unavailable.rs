@@ -6,7 +6,6 @@ use super::Value;
 #[rustfmt::skip]
 const UNAVAILABLE: &[(&str, &str, &str, &str)] = &[
     ("an inventory", "repos", "", "mirroring `repos` is"),
-    ("an inventory", "ldap", "", "`ldap` is"),
     ("an image", "repos", "", "building an image from `repos` is"),
     ("a system", "loader", "grub", "the GRUB loader is"),
     ("a system", "loader", "yaboot", "the yaboot loader is"),

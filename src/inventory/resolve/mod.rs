@@ -6,6 +6,7 @@
 mod batch;
 mod claims;
 mod declare;
+mod directory;
 mod formula;
 mod installers;
 mod machine;
@@ -33,6 +34,7 @@ pub fn cluster(
     observe: &mut dyn FnMut(&str, &Trace),
 ) -> Cluster {
     let mut site = site::resolve(root, report);
+    site.directory = directory::resolve(root, &site, report);
     let networks = networks::resolve(root, report);
     site.networks = networks.list();
     let mut claims = claims::Claims::new(root, &site, &networks, report);

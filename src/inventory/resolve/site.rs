@@ -17,9 +17,6 @@ pub fn resolve(root: &Value, report: &mut Report) -> Site {
             .and_then(|cluster| cluster.parsed::<String>(key))
     };
     let images = HashSet::from_iter(root.entries("images").iter().map(|entry| &*entry.key));
-    if let Some(ldap) = root.get("ldap") {
-        check_ldap(ldap, report);
-    }
     Site {
         name: cluster("name").unwrap_or_default(),
         domain: cluster("domain").unwrap_or_default(),
@@ -63,6 +60,8 @@ fn services(value: &Value, report: &mut Report) -> Services {
         service => service.and_then(|service| service.parsed("port")).or(usual),
     };
     let dns = value.get("dns").filter(|dns| dns.get("forward").is_some());
+    let ldap_port = port("ldap", usual.ldap_port);
+    let ldaps_port = value.get("ldap").and_then(|ldap| ldap.parsed("tls_port"));
     let services = Services {
         dhcp_port: port("dhcp", usual.dhcp_port),
         tftp_port: port("tftp", usual.tftp_port),
@@ -70,6 +69,8 @@ fn services(value: &Value, report: &mut Report) -> Services {
         http_port: port("http", usual.http_port),
         ntp_port: port("ntp", usual.ntp_port),
         syslog_port: port("syslog", usual.syslog_port),
+        ldap_port,
+        ldaps_port: ldap_port.and(ldaps_port.or(usual.ldaps_port)),
         lease: value
             .get("dhcp")
             .and_then(|dhcp| duration(dhcp, "lease"))
@@ -82,7 +83,11 @@ fn services(value: &Value, report: &mut Report) -> Services {
     let (dhcp, tftp) = (("dhcp", services.dhcp_port), ("tftp", services.tftp_port));
     let (dns, http) = (("dns", services.dns_port), ("http", services.http_port));
     let (ntp, syslog) = (("ntp", services.ntp_port), ("syslog", services.syslog_port));
-    let (udp, tcp) = ([dhcp, tftp, dns, ntp, syslog], [dns, http, syslog]);
+    let (ldap, ldaps) = (("ldap", ldap_port), ("ldap.tls_port", services.ldaps_port));
+    let (udp, tcp) = (
+        [dhcp, tftp, dns, ntp, syslog],
+        [dns, http, syslog, ldap, ldaps],
+    );
     let pairs = [&udp[..], &tcp].into_iter().flat_map(|sharing| {
         (1..sharing.len())
             .flat_map(move |at| sharing[..at].iter().map(move |one| (*one, sharing[at])))
@@ -264,22 +269,6 @@ fn credentials(entry: &Entry, report: &mut Report) -> Option<Credentials> {
                 "write {user, password}, {snmp: v1, community} or {snmp: v3, user, password}",
             );
             None
-        }
-    }
-}
-
-fn check_ldap(ldap: &Value, report: &mut Report) {
-    for server in ldap.items("upstream") {
-        if server
-            .as_text()
-            .is_some_and(|url| url.starts_with("ldap://"))
-            && ldap.get("tls").is_none()
-        {
-            report.error(
-                server.span,
-                "this LDAP server would be asked without TLS",
-                "use ldaps://, or accept it with `tls: none` under `ldap`",
-            );
         }
     }
 }

@@ -1,0 +1,202 @@
+//! Where users come from: the `ldap`, `users` and `groups` keys, resolved.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::Secret;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Directory {
+    pub base: Dn,
+    pub schema: DirectorySchema,
+    /// Whether a password may come from a node without TLS.
+    pub clear_binds: bool,
+    pub source: DirectorySource,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum DirectorySource {
+    Upstream(Upstream),
+    Listed {
+        users: Vec<User>,
+        groups: Vec<Group>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DirectorySchema {
+    /// Groups name their members in `memberUid`.
+    Rfc2307,
+    /// Groups hold their members' DNs in `member`.
+    Rfc2307bis,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Upstream {
+    /// In order of preference.
+    pub servers: Vec<LdapServer>,
+    /// Replaces the system's trusted certificates.
+    pub ca: Option<PathBuf>,
+    /// The DN and password with which look-ups are made.
+    pub account: Option<(String, Secret)>,
+    /// How long an answer is used without asking again.
+    pub cache: Duration,
+    /// How much longer it is used while no server answers.
+    pub outage: Duration,
+    /// Attributes to treat as passwords, in lower case.
+    pub hide: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LdapServer {
+    pub host: String,
+    pub port: u16,
+    pub security: LdapSecurity,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LdapSecurity {
+    Ldaps,
+    StartTls,
+    None,
+}
+
+impl std::fmt::Display for LdapServer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let scheme = match self.security {
+            LdapSecurity::Ldaps => "ldaps",
+            LdapSecurity::StartTls | LdapSecurity::None => "ldap",
+        };
+        write!(f, "{scheme}://{}:{}", self.host, self.port)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct User {
+    pub name: String,
+    pub uid: u32,
+    pub gid: u32,
+    pub full_name: String,
+    pub home: String,
+    pub shell: String,
+    pub ssh_keys: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Group {
+    pub name: String,
+    pub gid: u32,
+    pub members: Vec<String>,
+}
+
+/// A distinguished name. Letter case and spaces around its separators do not count.
+#[derive(Clone, Debug)]
+pub struct Dn {
+    text: String,
+    /// The leaf first.
+    parts: Vec<String>,
+}
+
+impl Dn {
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut escaped = false;
+        let separates = |c| {
+            let found = c == ',' && !escaped;
+            escaped = c == '\\' && !escaped;
+            found
+        };
+        let normal = |part: &str| {
+            let (name, value) = part.split_once('=')?;
+            let (name, value) = (name.trim(), value.trim());
+            let fits = |c: char| c.is_ascii_alphanumeric() || "-.".contains(c);
+            (!name.is_empty() && name.chars().all(fits) && !value.is_empty())
+                .then(|| format!("{name}={value}").to_lowercase())
+        };
+        let parts = match text {
+            "" => Vec::new(),
+            _ if text.contains(char::is_control) => return None,
+            _ => text.split(separates).map(normal).collect::<Option<_>>()?,
+        };
+        let text = text.to_owned();
+        Some(Self { text, parts })
+    }
+
+    /// `small.test` gives `dc=small,dc=test`.
+    pub fn of_domain(domain: &str) -> Self {
+        let labels = domain.split('.').rev();
+        labels.fold(Self::root(), |parent, label| parent.child("dc", label))
+    }
+
+    pub fn root() -> Self {
+        let (text, parts) = Default::default();
+        Self { text, parts }
+    }
+
+    /// `value` has no character that needs escaping.
+    pub fn child(&self, attribute: &str, value: &str) -> Self {
+        let leaf = format!("{attribute}={value}");
+        Self {
+            parts: [&[leaf.to_lowercase()], &self.parts[..]].concat(),
+            text: match self.is_root() {
+                true => leaf,
+                false => format!("{leaf},{}", self.text),
+            },
+        }
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.parts.is_empty()
+    }
+
+    /// How many levels this is below `ancestor`, if it is at or below it.
+    pub fn depth_below(&self, ancestor: &Self) -> Option<usize> {
+        let rest = self.parts.strip_suffix(&ancestor.parts[..])?;
+        Some(rest.len())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+}
+
+impl PartialEq for Dn {
+    fn eq(&self, other: &Self) -> bool {
+        self.parts == other.parts
+    }
+}
+
+impl Eq for Dn {}
+
+impl std::hash::Hash for Dn {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.parts.hash(state);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_compared_part_by_part() {
+        let base = Dn::of_domain("example.org");
+        let depth = |text| Dn::parse(text).unwrap().depth_below(&base);
+        assert_eq!(base.as_str(), "dc=example,dc=org");
+        assert_eq!(depth("DC=Example, dc = org"), Some(0));
+        assert_eq!(depth(r"cn=Smith\, J,dc=example,dc=org"), Some(1));
+        assert_eq!(depth(r"cn=a\\,dc=example,dc=org"), Some(1));
+        assert_eq!(depth(r"cn=a\,dc=example,dc=org"), None);
+        assert_eq!(depth("xdc=example,dc=org"), None);
+        assert_eq!(depth(""), None);
+    }
+
+    #[test]
+    fn other_text_is_not_a_name() {
+        for text in ["example.org", "dc=a,", "=a", "dc=", "dc=a\nb"] {
+            assert_eq!(Dn::parse(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! The site's directory, or its own users and groups.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use super::{duration, secret};
+use crate::inventory::format::{Entry, Span, Value};
+use crate::inventory::report::Report;
+use crate::inventory::{
+    Directory, DirectorySchema, DirectorySource, Dn, Group, LdapSecurity, LdapServer, Site,
+    Upstream, User,
+};
+
+const MAX_ACCOUNTS: usize = 20_000;
+/// `nobody`, and -1 in 16 bits.
+const RESERVED_IDS: [u32; 2] = [65_534, 65_535];
+
+pub fn resolve(root: &Value, site: &Site, report: &mut Report) -> Option<Directory> {
+    let (declared, directory) = match (root.get("ldap"), root.get("users").or(root.get("groups"))) {
+        (None, None) => return None,
+        (Some(ldap), None) => (ldap, proxied(ldap, report)),
+        (None, Some(accounts)) => (accounts, Some(listed(root, site, report))),
+        (Some(ldap), Some(accounts)) => {
+            report.clash(
+                accounts.span,
+                ldap.span,
+                "`users` and `groups` cannot be combined with `ldap`",
+                "keep the accounts in one place",
+            );
+            return None;
+        }
+    };
+    if site.services.ldap_port.is_none() {
+        report.warning(
+            declared.span,
+            "`services.ldap` is off, so nodes will not know these users",
+            "turn it on, or remove this",
+        );
+        return None;
+    }
+    directory
+}
+
+fn proxied(ldap: &Value, report: &mut Report) -> Option<Directory> {
+    let clear_binds = ldap.text("clear_binds") == Some("true");
+    if clear_binds {
+        report.warning(
+            ldap.span_of("clear_binds"),
+            "users' passwords may cross the cluster's network in the clear",
+            "remove `clear_binds` once no node is too old for TLS 1.2",
+        );
+    }
+    let urls = ldap.items("upstream");
+    if urls.is_empty() && ldap.get("upstream").is_some_and(|list| !list.is_invalid()) {
+        let at = ldap.span_of("upstream");
+        report.error(at, "`upstream` is empty", "add a server: ldaps://HOST");
+    }
+    let servers = urls.iter().filter_map(|url| server(url, ldap, report));
+    let account = |bind: &Value| Some((bind.parsed("dn")?, secret(bind, "password")?));
+    let hide = ldap.list::<String>("hide");
+    let upstream = Upstream {
+        servers: servers.collect(),
+        ca: ldap.parsed("ca"),
+        account: ldap.get("bind").and_then(account),
+        cache: duration(ldap, "cache").unwrap_or(Duration::from_secs(60)),
+        outage: duration(ldap, "outage").unwrap_or(Duration::from_secs(3 * 86_400)),
+        hide: hide.iter().map(|name| name.to_ascii_lowercase()).collect(),
+    };
+    Some(Directory {
+        base: Dn::parse(ldap.text("base")?)?,
+        schema: match ldap.text("schema") {
+            Some("rfc2307bis") => DirectorySchema::Rfc2307bis,
+            _ => DirectorySchema::Rfc2307,
+        },
+        clear_binds,
+        source: DirectorySource::Upstream(upstream),
+    })
+}
+
+fn server(url: &Value, ldap: &Value, report: &mut Report) -> Option<LdapServer> {
+    let (scheme, rest) = url.as_text()?.split_once("://")?;
+    let (security, usual_port) = match (scheme, ldap.get("tls").map(Value::as_text)) {
+        ("ldaps", _) => (LdapSecurity::Ldaps, "636"),
+        (_, Some(Some("none"))) => (LdapSecurity::None, "389"),
+        (_, Some(_)) => (LdapSecurity::StartTls, "389"),
+        (_, None) => {
+            report.error(
+                url.span,
+                "this LDAP server would be asked without TLS",
+                "use ldaps://, or under `ldap` say `tls: starttls`, or accept it with `tls: none`",
+            );
+            return None;
+        }
+    };
+    let rest = rest.trim_end_matches('/');
+    let (host, port) = rest.split_once(':').unwrap_or((rest, usual_port));
+    let plain = !host.is_empty() && !host.contains(['/', '[', ']']);
+    let Some(port) = port.parse().ok().filter(|&port| plain && port > 0) else {
+        report.error(
+            url.span,
+            "a server's URL has only a host name or IPv4 address, and a port",
+            "write ldaps://HOST or ldaps://HOST:PORT; the DN goes in `base`",
+        );
+        return None;
+    };
+    Some(LdapServer {
+        host: host.to_ascii_lowercase(),
+        port,
+        security,
+    })
+}
+
+fn listed(root: &Value, site: &Site, report: &mut Report) -> Directory {
+    let (mut uids, mut gids) = (Ids::new("uid"), Ids::new("gid"));
+    // Each group's number, members and place.
+    let mut groups = BTreeMap::<&str, (u32, BTreeSet<String>, Span)>::new();
+    for entry in limited(root, "groups", report) {
+        if let Some(gid) = gids.claim(entry, "gid", report) {
+            groups.insert(&entry.key, (gid, BTreeSet::new(), entry.span));
+        }
+    }
+    let mut users = Vec::new();
+    for entry in limited(root, "users", report) {
+        let (name, value) = (&*entry.key, &entry.value);
+        let Some(uid) = uids.claim(entry, "uid", report) else {
+            continue;
+        };
+        let primary = value.text("group").unwrap_or(name);
+        if value.get("group").is_none() {
+            if let Some(&(_, _, other)) = groups.get(name) {
+                report.clash(
+                    entry.span,
+                    other,
+                    format!("`{name}` would get a group of that name, but one is declared"),
+                    format!("give the user `group: {name}`"),
+                );
+            } else if let Some(gid) = gids.claim(entry, "uid", report) {
+                groups.insert(name, (gid, BTreeSet::new(), entry.span));
+            }
+        }
+        for group in value.list::<String>("groups") {
+            if let Some((_, members, _)) = groups.get_mut(&*group) {
+                members.insert(name.to_owned());
+            }
+        }
+        users.push(User {
+            name: name.to_owned(),
+            uid,
+            gid: groups.get(primary).map_or(uid, |group| group.0),
+            full_name: value.text("name").unwrap_or(name).to_owned(),
+            home: (value.parsed("home")).unwrap_or_else(|| format!("/home/{name}")),
+            shell: value.text("shell").unwrap_or("/bin/bash").to_owned(),
+            ssh_keys: Vec::from_iter(BTreeSet::from_iter(value.list("ssh_keys"))),
+        });
+    }
+    let groups = groups.into_iter().map(|(name, (gid, members, _))| Group {
+        name: name.to_owned(),
+        gid,
+        members: Vec::from_iter(members),
+    });
+    let groups = groups.collect();
+    Directory {
+        base: Dn::of_domain(&site.domain),
+        schema: DirectorySchema::Rfc2307,
+        clear_binds: false,
+        source: DirectorySource::Listed { users, groups },
+    }
+}
+
+fn limited<'a>(root: &'a Value, key: &str, report: &mut Report) -> &'a [Entry] {
+    let entries = root.entries(key);
+    if let Some(extra) = entries.get(MAX_ACCOUNTS) {
+        report.error(
+            extra.span,
+            format!("there are more than {MAX_ACCOUNTS} {key}"),
+            "keep them in a directory server, and name it under `ldap`",
+        );
+    }
+    entries
+}
+
+/// Two names with one number would own each other's files.
+struct Ids<'a> {
+    kind: &'static str,
+    owners: HashMap<u32, (&'a str, Span)>,
+}
+
+impl<'a> Ids<'a> {
+    fn new(kind: &'static str) -> Self {
+        let owners = HashMap::new();
+        Self { kind, owners }
+    }
+
+    fn claim(&mut self, entry: &'a Entry, key: &str, report: &mut Report) -> Option<u32> {
+        let (kind, name) = (self.kind, &*entry.key);
+        let (id, at) = (entry.value.parsed(key)?, entry.value.span_of(key));
+        if RESERVED_IDS.contains(&id) {
+            report.error(at, format!("the {kind} {id} is reserved"), "use another");
+            return None;
+        }
+        if let Some((other, there)) = self.owners.insert(id, (name, at)) {
+            let fix = match key == kind {
+                true => "give each its own",
+                false => "a user without `group` gets one numbered as the uid; set `group`",
+            };
+            let problem = format!("`{other}` and `{name}` both have the {kind} {id}");
+            report.clash(at, there, problem, fix);
+            return None;
+        }
+        Some(id)
+    }
+}

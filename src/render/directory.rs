@@ -1,0 +1,39 @@
+//! The `directory` variable: how a node reaches the head's LDAP service.
+
+use std::net::Ipv4Addr;
+
+use serde::Serialize;
+
+use crate::inventory::{DirectorySchema, Site};
+
+#[derive(Serialize)]
+pub struct DirectoryVariables<'a> {
+    uri: String,
+    address_uri: String,
+    base: &'a str,
+    schema: DirectorySchema,
+    clear_binds: bool,
+    /// Whether this node uses StartTLS. Without it, a password works only with `clear_binds`.
+    pub tls: bool,
+    /// The cluster CA's certificate, as PEM.
+    pub ca: &'a str,
+    /// Where the node keeps that.
+    pub ca_file: &'static str,
+}
+
+impl<'a> DirectoryVariables<'a> {
+    pub fn new(site: &'a Site, head: Ipv4Addr) -> Option<Self> {
+        let directory = site.directory.as_ref()?;
+        let port = site.services.ldap_port?;
+        Some(Self {
+            uri: format!("ldap://{}.{}:{port}", site.head_name, site.domain),
+            address_uri: format!("ldap://{head}:{port}"),
+            base: directory.base.as_str(),
+            schema: directory.schema,
+            clear_binds: directory.clear_binds,
+            tls: true,
+            ca: "CA-CERTIFICATE-NOT-YET-MADE\n",
+            ca_file: "/etc/provision/ca.pem",
+        })
+    }
+}

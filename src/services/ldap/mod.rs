@@ -1,0 +1,26 @@
+//! Read-only LDAP for nodes: a caching proxy of the site's directory, or the inventory's own users.
+
+mod ber;
+mod directory;
+mod entry;
+mod filter;
+mod hidden;
+mod link;
+mod listed;
+mod paging;
+mod proxy;
+mod reply;
+mod request;
+mod server;
+mod session;
+mod upstream;
+
+use std::sync::Arc;
+
+pub use directory::Directory;
+pub use server::Server;
+
+pub trait Host: Send + Sync + 'static {
+    /// Called for each request, so it reads memory only.
+    fn directory(&self) -> Option<Arc<Directory>>;
+}

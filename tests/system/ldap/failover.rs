@@ -1,0 +1,145 @@
+//! With servers that are down, silent or not to be trusted.
+
+use std::net::TcpListener;
+
+use super::slapd::{ALICE_PASSWORD, Slapd};
+use super::{ALICE, LDAPS, ask, proxied, proxy_site, search, warnings};
+use crate::support::eventually;
+use crate::support::head::Head;
+
+const BOTH: &str = "ldaps://127.0.0.1:6361, ldaps://127.0.0.1:6362";
+
+fn finds(head: &Head, name: &str) -> bool {
+    search(head, &format!("(uid={name})")).values("uid") == [name]
+}
+
+fn bind(head: &Head) -> i32 {
+    ask(
+        head,
+        &format!("ldapwhoami {LDAPS} {ALICE} -w {ALICE_PASSWORD}"),
+    )
+    .code
+}
+
+fn warns(head: &Head, text: &str) {
+    eventually(text, || warnings(head).contains(text).then_some(()));
+}
+
+#[test]
+fn f39_the_second_server_stands_in_until_the_first_is_back() {
+    let mut head = Head::stopped(&proxy_site(BOTH, &[]));
+    let (first, second) = (Slapd::start(&head, 1), Slapd::start(&head, 2));
+    head.start();
+    assert!(finds(&head, "user1"));
+    first.stop();
+    assert!(finds(&head, "user2"));
+    assert_eq!(bind(&head), 0);
+    warns(&head, "6361 is not in use");
+    first.resume();
+    eventually("the first is back", || {
+        (warnings(&head) == "[]").then_some(())
+    });
+    assert!(finds(&head, "user3"));
+    assert_eq!(
+        [&first, &second].map(|slapd| slapd.logged("(uid=user")),
+        [2, 1]
+    );
+
+    first.freeze();
+    assert!(finds(&head, "user4"));
+    warns(&head, "6361 is not in use: it does not answer");
+    second.stop();
+    assert_eq!(search(&head, "(uid=user5)").code, 52);
+    assert_eq!(bind(&head), 52);
+}
+
+#[test]
+fn f39_requests_do_not_go_back_to_a_server_that_never_answers() {
+    let mut head = Head::stopped(&proxy_site(BOTH, &[]));
+    let silent = head
+        .network
+        .run(|| TcpListener::bind("127.0.0.1:6361").unwrap());
+    let _second = Slapd::start(&head, 2);
+    head.start();
+    for number in 0..30 {
+        assert!(finds(&head, &format!("user{number}")));
+    }
+    silent.set_nonblocking(true).unwrap();
+    // The first look-up, and the checks in the background.
+    let tries = silent.incoming().take_while(Result::is_ok).count();
+    assert!((1..15).contains(&tries), "{tries}");
+}
+
+#[test]
+fn known_answers_outlast_an_outage_for_the_time_allowed() {
+    let (head, slapd) = proxied(&["cache: 1s"]);
+    assert!(finds(&head, "alice") && finds(&head, "user1"));
+    slapd.delete("uid=user1,ou=people,dc=example,dc=org");
+    eventually("user1 is gone", || (!finds(&head, "user1")).then_some(()));
+    slapd.stop();
+    assert!(finds(&head, "alice"));
+    let deleted = search(&head, "(uid=user1)");
+    assert_eq!((deleted.code, &*deleted.text), (0, ""));
+    warns(&head, "stale answers");
+
+    slapd.resume();
+    head.apply(&proxy_site(
+        "ldaps://127.0.0.1:6361",
+        &["cache: 1s", "outage: 1s"],
+    ));
+    assert!(finds(&head, "alice"));
+    slapd.stop();
+    eventually("alice's answer is too old", || {
+        (search(&head, "(uid=alice)").code == 52).then_some(())
+    });
+}
+
+#[test]
+fn the_head_starts_before_the_directory() {
+    let head = Head::serving(&proxy_site("ldaps://127.0.0.1:6361", &[]));
+    assert_eq!(search(&head, "(uid=alice)").code, 52);
+    warns(&head, "no directory server answers");
+    let _slapd = Slapd::start(&head, 1);
+    eventually("alice is found", || finds(&head, "alice").then_some(()));
+}
+
+#[test]
+fn f38_no_password_goes_to_a_server_that_refuses_tls() {
+    let site = |tls| proxy_site("ldap://127.0.0.1:3891", &[tls]);
+    let mut head = Head::stopped(&site("tls: starttls"));
+    let (slapd, _with_tls) = (Slapd::without_tls(&head, 1), Slapd::start(&head, 2));
+    head.start();
+    assert_eq!((search(&head, "(uid=alice)").code, bind(&head)), (52, 52));
+    warns(&head, "refuses StartTLS");
+    assert_eq!(slapd.logged("dc=example"), 0);
+    for working in [
+        site("tls: starttls").replace("3891", "3892"),
+        site("tls: none"),
+    ] {
+        head.apply(&working);
+        assert!(finds(&head, "alice"));
+    }
+}
+
+#[test]
+fn a_server_must_have_a_trusted_certificate_for_its_name() {
+    let site = proxy_site("ldaps://127.0.0.1:6361", &[]);
+    let mut head = Head::stopped(&site.replace("  ca: upstream-ca.pem\n", ""));
+    let slapd = Slapd::start(&head, 1);
+    head.start();
+    warns(&head, "`ldap.ca`");
+    assert_eq!(bind(&head), 52);
+    head.apply(&site.replace("127.0.0.1", "localhost"));
+    warns(&head, "not valid for name");
+    assert_eq!(slapd.logged("dc=example"), 0);
+}
+
+#[test]
+fn a_search_that_makes_the_server_hang_up_does_not_put_it_out_of_use() {
+    let (head, _slapd) = proxied(&[]);
+    // More than this slapd accepts.
+    let filter = format!("(uid={})", "a".repeat(30_000));
+    assert_eq!(search(&head, &filter).code, 52);
+    assert!(finds(&head, "alice"));
+    assert!(!head.log().contains("failed"));
+}

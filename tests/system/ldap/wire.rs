@@ -1,0 +1,92 @@
+//! What ordinary clients do not send.
+
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+use socket2::{Domain, Socket, Type};
+
+use super::{listed, proxied};
+use crate::support::head::Head;
+
+const ANONYMOUS_BIND: &[u8] = b"\x30\x0c\x02\x01\x02\x60\x07\x02\x01\x03\x04\x00\x80\x00";
+const START_TLS: &[u8] = b"\x30\x1d\x02\x01\x01\x77\x18\x80\x161.3.6.1.4.1.1466.20037";
+
+struct Client(TcpStream);
+
+impl Client {
+    fn connect(head: &Head, from: &str) -> Self {
+        let socket = (head.nodes).run(|| Socket::new(Domain::IPV4, Type::STREAM, None).unwrap());
+        let address = |text: &str| text.parse::<SocketAddr>().unwrap().into();
+        socket.bind(&address(&format!("{from}:0"))).unwrap();
+        socket.connect(&address("192.0.2.1:389")).unwrap();
+        socket
+            .set_read_timeout(Some(Duration::from_secs(60)))
+            .unwrap();
+        Self(socket.into())
+    }
+
+    /// The id and result code of the next response, unless the head hangs up.
+    fn exchange(&mut self, request: &[u8]) -> Option<(u8, u8)> {
+        self.0.write_all(request).ok()?;
+        let mut header = [0; 2];
+        self.0.read_exact(&mut header).ok()?;
+        let mut body = vec![0; header[1].into()];
+        self.0.read_exact(&mut body).ok()?;
+        Some((body[2], body[7]))
+    }
+}
+
+#[test]
+fn bad_messages_end_only_their_own_connection() {
+    let head = Head::serving(&listed::site());
+    let mut good = Client::connect(&head, "192.0.2.11");
+    for bad in [
+        &b"GET / HTTP/1.0\r\n\r\n"[..],
+        b"\x30\x84\x7f\xff\xff\xff",
+        b"\x30\x02\x02\x05",
+    ] {
+        let mut client = Client::connect(&head, "192.0.2.11");
+        assert_eq!(client.exchange(bad), Some((0, 2)));
+        assert_eq!(client.exchange(&[]), None);
+    }
+    assert_eq!(good.exchange(ANONYMOUS_BIND), Some((2, 0)));
+    assert_eq!(
+        good.exchange(&[START_TLS, ANONYMOUS_BIND].concat()),
+        Some((1, 1))
+    );
+}
+
+#[test]
+fn only_the_clusters_machines_are_served_and_none_takes_all_connections() {
+    let head = Head::serving(&listed::site());
+    head.nodes.ip("address add 198.51.100.7/32 dev eth0");
+    head.network.ip("route add 198.51.100.7/32 dev boot0");
+    let served = |from| {
+        let mut client = Client::connect(&head, from);
+        client.exchange(ANONYMOUS_BIND).map(|_| client)
+    };
+    assert!(served("198.51.100.7").is_none());
+    let held: Vec<_> = (0..140).filter_map(|_| served("192.0.2.11")).collect();
+    assert_eq!(held.len(), 128);
+    assert!(served("192.0.2.12").is_some());
+}
+
+#[test]
+fn a_waiting_search_holds_up_no_other_and_can_be_abandoned() {
+    let (head, slapd) = proxied(&[]);
+    let search = |id: u8, name: u8| {
+        let rest = b"\x0a\x01\x02\x0a\x01\x00\x02\x01\x00\x02\x01\x00\x01\x01\x00";
+        let start = [0x30, 0x33, 2, 1, id, 0x63, 0x2e, 4, 17];
+        let filter = [0xa3, 8, 4, 3, b'u', b'i', b'd', 4, 1, name, 0x30, 0];
+        [&start[..], b"dc=example,dc=org", rest, &filter].concat()
+    };
+    let mut client = Client::connect(&head, "192.0.2.11");
+    assert_eq!(client.exchange(&search(1, b'a')), Some((1, 0)));
+    slapd.freeze();
+    let abandon = vec![0x30, 6, 2, 1, 5, 0x50, 1, 2];
+    let all = [search(2, b'b'), search(3, b'c'), search(4, b'a'), abandon];
+    assert_eq!(client.exchange(&all.concat()), Some((4, 0)));
+    assert_eq!(client.exchange(&[]), Some((3, 52)));
+    assert_eq!(client.exchange(&search(6, b'd')), Some((6, 52)));
+}

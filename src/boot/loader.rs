@@ -1,136 +1,214 @@
-//! Loaders, and the names under which they ask for their configuration.
+//! The loaders' files: which a node needs, and where they are found.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::site_file;
-use crate::inventory::{Arch, Cluster, Loader, Node, Site, System};
-use crate::lifecycle::Firmware;
-use crate::render::Document;
+use super::{Obstacle, site_file};
+use crate::inventory::{Arch, FirmwareKind, Installer, Loader, Site, System};
 
-const IPXE_SCRIPT: &str = "boot.ipxe";
-
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LoaderFile {
     /// Its name over TFTP, and in `files` for a site that brings its own.
     pub name: &'static str,
     /// The Debian package that has it.
-    pub package: &'static str,
-    /// Where Debian and Fedora put it.
+    package: Option<&'static str>,
+    /// Where the head's packages put it.
     places: &'static [&'static str],
+    /// Its names in an installer's tree, Anaconda's first.
+    in_trees: &'static [&'static str],
 }
 
-const IPXE_BIOS: LoaderFile = LoaderFile {
+pub const IPXE_BIOS: LoaderFile = LoaderFile {
     name: "undionly.kpxe",
-    package: "ipxe",
+    package: Some("ipxe"),
     places: &[
         "/usr/lib/ipxe/undionly.kpxe",
         "/usr/share/ipxe/undionly.kpxe",
     ],
+    in_trees: &[],
 };
-const IPXE_X64: LoaderFile = LoaderFile {
+pub const IPXE_X64: LoaderFile = LoaderFile {
     name: "ipxe-x86_64.efi",
-    package: "ipxe",
+    package: Some("ipxe"),
     places: &[
         "/usr/lib/ipxe/snponly.efi",
         "/usr/share/ipxe/ipxe-snponly-x86_64.efi",
     ],
+    in_trees: &[],
 };
-const IPXE_ARM64: LoaderFile = LoaderFile {
+pub const IPXE_ARM64: LoaderFile = LoaderFile {
     name: "ipxe-arm64.efi",
-    package: "ipxe (Debian 13 and later)",
+    package: Some("ipxe (Debian 13 and later)"),
     places: &[
         "/usr/lib/ipxe/ipxe-arm64.efi",
         "/usr/share/ipxe/arm64-efi/snponly.efi",
     ],
+    in_trees: &[],
 };
-const PXELINUX: LoaderFile = LoaderFile {
+pub const PXELINUX: LoaderFile = LoaderFile {
     name: "lpxelinux.0",
-    package: "pxelinux",
+    package: Some("pxelinux"),
     places: &[
         "/usr/lib/PXELINUX/lpxelinux.0",
         "/usr/share/syslinux/lpxelinux.0",
     ],
+    in_trees: &[],
 };
 const PXELINUX_CORE: LoaderFile = LoaderFile {
     name: "ldlinux.c32",
-    package: "syslinux-common",
+    package: Some("syslinux-common"),
     places: &[
         "/usr/lib/syslinux/modules/bios/ldlinux.c32",
         "/usr/share/syslinux/ldlinux.c32",
     ],
+    in_trees: &[],
+};
+pub const SHIM_X64: LoaderFile = LoaderFile {
+    name: "shimx64.efi",
+    package: Some("shim-signed"),
+    places: &["/usr/lib/shim/shimx64.efi.signed"],
+    in_trees: &["EFI/BOOT/BOOTX64.EFI", "bootnetx64.efi"],
+};
+/// shim asks for this name.
+const GRUB_X64: LoaderFile = LoaderFile {
+    name: "grubx64.efi",
+    package: Some("grub-efi-amd64-signed"),
+    places: &["/usr/lib/grub/x86_64-efi-signed/grubnetx64.efi.signed"],
+    in_trees: &["EFI/BOOT/grubx64.efi", "grubx64.efi"],
+};
+pub const SHIM_ARM64: LoaderFile = LoaderFile {
+    name: "shimaa64.efi",
+    package: Some("debian-installer-12-netboot-arm64"),
+    places: &[
+        "/usr/lib/debian-installer/images/13/arm64/text/debian-installer/arm64/bootnetaa64.efi",
+        "/usr/lib/debian-installer/images/12/arm64/text/debian-installer/arm64/bootnetaa64.efi",
+        "/usr/lib/shim/shimaa64.efi.signed",
+    ],
+    in_trees: &["EFI/BOOT/BOOTAA64.EFI", "bootnetaa64.efi"],
+};
+const GRUB_ARM64: LoaderFile = LoaderFile {
+    name: "grubaa64.efi",
+    package: SHIM_ARM64.package,
+    places: &[
+        "/usr/lib/debian-installer/images/13/arm64/text/debian-installer/arm64/grubaa64.efi",
+        "/usr/lib/debian-installer/images/12/arm64/text/debian-installer/arm64/grubaa64.efi",
+        "/usr/lib/grub/arm64-efi-signed/grubnetaa64.efi.signed",
+    ],
+    in_trees: &["EFI/BOOT/grubaa64.efi", "grubaa64.efi"],
+};
+pub const GRUB_POWER: LoaderFile = LoaderFile {
+    name: "core.elf",
+    package: None,
+    places: &[],
+    in_trees: &["boot/grub/powerpc-ieee1275/core.elf"],
+};
+pub const YABOOT: LoaderFile = LoaderFile {
+    name: "yaboot",
+    package: None,
+    places: &[],
+    in_trees: &["ppc/chrp/yaboot"],
 };
 
-/// The file that this node's firmware should load, or why there is none. `Ok(None)` is a node
-/// that is not ours to boot.
-pub fn boot_file(
-    cluster: &Cluster,
-    node: &Node,
-    firmware: Firmware,
-) -> Result<Option<String>, String> {
-    let Some(system) = cluster.system_of(node).filter(|_| node.is_ours()) else {
-        return Ok(None);
-    };
-    let has_tftp = cluster.site.services.tftp_port == Some(69);
-    let name = match (system.loader, firmware) {
-        (Loader::Ipxe, Firmware::Ipxe) if !has_tftp => {
-            return Ok(cluster.head_url(node).map(|url| url + "/boot/ipxe"));
-        }
-        (Loader::Ipxe, Firmware::Ipxe) => IPXE_SCRIPT,
-        (Loader::Ipxe, Firmware::Bios) => IPXE_BIOS.name,
-        (Loader::Ipxe, Firmware::UefiX64) => IPXE_X64.name,
-        (Loader::Ipxe, Firmware::UefiArm64) => IPXE_ARM64.name,
-        // Many network cards have iPXE as their BIOS ROM.
-        (Loader::Pxelinux, Firmware::Bios | Firmware::Ipxe) => PXELINUX.name,
-        _ => {
-            let system = &system.name;
-            return Err(format!(
-                "the system `{system}` has no loader for its {firmware}"
-            ));
-        }
-    };
-    Ok(Some(name.to_owned()))
+const ALL: [&LoaderFile; 11] = [
+    &IPXE_BIOS,
+    &IPXE_X64,
+    &IPXE_ARM64,
+    &PXELINUX,
+    &PXELINUX_CORE,
+    &SHIM_X64,
+    &GRUB_X64,
+    &SHIM_ARM64,
+    &GRUB_ARM64,
+    &GRUB_POWER,
+    &YABOOT,
+];
+
+/// The loaders in a system's repo: each one's path there, and on this machine.
+pub type TreeLoaders = Vec<(String, PathBuf)>;
+
+/// What decides a node's loaders. Many nodes share one.
+#[derive(Clone, Copy)]
+pub struct Platform<'a> {
+    pub site: &'a Site,
+    pub system: &'a System,
+    pub firmware: Option<FirmwareKind>,
 }
 
-/// A loader from the head's own packages.
-pub fn find_loader(name: &str) -> Option<PathBuf> {
-    let known = [IPXE_BIOS, IPXE_X64, IPXE_ARM64, PXELINUX, PXELINUX_CORE];
-    let loader = known.into_iter().find(|loader| loader.name == name)?;
-    let mut places = loader.places.iter().map(Path::new);
-    places.find(|place| place.is_file()).map(Path::to_owned)
+impl LoaderFile {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        ALL.into_iter().find(|file| file.name == name)
+    }
+
+    pub fn comes_with_installers(&self) -> bool {
+        !self.in_trees.is_empty()
+    }
+
+    pub fn on_head(&self) -> Option<PathBuf> {
+        let mut places = self.places.iter().map(PathBuf::from);
+        places.find(|place| place.is_file())
+    }
+
+    fn in_tree(&self, tree: &TreeLoaders) -> Option<PathBuf> {
+        let is_this = |path: &str| self.in_trees.iter().any(|end| path.ends_with(end));
+        let found = tree.iter().find(|(path, _)| is_this(path));
+        found.map(|(_, local)| local.clone())
+    }
 }
 
-pub fn missing_loaders(site: &Site, system: &System) -> Vec<LoaderFile> {
-    let mut needed = match (system.loader, system.arch) {
-        (Loader::Ipxe, Arch::X86_64) => vec![IPXE_BIOS, IPXE_X64],
-        (Loader::Ipxe, Arch::Aarch64) => vec![IPXE_ARM64],
-        (Loader::Pxelinux, _) => vec![PXELINUX, PXELINUX_CORE],
-        _ => Vec::new(),
-    };
-    needed.retain(|file| site_file(site, file.name).is_none() && find_loader(file.name).is_none());
-    needed
-}
-
-/// A loader's configuration. It is chosen by who asks, so no node can name another's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Config {
-    Ipxe,
-    Pxelinux,
-}
-
-impl Config {
-    pub fn at(tftp_path: &str) -> Option<Self> {
-        match tftp_path {
-            IPXE_SCRIPT => Some(Self::Ipxe),
-            _ if tftp_path.starts_with("pxelinux.cfg/") => Some(Self::Pxelinux),
-            _ => None,
+impl Platform<'_> {
+    /// Secure Boot starts nothing but shim and a signed GRUB, whatever the system says.
+    pub fn loader(&self) -> Loader {
+        match self.firmware {
+            Some(FirmwareKind::SecureBoot) => Loader::Grub,
+            _ => self.system.loader,
         }
     }
 
-    pub fn document(self, window_is_open: bool) -> Document {
-        match (self, window_is_open) {
-            (Self::Ipxe, true) => Document::Ipxe,
-            (Self::Ipxe, false) => Document::IpxeLocal,
-            (Self::Pxelinux, true) => Document::Pxelinux,
-            (Self::Pxelinux, false) => Document::PxelinuxLocal,
+    pub fn needed(&self) -> &'static [LoaderFile] {
+        use {Arch::*, FirmwareKind::*};
+        match (self.loader(), self.system.arch, self.firmware) {
+            // Another server has them, or the network cards have iPXE.
+            _ if self.site.services.tftp_port.is_none() => &[],
+            (Loader::Ipxe | Loader::Grub, X86_64, Some(Bios)) => &[IPXE_BIOS],
+            (Loader::Ipxe, X86_64, Some(_)) => &[IPXE_X64],
+            (Loader::Ipxe, X86_64, None) => &[IPXE_BIOS, IPXE_X64],
+            (Loader::Ipxe, _, _) => &[IPXE_ARM64],
+            (Loader::Pxelinux, X86_64, _) => &[PXELINUX, PXELINUX_CORE],
+            // Petitboot and SLOF load a kernel themselves.
+            (Loader::Pxelinux, _, _) => &[],
+            (Loader::Grub, X86_64, _) => &[SHIM_X64, GRUB_X64],
+            (Loader::Grub, Aarch64, _) => &[SHIM_ARM64, GRUB_ARM64],
+            (Loader::Grub, Ppc64 | Ppc64le, _) => &[GRUB_POWER],
+            (Loader::Yaboot, _, _) => &[YABOOT],
         }
+    }
+
+    /// The site's own, or else the repo's, which is signed by whoever signed its kernel, or else
+    /// the head's.
+    pub fn find(&self, file: &LoaderFile, tree: &TreeLoaders) -> Option<PathBuf> {
+        site_file(self.site, &format!("{}/{}", self.system.name, file.name))
+            .or_else(|| site_file(self.site, file.name))
+            .or_else(|| file.in_tree(tree))
+            .or_else(|| file.on_head().filter(|_| self.takes_the_heads()))
+    }
+
+    /// What to tell the admin about a file that was not found.
+    pub fn lack_of(&self, file: &LoaderFile) -> Obstacle {
+        let package = file.package.filter(|_| self.takes_the_heads());
+        let source = match (package, file.in_trees.first()) {
+            (Some(package), _) => format!("install the package {package}"),
+            (None, Some(path)) => format!("give the system a repo whose tree has {path}"),
+            (None, None) => "get it from its makers".into(),
+        };
+        let name = file.name;
+        Obstacle::new(
+            format!("the loader {name} is not on this machine"),
+            format!("{source}, or put {name} in the `files` folder"),
+        )
+    }
+
+    /// Under Secure Boot, Debian's shim would refuse Red Hat's kernel.
+    fn takes_the_heads(&self) -> bool {
+        self.firmware != Some(FirmwareKind::SecureBoot)
+            || self.system.installer != Installer::Kickstart
     }
 }

@@ -2,8 +2,15 @@
 
 mod files;
 mod installers;
+mod kit;
 mod loader;
+mod offer;
+mod wanted;
+mod yaboot;
 
 pub use files::site_file;
 pub use installers::{Installers, is_installer};
-pub use loader::{Config, boot_file, find_loader, missing_loaders};
+pub use kit::{Kit, Obstacle};
+pub use loader::{LoaderFile, Platform, TreeLoaders};
+pub use offer::boot_file;
+pub use wanted::{Config, Wanted};

@@ -1,25 +1,11 @@
 //! What the inventory needs of this machine. These are warnings, so that it can be checked anywhere.
 
-use std::collections::BTreeMap;
-
-use crate::boot::missing_loaders;
 use crate::inventory::{Cluster, Diagnostics, Network};
 
 const NEIGHBOUR_LIMIT: &str = "/proc/sys/net/ipv4/neigh/default/gc_thresh3";
 
 pub fn check(cluster: &Cluster, diagnostics: &mut Diagnostics) {
     let site = &cluster.site;
-    let systems = site.systems.values();
-    let missing = systems.flat_map(|system| missing_loaders(site, system));
-    let missing: BTreeMap<_, _> = missing.map(|file| (file.name, file.package)).collect();
-    for (name, package) in missing {
-        diagnostics.warning(
-            format!(
-                "the loader {name} is not on this machine, so firmware that needs it cannot boot"
-            ),
-            format!("install the package {package}, or put {name} in the `files` folder"),
-        );
-    }
     if let Some(port) = site.services.http_port.filter(|&port| port >= 1024) {
         diagnostics.warning(
             format!("while the daemon is down, any user of the head can listen on port {port} and send nodes scripts that they run as root"),

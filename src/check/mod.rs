@@ -1,6 +1,7 @@
 //! Checks of the whole site, which `check`, `apply` and `serve` share.
 
 mod host;
+mod loaders;
 mod templates;
 
 use std::path::Path;
@@ -21,6 +22,7 @@ pub fn check(sources: &Sources, state_dir: &Path) -> Checked {
     let site = compiled.cluster.zip(templates);
     if let Some((cluster, templates)) = &site {
         templates::render_all(cluster, templates, &mut diagnostics);
+        loaders::check(cluster, templates, state_dir, &mut diagnostics);
         host::check(cluster, &mut diagnostics);
     }
     Checked {

@@ -14,7 +14,7 @@ use crate::api::NodeStatus;
 use crate::image::{self, Images};
 use crate::inventory::{self, ImageRef, Installer};
 use crate::lifecycle::State;
-use crate::rehearse::{Folder, Lab, Plan, private_inventory, require_programs};
+use crate::rehearse::{Folder, Lab, Plan, private_inventory, require_firmware, require_programs};
 use crate::render::shell_word;
 use crate::text::printable;
 
@@ -42,6 +42,7 @@ impl Rehearse {
             "a rehearsal needs root, to build images and make its private network; use sudo"
         );
         require_programs(plan.has_slurm)?;
+        require_firmware(&plan)?;
         let folder = Folder::claim(&paths.state)?;
 
         eprintln!("Rehearsing {}, with these substitutions:", plan.names());

@@ -1,4 +1,4 @@
-//! What the DHCP, TFTP and DNS services ask of the daemon.
+//! What the DHCP and DNS services ask of the daemon.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -9,12 +9,12 @@ use async_trait::async_trait;
 
 use super::Daemon;
 use super::view::View;
-use crate::boot::{self, Config};
+use crate::boot;
 use crate::image::{self, Image};
 use crate::inventory::{Boot, Cluster, HardwareAddress, Installer, Node};
-use crate::lifecycle::{Firmware, Sighting, TransferOutcome, Window};
+use crate::lifecycle::{Firmware, Sighting, Window};
 use crate::render::{Booting, Disclosure, Document, Subject};
-use crate::services::{dhcp, dns, tftp};
+use crate::services::{dhcp, dns};
 use crate::store::Lease;
 
 impl Daemon {
@@ -80,13 +80,7 @@ impl Daemon {
         render().map_err(report).ok()
     }
 
-    pub(super) fn serve_config(&self, view: &View, node: &Node, config: Config) -> Option<String> {
-        let window = self.fleet.record(&node.name).window;
-        let document = config.document(window.is_some());
-        self.serve_document(view, node, window.as_ref(), document, Disclosure::Masked)
-    }
-
-    fn trouble(&self, node: &Node, text: String) {
+    pub(super) fn trouble(&self, node: &Node, text: String) {
         if self.log_limit.admits((&node.name, &text), Instant::now()) {
             tracing::warn!("{}: {text}", node.name);
         }
@@ -110,7 +104,8 @@ impl dhcp::Host for Daemon {
 
     fn boot_file(&self, cluster: &Cluster, node: &Node, firmware: Firmware) -> Option<String> {
         let report = |why| self.trouble(node, why);
-        let file = boot::boot_file(cluster, node, firmware).map_err(report);
+        let window_is_open = self.fleet.record(&node.name).window.is_some();
+        let file = boot::boot_file(cluster, node, firmware, window_is_open).map_err(report);
         file.ok().flatten()
     }
 
@@ -119,7 +114,7 @@ impl dhcp::Host for Daemon {
         self.fleet.annotate(&node.name, asked);
         let trouble = self.fleet.update(&node.name, |record, cluster, node, now| {
             record.hint = None;
-            boot::boot_file(cluster, node, firmware).ok()??;
+            boot::boot_file(cluster, node, firmware, true).ok()??;
             let diskless = node.settings.boot == Boot::Memory;
             let target = diskless.then(|| self.target(cluster, node));
             let target_hash = target.iter().flatten().map(|image| &*image.hash).next();
@@ -145,32 +140,6 @@ impl dhcp::Host for Daemon {
 
     fn saw(&self, node: &Node, sighting: Sighting) {
         self.fleet.saw(&node.name, &sighting);
-    }
-}
-
-impl tftp::Host for Daemon {
-    fn find(&self, client: Ipv4Addr, path: &str) -> Result<tftp::Content, tftp::Refusal> {
-        let view = self.fleet.view();
-        let node = view.cluster.node_at(client);
-        let node = node.filter(|node| node.is_ours());
-        if let Some((node, config)) = node.zip(Config::at(path)) {
-            let text = self.serve_config(&view, node, config);
-            let text = text.ok_or(tftp::Refusal::Failed("see `provision status` on the head"))?;
-            return Ok(tftp::Content::Generated(text.into()));
-        }
-        let file = boot::site_file(&view.cluster.site, path).or_else(|| boot::find_loader(path));
-        file.map(tftp::Content::File).ok_or(tftp::Refusal::NotFound)
-    }
-
-    fn max_blksize(&self) -> Option<u16> {
-        self.fleet.view().cluster.site.services.tftp_max_blksize
-    }
-
-    fn finished(&self, client: Ipv4Addr, path: &str, outcome: TransferOutcome) {
-        if let Some(node) = self.fleet.view().cluster.node_at(client) {
-            let file = path.to_owned();
-            (self.fleet).saw(&node.name, &Sighting::Transfer { file, outcome });
-        }
     }
 }
 

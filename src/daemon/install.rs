@@ -79,13 +79,15 @@ impl Daemon {
                     (self.keep_installer(cluster, system)).map_err(|error| format!("{error:#}"))
                 }
             });
+        let image = image.clone().map_err(anyhow::Error::msg)?;
+        self.require_loaders(view, node, &image)?;
         Ok(Proposal {
             node: node.name.clone(),
             order,
             undrained: cluster.site.batch.is_some()
                 && batch::takes(node)
                 && !hands_over(cluster, node),
-            image: image.clone().map_err(anyhow::Error::msg)?,
+            image,
         })
     }
 

@@ -10,6 +10,7 @@ mod harm;
 mod install;
 mod installers;
 mod listeners;
+mod loaders;
 mod protocol;
 mod start;
 mod status;

@@ -17,6 +17,7 @@ use crate::inventory::{Cluster, Node};
 use crate::lifecycle::{Delivery, Denied, Fields, Record, Report};
 use crate::render::{Disclosure, Document};
 use crate::services::http::{Answer, Host, Refusal, WindowRequest};
+use crate::services::tftp::{self, Content};
 
 impl Daemon {
     async fn transition<T>(
@@ -86,7 +87,11 @@ impl Host for Daemon {
     fn ipxe_script(&self, client: Ipv4Addr) -> Answer {
         let view = self.fleet.view();
         let script = self.serve_config(&view, caller(&view, client)?, Config::Ipxe);
-        script.ok_or(Refusal::Unavailable)
+        Ok(script?)
+    }
+
+    fn boot_file(&self, client: Ipv4Addr, path: &str) -> Result<Content, Refusal> {
+        Ok(tftp::Host::find(self, client, path)?)
     }
 
     fn site_file(&self, path: &str) -> Option<PathBuf> {

@@ -30,8 +30,8 @@ pub const FILES: [&[(&str, &str)]; 2] = [
 
 const SYSTEM: &str = "linux-image-amd64 initramfs-tools zstd kmod udev systemd-sysv dbus \
     openssh-server curl iproute2 netbase procps";
-const INSTALLER: &str =
-    "busybox-static fdisk e2fsprogs dosfstools squashfs-tools grub-pc-bin grub2-common";
+const INSTALLER: &str = "busybox-static fdisk e2fsprogs dosfstools squashfs-tools grub-pc-bin \
+    grub2-common grub-efi-amd64-signed shim-signed efibootmgr";
 const SLURM: [&str; 3] = ["slurmd", "slurm-client", "munge"];
 
 #[derive(Debug)]

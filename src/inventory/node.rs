@@ -52,6 +52,8 @@ pub struct Settings {
     /// A key of `Site::systems`. A node without one is not ours to boot.
     pub system: Option<String>,
     pub boot: Boot,
+    /// `None` if it may be any but Secure Boot.
+    pub firmware: Option<FirmwareKind>,
     pub role: Role,
     pub protected: bool,
     pub cpus: Option<u32>,
@@ -97,6 +99,15 @@ pub enum Boot {
     Disk,
     Memory,
     External,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FirmwareKind {
+    Bios,
+    Uefi,
+    /// UEFI that starts only signed loaders.
+    SecureBoot,
 }
 
 /// Only compute nodes go to the batch system, and the others are protected by default.

@@ -126,6 +126,12 @@ pub enum Arch {
     Ppc64le,
 }
 
+impl Arch {
+    pub fn is_power(self) -> bool {
+        matches!(self, Self::Ppc64 | Self::Ppc64le)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Loader {

@@ -1,18 +1,38 @@
 //! The emulated machines, and the switches they are plugged into.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::HOME;
 use super::plan::{LARGEST_PARTITION, MOST_MEMORY, Plan};
 use super::program::{EMULATOR, program, run};
-use crate::inventory::{Boot, Node};
+use crate::inventory::{Boot, FirmwareKind, Node};
 
 /// For the partition table, the loader's partitions and rounding.
 const DISK_OVERHEAD: u64 = 1 << 30;
+
+/// The firmware, and the variables that it starts with.
+fn uefi_files(kind: FirmwareKind) -> (String, String) {
+    let keys = if kind == FirmwareKind::SecureBoot {
+        ".ms"
+    } else {
+        ""
+    };
+    let file = |part| format!("/usr/share/OVMF/OVMF_{part}_4M{keys}.fd");
+    (file("CODE"), file("VARS"))
+}
+
+pub fn require_firmware(plan: &Plan) -> Result<()> {
+    let (code, _) = uefi_files(FirmwareKind::SecureBoot);
+    ensure!(
+        !plan.needs_uefi() || Path::new(&code).exists(),
+        "rehearsing a UEFI node needs {code}; on Debian, run `apt-get install ovmf`"
+    );
+    Ok(())
+}
 
 fn ip(arguments: &str) -> Result<()> {
     run(program("ip").args(arguments.split(' '))).map(drop)
@@ -54,15 +74,33 @@ pub fn command(node: &Node, port: usize, scratch: &Path, kvm: bool) -> Result<Co
     }
     option("-smp", &settings.cpus.unwrap_or(1).to_string());
     option("-m", &memory_mib.to_string());
-    // With no graphics, the firmware and the loaders write to the serial port too.
-    option("-machine", "pc,graphics=off");
+    let rom = match settings.firmware {
+        Some(kind @ (FirmwareKind::Uefi | FirmwareKind::SecureBoot)) => {
+            let (code, blank_variables) = uefi_files(kind);
+            let variables = format!("{HOME}/variables{port}");
+            fs::copy(blank_variables, &variables)?;
+            // Secure Boot's variables can be written only in system management mode.
+            option("-machine", "q35,smm=on,graphics=off");
+            option("-global", "driver=cfi.pflash01,property=secure,value=on");
+            let flash = "if=pflash,format=raw";
+            option("-drive", &format!("{flash},readonly=on,file={code}"));
+            option("-drive", &format!("{flash},file={variables}"));
+            // The firmware's own driver, since the card's ROM is not signed.
+            ",romfile="
+        }
+        _ => {
+            // With no graphics, the firmware and the loaders write to the serial port too.
+            option("-machine", "pc,graphics=off");
+            ""
+        }
+    };
     option("-display", "none");
     option("-serial", "stdio");
     option("-boot", "reboot-timeout=5000");
     option("-device", "virtio-rng-pci");
     let tap = format!("tap,id=nic,ifname=tap{port},script=no,downscript=no");
     option("-netdev", &tap);
-    let nic = format!("virtio-net-pci,netdev=nic,mac={mac},bootindex=1");
+    let nic = format!("virtio-net-pci,netdev=nic,mac={mac},bootindex=1{rom}");
     option("-device", &nic);
     if settings.boot == Boot::Disk {
         let blank = format!("{HOME}/blank{port}");

@@ -113,6 +113,7 @@ fn machine(node: &Node) -> Value {
         "profile": node.profile,
         "system": settings.system,
         "boot": settings.boot,
+        "firmware": settings.firmware,
         "role": settings.role,
         "protected": false,
         "cpus": settings.cpus,

@@ -12,6 +12,7 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
+pub use blade::require_firmware;
 pub use inventory::private_inventory;
 pub use lab::{Folder, Lab};
 pub use plan::Plan;

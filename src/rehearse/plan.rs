@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 
 use crate::batch;
 use crate::inventory::{
-    Arch, BatchKind, Boot, Cluster, HardwareAddress, Installer, Limits, Loader, Network, Node,
-    Role, Services, System,
+    Arch, BatchKind, Boot, Cluster, FirmwareKind, HardwareAddress, Installer, Limits, Loader,
+    Network, Node, Role, Services, System,
 };
 use crate::nodeset::fold;
 
@@ -76,6 +76,10 @@ impl<'a> Plan<'a> {
         (self.nodes.iter()).filter_map(|node| self.cluster.system_of(node))
     }
 
+    pub fn needs_uefi(&self) -> bool {
+        (self.nodes.iter()).any(|node| node.settings.firmware != Some(FirmwareKind::Bios))
+    }
+
     /// The lab's host name, which its Slurm takes as the controller's.
     pub fn head_name(&self) -> String {
         let labels = self.cluster.site.head_name.split('.');
@@ -112,8 +116,6 @@ fn obstacle(cluster: &Cluster, node: &Node) -> Option<String> {
         format!("the system `{name}` is not x86_64, the only machine that is emulated")
     } else if !matches!(system.installer, Installer::Image(_)) {
         format!("the system `{name}` is not `installer: image`, the only kind that is rehearsed")
-    } else if !matches!(system.loader, Loader::Ipxe | Loader::Pxelinux) {
-        format!("the loader of the system `{name}` is neither ipxe nor pxelinux")
     } else if network.local_head().is_none() {
         let network = &network.name;
         format!("the head is not on the network `{network}`, and no DHCP relay is emulated")
@@ -125,7 +127,20 @@ fn obstacle(cluster: &Cluster, node: &Node) -> Option<String> {
 fn stand_in(cluster: &Cluster, real: &Node, number: u8, mut note: impl FnMut(String)) -> Node {
     let mut node = real.clone();
     let settings = Arc::make_mut(&mut node.settings);
-    note("a BIOS PC with one virtio NIC and a serial console (console=ttyS0)".into());
+    let by_grub = (cluster.system_of(real)).is_some_and(|system| system.loader == Loader::Grub);
+    let usual = if by_grub {
+        FirmwareKind::Uefi
+    } else {
+        FirmwareKind::Bios
+    };
+    let machine = match settings.firmware.get_or_insert(usual) {
+        FirmwareKind::Bios => "a BIOS PC",
+        FirmwareKind::Uefi => "a UEFI PC",
+        FirmwareKind::SecureBoot => "a UEFI PC that enforces Secure Boot,",
+    };
+    note(format!(
+        "{machine} with one virtio NIC and a serial console (console=ttyS0)"
+    ));
     settings.kernel_args.push("console=ttyS0,115200".into());
 
     let is_ethernet = |mac: &HardwareAddress| matches!(mac, HardwareAddress::Ethernet(_));

@@ -24,6 +24,11 @@ pub struct BootVariables {
     window: String,
     kernel: String,
     initrd: String,
+    /// The same two without the server, as TFTP has them too.
+    kernel_path: String,
+    initrd_path: String,
+    /// The argument that names `mac` to the kernel, for loaders that cannot add it.
+    bootif: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     root: Option<String>,
     mac: String,
@@ -42,11 +47,15 @@ impl Variables<'_> {
             None => self.image_arguments(&window),
         };
         args.extend_from_slice(self.node.kernel_args);
-        let part = |name| format!("{url}/images/{}/{name}", booting.id);
+        let path = |name| format!("/images/{}/{name}", booting.id);
+        let part = |name| format!("{url}{}", path(name));
         self.boot = Some(BootVariables {
             window,
             kernel: part("kernel"),
             initrd: part("initrd"),
+            kernel_path: path("kernel"),
+            initrd_path: path("initrd"),
+            bootif: format!("BOOTIF=01-{}", mac.replace(':', "-")),
             root: booting.image.as_ref().map(|_| part("root")),
             mac,
             args,

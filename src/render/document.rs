@@ -9,7 +9,7 @@ use secrecy::ExposeSecret;
 
 use super::variables::{ImageVariables, SecretVariables, Variables};
 use super::{Booting, Templates};
-use crate::inventory::{Boot, Cluster, Loader, Node};
+use crate::inventory::{Boot, Cluster, Node};
 
 const MASK: &str = "********";
 
@@ -19,6 +19,10 @@ pub enum Document {
     IpxeLocal,
     Pxelinux,
     PxelinuxLocal,
+    Grub,
+    GrubLocal,
+    Yaboot,
+    Slof,
     Install,
     Diskless,
     Secrets,
@@ -35,6 +39,10 @@ impl Document {
             Self::IpxeLocal => "ipxe-local",
             Self::Pxelinux => "pxelinux",
             Self::PxelinuxLocal => "pxelinux-local",
+            Self::Grub => "grub",
+            Self::GrubLocal => "grub-local",
+            Self::Yaboot => "yaboot",
+            Self::Slof => "slof",
             Self::Install => "install",
             Self::Diskless => "diskless",
             Self::Secrets => "secrets",
@@ -52,17 +60,16 @@ impl Document {
             Boot::Memory => Self::Diskless,
             Boot::External => bail!("it has `boot: external`"),
         };
-        ensure!(
-            matches!(system.loader, Loader::Ipxe | Loader::Pxelinux),
-            "the loader of the system `{}` is not available in this version; use `ipxe` or `pxelinux`",
-            system.name
-        );
-        let loaders = [
+        let mut loaders = vec![
             Self::Ipxe,
             Self::IpxeLocal,
             Self::Pxelinux,
             Self::PxelinuxLocal,
+            Self::Grub,
+            Self::GrubLocal,
+            Self::Yaboot,
         ];
+        loaders.extend(system.arch.is_power().then_some(Self::Slof));
         let scripts = Vec::from_iter(system.native().is_none().then_some(script));
         let mut documents = [&loaders[..], &scripts, &[Self::Secrets, Self::Report]].concat();
         if cluster.site.directory.is_some() {
@@ -135,6 +142,7 @@ impl<'a> Subject<'a> {
         let windowless = [
             Document::IpxeLocal,
             Document::PxelinuxLocal,
+            Document::GrubLocal,
             Document::Report,
             Document::Sssd,
             Document::Nslcd,

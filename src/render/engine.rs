@@ -21,6 +21,10 @@ const EMBEDDED: &[(&str, &str)] = embed![
     "ipxe-local",
     "pxelinux",
     "pxelinux-local",
+    "grub",
+    "grub-local",
+    "yaboot",
+    "slof",
     "install",
     "diskless",
     "secrets",
@@ -44,6 +48,7 @@ const SHELL: &[(&str, &str)] = embed_shell![
     "node/http.sh",
     "node/install.sh",
     "node/layout.sh",
+    "node/loader.sh",
     "node/report.sh",
     "node/window.sh",
 ];

@@ -5,11 +5,33 @@ use tera::{Error, Kwargs, State, Tera, TeraResult};
 pub fn register(tera: &mut Tera) {
     tera.register_filter("sh", |text: &str, _: Kwargs, _: &State| shell_word(text));
     tera.register_filter("word", |text: &str, _: Kwargs, _: &State| plain_word(text));
+    tera.register_filter("grub", |text: &str, _: Kwargs, _: &State| grub_word(text));
+    tera.register_filter("yaboot", |text: &str, _: Kwargs, _: &State| {
+        inside_yaboot_quotes(text)
+    });
 }
 
 /// One word for POSIX sh.
 pub fn shell_word(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// One word for GRUB, whose single quotes work as a shell's do.
+fn grub_word(text: &str) -> TeraResult<String> {
+    refuse_controls(text).map(shell_word)
+}
+
+fn inside_yaboot_quotes(text: &str) -> TeraResult<String> {
+    refuse_controls(text).map(|text| text.replace('\\', r"\\").replace('"', r#"\""#))
+}
+
+fn refuse_controls(text: &str) -> TeraResult<&str> {
+    match text.contains(char::is_control) {
+        true => Err(Error::message(format!(
+            "{text:?} cannot be written here: leave out line breaks and control characters"
+        ))),
+        false => Ok(text),
+    }
 }
 
 /// For formats with no quoting (iPXE, pxelinux, slurm.conf): refuses what they would interpret.

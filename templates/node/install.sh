@@ -23,36 +23,16 @@ start_udev() {
 	udevadm trigger --action=add --subsystem-match=block
 }
 
-install_loader() {
-	step "installing the boot loader"
-	# Without udev's link, GRUB names the root by a kernel name such as sda3.
-	root_partition=$(partition_device "$1" "$(awk '$6 == "/" { print $1 }' "$WORK/plan")")
-	mkdir -p /dev/disk/by-uuid
-	ln -sf "$root_partition" "/dev/disk/by-uuid/$(blkid -p -s UUID -o value "$root_partition")"
-	in_system grub-install --target=i386-pc "$1"
-	in_system update-grub
-}
-
-# The arguments pass through a shell script and then GRUB's own language.
-configure_loader() {
-	mkdir -p "$ROOT/etc/default/grub.d"
-	arguments=$(printf %s "$KERNEL_ARGS" | sed 's/[][;&|<>$#{}*?\\]/\\&/g')
-	printf "GRUB_CMDLINE_LINUX='%s'\n" "$arguments" >"$ROOT/etc/default/grub.d/provision.cfg"
-	printf 'GRUB_%s\n' CMDLINE_LINUX_DEFAULT= TIMEOUT=1 TERMINAL=console DISABLE_RECOVERY=true \
-		DISABLE_OS_PROBER=true >>"$ROOT/etc/default/grub.d/provision.cfg"
-}
-
 close_disk() {
 	sync
 	umount -R "$ROOT"
 }
 
 install_node() {
-	[ ! -d /sys/firmware/efi ] ||
-		fail "the node booted by UEFI, and this version installs disks only for BIOS. Nothing was erased. Set the firmware to legacy boot, or use \`boot: memory\`"
 	watch_disks
 	fetch_root
 	check_image
+	check_loader
 	use_image_tools
 
 	step "looking for the disk"

@@ -102,7 +102,7 @@ const SYSTEM: Shape = record("a system", &[&[
     required("installer", Choice(&["image", "kickstart", "preseed", "autoinstall"]), "How it is installed: image, kickstart, preseed or autoinstall"),
     required("arch", Choice(&["x86_64", "aarch64", "ppc64", "ppc64le"]), "The processor: x86_64, aarch64, ppc64 or ppc64le"),
     optional("image", Text(IMAGE_REFERENCE), "NAME for an image's newest build, or NAME@HASH"),
-    optional("loader", Choice(&["ipxe", "pxelinux", "grub", "yaboot"]), "The network boot loader; by default ipxe"),
+    optional("loader", Choice(&["ipxe", "pxelinux", "grub", "yaboot"]), "The network boot loader; by default ipxe, on aarch64 grub, on ppc64 yaboot and on ppc64le pxelinux"),
     optional("release", Text(NAME), "The distribution's release, for an installer"),
     optional("repos", List(&Reference("repos")), "The installer's repositories"),
     optional("kernel", Text(SERVED_FILE), "The installer's kernel, below `files`"),
@@ -115,6 +115,7 @@ const SYSTEM: Shape = record("a system", &[&[
 const SETTINGS: &[Key] = &[
     optional("system", Reference("systems"), "What the node runs; without one it is not booted"),
     optional("boot", Choice(&["disk", "memory", "external"]), "Installed (the default), diskless, or booted by something else"),
+    optional("firmware", Choice(&["bios", "uefi", "secure-boot"]), "Needed only for secure-boot, which gets shim and a signed GRUB; bios and uefi are told apart as they ask"),
     optional("role", Choice(&["compute", "login", "storage", "service", "unmanaged"]), "Only compute nodes (the default) go to the batch system"),
     optional("protected", Flag, "Never installed or powered off; the default for all but compute nodes"),
     optional("cpus", Number(1, 65_535), "The CPUs that the node must have"),

@@ -7,8 +7,6 @@ use super::Value;
 const UNAVAILABLE: &[(&str, &str, &str, &str)] = &[
     ("an inventory", "repos", "", "mirroring `repos` is"),
     ("an image", "repos", "", "building an image from `repos` is"),
-    ("a system", "loader", "grub", "the GRUB loader is"),
-    ("a system", "loader", "yaboot", "the yaboot loader is"),
     (ANY, "switch", "", "finding a node by its `switch` port is"),
     ("`batch`", "type", "torque", "Torque is"),
 ];

@@ -9,6 +9,7 @@ mod declare;
 mod directory;
 mod formula;
 mod installers;
+mod loader;
 mod machine;
 mod manager;
 mod merge;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{duration, secret};
+use super::{duration, loader, secret};
 use crate::inventory::format::Value;
 use crate::inventory::report::Report;
 use crate::inventory::{
@@ -27,6 +27,7 @@ pub fn resolve(merged: &Value, site: &Site, report: &mut Report) -> Settings {
             Some("external") => Boot::External,
             _ => Boot::Disk,
         },
+        firmware: loader::firmware(merged, site, report),
         role,
         protected: merged.parsed("protected").unwrap_or(role != Role::Compute),
         cpus: merged.parsed("cpus"),

@@ -6,8 +6,8 @@ use super::{batch, duration, secret};
 use crate::inventory::format::{Entry, Value};
 use crate::inventory::report::Report;
 use crate::inventory::{
-    Arch, Credentials, ImageRecipe, ImageRef, Installer, Loader, Privacy, Repo, RepoKind,
-    RepoSource, Services, Site, System,
+    Arch, Credentials, ImageRecipe, ImageRef, Installer, Privacy, Repo, RepoKind, RepoSource,
+    Services, Site, System,
 };
 
 /// Everything but networks and chassis.
@@ -150,12 +150,7 @@ fn system(
             "ppc64le" => Arch::Ppc64le,
             _ => Arch::X86_64,
         },
-        loader: match value.text("loader") {
-            Some("pxelinux") => Loader::Pxelinux,
-            Some("grub") => Loader::Grub,
-            Some("yaboot") => Loader::Yaboot,
-            _ => Loader::Ipxe,
-        },
+        loader: super::loader::loader(value, report),
         release: super::installers::release(value, installer, report),
         repos: value.list("repos"),
         kernel: value.parsed("kernel"),

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 pub use server::Server;
 
+use super::tftp;
 use crate::lifecycle::{Delivery, Fields};
 
 /// Why a request was not served. The text goes to the node, so it holds nothing private.
@@ -20,6 +21,15 @@ pub enum Refusal {
     Forbidden(String),
     /// Our fault, and worth another try. The cause is in the log and in `status`.
     Unavailable,
+}
+
+impl From<tftp::Refusal> for Refusal {
+    fn from(refusal: tftp::Refusal) -> Self {
+        match refusal {
+            tftp::Refusal::NotFound => Self::NotFound,
+            tftp::Refusal::Failed(_) => Self::Unavailable,
+        }
+    }
 }
 
 pub type Answer = Result<String, Refusal>;
@@ -37,6 +47,9 @@ pub enum WindowRequest {
 #[async_trait]
 pub trait Host: Send + Sync + 'static {
     fn ipxe_script(&self, client: Ipv4Addr) -> Answer;
+
+    /// What TFTP has under this name, for UEFI HTTP boot. May block.
+    fn boot_file(&self, client: Ipv4Addr, path: &str) -> Result<tftp::Content, Refusal>;
 
     /// May block.
     fn site_file(&self, path: &str) -> Option<PathBuf>;

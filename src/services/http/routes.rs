@@ -13,6 +13,7 @@ use axum::{Extension, Router};
 use super::download::{download, on_completion};
 use super::{Answer, Host, Refusal, WindowRequest};
 use crate::lifecycle::{Delivery, Fields};
+use crate::services::tftp::Content;
 
 const BODY_LIMIT: usize = 64 << 10;
 const BODY_PATIENCE: Duration = Duration::from_secs(30);
@@ -23,6 +24,7 @@ type Client = Extension<SocketAddrV4>;
 pub fn router(host: Arc<dyn Host>) -> Router {
     let protocol = Router::new()
         .route("/boot/ipxe", get(ipxe))
+        .route("/boot/{*path}", get(boot_file))
         .route("/node/v1/window/{token}/{action}", get(window).post(window))
         .route("/node/v1/hello", post(hello))
         .route("/node/v1/report", post(report))
@@ -39,6 +41,19 @@ async fn never_cached(response: Response) -> impl IntoResponse {
 
 async fn ipxe(host: Daemon, client: Client) -> Answer {
     host.ipxe_script(*client.ip())
+}
+
+async fn boot_file(
+    host: Daemon,
+    client: Client,
+    Path(path): Path<String>,
+    request: Request,
+) -> Result<Response, Refusal> {
+    let found = tokio::task::spawn_blocking(move || host.boot_file(*client.ip(), &path)).await;
+    Ok(match found.or(Err(Refusal::Unavailable))?? {
+        Content::Generated(bytes) => bytes.into_response(),
+        Content::File(file) => download(&file, request).await,
+    })
 }
 
 async fn file(

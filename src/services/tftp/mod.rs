@@ -34,6 +34,10 @@ pub trait Host: Send + Sync + 'static {
 
     fn max_blksize(&self) -> Option<u16>;
 
+    /// The file's last bytes go out when this returns. Their ACK may be lost, or be overtaken by the
+    /// client's next request, so this is when the file counts as sent. `path` is printable.
+    fn completing(&self, _client: Ipv4Addr, _path: &str) {}
+
     /// Called once for each request. `path` is printable.
     fn finished(&self, client: Ipv4Addr, path: &str, outcome: TransferOutcome);
 }

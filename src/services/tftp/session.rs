@@ -127,7 +127,7 @@ impl Session {
         let mut timer = pin!(sleep_until(transfer.deadline().into()));
         // An opcode and a number are all we read of a client's packet.
         let mut buffer = [0; 4];
-        let mut step = Step::Send;
+        let (mut step, mut completed) = (Step::Send, false);
         loop {
             if let Step::End(outcome) = step {
                 if next.is_none() && transfer.asked_again() {
@@ -140,6 +140,10 @@ impl Session {
                 if !source.reaches(wanted.end) {
                     let range = wanted.clone();
                     source = spawn_blocking(move || source.load(range).map(|()| source)).await??;
+                }
+                if !completed && transfer.is_agreed() && source.ends_by(wanted.end) {
+                    completed = true;
+                    (self.host).completing(*self.client.ip(), &path::shown(&request.name));
                 }
                 let mut port_closed = false;
                 // A packet that the kernel has no room for is lost like any other.

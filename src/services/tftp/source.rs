@@ -59,6 +59,11 @@ impl Source {
         self.unread == 0 || offset <= self.end()
     }
 
+    /// Whether the file has nothing at or past this offset.
+    pub fn ends_by(&self, offset: u64) -> bool {
+        self.unread == 0 && self.end() <= offset
+    }
+
     /// Reads `range` and forgets what is before it. Blocks.
     pub fn load(&mut self, range: Range<u64>) -> io::Result<()> {
         self.buffer.drain(..self.index(range.start));

@@ -97,6 +97,11 @@ impl Transfer {
         self.acknowledged * self.blksize..(self.acknowledged + self.window) * self.blksize
     }
 
+    /// Whether [`Self::send`] has come to the file's bytes.
+    pub fn is_agreed(&self) -> bool {
+        self.offer.is_empty()
+    }
+
     /// Emits the offer, or the next window. `bytes` is [`Self::wanted`], or less at the file's end.
     pub fn send(&mut self, mut bytes: &[u8], now: Instant, mut emit: impl FnMut(&[u8])) {
         let backoff = FIRST_RETRY * (1 << self.retries.min(2));

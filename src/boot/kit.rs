@@ -1,0 +1,74 @@
+//! Whether a node's loader is there and can start what it will be given. `check` and `install`
+//! both ask.
+
+use std::path::PathBuf;
+
+use super::loader::{LoaderFile, YABOOT};
+use super::{Platform, TreeLoaders, yaboot};
+use crate::inventory::{Cluster, Loader, Node};
+use crate::lifecycle::Delivery;
+use crate::render::{Disclosure, Document, Subject, Templates};
+
+/// As long as a real one, since length is what is checked.
+const TOKEN: &str = "00000000000000000000000000000000";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+#[error("{problem}; {fix}")]
+pub struct Obstacle {
+    pub problem: String,
+    pub fix: String,
+}
+
+impl Obstacle {
+    pub fn new(problem: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self {
+            problem: problem.into(),
+            fix: fix.into(),
+        }
+    }
+}
+
+/// The loaders of one [`Platform`], as they are now.
+pub struct Kit {
+    pub missing: Vec<(&'static LoaderFile, Obstacle)>,
+    yaboot: Option<yaboot::Limits>,
+}
+
+impl Kit {
+    pub fn gather(platform: Platform, tree: &TreeLoaders) -> Self {
+        let needed = platform.needed().iter();
+        let missing = needed.filter(|file| platform.find(file, tree).is_none());
+        let limits = || yaboot::Limits::of(platform.find(&YABOOT, tree).as_deref());
+        Self {
+            missing: missing.map(|file| (file, platform.lack_of(file))).collect(),
+            yaboot: (platform.loader() == Loader::Yaboot).then(limits),
+        }
+    }
+
+    /// `path` has `None` for a file that is not at hand.
+    pub fn check_files(&self, path: impl Fn(Delivery) -> Option<PathBuf>) -> Result<(), Obstacle> {
+        let Some(limits) = &self.yaboot else {
+            return Ok(());
+        };
+        let mut files = [Delivery::Kernel, Delivery::Initrd].into_iter();
+        files.try_for_each(|file| path(file).map_or(Ok(()), |at| limits.check_file(file, &at)))
+    }
+
+    pub fn check_config(
+        &self,
+        cluster: &Cluster,
+        node: &Node,
+        templates: &Templates,
+    ) -> Result<(), Obstacle> {
+        let Some(limits) = &self.yaboot else {
+            return Ok(());
+        };
+        let mut subject = Subject::preview(cluster, node, None);
+        if let Some(window) = &mut subject.window {
+            window.token = TOKEN;
+        }
+        // A template that does not render is reported with all the others.
+        let config = subject.render(templates, Document::Yaboot, Disclosure::Placeholders);
+        limits.check_config(&config.unwrap_or_default())
+    }
+}

@@ -1,0 +1,80 @@
+//! Whether each node's loader is at hand, and can take what it will be given.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use crate::boot::{Kit, Obstacle, Platform, TreeLoaders, site_file};
+use crate::image::{self, Images, Part};
+use crate::inventory::{Cluster, Diagnostics, Installer};
+use crate::lifecycle::Delivery;
+use crate::nodeset::fold;
+use crate::render::Templates;
+
+/// What is known of one platform without asking any other machine.
+struct Findings {
+    kit: Kit,
+    missing: Vec<Obstacle>,
+    unloadable: Option<Obstacle>,
+}
+
+pub fn check(
+    cluster: &Cluster,
+    templates: &Templates,
+    state_dir: &Path,
+    diagnostics: &mut Diagnostics,
+) {
+    let mut platforms = HashMap::new();
+    let mut warnings: BTreeMap<Obstacle, Vec<&str>> = BTreeMap::new();
+    let mut errors = warnings.clone();
+    for node in cluster.nodes() {
+        let Some(platform) = Platform::of(cluster, node) else {
+            continue;
+        };
+        let found = platforms.entry((&platform.system.name, platform.firmware));
+        let found = found.or_insert_with(|| examine(platform, state_dir));
+        for obstacle in found.missing.iter().cloned() {
+            warnings.entry(obstacle).or_default().push(&node.name);
+        }
+        let unreadable = found.kit.check_config(cluster, node, templates).err();
+        for obstacle in unreadable.into_iter().chain(found.unloadable.clone()) {
+            errors.entry(obstacle).or_default().push(&node.name);
+        }
+    }
+    // Only a warning, so that an inventory can be checked away from its head.
+    for (Obstacle { problem, fix }, nodes) in warnings {
+        diagnostics.warning(
+            format!("{problem}, so {} cannot be installed", fold(nodes)),
+            fix,
+        );
+    }
+    for (Obstacle { problem, fix }, nodes) in errors {
+        diagnostics.error(format!("for {}: {problem}", fold(nodes)), fix);
+    }
+}
+
+fn examine(platform: Platform, state_dir: &Path) -> Findings {
+    let kit = Kit::gather(platform, &TreeLoaders::new());
+    let may_come = !platform.system.repos.is_empty();
+    let missing =
+        (kit.missing.iter()).filter(|(file, _)| !(may_come && file.comes_with_installers()));
+    Findings {
+        missing: missing.map(|(_, obstacle)| obstacle.clone()).collect(),
+        unloadable: (kit.check_files(|file| own_part(platform, state_dir, file))).err(),
+        kit,
+    }
+}
+
+/// The kernel or initrd of a system's image, or the one that it names below `files`.
+fn own_part(platform: Platform, state_dir: &Path, file: Delivery) -> Option<PathBuf> {
+    let system = platform.system;
+    let (part, named) = match file {
+        Delivery::Kernel => (Part::Kernel, &system.kernel),
+        Delivery::Initrd => (Part::Initrd, &system.initrd),
+    };
+    let Installer::Image(wanted) = &system.installer else {
+        return site_file(platform.site, named.as_ref()?);
+    };
+    let images = Images::new(state_dir);
+    let builds = images.list().ok()?;
+    Some(images.path(&image::pick(&builds, wanted).ok()?.hash, part))
+}

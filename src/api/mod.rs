@@ -2,12 +2,14 @@
 //! way. The socket is private; [`Status`] and [`LogEntry`] are also what `--json` prints.
 
 mod client;
+mod power;
 
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
 pub use client::{SocketPath, ask};
 use jiff::Timestamp;
+pub use power::{PowerAction, PowerReport, PowerResult};
 use serde::{Deserialize, Serialize};
 
 use crate::lifecycle::{Order, Report, State};
@@ -33,6 +35,16 @@ pub enum Request {
     },
     /// Answered with an [`Outcome`] of names, each with what was done.
     Cancel { nodes: String, force: bool },
+    /// Makes armed nodes netboot. Answered with an [`Outcome`] of names.
+    Start { names: Vec<String> },
+    /// Answered with a [`PowerReport`].
+    Power {
+        nodes: String,
+        action: PowerAction,
+        force: bool,
+    },
+    /// Answered with a `hardware::Console`.
+    Console { node: String },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,6 +73,8 @@ pub struct Proposal {
     pub order: Order,
     /// The batch system may give it jobs, and is not ours to change.
     pub undrained: bool,
+    /// Its manager is to start it.
+    pub power: bool,
     pub image: String,
 }
 

@@ -1,6 +1,6 @@
 //! `provision install`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -67,6 +67,12 @@ impl Install {
         for (effect, nodes) in grouped(effects) {
             eprintln!("{nodes}: {effect}");
         }
+        let powered = proposals.iter().filter(|one| one.power);
+        let powered: BTreeSet<_> = powered.map(|one| one.node.clone()).collect();
+        if !powered.is_empty() {
+            let nodes = fold(powered.iter().map(String::as_str));
+            eprintln!("{nodes}: set to netboot, and power on or POWER-CYCLE now");
+        }
         if !self.yes {
             confirm(proposals.len())?;
         }
@@ -74,14 +80,21 @@ impl Install {
         let armed: Outcome<String> = ask(&paths.state, &Request::Install { proposals, force })?;
         report_refusals(&armed.refused);
         let mut succeeded = proposed.refused.is_empty() && armed.refused.is_empty();
-        if !armed.done.is_empty() {
-            let nodes = folded(&armed.done);
+        let (names, mut awaited): (Vec<_>, Vec<_>) =
+            (armed.done.into_iter()).partition(|name| powered.contains(name));
+        if !awaited.is_empty() {
+            let nodes = folded(&awaited);
             eprintln!(
                 "Armed {nodes}. Power on or reset, with the network first in the boot order."
             );
-            if self.wait {
-                succeeded &= wait(paths, nodes, asked)?;
-            }
+        }
+        if !names.is_empty() {
+            let started = start(paths, names)?;
+            succeeded &= started.refused.is_empty();
+            awaited.extend(started.done);
+        }
+        if self.wait && !awaited.is_empty() {
+            succeeded &= wait(paths, folded(&awaited), asked)?;
         }
         Ok(ExitCode::from(u8::from(!succeeded)))
     }
@@ -152,6 +165,21 @@ fn confirm(count: usize) -> Result<()> {
     Ok(())
 }
 
+fn start(paths: &Paths, names: Vec<String>) -> Result<Outcome<String>> {
+    eprintln!("Armed {}. Setting netboot and powering on.", folded(&names));
+    let started: Outcome<String> = ask(&paths.state, &Request::Start { names })?;
+    report_refusals(&started.refused);
+    if !started.refused.is_empty() {
+        eprintln!(
+            "A node that did not start stays armed: run `install` again, or reset it by hand."
+        );
+    }
+    if !started.done.is_empty() {
+        eprintln!("Started {}.", folded(&started.done));
+    }
+    Ok(started)
+}
+
 /// Returns whether every node was installed after `asked` and became ready.
 fn wait(paths: &Paths, nodes: String, asked: Timestamp) -> Result<bool> {
     let mut watch = Watch::summary(&paths.state, Some(nodes));
@@ -173,7 +201,7 @@ fn report_refusals(refused: &[(String, String)]) {
 }
 
 /// Each text, with the nodes that have it folded.
-fn grouped<'a>(texts: impl Iterator<Item = (&'a str, String)>) -> Vec<(String, String)> {
+pub(super) fn grouped<'a>(texts: impl Iterator<Item = (&'a str, String)>) -> Vec<(String, String)> {
     let mut groups: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     for (node, text) in texts {
         groups.entry(text).or_default().push(node);

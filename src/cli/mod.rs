@@ -2,11 +2,13 @@
 
 mod apply;
 mod check;
+mod console;
 mod image;
 mod init;
 mod install;
 mod log;
 mod nodes;
+mod power;
 mod rehearse;
 mod render;
 mod schema;
@@ -67,12 +69,17 @@ enum Command {
     Serve(serve::Serve),
     /// Put the edited inventory in service
     Apply(apply::Apply),
-    /// Drain nodes and arm them for one install
+    /// Drain nodes, arm them for one install, and netboot them
     Install(install::Install),
     /// Show where the nodes are, and why
     Status(status::StatusCommand),
     /// Show every step that the head saw of some nodes
     Log(log::Log),
+    /// Switch nodes on and off, and ask their managers about them
+    #[command(subcommand)]
+    Power(power::Command),
+    /// Attach to a node's serial console
+    Console(console::Console),
     /// Boot nodes' real profiles in VMs on a private network, and run a job on them
     Rehearse(rehearse::Rehearse),
 }
@@ -90,6 +97,8 @@ impl Command {
             Self::Apply(command) => command.run(paths),
             Self::Install(command) => command.run(paths),
             Self::Status(command) => command.run(paths),
+            Self::Power(command) => command.run(paths),
+            Self::Console(command) => command.run(paths),
             Self::Log(command) => command.run(paths),
             Self::Rehearse(command) => command.run(paths),
         }

@@ -74,6 +74,13 @@ impl Daemon {
             } => success(block_in_place(|| self.propose(&nodes, no_power, force))?),
             Request::Install { proposals, force } => success(self.install(proposals, force).await?),
             Request::Cancel { nodes, force } => success(self.cancel(&nodes, force).await?),
+            Request::Start { names } => success(self.start_armed(names).await),
+            Request::Power {
+                nodes,
+                action,
+                force,
+            } => success(self.power(&nodes, action, force).await?),
+            Request::Console { node } => success(self.console(&node)?),
         }
     }
 }

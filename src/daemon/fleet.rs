@@ -155,6 +155,12 @@ impl Fleet {
         }
     }
 
+    /// Adds to the timeline something that we did.
+    pub fn tell(&self, name: &str, text: String) {
+        tracing::info!("{name}: {text}");
+        self.note(name, false, text, Timestamp::now());
+    }
+
     fn note(&self, name: &str, sighting: bool, text: String, at: Timestamp) {
         self.store.note(Entry {
             node: name.to_owned(),

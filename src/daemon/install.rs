@@ -9,7 +9,7 @@ use super::handoff::hands_over;
 use super::view::View;
 use crate::api::{Outcome, Proposal};
 use crate::batch::{self, BatchNode, Scheduler};
-use crate::inventory::{Batch, Cluster, Manage, Node};
+use crate::inventory::{Batch, Manage, Node};
 use crate::lifecycle::{Order, State};
 use crate::render::{Disclosure, Document, Subject};
 
@@ -50,10 +50,6 @@ impl Daemon {
         let cluster = &view.cluster;
         let order = Order::new(cluster, node).map_err(|why| anyhow!(why))?;
         let documents = Document::all_for(cluster, node)?;
-        ensure!(
-            no_power || !has_manager(cluster, node),
-            "power control is not available in this version; add --no-power and reset it yourself"
-        );
         let record = self.fleet.record(&node.name);
         ensure!(
             force || record.state(node, jiff::Timestamp::now()).0 != State::Installing,
@@ -84,6 +80,7 @@ impl Daemon {
         Ok(Proposal {
             node: node.name.clone(),
             order,
+            power: !no_power && cluster.manager_of(node).is_some(),
             undrained: cluster.site.batch.is_some()
                 && batch::takes(node)
                 && !hands_over(cluster, node),
@@ -158,19 +155,13 @@ impl Daemon {
         Ok(outcome)
     }
 
-    fn select_some<'a>(&self, view: &'a View, nodes: &str) -> Result<Vec<&'a Node>> {
+    pub(super) fn select_some<'a>(&self, view: &'a View, nodes: &str) -> Result<Vec<&'a Node>> {
         let selected = self.select(view, nodes)?;
         if selected.is_empty() {
             bail!("`{nodes}` matches no node");
         }
         Ok(selected)
     }
-}
-
-fn has_manager(cluster: &Cluster, node: &Node) -> bool {
-    let mut chassis = cluster.site.chassis.iter();
-    node.manager.is_some()
-        || chassis.any(|one| node.chassis.as_ref() == Some(&one.name) && one.manager.is_some())
 }
 
 /// Drains the nodes, and only then looks for jobs, so that none can start in between. Returns those

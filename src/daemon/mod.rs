@@ -11,6 +11,7 @@ mod install;
 mod installers;
 mod listeners;
 mod loaders;
+mod power;
 mod protocol;
 mod start;
 mod status;
@@ -46,6 +47,7 @@ struct Daemon {
     /// Why the last apply was refused, until one succeeds.
     refused_apply: Mutex<Option<String>>,
     batch: handoff::Handoff,
+    hardware: crate::hardware::Hardware,
     directory: ArcSwapOption<Directory>,
     /// The cluster CA's certificate, once a service has needed one.
     ca: ArcSwapOption<String>,

@@ -99,6 +99,7 @@ impl Daemon {
             listeners: Default::default(),
             refused_apply: Mutex::default(),
             batch: Default::default(),
+            hardware: Default::default(),
             directory: Default::default(),
             ca: Default::default(),
             log_limit: Throttle::new(100),

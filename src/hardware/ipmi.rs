@@ -2,19 +2,20 @@
 
 use std::io::ErrorKind;
 use std::net::Ipv4Addr;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use secrecy::{ExposeSecret, SecretString};
-use tokio::process::Command;
 use tokio::sync::Semaphore;
 
 use super::gate::Gate;
 use super::{Driver, Health, HealthLevel, Netboot, Power, Slot, login, meaningful};
-use crate::inventory::{BootMode, Credentials, Manager};
+use crate::inventory::{BootMode, Credentials, Manager, Secret};
 use crate::text::printable;
+
+pub const IPMI_PORT: u16 = 623;
 
 /// For all BMCs together.
 static CHILDREN: Semaphore = Semaphore::const_new(128);
@@ -45,18 +46,23 @@ pub struct Ipmitool {
 }
 
 impl Ipmitool {
-    pub fn new(manager: &Manager, credentials: &Credentials) -> Result<Self> {
-        let (user, secret) = login(credentials)?;
+    pub fn new(
+        address: Ipv4Addr,
+        port: u16,
+        cipher_suite: Option<u8>,
+        user: &str,
+        secret: &Secret,
+    ) -> Result<Self> {
         let password = secret.read_text()?;
         ensure!(
             password.expose_secret().len() <= 20,
             "{secret} has more than the 20 bytes that IPMI allows a password"
         );
         Ok(Self {
-            address: manager.address,
-            port: manager.port.unwrap_or(623),
-            cipher_suite: manager.options.cipher_suite,
-            user: user.clone(),
+            address,
+            port,
+            cipher_suite,
+            user: user.to_owned(),
             password,
         })
     }
@@ -86,21 +92,27 @@ pub struct Ipmi {
 impl Ipmi {
     pub fn new(manager: &Manager, credentials: &Credentials) -> Result<Self> {
         let advice = "check its address, and that IPMI over LAN is on";
+        let (user, password) = login(credentials)?;
+        let (port, suite) = (
+            manager.port.unwrap_or(IPMI_PORT),
+            manager.options.cipher_suite,
+        );
         Ok(Self {
-            tool: Ipmitool::new(manager, credentials)?,
+            tool: Ipmitool::new(manager.address, port, suite, user, password)?,
             boot_mode: manager.options.firmware,
             gate: Gate::new(1, manager.options.timeout, advice),
         })
     }
 
     /// What it printed.
-    pub async fn run(&self, words: &str) -> Result<String> {
+    async fn run(&self, words: &str) -> Result<String> {
         let mut tries = 1;
         loop {
             let mut command = Command::new("ipmitool");
             self.tool.sign_in(&mut command);
             // Only with -v does it tell a refused login from silence.
             command.arg("-v").args(words.split(' '));
+            let mut command = tokio::process::Command::from(command);
             command.stdin(Stdio::null()).kill_on_drop(true);
             let child = CHILDREN.acquire().await?;
             let output = self.gate.pass(async { command.output().await }).await?;

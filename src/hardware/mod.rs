@@ -1,6 +1,7 @@
 //! The managers of chassis and servers: one small interface, and a driver for each kind.
 
 mod bladecenter;
+mod console;
 mod gate;
 mod ipmi;
 mod machine;
@@ -11,8 +12,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 pub use bladecenter::{BladeCenter, BootDevice, BootOrder, IoModule};
+pub use console::Console;
 pub use machine::{Hardware, Machine};
-use serde::{Deserialize, Serialize};
 
 use crate::inventory::{Credentials, HardwareAddress, Manager, ManagerKind, Secret, Site};
 use crate::text::printable;
@@ -35,8 +36,7 @@ pub trait Driver: Send + Sync {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Power {
     On,
     Off,
@@ -67,8 +67,7 @@ pub struct Health {
     pub detail: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HealthLevel {
     Ok,
     Warning,

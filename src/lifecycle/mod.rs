@@ -2,6 +2,7 @@
 
 mod arming;
 mod health;
+mod power;
 mod record;
 mod report;
 mod sighting;

@@ -1,12 +1,20 @@
 //! Managers: the drivers against simulators and emulators, and the commands that use them.
 
 mod bladecenter;
+mod commands;
+mod console;
+mod recorded;
+mod redfish;
 
 use std::fs;
+use std::path::Path;
+use std::process::Command;
 
 use provision::hardware::{Hardware, Machine};
 use provision::inventory::{Cluster, Sources};
 use tempfile::TempDir;
+
+use crate::support::Netns;
 
 /// An inventory with one set of credentials, `login`, whose secret is the file `secret`.
 struct Lab {
@@ -52,4 +60,20 @@ impl Lab {
 fn assert_fails<T: std::fmt::Debug>(result: anyhow::Result<T>, cause: &str) {
     let said = format!("{:#}", result.unwrap_err());
     assert!(said.contains(cause), "{said}");
+}
+
+/// For servers that are given a fixed port.
+fn in_private_network(test: impl AsyncFnOnce() + Send) {
+    Netns::new().run(|| tokio::runtime::Runtime::new().unwrap().block_on(test()));
+}
+
+fn python_tool(name: &str) -> Command {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("target/tools/bin")
+        .join(name);
+    assert!(
+        path.exists(),
+        "{name} is missing; run scripts/setup --tests"
+    );
+    Command::new(path)
 }

@@ -8,6 +8,8 @@ mod dns;
 mod hardware;
 mod image;
 mod inventory;
+#[path = "../../simulators/ipmi.rs"]
+mod ipmi;
 mod ldap;
 mod node_scripts;
 mod slurm;

@@ -2,5 +2,9 @@
 
 mod diskless;
 mod install;
+#[path = "../../simulators/ipmi.rs"]
+mod ipmi;
+mod power;
 mod rehearsal;
 mod scratch;
+mod support;

@@ -287,6 +287,15 @@ fn rules_between_keys() {
             "4: `manager` needs `type` and `address`",
         ),
         (
+            "nodes: {n1: {address: 10.0.0.2, manager: {type: redfish, address: 10.0.0.3, ca: a, verify: false}}}",
+            "4: `fingerprint`, `ca` and `verify: false` exclude each other",
+        ),
+        (
+            "credentials: {c: {snmp: v1, community: {env: C}}}
+nodes: {n1: {address: 10.0.0.2, manager: {type: ipmi, address: 10.0.0.3, credentials: c}}}",
+            "5: the credentials `c` are for another `type` of manager",
+        ),
+        (
             "nodes: {n1: {address: 10.0.0.2, disk: {}}}",
             "4: this `disk` would match any disk",
         ),

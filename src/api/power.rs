@@ -1,0 +1,28 @@
+//! `provision power`
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PowerAction {
+    Status,
+    On,
+    Off,
+    Cycle,
+    Identify { lit: bool },
+    Health,
+}
+
+/// What `--json` prints.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PowerReport {
+    pub nodes: Vec<PowerResult>,
+}
+
+/// It has either a `result` or an `error`.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct PowerResult {
+    pub name: String,
+    pub result: Option<String>,
+    pub detail: Option<String>,
+    pub error: Option<String>,
+}

@@ -1,0 +1,11 @@
+//! What these tests share with the system tests.
+
+#![allow(dead_code)]
+
+#[path = "../system/support/netns.rs"]
+mod netns;
+#[path = "../system/support/process.rs"]
+mod process;
+
+pub use netns::Netns;
+pub use process::{Background, eventually, succeed};

@@ -23,6 +23,8 @@ pub mod inventory;
 #[doc(hidden)]
 pub mod lifecycle;
 #[doc(hidden)]
+pub mod mirror;
+#[doc(hidden)]
 pub mod nodeset;
 #[doc(hidden)]
 pub mod rehearse;

@@ -4,6 +4,7 @@
 mod client;
 mod power;
 
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
@@ -12,7 +13,7 @@ use jiff::Timestamp;
 pub use power::{PowerAction, PowerReport, PowerResult};
 use serde::{Deserialize, Serialize};
 
-use crate::lifecycle::{Order, Report, State};
+use crate::lifecycle::{Order, Report, Snapshots, State};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
@@ -32,6 +33,11 @@ pub enum Request {
     Install {
         proposals: Vec<Proposal>,
         force: bool,
+    },
+    /// Answered with an [`Outcome`] of [`Moved`]s. `None` is the node's target.
+    Move {
+        nodes: String,
+        repos: BTreeMap<String, Option<String>>,
     },
     /// Answered with an [`Outcome`] of names, each with what was done.
     Cancel { nodes: String, force: bool },
@@ -76,6 +82,15 @@ pub struct Proposal {
     /// Its manager is to start it.
     pub power: bool,
     pub image: String,
+    pub snapshots: Snapshots,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Moved {
+    pub node: String,
+    pub repo: String,
+    pub from: Option<String>,
+    pub to: String,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -119,6 +134,8 @@ pub struct NodeStatus {
     pub image: Option<String>,
     /// When we last installed it, or it last started its image in memory.
     pub installed: Option<Timestamp>,
+    /// By repo, the snapshot that it is on. Of any other repo it gets the current one.
+    pub snapshots: Snapshots,
     pub report: Option<Report>,
 }
 

@@ -7,6 +7,7 @@ mod image;
 mod init;
 mod install;
 mod log;
+mod mirror;
 mod nodes;
 mod power;
 mod rehearse;
@@ -82,6 +83,9 @@ enum Command {
     Console(console::Console),
     /// Boot nodes' real profiles in VMs on a private network, and run a job on them
     Rehearse(rehearse::Rehearse),
+    /// Snapshots of the package repositories
+    #[command(subcommand)]
+    Mirror(mirror::MirrorCommand),
 }
 
 impl Command {
@@ -99,6 +103,7 @@ impl Command {
             Self::Status(command) => command.run(paths),
             Self::Power(command) => command.run(paths),
             Self::Console(command) => command.run(paths),
+            Self::Mirror(command) => command.run(paths),
             Self::Log(command) => command.run(paths),
             Self::Rehearse(command) => command.run(paths),
         }

@@ -73,6 +73,7 @@ impl Daemon {
                 force,
             } => success(block_in_place(|| self.propose(&nodes, no_power, force))?),
             Request::Install { proposals, force } => success(self.install(proposals, force).await?),
+            Request::Move { nodes, repos } => success(self.move_nodes(&nodes, repos).await?),
             Request::Cancel { nodes, force } => success(self.cancel(&nodes, force).await?),
             Request::Start { names } => success(self.start_armed(names).await),
             Request::Power {

@@ -10,7 +10,7 @@ use super::view::View;
 use crate::api::{Outcome, Proposal};
 use crate::batch::{self, BatchNode, Scheduler};
 use crate::inventory::{Batch, Manage, Node};
-use crate::lifecycle::{Order, State};
+use crate::lifecycle::{Order, Snapshots, State};
 use crate::render::{Disclosure, Document, Subject};
 
 const HALF_WRITTEN: &str =
@@ -45,7 +45,7 @@ impl Daemon {
         node: &Node,
         no_power: bool,
         force: bool,
-        by_system: &mut HashMap<String, Result<String, String>>,
+        by_system: &mut HashMap<String, Result<(String, Snapshots), String>>,
     ) -> Result<Proposal> {
         let cluster = &view.cluster;
         let order = Order::new(cluster, node).map_err(|why| anyhow!(why))?;
@@ -67,15 +67,18 @@ impl Daemon {
             let secrets = Disclosure::Secrets { node_key: "KEY" };
             subject.render(&view.templates, document, secrets)?;
         }
-        let image = by_system
-            .entry(system.name.clone())
-            .or_insert_with(|| match build {
+        let target = by_system.entry(system.name.clone()).or_insert_with(|| {
+            let image = match build {
                 Some(build) => Ok(build.hash),
-                None => {
-                    (self.keep_installer(cluster, system)).map_err(|error| format!("{error:#}"))
-                }
+                None => self.keep_installer(cluster, system),
+            };
+            let target = image.and_then(|image| {
+                let snapshots = self.snapshots_for_install(cluster, system, &image)?;
+                Ok((image, snapshots))
             });
-        let image = image.clone().map_err(anyhow::Error::msg)?;
+            target.map_err(|error| format!("{error:#}"))
+        });
+        let (image, snapshots) = target.clone().map_err(anyhow::Error::msg)?;
         self.require_loaders(view, node, &image)?;
         Ok(Proposal {
             node: node.name.clone(),
@@ -85,6 +88,7 @@ impl Daemon {
                 && batch::takes(node)
                 && !hands_over(cluster, node),
             image,
+            snapshots,
         })
     }
 
@@ -122,12 +126,24 @@ impl Daemon {
     }
 
     fn arm(&self, proposal: &Proposal) -> Result<(), String> {
+        let mut snapshots = proposal.snapshots.iter();
+        if let Some((repo, id)) = snapshots.find(|(repo, id)| !self.mirror.has(repo, id)) {
+            return Err(format!(
+                "the snapshot {repo}@{id} is gone; run `install` again"
+            ));
+        }
         let armed = self
             .fleet
             .update(&proposal.node, |record, cluster, node, now| {
                 let order = Order::new(cluster, node).ok();
                 let order = order.filter(|order| *order == proposal.order)?;
-                record.arm(node, order, proposal.image.clone(), now);
+                record.arm(
+                    node,
+                    order,
+                    proposal.image.clone(),
+                    proposal.snapshots.clone(),
+                    now,
+                );
                 Some(())
             });
         let changed = "the inventory changed while you were asked; run `install` again";

@@ -11,6 +11,7 @@ mod install;
 mod installers;
 mod listeners;
 mod loaders;
+mod mirror;
 mod power;
 mod protocol;
 mod start;
@@ -26,6 +27,7 @@ use parking_lot::Mutex;
 pub use start::serve;
 
 use crate::image::{Image, Images};
+use crate::mirror::Mirror;
 use crate::services::dhcp::Pool;
 use crate::services::ldap::Directory;
 use crate::services::throttle::Throttle;
@@ -40,6 +42,7 @@ struct Daemon {
     pool: Arc<Pool>,
     images: Images,
     installers: crate::boot::Installers,
+    mirror: Arc<Mirror>,
     /// The images on disk, so that packet paths need not look.
     builds: ArcSwap<Vec<Image>>,
     /// Held for the whole of an apply, so that there is one at a time.

@@ -18,6 +18,7 @@ use super::{Daemon, admin};
 use crate::api::Origin;
 use crate::image::Images;
 use crate::inventory::Sources;
+use crate::mirror::Mirror;
 use crate::services::dhcp::Pool;
 use crate::services::throttle::Throttle;
 use crate::store::{Database, Store};
@@ -39,6 +40,7 @@ pub async fn serve(inventory: &Path, state_dir: &Path, apply: bool) -> Result<()
     let mut duties = JoinSet::new();
     duties.spawn(daemon.clone().serve_admins(admins));
     duties.spawn(daemon.clone().keep_batch_in_step());
+    duties.spawn(daemon.clone().look_after_repos());
     let mut tick = tokio::time::interval(TICK);
     loop {
         tokio::select! {
@@ -95,6 +97,7 @@ impl Daemon {
             pool: Arc::new(Pool::new(leases)),
             images: Images::new(state_dir),
             installers: crate::boot::Installers::new(state_dir),
+            mirror: Arc::new(Mirror::new(state_dir)),
             builds: Default::default(),
             listeners: Default::default(),
             refused_apply: Mutex::default(),

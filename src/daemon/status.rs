@@ -60,6 +60,7 @@ impl Daemon {
                 _ => {}
             }
         }
+        let snapshots = self.snapshots_of(cluster, node, &record);
         let has_history = !record.step.is_empty();
         NodeStatus {
             name: node.name.clone(),
@@ -76,6 +77,7 @@ impl Daemon {
             installed: record.installed.as_ref().map(|system| system.at),
             image: (record.installed.map(|system| system.image))
                 .filter(|id| !crate::boot::is_installer(id)),
+            snapshots,
             report: record.report,
         }
     }
@@ -98,6 +100,7 @@ impl Daemon {
                 .iter()
                 .flat_map(|ldap| ldap.warnings()),
         );
+        warnings.extend(self.mirror_warnings(&view.cluster));
         match self.store.dropped_entries() {
             0 => {}
             dropped => warnings.push(format!("{dropped} timeline entries could not be stored")),

@@ -1,5 +1,6 @@
 //! Finished images: `images/HASH/` in the state folder, which appears whole or not at all.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io::{ErrorKind, Read};
 use std::os::unix::fs::PermissionsExt;
@@ -32,6 +33,9 @@ pub struct Image {
     pub root_size: u64,
     /// The bytes that the root takes on a disk.
     pub unpacked_size: u64,
+    /// The snapshot of each repo that it was built from. Its nodes stay on these.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub snapshots: BTreeMap<String, String>,
 }
 
 impl From<&Image> for ImageVariables {
@@ -156,6 +160,7 @@ impl Images {
             root_sha256: copy(new.root, Part::Root)?,
             root_size: fs::metadata(new.root)?.len(),
             unpacked_size: new.unpacked_size,
+            snapshots: BTreeMap::new(),
         };
         image.hash = hex::encode(Sha256::digest(serde_json::to_vec(&image)?));
         image.hash.truncate(HASH_DIGITS);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use ipnet::Ipv4Net;
 use serde::Serialize;
 
-use super::{Credentials, Directory, Manager, Secret};
+use super::{Credentials, Directory, Manager, Repo, Secret};
 
 #[derive(Clone, Debug, Default)]
 pub struct Site {
@@ -75,6 +75,8 @@ pub struct System {
     pub release: Option<String>,
     /// Keys of [`Site::repos`].
     pub repos: Vec<String>,
+    /// Snapshot ids by repo, from `NAME@SNAPSHOT`.
+    pub pins: BTreeMap<String, String>,
     /// Relative to [`Site::files`].
     pub kernel: Option<String>,
     pub initrd: Option<String>,
@@ -149,27 +151,8 @@ pub struct ImageRecipe {
     pub packages: Vec<String>,
     /// Keys of [`Site::repos`]. With none, the image is built from the head's own apt sources.
     pub repos: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Repo {
-    pub name: String,
-    pub kind: RepoKind,
-    pub source: RepoSource,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RepoKind {
-    Rpm,
-    Deb,
-    Files,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum RepoSource {
-    Url(String),
-    Dir(PathBuf),
-    Iso(PathBuf),
+    /// Snapshot ids by repo, from `NAME@SNAPSHOT`.
+    pub pins: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::record::{Arming, elapsed};
-use super::{Phase, Record};
+use super::{Phase, Record, Snapshots};
 use crate::inventory::{Boot, Cluster, Disk, HardwareAddress, Installer, Node, Partition};
 
 /// What an admin consents to. If the inventory comes to say otherwise, the consent is void.
@@ -77,11 +77,19 @@ impl Order {
 }
 
 impl Record {
-    pub fn arm(&mut self, node: &Node, order: Order, image: String, now: Timestamp) {
+    pub fn arm(
+        &mut self,
+        node: &Node,
+        order: Order,
+        image: String,
+        snapshots: Snapshots,
+        now: Timestamp,
+    ) {
         let expires = now.checked_add(node.settings.limits.armed);
         self.arming = Some(Arming {
             order,
             image,
+            snapshots,
             expires: expires.unwrap_or(Timestamp::MAX),
             attempts: 0,
         });

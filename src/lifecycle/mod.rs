@@ -6,6 +6,7 @@ mod power;
 mod record;
 mod report;
 mod sighting;
+mod snapshots;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -15,5 +16,6 @@ pub use arming::Order;
 pub use record::{Installed, Phase, Record, Window};
 pub use report::{Fields, Report};
 pub use sighting::{Firmware, Sighting, TransferOutcome};
+pub use snapshots::Snapshots;
 pub use state::{State, ago};
 pub use window::{Delivery, Denied};

@@ -4,7 +4,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Order, Report};
+use super::{Order, Report, Snapshots};
 use crate::inventory::HardwareAddress;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,6 +56,9 @@ pub struct Arming {
     pub order: Order,
     /// The build or the installer that was the target when the admin asked.
     pub image: String,
+    /// The repos as they were when the admin asked.
+    #[serde(default)]
+    pub snapshots: Snapshots,
     pub expires: Timestamp,
     pub attempts: u32,
 }
@@ -80,6 +83,8 @@ pub struct Window {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Installed {
     pub image: String,
+    #[serde(default)]
+    pub snapshots: Snapshots,
     pub key_hash: String,
     pub at: Timestamp,
 }

@@ -33,7 +33,13 @@ fn minute(count: u64) -> Timestamp {
 
 fn arm(record: &mut Record, cluster: &Cluster, now: Timestamp) {
     let node = &cluster.nodes()[0];
-    record.arm(node, Order::new(cluster, node).unwrap(), "hash".into(), now);
+    record.arm(
+        node,
+        Order::new(cluster, node).unwrap(),
+        "hash".into(),
+        Default::default(),
+        now,
+    );
 }
 
 fn installing(cluster: &Cluster) -> Record {

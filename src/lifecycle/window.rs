@@ -144,6 +144,7 @@ impl Record {
         self.installed = Some(Installed {
             key_hash: window.next_key.ok_or(Denied::NoKey)?,
             image: window.image,
+            snapshots: self.snapshots().cloned().unwrap_or_default(),
             at: now,
         });
         self.closed_token = Some(window.token);

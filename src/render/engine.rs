@@ -32,6 +32,8 @@ const EMBEDDED: &[(&str, &str)] = embed![
     "node-settings",
     "sssd.conf",
     "nslcd.conf",
+    "apt-sources",
+    "yum-repos",
 ];
 
 macro_rules! embed_shell {

@@ -5,6 +5,7 @@ mod directory;
 mod document;
 mod engine;
 mod filters;
+mod repos;
 mod variables;
 
 pub use boot::Booting;

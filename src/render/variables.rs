@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::boot::BootVariables;
 use super::directory::DirectoryVariables;
+use super::repos::RepoVariables;
 use crate::inventory::{
     Arch, BatchKind, Boot, Cluster, Disk, HardwareAddress, Node, Partition, Release, Role,
 };
@@ -19,6 +20,7 @@ pub struct Variables<'a> {
     pub node: NodeVariables<'a>,
     pub network: NetworkVariables<'a>,
     vars: &'a BTreeMap<String, String>,
+    repos: Vec<RepoVariables<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     system: Option<SystemVariables<'a>>,
     #[serde(skip)]
@@ -152,7 +154,10 @@ impl<'a> Variables<'a> {
         let system = cluster.system_of(node);
         let release = system.and_then(|system| system.native());
         let iso = system.and_then(|system| system.iso.as_deref());
+        let url = cluster.head_url(node).context(unserved)?;
+        let repos = system.into_iter().flat_map(|system| site.repos_of(system));
         Ok(Self {
+            repos: repos.map(|repo| RepoVariables::new(repo, &url)).collect(),
             release,
             iso_url: format!(
                 "{}/files/{}",
@@ -174,7 +179,7 @@ impl<'a> Variables<'a> {
                 domain: &site.domain,
                 head: &site.head_name,
                 syslog_port: site.services.syslog_port,
-                url: cluster.head_url(node).context(unserved)?,
+                url,
             },
             node: NodeVariables {
                 name: &node.name,

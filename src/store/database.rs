@@ -59,14 +59,23 @@ impl Database {
 
     /// For commands that run without the daemon. With no database yet, there are no records.
     pub fn read_records(state_dir: &Path) -> Result<HashMap<String, Record>> {
+        Self::peek(state_dir, Self::records)
+    }
+
+    /// Likewise, the inventory in service.
+    pub fn read_inventory(state_dir: &Path) -> Result<Option<Sources>> {
+        Self::peek(state_dir, |database| database.inventory(0))
+    }
+
+    fn peek<T: Default>(state_dir: &Path, query: impl Fn(&Self) -> Result<T>) -> Result<T> {
         let path = state_dir.join(FILE);
         let read = || {
             if !path.try_exists()? {
-                return Ok(HashMap::new());
+                return Ok(T::default());
             }
             let connection = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
             known_version(&connection)?;
-            Self(Mutex::new(connection)).records()
+            query(&Self(Mutex::new(connection)))
         };
         read().with_context(|| format!("cannot read the state database {}", path.display()))
     }

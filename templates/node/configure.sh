@@ -1,5 +1,6 @@
 # shellcheck shell=sh
 # Makes the image below $ROOT into this node.
+# shellcheck disable=SC2154 # http_error comes from http.sh.
 
 # Before anything is erased: the image may be older than the inventory.
 check_image() {
@@ -27,6 +28,26 @@ configure_system() {
 		# The image may be shared with nodes that do run jobs.
 		rm -f "$ROOT"/etc/systemd/system/multi-user.target.wants/slurmd.service \
 			"$ROOT"/etc/systemd/system/multi-user.target.wants/munge.service
+	fi
+	configure_repos
+}
+
+configure_repos() {
+	if [ -n "$APT_SOURCES" ] && [ -d "$ROOT/etc/apt" ]; then
+		mkdir -p "$ROOT/etc/apt/sources.list.d" "$ROOT/etc/apt/keyrings"
+		printf %s "$APT_SOURCES" >"$ROOT/etc/apt/sources.list.d/provision.list"
+		for repo in $APT_KEYS; do
+			fetch "$HEAD_URL/mirror/$repo/provision-key.asc" "$ROOT/etc/apt/keyrings/provision-$repo.asc" ||
+				fail "cannot fetch the key of the repo $repo: $http_error"
+		done
+		# Where the head has the image's own release, the archives it was built from are not asked.
+		release=$(sed -n 's/^VERSION_CODENAME=//p' "$ROOT/usr/lib/os-release" 2>/dev/null) || :
+		case $APT_SOURCES in
+		*" ${release:-/} "*) : >"$ROOT/etc/apt/sources.list" ;;
+		esac
+	fi
+	if [ -n "$YUM_REPOS" ] && [ -d "$ROOT/etc/yum.repos.d" ]; then
+		printf %s "$YUM_REPOS" >"$ROOT/etc/yum.repos.d/provision.repo"
 	fi
 }
 

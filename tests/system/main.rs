@@ -11,6 +11,7 @@ mod inventory;
 #[path = "../../simulators/ipmi.rs"]
 mod ipmi;
 mod ldap;
+mod mirror;
 mod node_scripts;
 mod slurm;
 mod support;

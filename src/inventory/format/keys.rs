@@ -88,13 +88,19 @@ const REPO: Shape = record("a repo", &[&[
     optional("url", Text(HTTP_URL), "Where to mirror it from"),
     optional("dir", Served, "A folder of the site's own"),
     optional("iso", Path, "An installation image"),
+    optional("key", Path, "The OpenPGP public key, or keyring, that signs it"),
+    optional("signed", Choice(&["metadata", "packages"]), "What `key` signs in an rpm repo; by default metadata"),
+    optional("suites", List(&Text(SUITE)), "A deb repo's suites; by default the releases of what uses it"),
+    optional("components", List(&Text(SUITE)), "A deb repo's components; by default all, of which nodes use main"),
+    optional("architectures", List(&Text(NAME)), "By default all for rpm, and for deb those of the systems that use it"),
+    optional("redirects", List(&Text(HTTP_URL)), "Other URLs below which upstream may redirect"),
 ]]);
 
 #[rustfmt::skip]
 const IMAGE: Shape = record("an image", &[&[
     required("release", Text(NAME), "The Debian release, such as bookworm"),
     optional("packages", List(&Text(PACKAGE)), "Packages beyond what the profiles need"),
-    optional("repos", List(&Reference("repos")), "Where packages come from; by default the head's apt sources"),
+    optional("repos", List(&Text(REPO_REFERENCE)), "Where packages come from; by default the head's apt sources"),
 ]]);
 
 #[rustfmt::skip]
@@ -104,7 +110,7 @@ const SYSTEM: Shape = record("a system", &[&[
     optional("image", Text(IMAGE_REFERENCE), "NAME for an image's newest build, or NAME@HASH"),
     optional("loader", Choice(&["ipxe", "pxelinux", "grub", "yaboot"]), "The network boot loader; by default ipxe, on aarch64 grub, on ppc64 yaboot and on ppc64le pxelinux"),
     optional("release", Text(NAME), "The distribution's release, for an installer"),
-    optional("repos", List(&Reference("repos")), "The installer's repositories"),
+    optional("repos", List(&Text(REPO_REFERENCE)), "The repos that its installer and nodes use: NAME, or NAME@SNAPSHOT"),
     optional("kernel", Text(SERVED_FILE), "The installer's kernel, below `files`"),
     optional("initrd", Text(SERVED_FILE), "The installer's initrd, below `files`"),
     optional("iso", Text(SERVED_FILE), "For autoinstall, the live server ISO, below `files`"),

@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use ipnet::Ipv4Net;
 
 pub use super::shape::Scalar;
-use crate::inventory::HardwareAddress;
+use crate::inventory::{HardwareAddress, is_snapshot_id};
 use crate::nodeset;
 
 pub const NAME: Scalar = Scalar {
@@ -232,6 +232,30 @@ pub const IMAGE_REFERENCE: Scalar = Scalar {
             let is_hash =
                 (1..=64).contains(&pin.len()) && pin.bytes().all(|byte| byte.is_ascii_hexdigit());
             (is_name(name) && is_hash).then(|| format!("{name}@{}", pin.to_ascii_lowercase()))
+        }
+    },
+};
+
+pub const REPO_REFERENCE: Scalar = Scalar {
+    what: "a repo",
+    fix: "write NAME, or NAME@SNAPSHOT as in `provision mirror list`; several go in a list: [a, b]",
+    read: |text| match text.split_once('@') {
+        None => kept(text, is_name(text)),
+        Some((name, pin)) => kept(text, is_name(name) && is_snapshot_id(pin)),
+    },
+};
+
+pub const SUITE: Scalar = Scalar {
+    what: "a suite or a component",
+    fix: "write one such as bookworm or main, or ./ for a flat repo; several go in a list: [a, b]",
+    read: |text| {
+        let plain = text.len() <= 200 && !text.contains("..") && consists_of(text, "_-.+~/");
+        match text {
+            "." | "/" => Some("./".into()),
+            _ => kept(
+                text,
+                plain && !text.is_empty() && !text.starts_with(['/', '-']),
+            ),
         }
     },
 };

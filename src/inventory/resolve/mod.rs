@@ -18,6 +18,7 @@ mod nodes;
 mod overrides;
 mod paths;
 mod profiles;
+mod repos;
 mod settings;
 mod site;
 
@@ -36,6 +37,7 @@ pub fn cluster(
 ) -> Cluster {
     let mut site = site::resolve(root, report);
     site.directory = directory::resolve(root, &site, report);
+    repos::apply_defaults(&mut site);
     let networks = networks::resolve(root, report);
     site.networks = networks.list();
     let mut claims = claims::Claims::new(root, &site, &networks, report);

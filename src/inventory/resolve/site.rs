@@ -1,13 +1,12 @@
-//! The sections that need no nodes: the cluster, services, systems, images, repos and credentials.
+//! The sections that need no nodes: the cluster, services, systems, images and credentials.
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{batch, duration, secret};
+use super::{batch, duration, repos, secret};
 use crate::inventory::format::{Entry, Value};
 use crate::inventory::report::Report;
 use crate::inventory::{
-    Arch, Credentials, ImageRecipe, ImageRef, Installer, Privacy, Repo, RepoKind, RepoSource,
-    Services, Site, System,
+    Arch, Credentials, ImageRecipe, ImageRef, Installer, Privacy, Services, Site, System,
 };
 
 /// Everything but networks and chassis.
@@ -24,8 +23,8 @@ pub fn resolve(root: &Value, report: &mut Report) -> Site {
         systems: section(root, "systems", |entry| {
             system(entry, root, &images, report)
         }),
-        images: section(root, "images", image),
-        repos: section(root, "repos", |entry| repo(entry, report)),
+        images: section(root, "images", |entry| image(entry, root, report)),
+        repos: section(root, "repos", |entry| repos::repo(entry, report)),
         credentials: section(root, "credentials", |entry| credentials(entry, report)),
         batch: root
             .get("batch")
@@ -114,7 +113,7 @@ fn system(
     let value = &entry.value;
     let installer = value.text("installer")?;
     let foreign: &[&str] = if installer == "image" {
-        &["release", "repos", "kernel", "initrd", "iso", "answers"]
+        &["release", "kernel", "initrd", "iso", "answers"]
     } else {
         &["image"]
     };
@@ -123,7 +122,7 @@ fn system(
             report.error(
                 unused.span,
                 format!("`{key}` has no effect with `installer: {installer}`"),
-                "remove it; an image's release and repos go under `images`",
+                "remove it; an image's release goes under `images`",
             );
         }
     }
@@ -136,6 +135,7 @@ fn system(
             );
         }
     }
+    let (repos, pins) = repos::references(value, root, report);
     Some(System {
         name: entry.key.to_string(),
         installer: match installer {
@@ -152,7 +152,8 @@ fn system(
         },
         loader: super::loader::loader(value, report),
         release: super::installers::release(value, installer, report),
-        repos: value.list("repos"),
+        repos,
+        pins,
         kernel: value.parsed("kernel"),
         initrd: value.parsed("initrd"),
         iso: value.parsed("iso"),
@@ -190,39 +191,14 @@ fn image_reference(
     })
 }
 
-fn image(entry: &Entry) -> Option<ImageRecipe> {
+fn image(entry: &Entry, root: &Value, report: &mut Report) -> Option<ImageRecipe> {
+    let (repos, pins) = repos::references(&entry.value, root, report);
     Some(ImageRecipe {
         name: entry.key.to_string(),
         release: entry.value.parsed("release")?,
         packages: entry.value.list("packages"),
-        repos: entry.value.list("repos"),
-    })
-}
-
-fn repo(entry: &Entry, report: &mut Report) -> Option<Repo> {
-    let value = &entry.value;
-    let source = match ["url", "dir", "iso"].map(|key| value.get(key)) {
-        [Some(url), None, None] => RepoSource::Url(url.parse()?),
-        [None, Some(dir), None] => RepoSource::Dir(dir.parse()?),
-        [None, None, Some(iso)] => RepoSource::Iso(iso.parse()?),
-        _ => {
-            report.error(
-                entry.span,
-                format!("the repo `{}` needs exactly one source", entry.key),
-                "give it one of `url`, `dir` and `iso`",
-            );
-            return None;
-        }
-    };
-    let kind = match value.text("type")? {
-        "rpm" => RepoKind::Rpm,
-        "deb" => RepoKind::Deb,
-        _ => RepoKind::Files,
-    };
-    Some(Repo {
-        name: entry.key.to_string(),
-        kind,
-        source,
+        repos,
+        pins,
     })
 }
 

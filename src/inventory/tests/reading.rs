@@ -49,8 +49,8 @@ fn each_feature_that_is_not_built_gets_one_warning() {
             .filter(|line| line.contains("not available in this version"))
             .count()
     };
-    assert_eq!(unavailable(FOUR), 4);
-    assert_eq!(unavailable(include_str!("../../../inventory/tiny.yaml")), 2);
+    assert_eq!(unavailable(FOUR), 1);
+    assert_eq!(unavailable(include_str!("../../../inventory/tiny.yaml")), 0);
     assert_eq!(
         unavailable(include_str!("../../../inventory/small.yaml")),
         0

@@ -1,6 +1,7 @@
 //! HTTP for nodes: boot scripts, files, images and the node protocol. Nothing here is for admins.
 
 mod download;
+pub mod mirror;
 mod routes;
 mod server;
 
@@ -45,7 +46,7 @@ pub enum WindowRequest {
 }
 
 #[async_trait]
-pub trait Host: Send + Sync + 'static {
+pub trait Host: mirror::Repos {
     fn ipxe_script(&self, client: Ipv4Addr) -> Answer;
 
     /// What TFTP has under this name, for UEFI HTTP boot. May block.

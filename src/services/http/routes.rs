@@ -32,7 +32,8 @@ pub fn router(host: Arc<dyn Host>) -> Router {
     protocol
         .route("/files/{*path}", get(file))
         .route("/images/{hash}/{part}", get(image))
-        .with_state(host)
+        .with_state(host.clone())
+        .merge(super::mirror::router(host))
 }
 
 async fn never_cached(response: Response) -> impl IntoResponse {

@@ -1,0 +1,260 @@
+//! Snapshots on disk. `repos/NAME/ID/` appears whole or not at all, and `repos/NAME/current.json`
+//! is replaced by rename.
+
+use std::collections::HashMap;
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io::{BufWriter, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::artifacts::{absent_ok, children};
+use super::digest::Digest;
+use super::snapshot::{Entry, Files, Snapshot, Summary};
+use crate::inventory::is_snapshot_id;
+
+const IDLE: Duration = Duration::from_secs(600);
+
+type Loaded = HashMap<PathBuf, (Arc<Snapshot>, Instant)>;
+
+pub struct Catalog {
+    folder: PathBuf,
+    loaded: Mutex<Loaded>,
+    /// A boot storm must not read one large file list many times over.
+    loading: Mutex<()>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Current {
+    pub id: String,
+    pub previous: Option<String>,
+    /// A `dir` repo's folder when we last looked. A rollback keeps it, and so lasts until the
+    /// folder changes again.
+    pub folder_seen: Option<Digest>,
+}
+
+/// A lock that ends when this is dropped.
+pub struct Hold(#[expect(dead_code)] File);
+
+impl Catalog {
+    pub fn new(folder: &Path) -> Self {
+        Self {
+            folder: folder.join("repos"),
+            loaded: Mutex::default(),
+            loading: Mutex::default(),
+        }
+    }
+
+    pub fn hold_shared(&self) -> Result<Hold> {
+        let folder = open_folder(&self.folder)?;
+        folder.lock_shared()?;
+        Ok(Hold(folder))
+    }
+
+    pub fn hold_alone(&self) -> Result<Hold> {
+        let folder = open_folder(&self.folder)?;
+        match folder.try_lock() {
+            Ok(()) => Ok(Hold(folder)),
+            Err(TryLockError::WouldBlock) => {
+                bail!("a sync or a build is using the mirror; try again when it has ended")
+            }
+            Err(TryLockError::Error(error)) => Err(error.into()),
+        }
+    }
+
+    /// Needed to add a snapshot or to switch.
+    pub fn lock(&self, repo: &str) -> Result<Hold> {
+        let folder = open_folder(&self.folder.join(repo))?;
+        folder.lock()?;
+        Ok(Hold(folder))
+    }
+
+    pub fn repos(&self) -> Result<Vec<String>> {
+        Ok(children(&self.folder)?
+            .iter()
+            .map(|path| name(path))
+            .collect())
+    }
+
+    pub fn current(&self, repo: &str) -> Result<Option<Current>> {
+        read(&self.folder.join(repo).join("current.json"))
+    }
+
+    pub fn switch(&self, repo: &str, id: &str, folder_seen: Option<Digest>) -> Result<()> {
+        let old = self.current(repo)?;
+        let current = Current {
+            id: id.to_owned(),
+            folder_seen: folder_seen.or_else(|| old.as_ref()?.folder_seen.clone()),
+            previous: old.and_then(|old| {
+                if old.id == id {
+                    old.previous
+                } else {
+                    Some(old.id)
+                }
+            }),
+        };
+        write(&self.folder.join(repo).join("current.json"), &current, true)
+    }
+
+    /// Oldest first.
+    pub fn summaries(&self, repo: &str) -> Result<Vec<Summary>> {
+        let folders = children(&self.folder.join(repo))?;
+        let summaries = folders
+            .iter()
+            .map(|folder| self.summary(repo, &name(folder)));
+        summaries.filter_map(Result::transpose).collect()
+    }
+
+    pub fn summary(&self, repo: &str, id: &str) -> Result<Option<Summary>> {
+        match is_snapshot_id(id) {
+            true => read(&self.home(repo, id).join("summary.json")),
+            false => Ok(None),
+        }
+    }
+
+    pub fn cached(&self, repo: &str, id: &str) -> Option<Arc<Snapshot>> {
+        let mut loaded = self.loaded.lock();
+        let (snapshot, used) = loaded.get_mut(&self.home(repo, id))?;
+        *used = Instant::now();
+        Some(snapshot.clone())
+    }
+
+    pub fn load(&self, repo: &str, id: &str) -> Result<Option<Arc<Snapshot>>> {
+        let Some(summary) = self.summary(repo, id)? else {
+            return Ok(None);
+        };
+        let _loading = self.loading.lock();
+        if let Some(snapshot) = self.cached(repo, id) {
+            return Ok(Some(snapshot));
+        }
+        let files = read(&self.home(repo, id).join("files.json"))?;
+        Ok(files.map(|files| self.remember(repo, summary, files)))
+    }
+
+    fn remember(&self, repo: &str, summary: Summary, files: Files) -> Arc<Snapshot> {
+        let home = self.home(repo, &summary.id);
+        let snapshot = Arc::new(Snapshot {
+            repo: repo.to_owned(),
+            summary,
+            files,
+        });
+        self.loaded
+            .lock()
+            .insert(home, (snapshot.clone(), Instant::now()));
+        snapshot
+    }
+
+    /// Frees the memory of snapshots that are idle or have been removed.
+    pub fn forget_unused(&self) {
+        let mut loaded = self.loaded.lock();
+        let unused = loaded.extract_if(|home, (_, used)| used.elapsed() > IDLE || !home.exists());
+        let _freed_after_the_lock: Vec<_> = unused.collect();
+        drop(loaded);
+    }
+
+    pub fn add(
+        &self,
+        repo: &str,
+        summary: Summary,
+        files: Files,
+        joined: &Files,
+    ) -> Result<Arc<Snapshot>> {
+        let staging = self.folder.join(repo).join(".new");
+        absent_ok(fs::remove_dir_all(&staging))?;
+        fs::create_dir_all(staging.join("joined"))?;
+        write(&staging.join("files.json"), &files, true)?;
+        write(&staging.join("summary.json"), &summary, true)?;
+        for (path, entry) in joined {
+            write(&joined_file(&staging, path), &(path, entry), true)?;
+        }
+        fs::rename(&staging, self.home(repo, &summary.id))?;
+        File::open(self.folder.join(repo))?.sync_all()?;
+        Ok(self.remember(repo, summary, files))
+    }
+
+    pub fn remove(&self, repo: &str, id: &str) -> Result<()> {
+        let folder = self.folder.join(repo);
+        if self.current(repo)?.is_some_and(|current| current.id == id) {
+            fs::remove_file(folder.join("current.json"))?;
+        }
+        let doomed = folder.join(".old");
+        absent_ok(fs::remove_dir_all(&doomed))?;
+        fs::rename(self.home(repo, id), &doomed)?;
+        File::open(folder)?.sync_all()?;
+        Ok(fs::remove_dir_all(doomed)?)
+    }
+
+    /// What an unlisted path has meant in this snapshot since it was first fetched.
+    pub fn joined(&self, snapshot: &Snapshot, path: &str) -> Result<Option<Entry>> {
+        let home = self.home(&snapshot.repo, snapshot.id());
+        let joined: Option<(String, Entry)> = read(&joined_file(&home, path))?;
+        Ok(joined.map(|(_, entry)| entry))
+    }
+
+    pub fn all_joined(&self, repo: &str, id: &str) -> Result<Files> {
+        let files = children(&self.home(repo, id).join("joined"))?;
+        let files = files.iter().filter(|file| !name(file).starts_with('.'));
+        files
+            .filter_map(|file| read::<(String, Entry)>(file).transpose())
+            .collect()
+    }
+
+    pub fn join(&self, snapshot: &Snapshot, path: &str, entry: &Entry) -> Result<()> {
+        let home = self.home(&snapshot.repo, snapshot.id());
+        write(&joined_file(&home, path), &(path, entry), false)
+    }
+
+    fn home(&self, repo: &str, id: &str) -> PathBuf {
+        self.folder.join(format!("{repo}/{id}"))
+    }
+}
+
+fn joined_file(home: &Path, path: &str) -> PathBuf {
+    home.join("joined").join(Digest::of(path.as_bytes()).hex())
+}
+
+fn name(path: &Path) -> String {
+    path.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
+}
+
+fn open_folder(folder: &Path) -> Result<File> {
+    let opened = fs::create_dir_all(folder).and_then(|()| File::open(folder));
+    opened.with_context(|| format!("cannot use {}", folder.display()))
+}
+
+fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let context = || format!("cannot read {}", path.display());
+    let bytes = absent_ok(fs::read(path)).with_context(context)?;
+    let value = bytes.map(|bytes| serde_json::from_slice(&bytes));
+    value.transpose().with_context(context)
+}
+
+fn write(path: &Path, value: &impl Serialize, replace: bool) -> Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    let write = || {
+        let mut out = BufWriter::new(tempfile::NamedTempFile::new_in(folder)?);
+        serde_json::to_writer(&mut out, value)?;
+        let file = out.into_inner().map_err(|error| error.into_error())?;
+        file.as_file()
+            .set_permissions(Permissions::from_mode(0o644))?;
+        file.as_file().sync_all()?;
+        match if replace {
+            file.persist(path)
+        } else {
+            file.persist_noclobber(path)
+        } {
+            Err(refused) if refused.error.kind() != ErrorKind::AlreadyExists => Err(refused.error),
+            _ => File::open(folder)?.sync_all(),
+        }
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,137 @@
+//! A snapshot in the making. The readers of each format see a `url`, a `dir` and an `iso` alike.
+
+use std::fs::{self, File};
+
+use anyhow::{Result, bail, ensure};
+use jiff::Timestamp;
+
+use super::Mirror;
+use super::download::Mismatch;
+use super::snapshot::{Entry, Files};
+use super::trust::Keyring;
+use super::upstream::Upstream;
+use crate::inventory::Repo;
+
+const SMALL_LIMIT: u64 = 16 << 20;
+pub const FILES_LIMIT: usize = 2_000_000;
+
+pub struct Draft<'a> {
+    pub mirror: &'a Mirror,
+    pub repo: &'a Repo,
+    /// Without one, `files` starts out with every file of the folder or disc.
+    pub upstream: Option<Upstream>,
+    /// Present if the metadata must be signed.
+    pub keyring: Option<&'a Keyring>,
+    pub files: Files,
+    pub suites: Vec<String>,
+    pub valid_until: Option<Timestamp>,
+    pub open: bool,
+    /// The folder or disc lacks a file that its metadata lists.
+    pub lacks_listed: bool,
+}
+
+impl Draft<'_> {
+    /// A file that no checksum covers. It is not kept until [`Self::keep`].
+    pub fn peek(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        match &self.upstream {
+            Some(upstream) => upstream.get_small(path, SMALL_LIMIT),
+            None => self
+                .files
+                .get(path)
+                .map(|entry| self.read_small(path, entry))
+                .transpose(),
+        }
+    }
+
+    pub fn read_small(&self, path: &str, entry: &Entry) -> Result<Vec<u8>> {
+        let artifacts = &self.mirror.artifacts;
+        ensure!(
+            artifacts.size(&entry.digest) <= Some(SMALL_LIMIT),
+            "{path} is larger than 16 MiB"
+        );
+        Ok(fs::read(artifacts.path(&entry.digest))?)
+    }
+
+    pub fn keep(&mut self, path: &str, bytes: &[u8]) -> Result<()> {
+        let (digest, size) = self.mirror.artifacts.add(bytes)?;
+        self.files
+            .insert(path.to_owned(), Entry::new(digest, Some(size)));
+        Ok(())
+    }
+
+    /// Adds a file that the metadata lists, to be fetched later. A local one is checked now, and
+    /// left out if it is absent, as on one disc of a set.
+    pub fn list(&mut self, path: String, entry: Entry) -> Result<()> {
+        ensure!(
+            self.files.len() < FILES_LIMIT,
+            "it has more than {FILES_LIMIT} files"
+        );
+        if self.upstream.is_some() {
+            self.files.insert(path, entry);
+        } else if let Some(local) = self.files.get_mut(&path) {
+            let same = match local.digest.algorithm() == entry.digest.algorithm() {
+                true => local.digest == entry.digest,
+                false => entry
+                    .digest
+                    .matches(self.mirror.artifacts.open(&local.digest)?)?,
+            };
+            ensure!(same, Mismatch::Differs(path));
+            local.package = entry.package;
+        } else {
+            self.lacks_listed = true;
+        }
+        Ok(())
+    }
+
+    /// Fetches a file that was listed. `None` if upstream does not have it.
+    pub fn fetch(&mut self, path: &str) -> Result<Option<Entry>> {
+        let Some(entry) = self.files.get_mut(path) else {
+            return Ok(None);
+        };
+        match self
+            .mirror
+            .download_listed(self.upstream.as_ref(), path, entry, &mut |_, _, _| {})
+        {
+            Err(error) if matches!(error.downcast_ref(), Some(Mismatch::Absent(_))) => Ok(None),
+            fetched => {
+                fetched?;
+                entry.optional = false;
+                Ok(Some(entry.clone()))
+            }
+        }
+    }
+
+    pub fn require(&mut self, path: &str) -> Result<File> {
+        match self.fetch(path)? {
+            Some(entry) => self.mirror.artifacts.open(&entry.digest),
+            None => bail!(Mismatch::Absent(path.into())),
+        }
+    }
+
+    /// Fetches a file that has no checksum, so that it belongs to this generation.
+    pub fn fetch_unlisted(&mut self, path: &str) -> Result<()> {
+        if let Some(upstream) = &self.upstream {
+            let entry = self.mirror.download_unlisted(
+                upstream,
+                &self.repo.name,
+                path,
+                &mut |_, _, _| {},
+            )?;
+            self.files
+                .extend(entry.map(|entry| (path.to_owned(), entry)));
+        }
+        Ok(())
+    }
+
+    /// The local folders that hold a file with this relative path.
+    pub fn folders_with(&self, ending: &str) -> Vec<String> {
+        let folders = self
+            .files
+            .keys()
+            .filter_map(|path| path.strip_suffix(ending));
+        let folders = folders.filter(|folder| folder.is_empty() || folder.ends_with('/'));
+        folders
+            .map(|folder| folder.trim_end_matches('/').to_owned())
+            .collect()
+    }
+}

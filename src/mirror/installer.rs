@@ -1,0 +1,123 @@
+//! Where a repo keeps its installer.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+
+use super::snapshot::Snapshot;
+use super::treeinfo::{self, Treeinfo};
+use super::{Mirror, path};
+use crate::inventory::{Arch, Repo, RepoKind};
+
+/// Paths inside one snapshot: for `/mirror/NAME@SNAPSHOT/PATH` (see [`path::to_url`]) or for
+/// [`Mirror::local_file`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct InstallerFiles {
+    pub kernel: String,
+    pub initrd: String,
+    /// Those of shim, GRUB, yaboot and pxelinux that the tree has. Tell them by their file names.
+    pub loaders: Vec<String>,
+    /// What the initrd goes on to fetch, and must match it: Anaconda's second stage, or Debian's
+    /// kernel modules.
+    pub modules: Vec<String>,
+}
+
+impl Mirror {
+    /// Finds the installer from `.treeinfo` or Debian's layout, and fetches all its files, so that
+    /// an upstream which has moved on is an error now and not on a node's console. Of several
+    /// suites, `release` or else the first that has an installer is taken.
+    pub fn installer_files(
+        &self,
+        repo: &Repo,
+        snapshot: &Snapshot,
+        arch: Arch,
+        release: Option<&str>,
+    ) -> Result<InstallerFiles> {
+        let name = format!("{}@{}", repo.name, snapshot.id());
+        let mut trees = treeinfo::NAMES
+            .iter()
+            .filter_map(|name| self.local_file(repo, snapshot, name).transpose());
+        let files = match trees.next().transpose()? {
+            Some(tree) => anaconda(&Treeinfo::parse(&fs::read(tree)?), arch),
+            None => debian(snapshot, arch, release),
+        };
+        let mut files = files.with_context(|| {
+            format!(
+                "{name} has no installer for {}: no `.treeinfo` or Debian netboot folder names one",
+                arch.rpm_name()
+            )
+        })?;
+        let fetch = |path: &str| {
+            self.local_file(repo, snapshot, path)
+                .with_context(|| format!("the installer of {name} is not whole"))
+        };
+        // A `files` repo has no list to look in, so its upstream is asked.
+        let unindexed = repo.kind == RepoKind::Files;
+        files.loaders.retain(|path| {
+            snapshot.lists(path) || (unindexed && matches!(fetch(path), Ok(Some(_))))
+        });
+        for path in [&files.kernel, &files.initrd]
+            .into_iter()
+            .chain(&files.loaders)
+            .chain(&files.modules)
+        {
+            fetch(path)?.with_context(|| format!("the installer of {name} lacks {path}"))?;
+        }
+        Ok(files)
+    }
+}
+
+fn anaconda(tree: &Treeinfo, arch: Arch) -> Option<InstallerFiles> {
+    let section = format!("images-{}", arch.rpm_name());
+    let loaders: &[&str] = match arch {
+        Arch::X86_64 => &["EFI/BOOT/BOOTX64.EFI", "EFI/BOOT/grubx64.efi"],
+        Arch::Aarch64 => &["EFI/BOOT/BOOTAA64.EFI", "EFI/BOOT/grubaa64.efi"],
+        Arch::Ppc64 => &["ppc/chrp/yaboot"],
+        Arch::Ppc64le => &["boot/grub/powerpc-ieee1275/core.elf"],
+    };
+    Some(InstallerFiles {
+        kernel: tree.path(&section, "kernel")?,
+        initrd: tree.path(&section, "initrd")?,
+        loaders: loaders.iter().map(|path| (*path).to_owned()).collect(),
+        modules: tree.stage2().collect(),
+    })
+}
+
+fn debian(snapshot: &Snapshot, arch: Arch, release: Option<&str>) -> Option<InstallerFiles> {
+    let arch = arch.debian_name();
+    let suites = snapshot.summary.suites.iter().map(String::as_str);
+    let named = release.filter(|release| suites.clone().any(|suite| suite == *release));
+    let mut suites = suites.filter(|suite| named.is_none_or(|named| named == *suite));
+    suites.find_map(|suite| {
+        let folder = format!(
+            "dists/{suite}/main/installer-{arch}/current/images/netboot/debian-installer/{arch}"
+        );
+        let present =
+            |name: &str| Some(format!("{folder}/{name}")).filter(|path| snapshot.lists(path));
+        let loaders = [
+            "bootnetx64.efi",
+            "grubx64.efi",
+            "bootnetaa64.efi",
+            "grubaa64.efi",
+            "pxelinux.0",
+        ];
+        let modules = snapshot.files.keys().filter(|file| {
+            let name = path::split(file).1;
+            name.contains("-modules-") && name.ends_with(&format!("_{arch}.udeb"))
+        });
+        Some(InstallerFiles {
+            kernel: present("linux").or_else(|| present("vmlinux"))?,
+            initrd: present("initrd.gz")?,
+            loaders: loaders.into_iter().filter_map(present).collect(),
+            modules: modules.cloned().collect(),
+        })
+    })
+}
+
+/// Where the tree may have loaders. No index lists them.
+pub(super) fn tree_loaders(tree: &Treeinfo) -> Vec<String> {
+    let installers = Arch::ALL
+        .into_iter()
+        .filter_map(|arch| anaconda(tree, arch));
+    installers.flat_map(|files| files.loaders).collect()
+}

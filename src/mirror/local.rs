@@ -1,0 +1,264 @@
+//! The files of a `dir` or an `iso`. They are copied in, so that a snapshot outlives them.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use hadris_iso::read::{DirEntry, IsoImage};
+
+use super::artifacts::Artifacts;
+use super::digest::Digest;
+use super::draft::FILES_LIMIT;
+use super::path::{below, split};
+use super::snapshot::{Entry, Files};
+
+const SECTOR: u64 = 2048;
+
+/// Files by their path in the repo.
+pub struct Listing(BTreeMap<String, Source>);
+
+#[derive(Clone)]
+struct Source {
+    file: PathBuf,
+    /// Offsets and lengths in `file`.
+    pieces: Vec<(u64, u64)>,
+    stamp: String,
+}
+
+fn stamp(file: &Metadata) -> String {
+    format!(
+        "{}-{}.{}-{}.{}",
+        file.len(),
+        file.mtime(),
+        file.mtime_nsec(),
+        file.ctime(),
+        file.ctime_nsec()
+    )
+}
+
+/// Hidden files are a tool's (`.git`, rsync's unfinished copies), apart from those of installers.
+fn is_hidden(name: &str) -> bool {
+    name.starts_with('.') && !matches!(name, ".treeinfo" | ".discinfo" | ".disk")
+}
+
+/// What a listing of `folder` would now give as the stamp of `path`.
+pub fn stamp_of(folder: &Path, path: &str) -> Option<String> {
+    let file = fs::metadata(folder.join(path)).ok()?;
+    (file.is_file() && !path.split('/').any(is_hidden)).then(|| stamp(&file))
+}
+
+impl Listing {
+    pub fn of_folder(top: &Path) -> Result<Self> {
+        let cannot_read = |path: &Path| format!("cannot read {}", path.display());
+        let top = top.canonicalize().with_context(|| cannot_read(top))?;
+        let (mut files, mut folders) = (BTreeMap::new(), vec![String::new()]);
+        while let Some(folder) = folders.pop() {
+            let place = top.join(&folder);
+            for child in fs::read_dir(&place).with_context(|| cannot_read(&place))? {
+                let child = child?;
+                let name = child.file_name();
+                let name = name.to_str().filter(|name| !is_hidden(name));
+                let Some(path) = name.and_then(|name| below(&folder, name).ok()) else {
+                    continue;
+                };
+                if child.file_type()?.is_dir() {
+                    folders.push(path);
+                    continue;
+                }
+                let Ok(file) = child.path().canonicalize() else {
+                    continue;
+                };
+                // Every user on every node can read what we serve.
+                ensure!(
+                    file.starts_with(&top),
+                    "{} is a link that leads out of the repo; copy the file in",
+                    child.path().display()
+                );
+                let metadata = fs::metadata(&file).with_context(|| cannot_read(&file))?;
+                if metadata.is_file() {
+                    files.insert(
+                        path,
+                        Source {
+                            file,
+                            pieces: vec![(0, metadata.len())],
+                            stamp: stamp(&metadata),
+                        },
+                    );
+                }
+                ensure!(
+                    files.len() < FILES_LIMIT,
+                    "it has more than {FILES_LIMIT} files"
+                );
+            }
+        }
+        Ok(Self(files))
+    }
+
+    pub fn of_disc(iso: &Path) -> Result<Self> {
+        Self::read_disc(iso)
+            .with_context(|| format!("cannot read {} as an ISO 9660 image", iso.display()))
+    }
+
+    fn read_disc(iso: &Path) -> Result<Self> {
+        let unreadable = |error| anyhow!("{error}");
+        let disc = File::open(iso)?;
+        let metadata = disc.metadata()?;
+        let image = IsoImage::open(disc).map_err(unreadable)?;
+        let root = image
+            .root_dirs()
+            .try_best_choice()
+            .context("it has no root folder")?;
+        let joliet = matches!(
+            root.entry_type(),
+            hadris_iso::file::EntryType::Joliet { .. }
+        );
+        let (mut files, mut links, mut visited) = (BTreeMap::new(), Vec::new(), HashSet::new());
+        let mut folders = vec![(String::new(), root.dir_ref())];
+        while let Some((folder, place)) = folders.pop() {
+            if !visited.insert(place.extent.0) {
+                continue;
+            }
+            for entry in image.open_dir(place).read_entries().map_err(unreadable)? {
+                let name = disc_name(&entry, joliet);
+                let Some(path) = below(&folder, &name)
+                    .ok()
+                    .filter(|_| !entry.is_special() && !name.contains('/'))
+                else {
+                    continue;
+                };
+                if let Some(target) = entry
+                    .rrip
+                    .as_ref()
+                    .and_then(|rrip| rrip.symlink_target.clone())
+                {
+                    links.push((path, target));
+                } else if entry.is_directory() {
+                    folders.push((path, entry.as_dir_ref(&image).map_err(unreadable)?));
+                } else {
+                    let pieces = entry
+                        .extents()
+                        .map(|extent| (extent.sector.0 as u64 * SECTOR, u64::from(extent.length)));
+                    let pieces: Vec<_> = pieces.filter(|(_, length)| *length > 0).collect();
+                    let inside = pieces
+                        .iter()
+                        .all(|(offset, length)| offset + length <= metadata.len());
+                    ensure!(
+                        inside,
+                        "it ends before {path} does; was its download cut short?"
+                    );
+                    files.insert(
+                        path,
+                        Source {
+                            file: iso.to_owned(),
+                            pieces,
+                            stamp: stamp(&metadata),
+                        },
+                    );
+                }
+                ensure!(
+                    files.len() + links.len() + folders.len() < FILES_LIMIT,
+                    "it has more than {FILES_LIMIT} files"
+                );
+            }
+        }
+        for (path, target) in links {
+            let source = follow(&path, &target).and_then(|target| files.get(&target).cloned());
+            files.extend(source.map(|source| (path, source)));
+        }
+        Ok(Self(files))
+    }
+
+    /// Changes whenever a file does.
+    pub fn fingerprint(&self) -> Digest {
+        let lines = self
+            .0
+            .iter()
+            .flat_map(|(path, source)| [path, "\0", &source.stamp, "\0"]);
+        Digest::of(lines.collect::<String>().as_bytes())
+    }
+
+    /// Files that are as they were in `earlier` are not read again.
+    pub fn copy(&self, artifacts: &Artifacts, earlier: Option<&Files>) -> Result<Files> {
+        let copy = |(path, source): (&String, &Source)| {
+            let known = earlier.and_then(|files| files.get(path));
+            let known = known.filter(|entry| entry.stamp.as_ref() == Some(&source.stamp));
+            let known = known
+                .and_then(|entry| Some((entry.digest.clone(), artifacts.size(&entry.digest)?)));
+            let copied = known.map_or_else(|| artifacts.add(source.open()?), Ok);
+            let (digest, size) = copied.with_context(|| format!("cannot copy {path}"))?;
+            let unchanged = stamp(&fs::metadata(&source.file)?) == source.stamp;
+            ensure!(
+                unchanged,
+                "{} is still being written",
+                source.file.display()
+            );
+            let stamp = Some(source.stamp.clone());
+            Ok((
+                path.clone(),
+                Entry {
+                    stamp,
+                    ..Entry::new(digest, Some(size))
+                },
+            ))
+        };
+        self.0.iter().map(copy).collect()
+    }
+}
+
+impl Source {
+    fn open(&self) -> io::Result<Box<dyn Read>> {
+        let mut whole: Box<dyn Read> = Box::new(io::empty());
+        for (offset, length) in &self.pieces {
+            let mut file = File::open(&self.file)?;
+            file.seek(SeekFrom::Start(*offset))?;
+            whole = Box::new(whole.chain(file.take(*length)));
+        }
+        Ok(whole)
+    }
+}
+
+fn disc_name(entry: &DirEntry, joliet: bool) -> String {
+    if let Some(name) = entry
+        .rrip
+        .as_ref()
+        .and_then(|rrip| rrip.alternate_name.clone())
+    {
+        return name;
+    }
+    let name = match joliet {
+        true => {
+            let units: Vec<_> = entry
+                .name()
+                .as_chunks()
+                .0
+                .iter()
+                .map(|unit| u16::from_be_bytes(*unit))
+                .collect();
+            String::from_utf16_lossy(&units)
+        }
+        // As Linux shows a disc with neither extension.
+        false => entry.display_name().to_lowercase(),
+    };
+    name.trim_end_matches(";1").trim_end_matches('.').to_owned()
+}
+
+/// Where a link on a disc leads, unless that is off the disc.
+fn follow(link: &str, target: &str) -> Option<String> {
+    let mut parts: Vec<_> = split(link)
+        .0
+        .split('/')
+        .filter(|part| !part.is_empty())
+        .collect();
+    for part in target.split('/') {
+        match part {
+            "" => return None,
+            "." => {}
+            ".." => drop(parts.pop()?),
+            part => parts.push(part),
+        }
+    }
+    Some(parts.join("/"))
+}

@@ -1,0 +1,74 @@
+//! The package mirror: immutable snapshots of repos, whose files are kept by content hash.
+//!
+//! Any number of processes may use one state folder at once, a daemon among them. Methods block
+//! unless they are `async`, and a blocking one must not be called on an async worker.
+//!
+//! A command that needs packages calls [`Mirror::hold`], then [`Mirror::snapshot`] for each repo,
+//! and serves those with `services::http::mirror::Loopback`. An install calls
+//! [`Mirror::installer_files`] before the node is reset, and [`Mirror::local_file`] for TFTP.
+
+mod artifacts;
+mod catalog;
+mod compression;
+mod deb;
+mod digest;
+mod download;
+mod draft;
+mod flight;
+mod generate;
+mod installer;
+mod local;
+mod lookup;
+pub mod path;
+mod rpm;
+mod snapshot;
+mod take;
+mod treeinfo;
+mod trust;
+mod upkeep;
+mod upstream;
+mod watch;
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+pub use catalog::Hold;
+pub use flight::Content;
+pub use installer::InstallerFiles;
+pub use lookup::{Found, Miss, Wanted};
+pub use snapshot::{Snapshot, Summary};
+use tokio::runtime::{Builder, Runtime};
+pub use upkeep::{Change, Collected, Difference, Missing};
+
+pub struct Mirror {
+    artifacts: artifacts::Artifacts,
+    catalog: catalog::Catalog,
+    flights: flight::Flights,
+    readers: lookup::Readers,
+    troubles: watch::Troubles,
+}
+
+impl Mirror {
+    /// Touches nothing yet.
+    pub fn new(state_dir: &Path) -> Self {
+        let folder = state_dir.join("mirror/v1");
+        Self {
+            artifacts: artifacts::Artifacts::new(&folder),
+            catalog: catalog::Catalog::new(&folder),
+            flights: Default::default(),
+            readers: Default::default(),
+            troubles: Default::default(),
+        }
+    }
+}
+
+/// Downloads have their own runtime, so that they outlive the client that started them, take no
+/// thread from DHCP, and do not hold up the daemon's exit.
+pub fn runtime() -> &'static Runtime {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        let mut builder = Builder::new_multi_thread();
+        let builder = builder.worker_threads(2).thread_name("mirror").enable_all();
+        builder.build().expect("threads can be started")
+    });
+    &RUNTIME
+}

@@ -1,0 +1,103 @@
+//! One state of a repo. These types are a stored format: a new field needs a default.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::digest::Digest;
+
+pub type Files = BTreeMap<String, Entry>;
+
+#[derive(Debug)]
+pub struct Snapshot {
+    pub repo: String,
+    pub summary: Summary,
+    pub(super) files: Files,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    /// `created` as `YYYYMMDD-HHMMSS`. No two snapshots of a repo share a second.
+    pub id: String,
+    pub created: Timestamp,
+    /// The metadata's signature was checked against the repo's key.
+    pub verified: bool,
+    /// The earliest `Valid-Until` of its suites.
+    pub valid_until: Option<Timestamp>,
+    pub suites: Vec<String>,
+    /// Upstream has files that no index lists. Each joins the snapshot when first fetched.
+    pub open: bool,
+    /// Of what the inventory said about the repo.
+    pub(super) settings: Digest,
+    /// Equal for equal generations of upstream.
+    pub(super) content: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub digest: Digest,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
+    /// A longer-lived path to the same bytes upstream, which is tried first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stable_path: Option<String>,
+    /// Fetched on request only: the snapshot is complete without it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub package: Option<Package>,
+    /// The size and times of the local file that it was copied from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Package {
+    pub name: String,
+    pub version: String,
+    pub arch: String,
+}
+
+impl Entry {
+    pub fn new(digest: Digest, size: Option<u64>) -> Self {
+        Self {
+            digest,
+            size,
+            stable_path: None,
+            optional: false,
+            package: None,
+            stamp: None,
+        }
+    }
+}
+
+impl Snapshot {
+    pub fn id(&self) -> &str {
+        &self.summary.id
+    }
+
+    /// Whether its metadata or its folder lists this path.
+    pub fn lists(&self, path: &str) -> bool {
+        self.files.contains_key(path)
+    }
+
+    pub fn package_count(&self) -> usize {
+        self.files
+            .values()
+            .filter(|entry| entry.package.is_some())
+            .count()
+    }
+
+    /// Whether a path that is not listed may be asked of upstream. In an installer tree that never
+    /// goes for packages or their metadata, which could not be checked.
+    pub(super) fn admits(&self, path: &str) -> bool {
+        let indexed = || {
+            self.files
+                .keys()
+                .any(|path| path.ends_with("repodata/repomd.xml"))
+        };
+        let packaging = path.ends_with("rpm") || path.split('/').any(|part| part == "repodata");
+        self.summary.open && !path.is_empty() && !(packaging && indexed())
+    }
+}

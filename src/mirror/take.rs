@@ -1,0 +1,343 @@
+//! Taking a snapshot. It becomes current only when all of its metadata is here and checked.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+
+use super::catalog::Hold;
+use super::digest::{Digest, Hasher};
+use super::download::Mismatch;
+use super::draft::Draft;
+use super::local::Listing;
+use super::snapshot::{Files, Snapshot, Summary};
+use super::trust::Keyring;
+use super::upstream::Upstream;
+use super::{Mirror, deb, generate, rpm, treeinfo};
+use crate::inventory::{Repo, RepoKind, RepoSource, Signed};
+
+/// Upstream may be caught half-way through an update.
+const ATTEMPTS: usize = 3;
+
+pub struct Taken {
+    pub snapshot: Arc<Snapshot>,
+    pub folder_seen: Option<Digest>,
+}
+
+/// All in the inventory that decides what a snapshot holds.
+pub fn settings(repo: &Repo) -> Digest {
+    let source = match &repo.source {
+        RepoSource::Url(url) => url.clone(),
+        RepoSource::Dir(path) | RepoSource::Iso(path) => path.display().to_string(),
+    };
+    let key = repo
+        .key
+        .as_ref()
+        .map(|key| std::fs::read(key).ok().map(|bytes| Digest::of(&bytes)));
+    let filters = (&repo.suites, &repo.components, &repo.architectures);
+    let all = (
+        repo.kind.name(),
+        source,
+        key,
+        repo.signed == Signed::Metadata,
+        filters,
+    );
+    Digest::of(&serde_json::to_vec(&all).unwrap_or_default())
+}
+
+impl Mirror {
+    /// Keeps `mirror gc` away for as long as the result lives. Hold it from before choosing a
+    /// snapshot until that choice is recorded.
+    pub fn hold(&self) -> Result<Hold> {
+        self.catalog.hold_shared()
+    }
+
+    /// The snapshot `pin`, or else the current one, which is taken now if there is none yet or if a
+    /// `dir` has changed.
+    pub fn snapshot(&self, repo: &Repo, pin: Option<&str>) -> Result<Arc<Snapshot>> {
+        match pin {
+            Some(id) => self.load(&repo.name, id),
+            None => {
+                let id = self.take_if_needed(repo, None);
+                self.load(
+                    &repo.name,
+                    &id.with_context(|| format!("repo {}", repo.name))?,
+                )
+            }
+        }
+    }
+
+    pub fn load(&self, repo: &str, id: &str) -> Result<Arc<Snapshot>> {
+        let snapshot = self.catalog.load(repo, id)?;
+        snapshot.with_context(|| {
+            format!(
+                "there is no snapshot {repo}@{id}; `provision mirror list` shows those there are"
+            )
+        })
+    }
+
+    pub fn has(&self, repo: &str, id: &str) -> bool {
+        matches!(self.catalog.summary(repo, id), Ok(Some(_)))
+    }
+
+    pub fn current_id(&self, repo: &str) -> Result<Option<String>> {
+        Ok(self.catalog.current(repo)?.map(|current| current.id))
+    }
+
+    /// Oldest first.
+    pub fn summaries(&self, repo: &str) -> Result<Vec<Summary>> {
+        self.catalog.summaries(repo)
+    }
+
+    /// Returns the current snapshot's id.
+    pub(super) fn take_if_needed(&self, repo: &Repo, suite: Option<&str>) -> Result<String> {
+        let up_to_date = || -> Result<Option<String>> {
+            let Some(current) = self.catalog.current(&repo.name)? else {
+                return Ok(None);
+            };
+            let good = match (&repo.source, suite) {
+                (RepoSource::Dir(folder), _) => {
+                    current.folder_seen == Some(Listing::of_folder(folder)?.fingerprint())
+                }
+                (_, Some(suite)) => self
+                    .load(&repo.name, &current.id)?
+                    .summary
+                    .suites
+                    .iter()
+                    .any(|known| known == suite),
+                _ => true,
+            };
+            Ok(good.then_some(current.id))
+        };
+        if let Some(id) = up_to_date()? {
+            return Ok(id);
+        }
+        let _locks = (self.hold()?, self.catalog.lock(&repo.name)?);
+        if let Some(id) = up_to_date()? {
+            return Ok(id);
+        }
+        let taken = self.take(repo, suite)?;
+        self.catalog
+            .switch(&repo.name, taken.snapshot.id(), taken.folder_seen)?;
+        Ok(taken.snapshot.id().to_owned())
+    }
+
+    /// Stores upstream's present state, or finds the snapshot that has it. With `suite`, adds only
+    /// that to what is current. The caller holds the repo's lock.
+    pub(super) fn take(&self, repo: &Repo, suite: Option<&str>) -> Result<Taken> {
+        let mut attempt = 1;
+        loop {
+            match self.try_take(repo, suite) {
+                Err(error)
+                    if error.is::<Mismatch>()
+                        && attempt < ATTEMPTS
+                        && matches!(repo.source, RepoSource::Url(_)) =>
+                {
+                    attempt += 1
+                }
+                taken => return taken,
+            }
+        }
+    }
+
+    fn try_take(&self, repo: &Repo, suite: Option<&str>) -> Result<Taken> {
+        let current = self.current_id(&repo.name)?;
+        let current = current
+            .map(|id| self.catalog.load(&repo.name, &id))
+            .transpose()?
+            .flatten();
+        let keyring = repo.key.as_deref().map(Keyring::read).transpose()?;
+        let listing = match &repo.source {
+            RepoSource::Url(_) => None,
+            RepoSource::Dir(folder) => Some(Listing::of_folder(folder)?),
+            RepoSource::Iso(iso) => Some(Listing::of_disc(iso)?),
+        };
+        let mut draft = Draft {
+            mirror: self,
+            repo,
+            upstream: Upstream::of(repo)?,
+            keyring: keyring.as_ref().filter(|_| repo.signed == Signed::Metadata),
+            files: Files::new(),
+            suites: Vec::new(),
+            valid_until: None,
+            open: false,
+            lacks_listed: false,
+        };
+        if let Some(listing) = &listing {
+            draft.files = listing.copy(
+                &self.artifacts,
+                current.as_ref().map(|current| &current.files),
+            )?;
+        }
+        // Generated metadata has the time in it, so a folder is known by its own files.
+        let local_content = listing.is_some().then(|| content(&draft.files));
+        let (mut verified, mut settings) = (draft.keyring.is_some(), settings(repo));
+        match (repo.kind, suite, &current) {
+            (RepoKind::Deb, Some(suite), Some(current)) => {
+                let summary = &current.summary;
+                ensure!(
+                    deb::add_suite(&mut draft, suite)?,
+                    deb::NoSuite(suite.into())
+                );
+                draft.files.extend(current.files.clone());
+                draft.suites.splice(0..0, summary.suites.clone());
+                draft.valid_until = draft
+                    .valid_until
+                    .into_iter()
+                    .chain(summary.valid_until)
+                    .min();
+                (verified, settings) = (verified && summary.verified, summary.settings.clone());
+            }
+            (RepoKind::Deb, ..) => read_deb(&mut draft, current.as_deref(), suite)?,
+            (RepoKind::Rpm, ..) => read_rpm(&mut draft)?,
+            (RepoKind::Files, ..) => draft.open = draft.upstream.is_some(),
+        }
+        if let Some(keyring) = &keyring {
+            draft.keep(Repo::KEY_FILE, keyring.armored()?.as_bytes())?;
+        }
+        let joined = self.fetch_joined_again(&draft, current.as_deref())?;
+        let content = local_content.unwrap_or_else(|| content(&draft.files));
+        let folder_seen = listing.map(|listing| listing.fingerprint());
+
+        let summaries = self.catalog.summaries(&repo.name)?;
+        for same in summaries
+            .iter()
+            .rev()
+            .filter(|one| one.content == content && one.settings == settings)
+        {
+            if self.catalog.all_joined(&repo.name, &same.id)? == joined {
+                return Ok(Taken {
+                    snapshot: self.load(&repo.name, &same.id)?,
+                    folder_seen,
+                });
+            }
+        }
+        let after = summaries
+            .last()
+            .map_or(0, |last| last.created.as_second() + 1);
+        let created = Timestamp::from_second(Timestamp::now().as_second().max(after))?;
+        let summary = Summary {
+            id: created.strftime("%Y%m%d-%H%M%S").to_string(),
+            created,
+            verified,
+            valid_until: draft.valid_until,
+            suites: draft.suites,
+            open: draft.open,
+            settings,
+            content,
+        };
+        let snapshot = self
+            .catalog
+            .add(&repo.name, summary, draft.files, &joined)?;
+        Ok(Taken {
+            snapshot,
+            folder_seen,
+        })
+    }
+
+    /// Without an index, only a file's bytes tell whether it has changed.
+    fn fetch_joined_again(&self, draft: &Draft, current: Option<&Snapshot>) -> Result<Files> {
+        let mut joined = Files::new();
+        let (Some(upstream), Some(current), true) = (&draft.upstream, current, draft.open) else {
+            return Ok(joined);
+        };
+        let paths = self
+            .catalog
+            .all_joined(&current.repo, current.id())?
+            .into_keys();
+        for path in paths.filter(|path| !draft.files.contains_key(path)) {
+            let entry =
+                self.download_unlisted(upstream, &current.repo, &path, &mut |_, _, _| {})?;
+            joined.extend(entry.map(|entry| (path, entry)));
+        }
+        Ok(joined)
+    }
+}
+
+fn content(files: &Files) -> Digest {
+    let mut hasher = Hasher::default();
+    for (path, entry) in files {
+        hasher.update(format!("{path}\0{}\0", entry.digest).as_bytes());
+    }
+    hasher.finish()
+}
+
+/// Whether we may write the metadata: it is the admin's own folder, and claims no signature.
+fn may_generate(draft: &Draft) -> bool {
+    matches!(draft.repo.source, RepoSource::Dir(_)) && draft.keyring.is_none()
+}
+
+fn read_rpm(draft: &mut Draft) -> Result<()> {
+    let tree = treeinfo::add_tree(draft)?;
+    if tree.is_none()
+        && may_generate(draft)
+        && draft
+            .folders_with("repodata/repomd.xml")
+            .iter()
+            .all(String::is_empty)
+    {
+        // Metadata left in the folder is used only while it is true to the packages.
+        let before = draft.files.clone();
+        let read = matches!(rpm::add_repo(draft, ""), Ok(true));
+        if !read || draft.lacks_listed || !generate::unlisted_rpms(draft).is_empty() {
+            draft.files = before;
+            generate::rpm_metadata(draft)?;
+        }
+        return Ok(());
+    }
+    let mut folders = BTreeSet::from([String::new()]);
+    folders.extend(tree.iter().flat_map(treeinfo::Treeinfo::repos));
+    folders.extend(draft.folders_with("repodata/repomd.xml"));
+    let mut found = false;
+    for folder in folders {
+        found |= rpm::add_repo(draft, &folder)?;
+    }
+    if !found {
+        match draft.repo.source {
+            RepoSource::Dir(_) if draft.keyring.is_some() => bail!(
+                "metadata that we make is not signed; set `signed: packages`, or remove `key`"
+            ),
+            _ => bail!(
+                "it has no repodata/repomd.xml; its address must name the folder that holds `repodata`"
+            ),
+        }
+    }
+    Ok(())
+}
+
+fn read_deb(draft: &mut Draft, current: Option<&Snapshot>, asked: Option<&str>) -> Result<()> {
+    let repo = draft.repo;
+    let tops = [
+        draft.folders_with("InRelease"),
+        draft.folders_with("Release"),
+    ]
+    .concat();
+    let tops: Vec<_> = tops
+        .iter()
+        .map(|folder| format!("{folder}/Release"))
+        .collect();
+    let local: Vec<_> = tops.iter().filter_map(|top| deb::suite_of(top)).collect();
+    if may_generate(draft) && local.iter().all(|suite| *suite == "./") {
+        return generate::deb_metadata(draft);
+    }
+    let mut suites: Vec<_> = repo.suites.iter().map(String::as_str).collect();
+    if repo.any_suite {
+        let known = current.iter().flat_map(|current| &current.summary.suites);
+        suites.extend(known.map(String::as_str).chain(asked).chain(local));
+    }
+    let mut tried = Vec::new();
+    for suite in suites {
+        if !tried.contains(&suite) {
+            tried.push(suite);
+            let found = deb::add_suite(draft, suite)?;
+            ensure!(found || repo.any_suite, deb::NoSuite(suite.into()));
+        }
+    }
+    ensure!(
+        !tried.is_empty(),
+        "nothing tells which suites to mirror; name them in `suites`"
+    );
+    ensure!(!draft.suites.is_empty(), deb::NoSuite(tried.join(" or ")));
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! `.treeinfo`, which describes an Anaconda installer tree.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::digest::Digest;
+use super::draft::Draft;
+use super::installer;
+use super::path::clean;
+use super::snapshot::Entry;
+
+pub const NAMES: [&str; 2] = [".treeinfo", "treeinfo"];
+
+/// Values by section and key.
+pub struct Treeinfo(BTreeMap<(String, String), String>);
+
+impl Treeinfo {
+    pub fn parse(bytes: &[u8]) -> Self {
+        let (mut values, mut section) = (BTreeMap::new(), "");
+        let text = String::from_utf8_lossy(bytes);
+        for line in text.trim_start_matches('\u{feff}').lines().map(str::trim) {
+            if let Some(name) = line.strip_prefix('[') {
+                section = name.trim_end_matches(']');
+            } else if let Some((key, value)) = line
+                .split_once('=')
+                .filter(|_| !line.starts_with(['#', ';']))
+            {
+                values.insert(
+                    (section.to_owned(), key.trim().to_owned()),
+                    value.trim().to_owned(),
+                );
+            }
+        }
+        Self(values)
+    }
+
+    /// The value as a path inside the tree.
+    pub fn path(&self, section: &str, key: &str) -> Option<String> {
+        clean(self.0.get(&(section.to_owned(), key.to_owned()))?)
+    }
+
+    /// Keys and values of the sections whose names start so.
+    fn under(&self, prefix: &'static str) -> impl Iterator<Item = (&str, &str)> {
+        let values = self
+            .0
+            .iter()
+            .filter(move |((section, _), _)| section.starts_with(prefix));
+        values.map(|((_, key), value)| (&**key, &**value))
+    }
+
+    /// The installer's second stage, which must come from the same build as the initrd.
+    pub fn stage2(&self) -> impl Iterator<Item = String> {
+        self.under("stage2").filter_map(|(_, path)| clean(path))
+    }
+
+    /// The folders of its repos, such as `BaseOS` and `AppStream`.
+    pub fn repos(&self) -> impl Iterator<Item = String> {
+        let repositories = self
+            .under("variant-")
+            .filter(|(key, _)| *key == "repository");
+        repositories.filter_map(|(_, folder)| clean(folder))
+    }
+}
+
+/// Adds the tree's installer, if it is one.
+pub fn add_tree(draft: &mut Draft) -> Result<Option<Treeinfo>> {
+    let mut found = NAMES
+        .iter()
+        .filter_map(|name| Some(draft.peek(name).transpose()?.map(|bytes| (name, bytes))));
+    let Some((name, bytes)) = found.next().transpose()? else {
+        return Ok(None);
+    };
+    let tree = Treeinfo::parse(&bytes);
+    draft.keep(name, &bytes)?;
+    draft.open = draft.upstream.is_some();
+
+    let boot_files = tree
+        .under("images-")
+        .filter(|(key, _)| matches!(*key, "kernel" | "initrd"));
+    let needed: Vec<_> = boot_files
+        .filter_map(|(_, path)| clean(path))
+        .chain(tree.stage2())
+        .chain(installer::tree_loaders(&tree))
+        .collect();
+    for (path, checksum) in tree.under("checksums") {
+        // `repomd.xml` is read by itself, and is often made again after the tree.
+        let path = clean(path).filter(|path| !path.contains("repodata/"));
+        if let (Some(path), Ok(digest)) = (path, Digest::try_from(checksum.to_owned())) {
+            let optional = !needed.contains(&path);
+            draft.list(
+                path,
+                Entry {
+                    optional,
+                    ..Entry::new(digest, None)
+                },
+            )?;
+        }
+    }
+    for path in needed {
+        if !draft.files.contains_key(&path) {
+            draft.fetch_unlisted(&path)?;
+        }
+    }
+    Ok(Some(tree))
+}

@@ -1,0 +1,274 @@
+//! What the `mirror` commands do: sync, compare, roll back and collect.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Context, Result, bail};
+use indicatif::ProgressBar;
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use super::Mirror;
+use super::digest::Digest;
+use super::snapshot::{Entry, Snapshot};
+use super::upstream::Upstream;
+use crate::inventory::Repo;
+use crate::text::counted;
+
+const DOWNLOADS: usize = 8;
+const ATTEMPTS: usize = 3;
+/// After this many failed files the uplink is taken to be down.
+const FAILURES_LIMIT: usize = 20;
+
+/// What a snapshot still depends on upstream for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Missing {
+    pub files: usize,
+    /// As far as the metadata gives sizes.
+    pub bytes: u64,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Difference {
+    pub added: Vec<Change>,
+    pub removed: Vec<Change>,
+    pub changed: Vec<Change>,
+}
+
+/// A package, or in a repo without packages a file, whose version is then its checksum.
+#[derive(Debug, Serialize)]
+pub struct Change {
+    pub name: String,
+    pub arch: Option<String>,
+    pub from: Vec<String>,
+    pub to: Vec<String>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Collected {
+    /// As `REPO@SNAPSHOT`.
+    pub snapshots: Vec<String>,
+    pub files: usize,
+    pub bytes: u64,
+}
+
+/// Versions and checksums, by name and architecture.
+type Stock = BTreeMap<(String, Option<String>), BTreeSet<(String, String)>>;
+
+impl Mirror {
+    /// Makes upstream's present state current: with `packages`, once every file of it is here.
+    pub fn sync(&self, repo: &Repo, packages: bool, bar: &ProgressBar) -> Result<Arc<Snapshot>> {
+        let _hold = self.hold()?;
+        let taken = self
+            .catalog
+            .lock(&repo.name)
+            .and_then(|_lock| self.take(repo, None))?;
+        if packages {
+            self.fill(repo, &taken.snapshot, bar)?;
+        }
+        let _lock = self.catalog.lock(&repo.name)?;
+        self.catalog
+            .switch(&repo.name, taken.snapshot.id(), taken.folder_seen)?;
+        Ok(taken.snapshot)
+    }
+
+    /// Fetches what is [`Missing`]. What an earlier attempt got is not fetched again.
+    pub fn fill(&self, repo: &Repo, snapshot: &Snapshot, bar: &ProgressBar) -> Result<()> {
+        let (upstream, absent) = (Upstream::of(repo)?, self.absent(snapshot));
+        let bytes = total(&absent);
+        self.artifacts.ensure_room(bytes)?;
+        bar.set_length(bytes);
+        let (next, failures) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
+        let work = || {
+            while let Some((path, entry)) = absent.get(next.fetch_add(1, Ordering::Relaxed)) {
+                let mut shown = 0;
+                let mut attempt = || {
+                    self.download_listed(upstream.as_ref(), path, entry, &mut |_, _, have| {
+                        let have = have.min(entry.size.unwrap_or(0)).max(shown);
+                        bar.inc(have - std::mem::replace(&mut shown, have));
+                    })
+                };
+                let fetched = (1..ATTEMPTS).fold(attempt(), |last, _| last.or_else(|_| attempt()));
+                let mut failures = failures.lock();
+                failures.extend(fetched.err());
+                if failures.len() >= FAILURES_LIMIT {
+                    return;
+                }
+            }
+        };
+        std::thread::scope(|scope| (0..DOWNLOADS).for_each(|_| drop(scope.spawn(work))));
+        match failures.into_inner().into_iter().next() {
+            None => Ok(()),
+            Some(first) => {
+                let left = counted(self.missing(snapshot).files, "file");
+                Err(first.context(format!(
+                    "snapshot {} still lacks {left}; another sync goes on from here",
+                    snapshot.id()
+                )))
+            }
+        }
+    }
+
+    pub fn missing(&self, snapshot: &Snapshot) -> Missing {
+        let absent = self.absent(snapshot);
+        Missing {
+            files: absent.len(),
+            bytes: total(&absent),
+        }
+    }
+
+    fn absent<'a>(&self, snapshot: &'a Snapshot) -> Vec<(&'a String, &'a Entry)> {
+        let mut seen = HashSet::new();
+        let needed = snapshot
+            .files
+            .iter()
+            .filter(|(_, entry)| !entry.optional && seen.insert(&entry.digest));
+        needed
+            .filter(|(_, entry)| self.artifacts.size(&entry.digest).is_none())
+            .collect()
+    }
+
+    /// Makes `to` current, or else the snapshot before the current one. Returns its id.
+    pub fn rollback(&self, repo: &str, to: Option<&str>) -> Result<String> {
+        let _locks = (self.hold()?, self.catalog.lock(repo)?);
+        let id = match to {
+            Some(id) => self.load(repo, id)?.id().to_owned(),
+            None => {
+                let current = self
+                    .current_id(repo)?
+                    .with_context(|| format!("{repo} has no snapshot yet"))?;
+                self.before(repo, &current)?
+            }
+        };
+        self.catalog.switch(repo, &id, None)?;
+        Ok(id)
+    }
+
+    /// The snapshot that was current before `id`, or else the next older one.
+    pub fn before(&self, repo: &str, id: &str) -> Result<String> {
+        let mut older: Vec<_> = self
+            .summaries(repo)?
+            .into_iter()
+            .map(|summary| summary.id)
+            .collect();
+        older.retain(|other| **other < *id);
+        let current = self
+            .catalog
+            .current(repo)?
+            .filter(|current| current.id == id);
+        let previous = current
+            .and_then(|current| current.previous)
+            .filter(|previous| older.contains(previous));
+        match previous.or(older.pop()) {
+            Some(id) => Ok(id),
+            None => bail!("{repo} has no snapshot older than {id}"),
+        }
+    }
+
+    /// Every repo that has a folder, whether or not the inventory still has it.
+    pub fn stored_repos(&self) -> Result<Vec<String>> {
+        self.catalog.repos()
+    }
+
+    /// Removes each snapshot that is not in the set of repos and ids that `in_use` returns, and then
+    /// the files that no snapshot has. Nothing is taken or switched meanwhile.
+    pub fn collect(
+        &self,
+        in_use: impl FnOnce() -> Result<BTreeSet<(String, String)>>,
+        dry_run: bool,
+    ) -> Result<Collected> {
+        let _alone = self.catalog.hold_alone()?;
+        let in_use = in_use()?;
+        let (mut keep, mut unused) = (HashSet::<Digest>::new(), Vec::new());
+        for repo in self.catalog.repos()? {
+            for summary in self.summaries(&repo)? {
+                let snapshot = (repo.clone(), summary.id);
+                if in_use.contains(&snapshot) {
+                    let (listed, joined) = (
+                        self.load(&repo, &snapshot.1)?,
+                        self.catalog.all_joined(&repo, &snapshot.1)?,
+                    );
+                    keep.extend(
+                        listed
+                            .files
+                            .values()
+                            .chain(joined.values())
+                            .map(|entry| entry.digest.clone()),
+                    );
+                } else {
+                    unused.push(snapshot);
+                }
+            }
+        }
+        for (repo, id) in unused.iter().filter(|_| !dry_run) {
+            self.catalog.remove(repo, id)?;
+        }
+        let sizes = self.artifacts.sweep(&keep, dry_run)?;
+        Ok(Collected {
+            snapshots: unused
+                .iter()
+                .map(|(repo, id)| format!("{repo}@{id}"))
+                .collect(),
+            files: sizes.len(),
+            bytes: sizes.iter().sum(),
+        })
+    }
+
+    pub fn difference(&self, from: &Snapshot, to: &Snapshot) -> Result<Difference> {
+        let by_package = from.package_count() + to.package_count() > 0;
+        let (old, new) = (self.stock(from, by_package)?, self.stock(to, by_package)?);
+        let mut difference = Difference::default();
+        for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+            let list = match (old.get(key), new.get(key)) {
+                (None, _) => &mut difference.added,
+                (_, None) => &mut difference.removed,
+                (old, new) if old != new => &mut difference.changed,
+                _ => continue,
+            };
+            let versions = |stock: &Stock| {
+                stock
+                    .get(key)
+                    .into_iter()
+                    .flatten()
+                    .map(|(version, _)| version.clone())
+                    .collect()
+            };
+            list.push(Change {
+                name: key.0.clone(),
+                arch: key.1.clone(),
+                from: versions(&old),
+                to: versions(&new),
+            });
+        }
+        Ok(difference)
+    }
+
+    fn stock(&self, snapshot: &Snapshot, by_package: bool) -> Result<Stock> {
+        let joined = self.catalog.all_joined(&snapshot.repo, snapshot.id())?;
+        let mut stock = Stock::new();
+        for (path, entry) in snapshot.files.iter().chain(&joined) {
+            let hex = entry.digest.hex();
+            let (key, version) = match &entry.package {
+                Some(package) => (
+                    (package.name.clone(), Some(package.arch.clone())),
+                    &*package.version,
+                ),
+                None if by_package => continue,
+                None => ((path.clone(), None), &hex[..12]),
+            };
+            stock
+                .entry(key)
+                .or_default()
+                .insert((version.to_owned(), hex.to_owned()));
+        }
+        Ok(stock)
+    }
+}
+
+fn total(files: &[(&String, &Entry)]) -> u64 {
+    files
+        .iter()
+        .filter_map(|(_, entry)| entry.size)
+        .fold(0, u64::saturating_add)
+}

@@ -1,0 +1,9 @@
+//! The package mirror, with real clients on one side and an upstream that misbehaves on the other.
+
+mod apt;
+mod dnf;
+mod nodes;
+mod packages;
+mod site;
+mod transfers;
+mod upstream;

@@ -3,11 +3,12 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
+use std::process::{Command, Stdio};
 
 use super::packages::{sha256, shell};
-use super::site::{BROKEN, Site, noise};
+use super::site::{BROKEN, Site, inventory, noise};
 use super::upstream::{Fault, UPSTREAM};
-use crate::support::eventually;
+use crate::support::{Background, eventually, succeed};
 
 const FILES: &str = "base: {type: files, url: 'UP/base'}";
 
@@ -315,6 +316,38 @@ fn the_daemon_starts_without_its_upstream_and_says_so() {
         site.warnings().contains("is unreachable").then_some(())
     });
     assert_eq!(site.get("base/file"), Err(503));
+}
+
+/// This server announces no lengths, and answers 200 for a file that it does not have.
+#[test]
+fn https_needs_a_certificate_that_the_head_trusts() {
+    let mut site = listed(b"package");
+    site.head.kill();
+    let repo = "base: {type: deb, url: 'https://127.0.0.1:8443/base', suites: ./}";
+    site.write("site.yaml", inventory(repo, ""));
+    let folder = site.path("upstream");
+    shell(
+        &folder,
+        "cp base/Release base/InRelease
+        openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out certificate -subj /CN=test \
+            -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false",
+    );
+    let mut server = Command::new("openssl");
+    server
+        .args("s_server -quiet -WWW -accept 127.0.0.1:8443 -key key -cert certificate".split(' '));
+    let _server = site
+        .network
+        .run(|| Background::start(server.current_dir(&folder).stderr(Stdio::null())));
+    eventually("the certificate is refused", || {
+        site.messages("mirror sync", 1)
+            .contains("certificate")
+            .then_some(())
+    });
+    let mut sync = site.command("mirror sync");
+    site.network
+        .run(|| succeed(sync.env("SSL_CERT_FILE", folder.join("certificate"))));
+    let snapshot = &site.json("mirror list")["repos"][0]["snapshots"][0];
+    assert!(snapshot["packages"] == 1 && snapshot["missing"]["files"] == 0);
 }
 
 #[test]

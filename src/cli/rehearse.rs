@@ -2,16 +2,18 @@
 
 use std::collections::HashMap;
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 
 use super::Paths;
+use super::image::ensure_built;
 use super::select::select_without_daemon;
 use super::status::Watch;
 use crate::api::NodeStatus;
-use crate::image::{self, Images};
+use crate::image::{self, Images, Secrets};
 use crate::inventory::{self, ImageRef, Installer};
 use crate::lifecycle::State;
 use crate::rehearse::{Folder, Lab, Plan, private_inventory, require_firmware, require_programs};
@@ -36,7 +38,7 @@ impl Rehearse {
         let chosen = self
             .nodes
             .map(|nodes| select_without_daemon(&cluster, paths, &nodes));
-        let plan = Plan::new(&cluster, chosen.transpose()?)?;
+        let mut plan = Plan::new(&cluster, chosen.transpose()?)?;
         ensure!(
             nix::unistd::geteuid().is_root(),
             "a rehearsal needs root, to build images and make its private network; use sudo"
@@ -49,7 +51,7 @@ impl Rehearse {
         for substitution in &plan.substitutions {
             eprintln!("  {substitution}");
         }
-        let builds = builds(&plan, &Images::new(&paths.state))?;
+        let builds = builds(&mut plan, &paths.state)?;
         let files = private_inventory(&plan, &sources, &builds);
         eprintln!(
             "Starting the lab; its logs are in {}",
@@ -72,19 +74,19 @@ impl Rehearse {
 
 /// The hash of each image that the nodes need, built from the site's own recipe so that it is the
 /// one that a real install would get.
-fn builds(plan: &Plan, images: &Images) -> Result<HashMap<ImageRef, String>> {
+fn builds(plan: &mut Plan, state: &Path) -> Result<HashMap<ImageRef, String>> {
     let mut builds = HashMap::new();
-    for system in plan.systems() {
+    for system in Vec::from_iter(plan.systems().cloned()) {
         let Installer::Image(wanted) = &system.installer else {
             continue;
         };
-        if !builds.contains_key(wanted) {
-            let image = match wanted.pin {
-                Some(_) => image::pick(&images.list()?, wanted)?.clone(),
-                None => image::ensure_built(plan.cluster, &wanted.name, images, false)?,
-            };
+        let image = match wanted.pin {
+            Some(_) => image::pick(&Images::new(state).list()?, wanted)?.clone(),
+            None => ensure_built(plan.cluster, &wanted.name, state, false, Secrets::Refuse)?,
+        };
+        plan.choose_snapshots(&system, &image, state)?;
+        if builds.insert(wanted.clone(), image.hash.clone()).is_none() {
             eprintln!("Using the image {}@{}", image.name, image.hash);
-            builds.insert(wanted.clone(), image.hash);
         }
     }
     Ok(builds)

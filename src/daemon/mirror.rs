@@ -91,7 +91,7 @@ impl Daemon {
             system.and_then(|system| system.pins.get(&repo.name)),
             &repo.source,
         ) {
-            (None, RepoSource::Url(_)) => self.mirror.current_id(&repo.name),
+            (None, RepoSource::Url(_) | RepoSource::Host) => self.mirror.current_id(&repo.name),
             (pin, _) => Ok(Some(
                 self.mirror
                     .snapshot(repo, pin.map(String::as_str))?

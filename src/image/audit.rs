@@ -1,90 +1,134 @@
 //! Anyone on the boot network can fetch an image, and every node gets the same one. So a tree
-//! that holds a secret or an identity is refused.
+//! that holds a secret or an identity is refused, or scrubbed if the admin asks.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-/// Must be absent or empty.
-const IDENTITIES: [&str; 9] = [
+use super::tree::walk;
+use crate::text::printable;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Secrets {
+    Refuse,
+    Scrub,
+}
+
+/// Must be absent or empty, as must all below them.
+const IDENTITIES: [&str; 10] = [
     "etc/hostname",
     "etc/resolv.conf",
     "etc/machine-id",
     "var/lib/dbus/machine-id",
     "var/lib/systemd/random-seed",
-    "etc/munge/munge.key",
-    "etc/krb5.keytab",
     "etc/apt/auth.conf",
+    "etc/apt/auth.conf.d",
     "etc/apt/apt.conf.d/99mmdebstrap",
+    "etc/provision",
+    "etc/security/opasswd",
 ];
+/// In /etc, with their backups. The second field of each is a password.
+const ACCOUNTS: [&str; 4] = ["shadow", "gshadow", "passwd", "group"];
+const HASH: &str = "a password hash";
+/// Traditional DES.
+const SHORTEST_HASH: usize = 13;
 
-/// Where packages put what they generate when they are installed.
-const GENERATED: [&str; 3] = ["etc", "root", "var/lib"];
+/// Where files are read. Elsewhere they are packages' own, with sample keys among them.
+const GENERATED: [&str; 4] = ["etc", "root", "home", "var/lib"];
 const LARGEST_KEY_FILE: u64 = 1 << 20;
 
-pub fn audit(tree: &Path) -> Result<()> {
-    let mut files = Vec::new();
-    for folder in GENERATED {
-        list_files(&tree.join(folder), &mut files)?;
-    }
-    let mut findings = Vec::new();
-    for file in files {
+/// Returns what was scrubbed. It follows links, so call it inside a tree that is not ours.
+pub fn audit(tree: &Path, secrets: Secrets) -> Result<Vec<String>> {
+    let mut found = Vec::new();
+    walk(tree, |file, _| {
         let path = file.strip_prefix(tree)?;
-        if fs::metadata(&file)?.len() <= LARGEST_KEY_FILE
-            && let Some(what) = finding(path, &String::from_utf8_lossy(&fs::read(&file)?))
-        {
-            findings.push(format!("/{} holds {what}", path.display()));
+        if fs::metadata(file).is_ok_and(|target| target.is_file() && target.len() > 0) {
+            found.extend(finding(path, file)?.map(|what| (path.to_owned(), what)));
         }
-    }
-    findings.sort();
+        Ok(())
+    })?;
+    found.sort();
+    let findings = found.iter().map(|(path, what)| {
+        let path = printable(&path.to_string_lossy(), 200);
+        format!("/{path} holds {what}")
+    });
+    let findings: Vec<_> = findings.collect();
     ensure!(
-        findings.is_empty(),
+        findings.is_empty() || secrets == Secrets::Scrub,
         "{}. Every node would share that, and anyone on the boot network could read it; \
-         install the package that made it in the profile's `post` instead",
+         --scrub leaves it out, and a profile's `post` can make it on each node",
         findings.join("; ")
     );
-    Ok(())
+    // Emptied before any is removed, so that no other link keeps the bytes.
+    for (path, what) in &found {
+        let file = tree.join(path);
+        let rest = if *what == HASH {
+            locked(&text(&file)?)
+        } else {
+            String::new()
+        };
+        fs::write(file, rest)?;
+    }
+    for (path, _) in found.iter().filter(|(_, what)| *what != HASH) {
+        fs::remove_file(tree.join(path))?;
+    }
+    Ok(findings)
 }
 
-fn finding(path: &Path, text: &str) -> Option<&'static str> {
-    let any_line = |test: fn(&str) -> bool| text.lines().any(test);
-    let personal = IDENTITIES
-        .iter()
-        .any(|identity| path == Path::new(identity))
-        || path.starts_with("etc/apt/auth.conf.d")
-        || path.starts_with("etc/provision");
-    if personal && !text.is_empty() {
-        Some("one machine's identity or credentials")
-    } else if any_line(|line| line.starts_with("-----BEGIN") && line.contains("PRIVATE KEY")) {
-        Some("a private key")
-    } else if path == Path::new("etc/shadow") && any_line(|line| line.contains('$')) {
-        Some("a password hash")
-    } else if path.starts_with("etc/apt") && any_line(has_url_with_login) {
-        Some("a login")
-    } else {
-        None
-    }
+fn finding(path: &Path, file: &Path) -> Result<Option<&'static str>> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let stem = name.split(['-', '.', '~']).next().unwrap_or_default();
+    let below = |folders: &[&str]| folders.iter().any(|folder| path.starts_with(folder));
+    Ok(
+        if name == "munge.key" || name.starts_with("munge.key") && below(&GENERATED) {
+            Some("a munge key")
+        } else if name.starts_with("ssh_host_") && name.ends_with("_key") {
+            Some("an SSH host key")
+        } else if name.ends_with(".keytab") {
+            Some("a keytab")
+        } else if below(&IDENTITIES) {
+            Some("one machine's identity or credentials")
+        } else if path.parent() == Some(Path::new("etc")) && ACCOUNTS.contains(&stem)
+            || path.starts_with("var/backups") && ACCOUNTS.contains(&stem)
+        {
+            let text = text(file)?;
+            text.lines()
+                .any(|line| hash_in(line).is_some())
+                .then_some(HASH)
+        } else if below(&GENERATED) && fs::metadata(file)?.len() <= LARGEST_KEY_FILE {
+            let text = text(file)?;
+            let is_key =
+                |line: &str| line.starts_with("-----BEGIN") && line.contains("PRIVATE KEY");
+            let login = path.starts_with("etc/apt") || path.starts_with("etc/yum.repos.d");
+            let login = login && text.lines().any(has_url_with_login);
+            (text.lines().any(is_key).then_some("a private key")).or(login.then_some("a login"))
+        } else {
+            None
+        },
+    )
+}
+
+fn text(file: &Path) -> Result<String> {
+    Ok(String::from_utf8_lossy(&fs::read(file)?).into_owned())
+}
+
+fn hash_in(account: &str) -> Option<&str> {
+    let password = account.split(':').nth(1)?;
+    (password.contains('$') || password.len() >= SHORTEST_HASH).then_some(password)
+}
+
+fn locked(accounts: &str) -> String {
+    let lock = |line: &str| match hash_in(line) {
+        Some(hash) => line.replacen(&format!(":{hash}"), ":*", 1) + "\n",
+        None => format!("{line}\n"),
+    };
+    accounts.lines().map(lock).collect()
 }
 
 fn has_url_with_login(line: &str) -> bool {
     let mut addresses = line.split("://").skip(1);
     addresses.any(|rest| rest.chars().take_while(|&c| c != '/').any(|c| c == '@'))
-}
-
-/// Links are not followed: an absolute one would lead into the head's own files.
-fn list_files(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
-    let entries = fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()));
-    for entry in entries? {
-        let entry = entry?;
-        let kind = entry.file_type()?;
-        if kind.is_dir() {
-            list_files(&entry.path(), files)?;
-        } else if kind.is_file() {
-            files.push(entry.path());
-        }
-    }
-    Ok(())
 }
 
 #[cfg(test)]
@@ -99,7 +143,7 @@ mod tests {
         let file = tree.path().join(path);
         fs::create_dir_all(file.parent().unwrap()).unwrap();
         fs::write(file, text).unwrap();
-        audit(tree.path())
+        audit(tree.path(), Secrets::Refuse).map(drop)
     }
 
     #[test]
@@ -107,6 +151,9 @@ mod tests {
         for (path, text) in [
             ("etc/munge/munge.key", "x"),
             ("etc/machine-id", "0123\n"),
+            ("opt/site/http.keytab", "x"),
+            ("etc/shadow-", "old:abJnggxhB/yWI:1::::::\n"),
+            ("etc/gshadow", "staff:!$1$salt$hash::\n"),
             ("etc/hostname", "head\n"),
             ("etc/resolv.conf", "nameserver 192.0.2.1\n"),
             (

@@ -5,7 +5,11 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
-use crate::inventory::{Arch, BatchKind, Cluster, Filesystem, Installer, Role, System};
+use crate::inventory::{
+    Arch, BatchKind, Boot, Cluster, Filesystem, ImageRecipe, Installer, RepoKind, Role, Site,
+    System,
+};
+use crate::text::printable;
 
 macro_rules! embed {
     ($folder:literal: $($name:literal),* $(,)?) => {
@@ -15,7 +19,7 @@ macro_rules! embed {
 
 /// The files that a build works with, by their paths in its folder.
 pub const FILES: [&[(&str, &str)]; 2] = [
-    embed!("steps/": "bootstrap.sh", "finish.sh", "pack.sh"),
+    embed!("steps/": "bootstrap.sh", "dnf.sh", "enter.sh", "finish.sh", "pack.sh"),
     embed!("../../templates/":
         "node/init",
         "node/agent",
@@ -33,9 +37,27 @@ const SYSTEM: &str = "linux-image-amd64 initramfs-tools zstd kmod udev systemd-s
 const INSTALLER: &str = "busybox-static fdisk e2fsprogs dosfstools squashfs-tools grub-pc-bin \
     grub2-common grub-efi-amd64-signed shim-signed efibootmgr";
 const SLURM: [&str; 3] = ["slurmd", "slurm-client", "munge"];
+/// As Fedora names them, and RHEL with EPEL.
+const RPM_SYSTEM: &str = "kernel kmod systemd systemd-udev systemd-networkd openssh-server curl \
+    iproute procps-ng dnf busybox dash zstd squashfs-tools coreutils findutils gawk grep sed";
+const RPM_SLURM: [&str; 2] = ["slurm-slurmd", "munge"];
+
+pub fn declared<'a>(site: &'a Site, name: &str) -> Result<&'a ImageRecipe> {
+    site.images.get(name).with_context(|| {
+        let known: Vec<_> = site.images.keys().map(String::as_str).collect();
+        let (name, known) = (printable(name, 80), known.join(", "));
+        format!("`{name}` is not among the `images`: [{known}]")
+    })
+}
 
 #[derive(Debug)]
 pub struct Recipe {
+    pub name: String,
+    pub imported: bool,
+    /// It is built by dnf.
+    pub rpm: bool,
+    /// A node writes it to a disk.
+    pub for_disks: bool,
     pub release: String,
     pub packages: BTreeSet<String>,
 }
@@ -43,13 +65,17 @@ pub struct Recipe {
 impl Recipe {
     pub fn new(cluster: &Cluster, name: &str) -> Result<Self> {
         let site = &cluster.site;
-        let declared = site.images.get(name).with_context(|| {
-            let known: Vec<_> = site.images.keys().map(String::as_str).collect();
-            format!("it is not among the `images`: [{}]", known.join(", "))
-        })?;
+        let declared = declared(site, name)?;
+        let has = |kind| {
+            declared
+                .repos
+                .iter()
+                .any(|repo| site.repos[repo].kind == kind)
+        };
+        let rpm = has(RepoKind::Rpm) && !declared.imported;
         ensure!(
-            declared.repos.is_empty(),
-            "`repos` is not available in this version; without it, the head's own apt sources are used"
+            declared.imported || declared.repos.is_empty() || rpm != has(RepoKind::Deb),
+            "its `repos` must have either deb or rpm packages, and not both"
         );
         let uses_image = |system: &&System| matches!(&system.installer, Installer::Image(image) if image.name == name);
         for system in site.systems.values().filter(uses_image) {
@@ -60,8 +86,14 @@ impl Recipe {
             );
         }
 
-        let mut packages: BTreeSet<&str> = SYSTEM.split_whitespace().collect();
-        packages.extend(INSTALLER.split_whitespace());
+        let lists: &[&str] = if rpm {
+            &[RPM_SYSTEM]
+        } else {
+            &[SYSTEM, INSTALLER]
+        };
+        let mut packages =
+            BTreeSet::from_iter(lists.iter().flat_map(|list| list.split_whitespace()));
+        let mut for_disks = false;
         packages.extend(declared.packages.iter().map(String::as_str));
         let slurm = (site.batch.as_ref()).is_some_and(|batch| batch.kind == BatchKind::Slurm);
         for node in cluster.nodes() {
@@ -69,9 +101,10 @@ impl Recipe {
                 continue;
             }
             let settings = &node.settings;
+            for_disks |= settings.boot == Boot::Disk;
             packages.extend(settings.packages.iter().map(String::as_str));
             if slurm && settings.role == Role::Compute {
-                packages.extend(SLURM);
+                packages.extend(if rpm { &RPM_SLURM[..] } else { &SLURM[..] });
             }
             let mut partitions = settings.partitions.iter();
             if partitions.any(|partition| partition.filesystem == Filesystem::Xfs) {
@@ -80,11 +113,19 @@ impl Recipe {
         }
         for word in packages.iter().chain([&&*declared.release]) {
             ensure!(
-                is_apt_word(word),
-                "{word:?} is not the name of a Debian package or release"
+                is_package_word(word),
+                "{word:?} is not the name of a package or release"
             );
         }
+        ensure!(
+            !(rpm && for_disks),
+            "an image from rpm repos only runs in memory; give its nodes `boot: memory`, or use `installer: kickstart`"
+        );
         Ok(Self {
+            name: name.to_owned(),
+            imported: declared.imported,
+            rpm,
+            for_disks,
             release: declared.release.clone(),
             packages: packages.into_iter().map(String::from).collect(),
         })
@@ -98,8 +139,8 @@ impl Recipe {
 }
 
 /// A name, perhaps with `=VERSION`. Anything else could be an option, a pattern or a file of the head's.
-fn is_apt_word(word: &str) -> bool {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "+-.:=~".contains(c);
+fn is_package_word(word: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "+-._:=~".contains(c);
     word.starts_with(|c: char| c.is_ascii_alphanumeric()) && word.chars().all(allowed)
 }
 
@@ -144,16 +185,16 @@ nodes: {{n1: {{address: 10.10.0.11, mac: '52:54:00:00:00:01', profile: compute}}
     }
 
     #[test]
-    fn only_a_name_is_passed_to_apt() {
+    fn only_a_name_is_passed_to_the_package_manager() {
         assert!(
             ["g++", "libc6:amd64", "less=590-2~deb12"]
                 .into_iter()
-                .all(is_apt_word)
+                .all(is_package_word)
         );
         assert!(
             !["", "-y", "./x.deb", "a,b", "a b", "?essential"]
                 .into_iter()
-                .any(is_apt_word)
+                .any(is_package_word)
         );
     }
 }

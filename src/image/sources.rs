@@ -5,8 +5,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
-const TARGET_FORMAT: &str = "$(ORIGIN) | $(CODENAME) | $(REPO_URI) | $(COMPONENT)";
+use crate::inventory::Repo;
+use crate::mirror::apt_targets;
+
+const KEYRING: &str = Repo::DEBIAN_KEYRING;
 
 #[derive(Debug)]
 pub struct Sources {
@@ -16,13 +18,7 @@ pub struct Sources {
 
 impl Sources {
     pub fn of_head(release: &str) -> Result<Self> {
-        let arguments = [
-            "indextargets",
-            "--format",
-            TARGET_FORMAT,
-            "Created-By: Packages",
-        ];
-        Self::parse(&output_of("apt-get", &arguments)?, release)
+        Self::parse(apt_targets()?, release)
     }
 
     /// A mirror carries every release, so a head that runs another one still tells us where to look.

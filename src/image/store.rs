@@ -1,7 +1,7 @@
 //! Finished images: `images/HASH/` in the state folder, which appears whole or not at all.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{ErrorKind, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -11,10 +11,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::Contents;
 use crate::inventory::{Arch, ImageRef};
 use crate::render::ImageVariables;
 
 const MANIFEST: &str = "manifest.json";
+const CONTENTS: &str = "contents.json";
 const MANIFEST_VERSION: u32 = 1;
 const HASH_DIGITS: usize = 16;
 
@@ -36,6 +38,15 @@ pub struct Image {
     /// The snapshot of each repo that it was built from. Its nodes stay on these.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub snapshots: BTreeMap<String, String>,
+    /// The build that `image shell` made it from.
+    pub parent: Option<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Origin {
+    pub snapshots: BTreeMap<String, String>,
+    pub parent: Option<String>,
+    pub contents: Contents,
 }
 
 impl From<&Image> for ImageVariables {
@@ -134,11 +145,47 @@ impl Images {
 
     /// Copies the three files in.
     pub fn add(&self, new: &NewImage) -> Result<Image> {
-        let context = || format!("cannot store the image in {}", self.folder.display());
-        self.store(new).with_context(context)
+        self.add_from(new, Origin::default())
     }
 
-    fn store(&self, new: &NewImage) -> Result<Image> {
+    pub(super) fn add_from(&self, new: &NewImage, origin: Origin) -> Result<Image> {
+        let context = || format!("cannot store the image in {}", self.folder.display());
+        self.store(new, origin).with_context(context)
+    }
+
+    pub fn contents(&self, hash: &str) -> Result<Contents> {
+        let path = self.folder.join(hash).join(CONTENTS);
+        let read = || -> Result<_> { Ok(serde_json::from_slice(&fs::read(&path)?)?) };
+        read().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    /// Needed to make or remove a build. Clears away what a holder that was killed has left.
+    pub fn lock(&self) -> Result<File> {
+        let file =
+            fs::create_dir_all(&self.folder).and_then(|()| File::create(self.folder.join(".lock")));
+        let file = file.with_context(|| format!("cannot write to {}", self.folder.display()))?;
+        if let Err(TryLockError::WouldBlock) = file.try_lock() {
+            eprintln!("waiting for another `provision image` to end");
+        }
+        file.lock()?;
+        for entry in fs::read_dir(&self.folder)? {
+            let entry = entry?;
+            let name = entry.file_name();
+            if name == ".build" || name == ".old" || name.as_encoded_bytes().starts_with(b".add-") {
+                fs::remove_dir_all(entry.path())?;
+            }
+        }
+        Ok(file)
+    }
+
+    /// The caller holds the lock.
+    pub fn remove(&self, image: &Image) -> Result<()> {
+        let (home, doomed) = (self.folder.join(&image.hash), self.folder.join(".old"));
+        let removed = fs::rename(&home, &doomed).and_then(|()| fs::remove_dir_all(doomed));
+        removed.with_context(|| format!("cannot remove {}", home.display()))
+    }
+
+    fn store(&self, new: &NewImage, origin: Origin) -> Result<Image> {
         fs::create_dir_all(&self.folder)?;
         // Whatever the builder's umask, a daemon that is not root must be able to read images.
         seal(&self.folder, 0o755)?;
@@ -160,11 +207,15 @@ impl Images {
             root_sha256: copy(new.root, Part::Root)?,
             root_size: fs::metadata(new.root)?.len(),
             unpacked_size: new.unpacked_size,
-            snapshots: BTreeMap::new(),
+            snapshots: origin.snapshots,
+            parent: origin.parent,
         };
         image.hash = hex::encode(Sha256::digest(serde_json::to_vec(&image)?));
         image.hash.truncate(HASH_DIGITS);
 
+        let contents = staging.path().join(CONTENTS);
+        fs::write(&contents, serde_json::to_vec(&origin.contents)?)?;
+        seal(&contents, 0o444)?;
         let manifest = Manifest {
             version: MANIFEST_VERSION,
             image: &image,
@@ -218,10 +269,10 @@ fn seal(path: &Path, mode: u32) -> std::io::Result<()> {
     File::open(path)?.sync_all()
 }
 
-fn sha256(path: &Path) -> Result<String> {
+pub(super) fn sha256(path: &Path) -> Result<String> {
     let mut file = File::open(path)?;
     let mut digest = Sha256::new();
-    let mut buffer = vec![0; 1 << 20];
+    let mut buffer = vec![0; 1 << 16];
     loop {
         match file.read(&mut buffer)? {
             0 => return Ok(hex::encode(digest.finalize())),

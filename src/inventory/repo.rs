@@ -27,6 +27,7 @@ pub struct Repo {
 impl Repo {
     /// Where in the served repo its `key` is, armored.
     pub const KEY_FILE: &str = "provision-key.asc";
+    pub const DEBIAN_KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +50,8 @@ impl RepoKind {
 #[derive(Clone, Debug, PartialEq)]
 pub enum RepoSource {
     Url(String),
+    /// The Debian archive that the head's apt uses.
+    Host,
     Dir(PathBuf),
     Iso(PathBuf),
 }

@@ -147,6 +147,7 @@ pub enum Loader {
 #[derive(Clone, Debug, PartialEq)]
 pub struct ImageRecipe {
     pub name: String,
+    pub imported: bool,
     pub release: String,
     pub packages: Vec<String>,
     /// Keys of [`Site::repos`]. With none, the image is built from the head's own apt sources.

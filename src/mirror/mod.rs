@@ -16,6 +16,7 @@ mod download;
 mod draft;
 mod flight;
 mod generate;
+mod host;
 mod installer;
 mod local;
 mod lookup;
@@ -34,6 +35,7 @@ use std::sync::LazyLock;
 
 pub use catalog::Hold;
 pub use flight::Content;
+pub use host::apt_targets;
 pub use installer::InstallerFiles;
 pub use lookup::{Found, Miss, Wanted};
 pub use snapshot::{Snapshot, Summary};

@@ -29,6 +29,7 @@ pub struct Taken {
 pub fn settings(repo: &Repo) -> Digest {
     let source = match &repo.source {
         RepoSource::Url(url) => url.clone(),
+        RepoSource::Host => "host".to_owned(),
         RepoSource::Dir(path) | RepoSource::Iso(path) => path.display().to_string(),
     };
     let key = repo
@@ -75,6 +76,17 @@ impl Mirror {
                 "there is no snapshot {repo}@{id}; `provision mirror list` shows those there are"
             )
         })
+    }
+
+    /// Makes another mirror's snapshot current here, for a repo whose upstream is that mirror.
+    pub fn adopt(&self, repo: &Repo, snapshot: &Snapshot) -> Result<()> {
+        let summary = Summary {
+            settings: settings(repo),
+            ..snapshot.summary.clone()
+        };
+        let _lock = self.catalog.lock(&repo.name)?;
+        (self.catalog).add(&repo.name, summary, snapshot.files.clone(), &Files::new())?;
+        self.catalog.switch(&repo.name, snapshot.id(), None)
     }
 
     pub fn has(&self, repo: &str, id: &str) -> bool {
@@ -132,7 +144,7 @@ impl Mirror {
                 Err(error)
                     if error.is::<Mismatch>()
                         && attempt < ATTEMPTS
-                        && matches!(repo.source, RepoSource::Url(_)) =>
+                        && matches!(repo.source, RepoSource::Url(_) | RepoSource::Host) =>
                 {
                     attempt += 1
                 }
@@ -149,7 +161,7 @@ impl Mirror {
             .flatten();
         let keyring = repo.key.as_deref().map(Keyring::read).transpose()?;
         let listing = match &repo.source {
-            RepoSource::Url(_) => None,
+            RepoSource::Url(_) | RepoSource::Host => None,
             RepoSource::Dir(folder) => Some(Listing::of_folder(folder)?),
             RepoSource::Iso(iso) => Some(Listing::of_disc(iso)?),
         };

@@ -46,8 +46,10 @@ pub struct Transfer {
 impl Upstream {
     /// `None` for a `dir` or an `iso`.
     pub fn of(repo: &Repo) -> Result<Option<Self>> {
-        let RepoSource::Url(url) = &repo.source else {
-            return Ok(None);
+        let url = &match &repo.source {
+            RepoSource::Url(url) => url.clone(),
+            RepoSource::Host => super::host::archive(repo)?,
+            RepoSource::Dir(_) | RepoSource::Iso(_) => return Ok(None),
         };
         let folder = |url: &String| Url::parse(&format!("{}/", url.trim_end_matches('/')));
         let also: Result<_, _> = repo.redirects.iter().map(folder).collect();

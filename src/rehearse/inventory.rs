@@ -40,6 +40,7 @@ fn inventory(plan: &Plan, builds: &HashMap<ImageRef, String>) -> Value {
         "cluster": {"name": site.name, "domain": site.domain, "head": site.head_name},
         "networks": BTreeMap::from_iter(networks),
         "files": site.files,
+        "repos": plan.lab_repos(),
         "services": {"dns": {"forward": []}},
         "profiles": BTreeMap::from_iter(profiles.map(|name| (name, json!({})))),
         "nodes": BTreeMap::from_iter(standalone.map(|n| (&n.name, standalone_node(n)))),
@@ -52,6 +53,7 @@ fn inventory(plan: &Plan, builds: &HashMap<ImageRef, String>) -> Value {
                 json!({"release": recipe.release, "packages": recipe.packages});
             let pinned = format!("{}@{}", image.name, builds[image]);
             inventory["systems"][&system.name] = pinned_system(system, &pinned);
+            inventory["systems"][&system.name]["repos"] = plan.pinned_repos(system);
         }
     }
     if plan.has_slurm {

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::program::{ENVIRONMENT, program, run};
+use super::repos::Relay;
 use super::sandbox::{self, Sandbox};
 use super::{HOME, Plan, blade, home};
 use crate::api::{self, Request, Status};
@@ -59,12 +60,14 @@ pub struct Lab<'a> {
     plan: &'a Plan<'a>,
     sandbox: Sandbox,
     folder: Folder,
+    _relay: Option<Relay>,
 }
 
 impl<'a> Lab<'a> {
     /// Moves this thread into the lab for good, and starts its servers. `files` is its inventory.
     pub fn open(plan: &'a Plan, folder: Folder, files: &[(PathBuf, String)]) -> Result<Self> {
         let this_program = std::env::current_exe()?;
+        Relay::start_threads();
         sandbox::isolate(&plan.head_name())?;
         for name in ["bin", "logs", "state"] {
             fs::create_dir(home(name))?;
@@ -86,12 +89,14 @@ impl<'a> Lab<'a> {
             sandbox::hide("/var/lib/slurm")?;
         }
         blade::wire(plan)?;
+        let _relay = Relay::open(plan, &folder.path.with_file_name(""))?;
 
         let sandbox = Sandbox::start(&folder.logs())?;
         let mut lab = Self {
             plan,
             sandbox,
             folder,
+            _relay,
         };
         lab.write_entrance()?;
         if plan.has_slurm {

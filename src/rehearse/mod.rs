@@ -6,6 +6,7 @@ mod inventory;
 mod lab;
 mod plan;
 mod program;
+mod repos;
 mod sandbox;
 #[cfg(test)]
 mod tests;

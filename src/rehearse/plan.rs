@@ -25,6 +25,8 @@ pub struct Plan<'a> {
     pub nodes: Vec<Node>,
     pub networks: Vec<&'a Network>,
     pub has_slurm: bool,
+    /// By repo, for those that the nodes use.
+    pub snapshots: BTreeMap<String, String>,
     /// Every difference from the real thing, a line each.
     pub substitutions: Vec<String>,
 }
@@ -64,6 +66,7 @@ impl<'a> Plan<'a> {
             nodes,
             networks,
             has_slurm,
+            snapshots: BTreeMap::new(),
             substitutions,
         })
     }
@@ -186,7 +189,8 @@ fn stand_in(cluster: &Cluster, real: &Node, number: u8, mut note: impl FnMut(Str
 
 fn site_changes(cluster: &Cluster, has_slurm: bool) -> Vec<String> {
     let site = &cluster.site;
-    let mut changes = vec!["no managers, pool or DNS forwarding, and no route out of the lab"];
+    let mut changes =
+        vec!["no managers, pool or DNS forwarding, and no way out of the lab but the mirror"];
     if has_slurm {
         changes.push("a Slurm of its own, with one queue and a throwaway munge key");
     } else if site.batch.is_some() {

@@ -1,5 +1,10 @@
 //! `provision image`. A whole build, and booting its result, is in the VM tests.
 
+mod changing;
+mod dnf;
+mod import;
+mod tiny;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Output, Stdio};

@@ -90,7 +90,7 @@ fn errors_go_to_stderr_or_into_json() {
     for command in ["check", "nodes"] {
         let (stdout, stderr) = fail(provision(&file, command));
         assert!(
-            stdout.is_empty() && stderr.contains("site.yaml:20:5"),
+            stdout.is_empty() && stderr.contains("site.yaml:24:5"),
             "{stderr}"
         );
     }
@@ -99,7 +99,7 @@ fn errors_go_to_stderr_or_into_json() {
         "severity": "error",
         "message": "a profile has no key `cpu`",
         "fix": "did you mean `cpus`?",
-        "places": [{"file": file, "line": 20, "column": 5}],
+        "places": [{"file": file, "line": 24, "column": 5}],
     });
     assert_eq!(
         (&report["errors"], &report["diagnostics"][0]),
@@ -143,8 +143,8 @@ n02   192.0.2.12  02:00:00:0a:00:02  compute  el9     compute  bigmem
             .map(|row| Vec::from_iter(row.split_whitespace()).join(" ")),
     );
     for row in [
-        "memory small.yaml:21 1GiB",
-        "partitions small.yaml:23, small.yaml:24 / (4GiB),/scratch (rest kept)",
+        "memory small.yaml:25 1GiB",
+        "partitions small.yaml:27, small.yaml:28 / (4GiB),/scratch (rest kept)",
         "limits.boot default 15m",
     ] {
         assert!(rows.iter().any(|shown| shown == row), "{explained}");

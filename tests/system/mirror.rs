@@ -3,7 +3,7 @@
 mod apt;
 mod dnf;
 mod nodes;
-mod packages;
+pub mod packages;
 mod site;
 mod transfers;
 mod upstream;

@@ -30,7 +30,7 @@ pub fn rehearse(inventory: &Path) -> Command {
     command
 }
 
-/// `n01`, kept up until this is dropped.
+/// A lab with `n01`, kept up until this is dropped.
 pub struct Kept {
     pub process: Child,
     _turn: MutexGuard<'static, ()>,
@@ -48,9 +48,12 @@ impl Kept {
         let inventory = folder.path().join("site.yaml");
         fs::write(&inventory, text).unwrap();
 
+        Self::of(rehearse(&inventory).arg("n01"))
+    }
+
+    pub fn of(command: &mut Command) -> Self {
         let _turn = turn();
-        let mut command = rehearse(&inventory);
-        command.args(["n01", "--keep"]).stderr(Stdio::piped());
+        command.arg("--keep").stderr(Stdio::piped());
         let process = command.spawn().unwrap();
         let mut kept = Self { process, _turn };
         let messages = BufReader::new(kept.process.stderr.as_mut().unwrap()).lines();

@@ -25,4 +25,4 @@ INITRD=No mmdebstrap --verbose --mode=root --variant=minbase --format=directory 
 	--customize-hook='echo "I: making the initrd for disk boots"' \
 	--customize-hook='echo RESUME=none >"$1/etc/initramfs-tools/conf.d/resume"' \
 	--customize-hook='chroot "$1" update-initramfs -c -k "$(ls "$1/lib/modules")"' \
-	"$1" tree - <sources.list
+	"$1" tree - <share/sources.list

@@ -88,6 +88,7 @@ const REPO: Shape = record("a repo", &[&[
     optional("url", Text(HTTP_URL), "Where to mirror it from"),
     optional("dir", Served, "A folder of the site's own"),
     optional("iso", Path, "An installation image"),
+    optional("from", Choice(&["host"]), "host: the Debian archive that the head's apt uses, with Debian's keys"),
     optional("key", Path, "The OpenPGP public key, or keyring, that signs it"),
     optional("signed", Choice(&["metadata", "packages"]), "What `key` signs in an rpm repo; by default metadata"),
     optional("suites", List(&Text(SUITE)), "A deb repo's suites; by default the releases of what uses it"),
@@ -98,7 +99,8 @@ const REPO: Shape = record("a repo", &[&[
 
 #[rustfmt::skip]
 const IMAGE: Shape = record("an image", &[&[
-    required("release", Text(NAME), "The Debian release, such as bookworm"),
+    required("release", Text(NAME), "The distribution's release, such as bookworm or 9"),
+    optional("imported", Flag, "Its builds come from `provision image import`"),
     optional("packages", List(&Text(PACKAGE)), "Packages beyond what the profiles need"),
     optional("repos", List(&Text(REPO_REFERENCE)), "Where packages come from; by default the head's apt sources"),
 ]]);

@@ -5,7 +5,6 @@ use super::Value;
 /// The record, the key, the value (or any, if empty), and the feature with its verb.
 #[rustfmt::skip]
 const UNAVAILABLE: &[(&str, &str, &str, &str)] = &[
-    ("an image", "repos", "", "building an image from `repos` is"),
     (ANY, "switch", "", "finding a node by its `switch` port is"),
     ("`batch`", "type", "torque", "Torque is"),
 ];

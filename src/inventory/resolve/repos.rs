@@ -8,25 +8,33 @@ use crate::inventory::{Arch, Repo, RepoKind, RepoSource, Signed, Site};
 
 pub fn repo(entry: &Entry, report: &mut Report) -> Option<Repo> {
     let value = &entry.value;
-    let source = match ["url", "dir", "iso"].map(|key| value.get(key)) {
-        [Some(url), None, None] => RepoSource::Url(url.parse()?),
-        [None, Some(dir), None] => RepoSource::Dir(dir.parse()?),
-        [None, None, Some(iso)] => RepoSource::Iso(iso.parse()?),
+    let source = match ["url", "dir", "iso", "from"].map(|key| value.get(key)) {
+        [Some(url), None, None, None] => RepoSource::Url(url.parse()?),
+        [None, Some(dir), None, None] => RepoSource::Dir(dir.parse()?),
+        [None, None, Some(iso), None] => RepoSource::Iso(iso.parse()?),
+        [None, None, None, Some(_)] => RepoSource::Host,
         _ => {
             report.error(
                 entry.span,
                 format!("the repo `{}` needs exactly one source", entry.key),
-                "give it one of `url`, `dir` and `iso`",
+                "give it one of `url`, `dir`, `iso` and `from`",
             );
             return None;
         }
     };
     let (kind, foreign): (_, &[&str]) = match value.text("type")? {
-        "rpm" => (RepoKind::Rpm, &["suites", "components"]),
+        "rpm" => (RepoKind::Rpm, &["suites", "components", "from"]),
         "deb" => (RepoKind::Deb, &["signed"]),
         _ => (
             RepoKind::Files,
-            &["key", "signed", "suites", "components", "architectures"],
+            &[
+                "key",
+                "signed",
+                "suites",
+                "components",
+                "architectures",
+                "from",
+            ],
         ),
     };
     for key in foreign.iter().filter(|key| value.get(key).is_some()) {
@@ -38,7 +46,7 @@ pub fn repo(entry: &Entry, report: &mut Report) -> Option<Repo> {
     }
     if value.get("key").is_none()
         && kind != RepoKind::Files
-        && !matches!(source, RepoSource::Dir(_))
+        && !matches!(source, RepoSource::Dir(_) | RepoSource::Host)
     {
         report.warning(
             entry.span,
@@ -71,11 +79,12 @@ pub fn repo(entry: &Entry, report: &mut Report) -> Option<Repo> {
         })
     };
     let suites: Vec<String> = value.list("suites");
+    let debians = (source == RepoSource::Host).then(|| Repo::DEBIAN_KEYRING.into());
     Some(Repo {
         name: entry.key.to_string(),
         kind,
         source,
-        key: value.parsed("key"),
+        key: value.parsed("key").or(debians),
         signed: if value.text("signed") == Some("packages") {
             Signed::Packages
         } else {

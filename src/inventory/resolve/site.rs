@@ -195,6 +195,7 @@ fn image(entry: &Entry, root: &Value, report: &mut Report) -> Option<ImageRecipe
     let (repos, pins) = repos::references(&entry.value, root, report);
     Some(ImageRecipe {
         name: entry.key.to_string(),
+        imported: entry.value.parsed("imported") == Some(true),
         release: entry.value.parsed("release")?,
         packages: entry.value.list("packages"),
         repos,

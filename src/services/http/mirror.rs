@@ -54,6 +54,14 @@ impl Loopback {
         mirror: Arc<Mirror>,
         repos: impl IntoIterator<Item = (Repo, String)>,
     ) -> std::io::Result<Self> {
+        Self::start_on(0, mirror, repos)
+    }
+
+    pub fn start_on(
+        port: u16,
+        mirror: Arc<Mirror>,
+        repos: impl IntoIterator<Item = (Repo, String)>,
+    ) -> std::io::Result<Self> {
         let repos = repos
             .into_iter()
             .map(|(repo, snapshot)| (repo.name.clone(), (repo, Some(snapshot))));
@@ -62,7 +70,7 @@ impl Loopback {
             repos: repos.collect(),
         }));
         let router = router.layer(Extension(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0)));
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
         let _inside = runtime().enter();

@@ -1,0 +1,212 @@
+//! `provision image`
+
+mod inspect;
+mod served;
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::io::{Write, stdout};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Subcommand};
+use indicatif::HumanBytes;
+use served::Served;
+pub use served::ensure_built;
+
+use super::Paths;
+use crate::image::{self, Image, Images, Secrets};
+use crate::inventory::{self, ImageRef, Installer};
+use crate::store::Database;
+use crate::text::counted;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Build an image from packages, unless its newest build fits the inventory
+    Build {
+        /// One of the inventory's `images` [default: all but the imported ones]
+        name: Option<String>,
+        /// Build anyway
+        #[arg(long)]
+        force: bool,
+        #[command(flatten)]
+        scrub: Scrub,
+    },
+    /// Make a build from an OCI or Docker archive, a tarball or a folder
+    Import {
+        /// One of the inventory's `images`, with `imported: true`
+        name: String,
+        source: PathBuf,
+        #[command(flatten)]
+        scrub: Scrub,
+    },
+    /// Run a shell or a command in a copy of a build, and keep the result as a new build
+    Shell {
+        #[arg(value_name = "NAME[@HASH]", value_parser = reference)]
+        image: ImageRef,
+        #[command(flatten)]
+        scrub: Scrub,
+        #[arg(last = true)]
+        command: Vec<OsString>,
+    },
+    /// List the builds, oldest first
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show the packages and files that differ between two builds
+    Diff {
+        #[arg(value_name = "NAME[@HASH]", value_parser = reference)]
+        from: ImageRef,
+        /// By default the first is compared with the build before it
+        #[arg(value_name = "NAME[@HASH]", value_parser = reference)]
+        to: Option<ImageRef>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Remove the builds that are not the newest, pinned or on a node
+    Gc {
+        /// Only say what would be removed
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct Scrub {
+    /// Leave keys and password hashes out, in place of refusing an image that has them
+    #[arg(long)]
+    scrub: bool,
+}
+
+impl From<Scrub> for Secrets {
+    fn from(flag: Scrub) -> Self {
+        if flag.scrub {
+            Self::Scrub
+        } else {
+            Self::Refuse
+        }
+    }
+}
+
+fn reference(text: &str) -> Result<ImageRef, &'static str> {
+    let (name, pin) = match text.split_once('@') {
+        Some((_, "")) => return Err("a hash from `provision image list` must follow the @"),
+        Some((name, pin)) => (name, Some(pin.to_owned())),
+        None => (text, None),
+    };
+    let name = name.to_owned();
+    Ok(ImageRef { name, pin })
+}
+
+impl Command {
+    pub fn run(self, paths: &Paths) -> Result<ExitCode> {
+        let images = Images::new(&paths.state);
+        match self {
+            Self::Build { name, force, scrub } => build(paths, name, force, scrub.into())?,
+            Self::Import {
+                name,
+                source,
+                scrub,
+            } => {
+                let (_, cluster) = inventory::load(&paths.inventory, &paths.state)?;
+                let image = image::import(&cluster, &name, &images, &source, scrub.into());
+                print(&image.with_context(|| format!("cannot import {}", source.display()))?)?;
+            }
+            Self::Shell {
+                image,
+                scrub,
+                command,
+            } => shell(paths, &image, &command, scrub.into())?,
+            Self::List { json } => inspect::list(&images, json)?,
+            Self::Diff { from, to, json } => inspect::diff(&images, &from, to.as_ref(), json)?,
+            Self::Gc { dry_run } => collect(paths, &images, dry_run)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn label(image: &Image) -> String {
+    format!("{}@{}", image.name, image.hash)
+}
+
+fn print(image: &Image) -> Result<()> {
+    Ok(writeln!(stdout(), "{}", label(image))?)
+}
+
+fn build(paths: &Paths, name: Option<String>, force: bool, secrets: Secrets) -> Result<()> {
+    let (_, cluster) = inventory::load(&paths.inventory, &paths.state)?;
+    let buildable = cluster.site.images.values().filter(|image| !image.imported);
+    let names = match name {
+        Some(name) => vec![name],
+        None => buildable.map(|image| image.name.clone()).collect(),
+    };
+    ensure!(!names.is_empty(), "the inventory has no `images` to build");
+    let before = Images::new(&paths.state).list()?;
+    for name in names {
+        let image = ensure_built(&cluster, &name, &paths.state, force, secrets)?;
+        if cluster.site.images[&name].imported {
+            eprintln!("{name} is imported, so only `provision image import` renews it");
+        } else if before.contains(&image) {
+            eprintln!("{name} already fits the inventory; --force builds it again");
+        }
+        print(&image)?;
+    }
+    Ok(())
+}
+
+fn shell(paths: &Paths, wanted: &ImageRef, command: &[OsString], secrets: Secrets) -> Result<()> {
+    let (_, cluster) = inventory::load(&paths.inventory, &paths.state)?;
+    let images = Images::new(&paths.state);
+    let mut recipe = image::declared(&cluster.site, &wanted.name)?.clone();
+    let parent = image::pick(&images.list()?, wanted)?.clone();
+    recipe.pins.extend(parent.snapshots.clone());
+    let served = Served::start(&cluster.site, &recipe, &paths.state, image::leave_network)?;
+    match image::shell(&cluster, &parent, &images, &served.supply, command, secrets)? {
+        Some(image) => print(&image)?,
+        None => eprintln!("nothing has changed, so there is no new build"),
+    }
+    Ok(())
+}
+
+fn collect(paths: &Paths, images: &Images, dry_run: bool) -> Result<()> {
+    let _lock = images.lock()?;
+    let builds = images.list()?;
+    let (_, written) = inventory::load(&paths.inventory, &paths.state)?;
+    let applied = Database::read_inventory(&paths.state)?;
+    let applied = applied.map(|sources| inventory::compile(&sources, &paths.state).into_result());
+    let applied = applied
+        .transpose()
+        .context("cannot read the inventory in service")?;
+
+    let mut kept = HashSet::new();
+    for record in Database::read_records(&paths.state)?.into_values() {
+        kept.extend(record.arming.map(|arming| arming.image));
+        kept.extend(record.window.map(|window| window.image));
+        kept.extend(record.installed.map(|system| system.image));
+    }
+    let clusters = std::iter::once(&written).chain(&applied);
+    for system in clusters.flat_map(|cluster| cluster.site.systems.values()) {
+        if let Installer::Image(ImageRef { pin: Some(pin), .. }) = &system.installer {
+            let hashes = builds.iter().map(|image| image.hash.clone());
+            kept.extend(hashes.filter(|hash| hash.starts_with(&pin.to_ascii_lowercase())));
+        }
+    }
+    let (mut names, mut count, mut bytes) = (HashSet::new(), 0, 0);
+    for image in builds.iter().rev() {
+        let is_newest = names.insert(&image.name);
+        if !is_newest && !kept.contains(&image.hash) {
+            if !dry_run {
+                images.remove(image)?;
+            }
+            print(image)?;
+            (count, bytes) = (count + 1, bytes + image.root_size);
+        }
+    }
+    let verb = if dry_run { "would remove" } else { "removed" };
+    eprintln!("{verb} {}: {}", counted(count, "build"), HumanBytes(bytes));
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! An image's repos, served on loopback for as long as a command needs them.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use crate::image::{self, Image, Images, Secrets, ServedRepo, Supply};
+use crate::inventory::{Cluster, ImageRecipe, Site};
+use crate::mirror::{self, Hold, Mirror};
+use crate::services::http::mirror::Loopback;
+use crate::text::printable;
+
+pub struct Served {
+    pub supply: Supply,
+    mirror: Arc<Mirror>,
+    _server: Option<(Loopback, Hold)>,
+}
+
+impl Served {
+    /// `before_listening` may move this thread to another network. Upstream is still asked from here.
+    pub fn start(
+        site: &Site,
+        recipe: &ImageRecipe,
+        state: &Path,
+        before_listening: fn() -> Result<()>,
+    ) -> Result<Self> {
+        let mirror = Arc::new(Mirror::new(state));
+        let hold = (!recipe.repos.is_empty())
+            .then(|| mirror.hold())
+            .transpose()?;
+        let mut repos = Vec::new();
+        for name in &recipe.repos {
+            let (repo, pin) = (&site.repos[name], recipe.pins.get(name));
+            if pin.is_none() && mirror.current_id(name)?.is_none() {
+                eprintln!("taking the first snapshot of the repo {name}");
+            }
+            let snapshot = mirror.snapshot(repo, pin.map(String::as_str))?;
+            repos.push((repo.clone(), snapshot.id().to_owned()));
+        }
+        // Its threads stay in the network that they start in.
+        mirror::runtime();
+        before_listening()?;
+        let (mut supply, mut _server) = (Supply::default(), None);
+        if let Some(hold) = hold {
+            let loopback = Loopback::start(mirror.clone(), repos.clone())?;
+            for (repo, snapshot) in repos {
+                let url = loopback.url(&repo.name);
+                supply.0.push(ServedRepo {
+                    repo,
+                    snapshot,
+                    url,
+                });
+            }
+            _server = Some((loopback, hold));
+        }
+        Ok(Self {
+            supply,
+            mirror,
+            _server,
+        })
+    }
+}
+
+/// [`image::ensure_built`], through the mirror.
+pub fn ensure_built(
+    cluster: &Cluster,
+    name: &str,
+    state: &Path,
+    force: bool,
+    secrets: Secrets,
+) -> Result<Image> {
+    let build = || {
+        let recipe = image::declared(&cluster.site, name)?;
+        let served = Served::start(&cluster.site, recipe, state, || Ok(()))?;
+        let (images, supply) = (Images::new(state), &served.supply);
+        image::ensure_built(cluster, name, &images, supply, force, secrets).inspect_err(|_| {
+            // The package manager was told only that the mirror had failed.
+            let warnings = (supply.0.iter()).flat_map(|one| served.mirror.warnings(&one.repo));
+            warnings.for_each(|warning| eprintln!("warning: {warning}"));
+        })
+    };
+    build().with_context(|| format!("cannot build the image `{}`", printable(name, 80)))
+}

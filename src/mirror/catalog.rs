@@ -102,6 +102,15 @@ impl Catalog {
         write(&self.folder.join(repo).join("current.json"), &current, true)
     }
 
+    /// The snapshot that the last full sync set out to fill.
+    pub fn filling(&self, repo: &str) -> Result<Option<String>> {
+        Ok(read(&self.folder.join(repo).join("filling.json"))?.flatten())
+    }
+
+    pub fn set_filling(&self, repo: &str, id: Option<&str>) -> Result<()> {
+        write(&self.folder.join(repo).join("filling.json"), &id, true)
+    }
+
     /// Oldest first.
     pub fn summaries(&self, repo: &str) -> Result<Vec<Summary>> {
         let folders = children(&self.folder.join(repo))?;

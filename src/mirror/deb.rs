@@ -40,6 +40,10 @@ pub fn add_suite(draft: &mut Draft, suite: &str) -> Result<bool> {
     let valid_until = release.get("Valid-Until").and_then(parse_date);
     draft.valid_until = draft.valid_until.into_iter().chain(valid_until).min();
     draft.suites.push(suite.to_owned());
+    let date = release.get("Date").and_then(parse_date);
+    draft
+        .dates
+        .extend(date.map(|date| (suite.to_owned(), date)));
 
     let indexes = list_indexes(draft, &folder, &release)?;
     let plain_names: BTreeSet<_> = indexes

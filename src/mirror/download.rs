@@ -64,17 +64,19 @@ impl Mirror {
         if let Some(entry) = self.entry(snapshot, path)? {
             let fetched = self.download_listed(upstream.as_ref(), path, &entry, observer);
             return fetched.map(|()| Some(entry)).map_err(|error| match error.is::<Mismatch>() {
-                true => anyhow::anyhow!(
-                    "{error}; upstream has probably moved on from snapshot {}: run `provision mirror sync {}`",
+                true => error.context(format!(
+                    "upstream has probably moved on from snapshot {}, so run `provision mirror sync {}`",
                     snapshot.id(),
                     repo.name
-                ),
+                )),
                 false => error,
             });
         }
         let Some(upstream) = upstream.filter(|_| snapshot.admits(path)) else {
             return Ok(None);
         };
+        // `gc` must not sweep it between its arrival and its joining.
+        let _hold = self.hold()?;
         let Some(entry) = self.download_unlisted(&upstream, &repo.name, path, observer)? else {
             return Ok(None);
         };

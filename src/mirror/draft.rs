@@ -25,6 +25,7 @@ pub struct Draft<'a> {
     pub files: Files,
     pub suites: Vec<String>,
     pub valid_until: Option<Timestamp>,
+    pub dates: std::collections::BTreeMap<String, Timestamp>,
     pub open: bool,
     /// The folder or disc lacks a file that its metadata lists.
     pub lacks_listed: bool,

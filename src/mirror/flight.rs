@@ -140,7 +140,7 @@ impl Mirror {
                 .is_some_and(|entry| entry.optional);
             let outcome = match fetched {
                 Ok(Some(entry)) => {
-                    self.recovered(&repo.name);
+                    self.fetched_a_file(&repo.name);
                     Ok(entry.digest)
                 }
                 Ok(None) => Err(Miss::NotFound),

@@ -165,8 +165,10 @@ impl Mirror {
     /// A request takes a snapshot if there is none, if a `dir` has changed, or if it is the first
     /// for a suite. Nothing that was served from a `url` changes by that.
     async fn catch_up(self: &Arc<Self>, repo: &Repo, path: &str, top: bool) -> Result<(), Miss> {
+        // Once the inventory tells which suites are wanted, no client can add to them.
+        let undecided = repo.any_suite && repo.suites.is_empty();
         let suite = deb::suite_of(path).filter(|_| {
-            top && repo.any_suite && matches!(repo.source, RepoSource::Url(_) | RepoSource::Host)
+            top && undecided && matches!(repo.source, RepoSource::Url(_) | RepoSource::Host)
         });
         let Ok(Some(current)) = self.catalog.current(&repo.name) else {
             return self.take_once(repo, suite).await;

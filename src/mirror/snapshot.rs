@@ -26,6 +26,9 @@ pub struct Summary {
     /// The earliest `Valid-Until` of its suites.
     pub valid_until: Option<Timestamp>,
     pub suites: Vec<String>,
+    /// Each suite's `Date`.
+    #[serde(default)]
+    pub(super) dates: BTreeMap<String, Timestamp>,
     /// Upstream has files that no index lists. Each joins the snapshot when first fetched.
     pub open: bool,
     /// Of what the inventory said about the repo.

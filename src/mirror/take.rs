@@ -1,6 +1,6 @@
 //! Taking a snapshot. It becomes current only when all of its metadata is here and checked.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -173,6 +173,7 @@ impl Mirror {
             files: Files::new(),
             suites: Vec::new(),
             valid_until: None,
+            dates: BTreeMap::new(),
             open: false,
             lacks_listed: false,
         };
@@ -193,6 +194,7 @@ impl Mirror {
                     deb::NoSuite(suite.into())
                 );
                 draft.files.extend(current.files.clone());
+                draft.dates.extend(summary.dates.clone());
                 draft.suites.splice(0..0, summary.suites.clone());
                 draft.valid_until = draft
                     .valid_until
@@ -204,6 +206,9 @@ impl Mirror {
             (RepoKind::Deb, ..) => read_deb(&mut draft, current.as_deref(), suite)?,
             (RepoKind::Rpm, ..) => read_rpm(&mut draft)?,
             (RepoKind::Files, ..) => draft.open = draft.upstream.is_some(),
+        }
+        if let Some(current) = current.as_ref().filter(|_| listing.is_none()) {
+            ensure_not_older(&draft, &current.summary)?;
         }
         if let Some(keyring) = &keyring {
             draft.keep(Repo::KEY_FILE, keyring.armored()?.as_bytes())?;
@@ -235,6 +240,7 @@ impl Mirror {
             verified,
             valid_until: draft.valid_until,
             suites: draft.suites,
+            dates: draft.dates,
             open: draft.open,
             settings,
             content,
@@ -265,6 +271,21 @@ impl Mirror {
         }
         Ok(joined)
     }
+}
+
+/// An old signature is still a good one, so only its date tells a replay or a lagging mirror.
+fn ensure_not_older(draft: &Draft, current: &Summary) -> Result<()> {
+    // Another address or key is the admin's own choice.
+    if current.settings != settings(draft.repo) {
+        return Ok(());
+    }
+    for (suite, date) in &draft.dates {
+        ensure!(
+            current.dates.get(suite).is_none_or(|ours| ours <= date),
+            "upstream's {suite} is of {date}, older than what we serve; try again later, or go back with `provision mirror rollback`"
+        );
+    }
+    Ok(())
 }
 
 fn content(files: &Files) -> Digest {
@@ -343,7 +364,13 @@ fn read_deb(draft: &mut Draft, current: Option<&Snapshot>, asked: Option<&str>) 
         if !tried.contains(&suite) {
             tried.push(suite);
             let found = deb::add_suite(draft, suite)?;
-            ensure!(found || repo.any_suite, deb::NoSuite(suite.into()));
+            // A system's release may never have been in this repo, but must not drop out of it.
+            let needed = repo.suites.iter().any(|one| one == suite)
+                && current.is_some_and(|old| old.summary.suites.iter().any(|one| one == suite));
+            ensure!(
+                found || (repo.any_suite && !needed),
+                deb::NoSuite(suite.into())
+            );
         }
     }
     ensure!(

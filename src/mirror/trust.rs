@@ -12,6 +12,10 @@ use pgp::types::{KeyDetails, Tag, Timestamp};
 
 const ARMOR: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
 
+#[derive(Debug, thiserror::Error)]
+#[error("the {0} that signed it is revoked")]
+struct Revoked(&'static str);
+
 pub struct Keyring(Vec<SignedPublicKey>);
 
 impl Keyring {
@@ -69,13 +73,19 @@ impl Keyring {
     fn verify(&self, signatures: &[Signature], content: &[u8]) -> Result<()> {
         let mut objection = None;
         for signature in signatures {
+            // The file may hold an older copy of a key that has been revoked since.
+            let (mut good, mut revocation) = (false, None);
             for key in &self.0 {
                 match judge(key, signature, content) {
-                    Ok(true) => return Ok(()),
-                    Ok(false) => {}
+                    Ok(made_it) => good |= made_it,
+                    Err(why) if why.is::<Revoked>() => revocation = Some(why),
                     Err(why) => objection = Some(why),
                 }
             }
+            if good && revocation.is_none() {
+                return Ok(());
+            }
+            objection = revocation.or(objection);
         }
         let signers = signatures.iter().flat_map(Signature::issuer_key_id);
         let signers: Vec<_> = signers
@@ -111,7 +121,7 @@ fn judge(key: &SignedPublicKey, signature: &Signature, content: &[u8]) -> Result
             .signatures
             .iter()
             .any(|one| one.typ() == Some(SignatureType::SubkeyRevocation));
-        ensure!(!revoked, "the subkey that signed it is revoked");
+        ensure!(!revoked, Revoked("subkey"));
         let binding = subkey
             .signatures
             .iter()
@@ -130,7 +140,7 @@ fn judge(key: &SignedPublicKey, signature: &Signature, content: &[u8]) -> Result
         .revocation_signatures
         .iter()
         .any(|one| one.verify_key(primary).is_ok());
-    ensure!(!revoked, "the key that signed it is revoked");
+    ensure!(!revoked, Revoked("key"));
     let certifications = details.users.iter().flat_map(|user| {
         let own = |one: &&Signature| {
             one.verify_certification(primary, Tag::UserId, &user.id)

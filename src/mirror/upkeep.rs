@@ -65,12 +65,20 @@ impl Mirror {
             .lock(&repo.name)
             .and_then(|_lock| self.take(repo, None))?;
         if packages {
+            self.catalog
+                .set_filling(&repo.name, Some(taken.snapshot.id()))?;
             self.fill(repo, &taken.snapshot, bar)?;
         }
         let _lock = self.catalog.lock(&repo.name)?;
         self.catalog
             .switch(&repo.name, taken.snapshot.id(), taken.folder_seen)?;
+        self.catalog.set_filling(&repo.name, None)?;
         Ok(taken.snapshot)
+    }
+
+    /// The snapshot that an interrupted sync will go on with.
+    pub fn unfinished_sync(&self, repo: &str) -> Result<Option<String>> {
+        self.catalog.filling(repo)
     }
 
     /// Fetches what is [`Missing`]. What an earlier attempt got is not fetched again.

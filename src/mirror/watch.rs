@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::download::Mismatch;
 use super::upstream::Upstream;
 use super::{Mirror, Miss, runtime, take};
 use crate::inventory::Repo;
@@ -12,15 +13,28 @@ use crate::text::printable;
 
 #[derive(Default)]
 pub struct Troubles {
-    /// By repo: the last failure, and the snapshot that was current then.
-    failed: Mutex<HashMap<String, (String, Option<String>)>>,
+    /// By repo, the last one.
+    failed: Mutex<HashMap<String, Failure>>,
     unreachable: Mutex<HashMap<String, String>>,
+}
+
+#[derive(Clone)]
+struct Failure {
+    why: String,
+    /// The snapshot that was current then.
+    current: Option<String>,
+    /// Upstream lacks a file, and that other files arrive says nothing against it.
+    lasting: bool,
 }
 
 impl Mirror {
     pub(super) fn troubled(&self, repo: &str, error: &anyhow::Error) -> Miss {
         let why = printable(&format!("{error:#}"), 500);
-        let trouble = (why.clone(), self.current_id(repo).ok().flatten());
+        let trouble = Failure {
+            why: why.clone(),
+            current: self.current_id(repo).ok().flatten(),
+            lasting: error.is::<Mismatch>(),
+        };
         // Only the first of a run is logged, since any user on a node can cause them.
         if self
             .troubles
@@ -34,6 +48,18 @@ impl Mirror {
         Miss::Unavailable
     }
 
+    pub(super) fn fetched_a_file(&self, repo: &str) {
+        let lasting = self
+            .troubles
+            .failed
+            .lock()
+            .get(repo)
+            .is_some_and(|failure| failure.lasting);
+        if !lasting {
+            self.recovered(repo);
+        }
+    }
+
     pub(super) fn recovered(&self, repo: &str) {
         self.troubles.failed.lock().remove(repo);
         self.troubles.unreachable.lock().remove(repo);
@@ -44,8 +70,8 @@ impl Mirror {
         let current = self.current_id(name).ok().flatten();
         let failed = self.troubles.failed.lock().get(name).cloned();
         let failed = failed
-            .filter(|(_, then)| *then == current)
-            .map(|(why, _)| why);
+            .filter(|failure| failure.current == current)
+            .map(|failure| failure.why);
         let mut warnings =
             Vec::from_iter(failed.or_else(|| self.troubles.unreachable.lock().get(name).cloned()));
         let summary = current.and_then(|id| self.catalog.summary(name, &id).ok()?);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use crate::cli::Paths;
@@ -21,6 +21,8 @@ pub struct Users {
 #[derive(Clone, Default, Serialize)]
 pub struct Uses {
     pub current: bool,
+    /// A sync has begun to fill it.
+    pub syncing: bool,
     /// Those that pin it.
     pub systems: BTreeSet<String>,
     /// A recipe that pins it as `NAME`, and a build from it as `NAME@HASH`.
@@ -64,7 +66,18 @@ impl Users {
                 }
             }
         }
-        for image in Images::new(&paths.state).list()? {
+        for repo in cluster.site.repos.keys() {
+            if let Some(id) = mirror.unfinished_sync(repo)? {
+                uses(&mut users, (repo, &id)).syncing = true;
+            }
+        }
+        let (images, damaged) = Images::new(&paths.state).scan()?;
+        ensure!(
+            damaged.is_empty(),
+            "cannot tell which snapshots the images need: {}",
+            damaged.join("; ")
+        );
+        for image in images {
             for snapshot in &image.snapshots {
                 uses(&mut users, snapshot)
                     .images

@@ -199,6 +199,7 @@ fn a_subkey_may_sign_but_not_a_key_that_is_revoked_or_had_expired() {
     );
     let site = archive(DEBIAN, &signer, "");
     site.sync("");
+    let valid = signer.public_key();
     at(
         "20200103",
         &format!("--quick-set-expire {fingerprint} 2020-06-01"),
@@ -210,6 +211,8 @@ fn a_subkey_may_sign_but_not_a_key_that_is_revoked_or_had_expired() {
         &format!("sed s/^:-/-/ openpgp-revocs.d/{fingerprint}.rev >revocation"),
     );
     signer.gpg(signer.home(), "--import revocation");
+    site.write("key.asc", valid + &signer.public_key());
+    assert!(site.messages("mirror sync", 1).contains("is revoked"));
     signer.gpg(&site.path(""), "-o key.asc --export");
     assert!(site.messages("mirror sync", 1).contains("is revoked"));
     assert!(site.warnings().contains("settings have changed"));
@@ -371,4 +374,24 @@ fn mmdebstrap_gets_a_package_from_the_real_debian_archive_under_its_real_signatu
     );
     assert!(root.join("usr/share/doc").join(smallest).exists());
     assert_eq!(mirror.missing(&snapshot).files, before - 1);
+}
+
+#[test]
+fn a_suite_that_goes_back_in_time_or_that_only_a_client_wants_is_not_taken() {
+    let signer = Signer::new();
+    let site = archive(DEBIAN, &signer, "");
+    site.sync("");
+    let suite = site.path("upstream/debian/dists/bookworm");
+    shell(&suite, "cp -r . ../sid");
+    assert_eq!(site.get("debian/dists/sid/InRelease").err(), Some(404));
+
+    shell(
+        &suite,
+        "rm Release.gpg; sed -i 's/Sat, 02 Jan/Fri, 01 Jan/' Release",
+    );
+    signer.gpg(&suite, "--clearsign -o InRelease Release");
+    assert!(
+        site.messages("mirror sync", 1)
+            .contains("older than what we serve")
+    );
 }

@@ -386,3 +386,12 @@ fn a_folder_of_files_is_served_as_it_is_now_but_no_link_leads_out() {
     );
     assert!(site.warnings().contains("leads out of the repo"));
 }
+
+#[test]
+fn gc_keeps_the_snapshot_of_an_interrupted_sync() {
+    let site = listed(&noise(1000));
+    site.upstream.set("base/big.deb", Fault::Cut(10));
+    site.messages("mirror sync", 1);
+    site.messages("mirror gc", 0);
+    assert!(site.json("mirror list")["repos"][0]["snapshots"][0].is_object());
+}

@@ -21,6 +21,8 @@ pub enum Request {
     Status { nodes: Option<String> },
     /// Answered with a list of [`LogEntry`].
     Log { nodes: String },
+    /// Answered with a list of [`LogEntry`].
+    InstallerLog { nodes: String },
     /// Answered with [`Applied`].
     Apply { from: Origin, force: bool },
     /// Answered with an [`Outcome`] of [`Proposal`]s.

@@ -10,6 +10,8 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
+use super::site_file;
+use crate::inventory::{Installer, Site, System};
 use crate::lifecycle::Delivery;
 
 /// Tells the id of an installer from the hash of an image.
@@ -20,6 +22,39 @@ const GRACE: Duration = Duration::from_secs(24 * 3600);
 pub fn is_installer(id: &str) -> bool {
     let hash = id.strip_prefix(PREFIX);
     hash.is_some_and(|hash| hash.bytes().all(|digit| digit.is_ascii_hexdigit()))
+}
+
+/// Each thing that the system's installer needs and does not have, with the fix.
+pub fn installer_lacks(site: &Site, system: &System) -> Vec<(String, String)> {
+    let name = &system.name;
+    let files = [
+        ("kernel", &system.kernel),
+        ("initrd", &system.initrd),
+        ("iso", &system.iso),
+    ];
+    let absent = files.iter().filter_map(|(key, path)| {
+        let path = path
+            .as_ref()
+            .filter(|path| site_file(site, path).is_none())?;
+        Some((
+            format!("the `{key}` of the system `{name}`, {path}, is not a file below `files`"),
+            "put it there".into(),
+        ))
+    });
+    let mut lacks: Vec<_> = absent.collect();
+    let is_iso = |path: &String| path.ends_with(".iso");
+    match system.installer {
+        Installer::Autoinstall if !system.iso.as_ref().is_some_and(is_iso) || system.kernel.is_none() || system.initrd.is_none() => lacks.push((
+            format!("the system `{name}` needs `iso`, `kernel` and `initrd`"),
+            "put the live server's .iso below `files`, with its casper/vmlinuz and casper/initrd".into(),
+        )),
+        Installer::Kickstart | Installer::Preseed if system.repos.is_empty() && system.answers.is_none() => lacks.push((
+            format!("the system `{name}` has no `repos`, so its installer would ask where to install from"),
+            "name the distribution's own tree first in `repos`".into(),
+        )),
+        _ => {}
+    }
+    lacks
 }
 
 pub struct Installers(PathBuf);

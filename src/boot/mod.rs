@@ -9,7 +9,7 @@ mod wanted;
 mod yaboot;
 
 pub use files::site_file;
-pub use installers::{Installers, is_installer};
+pub use installers::{Installers, installer_lacks, is_installer};
 pub use kit::{Kit, Obstacle};
 pub use loader::{LoaderFile, Platform, TreeLoaders};
 pub use offer::boot_file;

@@ -1,6 +1,7 @@
 //! Checks of the whole site, which `check`, `apply` and `serve` share.
 
 mod host;
+mod installers;
 mod loaders;
 mod templates;
 
@@ -18,11 +19,12 @@ pub struct Checked {
 pub fn check(sources: &Sources, state_dir: &Path) -> Checked {
     let compiled = compile(sources, state_dir);
     let mut diagnostics = compiled.diagnostics;
-    let templates = templates::load(sources, &mut diagnostics);
+    let templates = templates::load(sources, compiled.cluster.as_ref(), &mut diagnostics);
     let site = compiled.cluster.zip(templates);
     if let Some((cluster, templates)) = &site {
         templates::render_all(cluster, templates, &mut diagnostics);
         loaders::check(cluster, templates, state_dir, &mut diagnostics);
+        installers::check(cluster, &mut diagnostics);
         host::check(cluster, &mut diagnostics);
     }
     Checked {

@@ -14,6 +14,9 @@ use crate::api::{LogEntry, Request, ask};
 pub struct Log {
     /// The nodes, such as n01 or @state:stalled
     nodes: String,
+    /// What their installers sent by syslog, and not the timeline
+    #[arg(long)]
+    installer: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -21,7 +24,11 @@ pub struct Log {
 
 impl Log {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
-        let entries: Vec<LogEntry> = ask(&paths.state, &Request::Log { nodes: self.nodes })?;
+        let request = match self.installer {
+            true => Request::InstallerLog { nodes: self.nodes },
+            false => Request::Log { nodes: self.nodes },
+        };
+        let entries: Vec<LogEntry> = ask(&paths.state, &request)?;
         let mut out = BufWriter::new(std::io::stdout().lock());
         if self.json {
             writeln!(out, "{}", serde_json::json!({"entries": entries}))?;

@@ -113,6 +113,7 @@ fn describe(node: &Node) -> Value {
         "kernel_args": settings.kernel_args,
         "admin_keys": settings.admin_keys,
         "root_password_hash": settings.root_password_hash,
+        "pre": settings.pre,
         "post": settings.post,
         "checks": settings.checks,
         "probes": settings.probes,

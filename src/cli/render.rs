@@ -93,7 +93,7 @@ impl Render {
             true => Disclosure::Secrets {
                 node_key: "NODE-KEY",
             },
-            false => Disclosure::Masked,
+            false => Disclosure::Preview,
         };
         let mut subject = Subject::preview(cluster, node, image.map(Into::into));
         subject.ca = ca_certificate(&paths.state)?.map(Into::into);

@@ -66,6 +66,9 @@ impl Daemon {
                 let _ = self.store.flush().await;
                 success(block_in_place(|| self.log(&nodes))?)
             }
+            Request::InstallerLog { nodes } => {
+                success(block_in_place(|| self.installer_log(&nodes))?)
+            }
             Request::Apply { from, force } => success(self.apply(from, force).await?),
             Request::Propose {
                 nodes,

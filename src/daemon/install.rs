@@ -68,14 +68,11 @@ impl Daemon {
             subject.render(&view.templates, document, secrets)?;
         }
         let target = by_system.entry(system.name.clone()).or_insert_with(|| {
-            let image = match build {
-                Some(build) => Ok(build.hash),
+            let target = match build {
+                Some(build) => (self.snapshots_for_install(cluster, system, &build.hash))
+                    .map(|snapshots| (build.hash, snapshots)),
                 None => self.keep_installer(cluster, system),
             };
-            let target = image.and_then(|image| {
-                let snapshots = self.snapshots_for_install(cluster, system, &image)?;
-                Ok((image, snapshots))
-            });
             target.map_err(|error| format!("{error:#}"))
         });
         let (image, snapshots) = target.clone().map_err(anyhow::Error::msg)?;

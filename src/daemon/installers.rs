@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::Daemon;
-use crate::boot::site_file;
+use crate::boot::{installer_lacks, site_file};
 use crate::image::Part;
 use crate::inventory::{Cluster, System};
-use crate::lifecycle::Delivery;
+use crate::lifecycle::{Delivery, Snapshots};
 
 impl Daemon {
     /// `image` is a window's. Tell [`crate::lifecycle::Record::delivered`] when it has been sent.
@@ -21,21 +21,46 @@ impl Daemon {
         self.installers.path(image, file).or_else(built)
     }
 
-    /// Sets aside the system's installer as it is now, and returns its id. This blocks.
-    pub(super) fn keep_installer(&self, cluster: &Cluster, system: &System) -> Result<String> {
-        let own = |key: &str, path: &Option<String>| {
-            let path = path
-                .as_ref()
-                .with_context(|| format!("its system has no `{key}`"))?;
-            site_file(&cluster.site, path).with_context(|| {
-                format!("its system's `{key}`, {path}, is not a file below `files`")
-            })
+    /// Sets aside the system's installer as it is now. Returns its id, and the snapshots that go
+    /// with it. This blocks.
+    pub(super) fn keep_installer(
+        &self,
+        cluster: &Cluster,
+        system: &System,
+    ) -> Result<(String, Snapshots)> {
+        let site = &cluster.site;
+        if let Some((problem, fix)) = installer_lacks(site, system).first() {
+            bail!("{problem}; {fix}");
+        }
+        let mut snapshots = self.snapshots_for_install(cluster, system, "")?;
+        let own = |path: &Option<String>| site_file(site, path.as_ref()?);
+        let (kernel, initrd) = match (own(&system.kernel), own(&system.initrd)) {
+            (Some(kernel), Some(initrd)) => (kernel, initrd),
+            (kernel, initrd) => {
+                let repo = site.repos_of(system).next();
+                let repo = repo.context(
+                    "its system needs `kernel` and `initrd`, or `repos` to take them from",
+                )?;
+                let pin = snapshots.get(&repo.name).map(String::as_str);
+                let snapshot = self.mirror.snapshot(repo, pin)?;
+                snapshots.insert(repo.name.clone(), snapshot.id().to_owned());
+                let files = self.mirror.installer_files(
+                    repo,
+                    &snapshot,
+                    system.arch,
+                    system.release.as_deref(),
+                )?;
+                let mirrored = |path: &str| {
+                    let file = self.mirror.local_file(repo, &snapshot, path)?;
+                    file.with_context(|| format!("{} has no {path}", repo.name))
+                };
+                (
+                    kernel.map_or_else(|| mirrored(&files.kernel), Ok)?,
+                    initrd.map_or_else(|| mirrored(&files.initrd), Ok)?,
+                )
+            }
         };
-        let (kernel, initrd) = (
-            own("kernel", &system.kernel)?,
-            own("initrd", &system.initrd)?,
-        );
         self.installers.prune(&self.fleet.armed_images());
-        self.installers.keep(&kernel, &initrd)
+        Ok((self.installers.keep(&kernel, &initrd)?, snapshots))
     }
 }

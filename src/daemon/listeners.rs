@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 
 use super::Daemon;
 use crate::inventory::Cluster;
-use crate::services::{dhcp, dns, http, ldap, tftp};
+use crate::services::{dhcp, dns, http, ldap, ntp, syslog, tftp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Socket {
@@ -21,6 +21,8 @@ enum Socket {
     Tftp(SocketAddrV4),
     Dns(SocketAddrV4),
     Http(SocketAddrV4),
+    Ntp(SocketAddrV4),
+    Syslog(SocketAddrV4),
     Ldap(SocketAddrV4),
     Ldaps(SocketAddrV4),
 }
@@ -48,6 +50,8 @@ impl Listeners {
                 services.tftp_port.map(at).map(Socket::Tftp),
                 services.dns_port.map(at).map(Socket::Dns),
                 services.http_port.map(at).map(Socket::Http),
+                services.ntp_port.map(at).map(Socket::Ntp),
+                services.syslog_port.map(at).map(Socket::Syslog),
                 (services.ldap_port.map(at).map(Socket::Ldap)).filter(has_users),
                 (services.ldaps_port.map(at).map(Socket::Ldaps)).filter(has_users),
             ];
@@ -65,6 +69,10 @@ impl Listeners {
                     Socket::Ldap(at) => bound("ldap", at, ldap::Server::bind)?.run(host).boxed(),
                     Socket::Ldaps(at) => {
                         bound("ldap", at, ldap::Server::bind_tls)?.run(host).boxed()
+                    }
+                    Socket::Ntp(at) => bound("ntp", at, ntp::Server::bind)?.run(host).boxed(),
+                    Socket::Syslog(at) => {
+                        bound("syslog", at, syslog::Server::bind)?.run(host).boxed()
                     }
                     Socket::Http(at) => bound("http", at, http::Server::bind)?.run(host).boxed(),
                 };
@@ -115,6 +123,8 @@ impl std::fmt::Display for Socket {
             Self::Dhcp(device, port) => write!(f, "DHCP on {device} port {port}"),
             Self::Tftp(address) => write!(f, "TFTP on {address}"),
             Self::Dns(address) => write!(f, "DNS on {address}"),
+            Self::Ntp(address) => write!(f, "SNTP on {address}"),
+            Self::Syslog(address) => write!(f, "syslog on {address}"),
             Self::Http(address) => write!(f, "HTTP on {address}"),
             Self::Ldap(address) => write!(f, "LDAP on {address}"),
             Self::Ldaps(address) => write!(f, "LDAPS on {address}"),

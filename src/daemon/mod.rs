@@ -11,6 +11,7 @@ mod install;
 mod installers;
 mod listeners;
 mod loaders;
+mod logs;
 mod mirror;
 mod power;
 mod protocol;
@@ -41,6 +42,7 @@ struct Daemon {
     store: Arc<Store>,
     pool: Arc<Pool>,
     images: Images,
+    installer_logs: crate::store::InstallerLogs,
     installers: crate::boot::Installers,
     mirror: Arc<Mirror>,
     /// The images on disk, so that packet paths need not look.

@@ -16,7 +16,7 @@ use crate::image::Part;
 use crate::inventory::{Cluster, Node};
 use crate::lifecycle::{Delivery, Denied, Fields, Record, Report};
 use crate::render::{Disclosure, Document};
-use crate::services::http::{Answer, Host, Refusal, WindowRequest};
+use crate::services::http::{Answer, Host, InstallerFile, Refusal, WindowRequest};
 use crate::services::tftp::{self, Content};
 
 impl Daemon {
@@ -118,6 +118,22 @@ impl Host for Daemon {
         }
     }
 
+    async fn installer_file(&self, client: Ipv4Addr, token: &str, file: InstallerFile) -> Answer {
+        let view = self.fleet.view();
+        let node = caller(&view, client)?;
+        let answers = view.cluster.system_of(node).and_then(Document::answers_of);
+        let answers = answers.ok_or(Refusal::NotFound)?;
+        let window = self.transition(node, |record, _, _, now| record.ask_for_answers(token, now));
+        let window = window.await?;
+        let (document, disclosure) = match file {
+            // It has root's hash, and no key.
+            InstallerFile::Answers => (answers, Disclosure::Secrets { node_key: "" }),
+            InstallerFile::Hooks => (Document::Hooks, Disclosure::Masked),
+        };
+        let text = self.serve_document(&view, node, Some(&window), document, disclosure);
+        text.ok_or(Refusal::Unavailable)
+    }
+
     async fn window(
         &self,
         client: Ipv4Addr,
@@ -128,6 +144,15 @@ impl Host for Daemon {
         let view = self.fleet.view();
         let node = caller(&view, client)?;
         let change: &(dyn Fn(&mut Record, Timestamp) -> _ + Sync) = match request {
+            WindowRequest::Script
+                if view
+                    .cluster
+                    .system_of(node)
+                    .and_then(Document::answers_of)
+                    .is_some() =>
+            {
+                return Err(Refusal::NotFound);
+            }
             WindowRequest::Script => return self.window_script(&view, node, token).await,
             WindowRequest::Secrets => return self.window_secrets(&view, node, token).await,
             WindowRequest::Progress => {

@@ -96,6 +96,7 @@ impl Daemon {
             store,
             pool: Arc::new(Pool::new(leases)),
             images: Images::new(state_dir),
+            installer_logs: crate::store::InstallerLogs::start(state_dir),
             installers: crate::boot::Installers::new(state_dir),
             mirror: Arc::new(Mirror::new(state_dir)),
             builds: Default::default(),

@@ -2,6 +2,7 @@
 
 mod arming;
 mod health;
+mod installer;
 mod power;
 mod record;
 mod report;

@@ -125,6 +125,7 @@ fn machine(node: &Node) -> Value {
         "packages": settings.packages,
         "kernel_args": settings.kernel_args,
         "admin_keys": admin_keys,
+        "pre": settings.pre,
         "post": settings.post,
         "checks": settings.checks,
         "probes": settings.probes,

@@ -9,7 +9,7 @@ use secrecy::ExposeSecret;
 
 use super::variables::{ImageVariables, SecretVariables, Variables};
 use super::{Booting, Templates};
-use crate::inventory::{Boot, Cluster, Node};
+use crate::inventory::{BatchKind, Boot, Cluster, Installer, Node, System};
 
 const MASK: &str = "********";
 
@@ -25,6 +25,10 @@ pub enum Document {
     Slof,
     Install,
     Diskless,
+    Kickstart,
+    Preseed,
+    Autoinstall,
+    Hooks,
     Secrets,
     Report,
     Sssd,
@@ -45,11 +49,29 @@ impl Document {
             Self::Slof => "slof",
             Self::Install => "install",
             Self::Diskless => "diskless",
+            Self::Kickstart => "kickstart",
+            Self::Preseed => "preseed",
+            Self::Autoinstall => "autoinstall",
+            Self::Hooks => "hooks",
             Self::Secrets => "secrets",
             Self::Report => "report",
             Self::Sssd => "sssd.conf",
             Self::Nslcd => "nslcd.conf",
         }
+    }
+
+    /// The answer file, if the system has an installer of its own.
+    pub fn answers_of(system: &System) -> Option<Self> {
+        match system.installer {
+            Installer::Image(_) => None,
+            Installer::Kickstart => Some(Self::Kickstart),
+            Installer::Preseed => Some(Self::Preseed),
+            Installer::Autoinstall => Some(Self::Autoinstall),
+        }
+    }
+
+    pub fn is_answers(self) -> bool {
+        matches!(self, Self::Kickstart | Self::Preseed | Self::Autoinstall)
     }
 
     /// Everything that `node` can be served, or why we cannot boot it.
@@ -70,7 +92,8 @@ impl Document {
             Self::Yaboot,
         ];
         loaders.extend(system.arch.is_power().then_some(Self::Slof));
-        let scripts = Vec::from_iter(system.native().is_none().then_some(script));
+        let scripts =
+            Self::answers_of(system).map_or(vec![script], |answers| vec![answers, Self::Hooks]);
         let mut documents = [&loaders[..], &scripts, &[Self::Secrets, Self::Report]].concat();
         if cluster.site.directory.is_some() {
             documents.extend([Self::Sssd, Self::Nslcd]);
@@ -84,6 +107,8 @@ impl Document {
 pub enum Disclosure<'a> {
     /// Nothing, so that an inventory can be checked anywhere.
     Placeholders,
+    /// Those public keys that are on this machine.
+    Preview,
     /// Public keys, but no secret.
     Masked,
     Secrets {
@@ -153,7 +178,21 @@ impl<'a> Subject<'a> {
             variables = variables.booting(window);
         }
         match document {
-            Document::Install | Document::Diskless => {
+            _ if document.is_answers() => {
+                variables.admin_keys = Some(self.admin_keys(disclosure)?);
+                variables.root_password_hash = self.root_hash(disclosure)?;
+                let system = self.cluster.system_of(self.node);
+                let own = self
+                    .node
+                    .settings
+                    .answers
+                    .as_ref()
+                    .or(system.and_then(|system| system.answers.as_ref()));
+                if let Some(own) = own {
+                    return templates.render(own, &variables);
+                }
+            }
+            Document::Install | Document::Diskless | Document::Hooks => {
                 variables.admin_keys = Some(self.admin_keys(disclosure)?);
             }
             Document::Secrets => {
@@ -169,6 +208,7 @@ impl<'a> Subject<'a> {
         for path in &self.node.settings.admin_keys {
             match disclosure {
                 Disclosure::Placeholders => keys.push("ADMIN-KEY".into()),
+                Disclosure::Preview if !path.exists() => keys.push("ADMIN-KEY-NOT-FOUND".into()),
                 _ => keys.extend(public_keys(path)?),
             }
         }
@@ -176,29 +216,42 @@ impl<'a> Subject<'a> {
     }
 
     fn secrets(&self, runs_jobs: bool, disclosure: Disclosure) -> Result<SecretVariables> {
-        let batch = self.cluster.site.batch.as_ref().filter(|_| runs_jobs);
+        let batch = self.cluster.site.batch.as_ref();
+        let batch = batch.filter(|batch| runs_jobs && batch.kind == BatchKind::Slurm);
         let munge_key = batch.map(|batch| &batch.munge_key);
-        let root_hash = self.node.settings.root_password_hash.as_ref();
+        let root_password_hash = match self.cluster.system_of(self.node).and_then(System::native) {
+            // Its answer file has it.
+            Some(_) => None,
+            None => self.root_hash(disclosure)?,
+        };
         let Disclosure::Secrets { node_key } = disclosure else {
             return Ok(SecretVariables {
                 node_key: MASK.into(),
                 munge_key: munge_key.map(|_| MASK.into()),
-                root_password_hash: root_hash.map(|_| MASK.into()),
+                root_password_hash,
             });
         };
         let munge_key = munge_key.map(|key| key.read_bytes()).transpose()?;
-        let root_hash = root_hash.map(|hash| hash.read_text()).transpose()?;
-        let root_hash = root_hash.map(|hash| hash.expose_secret().trim().to_owned());
-        let fits_shadow = |c: char| c.is_ascii_graphic() && c != ':';
-        ensure!(
-            root_hash.iter().all(|hash| hash.chars().all(fits_shadow)),
-            "`root_password_hash` must be one hash, as `openssl passwd -6` prints it"
-        );
         Ok(SecretVariables {
             node_key: node_key.into(),
             munge_key: munge_key.map(|key| BASE64_STANDARD.encode(key.expose_secret())),
-            root_password_hash: root_hash,
+            root_password_hash,
         })
+    }
+
+    /// Of characters that need no quoting in /etc/shadow or in an answer file.
+    fn root_hash(&self, disclosure: Disclosure) -> Result<Option<String>> {
+        let secret = self.node.settings.root_password_hash.as_ref();
+        let (Some(secret), Disclosure::Secrets { .. }) = (secret, disclosure) else {
+            return Ok(secret.map(|_| MASK.into()));
+        };
+        let hash = secret.read_text()?.expose_secret().trim().to_owned();
+        let plain = |c: char| c.is_ascii_alphanumeric() || "$./=,+-_*!".contains(c);
+        ensure!(
+            !hash.is_empty() && hash.chars().all(plain),
+            "`root_password_hash` must be one hash, as `openssl passwd -6` prints it"
+        );
+        Ok(Some(hash))
     }
 }
 

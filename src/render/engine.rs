@@ -30,6 +30,7 @@ const EMBEDDED: &[(&str, &str)] = embed![
     "secrets",
     "report",
     "node-settings",
+    "disk-settings",
     "sssd.conf",
     "nslcd.conf",
     "apt-sources",
@@ -51,8 +52,49 @@ const SHELL: &[(&str, &str)] = embed_shell![
     "node/install.sh",
     "node/layout.sh",
     "node/loader.sh",
+    "node/pre.sh",
     "node/report.sh",
+    "node/agent",
+    "node/provision-agent.service",
+    "node/provision-hello.service",
+    "node/provision-report.service",
+    "node/slurmd.conf",
     "node/window.sh",
+];
+
+macro_rules! embed_answers {
+    ($ending:literal: $($name:literal),* $(,)?) => {
+        &[$(($name, include_str!(concat!("../../kickstart/", $name, $ending)))),*]
+    };
+}
+
+const ANSWERS: &[(&str, &str)] = embed_answers![".tera":
+    "autoinstall",
+    "autoinstall-disk",
+    "autoinstall-hooks",
+    "autoinstall-system",
+    "hooks",
+    "kickstart",
+    "kickstart-address",
+    "kickstart-disk",
+    "kickstart-hooks",
+    "kickstart-packages",
+    "kickstart-system",
+    "preseed",
+    "preseed-disk",
+    "preseed-hooks",
+    "preseed-packages",
+    "preseed-system",
+];
+
+const HOOKS: &[(&str, &str)] = embed_answers!["":
+    "hooks/anaconda.sh",
+    "hooks/debian.sh",
+    "hooks/head.sh",
+    "hooks/steps.sh",
+    "hooks/systemd.sh",
+    "hooks/sysv.sh",
+    "hooks/ubuntu.sh",
 ];
 
 /// Under this prefix the embedded templates stay reachable, so that an override can include or
@@ -65,7 +107,7 @@ impl Templates {
     /// `site` maps a name, without `.tera`, to its text.
     pub fn new(site: &BTreeMap<String, String>) -> Result<Self> {
         let mut texts = BTreeMap::new();
-        for &(name, text) in EMBEDDED.iter().chain(SHELL) {
+        for &(name, text) in EMBEDDED.iter().chain(SHELL).chain(ANSWERS).chain(HOOKS) {
             texts.insert(format!("{BUILTIN}{name}"), text);
             texts.insert(name.to_owned(), text);
         }
@@ -78,7 +120,7 @@ impl Templates {
     }
 
     pub fn is_embedded(name: &str) -> bool {
-        EMBEDDED.iter().any(|&(embedded, _)| embedded == name)
+        (EMBEDDED.iter().chain(ANSWERS)).any(|&(embedded, _)| embedded == name)
     }
 
     pub fn render(&self, name: &str, variables: &impl Serialize) -> Result<String> {

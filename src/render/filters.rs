@@ -1,19 +1,36 @@
 //! Filters that keep a value a value in the format it is written into.
 
-use tera::{Error, Kwargs, State, Tera, TeraResult};
+use tera::{Error, Kwargs, State, Tera, TeraResult, Value};
 
 pub fn register(tera: &mut Tera) {
     tera.register_filter("sh", |text: &str, _: Kwargs, _: &State| shell_word(text));
     tera.register_filter("word", |text: &str, _: Kwargs, _: &State| plain_word(text));
+    // YAML reads JSON.
+    tera.register_filter("yaml", |value: Value, _: Kwargs, _: &State| {
+        serde_json::to_string(&value).map_err(Error::message)
+    });
     tera.register_filter("grub", |text: &str, _: Kwargs, _: &State| grub_word(text));
     tera.register_filter("yaboot", |text: &str, _: Kwargs, _: &State| {
         inside_yaboot_quotes(text)
     });
 }
 
-/// One word for POSIX sh.
+/// One word for POSIX sh. No line of it starts with `%`, which would end a kickstart's section.
 pub fn shell_word(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
+    let (mut word, mut line_start) = (String::from("'"), false);
+    for character in text.chars() {
+        match character {
+            '\'' => word.push_str(r"'\''"),
+            '%' if line_start => word.push_str("''%"),
+            _ => word.push(character),
+        }
+        // Python ends a line at more than a newline.
+        line_start = match character {
+            ' ' | '\t' => line_start,
+            _ => character.is_whitespace() || character.is_control(),
+        };
+    }
+    word + "'"
 }
 
 /// One word for GRUB, whose single quotes work as a shell's do.

@@ -38,6 +38,9 @@ pub struct Variables<'a> {
     /// The lines of the `admin_keys` files.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub admin_keys: Option<Vec<String>>,
+    /// Only an answer file gets this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub root_password_hash: Option<String>,
     /// Only the `secrets` template gets these.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secrets: Option<SecretVariables>,
@@ -231,6 +234,7 @@ impl<'a> Variables<'a> {
             image: None,
             boot: None,
             admin_keys: None,
+            root_password_hash: None,
             secrets: None,
         })
     }

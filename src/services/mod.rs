@@ -7,6 +7,8 @@ pub mod dhcp;
 pub mod dns;
 pub mod http;
 pub mod ldap;
+pub mod ntp;
 pub mod quota;
+pub mod syslog;
 pub mod tftp;
 pub mod throttle;

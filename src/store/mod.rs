@@ -2,12 +2,14 @@
 //! writer, and whoever must acknowledge one waits for it.
 
 mod database;
+mod installer_logs;
 mod writer;
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
 
 pub use database::Database;
+pub use installer_logs::InstallerLogs;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 pub use writer::Store;

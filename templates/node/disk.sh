@@ -15,7 +15,7 @@ all_disks() {
 		[ -e "$block/device" ] || continue
 		[ "$(cat "$block/size")" -gt 0 ] || continue
 		# One path of a multipath NVMe disk.
-		! grep -qsx 1 "$block/hidden" || continue
+		! grep -qs '^1$' "$block/hidden" || continue
 		echo "${block##*/}"
 	done
 }
@@ -43,12 +43,12 @@ disk_kind() {
 	*/mmcblk[0-9]* | */pmem[0-9]*) echo removable && return ;;
 	esac
 	host=$(echo "$place" | sed -n 's|.*/\(host[0-9][0-9]*\)/.*|\1|p')
-	if grep -qsxE 'tcp|rdma|fc|loop' "$block"/device/nvme*/transport ||
-		grep -qsx ib_srp "$sys/class/scsi_host/$host/proc_name"; then
+	if grep -qsE '^(tcp|rdma|fc|loop)$' "$block"/device/nvme*/transport ||
+		grep -qs '^ib_srp$' "$sys/class/scsi_host/$host/proc_name"; then
 		echo network
-	elif grep -qsx 1 "$block/removable"; then
+	elif grep -qs '^1$' "$block/removable"; then
 		echo removable
-	elif grep -qsx 1 "$block/ro"; then
+	elif grep -qs '^1$' "$block/ro"; then
 		echo read-only
 	else
 		echo local
@@ -73,6 +73,11 @@ describe_disks() {
 	done
 }
 
+# TEXT: in any letter case. The grep of Debian's installer has no -x.
+has_line() {
+	line=$1 awk 'tolower($0) "" == tolower(ENVIRON["line"]) "" { found = 1 } END { exit !found }'
+}
+
 # A path, WWN or serial number names a disk of any kind. Anything vaguer finds only local disks.
 disk_is_wanted() {
 	if [ -n "$DISK_PATH" ]; then
@@ -80,11 +85,11 @@ disk_is_wanted() {
 	fi
 	if [ -n "$DISK_WWN" ]; then
 		disk_properties "$1" ID_WWN_WITH_EXTENSION ID_WWN | sed -e 's/^0x//' -e 's/^[a-z]*\.//' |
-			grep -qixF -e "$DISK_WWN" || return 1
+			has_line "$DISK_WWN" || return 1
 	fi
 	if [ -n "$DISK_SERIAL" ]; then
 		disk_properties "$1" ID_SERIAL_SHORT ID_SCSI_SERIAL ID_SERIAL |
-			grep -qixF -e "$DISK_SERIAL" || return 1
+			has_line "$DISK_SERIAL" || return 1
 	fi
 	if [ -n "$DISK_SIZE" ]; then
 		difference=$(($(disk_bytes "$1") - DISK_SIZE))

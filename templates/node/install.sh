@@ -35,6 +35,7 @@ install_node() {
 	check_loader
 	use_image_tools
 
+	run_pre
 	step "looking for the disk"
 	start_udev
 	choose_disk

@@ -7,6 +7,7 @@ mod dhcp;
 mod dns;
 mod hardware;
 mod image;
+mod installers;
 mod inventory;
 #[path = "../../simulators/ipmi.rs"]
 mod ipmi;

@@ -1,5 +1,6 @@
 //! Whole installs in emulated machines, through `provision rehearse`. Needs root, and minutes.
 
+mod debian_installer;
 mod diskless;
 mod install;
 #[path = "../../simulators/ipmi.rs"]

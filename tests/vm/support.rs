@@ -2,6 +2,8 @@
 
 #![allow(dead_code)]
 
+#[path = "../system/support/head.rs"]
+pub mod head;
 #[path = "../system/support/netns.rs"]
 mod netns;
 #[path = "../system/support/process.rs"]

@@ -40,6 +40,16 @@ pub fn cluster(
     repos::apply_defaults(&mut site);
     let networks = networks::resolve(root, report);
     site.networks = networks.list();
+    // Neither DHCP nor an answer file can name another port.
+    for network in site
+        .networks
+        .iter_mut()
+        .filter(|network| network.ntp.is_empty())
+    {
+        network
+            .ntp
+            .extend(network.head.filter(|_| site.services.ntp_port == Some(123)));
+    }
     let mut claims = claims::Claims::new(root, &site, &networks, report);
     let mut declared = declare::expand(root, &mut claims, report);
     site.chassis = std::mem::take(&mut declared.chassis);

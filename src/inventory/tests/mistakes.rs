@@ -322,7 +322,7 @@ nodes: {n1: {address: 10.0.0.2, manager: {type: ipmi, address: 10.0.0.3, credent
             "4: there is no `base` in `images`",
         ),
         (
-            "systems: {s: {installer: preseed, arch: x86_64}}\nnodes: {n1: {address: 10.0.0.2, system: s, boot: memory}}",
+            "systems: {s: {installer: preseed, release: bookworm, arch: x86_64}}\nnodes: {n1: {address: 10.0.0.2, system: s, boot: memory}}",
             "5 and 5: only an image can run from memory",
         ),
         (

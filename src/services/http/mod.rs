@@ -45,6 +45,12 @@ pub enum WindowRequest {
     Failed,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InstallerFile {
+    Answers,
+    Hooks,
+}
+
 #[async_trait]
 pub trait Host: mirror::Repos {
     fn ipxe_script(&self, client: Ipv4Addr) -> Answer;
@@ -59,6 +65,10 @@ pub trait Host: mirror::Repos {
 
     /// The last bytes of a kernel or initrd go out when this returns.
     async fn delivered(&self, client: Ipv4Addr, hash: &str, file: Delivery);
+
+    /// The answer file of a distribution's own installer, or the hooks that it calls. These are
+    /// asked for from any port.
+    async fn installer_file(&self, client: Ipv4Addr, token: &str, file: InstallerFile) -> Answer;
 
     /// Called only for requests from a privileged port.
     async fn window(

@@ -11,7 +11,7 @@ use axum::routing::{get, post};
 use axum::{Extension, Router};
 
 use super::download::{download, on_completion};
-use super::{Answer, Host, Refusal, WindowRequest};
+use super::{Answer, Host, InstallerFile, Refusal, WindowRequest};
 use crate::lifecycle::{Delivery, Fields};
 use crate::services::tftp::Content;
 
@@ -90,13 +90,18 @@ async fn window(
     Path((token, action)): Path<(String, String)>,
     request: Request,
 ) -> Answer {
-    let action = match (request.method(), &*action) {
-        (&Method::GET, "script") => WindowRequest::Script,
-        (&Method::GET, "secrets") => WindowRequest::Secrets,
-        (&Method::POST, "progress") => WindowRequest::Progress,
-        (&Method::POST, "erase") => WindowRequest::Erase,
-        (&Method::POST, "done") => WindowRequest::Done,
-        (&Method::POST, "failed") => WindowRequest::Failed,
+    let installer_file = |file| host.installer_file(*client.ip(), &token, file);
+    let action = match (request.method().clone(), &*action) {
+        (Method::GET | Method::HEAD, "answers") => {
+            return installer_file(InstallerFile::Answers).await;
+        }
+        (Method::GET, "hooks") => return installer_file(InstallerFile::Hooks).await,
+        (Method::GET, "script") => WindowRequest::Script,
+        (Method::GET, "secrets") => WindowRequest::Secrets,
+        (Method::POST, "progress") => WindowRequest::Progress,
+        (Method::POST, "erase") => WindowRequest::Erase,
+        (Method::POST, "done") => WindowRequest::Done,
+        (Method::POST, "failed") => WindowRequest::Failed,
         _ => return Err(Refusal::NotFound),
     };
     // Users can read the token in /proc/cmdline, but only root can send from such a port.

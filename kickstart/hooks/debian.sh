@@ -1,0 +1,21 @@
+# shellcheck shell=sh
+# What is particular to Debian's installer.
+
+# shellcheck disable=SC2034 # The other files read it.
+ROOT=/target
+
+# A kernel argument has done it.
+start_logging() { :; }
+
+use_disk() {
+	# It would format the swap partitions of every other disk too.
+	rm -f /lib/partman/init.d/*autouse_swap
+	debconf-set partman-auto/disk "/dev/$1"
+	debconf-set grub-installer/bootdev "/dev/$1"
+}
+
+# The installer goes on to write a DHCP setup for ifupdown, and a node must outlive a dead head.
+adapt_system() {
+	in_system systemctl --quiet mask networking.service apt-daily.timer apt-daily-upgrade.timer
+	enable_service systemd-networkd
+}

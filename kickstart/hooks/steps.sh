@@ -1,0 +1,76 @@
+# shellcheck shell=sh
+# The hooks. Each installer's own file sets $ROOT, and has start_logging, use_disk and adapt_system.
+# shellcheck disable=SC2154 # disk and http_error come from disk.sh and http.sh.
+
+early_hook() {
+	start_logging
+	step "its installer called home"
+	# Before any signature or release file is looked at.
+	follow_head_clock
+}
+
+# The installer is told of no disk until the head has answered `erase`.
+disk_hook() {
+	watch_disks
+	run_pre
+	step "looking for the disk"
+	choose_disk
+	description=$(describe_disk "$disk")
+	tell erase disk "$description" || fail "the head did not allow erasing the disk: $http_error"
+	# The kernel's cciss!c0d0 is /dev/cciss/c0d0.
+	use_disk "$(echo "$disk" | tr ! /)"
+	step "partitioning $description, and installing packages"
+}
+
+# The secrets come last, so that nothing else runs while they are within reach.
+late_hook() {
+	mounted=
+	for folder in dev proc sys; do
+		! grep -q " $ROOT/$folder " /proc/mounts || continue
+		mount -o bind "/$folder" "$ROOT/$folder"
+		mounted="$mounted $folder"
+	done
+	mkdir -p "$ROOT/run" "$ROOT/etc/default" "$ROOT/usr/lib/provision"
+	configure_system
+	adapt_system
+	write_agent "$ROOT/usr/lib/provision"
+	chmod 755 "$ROOT/usr/lib/provision/agent"
+	start_agent_at_boot
+	run_post
+	rm -f "$ROOT/run/post"
+	# After `post`, which may be what installs them.
+	[ -z "$SLURM_SERVER" ] || set_up_slurmd
+	[ -z "$TORQUE_SERVER" ] || set_up_mom
+
+	step "fetching the secrets"
+	from_low_port fetch "$WINDOW/secrets" "$WORK/secrets" || fail "cannot fetch the secrets: $http_error"
+	ROOT=$ROOT sh "$WORK/secrets"
+	rm "$WORK/secrets"
+	# Files written from outside the system have no SELinux labels.
+	[ ! -x "$ROOT/sbin/restorecon" ] || in_system restorecon -R /etc /root /usr/lib/provision || :
+	for folder in $mounted; do umount -l "$ROOT/$folder"; done
+	sync
+	tell "done" step "done" || fail "cannot tell the head that all is done: $http_error"
+}
+
+set_up_slurmd() {
+	in_system sh -c 'command -v slurmd' || fail "slurmd was not installed; add it and munge to \`packages\`"
+	[ ! -d "$ROOT/etc/sysconfig" ] || cp "$ROOT/etc/default/slurmd" "$ROOT/etc/sysconfig/slurmd"
+	enable_service munge
+	enable_service slurmd
+}
+
+# Its home differs from one packaging to the next.
+set_up_mom() {
+	for home in /var/torque /var/lib/torque /var/spool/torque; do
+		[ -d "$ROOT$home/mom_priv" ] || continue
+		# From inside, since these can be absolute links into /etc.
+		# shellcheck disable=SC2016
+		in_system sh -ec 'echo "$2" >"$1/server_name"
+			others=$(grep -sv "^.pbsserver" "$1/mom_priv/config") || :
+			printf "\$pbsserver %s\n%s\n" "$2" "$others" >"$1/mom_priv/config"' sh "$home" "$TORQUE_SERVER"
+		enable_service pbs_mom
+		return
+	done
+	fail "Torque's MOM was not installed; add it to \`packages\`"
+}

@@ -1,0 +1,16 @@
+//! Installers' logs, by syslog over UDP and TCP.
+
+mod message;
+mod server;
+
+use std::net::Ipv4Addr;
+
+pub use server::Server;
+
+pub trait Host: Send + Sync + 'static {
+    /// Whether an installer may be running at this address.
+    fn is_installing(&self, client: Ipv4Addr) -> bool;
+
+    /// `line` is printable, short and redacted.
+    fn logged(&self, client: Ipv4Addr, line: String);
+}

@@ -1,0 +1,130 @@
+//! The sockets. Over TCP a message ends at a newline, or follows its length (RFC 6587).
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::sync::Arc;
+use std::time::Duration;
+
+use socket2::SockRef;
+use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::{Host, message};
+use crate::services::quota::Quota;
+
+/// What is longer is cut.
+const MESSAGE_LIMIT: usize = 8192;
+const CONNECTIONS: usize = 16_384;
+const CONNECTIONS_PER_CLIENT: usize = 8;
+/// A node that is reset never closes its connection. A sender that is alive opens another.
+const PATIENCE: Duration = Duration::from_secs(600);
+/// A rack's kernels send their boot messages all at once.
+const UDP_BUFFER: usize = 4 << 20;
+
+pub struct Server(UdpSocket, TcpListener);
+
+impl Server {
+    pub fn bind(address: SocketAddrV4) -> io::Result<Self> {
+        let udp = std::net::UdpSocket::bind(address)?;
+        udp.set_nonblocking(true)?;
+        SockRef::from(&udp).set_recv_buffer_size(UDP_BUFFER)?;
+        let tcp = TcpSocket::new_v4()?;
+        tcp.set_reuseaddr(true)?;
+        tcp.bind(address.into())?;
+        Ok(Self(UdpSocket::from_std(udp)?, tcp.listen(1024)?))
+    }
+
+    pub async fn run(self, host: Arc<dyn Host>) {
+        let quota = Quota::new(CONNECTIONS, CONNECTIONS_PER_CLIENT);
+        let mut connections = JoinSet::new();
+        let mut packet = vec![0; MESSAGE_LIMIT];
+        loop {
+            tokio::select! {
+                Some(_) = connections.join_next() => {}
+                received = self.0.recv_from(&mut packet) => {
+                    if let Ok((length, SocketAddr::V4(client))) = received {
+                        pass_on(&*host, *client.ip(), &packet[..length]);
+                    }
+                }
+                accepted = self.1.accept() => {
+                    let Ok((stream, SocketAddr::V4(client))) = accepted else {
+                        // Out of descriptors, most likely: let some connections end.
+                        tokio::time::sleep(Duration::from_millis(50)).await;
+                        continue;
+                    };
+                    let client = *client.ip();
+                    if let Some(permit) = quota.take(client.into()).filter(|_| host.is_installing(client)) {
+                        let host = host.clone();
+                        connections.spawn(async move {
+                            listen(stream, client, &*host).await;
+                            drop(permit);
+                        });
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Returns whether the client is still listened to.
+fn pass_on(host: &dyn Host, client: Ipv4Addr, message: &[u8]) -> bool {
+    let wanted = host.is_installing(client);
+    if wanted && let Some(line) = message::line(message) {
+        host.logged(client, line);
+    }
+    wanted
+}
+
+async fn listen(stream: TcpStream, client: Ipv4Addr, host: &dyn Host) {
+    let mut stream = BufReader::new(stream);
+    while let Ok(Some(message)) = timeout(PATIENCE, next_message(&mut stream)).await
+        && pass_on(host, client, &message)
+    {}
+}
+
+async fn next_message(stream: &mut (impl AsyncRead + Unpin)) -> Option<Vec<u8>> {
+    let mut message = Vec::new();
+    let mut byte = stream.read_u8().await.ok()?;
+    while byte.is_ascii_digit() && message.len() < 6 {
+        message.push(byte);
+        byte = stream.read_u8().await.ok()?;
+    }
+    let length = str::from_utf8(&message)
+        .ok()
+        .and_then(|digits| digits.parse().ok());
+    if let Some(length) = length.filter(|_| byte == b' ') {
+        message.clear();
+        stream.take(length).read_to_end(&mut message).await.ok()?;
+        message.truncate(MESSAGE_LIMIT);
+        return Some(message);
+    }
+    // The end of a long line is dropped: alone, the tail of a secret would not be recognised.
+    while byte != b'\n' {
+        if message.len() < MESSAGE_LIMIT {
+            message.push(byte);
+        }
+        byte = stream.read_u8().await.unwrap_or(b'\n');
+    }
+    Some(message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn both_framings_are_read_and_long_lines_are_cut() {
+        let long = "x".repeat(MESSAGE_LIMIT);
+        let text = format!("<1>one\n7 <1>t\nwo{long}tail\n<1>last");
+        let mut stream = text.as_bytes();
+        for expected in ["<1>one", "<1>t\nwo", &long, "<1>last"] {
+            assert_eq!(
+                next_message(&mut stream).await.unwrap(),
+                expected.as_bytes()
+            );
+        }
+        assert_eq!(next_message(&mut stream).await, None);
+    }
+}

@@ -1,0 +1,145 @@
+//! What installers logged: for each node a file of `TIME TEXT` lines, and the one before it.
+
+use std::collections::HashMap;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+const FILE_LIMIT: u64 = 1 << 20;
+const LINES_A_MINUTE: u32 = 6000;
+/// Lines waiting for the disk. Past this they are dropped, as the network might have done.
+const QUEUE: usize = 32_768;
+
+pub struct InstallerLogs {
+    folder: PathBuf,
+    queue: SyncSender<(String, String)>,
+    /// For each node, when its minute began and the lines since.
+    rates: Mutex<HashMap<String, (Timestamp, u32)>>,
+}
+
+impl InstallerLogs {
+    pub fn start(state_dir: &Path) -> Self {
+        let folder = state_dir.join("installer-logs");
+        let (queue, lines) = sync_channel(QUEUE);
+        let place = folder.clone();
+        std::thread::spawn(move || write_all(&place, lines));
+        Self {
+            folder,
+            queue,
+            rates: Mutex::default(),
+        }
+    }
+
+    /// Never blocks. Returns whether this is the node's first line in a minute.
+    pub fn add(&self, node: &str, text: &str, now: Timestamp) -> bool {
+        let mut rates = self.rates.lock();
+        let (since, count) = rates.entry(node.to_owned()).or_insert((now, 0));
+        if now.duration_since(*since).as_mins() != 0 {
+            (*since, *count) = (now, 0);
+        }
+        *count = count.saturating_add(1);
+        let text = match *count {
+            ..LINES_A_MINUTE => text,
+            LINES_A_MINUTE => "(too many lines; the rest of this minute's are dropped)",
+            _ => return false,
+        };
+        let _ = self
+            .queue
+            .try_send((node.to_owned(), format!("{now} {text}\n")));
+        *count == 1
+    }
+
+    /// This blocks.
+    pub fn read(&self, node: &str) -> io::Result<Vec<(Timestamp, String)>> {
+        let mut lines = Vec::new();
+        for path in files(&self.folder, node) {
+            let bytes = match fs::read(path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                bytes => bytes?,
+            };
+            lines.extend(String::from_utf8_lossy(&bytes).lines().filter_map(|line| {
+                let (time, text) = line.split_once(' ')?;
+                Some((time.parse().ok()?, text.to_owned()))
+            }));
+        }
+        Ok(lines)
+    }
+}
+
+/// The older first.
+fn files(folder: &Path, node: &str) -> [PathBuf; 2] {
+    ["old", "log"].map(|ending| folder.join(format!("{node}.{ending}")))
+}
+
+fn write_all(folder: &Path, lines: Receiver<(String, String)>) {
+    let mut failing = false;
+    for (node, line) in lines {
+        let written = append(folder, &node, &line);
+        if let Err(error) = &written
+            && !failing
+        {
+            tracing::warn!(
+                "cannot keep installers' logs in {}: {error}",
+                folder.display()
+            );
+        }
+        failing = written.is_err();
+    }
+}
+
+fn append(folder: &Path, node: &str, line: &str) -> io::Result<()> {
+    let [old, current] = files(folder, node);
+    match current.metadata() {
+        Ok(about) if about.len() + line.len() as u64 > FILE_LIMIT => fs::rename(&current, old)?,
+        Ok(_) => {}
+        Err(_) => DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)?,
+    }
+    let mut file = File::options()
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .open(current)?;
+    file.write_all(line.as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_is_cut_off_for_a_minute_and_only_the_newest_lines_are_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        let (queue, lines) = sync_channel(QUEUE);
+        let logs = InstallerLogs {
+            folder: folder.path().into(),
+            queue,
+            rates: Mutex::default(),
+        };
+        let (start, long) = (Timestamp::UNIX_EPOCH, "x".repeat(500));
+        for _ in 0..2 * LINES_A_MINUTE {
+            logs.add("n01", &long, start);
+        }
+        assert!(logs.add("n02", "another node", start));
+        assert!(logs.add("n01", "later", Timestamp::from_second(60).unwrap()));
+        let queued: Vec<_> = lines.try_iter().collect();
+        assert_eq!(queued.len(), LINES_A_MINUTE as usize + 2);
+        for (node, line) in queued {
+            append(folder.path(), &node, &line).unwrap();
+        }
+        let kept = logs.read("n01").unwrap();
+        let [.., (_, notice), (_, last)] = &kept[..] else {
+            panic!()
+        };
+        assert!(notice.contains("dropped") && last == "later");
+        let bytes: usize = kept.iter().map(|(_, text)| text.len()).sum();
+        assert!((FILE_LIMIT..2 * FILE_LIMIT).contains(&(bytes as u64)));
+    }
+}

@@ -1,0 +1,265 @@
+//! The shell in the answer files, run against the real daemon in the order an installer would.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use serde_json::Value;
+
+use super::machine::Machine;
+use super::{assert_has, head, ksvalidator, section, site, start_installer, system};
+use crate::support::blade::Blade;
+use crate::support::head::{Head, ROOT_HASH};
+
+const SETTINGS: &str = r#"    disk: /dev/disk/by-path/ata1
+    kernel_args: [console=ttyS0]
+    pre: echo early >/pre
+    post: |
+      cat >/etc/motd <<EOF
+      it's
+      %end
+      EOF"#;
+
+/// Returns the head, and the answer file that `n01` was served.
+fn installing(inventory: &str) -> (Head, String) {
+    let mut head = head(inventory);
+    head.write("munge.key", "a munge key, of at least thirty-two bytes");
+    head.start();
+    let url = start_installer(&head);
+    let (status, answers) = Blade::new(&head.nodes, 1).as_user(&url, None);
+    assert_eq!(status, 200, "{answers}");
+    (head, answers)
+}
+
+fn run_section(machine: &Machine, kickstart: &str, name: &str) -> Result<(), String> {
+    machine.write("/tmp/ks-script", section(kickstart, name));
+    machine.in_installer("bash --posix /tmp/ks-script && rm /tmp/ks-script")
+}
+
+/// What every installer must leave behind, and then the node's first boot.
+fn assert_installed(head: &Head, machine: &Machine) {
+    assert_eq!(head.state("n01"), "rebooting");
+    assert_has(&head.run("log n01"), &["erasing sdb (local, 102400 MiB"]);
+    assert_eq!(machine.read("/pre"), "early\n");
+    assert_eq!(machine.installed("/etc/motd"), "it's\n%end\n");
+    assert_has(
+        &machine.installed("/root/.ssh/authorized_keys"),
+        &["AAAA admin"],
+    );
+    // F25
+    assert!(machine.read("/calls").contains("date +%s\ndate -u "));
+    let key = machine.path(&format!("{}/etc/provision/key", machine.target));
+    assert_eq!(key.metadata().unwrap().mode() & 0o777, 0o400);
+    let setting = |name| {
+        head.nodes
+            .run(|| fs::read_to_string(format!("/proc/sys/net/ipv4/{name}")).unwrap())
+    };
+    assert_eq!(setting("ip_local_port_range"), "32768\t60999\n");
+    assert_eq!(setting("ip_unprivileged_port_start"), "1024\n");
+    let agent = "/usr/lib/provision/agent";
+    machine
+        .in_new_system(&format!("{agent} hello && {agent} report"))
+        .unwrap();
+    head.reaches("n01", "ready", "");
+}
+
+/// The kickstart as Anaconda reads it after the pre section.
+fn validate_whole(machine: &Machine, release: &str, kickstart: &str) -> String {
+    let lines = kickstart
+        .lines()
+        .map(|line| match line.strip_prefix("%include ") {
+            Some(path) => machine.read(path),
+            None => format!("{line}\n"),
+        });
+    let whole: String = lines.collect();
+    machine.write("/whole.ks", &whole);
+    ksvalidator(release, &machine.path("/whole.ks"));
+    whole
+}
+
+#[test]
+fn f22_f23_fedora_12_installs_with_wget_alone_and_starts_by_sysv_init() {
+    let (head, kickstart) = installing(&site(&system("f12"), SETTINGS));
+    let machine = Machine::new(&head.nodes, "f12");
+    run_section(&machine, &kickstart, "pre").unwrap();
+    assert_has(
+        &validate_whole(&machine, "f12", &kickstart),
+        &[
+            "\nignoredisk --only-use=sdb\nclearpart --all --initlabel --drives=sdb\n",
+            "\nbootloader --location=mbr --driveorder=sdb --append=\"console=ttyS0\"\n",
+            "\nnetwork --device=eth1 --bootproto=static --ip=192.0.2.11 ",
+        ],
+    );
+    run_section(&machine, &kickstart, "post").unwrap();
+    assert_installed(&head, &machine);
+    assert_has(
+        &machine.installed("/calls"),
+        &["chkconfig provision on", "chkconfig ntpd on"],
+    );
+    assert_has(&machine.installed("/etc/ntp.conf"), &["server 192.0.2.1 "]);
+    let service = "/etc/rc.d/init.d/provision";
+    let cycle = format!(
+        "rm /run/provision/body; {service} start && test -s /run/provision/body && {service} stop"
+    );
+    machine.in_new_system(&cycle).unwrap();
+}
+
+#[test]
+fn f22_rhel_installs_and_is_pointed_at_slurm_and_our_repos() {
+    let batch =
+        "batch: {type: slurm, manage: observe, prefix: ['false'], munge_key: {file: munge.key}}\n";
+    let (head, kickstart) = installing(&(site(&system("rhel9"), SETTINGS) + batch));
+    let machine = Machine::new(&head.nodes, "rhel9");
+    run_section(&machine, &kickstart, "pre").unwrap();
+    assert_has(
+        &validate_whole(&machine, "rhel9", &kickstart),
+        &["\nbootloader --leavebootorder --boot-drive=sdb "],
+    );
+    machine.write("/mnt/sysimage/etc/passwd", "munge:x:77:78::/:\n");
+    machine.write("/mnt/sysimage/etc/munge/munge.key", "the package's");
+    machine.write("/mnt/sysimage/etc/sysconfig/network", "");
+    machine.write(
+        "/mnt/sysimage/etc/yum.repos.d/own.repo",
+        "[own]\nenabled=1\n",
+    );
+    machine.program("/mnt/sysimage/usr/local/bin/slurmd", "");
+    run_section(&machine, &kickstart, "post").unwrap();
+    assert_installed(&head, &machine);
+    assert_has(&machine.installed("/etc/munge/munge.key"), &["a munge key"]);
+    assert_has(
+        &machine.installed("/etc/sysconfig/slurmd"),
+        &["--conf-server 192.0.2.1:6817"],
+    );
+    assert_has(
+        &machine.installed("/calls"),
+        &["enable provision-hello.service", "enable slurmd.service"],
+    );
+    assert_has(
+        &machine.installed("/etc/systemd/system/provision-hello.service"),
+        &[" sshd.service "],
+    );
+    assert_eq!(
+        machine.installed("/etc/yum.repos.d/own.repo"),
+        "[own]\nenabled=0\n"
+    );
+    assert_has(
+        &machine.installed("/etc/yum.repos.d/provision.repo"),
+        &["/mirror/extra"],
+    );
+}
+
+#[test]
+fn the_mom_of_torque_is_pointed_at_its_server() {
+    let batch = "batch: {type: torque, server: pbs, manage: observe, prefix: ['false']}\n";
+    let (head, kickstart) = installing(&(site(&system("f12"), SETTINGS) + batch));
+    let machine = Machine::new(&head.nodes, "f12");
+    machine.write(
+        "/mnt/sysimage/var/torque/mom_priv/config",
+        "$pbsserver localhost\n$logevent 255\n",
+    );
+    run_section(&machine, &kickstart, "pre").unwrap();
+    run_section(&machine, &kickstart, "post").unwrap();
+    assert_eq!(machine.installed("/var/torque/server_name"), "pbs\n");
+    assert_eq!(
+        machine.installed("/var/torque/mom_priv/config"),
+        "$pbsserver pbs\n$logevent 255\n"
+    );
+    assert_has(&machine.installed("/calls"), &["chkconfig pbs_mom on"]);
+}
+
+#[test]
+fn f22_the_hooks_run_on_the_programs_of_debians_installer() {
+    let settings = SETTINGS.replace("/dev/disk/by-path/ata1", "{serial: serial-SDB}");
+    let (head, preseed) = installing(&site(&system("bookworm"), &settings));
+    let machine = Machine::new(&head.nodes, "bookworm");
+    for question in [
+        "preseed/early_command",
+        "partman/early_command",
+        "preseed/late_command",
+    ] {
+        let prefix = format!("d-i {question} string ");
+        let command = preseed.lines().find_map(|line| line.strip_prefix(&prefix));
+        machine.in_installer(command.unwrap()).unwrap();
+    }
+    assert_installed(&head, &machine);
+    assert_has(
+        &machine.read("/calls"),
+        &[
+            "partman-auto/disk /dev/sdb",
+            "grub-installer/bootdev /dev/sdb",
+        ],
+    );
+    assert_has(
+        &machine.installed("/etc/systemd/network/50-provision.network"),
+        &["=02:00:00:0a:00:01", "NTP=192.0.2.1"],
+    );
+}
+
+#[test]
+fn f22_ubuntu_is_told_its_disk_and_its_firmware() {
+    let (head, answers) = installing(&site(&system("noble"), SETTINGS));
+    let machine = Machine::new(&head.nodes, "noble");
+    machine.program("/target/usr/local/bin/update-grub", "");
+    machine.write("/autoinstall.yaml", &answers);
+    machine.write("/sys/firmware/efi/systab", "");
+    let read = || {
+        serde_saphyr::from_str::<Value>(&machine.read("/autoinstall.yaml")).unwrap()["autoinstall"]
+            .take()
+    };
+    for stage in ["early-commands", "late-commands"] {
+        machine
+            .in_installer(read()[stage][0].as_str().unwrap())
+            .unwrap();
+    }
+    assert_installed(&head, &machine);
+    let actions = read()["storage"]["config"].take();
+    assert_eq!(actions[0]["path"], "/dev/sdb");
+    assert_eq!(
+        [&actions[0]["grub_device"], &actions[2]["grub_device"]],
+        [false, true]
+    );
+    assert_eq!(read()["user-data"]["users"][0]["hashed_passwd"], ROOT_HASH);
+}
+
+#[test]
+fn f22_the_installer_is_told_of_no_disk_unless_one_is_certain_and_pre_has_worked() {
+    for (settings, reason) in [
+        ("", "there are 2 local disks"),
+        ("    disk: /dev/disk/by-path/ata9", "is absent"),
+        (
+            "    pre: echo no RAID card; false",
+            "running `pre` failed: no RAID card",
+        ),
+    ] {
+        let (head, kickstart) = installing(&site(&system("rhel9"), settings));
+        let machine = Machine::new(&head.nodes, "rhel9");
+        assert_has(
+            &run_section(&machine, &kickstart, "pre").unwrap_err(),
+            &[reason],
+        );
+        assert!(!machine.path("/tmp/provision/disk.ks").exists());
+        // Anaconda goes on to its error section, which must not hide the cause.
+        run_section(&machine, &kickstart, "onerror").unwrap_err();
+        head.reaches("n01", "failed", reason);
+    }
+}
+
+#[test]
+fn an_install_that_was_cancelled_erases_nothing() {
+    let (head, kickstart) = installing(&site(&system("rhel9"), SETTINGS));
+    let machine = Machine::new(&head.nodes, "rhel9");
+    head.run("install n01 --cancel");
+    assert_has(
+        &run_section(&machine, &kickstart, "pre").unwrap_err(),
+        &["403"],
+    );
+    assert!(!machine.path("/tmp/provision/disk.ks").exists());
+}
+
+#[test]
+fn a_failure_of_the_installer_itself_is_reported() {
+    let (head, kickstart) = installing(&site(&system("f12"), SETTINGS));
+    let machine = Machine::new(&head.nodes, "f12");
+    run_section(&machine, &kickstart, "pre").unwrap();
+    run_section(&machine, &kickstart, "traceback").unwrap_err();
+    head.reaches("n01", "failed", "provision log --installer n01");
+}

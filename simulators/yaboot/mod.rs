@@ -65,7 +65,8 @@ impl Blade<'_> {
         if !loader.flatten().is_some_and(|loader| is_elf(&loader)) {
             return Outcome::NextDevice;
         }
-        self.run_yaboot(&reply).map_or_else(Outcome::Prompt, Outcome::Started)
+        self.run_yaboot(&reply)
+            .map_or_else(Outcome::Prompt, Outcome::Started)
     }
 
     fn run_yaboot(&self, reply: &Reply) -> Result<Kernel, String> {
@@ -76,7 +77,9 @@ impl Blade<'_> {
         };
         let names = self.config_names(reply.address);
         let config = names.iter().find_map(parse).ok_or("no usable config")?;
-        config.global("timeout").ok_or("the config has no timeout")?;
+        config
+            .global("timeout")
+            .ok_or("the config has no timeout")?;
         let image = config.default_image(&self.dashed_mac());
         let value = |key| config.value(image?, key);
 
@@ -99,7 +102,11 @@ impl Blade<'_> {
         if self.yaboot.has_host_names {
             let hex = format!("{:08x}", address.to_bits());
             names.push(format!("/etc/01-{}", self.dashed_mac()));
-            names.extend((1..=8).rev().map(|digits| format!("/etc/{}", &hex[..digits])));
+            names.extend(
+                (1..=8)
+                    .rev()
+                    .map(|digits| format!("/etc/{}", &hex[..digits])),
+            );
         }
         names.push("/etc/yaboot.conf".into());
         names

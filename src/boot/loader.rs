@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Obstacle, site_file};
-use crate::inventory::{Arch, FirmwareKind, Installer, Loader, Site, System};
+use crate::inventory::{Arch, FirmwareKind, Installer, Loader, Repo, Site, System};
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LoaderFile {
@@ -154,7 +154,7 @@ impl LoaderFile {
     }
 }
 
-impl Platform<'_> {
+impl<'a> Platform<'a> {
     /// Secure Boot starts nothing but shim and a signed GRUB, whatever the system says.
     pub fn loader(&self) -> Loader {
         match self.firmware {
@@ -185,10 +185,22 @@ impl Platform<'_> {
     /// The site's own, or else the repo's, which is signed by whoever signed its kernel, or else
     /// the head's.
     pub fn find(&self, file: &LoaderFile, tree: &TreeLoaders) -> Option<PathBuf> {
-        site_file(self.site, &format!("{}/{}", self.system.name, file.name))
-            .or_else(|| site_file(self.site, file.name))
+        self.sites_own(file)
             .or_else(|| file.in_tree(tree))
             .or_else(|| file.on_head().filter(|_| self.takes_the_heads()))
+    }
+
+    /// The repo to look in, unless there is nothing to look for.
+    pub fn tree(&self) -> Option<&'a Repo> {
+        let wanted =
+            |file: &LoaderFile| file.comes_with_installers() && self.sites_own(file).is_none();
+        let repo = self.site.repos.get(self.system.repos.first()?);
+        repo.filter(|_| self.needed().iter().any(wanted))
+    }
+
+    fn sites_own(&self, file: &LoaderFile) -> Option<PathBuf> {
+        site_file(self.site, &format!("{}/{}", self.system.name, file.name))
+            .or_else(|| site_file(self.site, file.name))
     }
 
     /// What to tell the admin about a file that was not found.

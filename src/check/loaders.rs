@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use crate::boot::{Kit, Obstacle, Platform, TreeLoaders, site_file};
+use crate::boot::{Kit, LoaderFile, Obstacle, Platform, TreeLoaders, site_file};
 use crate::image::{self, Images, Part};
-use crate::inventory::{Cluster, Diagnostics, Installer};
+use crate::inventory::{Cluster, Diagnostics, Installer, RepoSource};
 use crate::lifecycle::Delivery;
+use crate::mirror::InstallerFiles;
 use crate::nodeset::fold;
 use crate::render::Templates;
 
@@ -53,13 +54,32 @@ pub fn check(
 }
 
 fn examine(platform: Platform, state_dir: &Path) -> Findings {
-    let kit = Kit::gather(platform, &TreeLoaders::new());
-    let may_come = !platform.system.repos.is_empty();
-    let missing =
-        (kit.missing.iter()).filter(|(file, _)| !(may_come && file.comes_with_installers()));
+    let system = platform.system;
+    let repo = (system.repos.first()).and_then(|name| platform.site.repos.get(name));
+    let tree = repo.and_then(|repo| match &repo.source {
+        RepoSource::Dir(folder) => Some((folder, InstallerFiles::in_folder(folder, system.arch)?)),
+        _ => None,
+    });
+    let mut loaders = TreeLoaders::new();
+    if let Some((folder, files)) = &tree {
+        loaders.extend((files.loaders.iter()).map(|path| (path.clone(), folder.join(path))));
+    }
+    let kit = Kit::gather(platform, &loaders);
+
+    let unseen_tree = repo.is_some() && tree.is_none();
+    let may_come = |file: &LoaderFile| unseen_tree && file.comes_with_installers();
+    let missing = kit.missing.iter().filter(|(file, _)| !may_come(file));
+    let in_tree = |file| {
+        let (folder, files) = tree.as_ref()?;
+        Some(folder.join(match file {
+            Delivery::Kernel => &files.kernel,
+            Delivery::Initrd => &files.initrd,
+        }))
+    };
+    let part = |file| own_part(platform, state_dir, file).or_else(|| in_tree(file));
     Findings {
         missing: missing.map(|(_, obstacle)| obstacle.clone()).collect(),
-        unloadable: (kit.check_files(|file| own_part(platform, state_dir, file))).err(),
+        unloadable: kit.check_files(part).err(),
         kit,
     }
 }

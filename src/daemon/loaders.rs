@@ -1,6 +1,7 @@
 //! What firmware and loaders fetch, by TFTP or below `/boot/` by HTTP.
 
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
@@ -8,7 +9,7 @@ use super::Daemon;
 use super::view::View;
 use crate::boot::{self, Config, Kit, LoaderFile, Platform, TreeLoaders, Wanted};
 use crate::inventory::{Loader, Node};
-use crate::lifecycle::{Delivery, Sighting, TransferOutcome};
+use crate::lifecycle::{Delivery, Sighting, Snapshots, TransferOutcome};
 use crate::render::Disclosure;
 use crate::services::tftp::{self, Content, Refusal};
 
@@ -18,8 +19,10 @@ impl Daemon {
     /// Fails if the node could not get as far as the kernel of `image`. This blocks.
     pub(super) fn require_loaders(&self, view: &View, node: &Node, image: &str) -> Result<()> {
         let platform = Platform::of(&view.cluster, node).context("it is not ours to boot")?;
-        let kit = Kit::gather(platform, &TreeLoaders::new());
+        let tree = self.tree_loaders(platform, &platform.system.pins);
+        let kit = Kit::gather(platform, tree.as_deref().unwrap_or(&Vec::new()));
         if let Some((_, obstacle)) = kit.missing.first() {
+            tree.context(obstacle.problem.clone())?;
             return Err(obstacle.clone().into());
         }
         kit.check_files(|file| self.boot_path(image, file))?;
@@ -40,13 +43,46 @@ impl Daemon {
         text.ok_or(SEE_STATUS)
     }
 
+    /// Those of the installer in the system's first repo, from its snapshot among `snapshots` or else
+    /// its current one. This blocks.
+    fn tree_loaders(&self, platform: Platform, snapshots: &Snapshots) -> Result<Arc<TreeLoaders>> {
+        let (Some(repo), system) = (platform.tree(), platform.system) else {
+            return Ok(Arc::default());
+        };
+        let snapshot =
+            (self.mirror).snapshot(repo, snapshots.get(&repo.name).map(String::as_str))?;
+        let release = system.release.as_deref();
+        let key = format!(
+            "{}@{} {:?} {release:?}",
+            repo.name,
+            snapshot.id(),
+            system.arch
+        );
+        let known = self.tree_loaders.lock().get(&key).cloned();
+        if let Some(known) = known.filter(|known| known.iter().all(|(_, file)| file.exists())) {
+            return Ok(known);
+        }
+        let files = (self.mirror).installer_files(repo, &snapshot, system.arch, release)?;
+        let mut loaders = TreeLoaders::new();
+        for path in files.loaders {
+            let local = self.mirror.local_file(repo, &snapshot, &path)?;
+            loaders.extend(local.map(|local| (path, local)));
+        }
+        let loaders = Arc::new(loaders);
+        self.tree_loaders.lock().insert(key, loaders.clone());
+        Ok(loaders)
+    }
+
     fn serve_loader(
         &self,
+        view: &View,
         node: &Node,
         platform: Platform,
         file: &LoaderFile,
     ) -> Result<Content, Refusal> {
-        let found = platform.find(file, &TreeLoaders::new());
+        let snapshots = self.snapshots_of(&view.cluster, node, &self.fleet.record(&node.name));
+        let tree = self.tree_loaders(platform, &snapshots).unwrap_or_default();
+        let found = platform.find(file, &tree);
         if found.is_none() {
             self.trouble(node, format!("cannot boot: {}", platform.lack_of(file)));
         }
@@ -68,7 +104,7 @@ impl tftp::Host for Daemon {
                 return Ok(Content::Generated(text.into()));
             }
             (Wanted::Loader(file), Some((node, platform))) => {
-                return self.serve_loader(node, platform, file);
+                return self.serve_loader(&view, node, platform, file);
             }
             (Wanted::Loader(file), None) => own_file().or_else(|| file.on_head()),
             (Wanted::Config(_) | Wanted::File, _) => own_file(),

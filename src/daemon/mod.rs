@@ -57,6 +57,8 @@ struct Daemon {
     /// The cluster CA's certificate, once a service has needed one.
     ca: ArcSwapOption<String>,
     log_limit: Throttle,
+    /// By snapshot and platform, since finding them reads a repo's whole list of files.
+    tree_loaders: Mutex<std::collections::HashMap<String, Arc<crate::boot::TreeLoaders>>>,
 }
 
 impl Daemon {

@@ -106,6 +106,7 @@ impl Daemon {
             hardware: Default::default(),
             directory: Default::default(),
             ca: Default::default(),
+            tree_loaders: Default::default(),
             log_limit: Throttle::new(100),
         });
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{HardwareAddress, Manager, Secret};
+use super::{BootMode, HardwareAddress, Manager, Secret};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -108,6 +108,15 @@ pub enum FirmwareKind {
     Uefi,
     /// UEFI that starts only signed loaders.
     SecureBoot,
+}
+
+impl FirmwareKind {
+    pub fn boot_mode(self) -> BootMode {
+        match self {
+            Self::Bios => BootMode::Bios,
+            Self::Uefi | Self::SecureBoot => BootMode::Uefi,
+        }
+    }
 }
 
 /// Only compute nodes go to the batch system, and the others are protected by default.

@@ -1,6 +1,7 @@
 //! Where a repo keeps its installer.
 
 use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 
@@ -20,6 +21,17 @@ pub struct InstallerFiles {
     /// What the initrd goes on to fetch, and must match it: Anaconda's second stage, or Debian's
     /// kernel modules.
     pub modules: Vec<String>,
+}
+
+impl InstallerFiles {
+    /// Those of Anaconda's tree in a folder as it is now, for a look that takes no snapshot.
+    pub fn in_folder(folder: &Path, arch: Arch) -> Option<Self> {
+        let mut trees = treeinfo::NAMES.iter();
+        let tree = trees.find_map(|name| fs::read(folder.join(name)).ok())?;
+        let mut files = anaconda(&Treeinfo::parse(&tree), arch)?;
+        files.loaders.retain(|path| folder.join(path).is_file());
+        Some(files)
+    }
 }
 
 impl Mirror {

@@ -5,6 +5,7 @@ mod bladecenter;
 mod daemon;
 mod dhcp;
 mod dns;
+mod firmware;
 mod hardware;
 mod image;
 mod installers;

@@ -2,6 +2,7 @@
 
 mod debian_installer;
 mod diskless;
+mod firmware;
 mod install;
 #[path = "../../simulators/ipmi.rs"]
 mod ipmi;

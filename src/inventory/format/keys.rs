@@ -123,7 +123,7 @@ const SYSTEM: Shape = record("a system", &[&[
 const SETTINGS: &[Key] = &[
     optional("system", Reference("systems"), "What the node runs; without one it is not booted"),
     optional("boot", Choice(&["disk", "memory", "external"]), "Installed (the default), diskless, or booted by something else"),
-    optional("firmware", Choice(&["bios", "uefi", "secure-boot"]), "Needed only for secure-boot, which gets shim and a signed GRUB; bios and uefi are told apart as they ask"),
+    optional("firmware", Choice(&["bios", "uefi", "secure-boot"]), "How it boots; secure-boot gets shim and a signed GRUB"),
     optional("role", Choice(&["compute", "login", "storage", "service", "unmanaged"]), "Only compute nodes (the default) go to the batch system"),
     optional("protected", Flag, "Never installed or powered off; the default for all but compute nodes"),
     optional("cpus", Number(1, 65_535), "The CPUs that the node must have"),

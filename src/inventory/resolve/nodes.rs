@@ -208,7 +208,7 @@ impl<'a> Resolver<'a, '_, '_, '_> {
         let macs = machine::macs(&machine, &variables, &subject, claims, report);
         let aliases = machine::aliases(&machine, &variables, &subject, claims, report);
         let switch = machine::switch(&machine, &variables, &subject, report);
-        let manager = super::manager::resolve(
+        let mut manager = super::manager::resolve(
             &machine,
             &format!("{name}-bmc"),
             &variables,
@@ -231,6 +231,9 @@ impl<'a> Resolver<'a, '_, '_, '_> {
             Claim(subject.into(), formula.span),
             report,
         );
+        if let Some((manager, firmware)) = manager.as_mut().zip(settings.firmware) {
+            manager.options.firmware.get_or_insert(firmware.boot_mode());
+        }
         let node = Node {
             name: name.clone(),
             address,

@@ -136,7 +136,7 @@ pub fn window_url(script: &str) -> Option<String> {
     words.find_map(|word| Some(word.strip_prefix("provision.url=")?.to_owned()))
 }
 
-fn node_key(secrets: &str) -> String {
+pub fn node_key(secrets: &str) -> String {
     let mut words = secrets.split(|c: char| !c.is_ascii_hexdigit());
     words
         .find(|word| word.len() == 32)

@@ -1,0 +1,12 @@
+//! How each kind of firmware is brought to a kernel, or to its disk.
+
+mod boot_order;
+mod loaders;
+mod open_firmware;
+#[path = "../../../simulators/yaboot/mod.rs"]
+mod yaboot;
+
+#[track_caller]
+fn has(text: &str, part: &str) {
+    assert!(text.contains(part), "no `{part}` in:\n{text}");
+}

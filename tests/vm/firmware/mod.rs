@@ -1,0 +1,4 @@
+//! Real firmware other than a BIOS.
+
+mod call_home;
+mod uefi;

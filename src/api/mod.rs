@@ -2,6 +2,7 @@
 //! way. The socket is private; [`Status`] and [`LogEntry`] are also what `--json` prints.
 
 mod client;
+mod discover;
 mod power;
 
 use std::collections::BTreeMap;
@@ -9,6 +10,7 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
 pub use client::{SocketPath, ask};
+pub use discover::*;
 use jiff::Timestamp;
 pub use power::{PowerAction, PowerReport, PowerResult};
 use serde::{Deserialize, Serialize};
@@ -23,6 +25,8 @@ pub enum Request {
     Log { nodes: String },
     /// Answered with a list of [`LogEntry`].
     InstallerLog { nodes: String },
+    /// Each says how it is answered.
+    Discover(DiscoverRequest),
     /// Answered with [`Applied`].
     Apply { from: Origin, force: bool },
     /// Answered with an [`Outcome`] of [`Proposal`]s.

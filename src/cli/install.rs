@@ -9,6 +9,7 @@ use indicatif::HumanBytes;
 use jiff::Timestamp;
 
 use super::Paths;
+use super::discover::closed_ports_of;
 use super::status::Watch;
 use crate::api::{Outcome, Proposal, Request, ask};
 use crate::inventory::{Boot, Disk};
@@ -73,6 +74,15 @@ impl Install {
             let nodes = fold(powered.iter().map(String::as_str));
             eprintln!("{nodes}: set to netboot, and power on or POWER-CYCLE now");
         }
+        let proposed_nodes = fold(proposals.iter().map(|one| &*one.node));
+        // With --no-power, no manager is spoken to.
+        let closed_ports = match no_power {
+            true => Vec::new(),
+            false => closed_ports_of(paths, &proposed_nodes)?,
+        };
+        for warning in &closed_ports {
+            eprintln!("warning: {warning}");
+        }
         if !self.yes {
             confirm(proposals.len())?;
         }
@@ -92,6 +102,10 @@ impl Install {
             let started = start(paths, names)?;
             succeeded &= started.refused.is_empty();
             awaited.extend(started.done);
+        }
+        if !closed_ports.is_empty() {
+            // Arming cleared what `status` says of the ports, and looking again restores it.
+            closed_ports_of(paths, &proposed_nodes)?;
         }
         if self.wait && !awaited.is_empty() {
             succeeded &= wait(paths, folded(&awaited), asked)?;
@@ -155,14 +169,18 @@ fn caution(proposal: &Proposal) -> &str {
 }
 
 fn confirm(count: usize) -> Result<()> {
-    eprint!("Arm {}? [y/N] ", counted(count, "node"));
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
     ensure!(
-        ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()),
+        agreed(&format!("Arm {}?", counted(count, "node")))?,
         "nothing was armed; answer `y`, or add --yes"
     );
     Ok(())
+}
+
+pub(super) fn agreed(question: &str) -> Result<bool> {
+    eprint!("{question} [y/N] ");
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
 fn start(paths: &Paths, names: Vec<String>) -> Result<Outcome<String>> {
@@ -194,7 +212,7 @@ fn wait(paths: &Paths, nodes: String, asked: Timestamp) -> Result<bool> {
     }
 }
 
-fn report_refusals(refused: &[(String, String)]) {
+pub(super) fn report_refusals(refused: &[(String, String)]) {
     for (why, nodes) in grouped(refused.iter().map(|(node, why)| (&**node, why.clone()))) {
         eprintln!("error: {nodes}: {why}");
     }

@@ -1,8 +1,11 @@
 //! The command line: parse, call, print. One file for each command.
 
 mod apply;
+mod chassis;
 mod check;
 mod console;
+mod discover;
+mod export;
 mod image;
 mod init;
 mod install;
@@ -63,6 +66,8 @@ enum Command {
     Schema,
     /// List or print what a node or the batch system would be given
     Render(render::Render),
+    /// Print the nodes for ClusterShell, Ansible, /etc/hosts or genders
+    Export(export::Export),
     /// Build and list system images
     #[command(subcommand)]
     Image(image::Command),
@@ -70,6 +75,11 @@ enum Command {
     Serve(serve::Serve),
     /// Put the edited inventory in service
     Apply(apply::Apply),
+    /// Learn the nodes' MACs from their managers, or bind them by hand
+    Discover(discover::Discover),
+    /// Set up blade chassis
+    #[command(subcommand)]
+    Chassis(chassis::Command),
     /// Drain nodes, arm them for one install, and netboot them
     Install(install::Install),
     /// Show where the nodes are, and why
@@ -99,6 +109,9 @@ impl Command {
             Self::Image(command) => command.run(paths),
             Self::Serve(command) => command.run(paths),
             Self::Apply(command) => command.run(paths),
+            Self::Discover(command) => command.run(paths),
+            Self::Chassis(command) => command.run(paths),
+            Self::Export(command) => command.run(paths),
             Self::Install(command) => command.run(paths),
             Self::Status(command) => command.run(paths),
             Self::Power(command) => command.run(paths),

@@ -9,7 +9,7 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::Paths;
-use super::select::select_without_daemon;
+use super::select::{load_with_bindings, select_without_daemon};
 use crate::inventory::{self, Disk, Node, Origins};
 use crate::text::printable;
 
@@ -27,7 +27,7 @@ pub struct Nodes {
 
 impl Nodes {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
-        let (sources, cluster) = inventory::load(&paths.inventory, &paths.state)?;
+        let (sources, cluster) = load_with_bindings(paths)?;
         let nodes = match &self.nodes {
             Some(expression) => select_without_daemon(&cluster, paths, expression)?,
             None => cluster.nodes().iter().collect(),

@@ -7,10 +7,10 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use super::Paths;
-use super::select::select_without_daemon;
+use super::select::{load_with_bindings, select_without_daemon};
 use crate::batch::{self, Measured};
 use crate::image::{self, Images};
-use crate::inventory::{self, Cluster, Installer, Node};
+use crate::inventory::{Cluster, Installer, Node};
 use crate::render::{Disclosure, Document, Subject, Templates};
 use crate::store::Database;
 use crate::trust::ca_certificate;
@@ -41,7 +41,7 @@ enum Output {
 
 impl Render {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
-        let (sources, cluster) = inventory::load(&paths.inventory, &paths.state)?;
+        let (sources, cluster) = load_with_bindings(paths)?;
         let templates = Templates::new(&sources.templates)?;
         let output = match &self.node {
             Some(node) if !self.batch => self.for_node(paths, &cluster, &templates, node)?,

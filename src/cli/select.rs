@@ -1,4 +1,4 @@
-//! NODES, for commands that run without the daemon.
+//! The cluster and NODES, for commands that run without the daemon.
 
 use std::collections::HashMap;
 
@@ -6,9 +6,21 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::Paths;
-use crate::inventory::{Cluster, Node};
+use crate::inventory::{self, Cluster, Node, Sources};
 use crate::lifecycle::Record;
 use crate::store::Database;
+
+/// The inventory with the learned MACs. Those who may not read the store still get the rest.
+pub fn load_with_bindings(paths: &Paths) -> Result<(Sources, Cluster)> {
+    let (sources, mut cluster) = inventory::load(&paths.inventory, &paths.state)?;
+    if cluster.nodes().iter().any(|node| node.macs.is_empty()) {
+        match Database::read_bindings(&paths.state) {
+            Ok(bindings) => cluster = cluster.with_bindings(&bindings),
+            Err(error) => eprintln!("warning: learned MACs are left out: {error:#}"),
+        }
+    }
+    Ok((sources, cluster))
+}
 
 /// Only `@state:` reads the store, which only its owner can.
 pub fn select_without_daemon<'a>(

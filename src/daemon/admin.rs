@@ -69,6 +69,7 @@ impl Daemon {
             Request::InstallerLog { nodes } => {
                 success(block_in_place(|| self.installer_log(&nodes))?)
             }
+            Request::Discover(request) => success(self.discover(request).await?),
             Request::Apply { from, force } => success(self.apply(from, force).await?),
             Request::Propose {
                 nodes,

@@ -41,7 +41,7 @@ impl Daemon {
                     (database.inventory(1)?).context("there is no earlier inventory")?
                 }
             };
-            View::new(sources, &self.state_dir)
+            View::new(sources, self.fleet.view().bindings.clone(), &self.state_dir)
         })?;
         let old = self.fleet.view();
         if !force {

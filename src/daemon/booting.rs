@@ -138,6 +138,10 @@ impl dhcp::Host for Daemon {
         self.store.saved().await.is_ok()
     }
 
+    fn met(&self, cluster: &Cluster, stranger: dhcp::Stranger) -> bool {
+        (self.strangers).saw(cluster, stranger, jiff::Timestamp::now())
+    }
+
     fn saw(&self, node: &Node, sighting: Sighting) {
         self.fleet.saw(&node.name, &sighting);
     }

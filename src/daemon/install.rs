@@ -48,6 +48,9 @@ impl Daemon {
         by_system: &mut HashMap<String, Result<(String, Snapshots), String>>,
     ) -> Result<Proposal> {
         let cluster = &view.cluster;
+        if let Some(why) = self.why_unbound(node) {
+            bail!(why);
+        }
         let order = Order::new(cluster, node).map_err(|why| anyhow!(why))?;
         let documents = Document::all_for(cluster, node)?;
         let record = self.fleet.record(&node.name);

@@ -4,6 +4,7 @@ mod admin;
 mod apply;
 mod booting;
 mod directory;
+mod discover;
 mod fleet;
 mod handoff;
 mod harm;
@@ -41,13 +42,14 @@ struct Daemon {
     fleet: fleet::Fleet,
     store: Arc<Store>,
     pool: Arc<Pool>,
+    strangers: discover::Strangers,
     images: Images,
     installer_logs: crate::store::InstallerLogs,
     installers: crate::boot::Installers,
     mirror: Arc<Mirror>,
     /// The images on disk, so that packet paths need not look.
     builds: ArcSwap<Vec<Image>>,
-    /// Held for the whole of an apply, so that there is one at a time.
+    /// Held for the whole of an apply or a change of bindings, so that there is one at a time.
     listeners: tokio::sync::Mutex<listeners::Listeners>,
     /// Why the last apply was refused, until one succeeds.
     refused_apply: Mutex<Option<String>>,

@@ -41,6 +41,7 @@ pub async fn serve(inventory: &Path, state_dir: &Path, apply: bool) -> Result<()
     duties.spawn(daemon.clone().serve_admins(admins));
     duties.spawn(daemon.clone().keep_batch_in_step());
     duties.spawn(daemon.clone().look_after_repos());
+    duties.spawn(daemon.clone().bind_by_switch_port());
     let mut tick = tokio::time::interval(TICK);
     loop {
         tokio::select! {
@@ -85,7 +86,8 @@ impl Daemon {
             Some(sources) if resuming => sources.clone(),
             _ => Sources::read(inventory)?,
         };
-        let (view, warnings) = View::new(sources, state_dir).map_err(way_out)?;
+        let bindings = Arc::new(database.bindings()?);
+        let (view, warnings) = View::new(sources, bindings, state_dir).map_err(way_out)?;
         eprint!("{warnings}");
         let (records, leases) = (database.records()?, database.leases()?);
         let store = Store::start(database);
@@ -95,6 +97,7 @@ impl Daemon {
             fleet: Fleet::new(view, records, store.clone()),
             store,
             pool: Arc::new(Pool::new(leases)),
+            strangers: Default::default(),
             images: Images::new(state_dir),
             installer_logs: crate::store::InstallerLogs::start(state_dir),
             installers: crate::boot::Installers::new(state_dir),

@@ -6,20 +6,29 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use crate::check::check;
-use crate::inventory::{Cluster, Sources};
+use crate::inventory::{Bindings, Cluster, Node, Sources};
 use crate::render::Templates;
 use crate::services::dns::Zone;
 
+#[derive(Clone)]
 pub struct View {
     pub sources: Sources,
+    /// With the learned MACs.
     pub cluster: Arc<Cluster>,
-    pub templates: Templates,
+    /// Without them.
+    pub declared: Arc<Cluster>,
+    pub bindings: Arc<Bindings>,
+    pub templates: Arc<Templates>,
     pub zone: Arc<Zone>,
 }
 
 impl View {
     /// Also returns the warnings, rendered. This blocks.
-    pub fn new(sources: Sources, state_dir: &Path) -> Result<(Self, String)> {
+    pub fn new(
+        sources: Sources,
+        bindings: Arc<Bindings>,
+        state_dir: &Path,
+    ) -> Result<(Self, String)> {
         let checked = check(&sources, state_dir);
         let diagnostics = checked.diagnostics.render(false);
         let Some((cluster, templates)) = checked.site else {
@@ -28,9 +37,23 @@ impl View {
         let view = Self {
             sources,
             zone: Arc::new(Zone::new(&cluster)),
-            cluster: Arc::new(cluster),
-            templates,
+            cluster: Arc::new(cluster.with_bindings(&bindings)),
+            declared: Arc::new(cluster),
+            bindings,
+            templates: Arc::new(templates),
         };
         Ok((view, diagnostics))
+    }
+
+    pub fn with_bindings(&self, bindings: Bindings) -> Self {
+        Self {
+            cluster: Arc::new(self.declared.with_bindings(&bindings)),
+            bindings: Arc::new(bindings),
+            ..self.clone()
+        }
+    }
+
+    pub fn has_typed_macs(&self, node: &Node) -> bool {
+        (self.declared.node(&node.name)).is_some_and(|node| !node.macs.is_empty())
     }
 }

@@ -20,6 +20,12 @@ impl HardwareAddress {
             Self::Infiniband(bytes) => bytes,
         }
     }
+
+    /// Whether one machine can have it.
+    pub fn is_unicast(&self) -> bool {
+        let multicast = matches!(self, Self::Ethernet([first, ..]) if first & 1 == 1);
+        !multicast && self.bytes().iter().any(|&byte| byte != 0)
+    }
 }
 
 impl fmt::Display for HardwareAddress {

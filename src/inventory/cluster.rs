@@ -1,9 +1,12 @@
 //! The compiled inventory, indexed for the questions that packets ask.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 
-use super::{HardwareAddress, Manager, Network, Node, Site, System};
+use super::{
+    Anchor, HardwareAddress, Manager, Network, Node, Role, Settings, Site, SwitchPort, System,
+};
 
 #[derive(Debug, Default)]
 pub struct Cluster {
@@ -12,6 +15,10 @@ pub struct Cluster {
     by_name: HashMap<String, usize>,
     by_mac: HashMap<HardwareAddress, usize>,
     by_address: HashMap<Ipv4Addr, usize>,
+    /// `None` where several nodes share a port.
+    by_port: BTreeMap<Anchor, Option<usize>>,
+    /// Managers that get their address from us, each as an unmanaged node.
+    managers_by_mac: HashMap<HardwareAddress, Node>,
     /// The names of empty slots, which a range may cover.
     pub(super) absent: HashSet<String>,
 }
@@ -20,7 +27,14 @@ impl Cluster {
     /// Indexes nodes that have been validated against each other and against the site.
     pub fn new(site: Site, nodes: Vec<Node>) -> Self {
         let numbered = || nodes.iter().enumerate();
-        Self {
+        let mut by_port = BTreeMap::new();
+        for (i, port) in numbered().filter_map(|(i, node)| Some((i, node.switch.as_ref()?))) {
+            let entry = by_port.entry(Anchor::switch_port(port));
+            entry.and_modify(|shared| *shared = None).or_insert(Some(i));
+        }
+        let mut cluster = Self {
+            by_port,
+            managers_by_mac: HashMap::new(),
             by_name: numbered().map(|(i, node)| (node.name.clone(), i)).collect(),
             by_address: numbered().map(|(i, node)| (node.address, i)).collect(),
             by_mac: numbered()
@@ -29,7 +43,9 @@ impl Cluster {
             absent: HashSet::new(),
             site,
             nodes,
-        }
+        };
+        cluster.managers_by_mac = cluster.managers().filter_map(as_client).collect();
+        cluster
     }
 
     /// In natural order of their names. Empty slots (`absent`) are not among them.
@@ -43,6 +59,26 @@ impl Cluster {
 
     pub fn node_with_mac(&self, mac: HardwareAddress) -> Option<&Node> {
         self.by_mac.get(&mac).map(|&i| &self.nodes[i])
+    }
+
+    /// A node, or a manager that gets its address from us.
+    pub fn client_with_mac(&self, mac: HardwareAddress) -> Option<&Node> {
+        self.node_with_mac(mac).or(self.managers_by_mac.get(&mac))
+    }
+
+    /// The one node that is plugged in there.
+    pub fn node_on_port(&self, port: &SwitchPort) -> Option<&Node> {
+        let position = *self.by_port.get(&Anchor::switch_port(port))?;
+        position.map(|i| &self.nodes[i])
+    }
+
+    /// Each with its host name.
+    pub fn managers(&self) -> impl Iterator<Item = (String, &Manager)> {
+        let of_chassis = (self.site.chassis.iter()).map(|one| (&one.name, "mm", &one.manager));
+        let of_nodes = (self.nodes.iter()).map(|one| (&one.name, "bmc", &one.manager));
+        (of_chassis.chain(of_nodes)).filter_map(|(owner, suffix, manager)| {
+            (manager.as_ref()).map(|manager| (format!("{owner}-{suffix}"), manager))
+        })
     }
 
     pub fn node_at(&self, address: Ipv4Addr) -> Option<&Node> {
@@ -83,4 +119,25 @@ impl Cluster {
             port => format!("http://{head}:{port}"),
         })
     }
+}
+
+fn as_client((name, manager): (String, &Manager)) -> Option<(HardwareAddress, Node)> {
+    let mac = manager.options.mac?;
+    let client = Node {
+        name,
+        address: manager.address,
+        macs: vec![mac],
+        aliases: Vec::new(),
+        rack: None,
+        chassis: None,
+        slot: None,
+        switch: None,
+        manager: None,
+        profile: None,
+        settings: Arc::new(Settings {
+            role: Role::Unmanaged,
+            ..Settings::default()
+        }),
+    };
+    Some((mac, client))
 }

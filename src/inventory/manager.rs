@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::Secret;
+use super::{HardwareAddress, Secret};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Manager {
@@ -30,6 +30,8 @@ pub enum ManagerKind {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ManagerOptions {
+    /// With it, our DHCP gives the manager its address.
+    pub mac: Option<HardwareAddress>,
     /// For one request.
     pub timeout: Duration,
     /// Between two power-ons in a rack.
@@ -45,6 +47,7 @@ pub struct ManagerOptions {
 impl Default for ManagerOptions {
     fn default() -> Self {
         Self {
+            mac: None,
             timeout: Duration::from_secs(15),
             stagger: Duration::from_millis(500),
             firmware: None,

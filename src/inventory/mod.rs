@@ -4,6 +4,7 @@
 //! and `resolve` expands, merges and cross-checks the result. Neither stops at a mistake.
 
 mod address;
+mod bindings;
 mod cluster;
 mod compile;
 mod diagnostics;
@@ -23,6 +24,7 @@ mod sources;
 mod tests;
 
 pub use address::HardwareAddress;
+pub use bindings::{Anchor, Binding, Bindings};
 pub use cluster::Cluster;
 pub use compile::{Compiled, Origins, compile, explain, load};
 pub use diagnostics::{Diagnostics, Place};

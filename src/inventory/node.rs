@@ -40,7 +40,7 @@ impl Node {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SwitchPort {
     pub name: String,
     pub port: String,

@@ -162,9 +162,16 @@ impl Cluster {
             _ => self
                 .nodes()
                 .iter()
-                .flat_map(|node| groups_of(node, kind, &|_| None))
+                .flat_map(|node| node.groups(kind))
                 .collect(),
         }
+    }
+}
+
+impl Node {
+    /// The names of its groups of one kind, such as `rack`. States are not known here.
+    pub fn groups(&self, kind: &str) -> Vec<String> {
+        groups_of(self, kind, &|_| None)
     }
 }
 

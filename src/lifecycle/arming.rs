@@ -33,7 +33,7 @@ impl Order {
         let system = cluster.system_of(node).filter(|_| node.is_ours());
         let system = system.ok_or("it has no `system`, or is unmanaged or `boot: external`")?;
         if node.macs.is_empty() {
-            return Err("it has no `mac`, so we could not tell when it boots");
+            return Err("it has no `mac`; run `provision discover`, or add one");
         }
         let image = match &system.installer {
             Installer::Image(image) => {

@@ -13,7 +13,7 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 use serde::de::DeserializeOwned;
 
 use super::{Changes, Entry, Lease};
-use crate::inventory::Sources;
+use crate::inventory::{Bindings, Sources};
 use crate::lifecycle::Record;
 
 const FILE: &str = "state.db";
@@ -25,6 +25,7 @@ const INVENTORIES_KEPT: u32 = 10;
 const MIGRATIONS: &[&str] = &["
     CREATE TABLE nodes (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
     CREATE TABLE leases (address TEXT PRIMARY KEY, lease TEXT NOT NULL) STRICT;
+    CREATE TABLE bindings (anchor TEXT PRIMARY KEY, binding TEXT NOT NULL) STRICT;
     CREATE TABLE inventories (id INTEGER PRIMARY KEY, sources TEXT NOT NULL) STRICT;
     CREATE TABLE timeline (
         id INTEGER PRIMARY KEY, node TEXT NOT NULL, sighting INTEGER NOT NULL,
@@ -67,6 +68,11 @@ impl Database {
         Self::peek(state_dir, |database| database.inventory(0))
     }
 
+    /// Likewise, the learned MACs.
+    pub fn read_bindings(state_dir: &Path) -> Result<Bindings> {
+        Self::peek(state_dir, Self::bindings)
+    }
+
     fn peek<T: Default>(state_dir: &Path, query: impl Fn(&Self) -> Result<T>) -> Result<T> {
         let path = state_dir.join(FILE);
         let read = || {
@@ -87,6 +93,31 @@ impl Database {
     pub fn leases(&self) -> Result<Vec<(Ipv4Addr, Lease)>> {
         let leases = self.pairs("SELECT address, lease FROM leases")?;
         (leases.map(|(address, lease)| Ok((address.parse()?, lease)))).collect()
+    }
+
+    pub fn bindings(&self) -> Result<Bindings> {
+        let rows = self.pairs("SELECT anchor, binding FROM bindings")?;
+        (rows.map(|(anchor, binding)| Ok((serde_json::from_str(&anchor)?, binding)))).collect()
+    }
+
+    /// Writes what differs from `stored`, all or nothing.
+    pub fn set_bindings(&self, stored: &Bindings, wanted: &Bindings) -> Result<()> {
+        let mut connection = self.0.lock();
+        let transaction = connection.transaction()?;
+        for anchor in stored.keys().filter(|one| !wanted.contains_key(one)) {
+            let delete = "DELETE FROM bindings WHERE anchor = ?";
+            transaction.execute(delete, [serde_json::to_string(anchor)?])?;
+        }
+        for (anchor, binding) in wanted {
+            if stored.get(anchor) != Some(binding) {
+                let row = [
+                    serde_json::to_string(anchor)?,
+                    serde_json::to_string(binding)?,
+                ];
+                transaction.execute("REPLACE INTO bindings VALUES (?, ?)", row)?;
+            }
+        }
+        Ok(transaction.commit()?)
     }
 
     fn pairs<T: DeserializeOwned>(&self, query: &str) -> Result<std::vec::IntoIter<(String, T)>> {
@@ -211,6 +242,25 @@ mod tests {
         database.commit(&changes).unwrap();
         let kept: Vec<_> = std::iter::once(0).chain(801..=1000).map(entry).collect();
         assert_eq!(database.timeline("n01").unwrap(), kept);
+    }
+
+    #[test]
+    fn bindings_of_the_first_format_stay_readable_and_removable() {
+        let state = tempfile::tempdir().unwrap();
+        let database = Database::open(state.path()).unwrap();
+        for anchor in [
+            r#"{"slot":{"manager":"10.5.0.11","port":null,"slot":3}}"#,
+            r#"{"switch_port":{"switch":"s1","port":"ge/7"}}"#,
+            r#"{"node":"n01"}"#,
+        ] {
+            let row = [anchor, r#"{"macs":["02:00:00:00:00:01"],"serial":"S1"}"#];
+            let insert = "INSERT INTO bindings VALUES (?, ?)";
+            database.0.lock().execute(insert, row).unwrap();
+        }
+        let stored = database.bindings().unwrap();
+        assert_eq!(stored.len(), 3);
+        database.set_bindings(&stored, &Bindings::new()).unwrap();
+        assert!(database.bindings().unwrap().is_empty());
     }
 
     #[test]

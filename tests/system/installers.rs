@@ -2,7 +2,7 @@
 
 mod answers;
 mod hooks;
-mod machine;
+pub mod machine;
 mod services;
 mod serving;
 
@@ -96,7 +96,7 @@ fn answers_url(boot_script: &str) -> String {
 }
 
 /// A kickstart's section, without its first and last lines.
-fn section<'a>(kickstart: &'a str, name: &str) -> &'a str {
+pub fn section<'a>(kickstart: &'a str, name: &str) -> &'a str {
     let (_, rest) = kickstart.split_once(&format!("\n%{name}")).unwrap();
     let (_, rest) = rest.split_once('\n').unwrap();
     &rest[..=rest.find("\n%end\n").unwrap()]

@@ -4,8 +4,11 @@
 mod bladecenter;
 mod daemon;
 mod dhcp;
+mod discover;
 mod dns;
 mod firmware;
+mod export;
+mod four;
 mod hardware;
 mod image;
 mod installers;
@@ -18,3 +21,5 @@ mod node_scripts;
 mod slurm;
 mod support;
 mod tftp;
+#[path = "../../simulators/yaboot/mod.rs"]
+mod yaboot;

@@ -193,8 +193,8 @@ const MACHINE: &[Key] = &[
 
 #[rustfmt::skip]
 const SWITCH: Shape = record("`switch`", &[&[
-    optional("name", Text(FORMULA), "The switch's name (a formula)"),
-    optional("port", Text(FORMULA), "The port's name (a formula)"),
+    optional("name", Text(FORMULA), "The switch's remote ID in DHCP option 82 (a formula)"),
+    optional("port", Text(FORMULA), "The port's circuit ID in DHCP option 82 (a formula)"),
 ]]);
 
 #[rustfmt::skip]
@@ -202,6 +202,7 @@ const MANAGER: Shape = record("`manager`", &[&[
     optional("type", Choice(&["bladecenter", "ipmi", "redfish"]), "Its protocol"),
     optional("address", Text(FORMULA), "Its IPv4 address (a formula)"),
     optional("port", Text(FORMULA), "Its port, if not the protocol's usual one (a formula)"),
+    optional("mac", Text(FORMULA), "Its own MAC, if our DHCP is to give it its address (a formula)"),
     optional("credentials", Reference("credentials"), "How to sign in"),
     optional("timeout", Text(DURATION), "For one request; by default 15s"),
     optional("starts_per_minute", Number(1, 60_000), "How fast the nodes of a rack are powered on; by default 120"),

@@ -137,8 +137,7 @@ pub const MAC: Scalar = Scalar {
     fix: "write six bytes such as 02:00:00:0a:00:01 (not all zero, and the first one even), or the eight of an InfiniBand GUID",
     read: |text| {
         let mac: HardwareAddress = text.parse().ok()?;
-        let multicast = matches!(mac, HardwareAddress::Ethernet([first, ..]) if first & 1 == 1);
-        (!multicast && mac.bytes().iter().any(|&byte| byte != 0)).then(|| mac.to_string())
+        mac.is_unicast().then(|| mac.to_string())
     },
 };
 

@@ -5,18 +5,15 @@ use super::Value;
 /// The record, the key, the value (or any, if empty), and the feature with its verb.
 #[rustfmt::skip]
 const UNAVAILABLE: &[(&str, &str, &str, &str)] = &[
-    (ANY, "switch", "", "finding a node by its `switch` port is"),
     ("`batch`", "type", "torque", "Torque is"),
 ];
-
-const ANY: &str = "";
 
 pub fn feature(record: &str, key: &str, value: &Value) -> Option<&'static str> {
     let row = UNAVAILABLE
         .iter()
         .find(|&&(in_record, with_key, with_value, _)| {
             with_key == key
-                && (in_record == ANY || in_record == record)
+                && in_record == record
                 && (with_value.is_empty() || value.as_text() == Some(with_value))
         });
     row.filter(|_| !value.is_null()).map(|row| row.3)

@@ -152,7 +152,17 @@ impl<'a> Claims<'a> {
         let first =
             other.or_else(|| take(&mut self.manager_ports, (address, manager.port), &claim));
         take(&mut self.managers, address, &claim);
-        self.check_address(address, &claim, first, report);
+        let network = self.check_address(address, &claim, first, report);
+        if manager.options.mac.is_some() && network.is_none_or(|network| network.head.is_none()) {
+            report.warning(
+                claim.1,
+                format!(
+                    "{} has a `mac`, but we serve no DHCP where {address} is",
+                    claim.0
+                ),
+                "declare that network, with a `head`",
+            );
+        }
     }
 
     pub fn credentials(&self, manager: &Manager, at: Span, report: &mut Report) {

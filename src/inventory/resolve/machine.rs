@@ -3,7 +3,7 @@
 use super::claims::{Claim, Claims};
 use super::formula::Variables;
 use crate::inventory::format::Value;
-use crate::inventory::format::scalars::{HOST, LINE, MAC, NAME};
+use crate::inventory::format::scalars::{HOST, LINE, MAC};
 use crate::inventory::report::Report;
 use crate::inventory::{HardwareAddress, SwitchPort};
 
@@ -59,7 +59,7 @@ pub fn switch(
         return None;
     };
     let (name, port) = (
-        variables.apply(name, &NAME, subject, report),
+        variables.apply(name, &LINE, subject, report),
         variables.apply(port, &LINE, subject, report),
     );
     Some(SwitchPort {

@@ -6,7 +6,7 @@ use super::claims::{Claim, Claims};
 use super::duration;
 use super::formula::Variables;
 use crate::inventory::format::Value;
-use crate::inventory::format::scalars::{ADDRESS, HOST, PORT_NUMBER};
+use crate::inventory::format::scalars::{ADDRESS, HOST, MAC, PORT_NUMBER};
 use crate::inventory::report::Report;
 use crate::inventory::{BootMode, ConsoleOptions, Manager, ManagerKind, ManagerOptions, Trust};
 
@@ -46,6 +46,11 @@ pub fn resolve(
         port: console_port?,
         credentials: console.and_then(|console| console.parsed("credentials")),
     };
+    let mac = value.get("mac").and_then(|formula| {
+        let mac = variables.apply(formula, &MAC, &subject, report)?;
+        claims.mac(mac, Claim(subject.as_str().into(), formula.span), report);
+        Some(mac)
+    });
     let manager = Manager {
         address: variables.apply(address, &ADDRESS, &subject, report)?,
         port: port?,
@@ -55,7 +60,10 @@ pub fn resolve(
             _ => ManagerKind::Redfish,
         },
         credentials: value.parsed("credentials"),
-        options: options(value, console, report),
+        options: ManagerOptions {
+            mac,
+            ..options(value, console, report)
+        },
     };
     if (HOST.read)(host).is_none() {
         report.error(
@@ -75,6 +83,7 @@ fn options(value: &Value, console: ConsoleOptions, report: &mut Report) -> Manag
     let usual = ManagerOptions::default();
     let rate = value.parsed::<u32>("starts_per_minute");
     ManagerOptions {
+        mac: None,
         timeout: duration(value, "timeout").unwrap_or(usual.timeout),
         stagger: rate.map_or(usual.stagger, |rate| Duration::from_secs(60) / rate),
         firmware: value.text("firmware").map(|firmware| match firmware {

@@ -344,7 +344,7 @@ impl<'a> Resolver<'a, '_, '_, '_> {
             self.report.warning(
                 machine.span,
                 format!("node {name} has no `mac`, so it will not be recognised when it boots"),
-                "add the MAC address of the interface that it boots from",
+                "add the MAC of the port that it boots from, or bind one with `provision discover`",
             );
         }
     }

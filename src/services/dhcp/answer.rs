@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::pool::Range;
 use super::reply::Reply;
 use super::request::{Kind, Request};
-use super::{CLIENT_PORT, Host, Pool, SERVER_PORT, Silence, firmware, options};
+use super::{CLIENT_PORT, Host, Pool, SERVER_PORT, Silence, Stranger, firmware, options};
 use crate::inventory::{Boot, Cluster, Network, Node};
 use crate::lifecycle::{Firmware, Sighting};
 
@@ -50,7 +50,7 @@ impl Responder<'_> {
         if source_port == SERVER_PORT && request.relay.is_none() {
             return Err(Silence::WrongPort);
         }
-        let node = self.cluster.node_with_mac(request.client);
+        let node = self.cluster.client_with_mac(request.client);
         let (network, head) = self.network_for(request, node)?;
         let exchange = Exchange {
             host: self.host,
@@ -61,7 +61,7 @@ impl Responder<'_> {
         };
         match node {
             Some(node) => exchange.with_node(node, source_port),
-            None => exchange.with_stranger(self.pool, now),
+            None => exchange.with_stranger(self.pool, source_port, now),
         }
     }
 
@@ -163,17 +163,32 @@ impl Exchange<'_> {
 
     fn trusted_firmware(&self, node: &Node, source_port: u16) -> Option<Firmware> {
         let firmware = firmware::classify(self.request)?;
-        if let Some(relay) = self.request.relay
-            && !(source_port == SERVER_PORT && self.network.relays.contains(&relay))
-        {
+        if let Some(relay) = self.undeclared_relay(source_port) {
             self.host.saw(node, Sighting::UndeclaredRelay(relay));
             return None;
         }
         Some(firmware)
     }
 
-    fn with_stranger(&self, pool: &Pool, now: Timestamp) -> Result<Answer, Silence> {
+    fn undeclared_relay(&self, source_port: u16) -> Option<Ipv4Addr> {
+        let relays = &self.network.relays;
+        (self.request.relay).filter(|relay| source_port != SERVER_PORT || !relays.contains(relay))
+    }
+
+    fn with_stranger(
+        &self,
+        pool: &Pool,
+        source_port: u16,
+        now: Timestamp,
+    ) -> Result<Answer, Silence> {
         let (request, client) = (self.request, self.request.client);
+        if matches!(request.kind, Kind::Bootp | Kind::Discover | Kind::Request) {
+            let trusted = self.undeclared_relay(source_port).is_none();
+            let stranger = Stranger::new(request, self.network, trusted);
+            if self.host.met(self.cluster, stranger) {
+                return Err(Silence::BeingBound(client));
+            }
+        }
         if let Some(server) = self.other_server() {
             return Err(Silence::OtherServer { client, server });
         }

@@ -8,6 +8,7 @@ mod reply;
 mod request;
 mod server;
 mod silence;
+mod stranger;
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -22,6 +23,7 @@ pub use answer::{Answer, Responder};
 pub use pool::Pool;
 pub use server::Server;
 pub use silence::Silence;
+pub use stranger::Stranger;
 
 const SERVER_PORT: u16 = 67;
 const CLIENT_PORT: u16 = 68;
@@ -42,6 +44,10 @@ pub trait Host: Send + Sync + 'static {
 
     /// Waits until everything queued so far is on disk. On `false` nothing may be acknowledged.
     async fn saved(&self) -> bool;
+
+    /// A client that is not in the inventory asks for an address. Returns whether it is about to
+    /// become a node, and so is to get none from the pool. Reads memory only.
+    fn met(&self, cluster: &Cluster, stranger: Stranger) -> bool;
 
     fn saw(&self, node: &Node, sighting: Sighting);
 }

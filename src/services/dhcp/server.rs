@@ -149,6 +149,7 @@ impl Server {
                 }
             }
             Silence::Malformed
+            | Silence::BeingBound(_)
             | Silence::BootsElsewhere(_)
             | Silence::OtherServer { .. }
             | Silence::NotOurLease(_)

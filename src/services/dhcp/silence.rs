@@ -19,8 +19,12 @@ pub enum Silence {
          declare its subnet under `networks`, with a `head`"
     )]
     UnknownRelay(Ipv4Addr),
-    #[error("{0} is not in the inventory; to serve it, make that a node's `mac`")]
+    #[error("{0} is not in the inventory; to serve it, make that a node's `mac` or run `discover`")]
     UnknownClient(HardwareAddress),
+    #[error(
+        "{0} is being bound to the node on its switch port, and is answered when it asks again"
+    )]
+    BeingBound(HardwareAddress),
     #[error("{node} asked on network {network}, but its address is in another; check its cable")]
     WrongNetwork { node: String, network: String },
     #[error("{0} has `boot: external`, so its boot request is left to another server")]

@@ -213,6 +213,10 @@ impl Host for Daemon {
             == Some(true)
     }
 
+    fn met(&self, _: &Cluster, _: provision::services::dhcp::Stranger) -> bool {
+        false
+    }
+
     fn saw(&self, node: &Node, sighting: Sighting) {
         (self.sightings.lock().unwrap()).push((node.name.clone(), sighting));
     }

@@ -1,0 +1,100 @@
+//! MACs that were learned and not typed, and how they join the inventory.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+use std::net::Ipv4Addr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cluster, HardwareAddress, Manager, Node, SwitchPort};
+
+/// What learned MACs belong to. Like [`Binding`], this is a stored format.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Anchor {
+    Slot {
+        manager: Ipv4Addr,
+        port: Option<u16>,
+        slot: u32,
+    },
+    /// In lower case.
+    SwitchPort { switch: String, port: String },
+    /// Bound by hand.
+    Node(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Binding {
+    pub macs: Vec<HardwareAddress>,
+    pub serial: Option<String>,
+}
+
+pub type Bindings = BTreeMap<Anchor, Binding>;
+
+impl Anchor {
+    pub fn slot(manager: &Manager, slot: u32) -> Self {
+        Self::Slot {
+            manager: manager.address,
+            port: manager.port,
+            slot,
+        }
+    }
+
+    pub fn switch_port(at: &SwitchPort) -> Self {
+        Self::SwitchPort {
+            switch: at.name.to_lowercase(),
+            port: at.port.to_lowercase(),
+        }
+    }
+}
+
+impl fmt::Display for Binding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let macs = Vec::from_iter(self.macs.iter().map(ToString::to_string));
+        f.write_str(&macs.join(", "))?;
+        match &self.serial {
+            Some(serial) => write!(f, " (serial {serial})"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Cluster {
+    pub fn slot_of(&self, node: &Node) -> Option<Anchor> {
+        let slot = node.manager.as_ref().map_or(node.slot, |_| Some(1))?;
+        Some(Anchor::slot(self.manager_of(node)?, slot))
+    }
+
+    /// Where a binding of this node may be, the strongest first.
+    pub fn anchors_of(&self, node: &Node) -> impl Iterator<Item = Anchor> + use<> {
+        let own_port = (node.switch.as_ref()).filter(|port| self.node_on_port(port).is_some());
+        let anchors = [
+            self.slot_of(node),
+            own_port.map(Anchor::switch_port),
+            Some(Anchor::Node(node.name.clone())),
+        ];
+        anchors.into_iter().flatten()
+    }
+
+    pub fn binding_of<'a>(&self, node: &Node, bindings: &'a Bindings) -> Option<&'a Binding> {
+        (self.anchors_of(node)).find_map(|anchor| bindings.get(&anchor))
+    }
+
+    /// Gives the nodes that have no `mac` their learned ones. A machine that the inventory puts
+    /// elsewhere is not learned.
+    pub fn with_bindings(&self, bindings: &Bindings) -> Self {
+        let mut nodes = self.nodes().to_vec();
+        let mut given = HashSet::new();
+        for node in nodes.iter_mut().filter(|node| node.macs.is_empty()) {
+            let is_free = |mac| self.client_with_mac(mac).is_none() && !given.contains(&mac);
+            let binding = self.binding_of(node, bindings);
+            if let Some(binding) = binding.filter(|one| one.macs.iter().copied().all(is_free)) {
+                given.extend(binding.macs.iter().copied());
+                node.macs.clone_from(&binding.macs);
+            }
+        }
+        let mut joined = Self::new(self.site.clone(), nodes);
+        joined.absent.clone_from(&self.absent);
+        joined
+    }
+}

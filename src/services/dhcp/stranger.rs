@@ -1,0 +1,79 @@
+//! What a request tells about a client that is not in the inventory.
+
+use super::firmware;
+use super::request::Request;
+use crate::inventory::{HardwareAddress, Network, SwitchPort};
+use crate::text::printable;
+
+const CIRCUIT_ID: u8 = 1;
+const REMOTE_ID: u8 = 2;
+
+/// Its texts are safe to print.
+pub struct Stranger<'a> {
+    pub mac: HardwareAddress,
+    pub network: &'a Network,
+    pub switch: Option<SwitchPort>,
+    pub vendor: Option<String>,
+    pub uuid: Option<String>,
+    /// Its firmware asks to boot, directly or through a declared relay. A BMC that shares a
+    /// node's cable never does.
+    pub netbooting: bool,
+}
+
+impl<'a> Stranger<'a> {
+    pub(super) fn new(request: &Request, network: &'a Network, trusted: bool) -> Self {
+        let options = &request.options;
+        let vendor = printable(&String::from_utf8_lossy(&options.vendor_class), 64);
+        let identifier = |code| identifier(&options.relay_information, code);
+        let switch = identifier(REMOTE_ID).or(request.relay.map(|relay| relay.to_string()));
+        Self {
+            mac: request.client,
+            network,
+            switch: (switch.zip(identifier(CIRCUIT_ID)))
+                .map(|(name, port)| SwitchPort { name, port }),
+            vendor: (!vendor.is_empty()).then_some(vendor),
+            uuid: options.machine_id.get(1..17).map(hex::encode),
+            netbooting: trusted && firmware::classify(request).is_some(),
+        }
+    }
+}
+
+/// A part of option 82: as text if it is text, and otherwise in hex.
+fn identifier(mut parts: &[u8], wanted: u8) -> Option<String> {
+    let value = loop {
+        let ([code, length], rest) = parts.split_first_chunk()?;
+        let value;
+        (value, parts) = rest.split_at_checked(usize::from(*length))?;
+        if *code == wanted && !value.is_empty() {
+            break value;
+        }
+    };
+    let text = match value {
+        // Some switches put a type and a length before a configured string.
+        [1, length, text @ ..] if usize::from(*length) == text.len() => text,
+        _ => value.strip_suffix(&[0]).unwrap_or(value),
+    };
+    let is_text = !text.is_empty() && text.iter().all(|byte| (b' '..=b'~').contains(byte));
+    Some(match is_text {
+        true => String::from_utf8_lossy(text).into_owned(),
+        false => hex::encode(value),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_identifier_is_text_or_hex_and_a_torn_one_is_nothing() {
+        let port = |option: &[u8]| identifier(option, CIRCUIT_ID);
+        assert_eq!(port(b"\x02\x02s1\x01\x04ge/7").unwrap(), "ge/7");
+        assert_eq!(port(b"\x01\x05ge/7\0").unwrap(), "ge/7");
+        assert_eq!(port(b"\x01\x06\x01\x04ge/7").unwrap(), "ge/7");
+        assert_eq!(port(&[1, 6, 0, 4, 0, 10, 1, 0]).unwrap(), "0004000a0100");
+        assert_eq!(port(b"\x01\x04\x1b[2J").unwrap(), "1b5b324a");
+        for torn in [&b"\x01\x09ge"[..], b"\x01", b"\x01\x00", b""] {
+            assert_eq!(port(torn), None);
+        }
+    }
+}

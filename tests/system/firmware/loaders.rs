@@ -18,11 +18,15 @@ fn secure() -> String {
 
 /// `n01` and `n02` have a distribution's installer, and this is the rest of their system.
 fn with_installer(system: &str) -> Head {
-    let system = format!("installer: kickstart, kernel: k, initrd: i, {system}");
+    let system = format!("installer: kickstart, repos: [base], {system}");
     let site = SITE.replace("installer: image, image: base, arch: x86_64", &system);
-    let head = Head::stopped(&site.replace("boot: memory", "boot: external"));
-    head.write("files/k", "\x7fELF kernel");
-    head.write("files/i", "initrd");
+    let site = site.replace("boot: memory", "boot: external");
+    let head = Head::stopped(&(site + "repos: {base: {type: rpm, dir: tree/}}\n"));
+    let section = |arch| format!("[images-{arch}]\nkernel = k\ninitrd = i\n");
+    let treeinfo = ["x86_64", "ppc64le"].map(section).concat();
+    head.write("tree/.treeinfo", treeinfo);
+    head.write("tree/k", "kernel");
+    head.write("tree/i", "initrd");
     head
 }
 
@@ -91,9 +95,10 @@ fn f18_a_missing_second_stage_is_named_by_check_and_stops_install() {
     has(&head.messages("install n01 --yes", 1), "grubx64.efi is not");
     assert_eq!(head.state("n01"), "declared");
 
-    head.write("files/grubx64.efi", "GRUB");
+    head.write("tree/EFI/BOOT/grubx64.efi", "the tree's");
     head.run("install n01 --yes");
     assert_eq!(text(&head, "shimx64.efi"), "the system's");
+    assert_eq!(text(&head, "grubx64.efi"), "the tree's");
 }
 
 #[test]
@@ -127,7 +132,7 @@ fn the_configs_of_a_power_node() {
 #[test]
 fn a_kernel_whose_last_ack_is_lost_counts_as_delivered_and_one_cut_short_does_not() {
     let mut head = with_installer("release: rhel9, arch: x86_64, loader: grub");
-    head.write("files/k", [7; 600]);
+    head.write("tree/k", [7; 600]);
     head.start();
     head.run("install n01 --yes");
     offer(&head, 7);

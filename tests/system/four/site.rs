@@ -1,10 +1,11 @@
 //! `inventory/four.yaml` with a head, a wire and management modules.
 
 use std::collections::BTreeMap;
+use std::process::Command;
 
 use crate::bladecenter::{COMMUNITY, Chassis, Module};
-use crate::support::Netns;
 use crate::support::head::Head;
+use crate::support::{Netns, succeed};
 
 /// Rack and chassis.
 pub type Place = (u8, u8);
@@ -60,6 +61,7 @@ impl Site {
         head.write("files/yaboot", YABOOT);
         head.write("tree/ppc/ppc64/vmlinuz", KERNEL);
         head.write("tree/ppc/ppc64/ramdisk.image.gz", [7; 2048]);
+        succeed(Command::new("createrepo_c").arg(head.path("tree")));
 
         let scripted = Netns::new();
         head.network.connect("boot1", &scripted, "eth0");

@@ -10,6 +10,12 @@ start_logging() { :; }
 use_disk() {
 	# It would format the swap partitions of every other disk too.
 	rm -f /lib/partman/init.d/*autouse_swap
+	# It would also take over another disk's EFI partition, so it is shown no other.
+	if list=$(command -v parted_devices); then
+		[ -e "$list.all" ] || mv "$list" "$list.all"
+		printf '#!/bin/sh\n%s.all | grep "^/dev/%s[[:space:]]"\n' "$list" "$1" >"$list"
+		chmod 755 "$list"
+	fi
 	debconf-set partman-auto/disk "/dev/$1"
 	debconf-set grub-installer/bootdev "/dev/$1"
 }

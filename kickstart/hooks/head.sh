@@ -10,6 +10,9 @@ jitter() {
 	echo $((0x$(cut -c 1-4 /proc/sys/kernel/random/uuid) % ($1 + 1)))
 }
 
+# Fedora 12's has gawk under no other name, and no tr, so the hooks use none.
+command -v awk >/dev/null || awk() { gawk "$@"; }
+
 # COMMAND...: the head takes a source port below 1024 as proof that root is asking. The range is
 # the whole machine's, and too small for a package manager, so it is lowered for one request only.
 from_low_port() {
@@ -50,7 +53,7 @@ wind_up() {
 		[ -s "$WORK/reason" ] ||
 			printf '%s failed: %s\n' "$last_step" "$(grep . "$WORK/output" | tail -n 1)" >"$WORK/reason"
 		cat "$WORK/reason"
-		tell failed reason "$(tr '\r\n' '  ' <"$WORK/reason")"
+		tell failed reason "$(one_line <"$WORK/reason")"
 	fi
 	logger -t provision <"$WORK/output" >/dev/null 2>&1
 	cat "$WORK/output" >&8

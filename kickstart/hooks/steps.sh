@@ -18,7 +18,8 @@ disk_hook() {
 	description=$(describe_disk "$disk")
 	tell erase disk "$description" || fail "the head did not allow erasing the disk: $http_error"
 	# The kernel's cciss!c0d0 is /dev/cciss/c0d0.
-	use_disk "$(echo "$disk" | tr ! /)"
+	disk_name=$(echo "$disk" | sed 's|!|/|g')
+	use_disk "${disk_name:?}"
 	step "partitioning $description, and installing packages"
 }
 
@@ -36,6 +37,7 @@ late_hook() {
 	write_agent "$ROOT/usr/lib/provision"
 	chmod 755 "$ROOT/usr/lib/provision/agent"
 	start_agent_at_boot
+	[ ! -d /sys/firmware/efi ] || enter_disk || echo "the firmware took no boot entry, so it must find the disk by itself"
 	run_post
 	rm -f "$ROOT/run/post"
 	# After `post`, which may be what installs them.
@@ -51,6 +53,20 @@ late_hook() {
 	for folder in $mounted; do umount -l "$ROOT/$folder"; done
 	sync
 	tell "done" step "done" || fail "cannot tell the head that all is done: $http_error"
+}
+
+# The installer was told to leave the boot order alone, since it would put the disk first.
+enter_disk() {
+	esp=/sys/class/block/$(sed -n "s|^/dev/\([^ ]*\) $ROOT/boot/efi .*|\1|p" /proc/mounts)
+	[ -f "$esp/partition" ] || return
+	parent=$(readlink -f "$esp/..")
+	for loader in "$ROOT"/boot/efi/EFI/*/shimx64.efi "$ROOT"/boot/efi/EFI/*/shimaa64.efi; do
+		[ -f "$loader" ] || continue
+		loader=$(echo "${loader#"$ROOT"/boot/efi}" | sed 's|/|\\|g')
+		add_boot_entry "/dev/${parent##*/}" "$(cat "$esp/partition")" "$loader"
+		return
+	done
+	return 1
 }
 
 set_up_slurmd() {

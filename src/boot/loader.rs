@@ -218,9 +218,9 @@ impl<'a> Platform<'a> {
         )
     }
 
-    /// Under Secure Boot, Debian's shim would refuse Red Hat's kernel.
+    /// Under Secure Boot, Debian's shim would refuse Red Hat's or Ubuntu's kernel.
     fn takes_the_heads(&self) -> bool {
         self.firmware != Some(FirmwareKind::SecureBoot)
-            || self.system.installer != Installer::Kickstart
+            || matches!(self.system.installer, Installer::Image(_) | Installer::Preseed)
     }
 }

@@ -10,6 +10,8 @@ use std::path::Path;
 use crate::inventory::{Cluster, Diagnostics, Sources, compile};
 use crate::render::Templates;
 
+pub use templates::LATE_HOOK;
+
 pub struct Checked {
     /// `None` if there is any error.
     pub site: Option<(Cluster, Templates)>,

@@ -8,7 +8,7 @@ use crate::nodeset::fold;
 use crate::render::{Disclosure, Document, Subject, Templates};
 
 /// What ends an install. Every format of answer file runs it by these words.
-const LATE_HOOK: &str = "/tmp/provision/hooks late";
+pub const LATE_HOOK: &str = "/tmp/provision/hooks late";
 
 pub fn load(
     sources: &Sources,

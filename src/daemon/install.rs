@@ -68,7 +68,11 @@ impl Daemon {
         let subject = Subject::preview(cluster, node, build.as_ref().map(Into::into));
         for document in documents {
             let secrets = Disclosure::Secrets { node_key: "KEY" };
-            subject.render(&view.templates, document, secrets)?;
+            let text = subject.render(&view.templates, document, secrets)?;
+ ensure!(
+ !document.is_answers() || text.contains(crate::check::LATE_HOOK),
+ "its answer file lacks our hooks, so it would erase unchecked and install again and again"
+ );
         }
         let target = by_system.entry(system.name.clone()).or_insert_with(|| {
             let target = match build {

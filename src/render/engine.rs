@@ -51,6 +51,7 @@ const SHELL: &[(&str, &str)] = embed_shell![
     "node/http.sh",
     "node/install.sh",
     "node/layout.sh",
+    "node/boot-entry.sh",
     "node/loader.sh",
     "node/pre.sh",
     "node/report.sh",

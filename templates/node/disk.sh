@@ -57,7 +57,7 @@ disk_kind() {
 
 # With the names by which the inventory can ask for it.
 describe_disk() {
-	link=$(disk_properties "$1" DEVLINKS | tr ' ' '\n' | grep /by-path/ | sort | head -n 1)
+	link=$(disk_properties "$1" DEVLINKS | awk '{ for (i = 1; i <= NF; i++) print $i }' | grep /by-path/ | sort | head -n 1)
 	wwn=$(disk_properties "$1" ID_WWN_WITH_EXTENSION ID_WWN | head -n 1)
 	serial=$(disk_properties "$1" ID_SERIAL_SHORT ID_SERIAL | head -n 1)
 	printf '%s (%s, %s MiB%s)' "$1" "$(disk_kind "$1")" $(($(disk_bytes "$1") / 1048576)) \

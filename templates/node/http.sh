@@ -2,6 +2,10 @@
 # Requests to the head, with curl or wget. $WORK is a folder that only root can read.
 # A function that fails leaves the cause in $http_error.
 
+one_line() {
+	awk '{ gsub(/\r/, " "); printf "%s ", $0 }'
+}
+
 # Seconds without an answer after which a request is given up.
 http_patience=600
 
@@ -49,7 +53,7 @@ http_retry() {
 		# 416 answers a resumed download that lacked nothing.
 		case $http_whole-$http_status-$3 in
 		yes-2??-* | *-416-resume) return 0 ;;
-		*-[345]??-whole) http_error="the head answered $http_status: $(head -n 3 "$2" | tr '\r\n' '  ')" ;;
+		*-[345]??-whole) http_error="the head answered $http_status: $(head -n 3 "$2" | one_line)" ;;
 		*-[345]??-resume) http_error="the head answered $http_status" ;;
 		*) http_error=$(grep -v -e '^Giving up' -e '^$' "$WORK/errors" | tail -n 1) ;;
 		esac

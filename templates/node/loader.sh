@@ -25,7 +25,9 @@ install_loader() {
 	! has_uefi_loader || install_uefi_loader
 	in_system update-grub
 	booted_by_uefi || return 0
-	add_boot_entry "$1" || echo "the firmware took no boot entry, so it must find the disk by itself"
+	esp=$(awk '$6 == "/boot/efi" { print $1 }' "$WORK/plan")
+	add_boot_entry "$1" "$esp" '\EFI\debian\shimx64.efi' ||
+		echo "the firmware took no boot entry, so it must find the disk by itself"
 }
 
 # The arguments pass through a shell script and then GRUB's own language.
@@ -46,34 +48,4 @@ install_uefi_loader() {
 	in_system grub-install --target=x86_64-efi --bootloader-id=debian --uefi-secure-boot \
 		--no-nvram --force-extra-removable
 	rm -f "$ROOT/boot/efi/EFI/BOOT/fbx64.efi"
-}
-
-# LISTING: the numbers of our entries.
-own_entries() {
-	printf '%s\n' "$1" | sed -n 's/^Boot\([0-9A-F]\{4\}\)[* ] provision\([[:space:]].*\)\{0,1\}$/\1/p'
-}
-
-# LISTING: the network that we came from, then the disk, then the rest as they were. A one-time
-# entry is not in the order and will be gone, so then the disk goes last.
-boot_order() {
-	current=$(printf '%s\n' "$1" | sed -n 's/^BootCurrent: //p')
-	order=$(printf '%s\n' "$1" | sed -n 's/^BootOrder: //p' | tr , ' ')
-	case " $order " in
-	*" $current "*) order="$current $(own_entries "$1") $order" ;;
-	*) order="$order $(own_entries "$1")" ;;
-	esac
-	# shellcheck disable=SC2086
-	printf '%s\n' $order | awk '!seen[$0]++ { printf "%s%s", (NR > 1 ? "," : ""), $0 }'
-}
-
-# DEVICE. An earlier install's entry names a partition that is gone.
-add_boot_entry() {
-	modprobe efivarfs && mount -t efivarfs efivarfs "$ROOT/sys/firmware/efi/efivars" || return
-	for entry in $(own_entries "$(in_system efibootmgr)"); do
-		in_system efibootmgr --quiet --bootnum "$entry" --delete-bootnum
-	done
-	esp=$(awk '$6 == "/boot/efi" { print $1 }' "$WORK/plan")
-	in_system efibootmgr --quiet --create-only --label provision --disk "$1" --part "$esp" \
-		--loader '\EFI\debian\shimx64.efi' &&
-		in_system efibootmgr --quiet --bootorder "$(boot_order "$(in_system efibootmgr)")"
 }

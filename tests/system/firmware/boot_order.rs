@@ -15,7 +15,7 @@ fn the_disk_comes_right_after_the_network_and_other_entries_keep_their_order() {
         ("0009", "0002,0001", "0002,0001,000A"),
     ] {
         let listing = format!("BootCurrent: {current}\nBootOrder: {before}\n{entries}");
-        let script = r#". templates/node/loader.sh && boot_order "$1""#;
+        let script = r#". templates/node/boot-entry.sh && boot_order "$1""#;
         let order = succeed(Command::new("sh").args(["-euc", script, "sh", &listing]));
         assert_eq!(order, after);
     }

@@ -114,3 +114,10 @@ pub enum ChassisSetting {
     BootOrder { from: String, to: String },
     Name { from: Option<String> },
 }
+
+impl UnknownMachine {
+    /// After a longer silence, its next request counts as being switched on again.
+    pub fn is_on(&self, now: jiff::Timestamp) -> bool {
+        now.duration_since(self.last_seen).as_mins() < 2
+    }
+}

@@ -221,6 +221,9 @@ impl<'a> Platform<'a> {
     /// Under Secure Boot, Debian's shim would refuse Red Hat's or Ubuntu's kernel.
     fn takes_the_heads(&self) -> bool {
         self.firmware != Some(FirmwareKind::SecureBoot)
-            || matches!(self.system.installer, Installer::Image(_) | Installer::Preseed)
+            || matches!(
+                self.system.installer,
+                Installer::Image(_) | Installer::Preseed
+            )
     }
 }

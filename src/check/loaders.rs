@@ -67,7 +67,10 @@ fn examine(platform: Platform, state_dir: &Path) -> Findings {
     let kit = Kit::gather(platform, &loaders);
 
     let unseen_tree = repo.is_some_and(|repo| !matches!(repo.source, RepoSource::Dir(_)))
- && matches!(system.installer, crate::inventory::Installer::Kickstart | crate::inventory::Installer::Preseed);
+        && matches!(
+            system.installer,
+            crate::inventory::Installer::Kickstart | crate::inventory::Installer::Preseed
+        );
     let may_come = |file: &LoaderFile| unseen_tree && file.comes_with_installers();
     let missing = kit.missing.iter().filter(|(file, _)| !may_come(file));
     let in_tree = |file| {

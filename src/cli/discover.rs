@@ -187,7 +187,8 @@ fn bind_in_order(paths: &Paths, nodes: String) -> Result<Discovery> {
     ensure!(!unbound.is_empty(), "each of these nodes has a MAC already");
     let netbooted = || -> Result<Vec<UnknownMachine>> {
         let mut machines: Vec<UnknownMachine> = ask_daemon(paths, DiscoverRequest::Unknown)?;
-        machines.retain(|machine| machine.netbooted.is_some());
+        machines
+            .retain(|machine| machine.netbooted.is_some() && machine.is_on(jiff::Timestamp::now()));
         machines.sort_by_key(|machine| machine.netbooted);
         Ok(machines)
     };

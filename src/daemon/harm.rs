@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::Daemon;
 use super::handoff::hands_over;
+use super::view::View;
 use crate::batch::{self, BatchNode, Scheduler};
 use crate::inventory::{Cluster, Node};
 use crate::lifecycle::Record;
@@ -16,7 +17,19 @@ use crate::nodeset::fold;
 type Harm = (&'static str, &'static str);
 
 impl Daemon {
-    pub(super) async fn refuse_harm(&self, old: &Cluster, new: &Cluster) -> Result<()> {
+    pub(super) async fn refuse_harm(&self, before: &View, after: &View) -> Result<()> {
+        let (old, new) = (&*before.cluster, &*after.cluster);
+        // A new name for the same slot keeps its machine, and so is harmless.
+        let changes_machine = |node: &Node| {
+            let edited = new
+                .node_at(node.address)
+                .filter(|edited| !after.has_typed_macs(edited));
+            !node.macs.is_empty()
+                && !before.has_typed_macs(node)
+                && edited.is_some_and(|edited| {
+                    edited.macs != node.macs && new.slot_of(edited) != old.slot_of(node)
+                })
+        };
         let leaves_batch = |node: &Node| {
             hands_over(old, node)
                 && new.site.batch.is_some()
@@ -34,7 +47,12 @@ impl Daemon {
                 None => record.installed.is_some(),
             };
             let jobs_end = may_have_jobs && leaves_batch(node);
+            let rebound = (
+                "change the learned MACs of",
+                "whose manager or slot is now another",
+            );
             let harm = harm_to(node, &record, old, new)
+                .or(changes_machine(node).then_some(rebound))
                 .or(jobs_end.then_some(("take out of the batch system", "which may have jobs")));
             if let Some(harm) = harm {
                 harmed.entry(harm).or_default().push(&node.name);

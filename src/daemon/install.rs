@@ -69,10 +69,10 @@ impl Daemon {
         for document in documents {
             let secrets = Disclosure::Secrets { node_key: "KEY" };
             let text = subject.render(&view.templates, document, secrets)?;
- ensure!(
- !document.is_answers() || text.contains(crate::check::LATE_HOOK),
- "its answer file lacks our hooks, so it would erase unchecked and install again and again"
- );
+            ensure!(
+                !document.is_answers() || text.contains(crate::check::LATE_HOOK),
+                "its answer file lacks our hooks, so it would erase unchecked and install again and again"
+            );
         }
         let target = by_system.entry(system.name.clone()).or_insert_with(|| {
             let target = match build {

@@ -9,11 +9,12 @@ use jiff::Timestamp;
 use super::Daemon;
 use crate::api::{Outcome, PowerAction, PowerReport, PowerResult};
 use crate::batch::{self, BatchNode, Scheduler};
-use crate::hardware::{Console, Netboot};
+use crate::hardware::{Console, Machine, Netboot};
 use crate::inventory::{Boot, Cluster, Node};
 use crate::lifecycle::{Phase, State};
 use crate::text::counted;
 
+const SWAPPED: &str = "its slot holds another machine; run `provision discover`";
 const POWERED_OFF: &str = "powered off by `provision power off`";
 
 /// The batch system's nodes, or why it could not be asked.
@@ -41,6 +42,8 @@ impl Daemon {
             let outcome = async {
                 if cuts_power {
                     self.allow_power_cut(node, jobs, force)?;
+                    let machine = self.hardware.machine(cluster, node)?;
+                    ensure!(self.is_in_its_slot(node, &machine).await?, SWAPPED);
                 }
                 self.act(cluster, node, action).await
             };
@@ -56,6 +59,18 @@ impl Daemon {
         });
         let nodes = join_all(Vec::from_iter(results)).await;
         Ok(PowerReport { nodes })
+    }
+
+    /// Power goes by slot, and protection and arming by MAC, so a swapped blade would get what was
+    /// meant for another. A typed MAC may be that of a card which the manager does not see.
+    async fn is_in_its_slot(&self, node: &Node, machine: &Machine) -> Result<bool> {
+        let (found, view) = (machine.macs().await?, self.fleet.view());
+        if found.is_empty() || found.iter().any(|mac| node.macs.contains(mac)) {
+            return Ok(true);
+        }
+        let is_anothers = |mac: &_| view.cluster.node_with_mac(*mac).is_some();
+        let learned = !node.macs.is_empty() && !view.has_typed_macs(node);
+        Ok(!learned && !found.iter().any(is_anothers))
     }
 
     fn allow_power_cut(&self, node: &Node, jobs: &Jobs, force: bool) -> Result<()> {
@@ -173,6 +188,12 @@ impl Daemon {
         waits()?;
         let node = cluster.node(name).context("it has left the inventory")?;
         let machine = self.hardware.machine(cluster, node)?;
+        if !self.is_in_its_slot(node, &machine).await? {
+            let why = "disarmed, because its slot holds another machine";
+            self.fleet
+                .update(name, |record, _, _, now| record.disarm(why, now));
+            bail!(SWAPPED);
+        }
         let netboot = match node.settings.boot {
             Boot::Memory => Netboot::Always,
             _ => Netboot::Once,

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Driver, Health, Netboot, Power, credentials, open};
-use crate::inventory::{Cluster, Credentials, Manager, ManagerKind, Node, Site};
+use crate::inventory::{Cluster, Credentials, HardwareAddress, Manager, ManagerKind, Node, Site};
 
 /// Between off and on. IPMI asks a second of its own power cycle.
 const REST: Duration = Duration::from_secs(1);
@@ -118,6 +118,10 @@ impl Machine {
             Err(error) if was_on => Err(error.context("it was powered off, but not on again")),
             result => result.map(|()| was_on),
         }
+    }
+
+    pub async fn macs(&self) -> Result<Vec<HardwareAddress>> {
+        self.driver.macs(self.slot).await
     }
 
     pub async fn identify(&self, lit: bool) -> Result<()> {

@@ -31,6 +31,11 @@ pub trait Driver: Send + Sync {
     /// Every slot in order, the empty ones too.
     async fn survey(&self) -> Result<Vec<Slot>>;
 
+    /// The ports of what is in the slot now, as far as the manager can tell.
+    async fn macs(&self, _slot: u32) -> Result<Vec<HardwareAddress>> {
+        Ok(Vec::new())
+    }
+
     fn as_bladecenter(&self) -> Option<&BladeCenter> {
         None
     }

@@ -83,9 +83,13 @@ fn finding(path: &Path, file: &Path) -> Result<Option<&'static str>> {
     Ok(
         if name == "munge.key" || name.starts_with("munge.key") && below(&GENERATED) {
             Some("a munge key")
-        } else if name.starts_with("ssh_host_") && name.ends_with("_key") || name.ends_with("_host_key") && below(&GENERATED) { Some("an SSH host key") }
- else if ["slurm.key", "jwt_hs256.key"].contains(&&*name) { Some("a Slurm key") }
- else if name.ends_with(".keytab") || name.contains(".keytab") && below(&GENERATED) {
+        } else if name.starts_with("ssh_host_") && name.ends_with("_key")
+            || name.ends_with("_host_key") && below(&GENERATED)
+        {
+            Some("an SSH host key")
+        } else if ["slurm.key", "jwt_hs256.key"].contains(&&*name) {
+            Some("a Slurm key")
+        } else if name.ends_with(".keytab") || name.contains(".keytab") && below(&GENERATED) {
             Some("a keytab")
         } else if below(&IDENTITIES) {
             Some("one machine's identity or credentials")
@@ -103,8 +107,10 @@ fn finding(path: &Path, file: &Path) -> Result<Option<&'static str>> {
             let login = path.starts_with("etc/apt") || path.starts_with("etc/yum.repos.d");
             let login = login && text.lines().any(has_url_with_login);
             // Anaconda leaves its answer file, with root's hash, in /root.
- let hash = below(&["root", "home"]) && has_crypt_hash(&text);
- (text.lines().any(is_key).then_some("a private key")).or(login.then_some("a login")).or(hash.then_some("a copy of a password hash"))
+            let hash = below(&["root", "home"]) && has_crypt_hash(&text);
+            (text.lines().any(is_key).then_some("a private key"))
+                .or(login.then_some("a login"))
+                .or(hash.then_some("a copy of a password hash"))
         } else {
             None
         },
@@ -129,10 +135,10 @@ fn locked(accounts: &str) -> String {
 }
 
 fn has_crypt_hash(text: &str) -> bool {
- let in_hash = |c: char| c.is_ascii_alphanumeric() || "./$=".contains(c);
- let methods = ["$1$", "$5$", "$6$", "$y$", "$2a$", "$2b$", "$2y$"];
- let mut starts = methods.iter().flat_map(|method| text.match_indices(method));
- starts.any(|(at, _)| text[at..].chars().take(26).filter(|&c| in_hash(c)).count() == 26)
+    let in_hash = |c: char| c.is_ascii_alphanumeric() || "./$=".contains(c);
+    let methods = ["$1$", "$5$", "$6$", "$y$", "$2a$", "$2b$", "$2y$"];
+    let mut starts = methods.iter().flat_map(|method| text.match_indices(method));
+    starts.any(|(at, _)| text[at..].chars().take(26).filter(|&c| in_hash(c)).count() == 26)
 }
 
 fn has_url_with_login(line: &str) -> bool {
@@ -160,10 +166,13 @@ mod tests {
         for (path, text) in [
             ("etc/munge/munge.key", "x"),
             ("etc/machine-id", "0123\n"),
- ("etc/krb5.keytab.old", "x"),
- ("etc/dropbear/dropbear_rsa_host_key", "x"),
- ("etc/slurm/jwt_hs256.key", "x"),
- ("root/anaconda-ks.cfg", "rootpw --iscrypted $6$salt$0123456789abcdefghij\n"),
+            ("etc/krb5.keytab.old", "x"),
+            ("etc/dropbear/dropbear_rsa_host_key", "x"),
+            ("etc/slurm/jwt_hs256.key", "x"),
+            (
+                "root/anaconda-ks.cfg",
+                "rootpw --iscrypted $6$salt$0123456789abcdefghij\n",
+            ),
             ("opt/site/http.keytab", "x"),
             ("etc/shadow-", "old:abJnggxhB/yWI:1::::::\n"),
             ("etc/gshadow", "staff:!$1$salt$hash::\n"),

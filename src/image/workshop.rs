@@ -206,8 +206,8 @@ impl<'a> Workshop<'a> {
     fn run_inside(&self, script: &str, arguments: &[&str]) -> Result<()> {
         let mut command = self.command(&["--net"]);
         // In a session of their own, the tree's programs cannot type into the admin's terminal.
- command.args(["setsid", "--wait", "sh", "enter.sh", "sh"]);
- command.arg(format!("{SHARE}/{script}"));
+        command.args(["setsid", "--wait", "sh", "enter.sh", "sh"]);
+        command.arg(format!("{SHARE}/{script}"));
         command.args(arguments);
         self.run_logged(command)
     }

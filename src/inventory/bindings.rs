@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cluster, HardwareAddress, Manager, Node, SwitchPort};
+use super::{Cluster, HardwareAddress, Manager, ManagerKind, Node, SwitchPort};
 
 /// What learned MACs belong to. Like [`Binding`], this is a stored format.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -31,11 +31,23 @@ pub struct Binding {
 
 pub type Bindings = BTreeMap<Anchor, Binding>;
 
+impl Manager {
+    /// So that writing the usual port out does not make it another manager.
+    pub fn unusual_port(&self) -> Option<u16> {
+        let usual = match self.kind {
+            ManagerKind::Bladecenter => 161,
+            ManagerKind::Ipmi => 623,
+            ManagerKind::Redfish => 443,
+        };
+        self.port.filter(|&port| port != usual)
+    }
+}
+
 impl Anchor {
     pub fn slot(manager: &Manager, slot: u32) -> Self {
         Self::Slot {
             manager: manager.address,
-            port: manager.port,
+            port: manager.unusual_port(),
             slot,
         }
     }
@@ -61,8 +73,12 @@ impl fmt::Display for Binding {
 
 impl Cluster {
     pub fn slot_of(&self, node: &Node) -> Option<Anchor> {
-        let slot = node.manager.as_ref().map_or(node.slot, |_| Some(1))?;
-        Some(Anchor::slot(self.manager_of(node)?, slot))
+        let manager = self.manager_of(node)?;
+        let slot = match manager.kind {
+            ManagerKind::Bladecenter => node.slot?,
+            ManagerKind::Ipmi | ManagerKind::Redfish => node.manager.as_ref().map(|_| 1)?,
+        };
+        Some(Anchor::slot(manager, slot))
     }
 
     /// Where a binding of this node may be, the strongest first.

@@ -121,6 +121,14 @@ impl Record {
         "was not armed"
     }
 
+    /// The system that we installed is on a machine that no longer has this name, and must run no jobs.
+    pub fn lost_its_machine(&mut self, now: Timestamp) {
+        if self.installed.is_some() && self.arming.is_none() {
+            let why = "the machine that we installed is no longer bound to it; install it, or `install --cancel` if the disk is the same";
+            self.fail(why.into(), now);
+        }
+    }
+
     /// Whether disarming it now would leave it with no system.
     pub fn is_being_written(&self) -> bool {
         self.erased && self.window.is_some()

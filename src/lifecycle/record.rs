@@ -74,6 +74,9 @@ pub struct Window {
     /// Delivered since the firmware last asked.
     pub kernel: bool,
     pub initrd: bool,
+    /// Both were delivered at some time. A late copy of a firmware's request does not undo that.
+    #[serde(default)]
+    pub started: bool,
     pub active: Timestamp,
     /// The hash of the key it was given last. The old key holds until the window ends well.
     pub next_key: Option<String>,

@@ -95,6 +95,14 @@ fn a_quiet_installer_stalls_first_and_loses_its_window_later() {
 }
 
 #[test]
+fn a_late_copy_of_a_firmware_request_does_not_lock_the_installer_out() {
+    let cluster = cluster(SITE);
+    let mut record = installing(&cluster);
+    record.open_window(&cluster.nodes()[0], "hash".into(), "another".into(), START);
+    assert_eq!(record.erase("token", "vda", START), Ok(()));
+}
+
+#[test]
 fn expiry_spares_a_running_installer() {
     let cluster = cluster(SITE);
     let (node, mut record) = (&cluster.nodes()[0], installing(&cluster));

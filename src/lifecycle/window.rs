@@ -70,6 +70,7 @@ impl Record {
         let progress = same_boot.map(|window| (window.kernel, window.initrd));
         let (kernel, initrd) = progress.unwrap_or_default();
         self.window = Some(Window {
+            started: earlier.as_ref().is_some_and(|window| window.started),
             token: earlier.map_or(token, |window| window.token),
             image,
             diskless: node.settings.boot == Boot::Memory,
@@ -97,6 +98,7 @@ impl Record {
             Delivery::Initrd => window.initrd = true,
         }
         if window.delivered() {
+            window.started = true;
             window.active = now;
             if let Some(arming) = &mut self.arming {
                 arming.attempts += 1;
@@ -109,7 +111,7 @@ impl Record {
     pub fn enter(&mut self, token: &str, now: Timestamp) -> Result<&mut Window, Denied> {
         let window = self.window.as_mut().filter(|window| window.token == token);
         let window = window.ok_or(Denied::NoWindow)?;
-        if !window.delivered() {
+        if !window.started {
             return Err(Denied::NotDelivered);
         }
         window.active = now;

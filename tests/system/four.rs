@@ -6,15 +6,20 @@ mod site;
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, pipe};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use provision::nodeset::fold;
 use serde_json::Value;
 
 use self::site::{Site, has};
 use crate::support::head::Head;
+
+/// Each reply to BOOTP wakes every blade that is asking, so the cost grows as the square of this.
+const BOOTING_AT_ONCE: usize = 6;
 
 #[test]
 fn the_reference_site_comes_up_and_each_blade_that_cannot_is_named_with_its_cause() {
@@ -30,14 +35,22 @@ fn the_reference_site_comes_up_and_each_blade_that_cannot_is_named_with_its_caus
         let tell = tell.clone();
         module.on_power(move |event| drop(tell.send((place, event))));
     }
-    thread::scope(|scope| {
-        let site = &site;
-        let admin = scope.spawn(|| bring_up(&site.head));
-        while !admin.is_finished() {
-            if let Ok((place, event)) = power_events.recv_timeout(Duration::from_millis(100)) {
-                scope.spawn(move || blade::power_changed(site, place, &event));
+    let (power_events, finished) = (Mutex::new(power_events), AtomicBool::new(false));
+    let boot_blades = || {
+        while !finished.load(Ordering::Relaxed) {
+            let next = power_events.lock().recv_timeout(Duration::from_millis(100));
+            if let Ok((place, event)) = next {
+                blade::power_changed(&site, place, &event);
             }
         }
+    };
+    thread::scope(|scope| {
+        for _ in 0..BOOTING_AT_ONCE {
+            scope.spawn(boot_blades);
+        }
+        let admin = scope.spawn(|| bring_up(&site.head)).join();
+        finished.store(true, Ordering::Relaxed);
+        admin.unwrap();
     });
 
     let status: Value = serde_json::from_str(&site.head.run("status --json")).unwrap();

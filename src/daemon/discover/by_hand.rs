@@ -40,7 +40,11 @@ impl Daemon {
         }
         let mut plan = Plan::empty(&view, consent);
         let binding = Binding { macs, serial: None };
-        let verdict = plan.bind(node, Anchor::Node(node.name.clone()), binding, None);
+        let anchor = view
+            .cluster
+            .slot_of(node)
+            .unwrap_or_else(|| Anchor::Node(node.name.clone()));
+        let verdict = plan.bind(node, anchor, binding, None);
         plan.report(node, verdict, None);
         self.carry_out(&view, plan).await
     }

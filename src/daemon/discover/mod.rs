@@ -7,7 +7,7 @@ mod strangers;
 
 use std::collections::{BTreeMap, HashSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures_util::future::join_all;
 use serde_json::{Value, to_value};
 pub use strangers::Strangers;
@@ -139,6 +139,11 @@ impl Daemon {
         let mut bindings = (*view.bindings).clone();
         let mut moving = HashSet::new();
         for Rebinding { node, to } in rebindings {
+            ensure!(
+                !self.fleet.record(&node.name).is_being_written(),
+                "{} is being installed, so nothing was bound; wait until that has ended",
+                node.name
+            );
             for anchor in view.cluster.anchors_of(node) {
                 bindings.remove(&anchor);
             }
@@ -161,6 +166,13 @@ impl Daemon {
                 };
                 self.fleet.tell(&after.name, news);
                 self.set_discovery_hint(&after.name, None);
+                if !before.macs.is_empty()
+                    && !after.macs.iter().any(|mac| before.macs.contains(mac))
+                {
+                    (self.fleet).update(&after.name, |record, _, _, now| {
+                        record.lost_its_machine(now)
+                    });
+                }
             }
         }
         let disarmed = self.fleet.switch(next);

@@ -18,7 +18,7 @@ pub type Answers = BTreeMap<ManagerId, Result<Vec<Slot>, String>>;
 pub type Verdict = (Found, Option<String>);
 
 pub fn id(manager: &Manager) -> ManagerId {
-    (manager.address, manager.port)
+    (manager.address, manager.unusual_port())
 }
 
 pub struct Plan<'a> {
@@ -78,6 +78,10 @@ impl<'a> Plan<'a> {
                 (_, Some((anchor, slot))) if !slot.macs.is_empty() => {
                     plan.judge(node, anchor, slot, &reported)
                 }
+                (_, Some((_, slot))) if has_another_serial(view, node, slot) => because(
+                    Found::Mismatch,
+                    "its slot has another serial number now, and tells no MAC; power it on and ask again",
+                ),
                 _ if !node.macs.is_empty() => (Found::Unchanged, None),
                 _ if !node.is_ours() => continue,
                 _ if node.switch.is_some() => because(
@@ -145,7 +149,11 @@ impl<'a> Plan<'a> {
             let old_slot = view.cluster.slot_of(holder);
             let old_slot = old_slot.and_then(|anchor| reported.slots.get(&anchor));
             let has_left = old_slot.is_some_and(|old| !old.present || !old.macs.is_empty());
-            if !has_left || view.declared.client_with_mac(mac).is_some() {
+            // A protected machine must not lose its protection by moving.
+            if !has_left
+                || holder.settings.protected
+                || view.declared.client_with_mac(mac).is_some()
+            {
                 return (Found::Duplicate, Some(taken(view, mac, holder)));
             }
             moved_from.insert(&*holder.name);
@@ -194,6 +202,14 @@ impl<'a> Plan<'a> {
         self.rebindings.push(Rebinding { node, to: None });
         (Found::Changed, Some(format!("forgot {old}")))
     }
+}
+
+fn has_another_serial(view: &View, node: &Node, slot: &Slot) -> bool {
+    let binding = view.cluster.binding_of(node, &view.bindings);
+    let known = binding.and_then(|binding| binding.serial.as_ref());
+    known
+        .zip(slot.serial.as_ref())
+        .is_some_and(|(known, told)| known != told)
 }
 
 fn because(result: Found, detail: &str) -> Verdict {

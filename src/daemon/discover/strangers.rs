@@ -67,7 +67,10 @@ impl Strangers {
             uuid: stranger.uuid.clone().or_else(|| old?.uuid.clone()),
             first_seen: old.map_or(now, |old| old.first_seen),
             last_seen: now,
-            netbooted: (old.and_then(|old| old.netbooted)).or(stranger.netbooting.then_some(now)),
+            netbooted: (old
+                .filter(|old| old.is_on(now))
+                .and_then(|old| old.netbooted))
+            .or(stranger.netbooting.then_some(now)),
         };
         seen.insert(stranger.mac, machine);
     }

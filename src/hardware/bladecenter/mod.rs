@@ -191,6 +191,14 @@ impl Driver for BladeCenter {
         Ok(slots)
     }
 
+    async fn macs(&self, slot: u32) -> Result<Vec<HardwareAddress>> {
+        Ok(self
+            .slot(slot)
+            .await?
+            .map(|slot| slot.macs)
+            .unwrap_or_default())
+    }
+
     fn as_bladecenter(&self) -> Option<&BladeCenter> {
         Some(self)
     }

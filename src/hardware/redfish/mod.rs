@@ -195,6 +195,11 @@ impl Driver for Redfish {
         })
     }
 
+    async fn macs(&self, _slot: u32) -> Result<Vec<crate::inventory::HardwareAddress>> {
+        let slots = self.survey().await?.into_iter();
+        Ok(slots.flat_map(|slot| slot.macs).collect())
+    }
+
     async fn survey(&self) -> Result<Vec<Slot>> {
         let system = self.system().await?.body;
         let ports = self.follow(&system["EthernetInterfaces"]).await?;

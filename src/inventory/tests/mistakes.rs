@@ -334,7 +334,7 @@ nodes: {n1: {address: 10.0.0.2, manager: {type: ipmi, address: 10.0.0.3, credent
             "4: the keys of the credentials `c` do not go together",
         ),
         (
-            "ldap: {upstream: 'ldap://a.test', base: x}",
+            "ldap: {upstream: 'ldap://a.test', base: 'dc=x'}",
             "4: this LDAP server would be asked without TLS",
         ),
         (
@@ -353,7 +353,7 @@ nodes: {n1: {address: 10.0.0.2, manager: {type: ipmi, address: 10.0.0.3, credent
         refused(yaml, error);
     }
     assert_eq!(
-        errors("ldap: {upstream: 'ldap://a.test', base: x, tls: none}"),
+        errors("ldap: {upstream: 'ldap://a.test', base: 'dc=x', tls: none}"),
         [""; 0]
     );
 }

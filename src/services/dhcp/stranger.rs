@@ -32,22 +32,35 @@ impl<'a> Stranger<'a> {
             switch: (switch.zip(identifier(CIRCUIT_ID)))
                 .map(|(name, port)| SwitchPort { name, port }),
             vendor: (!vendor.is_empty()).then_some(vendor),
-            uuid: options.machine_id.get(1..17).map(hex::encode),
+            uuid: options
+                .machine_id
+                .get(1..17)
+                .map(hex::encode)
+                .filter(|uuid| !is_placeholder(uuid)),
             netbooting: trusted && firmware::classify(request).is_some(),
         }
     }
 }
 
+/// Many boards ship with one of these.
+fn is_placeholder(uuid: &str) -> bool {
+    uuid.trim_matches('0').is_empty()
+        || uuid.trim_matches('f').is_empty()
+        || uuid.ends_with("0006000700080009")
+}
+
 /// A part of option 82: as text if it is text, and otherwise in hex.
 fn identifier(mut parts: &[u8], wanted: u8) -> Option<String> {
-    let value = loop {
-        let ([code, length], rest) = parts.split_first_chunk()?;
+    let mut found = None;
+    while let Some(([code, length], rest)) = parts.split_first_chunk() {
         let value;
         (value, parts) = rest.split_at_checked(usize::from(*length))?;
-        if *code == wanted && !value.is_empty() {
-            break value;
+        // Of two, one is the client's own invention.
+        if *code == wanted && found.replace(value).is_some() {
+            return None;
         }
-    };
+    }
+    let value = found.filter(|value| !value.is_empty())?;
     let text = match value {
         // Some switches put a type and a length before a configured string.
         [1, length, text @ ..] if usize::from(*length) == text.len() => text,
@@ -72,6 +85,7 @@ mod tests {
         assert_eq!(port(b"\x01\x06\x01\x04ge/7").unwrap(), "ge/7");
         assert_eq!(port(&[1, 6, 0, 4, 0, 10, 1, 0]).unwrap(), "0004000a0100");
         assert_eq!(port(b"\x01\x04\x1b[2J").unwrap(), "1b5b324a");
+        assert_eq!(port(b"\x01\x01a\x01\x01b"), None);
         for torn in [&b"\x01\x09ge"[..], b"\x01", b"\x01\x00", b""] {
             assert_eq!(port(torn), None);
         }

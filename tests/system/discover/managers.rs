@@ -167,3 +167,34 @@ fn a_binding_that_cannot_be_stored_is_not_served() {
     );
     assert_eq!(offered(&head, 1, 1), "192.0.2.200");
 }
+
+#[test]
+fn a_protected_blade_that_was_moved_is_not_switched_off_installed_or_rebound() {
+    let protected = "overrides:\n  c1b2: {protected: true}\n";
+    let (head, [module, _other]) = blades(&blade_site().replace("overrides:\n", protected));
+    head.run("discover");
+    module.chassis().bays.swap(0, 1);
+    for command in ["power off c1b1", "install c1b1 --yes"] {
+        has(&head.messages(command, 1), "its slot holds another machine");
+    }
+    assert!(module.chassis().writes.is_empty());
+    assert_eq!(head.state("c1b1"), "declared");
+    has(&head.messages("discover c1b1 --yes", 1), "is bound to c1b2");
+    assert_eq!(macs(&head, "c1b1"), delivered(1, 1));
+}
+
+#[test]
+fn renumbered_managers_change_no_learned_mac_unless_forced() {
+    let (head, _modules) = blades(&blade_site());
+    head.run("discover");
+    head.apply(&blade_site().replace("credentials: module,", "credentials: module, port: 161,"));
+    assert_eq!(macs(&head, "c1b1"), delivered(1, 1));
+    head.write(
+        "site.yaml",
+        blade_site().replace("127.0.0.{chassis}", "127.0.0.{chassis+1}"),
+    );
+    has(
+        &head.messages("apply", 1),
+        "change the learned MACs of c[1-2]b[1-4]",
+    );
+}

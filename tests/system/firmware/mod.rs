@@ -3,8 +3,6 @@
 mod boot_order;
 mod loaders;
 mod open_firmware;
-#[path = "../../../simulators/yaboot/mod.rs"]
-mod yaboot;
 
 #[track_caller]
 fn has(text: &str, part: &str) {

@@ -4,9 +4,9 @@ use std::net::Ipv4Addr;
 use std::thread;
 
 use super::has;
-use super::yaboot::{self, Kernel, Outcome, Version};
 use crate::support::blade::Blade;
 use crate::support::head::Head;
+use crate::yaboot::{self, Kernel, Outcome, Version};
 
 const KERNEL: &[u8] = b"\x7fELF, and no more of a kernel";
 const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 4, 1, 21);

@@ -79,9 +79,11 @@ pub fn command(node: &Node, port: usize, scratch: &Path, kvm: bool) -> Result<Co
             let (code, blank_variables) = uefi_files(kind);
             let variables = format!("{HOME}/variables{port}");
             fs::copy(blank_variables, &variables)?;
-            // Secure Boot's variables can be written only in system management mode.
             option("-machine", "q35,smm=on,graphics=off");
-            option("-global", "driver=cfi.pflash01,property=secure,value=on");
+            // Only system management mode can then write variables, and the plain build has none.
+            if kind == FirmwareKind::SecureBoot {
+                option("-global", "driver=cfi.pflash01,property=secure,value=on");
+            }
             let flash = "if=pflash,format=raw";
             option("-drive", &format!("{flash},readonly=on,file={code}"));
             option("-drive", &format!("{flash},file={variables}"));

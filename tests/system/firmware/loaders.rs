@@ -4,7 +4,7 @@ use std::fs;
 use std::net::SocketAddrV4;
 use std::process::Command;
 
-use super::has;
+use super::{has, write_tree};
 use crate::support::blade::{Blade, HEAD_URL};
 use crate::support::dhcp::{Client, DISCOVER, Packet};
 use crate::support::head::{Head, SITE};
@@ -24,7 +24,7 @@ fn with_installer(system: &str) -> Head {
     let head = Head::stopped(&(site + "repos: {base: {type: rpm, dir: tree/}}\n"));
     let section = |arch| format!("[images-{arch}]\nkernel = k\ninitrd = i\n");
     let treeinfo = ["x86_64", "ppc64le"].map(section).concat();
-    head.write("tree/.treeinfo", treeinfo);
+    write_tree(&head, &treeinfo);
     head.write("tree/k", "kernel");
     head.write("tree/i", "initrd");
     head

@@ -4,6 +4,17 @@ mod boot_order;
 mod loaders;
 mod open_firmware;
 
+use std::process::Command;
+
+use crate::support::head::Head;
+use crate::support::succeed;
+
+/// Makes `tree/` an installer's tree with no packages.
+fn write_tree(head: &Head, treeinfo: &str) {
+    head.write("tree/.treeinfo", treeinfo);
+    succeed(Command::new("createrepo_c").arg(head.path("tree")));
+}
+
 #[track_caller]
 fn has(text: &str, part: &str) {
     assert!(text.contains(part), "no `{part}` in:\n{text}");

@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 use std::thread;
 
-use super::has;
+use super::{has, write_tree};
 use crate::support::blade::Blade;
 use crate::support::head::Head;
 use crate::yaboot::{self, Kernel, Outcome, Version};
@@ -32,7 +32,7 @@ fn stopped() -> Head {
     head.nodes.ip("address add 10.4.1.21/16 dev eth0");
     head.write("keys/admin.pub", "ssh-rsa AAAA admin\n");
     head.write("rpms/README", "");
-    head.write("tree/.treeinfo", TREEINFO);
+    write_tree(&head, TREEINFO);
     head.write("tree/ppc/ppc64/vmlinuz", KERNEL);
     head.write("tree/ppc/ppc64/ramdisk.image.gz", [7; 2048]);
     write_yaboot(&head, FEDORA_12);

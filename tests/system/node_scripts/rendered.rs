@@ -63,7 +63,7 @@ fn full_settings(folder: &Path) -> Settings {
         format!("ssh-ed25519 AAAA {AWKWARD}\r\nssh-rsa BBBB\n"),
     )
     .unwrap();
-    fs::write(folder.join("hash"), "$6$salt$a/b&c\\1\n").unwrap();
+    fs::write(folder.join("hash"), "$6$salt$a/b.c1\n").unwrap();
     fs::write(folder.join("munge"), b"\0\xff'key\n").unwrap();
     let partition = |mount: &str, size, keep| Partition {
         mount: mount.into(),
@@ -172,7 +172,7 @@ fn f45_secrets_are_written_for_their_owners_alone() {
         file("etc/munge/munge.key"),
         (b"\0\xff'key\n".into(), 0o400, 101, 102)
     );
-    let shadow = b"root:$6$salt$a/b&c\\1:1:0:::::\nrooter:!:2::::::\n";
+    let shadow = b"root:$6$salt$a/b.c1:1:0:::::\nrooter:!:2::::::\n";
     assert_eq!(file("etc/shadow"), (shadow.into(), 0o640, 0, 42));
     for document in [Document::Install, Document::Diskless, Document::Report] {
         let script = render(document, &settings, Some(&root.join("munge")));

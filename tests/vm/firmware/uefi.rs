@@ -14,7 +14,9 @@ fn installed_by(firmware: &str) -> Kept {
     let order = after("BootOrder: ").unwrap().split(',');
     let labels: Vec<_> = order.map(|one| after(&format!("Boot{one}* "))).collect();
     assert!(labels[0].unwrap().contains("PXEv4"), "{entries}");
-    assert!(labels[1].unwrap().starts_with("provision"), "{entries}");
+    // At each start, OVMF moves all of the first device's entries to the front.
+    let mut disks = labels.iter().flatten().filter(|one| !one.contains("MAC:"));
+    assert!(disks.next().unwrap().starts_with("provision"), "{entries}");
 
     let fallback = lab.on_node("ls /boot/efi/EFI/BOOT");
     assert!(fallback.contains("BOOTX64.EFI") && !fallback.contains("fbx64"));

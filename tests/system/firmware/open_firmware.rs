@@ -154,7 +154,12 @@ fn all_252_blades_boot_at_once_each_into_its_own_window() {
             thread::spawn(move || started(blade(rack, chassis, slot, 1).power_on()))
         };
         let blades: Vec<_> = places.iter().map(boot).collect();
-        let window = |kernel: Kernel| kernel.command_line.split(' ').nth(1).map(String::from);
+        let window = |kernel: Kernel| {
+            let mut arguments = kernel.command_line.split(' ');
+            arguments
+                .find(|word| word.starts_with("ks="))
+                .map(String::from)
+        };
         Vec::from_iter(blades.into_iter().map(|one| window(one.join().unwrap())))
     });
     windows.sort();

@@ -166,7 +166,8 @@ fn all_252_blades_boot_at_once_each_into_its_own_window() {
     windows.dedup();
     assert_eq!(windows.len(), 252);
     let status = head.run("status --json");
-    assert_eq!(status.matches("kernel and initrd delivered").count(), 252);
+    // The step may be that of a late copy of a BOOTP request, which must cost no attempt.
+    assert_eq!(status.matches(r#""attempts":1,"#).count(), 252);
 }
 
 #[test]

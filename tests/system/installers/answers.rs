@@ -120,12 +120,22 @@ fn f21_f23_f25_preseeds_pass_debconf() {
     }
 }
 
+const CLOUD_INIT_SCHEMA: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/target/cloud-init/usr/lib/python3/dist-packages/cloudinit/config/schemas/schema-cloud-config-v1.json"
+);
+
 #[test]
 fn f25_autoinstall_is_cloud_config_with_the_profiles_layout() {
     let [full, bare] = variants("jammy", "x86_64").map(|head| {
         let text = head.run("render n01 autoinstall");
         assert!(text.starts_with("#cloud-config\n"));
-        serde_saphyr::from_str::<Value>(&text).unwrap()["autoinstall"].take()
+        let answers = serde_saphyr::from_str::<Value>(&text).unwrap()["autoinstall"].take();
+        head.write("user-data.json", answers["user-data"].to_string());
+        let mut validator = Command::new("jsonschema");
+        validator.arg("-i").arg(head.path("user-data.json"));
+        succeed(validator.arg(CLOUD_INIT_SCHEMA));
+        answers
     });
     let sizes = |answers: &Value| {
         let actions = answers["storage"]["config"].as_array().unwrap().iter();

@@ -95,7 +95,7 @@ impl Variables<'_> {
             }
             Release::Debian(_) => (
                 format!(
-                    "auto=true priority=critical url={answers} interface=auto netcfg/link_wait_timeout=30 netcfg/dhcp_timeout=90 hostname={} domain={}",
+                    "auto=true priority=critical url={answers} interface=auto netcfg/link_wait_timeout=30 netcfg/dhcp_timeout=90 netcfg/no_default_route=true hostname={} domain={}",
                     self.node.name, self.cluster.domain
                 ),
                 &|port| format!("log_host={head} log_port={port}"),

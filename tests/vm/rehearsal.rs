@@ -75,6 +75,10 @@ impl Kept {
     }
 
     pub fn on_node(&self, script: &str) -> String {
+        // A node runs jobs before it has made its host keys.
+        wait_until("sshd answers on n01", || {
+            self.attempt(&["ssh", "n01", "true"]).status.success()
+        });
         self.run(&["ssh", "n01", script])
     }
 

@@ -93,9 +93,10 @@ impl Variables<'_> {
                     format!("inst.syslog={head}:{port}")
                 })
             }
+            // Its DHCP script stops before the name servers if the network has no gateway.
             Release::Debian(_) => (
                 format!(
-                    "auto=true priority=critical url={answers} interface=auto netcfg/link_wait_timeout=30 netcfg/dhcp_timeout=90 netcfg/no_default_route=true hostname={} domain={}",
+                    "auto=true priority=critical url={answers} interface=auto netcfg/link_wait_timeout=30 netcfg/dhcp_timeout=90 netcfg/no_default_route=true netcfg/get_nameservers={head} hostname={} domain={}",
                     self.node.name, self.cluster.domain
                 ),
                 &|port| format!("log_host={head} log_port={port}"),

@@ -53,11 +53,17 @@ impl Disk {
         self.run("", script).unwrap()
     }
 
+    /// A disk and its partitions are cached apart, and stay so while udev has one open.
+    fn checksum(&self, device: &str) -> String {
+        self.sh(&format!(
+            "blockdev --flushbufs ${{DISK}}p* $DISK; cksum <{device}"
+        ))
+    }
+
     /// The bytes of a partition, and its entry in the table.
     fn fingerprint(&self, number: u32) -> String {
-        self.sh(&format!(
-            "cksum <${{DISK}}p{number}; partx -g -r -n {number} -o START,SECTORS,UUID $DISK"
-        ))
+        let entry = format!("partx -g -r -n {number} -o START,SECTORS,UUID $DISK");
+        self.checksum(&format!("${{DISK}}p{number}")) + &self.sh(&entry)
     }
 }
 
@@ -110,7 +116,7 @@ fn a_kept_partition_is_untouched_by_a_reinstall() {
 fn a_layout_that_cannot_keep_it_stops_before_anything_is_written() {
     let disk = Disk::blank(512);
     disk.install(FIRST).unwrap();
-    let before = disk.sh("cksum <$DISK");
+    let before = disk.checksum("$DISK");
     for (partitions, why) in [
         (
             &*FIRST.replace("104857600", "125829120"),
@@ -126,7 +132,7 @@ fn a_layout_that_cannot_keep_it_stops_before_anything_is_written() {
     ] {
         assert_refused(disk.install(partitions), &["cannot keep /scratch", why]);
     }
-    assert_eq!(disk.sh("cksum <$DISK"), before);
+    assert_eq!(disk.checksum("$DISK"), before);
 
     let scratch = disk.fingerprint(5);
     disk.install(&FIRST.replace("keep", "erase")).unwrap();

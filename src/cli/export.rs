@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use serde_json::json;
 
@@ -12,6 +12,7 @@ use super::Paths;
 use super::select::select_without_daemon;
 use crate::inventory::{self, Cluster, Node};
 use crate::nodeset::fold;
+use crate::trust::{HostKeys, KnownHosts};
 
 /// The kinds of group whose names also stand alone, as in `@r1c2`.
 const BARE_KINDS: [&str; 3] = ["chassis", "profile", "feature"];
@@ -33,6 +34,8 @@ enum Format {
     Hosts,
     /// /etc/genders, for pdsh and nodeattr
     Genders,
+    /// Lines for known_hosts, by which ssh recognises the nodes
+    KnownHosts,
 }
 
 impl Export {
@@ -47,6 +50,7 @@ impl Export {
             Format::Ansible => ansible(&nodes)?,
             Format::Hosts => hosts(&cluster, &nodes),
             Format::Genders => genders(&nodes),
+            Format::KnownHosts => known_hosts(paths, &cluster, &nodes)?,
         };
         let (name, text) = (&cluster.site.name, lines.join("\n"));
         let heading = format!("# The cluster {name}, from `provision export`.");
@@ -146,6 +150,22 @@ fn hosts(cluster: &Cluster, nodes: &[&Node]) -> Vec<String> {
         }
     }
     lines
+}
+
+fn known_hosts(paths: &Paths, cluster: &Cluster, nodes: &[&Node]) -> Result<Vec<String>> {
+    let keys = HostKeys::read(&paths.state)?.with_context(|| {
+        let state = paths.state.display();
+        format!("{state} has no SSH CA yet; `provision serve` makes it")
+    })?;
+    let known_hosts = KnownHosts::new(cluster, nodes.iter().copied());
+    let missing = known_hosts.missing(&keys);
+    if !missing.is_empty() {
+        eprintln!(
+            "warning: {}: too old for certificates, and not yet given a key; export again after `install`",
+            fold(missing)
+        );
+    }
+    Ok(known_hosts.text(&keys).lines().map(Into::into).collect())
 }
 
 /// A feature is an attribute with no value.

@@ -66,7 +66,7 @@ enum Command {
     Schema,
     /// List or print what a node or the batch system would be given
     Render(render::Render),
-    /// Print the nodes for ClusterShell, Ansible, /etc/hosts or genders
+    /// Print the nodes for ClusterShell, Ansible, /etc/hosts, genders or known_hosts
     Export(export::Export),
     /// Build and list system images
     #[command(subcommand)]

@@ -11,9 +11,9 @@ use super::select::{load_with_bindings, select_without_daemon};
 use crate::batch::{self, Measured};
 use crate::image::{self, Images};
 use crate::inventory::{Cluster, Installer, Node};
-use crate::render::{Disclosure, Document, Subject, Templates};
+use crate::render::{Disclosure, Document, Ssh, Subject, Templates};
 use crate::store::Database;
-use crate::trust::ca_certificate;
+use crate::trust::{HostKeys, KnownHosts, ca_certificate};
 
 #[derive(Args)]
 pub struct Render {
@@ -95,8 +95,11 @@ impl Render {
             },
             false => Disclosure::Preview,
         };
+        let keys = HostKeys::read(&paths.state)?;
+        let known_hosts = &KnownHosts::new(cluster, cluster.nodes());
         let mut subject = Subject::preview(cluster, node, image.map(Into::into));
         subject.ca = ca_certificate(&paths.state)?.map(Into::into);
+        subject.ssh = keys.as_ref().map(|keys| Ssh { keys, known_hosts });
         subject
             .render(templates, document, disclosure)
             .map(Output::File)

@@ -8,6 +8,7 @@ mod discover;
 mod fleet;
 mod handoff;
 mod harm;
+mod host_keys;
 mod install;
 mod installers;
 mod listeners;
@@ -58,6 +59,7 @@ struct Daemon {
     directory: ArcSwapOption<Directory>,
     /// The cluster CA's certificate, once a service has needed one.
     ca: ArcSwapOption<String>,
+    ssh: host_keys::Locksmith,
     log_limit: Throttle,
     /// By snapshot and platform, since finding them reads a repo's whole list of files.
     tree_loaders: Mutex<std::collections::HashMap<String, Arc<crate::boot::TreeLoaders>>>,

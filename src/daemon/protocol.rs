@@ -44,6 +44,7 @@ impl Daemon {
             record.enter(token, now).cloned()
         });
         let window = window.await?;
+        self.provide_host_key(view, node).await?;
         let document = match window.diskless {
             true => Document::Diskless,
             false => Document::Install,
@@ -60,6 +61,7 @@ impl Daemon {
             Ok(window.clone())
         });
         let (window, secrets) = (window.await?, Disclosure::Secrets { node_key });
+        self.provide_host_key(view, node).await?;
         let script = self.serve_document(view, node, Some(&window), Document::Secrets, secrets);
         script.ok_or(Refusal::Unavailable)
     }
@@ -125,6 +127,7 @@ impl Host for Daemon {
         let answers = answers.ok_or(Refusal::NotFound)?;
         let window = self.transition(node, |record, _, _, now| record.ask_for_answers(token, now));
         let window = window.await?;
+        self.provide_host_key(&view, node).await?;
         let (document, disclosure) = match file {
             // It has root's hash, and no key.
             InstallerFile::Answers => (answers, Disclosure::Secrets { node_key: "" }),

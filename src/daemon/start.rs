@@ -109,6 +109,7 @@ impl Daemon {
             hardware: Default::default(),
             directory: Default::default(),
             ca: Default::default(),
+            ssh: super::host_keys::Locksmith::open(state_dir)?,
             tree_loaders: Default::default(),
             log_limit: Throttle::new(100),
         });

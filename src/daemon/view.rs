@@ -9,6 +9,7 @@ use crate::check::check;
 use crate::inventory::{Bindings, Cluster, Node, Sources};
 use crate::render::Templates;
 use crate::services::dns::Zone;
+use crate::trust::KnownHosts;
 
 #[derive(Clone)]
 pub struct View {
@@ -20,6 +21,7 @@ pub struct View {
     pub bindings: Arc<Bindings>,
     pub templates: Arc<Templates>,
     pub zone: Arc<Zone>,
+    pub known_hosts: Arc<KnownHosts>,
 }
 
 impl View {
@@ -37,6 +39,7 @@ impl View {
         let view = Self {
             sources,
             zone: Arc::new(Zone::new(&cluster)),
+            known_hosts: Arc::new(KnownHosts::new(&cluster, cluster.nodes())),
             cluster: Arc::new(cluster.with_bindings(&bindings)),
             declared: Arc::new(cluster),
             bindings,

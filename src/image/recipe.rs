@@ -26,7 +26,6 @@ pub const FILES: [&[(&str, &str)]; 2] = [
         "node/http.sh",
         "node/provision-agent.service",
         "node/provision-hello.service",
-        "node/provision-host-keys.service",
         "node/provision-report.service",
         "node/slurmd.conf",
     ),

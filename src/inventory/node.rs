@@ -36,7 +36,7 @@ impl Node {
         let settings = &self.settings;
         settings.system.is_some()
             && settings.boot != Boot::External
-            && settings.role != Role::Unmanaged
+            && !settings.role.is_left_alone()
     }
 }
 
@@ -130,6 +130,34 @@ pub enum Role {
     Service,
     /// In DNS and DHCP, and otherwise left alone.
     Unmanaged,
+    /// Likewise, and out of service. Its name and address stay taken.
+    Retired,
+}
+
+impl Role {
+    pub const ALL: [Self; 6] = [
+        Self::Compute,
+        Self::Login,
+        Self::Storage,
+        Self::Service,
+        Self::Unmanaged,
+        Self::Retired,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Compute => "compute",
+            Self::Login => "login",
+            Self::Storage => "storage",
+            Self::Service => "service",
+            Self::Unmanaged => "unmanaged",
+            Self::Retired => "retired",
+        }
+    }
+
+    pub fn is_left_alone(self) -> bool {
+        matches!(self, Self::Unmanaged | Self::Retired)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

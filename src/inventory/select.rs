@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::{Cluster, Node};
+use super::{Cluster, Node, Role};
 use crate::nodeset;
 use crate::text::{closest, printable};
 
@@ -24,7 +24,7 @@ pub const STATES: [&str; 12] = [
     "unmanaged",
 ];
 
-const KINDS: [&str; 5] = ["rack", "chassis", "profile", "feature", "state"];
+const KINDS: [&str; 6] = ["rack", "chassis", "profile", "feature", "state", "role"];
 
 /// Each is tried on every node.
 const MAX_PATTERNS: usize = 1000;
@@ -117,7 +117,7 @@ impl Cluster {
                 "rack" => name
                     .parse::<u32>()
                     .map_or(name.clone(), |rack| rack.to_string()),
-                "chassis" | "state" => name.to_lowercase(),
+                "chassis" | "state" | "role" => name.to_lowercase(),
                 _ => name.clone(),
             };
             let found = known
@@ -152,6 +152,7 @@ impl Cluster {
 
     fn group_names(&self, kind: &str) -> BTreeSet<String> {
         match kind {
+            "role" => Role::ALL.map(|role| role.name().to_owned()).into(),
             "state" => STATES.map(str::to_owned).into(),
             "chassis" => self
                 .site
@@ -181,6 +182,7 @@ fn groups_of(node: &Node, kind: &str, states: States) -> Vec<String> {
         "rack" => node.rack.iter().map(u32::to_string).collect(),
         "chassis" => Vec::from_iter(node.chassis.clone()),
         "profile" => Vec::from_iter(node.profile.clone()),
+        "role" => vec![settings.role.name().to_owned()],
         "feature" => settings
             .features
             .iter()

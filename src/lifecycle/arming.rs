@@ -27,11 +27,14 @@ impl Order {
     /// What an install of `node` would do, or why there may be none.
     pub fn new(cluster: &Cluster, node: &Node) -> Result<Self, &'static str> {
         let settings = &node.settings;
+        if settings.role.is_left_alone() {
+            return Err("it is unmanaged or retired; change its `role` and run `provision apply`");
+        }
         if settings.protected {
             return Err("it is protected; set `protected: false` on it and run `provision apply`");
         }
         let system = cluster.system_of(node).filter(|_| node.is_ours());
-        let system = system.ok_or("it has no `system`, or is unmanaged or `boot: external`")?;
+        let system = system.ok_or("it has no `system`, or has `boot: external`")?;
         if node.macs.is_empty() {
             return Err("it has no `mac`; run `provision discover`, or add one");
         }

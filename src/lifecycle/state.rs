@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::record::elapsed;
 use super::{Phase, Record};
-use crate::inventory::Node;
+use crate::inventory::{Node, Role};
 
 /// In the order that `status` lists them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -58,7 +58,8 @@ impl Record {
     /// The state and its reason. Reasons hold no times, so that nodes with one cause fold together.
     pub fn state(&self, node: &Node, now: Timestamp) -> (State, Option<String>) {
         if !node.is_ours() {
-            return (State::Unmanaged, None);
+            let retired = node.settings.role == Role::Retired;
+            return (State::Unmanaged, retired.then(|| "it is retired".into()));
         }
         let limits = &node.settings.limits;
         let (state, limit) = match self.phase {

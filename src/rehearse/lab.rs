@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::program::{ENVIRONMENT, program, run};
 use super::repos::Relay;
 use super::sandbox::{self, Sandbox};
-use super::{HOME, Plan, blade, home};
+use super::{HOME, Plan, accounts, blade, home};
 use crate::api::{self, Request, Status};
 use crate::render::shell_word;
 
@@ -83,7 +83,9 @@ impl<'a> Lab<'a> {
             fs::write(path, text)?;
         }
         write_hosts(plan)?;
-        make_ssh_key()?;
+        if let Some(text) = accounts::inventory(&plan.cluster.site, &make_ssh_key()?) {
+            fs::write(home("inventory/users.yaml"), text)?;
+        }
         if plan.has_slurm {
             sandbox::hide("/etc/slurm")?;
             sandbox::hide("/var/lib/slurm")?;
@@ -105,6 +107,8 @@ impl<'a> Lab<'a> {
         lab.sandbox
             .spawn(SERVER, program("provision").arg("serve"))?;
         lab.wait_for_servers()?;
+        let known_hosts = run(program("provision").args(["export", "known-hosts"]))?;
+        fs::write(home("known_hosts"), known_hosts)?;
         Ok(lab)
     }
 
@@ -223,16 +227,19 @@ fn write_hosts(plan: &Plan) -> Result<()> {
     sandbox::bind(&home("hosts"), Path::new("/etc/hosts"))
 }
 
-/// The lab's `ssh` uses this key, and neither reads nor changes the user's own files.
-fn make_ssh_key() -> Result<()> {
+/// The lab's `ssh` uses this key, and neither reads nor changes the user's own files. Returns
+/// the public half.
+fn make_ssh_key() -> Result<String> {
     let mut keygen = program("ssh-keygen");
     keygen.args(["-q", "-t", "ed25519", "-N", "", "-f"]);
     run(keygen.arg(home("ssh-key")))?;
     let ssh = format!(
         "#!/bin/sh\nexec /usr/bin/ssh -F none -i {HOME}/ssh-key -o IdentitiesOnly=yes -o LogLevel=error \
-         -o UserKnownHostsFile=/dev/null -o StrictHostKeyChecking=no \"$@\"\n"
+         -o UserKnownHostsFile={HOME}/known_hosts -o GlobalKnownHostsFile=/dev/null \
+         -o StrictHostKeyChecking=yes \"$@\"\n"
     );
-    write_program(&home("bin/ssh"), &ssh)
+    write_program(&home("bin/ssh"), &ssh)?;
+    Ok(fs::read_to_string(home("ssh-key.pub"))?.trim().to_owned())
 }
 
 fn write_program(path: &Path, text: &str) -> Result<()> {

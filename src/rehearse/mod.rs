@@ -1,6 +1,7 @@
 //! The private VM lab: a copy of the server, a Slurm of its own and emulated nodes, in namespaces
 //! that end with this process.
 
+mod accounts;
 mod blade;
 mod inventory;
 mod lab;

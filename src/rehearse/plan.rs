@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
+use super::accounts;
 use crate::batch;
 use crate::inventory::{
     Arch, BatchKind, Boot, Cluster, FirmwareKind, HardwareAddress, Installer, Limits, Loader,
-    Network, Node, Role, Services, System,
+    Network, Node, Services, System,
 };
 use crate::nodeset::fold;
 
@@ -108,10 +109,10 @@ fn default_nodes(cluster: &Cluster) -> Vec<&Node> {
 }
 
 fn obstacle(cluster: &Cluster, node: &Node) -> Option<String> {
-    let settings = &node.settings;
-    let ours = settings.role != Role::Unmanaged && settings.boot != Boot::External;
-    let Some(system) = cluster.system_of(node).filter(|_| ours) else {
-        return Some("not booted by provision (no `system`, unmanaged or `boot: external`)".into());
+    let Some(system) = cluster.system_of(node).filter(|_| node.is_ours()) else {
+        return Some(
+            "not booted by provision (no `system`, unmanaged, retired or `boot: external`)".into(),
+        );
     };
     let name = &system.name;
     let network = cluster.network_of(node.address)?;
@@ -197,6 +198,7 @@ fn site_changes(cluster: &Cluster, has_slurm: bool) -> Vec<String> {
         changes.push("no batch system");
     }
     changes.push("a throwaway SSH key for root, beside any `admin_keys`");
+    changes.extend(accounts::substitution(site));
     let services = Services {
         dns_forward: None,
         ..site.services.clone()

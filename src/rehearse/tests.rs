@@ -119,3 +119,38 @@ fn a_sites_templates_come_along_except_its_slurm_conf() {
     let names: Vec<_> = files.iter().map(|(name, _)| name).collect();
     assert_eq!(names, ["templates/ipxe.tera", "lab.yaml"].map(Path::new));
 }
+
+#[test]
+fn listed_users_come_along_and_a_directory_is_stood_in_for() {
+    use crate::inventory::DirectorySource::Listed;
+    const KEY: &str =
+        "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g lab";
+    let source = |site: &Cluster| site.site.directory.clone().unwrap().source;
+    let in_lab = |site: &Cluster| {
+        let (_, text) = files(&plan(site, "b5").unwrap(), &Sources::from_text(SITE)).remove(0);
+        let mut all: serde_json::Value = serde_json::from_str(&text).unwrap();
+        let accounts = accounts::inventory(&site.site, KEY).unwrap();
+        let accounts: serde_json::Map<_, _> = serde_json::from_str(&accounts).unwrap();
+        all.as_object_mut().unwrap().extend(accounts);
+        assert!(!all.to_string().contains("REAL_"));
+        source(&cluster(&all.to_string()))
+    };
+
+    let site = cluster(&format!(
+        "{SITE}groups: {{physics: {{gid: 3000}}}}
+users:
+  alice: {{uid: 2001, name: Alice Smith, groups: [physics], ssh_keys: ['{KEY}']}}
+  bob: {{uid: 900, group: physics, shell: /bin/sh, home: /data/bob, ssh_keys: ['{KEY}']}}"
+    ));
+    assert_eq!(in_lab(&site), source(&site));
+
+    let site = cluster(&format!(
+        "{SITE}ldap:
+  upstream: ['ldaps://ldap.site.test']
+  base: dc=REAL_BASE
+  bind: {{dn: cn=REAL_READER, password: {{file: /REAL_PASSWORD}}}}"
+    ));
+    assert!(matches!(in_lab(&site), Listed { users, .. } if users[0].name == "rehearsal"));
+    let said = plan(&site, "b5").unwrap().substitutions.join("\n");
+    assert!(said.contains("in place of the `ldap` directory"), "{said}");
+}

@@ -8,10 +8,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::ExposeSecret;
 
 use super::variables::{ImageVariables, SecretVariables, Variables};
-use super::{Booting, Templates};
+use super::{Booting, Ssh, Templates};
 use crate::inventory::{BatchKind, Boot, Cluster, Installer, Node, System};
 
-const MASK: &str = "********";
+pub(super) const MASK: &str = "********";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Document {
@@ -123,6 +123,8 @@ pub struct Subject<'a> {
     pub window: Option<Booting<'a>>,
     /// The cluster CA's certificate. Without it, templates get a marked stand-in.
     pub ca: Option<Arc<String>>,
+    /// Likewise.
+    pub ssh: Option<Ssh<'a>>,
 }
 
 impl<'a> Subject<'a> {
@@ -150,6 +152,7 @@ impl<'a> Subject<'a> {
             node,
             window,
             ca: None,
+            ssh: None,
         }
     }
 
@@ -196,7 +199,10 @@ impl<'a> Subject<'a> {
                 variables.admin_keys = Some(self.admin_keys(disclosure)?);
             }
             Document::Secrets => {
-                variables.secrets = Some(self.secrets(variables.runs_jobs(), disclosure)?);
+                let ssh = self.ssh_variables()?;
+                let mut secrets = self.secrets(variables.runs_jobs(), disclosure)?;
+                secrets.host_keys = self.private_host_keys(&ssh, disclosure)?;
+                (variables.ssh, variables.secrets) = (Some(ssh), Some(secrets));
             }
             _ => {}
         }
@@ -227,6 +233,7 @@ impl<'a> Subject<'a> {
         let Disclosure::Secrets { node_key } = disclosure else {
             return Ok(SecretVariables {
                 node_key: MASK.into(),
+                host_keys: Vec::new(),
                 munge_key: munge_key.map(|_| MASK.into()),
                 root_password_hash,
             });
@@ -234,6 +241,7 @@ impl<'a> Subject<'a> {
         let munge_key = munge_key.map(|key| key.read_bytes()).transpose()?;
         Ok(SecretVariables {
             node_key: node_key.into(),
+            host_keys: Vec::new(),
             munge_key: munge_key.map(|key| BASE64_STANDARD.encode(key.expose_secret())),
             root_password_hash,
         })

@@ -6,10 +6,12 @@ mod document;
 mod engine;
 mod filters;
 mod repos;
+mod ssh;
 mod variables;
 
 pub use boot::Booting;
 pub use document::{Disclosure, Document, Subject};
 pub use engine::Templates;
 pub use filters::shell_word;
+pub use ssh::Ssh;
 pub use variables::{ImageVariables, this_host};

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::boot::BootVariables;
 use super::directory::DirectoryVariables;
 use super::repos::RepoVariables;
+use super::ssh::{PrivateHostKey, SshVariables};
 use crate::inventory::{
     Arch, BatchKind, Boot, Cluster, Disk, HardwareAddress, Node, Partition, Release, Role,
 };
@@ -44,6 +45,8 @@ pub struct Variables<'a> {
     /// Only the `secrets` template gets these.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secrets: Option<SecretVariables>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ssh: Option<SshVariables>,
 }
 
 #[derive(Serialize)]
@@ -137,6 +140,7 @@ pub struct ImageVariables {
 #[derive(Serialize)]
 pub struct SecretVariables {
     pub node_key: String,
+    pub host_keys: Vec<PrivateHostKey>,
     /// In Base64.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub munge_key: Option<String>,
@@ -236,6 +240,7 @@ impl<'a> Variables<'a> {
             admin_keys: None,
             root_password_hash: None,
             secrets: None,
+            ssh: None,
         })
     }
 

@@ -16,8 +16,9 @@ struct Used {
     by_client: HashMap<IpAddr, usize>,
 }
 
-/// One place, given back when dropped.
+/// Places, given back when dropped.
 pub struct Permit {
+    places: usize,
     client: IpAddr,
     used: Arc<Mutex<Used>>,
 }
@@ -32,14 +33,19 @@ impl Quota {
     }
 
     pub fn take(&self, client: IpAddr) -> Option<Permit> {
+        self.take_many(client, 1)
+    }
+
+    pub fn take_many(&self, client: IpAddr, places: usize) -> Option<Permit> {
         let mut used = self.used.lock().unwrap_or_else(PoisonError::into_inner);
         let held = used.by_client.get(&client).copied().unwrap_or(0);
-        if used.total >= self.total || held >= self.per_client {
+        if used.total + places > self.total || held + places > self.per_client {
             return None;
         }
-        used.total += 1;
-        used.by_client.insert(client, held + 1);
+        used.total += places;
+        used.by_client.insert(client, held + places);
         Some(Permit {
+            places,
             client,
             used: self.used.clone(),
         })
@@ -49,9 +55,10 @@ impl Quota {
 impl Drop for Permit {
     fn drop(&mut self) {
         let mut used = self.used.lock().unwrap_or_else(PoisonError::into_inner);
-        used.total -= 1;
-        if let Some(held @ 2..) = used.by_client.remove(&self.client) {
-            used.by_client.insert(self.client, held - 1);
+        used.total -= self.places;
+        let held = used.by_client.remove(&self.client).unwrap_or(0);
+        if held > self.places {
+            used.by_client.insert(self.client, held - self.places);
         }
     }
 }

@@ -1,11 +1,15 @@
-//! The keys by which nodes know the head, in `trust/` of the state folder.
+//! The keys by which nodes know the head, and users know the nodes, in `trust/` of the state folder.
 
 mod authority;
 mod file;
 mod head;
+mod host_keys;
+mod known_hosts;
 
 pub use authority::ca_certificate;
 pub use head::HeadCertificate;
+pub use host_keys::{HostKeys, key_kind};
+pub use known_hosts::{KnownHosts, has_old_ssh, host_names};
 
 /// The cryptography of all our TLS.
 #[expect(

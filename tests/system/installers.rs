@@ -14,7 +14,7 @@ use crate::support::head::Head;
 use crate::support::succeed;
 
 /// `n01` and `n02` run a system with these keys, and have these settings.
-fn site(system: &str, settings: &str) -> String {
+pub fn site(system: &str, settings: &str) -> String {
     let kind = if system.contains("kickstart") {
         "rpm"
     } else {
@@ -45,7 +45,7 @@ nodes:
     )
 }
 
-fn system(release: &str) -> String {
+pub fn system(release: &str) -> String {
     let installer = match release {
         "bookworm" | "trixie" => "preseed",
         "jammy" | "noble" => "autoinstall, iso: live.iso",
@@ -56,7 +56,7 @@ fn system(release: &str) -> String {
     )
 }
 
-fn head(inventory: &str) -> Head {
+pub fn head(inventory: &str) -> Head {
     let head = Head::stopped(inventory);
     for file in [
         "files/kernel",
@@ -74,7 +74,7 @@ fn head(inventory: &str) -> Head {
 }
 
 /// Arms `n01` and boots it from its second port. Returns the URL of its answer file.
-fn start_installer(head: &Head) -> String {
+pub fn start_installer(head: &Head) -> String {
     head.run("install n01 --yes --no-power --force");
     let blade = Blade::new(&head.nodes, 1);
     let script = blade.boot_script();

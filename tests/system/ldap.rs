@@ -4,7 +4,7 @@ mod clients;
 mod failover;
 mod inventory;
 mod listed;
-mod machine;
+pub mod machine;
 mod proxy;
 mod slapd;
 mod wire;
@@ -14,10 +14,8 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::support::head::{Head, SITE};
-use slapd::Slapd;
+use slapd::{KEY, Slapd};
 
-const KEY: &str =
-    "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g alice@desk";
 const LDAP: &str = "-H ldap://192.0.2.1";
 const LDAPS: &str = "-H ldaps://192.0.2.1";
 const ALICE: &str = "-D uid=alice,ou=people,dc=example,dc=org";

@@ -18,7 +18,9 @@ mod ipmi;
 mod ldap;
 mod mirror;
 mod node_scripts;
+mod roles;
 mod slurm;
+mod ssh;
 mod support;
 mod tftp;
 #[path = "../../simulators/yaboot/mod.rs"]

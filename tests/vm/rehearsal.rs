@@ -75,7 +75,7 @@ impl Kept {
     }
 
     pub fn on_node(&self, script: &str) -> String {
-        // A node runs jobs before it has made its host keys.
+        // A node may run jobs before its sshd has started.
         wait_until("sshd answers on n01", || {
             self.attempt(&["ssh", "n01", "true"]).status.success()
         });

@@ -10,7 +10,7 @@ install -m 0644 node/http.sh /usr/lib/provision/
 install -m 0644 node/*.service /usr/lib/systemd/system/
 install -m 0644 node/slurmd.conf /usr/lib/systemd/system/slurmd.service.d/provision.conf
 systemctl --root=/ --quiet enable systemd-networkd.service provision-hello.service \
-	provision-report.service provision-agent.service provision-host-keys.service
+	provision-report.service provision-agent.service
 # It would take the netboot's `ip=` argument for a second network configuration.
 systemctl --root=/ --quiet mask systemd-network-generator.service
 # A node changes when its admin says so, not in the middle of a job.

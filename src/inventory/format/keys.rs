@@ -124,7 +124,7 @@ const SETTINGS: &[Key] = &[
     optional("system", Reference("systems"), "What the node runs; without one it is not booted"),
     optional("boot", Choice(&["disk", "memory", "external"]), "Installed (the default), diskless, or booted by something else"),
     optional("firmware", Choice(&["bios", "uefi", "secure-boot"]), "How it boots; secure-boot gets shim and a signed GRUB"),
-    optional("role", Choice(&["compute", "login", "storage", "service", "unmanaged"]), "Only compute nodes (the default) go to the batch system"),
+    optional("role", Choice(&["compute", "login", "storage", "service", "unmanaged", "retired"]), "Only compute nodes (the default) go to the batch system"),
     optional("protected", Flag, "Never installed or powered off; the default for all but compute nodes"),
     optional("cpus", Number(1, 65_535), "The CPUs that the node must have"),
     optional("memory", Text(SIZE), "The memory that the node must have"),

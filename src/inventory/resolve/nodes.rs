@@ -13,7 +13,7 @@ use super::{machine, settings};
 use crate::inventory::format::scalars::{ADDRESS, POSITION};
 use crate::inventory::format::{Data, Span, Value, is_setting};
 use crate::inventory::report::Report;
-use crate::inventory::{Boot, Network, Node, Role, Settings, Site};
+use crate::inventory::{Network, Node, Settings, Site};
 use crate::nodeset;
 
 /// The most that resolving may copy, in [`Value::weight`]s.
@@ -314,11 +314,7 @@ impl<'a> Resolver<'a, '_, '_, '_> {
     }
 
     fn check_bootable(&mut self, node: &Node, machine: &Value, network: Option<&Network>) {
-        let settings = &node.settings;
-        if settings.system.is_none()
-            || settings.boot == Boot::External
-            || settings.role == Role::Unmanaged
-        {
+        if !node.is_ours() {
             return;
         }
         let name = &node.name;

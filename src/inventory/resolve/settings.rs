@@ -13,13 +13,9 @@ use crate::inventory::{
 const MAX_PARTITIONS: usize = 126;
 
 pub fn resolve(merged: &Value, site: &Site, report: &mut Report) -> Settings {
-    let role = match merged.text("role") {
-        Some("login") => Role::Login,
-        Some("storage") => Role::Storage,
-        Some("service") => Role::Service,
-        Some("unmanaged") => Role::Unmanaged,
-        _ => Role::Compute,
-    };
+    let role = (Role::ALL.into_iter())
+        .find(|role| merged.text("role") == Some(role.name()))
+        .unwrap_or_default();
     let settings = Settings {
         system: merged.parsed("system"),
         boot: match merged.text("boot") {

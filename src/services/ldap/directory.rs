@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ipnet::Ipv4Net;
 use ldap3::Scope;
 use nix::sys::resource::{Resource, getrlimit};
+use percent_encoding::percent_decode_str;
 use rustls::ServerConfig;
 use tokio::sync::{Mutex, Semaphore};
 
@@ -14,7 +15,7 @@ use super::hidden::is_hidden;
 use super::link::Link;
 use super::listed::Listed;
 use super::proxy::Proxy;
-use super::reply::{Answer, Memory, Outcome, code};
+use super::reply::{Answer, Held, Memory, Outcome, code};
 use super::request::{PAGING, PASSWORD_POLICY, START_TLS, Search, WHO_AM_I};
 use super::upstream::Bound;
 use crate::inventory::{self, DirectorySource, Dn, Network};
@@ -25,6 +26,8 @@ const MAX_CONNECTIONS_PER_CLIENT: usize = 128;
 const MAX_USERS: usize = 512;
 const MAX_USERS_PER_CLIENT: usize = 16;
 const MEMORY_BYTES: usize = 512 << 20;
+/// Or one user, by asking for much and reading none, could leave no memory for other nodes.
+const HELD_BYTES_PER_CLIENT: usize = 64 << 20;
 
 pub struct Directory {
     config: inventory::Directory,
@@ -45,6 +48,7 @@ pub(super) struct Limits {
     pub connections: Quota,
     users: Quota,
     memory: Memory,
+    held: Quota,
 }
 
 /// Someone who has bound. Their searches use their own connection and are never cached.
@@ -63,11 +67,15 @@ impl Directory {
         tls: Arc<ServerConfig>,
         previous: Option<&Self>,
     ) -> Self {
-        let unchanged = previous.filter(|previous| previous.config == *config);
-        let source = match (&config.source, unchanged.map(|same| &same.source)) {
-            (_, Some(Source::Proxy(proxy))) => Source::Proxy(proxy.clone()),
+        let unchanged = previous.is_some_and(|previous| previous.config == *config);
+        let running = previous.and_then(|previous| match &previous.source {
+            Source::Proxy(proxy) => Some(proxy),
+            Source::Listed(_) => None,
+        });
+        let source = match (&config.source, running) {
+            (_, Some(proxy)) if unchanged => Source::Proxy(proxy.clone()),
             (DirectorySource::Upstream(upstream), _) => {
-                Source::Proxy(Proxy::start(upstream).into())
+                Source::Proxy(Proxy::start(upstream, running.map(Arc::as_ref)).into())
             }
             (DirectorySource::Listed { users, groups }, _) => {
                 Source::Listed(Listed::new(&config.base, users, groups))
@@ -101,12 +109,18 @@ impl Directory {
         client.is_loopback() || matches!(client, IpAddr::V4(client) if known(client))
     }
 
-    pub(super) async fn search(
-        &self,
-        client: IpAddr,
-        request: &[u8],
-        user: Option<&User>,
-    ) -> Arc<Answer> {
+    pub(super) async fn search(&self, client: IpAddr, request: &[u8], user: Option<&User>) -> Held {
+        let answer = self.find(client, request, user).await;
+        match self.limits.held.take_many(client, answer.bytes()) {
+            Some(share) => Held {
+                answer,
+                _share: Some(share.into()),
+            },
+            None => Outcome::BUSY.into(),
+        }
+    }
+
+    async fn find(&self, client: IpAddr, request: &[u8], user: Option<&User>) -> Arc<Answer> {
         // Only a request that passed the checks below can be in the cache.
         if let (Source::Proxy(proxy), None) = (&self.source, user)
             && let Some(answer) = proxy.cached(request).await
@@ -183,6 +197,11 @@ impl Directory {
         let (Some(_), Ok(password)) = (inside, str::from_utf8(password)) else {
             return refuse(code::INVALID_CREDENTIALS, "");
         };
+        // Wrong passwords could have it locked, which would end every node's look-ups.
+        let account = proxy.servers.config.account.as_ref();
+        if account.is_some_and(|(own, _)| gist(own) == gist(name)) {
+            return refuse(code::INVALID_CREDENTIALS, "");
+        }
         let Some(place) = self.limits.users.take(client) else {
             return without_user(Outcome::BUSY);
         };
@@ -196,6 +215,14 @@ impl Directory {
     }
 }
 
+/// The letters and digits of a DN's values, which its usual spellings share.
+fn gist(name: &str) -> String {
+    let values = name.split(',').filter_map(|part| part.rsplit('=').next());
+    let escaped = String::from_iter(values).replace('\\', "%");
+    let plain = percent_decode_str(&escaped).decode_utf8_lossy();
+    (plain.to_lowercase()).replace(|c: char| !c.is_alphanumeric(), "")
+}
+
 impl Limits {
     fn new() -> Self {
         // Every node holds connections open, and the other services need descriptors too.
@@ -205,6 +232,8 @@ impl Limits {
             connections: Quota::new(connections, MAX_CONNECTIONS_PER_CLIENT),
             users: Quota::new(MAX_USERS, MAX_USERS_PER_CLIENT),
             memory: Arc::new(Semaphore::new(MEMORY_BYTES)),
+            // Clients mostly hold the same answers, so only `memory` limits their sum.
+            held: Quota::new(usize::MAX, HELD_BYTES_PER_CLIENT),
         }
     }
 }

@@ -40,15 +40,30 @@ impl Entry {
             Filter::Or(filters) => self.decided_by(true, filters),
             Filter::Not(filter) => self.evaluate(filter).map(|truth| !truth),
             Filter::Item(attribute, test) => {
-                let mut all = self.attributes.iter();
-                let found = all.find(|(name, _)| name.eq_ignore_ascii_case(attribute));
-                let values = found.map_or(&[][..], |(_, values)| values);
+                let values = self.values(attribute);
                 match is_among(attribute, &INTEGERS) {
                     true => test_integers(test, values),
                     false => test_texts(test, values, is_among(attribute, &CASE_EXACT)),
                 }
             }
         }
+    }
+
+    /// The most comparisons that [`Self::matches`] makes.
+    pub fn cost(&self, filter: &Filter) -> usize {
+        1 + match filter {
+            Filter::And(filters) | Filter::Or(filters) => {
+                filters.iter().map(|filter| self.cost(filter)).sum()
+            }
+            Filter::Not(filter) => self.cost(filter),
+            Filter::Item(attribute, _) => self.values(attribute).len(),
+        }
+    }
+
+    fn values(&self, attribute: &str) -> &[String] {
+        let mut all = self.attributes.iter();
+        let found = all.find(|(name, _)| name.eq_ignore_ascii_case(attribute));
+        found.map_or(&[][..], |(_, values)| values)
     }
 
     fn decided_by(&self, decisive: bool, filters: &[Filter]) -> Option<bool> {

@@ -114,6 +114,9 @@ impl Link {
     ) -> Result<Answer> {
         let (mut answer, mut cookie) = (Answer::default(), Vec::new());
         let (base, filter) = (search.base.as_str(), search.filter.to_string());
+        if ldap3::parse_filter(&filter).is_err() {
+            return Ok(Outcome::new(code::PROTOCOL_ERROR, "invalid filter").into());
+        }
         let options = (SearchOptions::new().deref(search.aliases))
             .typesonly(search.types_only)
             .sizelimit(search.size_limit as i32)
@@ -126,12 +129,7 @@ impl Link {
             let page = async {
                 let started =
                     ldap.streaming_search(base, search.scope, &filter, &search.attributes[..]);
-                let mut stream = match self.while_alive(started).await? {
-                    Err(LdapError::FilterParsing) => {
-                        return Ok(Err(Outcome::new(code::PROTOCOL_ERROR, "invalid filter")));
-                    }
-                    started => started?,
-                };
+                let mut stream = self.while_alive(started).await??;
                 while let Some(entry) = self.while_alive(stream.next()).await?? {
                     // A reference would send the node around us.
                     if !entry.is_ref() && !entry.is_intermediate() {

@@ -10,6 +10,9 @@ use super::reply::{Answer, Memory, Outcome, code};
 use super::request::Search;
 use crate::inventory::{Dn, Group, User};
 
+/// For one search, which holds a thread that every service shares. Listing all users takes a third.
+const MAX_COMPARISONS: usize = 1_000_000;
+
 pub struct Listed {
     entries: Vec<Entry>,
     names: HashSet<Dn>,
@@ -76,8 +79,13 @@ impl Listed {
             Some(positions) => positions.iter().map(|&at| &self.entries[at]).collect(),
             None => self.entries.iter().collect(),
         };
-        let mut answer = Answer::default();
+        let (mut answer, mut comparisons) = (Answer::default(), 0);
         for entry in candidates {
+            comparisons += entry.cost(&search.filter);
+            if comparisons > MAX_COMPARISONS {
+                let text = "the filter takes too long; ask for less";
+                return Err(Outcome::new(code::ADMIN_LIMIT_EXCEEDED, text));
+            }
             if in_scope(entry) && entry.matches(&search.filter) {
                 if search.size_limit > 0 && answer.count() == search.size_limit as usize {
                     answer.outcome = Outcome::new(code::SIZE_LIMIT_EXCEEDED, "");

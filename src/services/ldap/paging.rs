@@ -2,9 +2,8 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
 
-use super::reply::{Answer, Outcome, code, paging_value};
+use super::reply::{Held, Outcome, code, paging_value};
 
 const MAX_OPEN: usize = 8;
 
@@ -18,21 +17,21 @@ pub struct Cursors {
 struct Cursor {
     cookie: u64,
     request: Vec<u8>,
-    answer: Arc<Answer>,
+    answer: Held,
     next: usize,
 }
 
 /// What to send for one search request.
 pub struct Slice {
-    pub answer: Arc<Answer>,
+    pub answer: Held,
     pub entries: Range<usize>,
     pub outcome: Outcome,
     /// The value of the paging control.
     pub paging: Option<Vec<u8>>,
 }
 
-impl From<Arc<Answer>> for Slice {
-    fn from(answer: Arc<Answer>) -> Self {
+impl From<Held> for Slice {
+    fn from(answer: Held) -> Self {
         Self {
             entries: 0..answer.count(),
             outcome: answer.outcome.clone(),
@@ -43,7 +42,7 @@ impl From<Arc<Answer>> for Slice {
 }
 
 impl Cursors {
-    pub fn first(&mut self, request: &[u8], answer: Arc<Answer>, size: usize) -> Slice {
+    pub fn first(&mut self, request: &[u8], answer: Held, size: usize) -> Slice {
         self.slice(request, answer, 0, size)
     }
 
@@ -54,13 +53,13 @@ impl Cursors {
             Some(cursor) => self.slice(request, cursor.answer, cursor.next, size),
             None => {
                 let text = "the paging cookie is not of this search; start again";
-                Arc::new(Answer::from(Outcome::new(code::UNWILLING_TO_PERFORM, text))).into()
+                Held::from(Outcome::new(code::UNWILLING_TO_PERFORM, text)).into()
             }
         }
     }
 
     /// A size of 0 ends the search.
-    fn slice(&mut self, request: &[u8], answer: Arc<Answer>, start: usize, size: usize) -> Slice {
+    fn slice(&mut self, request: &[u8], answer: Held, start: usize, size: usize) -> Slice {
         let (total, mut slice) = (answer.count(), Slice::from(answer.clone()));
         slice.entries = start..total.min(start + size);
         slice.paging = Some(paging_value(total, &[]));
@@ -86,18 +85,21 @@ impl Cursors {
 #[cfg(test)]
 mod tests {
     use std::iter::{Empty, empty};
+    use std::sync::Arc;
 
     use tokio::sync::Semaphore;
 
     use super::*;
+    use crate::services::ldap::reply::Answer;
 
-    fn five_entries() -> Arc<Answer> {
+    fn five_entries() -> Held {
         let (mut answer, memory) = (Answer::default(), Arc::new(Semaphore::new(1000)));
         for _ in 0..5 {
             let attributes = empty::<(&[u8], Empty<&[u8]>)>();
             answer.push(&memory, b"cn=a", attributes).unwrap();
         }
-        answer.into()
+        let (answer, _share) = (answer.into(), None);
+        Held { answer, _share }
     }
 
     #[test]
@@ -119,13 +121,13 @@ mod tests {
         for _ in 0..MAX_OPEN * 2 {
             cursors.first(b"a", answer.clone(), 1);
         }
-        assert_eq!(Arc::strong_count(&answer), 1 + MAX_OPEN);
+        assert_eq!(Arc::strong_count(&answer.answer), 1 + MAX_OPEN);
         assert!(
             cursors
                 .next(b"a", MAX_OPEN as u64 * 2, 0)
                 .entries
                 .is_empty()
         );
-        assert_eq!(Arc::strong_count(&answer), MAX_OPEN);
+        assert_eq!(Arc::strong_count(&answer.answer), MAX_OPEN);
     }
 }

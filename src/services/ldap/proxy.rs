@@ -60,7 +60,14 @@ fn bounded() -> CacheBuilder<Vec<u8>, Arc<Answer>, Answers> {
 }
 
 impl Proxy {
-    pub fn start(config: &Upstream) -> Self {
+    /// In an outage an admin adds a server or raises `outage`, and that must not lose the answers
+    /// that `previous` is getting by on.
+    pub fn start(config: &Upstream, previous: Option<&Self>) -> Self {
+        let reader = |config: &Upstream| config.account.as_ref().map(|(name, _)| name.clone());
+        let previous = previous.filter(|previous| {
+            let old = &previous.servers.config;
+            reader(old) == reader(config) && old.hide == config.hide
+        });
         let servers = Arc::new(Servers::new(config.clone()));
         let mut watchers = JoinSet::new();
         for index in 0..servers.servers.len() {
@@ -70,7 +77,7 @@ impl Proxy {
         Self {
             servers,
             fresh: bounded().expire_after(Freshness(config.cache)).build(),
-            last_known: bounded().time_to_live(config.cache + config.outage).build(),
+            last_known: previous.map_or_else(|| bounded().build(), |old| old.last_known.clone()),
             served_stale: Mutex::default(),
             _watchers: watchers,
         }
@@ -89,7 +96,9 @@ impl Proxy {
         memory: &Memory,
     ) -> Arc<Answer> {
         let fetch = async {
-            let answer = Arc::new(self.servers.search(client, search, memory).await);
+            let mut found = self.servers.search(client, search, memory).await;
+            found.fetched = Some(Instant::now());
+            let answer = Arc::new(found);
             if !answer.is_complete() {
                 return Err(answer);
             }
@@ -102,8 +111,10 @@ impl Proxy {
             Ok(answer) => return answer,
             Err(failure) => Arc::unwrap_or_clone(failure),
         };
+        let config = &self.servers.config;
         if failure.outcome.is_outage()
             && let Some(stale) = self.last_known.get(key).await
+            && (stale.fetched).is_some_and(|at| at.elapsed() < config.cache + config.outage)
         {
             *self.served_stale.lock() = Some(Instant::now());
             return stale;

@@ -1,11 +1,14 @@
 //! What we send: results, and entries that are encoded once however often they are served.
 
 use std::borrow::Cow;
+use std::ops::Deref;
 use std::sync::Arc;
+use std::time::Instant;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::ber::{self, ENUMERATED, INTEGER, SEQUENCE, SET, STRING};
+use crate::services::quota::Permit;
 
 pub const BIND_RESPONSE: u8 = 0x61;
 pub const SEARCH_DONE: u8 = 0x65;
@@ -105,6 +108,8 @@ pub type Memory = Arc<Semaphore>;
 #[derive(Debug, Default)]
 pub struct Answer {
     pub outcome: Outcome,
+    /// When a server gave it, if it is kept for an outage.
+    pub fetched: Option<Instant>,
     entries: Vec<Box<[u8]>>,
     memory: Option<OwnedSemaphorePermit>,
 }
@@ -115,6 +120,28 @@ impl From<Outcome> for Answer {
             outcome,
             ..Self::default()
         }
+    }
+}
+
+/// An answer that a client has yet to take, and which counts against its share of the memory.
+#[derive(Clone)]
+pub struct Held {
+    pub answer: Arc<Answer>,
+    pub _share: Option<Arc<Permit>>,
+}
+
+impl From<Outcome> for Held {
+    fn from(outcome: Outcome) -> Self {
+        let (answer, _share) = (Arc::new(outcome.into()), None);
+        Self { answer, _share }
+    }
+}
+
+impl Deref for Held {
+    type Target = Answer;
+
+    fn deref(&self) -> &Answer {
+        &self.answer
     }
 }
 

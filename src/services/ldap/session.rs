@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use super::Host;
 use super::directory::{Directory, User};
 use super::paging::{Cursors, Slice};
-use super::reply::{Answer, BIND_RESPONSE, EXTENDED_RESPONSE, Extra, Outcome, SEARCH_DONE};
+use super::reply::{BIND_RESPONSE, EXTENDED_RESPONSE, Extra, Held, Outcome, SEARCH_DONE};
 use super::reply::{code, put_response};
 use super::request::{Operation, PAGING, PASSWORD_POLICY, Page, Request, START_TLS, take_message};
 
@@ -53,7 +53,7 @@ struct Found {
     id: u32,
     request: Bytes,
     page_size: Option<usize>,
-    answer: Arc<Answer>,
+    answer: Held,
 }
 
 impl<'a, S: AsyncRead + AsyncWrite + Unpin> Session<'a, S> {

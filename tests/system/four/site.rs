@@ -94,6 +94,7 @@ impl Site {
         head.write("addresses", addresses);
         let batch = format!("-batch {}", head.path("addresses").display());
         head.nodes.ip(&batch);
+        crate::ssh::share_one_rsa_key(&head);
         head.start();
         Self {
             head,

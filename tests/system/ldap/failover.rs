@@ -81,6 +81,10 @@ fn known_answers_outlast_an_outage_for_the_time_allowed() {
     let deleted = search(&head, "(uid=user1)");
     assert_eq!((deleted.code, &*deleted.text), (0, ""));
     warns(&head, "stale answers");
+    head.apply(&proxy_site(BOTH, &["cache: 1s", "outage: 9d"]));
+    assert!(finds(&head, "alice"));
+    head.apply(&proxy_site(BOTH, &["hide: [description]"]));
+    assert_eq!(search(&head, "(uid=alice)").code, 52);
 
     slapd.resume();
     head.apply(&proxy_site(

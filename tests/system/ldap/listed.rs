@@ -104,3 +104,12 @@ fn templates_get_the_ca_once_there_is_one() {
     head.start();
     assert!(head.run("render n01 report").contains("BEGIN CERTIFICATE"));
 }
+
+#[test]
+fn a_filter_that_would_hold_up_the_head_is_refused() {
+    let users = (0..600).map(|n| format!("  user{n}: {{uid: {}}}\n", 5000 + n));
+    let head = Head::serving(&(site() + &String::from_iter(users)));
+    let wide = |terms| format!("-b dc=cluster,dc=test (|{})", "(cn=x*)".repeat(terms));
+    assert_eq!(search(&head, &wide(10)).code, 0);
+    assert_eq!(search(&head, &wide(1000)).code, 11);
+}

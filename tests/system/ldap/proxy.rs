@@ -77,6 +77,12 @@ fn f38_a_password_needs_tls_and_is_checked_each_time() {
     let said = ask(&head, &format!("ldapwhoami {LDAPS} {locked}"));
     assert!(said.text.contains("Account locked"), "{said:?}");
 
+    for reader in ["cn=reader", r"commonName=\52eader"] {
+        let guess = format!("ldapwhoami {LDAPS} -D {reader},dc=example,dc=org -w guess");
+        assert_eq!(ask(&head, &guess).code, 49);
+    }
+    assert_eq!(slapd.logged("err=49"), 3);
+
     let warned = head.apply(&proxy_site(
         "ldaps://127.0.0.1:6361",
         &["clear_binds: true"],

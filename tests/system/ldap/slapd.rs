@@ -4,11 +4,12 @@ use std::fs;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
-use super::KEY;
 use super::machine::Machine;
-use crate::support::eventually;
 use crate::support::head::Head;
+use crate::support::{Netns, eventually};
 
+pub const KEY: &str =
+    "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g alice@desk";
 pub const READER_PASSWORD: &str = "READERMARKER";
 pub const ALICE_PASSWORD: &str = "ALICEMARKER";
 
@@ -44,6 +45,8 @@ const TLS: &str = "TLSCertificateFile /etc/slapd.pem\nTLSCertificateKeyFile /etc
 pub struct Slapd {
     machine: Machine,
     number: u8,
+    /// The certificate of its CA.
+    pub ca: String,
 }
 
 impl Slapd {
@@ -62,19 +65,34 @@ impl Slapd {
         Self::configured(head, number, &format!("{TLS}{config}"))
     }
 
+    /// Number 1, where alice logs in with `key`.
+    #[allow(dead_code, reason = "the VM tests use it")]
+    pub fn in_network(network: &Netns, key: &str) -> Self {
+        Self::new(network, 1, &format!("{TLS}{CONFIG}"), key)
+    }
+
     fn configured(head: &Head, number: u8, config: &str) -> Self {
-        let (ca, own) = certificates(number);
+        let slapd = Self::new(&head.network, number, config, KEY);
         let earlier = fs::read_to_string(head.path("upstream-ca.pem")).unwrap_or_default();
-        head.write("upstream-ca.pem", earlier + &ca);
+        head.write("upstream-ca.pem", earlier + &slapd.ca);
         head.write("reader", format!("{READER_PASSWORD}\r\n"));
+        slapd
+    }
+
+    fn new(network: &Netns, number: u8, config: &str, key: &str) -> Self {
+        let (ca, own) = certificates(number);
         let files = [
             ("slapd.conf", config),
             ("slapd.pem", &own),
-            ("data", &data()),
+            ("data", &data(key)),
         ];
-        let machine = Machine::start(&head.network, &files);
+        let machine = Machine::start(network, &files);
         machine.run("slapadd -q -f /etc/slapd.conf -l /etc/data");
-        let slapd = Self { machine, number };
+        let slapd = Self {
+            machine,
+            number,
+            ca,
+        };
         slapd.resume();
         slapd
     }
@@ -132,7 +150,7 @@ fn certificates(number: u8) -> (String, String) {
     (ca.pem(), own.pem() + &key.serialize_pem())
 }
 
-fn data() -> String {
+fn data(key: &str) -> String {
     let user = |name: &str, uid: u32, more: &str| {
         format!(
             "dn: uid={name},ou=people,dc=example,dc=org\nobjectClass: account\n\
@@ -148,7 +166,7 @@ fn data() -> String {
         )
     };
     let alice = format!(
-        "userPassword: {ALICE_PASSWORD}\nsshPublicKey: {KEY}\ngecos: Alice Smith\n\
+        "userPassword: {ALICE_PASSWORD}\nsshPublicKey: {key}\ngecos: Alice Smith\n\
          telephoneNumber: 555\ndescription: private\n"
     );
     let locked = "userPassword: x\npwdAccountLockedTime: 000001010000Z\n";

@@ -7,10 +7,13 @@ use std::time::Duration;
 use socket2::{Domain, Socket, Type};
 
 use super::{listed, proxied};
+use crate::support::eventually;
 use crate::support::head::Head;
 
 const ANONYMOUS_BIND: &[u8] = b"\x30\x0c\x02\x01\x02\x60\x07\x02\x01\x03\x04\x00\x80\x00";
 const START_TLS: &[u8] = b"\x30\x1d\x02\x01\x01\x77\x18\x80\x161.3.6.1.4.1.1466.20037";
+
+const ENTRY: u8 = 0x64;
 
 struct Client(TcpStream);
 
@@ -26,14 +29,23 @@ impl Client {
         Self(socket.into())
     }
 
-    /// The id and result code of the next response, unless the head hangs up.
+    /// The id and result code of the next response but entries, unless the head hangs up.
     fn exchange(&mut self, request: &[u8]) -> Option<(u8, u8)> {
         self.0.write_all(request).ok()?;
         let mut header = [0; 2];
         self.0.read_exact(&mut header).ok()?;
-        let mut body = vec![0; header[1].into()];
+        let mut length = usize::from(header[1]);
+        if length > 0x80 {
+            let mut digits = [0; 8];
+            self.0.read_exact(&mut digits[0x88 - length..]).ok()?;
+            length = usize::from_be_bytes(digits);
+        }
+        let mut body = vec![0; length];
         self.0.read_exact(&mut body).ok()?;
-        Some((body[2], body[7]))
+        match body[3] {
+            ENTRY => self.exchange(&[]),
+            _ => Some((body[2], body[7])),
+        }
     }
 }
 
@@ -89,4 +101,25 @@ fn a_waiting_search_holds_up_no_other_and_can_be_abandoned() {
     assert_eq!(client.exchange(&all.concat()), Some((4, 0)));
     assert_eq!(client.exchange(&[]), Some((3, 52)));
     assert_eq!(client.exchange(&search(6, b'd')), Some((6, 52)));
+}
+
+#[test]
+fn a_client_that_leaves_its_pages_unread_runs_out_of_memory_alone() {
+    let (head, _slapd) = proxied(&["cache: 1h"]);
+    let first_of_all_users = [
+        &b"\x30\x53\x02\x01\x01\x63\x29\x04\x11dc=example,dc=org"[..],
+        b"\x0a\x01\x02\x0a\x01\x00\x02\x01\x00\x02\x01\x00\x01\x01\x00\x87\x03uid\x30\x00",
+        b"\xa0\x23\x30\x21\x04\x161.2.840.113556.1.4.319\x04\x07\x30\x05\x02\x01\x01\x04\x00",
+    ];
+    let request = first_of_all_users.concat();
+    let hoard = |from| {
+        let mut client = Client::connect(&head, from);
+        let served = (0..8).all(|_| client.exchange(&request) == Some((1, 0)));
+        served.then_some(client)
+    };
+    let held: Vec<_> = (0..100).map_while(|_| hoard("192.0.2.11")).collect();
+    assert!((4..100).contains(&held.len()), "{}", held.len());
+    assert!(hoard("192.0.2.12").is_some());
+    drop(held);
+    eventually("the memory is given back", || hoard("192.0.2.11"));
 }

@@ -23,6 +23,11 @@ impl Netns {
         namespace
     }
 
+    #[allow(dead_code, reason = "the VM tests use it")]
+    pub fn of_process(id: u32) -> Self {
+        Self(File::open(format!("/proc/{id}/ns/net")).unwrap())
+    }
+
     /// Runs `work` inside. Sockets, threads and processes that it creates stay there.
     pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         let inside = || {

@@ -1,0 +1,47 @@
+//! Making a node's SSH host key, when it is first needed.
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
+
+use anyhow::Result;
+use tokio::sync::Mutex;
+use tokio::task::block_in_place;
+
+use super::Daemon;
+use super::view::View;
+use crate::inventory::Node;
+use crate::services::http::Refusal;
+use crate::trust::{HostKeys, has_old_ssh};
+
+const KEYS_AT_ONCE: usize = 16;
+
+pub struct Locksmith {
+    pub keys: HostKeys,
+    /// A node always waits in the same one, so a repeated request cannot make it a second key.
+    lanes: [Mutex<()>; KEYS_AT_ONCE],
+    hasher: RandomState,
+}
+
+impl Locksmith {
+    pub fn open(state: &Path) -> Result<Self> {
+        Ok(Self {
+            keys: HostKeys::open(state)?,
+            lanes: Default::default(),
+            hasher: RandomState::new(),
+        })
+    }
+}
+
+impl Daemon {
+    /// Call it only inside a boot window, and first before the disk is erased.
+    pub(super) async fn provide_host_key(&self, view: &View, node: &Node) -> Result<(), Refusal> {
+        let ssh = &self.ssh;
+        let lane = ssh.hasher.hash_one(&node.name) as usize % KEYS_AT_ONCE;
+        let _turn = ssh.lanes[lane].lock().await;
+        let rsa = has_old_ssh(&view.cluster, node);
+        block_in_place(|| ssh.keys.provide(&node.name, rsa)).map_err(|error| {
+            self.trouble(node, format!("it has no SSH host key: {error:#}"));
+            Refusal::Unavailable
+        })
+    }
+}

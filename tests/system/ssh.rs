@@ -1,0 +1,180 @@
+//! Host keys, shown by a real sshd to a real ssh that knows only what `export` printed.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::installers;
+use crate::ldap::machine::Machine;
+use crate::support::blade::Blade;
+use crate::support::head::{Head, SITE};
+use crate::support::succeed;
+
+const HOSTS: &str = "192.0.2.11 n01.cluster.test n01 viz n02 www.example.org\n";
+
+/// Fedora 12 blades by the hundred would each take half a second for a key of their own.
+pub fn share_one_rsa_key(head: &Head) {
+    let mut keygen = Command::new("ssh-keygen");
+    keygen.args(["-qt", "rsa", "-b2048", "-mPEM", "-N", "", "-C", "", "-f"]);
+    succeed(keygen.arg(head.path("rsa")));
+    let read = |name| fs::read_to_string(head.path(name)).unwrap();
+    let (private, public) = (read("rsa"), read("rsa.pub").trim().to_owned());
+    let kept = json!({"version": 1, "keys": [{"private": private, "public": public}]});
+    let nodes: Value = serde_json::from_str(&head.run("nodes --json")).unwrap();
+    for node in nodes["nodes"].as_array().unwrap() {
+        let path = format!("state/trust/hosts/{}", node["name"].as_str().unwrap());
+        head.write(&format!("{path}.json"), kept.to_string());
+        head.write(&format!("{path}.pub"), format!("{public}\n"));
+    }
+}
+
+fn secrets(blade: Blade, window: &str) -> String {
+    let (status, script) = blade.as_root(&format!("{window}/secrets"), None);
+    assert_eq!(status, 200, "{script}");
+    script
+}
+
+/// A line of the private key in a secrets script.
+fn private_key(script: &str) -> &str {
+    let (_, key) = script.split_once("PRIVATE KEY-----\n").unwrap();
+    key.lines().nth(3).unwrap()
+}
+
+/// `n01` after its install, with sshd running.
+struct Node(Machine);
+
+impl Node {
+    /// `prepare` is shell that runs before the secrets are written.
+    fn start(head: &Head, prepare: &str, secrets: &str) -> Self {
+        let known_hosts = head.run("export known-hosts");
+        let files = [
+            ("hosts", HOSTS),
+            ("provision/secrets", secrets),
+            ("printed", &known_hosts),
+        ];
+        let machine = Machine::start(&head.nodes, &files);
+        machine.run(&format!(
+            "rm -rf /etc/ssh/ssh_host_* /etc/ssh/sshd_config.d
+            cp /usr/share/openssh/sshd_config /etc/ssh/
+            {prepare}
+            ROOT=/ sh /etc/provision/secrets
+            id sshd || echo sshd:x:499:65534::/run/sshd:/bin/false >>/etc/passwd
+            mkdir /run/sshd
+            ssh-keygen -q -t ed25519 -N '' -f /run/user
+            /usr/sbin/sshd -E /var/log/sshd -o UsePAM=no -o AuthorizedKeysFile=/run/user.pub"
+        ));
+        let node = Self(machine);
+        crate::support::eventually("sshd listens", || {
+            node.0.succeeds("ss -Hltn | grep :22").then_some(())
+        });
+        node
+    }
+
+    fn is_trusted(&self, name: &str, known_hosts: &str) -> bool {
+        self.0.succeeds(&format!(
+            "ssh -F none -i /run/user -o BatchMode=yes -o StrictHostKeyChecking=yes \
+             -o UserKnownHostsFile={known_hosts} -o GlobalKnownHostsFile=/dev/null \
+             {name} true 2>>/var/log/ssh"
+        ))
+    }
+}
+
+#[test]
+fn a_node_is_trusted_under_its_own_names_and_keeps_its_key() {
+    let mut head = Head::serving(&format!("{SITE}  n01: {{aliases: [viz]}}\n"));
+    let printed = head.run("export known-hosts");
+    let line = "\n@cert-authority *.cluster.test,192.0.2.*,n??,viz ssh-ed25519 ";
+    assert!(printed.contains(line) && printed.lines().count() == 2);
+    let boot = |head: &Head, number| {
+        head.run(&format!("install n0{number} --yes --force"));
+        let blade = Blade::new(&head.nodes, number);
+        let window = blade.netboot().unwrap();
+        let script = secrets(blade, &window);
+        blade.install();
+        script
+    };
+
+    let first = boot(&head, 1);
+    let node = Node::start(&head, "", &first);
+    for name in ["n01", "n01.cluster.test", "viz", "192.0.2.11"] {
+        assert!(node.is_trusted(name, "/etc/printed"), "{name}");
+    }
+    assert!(node.is_trusted("n01", "/etc/ssh/ssh_known_hosts"));
+    assert!(!node.is_trusted("n02", "/etc/printed"));
+    assert!(!node.is_trusted("www.example.org", "/etc/printed"));
+    let modes = "cd /etc/ssh; stat -c %a ssh_host_ed25519_key ssh_known_hosts";
+    assert_eq!(node.0.run(modes), "400\n644");
+    drop(node);
+
+    let diskless = boot(&head, 3);
+    head.restart();
+    assert_eq!(head.run("export known-hosts"), printed);
+    let again = boot(&head, 1);
+    assert_eq!(private_key(&again), private_key(&first));
+    assert_eq!(private_key(&boot(&head, 3)), private_key(&diskless));
+    assert_ne!(private_key(&diskless), private_key(&first));
+
+    // As on RHEL 8, whose sshd has no `Include`.
+    let own_keys = "printf 'HostKey /etc/other\\nMatch User nobody\\n' >/etc/ssh/sshd_config
+        ssh-keygen -q -t ecdsa -N '' -f /etc/other";
+    let node = Node::start(&head, own_keys, &again);
+    assert!(node.is_trusted("n01", "/etc/printed"));
+    assert_eq!(node.0.run("sshd -T | grep -c '^hostkey '"), "1");
+
+    let mut seen = head.log() + &head.run("log n01");
+    for name in head.run("render n01").lines() {
+        seen += &head.run(&format!("render n01 {name}"));
+    }
+    assert!(!seen.contains(private_key(&first)));
+    for file in ["ssh-ca.json", "hosts/n01.json"] {
+        let about = head.path("state/trust").join(file).metadata().unwrap();
+        assert_eq!(about.mode() & 0o777, 0o600, "{file}");
+    }
+}
+
+#[test]
+fn fedora_12_gets_a_kept_rsa_key_and_a_line_of_its_own() {
+    let mut head = installers::head(&installers::site(&installers::system("f12"), ""));
+    let refusal = head.messages("export known-hosts", 1);
+    assert!(refusal.contains("`provision serve` makes it"), "{refusal}");
+    head.start();
+    let install = || {
+        let (blade, answers) = (
+            Blade::new(&head.nodes, 1),
+            installers::start_installer(&head),
+        );
+        assert_eq!(blade.as_user(&answers, None).0, 200);
+        secrets(blade, answers.strip_suffix("/answers").unwrap())
+    };
+    let script = install();
+    assert!(script.contains("BEGIN RSA PRIVATE KEY") && !script.contains("HostCertificate"));
+    let warning = head.messages("export known-hosts", 0);
+    assert!(warning.starts_with("warning: n02: "), "{warning}");
+    let node = Node::start(&head, "", &script);
+    for name in ["n01", "n01.cluster.test", "192.0.2.11"] {
+        assert!(node.is_trusted(name, "/etc/printed"), "{name}");
+    }
+    assert!(node.is_trusted("n01", "/etc/ssh/ssh_known_hosts"));
+    assert!(!node.is_trusted("n02", "/etc/printed"));
+    head.run("install n01 --cancel");
+    assert_eq!(private_key(&install()), private_key(&script));
+}
+
+#[test]
+fn a_key_that_cannot_be_read_is_never_replaced() {
+    let mut head = Head::serving(SITE);
+    head.write("state/trust/hosts/n01.json", "{");
+    head.run("install n01 --yes");
+    let n01 = Blade::new(&head.nodes, 1);
+    let script = format!("{}/script", n01.netboot().unwrap());
+    assert_eq!(n01.as_root(&script, None).0, 503);
+    let said = head.run("log n01");
+    assert!(said.contains("n01.json is damaged"), "{said}");
+
+    head.kill();
+    fs::remove_file(head.path("state/trust/ssh-ca.json")).unwrap();
+    let said = head.messages("serve", 1);
+    assert!(said.contains("ssh-ca.json is missing"), "{said}");
+}

@@ -47,6 +47,13 @@ pub enum Request {
     },
     /// Answered with an [`Outcome`] of names, each with what was done.
     Cancel { nodes: String, force: bool },
+    /// Answered as `Cancel` is.
+    Drain { nodes: String, reason: String },
+    /// Answered as `Cancel` is.
+    Resume {
+        nodes: String,
+        reason: Option<String>,
+    },
     /// Makes armed nodes netboot. Answered with an [`Outcome`] of names.
     Start { names: Vec<String> },
     /// Answered with a [`PowerReport`].

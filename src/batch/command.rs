@@ -11,6 +11,10 @@ use tokio::process::Command;
 use crate::render::shell_word;
 use crate::text::printable;
 
+pub const COMMAND_LIMIT: Duration = Duration::from_secs(30);
+/// Keeps a list of names below the kernel's limit on one argument.
+pub const NAMES_PER_COMMAND: usize = 500;
+
 /// `words` after `prefix`. ssh joins its arguments for a shell, so they are quoted for it.
 pub fn prefixed(prefix: &[String], words: &[&str]) -> Command {
     let is_ssh = |word: &String| Path::new(word).file_name() == Some(OsStr::new("ssh"));

@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::Listing;
+
 /// A node has one reason in the scheduler, so this is how we know our own.
 pub(super) const OURS: &str = "provision: ";
 
@@ -21,6 +23,11 @@ pub struct BatchNode {
     pub responding: bool,
     #[serde(skip)]
     pub condition: Condition,
+    /// What runs jobs on it: `slurmd` or `pbs_mom`.
+    #[serde(skip)]
+    pub daemon: &'static str,
+    #[serde(skip)]
+    pub listing: Listing,
 }
 
 /// Who took a node out of service.
@@ -40,7 +47,14 @@ impl BatchNode {
     /// The node is back, but the scheduler keeps it out after a reboot or a silence. A quick reboot
     /// is noticed only after we have settled, so want [`Want::InService`] again for a good node.
     pub fn awaits_resume(&self) -> bool {
-        self.responding && self.condition == Condition::Lapsed
+        // Our reason on a node that is not drained would make someone's later drain look like ours.
+        let left_over = self.condition == Condition::HeldByUs && !self.drained;
+        self.responding && (self.condition == Condition::Lapsed || left_over)
+    }
+
+    fn shows(&self, reason: &str) -> bool {
+        let shown = self.reason.as_deref().unwrap_or_default();
+        shown == reason || self.listing.reason_is_cut && reason.starts_with(shown)
     }
 }
 
@@ -64,12 +78,12 @@ pub enum Step {
 
 pub fn step(want: &Want, seen: Option<&BatchNode>) -> Step {
     let Some(node) = seen else {
-        return Step::Wait("Slurm does not know this node yet".into());
+        return Step::Wait("the batch system does not know this node yet".into());
     };
     match (want, node.condition) {
         (_, Condition::HeldByOthers) | (Want::Held(_), Condition::Invalid) => Step::Settled,
         (Want::Held(why), _) => match our_reason(why) {
-            reason if node.drained && node.reason.as_ref() == Some(&reason) => Step::Settled,
+            reason if node.drained && node.shows(&reason) => Step::Settled,
             reason => Step::Drain(reason),
         },
         (Want::InService, Condition::Invalid) => {
@@ -78,9 +92,10 @@ pub fn step(want: &Want, seen: Option<&BatchNode>) -> Step {
             let why = own.unwrap_or("too little memory or too few CPUs; see slurmctld's log");
             Step::Refused(format!("Slurm refuses the node: {why}"))
         }
-        (Want::InService, _) if !node.responding => {
-            Step::Wait("slurmd has not registered with the controller".into())
-        }
+        (Want::InService, _) if !node.responding => Step::Wait(format!(
+            "{} has not registered with the batch server",
+            node.daemon
+        )),
         (Want::InService, Condition::InService) => Step::Settled,
         (Want::InService, _) => Step::Resume,
     }
@@ -97,6 +112,11 @@ pub(super) fn our_reason(why: &str) -> String {
     let why = why.strip_prefix(OURS).unwrap_or(why);
     let plain = |character| match character {
         '"' => '\'',
+        '|' => '/',
+        // Torque would pass these on unescaped, to whatever reads its XML.
+        '<' => '(',
+        '>' => ')',
+        '&' => '+',
         ' '..='~' => character,
         _ => '?',
     };

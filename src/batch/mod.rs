@@ -4,11 +4,15 @@ mod command;
 mod config;
 mod file;
 mod handoff;
+mod scheduler;
 mod slurm;
+mod torque;
 
 pub use config::{Measured, render, takes};
 pub use handoff::{BatchNode, Condition, Step, Want, step};
-pub use slurm::Scheduler;
+pub use scheduler::{Jobs, Nodes, Scheduler};
+pub use slurm::Slurm;
+pub use torque::{Listing, Member, Torque};
 
 use anyhow::{Result, ensure};
 
@@ -17,7 +21,7 @@ use crate::inventory::{Batch, BatchKind};
 fn require_slurm(batch: &Batch) -> Result<()> {
     ensure!(
         batch.kind == BatchKind::Slurm,
-        "Torque is not available in this version; use `type: slurm`, or leave out `batch`"
+        "Torque is given its nodes by command, so there is no file"
     );
     Ok(())
 }

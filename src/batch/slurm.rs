@@ -1,100 +1,85 @@
-//! Slurm, through its commands. Exit status 0 does not prove a change, so each is read back.
+//! Slurm, through its commands.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::handoff::{OURS, is_shortfall, our_reason};
-use super::{BatchNode, Condition, Step, Want, command, file, require_slurm, step};
+use super::command::{self, COMMAND_LIMIT, NAMES_PER_COMMAND};
+use super::handoff::{OURS, is_shortfall};
+use super::scheduler::{chosen, require_writable};
+use super::{BatchNode, Condition, Jobs, Nodes, file};
 use crate::inventory::{Batch, Manage};
-use crate::nodeset::fold;
+use crate::nodeset::expand;
 use crate::text::printable;
 
-const COMMAND_LIMIT: Duration = Duration::from_secs(30);
 const RELOAD_LIMIT: Duration = Duration::from_secs(120);
 const USUAL_CONF: &str = "/etc/slurm/slurm.conf";
-/// Keeps a list of names below the kernel's limit on one argument.
-const NAMES_PER_COMMAND: usize = 500;
 
 #[derive(Clone, Debug)]
-pub struct Scheduler {
+pub struct Slurm {
     batch: Batch,
     slurm_conf: PathBuf,
 }
 
-impl Scheduler {
-    pub fn new(batch: &Batch) -> Result<Self> {
-        require_slurm(batch)?;
+impl Slurm {
+    pub fn new(batch: &Batch) -> Self {
         let slurm_conf = match batch.manage {
             Manage::All => batch.config.clone(),
             Manage::Nodes | Manage::Observe => batch.config.with_file_name("slurm.conf"),
         };
         let batch = batch.clone();
-        Ok(Self { batch, slurm_conf })
+        Self { batch, slurm_conf }
     }
 
-    /// Every node that the controller knows.
-    pub async fn nodes(&self) -> Result<HashMap<String, BatchNode>> {
+    pub(super) async fn nodes(&self) -> Result<Nodes> {
         let mut nodes = parse_nodes(&self.run(&["scontrol", "--all", "show", "nodes"]).await?);
         // A node whose jobs are all suspended shows as idle.
-        let suspended = ["squeue", "--all", "--noheader", "--states=S", "--format=%N"];
-        let suspended = self.run(&suspended).await?;
-        let suspended: Vec<_> = suspended.split_whitespace().collect();
-        for lists in suspended.chunks(NAMES_PER_COMMAND) {
-            let expand = ["scontrol", "show", "hostnames", &lists.join(",")];
-            for name in self.run(&expand).await?.lines() {
-                if let Some(node) = nodes.get_mut(name) {
-                    node.has_jobs = true;
-                }
+        for name in self.jobs_in("--states=S").await?.keys() {
+            if let Some(node) = nodes.get_mut(name) {
+                node.has_jobs = true;
             }
         }
         Ok(nodes)
     }
 
-    /// Lets running jobs finish and no new ones start. A node that someone else holds keeps their
-    /// reason.
-    pub async fn drain(&self, names: &[impl AsRef<str>], reason: &str) -> Result<()> {
-        let names = names.iter().map(AsRef::as_ref).collect();
-        self.drain_each(&[(reason.to_owned(), names)].into()).await
+    pub(super) async fn jobs(&self) -> Result<Jobs> {
+        self.jobs_in("--states=R,S,ST,CF,CG").await
     }
 
-    /// [`Self::drain`] for many reasons, with one look at the cluster before and one after.
-    pub async fn drain_each(&self, reasons: &BTreeMap<String, Vec<&str>>) -> Result<()> {
-        let due = |reason: &str| {
-            let want = Want::Held(reason.to_owned());
-            move |node: &BatchNode| matches!(step(&want, Some(node)), Step::Drain(_))
-        };
-        let nodes = self.nodes().await?;
-        for (reason, names) in reasons {
-            let change = ["State=DRAIN", &format!("Reason={}", our_reason(reason))];
-            (self.update(&chosen(names, &nodes, due(reason)), &change)).await?;
+    async fn jobs_in(&self, states: &str) -> Result<Jobs> {
+        let words = ["squeue", "--all", "--noheader", states, "--format=%i %N"];
+        let mut jobs = Jobs::new();
+        for line in self.run(&words).await?.lines() {
+            let Some((id, hosts)) = line.trim().split_once(' ') else {
+                continue;
+            };
+            for host in expand(hosts).context("cannot read squeue's list of nodes")? {
+                jobs.entry(host).or_default().push(printable(id, 100));
+            }
         }
-        let nodes = self.nodes().await?;
-        (reasons.iter())
-            .try_for_each(|(reason, names)| confirm(names, &nodes, due(reason), "drain"))
+        Ok(jobs)
     }
 
-    /// Returns nodes to service, except those that someone else holds. They count as responding
-    /// only once slurmd has registered anew, so look again until [`step`] is settled.
-    pub async fn resume(&self, names: &[impl AsRef<str>]) -> Result<()> {
-        let due = |node: &BatchNode| step(&Want::InService, Some(node)) == Step::Resume;
-        let nodes = self.nodes().await?;
+    pub(super) async fn hold(&self, names: &[&str], reason: &str) -> Result<()> {
+        let change = ["State=DRAIN", &format!("Reason={reason}")];
+        self.update(names, &change).await
+    }
+
+    pub(super) async fn release(&self, names: &[&str], nodes: &Nodes) -> Result<()> {
         // After a quick reinstall Slurm still shows the old system's registration, and would send
         // jobs to it, then take the node down for rebooting. Resuming from DOWN makes it ask again.
         // DOWN kills jobs, but these nodes have none and can get none.
-        let empty = |node: &BatchNode| due(node) && node.drained && !node.has_jobs;
+        let empty = |node: &BatchNode| node.drained && !node.has_jobs;
         let down = ["State=DOWN", &format!("Reason={OURS}resuming")];
-        self.update(&chosen(names, &nodes, empty), &down).await?;
-        let resume = ["State=RESUME"];
-        self.update(&chosen(names, &nodes, due), &resume).await?;
-        confirm(names, &self.nodes().await?, due, "resume")
+        self.update(&chosen(names, nodes, empty), &down).await?;
+        self.update(names, &["State=RESUME"]).await
     }
 
     /// Makes the controller run with `text`, and tells whether anything had to be done.
     pub async fn install_config(&self, text: &str) -> Result<bool> {
-        self.require_writable()?;
+        require_writable(&self.batch)?;
         if self.drift(text)?.is_none() {
             return Ok(false);
         }
@@ -160,16 +145,8 @@ impl Scheduler {
         }
     }
 
-    fn require_writable(&self) -> Result<()> {
-        ensure!(
-            self.batch.manage != Manage::Observe,
-            "Slurm is not ours to change: the inventory says `manage: observe`"
-        );
-        Ok(())
-    }
-
     async fn update(&self, names: &[&str], change: &[&str]) -> Result<()> {
-        self.require_writable()?;
+        require_writable(&self.batch)?;
         for names in names.chunks(NAMES_PER_COMMAND) {
             let names = format!("NodeName={}", names.join(","));
             let words = [&["scontrol", "update", &names], change].concat();
@@ -196,29 +173,6 @@ impl Scheduler {
         command.env("SLURM_CONF", conf);
         command::output(command, words[0], COMMAND_LIMIT).await
     }
-}
-
-fn confirm(
-    names: &[impl AsRef<str>],
-    nodes: &HashMap<String, BatchNode>,
-    due: impl Fn(&BatchNode) -> bool,
-    verb: &str,
-) -> Result<()> {
-    let left = chosen(names, nodes, due);
-    ensure!(left.is_empty(), "Slurm did not {verb} {}", fold(left));
-    let names = names.iter().map(AsRef::as_ref);
-    let unknown: Vec<_> = names.filter(|name| !nodes.contains_key(*name)).collect();
-    ensure!(unknown.is_empty(), "Slurm does not know {}", fold(unknown));
-    Ok(())
-}
-
-fn chosen<'a>(
-    names: &'a [impl AsRef<str>],
-    nodes: &HashMap<String, BatchNode>,
-    wanted: impl Fn(&BatchNode) -> bool,
-) -> Vec<&'a str> {
-    let names = names.iter().map(AsRef::as_ref);
-    (names.filter(|name| nodes.get(*name).is_some_and(&wanted))).collect()
 }
 
 /// Reads `scontrol show nodes`, which has no JSON form before Slurm 23.02.
@@ -266,5 +220,7 @@ fn parse_node(record: &str) -> BatchNode {
         drained,
         responding,
         condition,
+        daemon: "slurmd",
+        ..BatchNode::default()
     }
 }

@@ -115,13 +115,17 @@ impl Install {
 }
 
 fn cancel(paths: &Paths, nodes: String, force: bool) -> Result<ExitCode> {
-    let outcome: Outcome<(String, String)> = ask(&paths.state, &Request::Cancel { nodes, force })?;
+    let outcome = ask(&paths.state, &Request::Cancel { nodes, force })?;
+    Ok(report_outcome(&outcome))
+}
+
+pub(super) fn report_outcome(outcome: &Outcome<(String, String)>) -> ExitCode {
     let done = outcome.done.iter();
     for (what, nodes) in grouped(done.map(|(node, what)| (&**node, what.clone()))) {
         eprintln!("{nodes}: {what}");
     }
     report_refusals(&outcome.refused);
-    Ok(ExitCode::from(u8::from(!outcome.refused.is_empty())))
+    ExitCode::from(u8::from(!outcome.refused.is_empty()))
 }
 
 fn effect(proposal: &Proposal) -> String {

@@ -5,6 +5,7 @@ mod chassis;
 mod check;
 mod console;
 mod discover;
+mod drain;
 mod export;
 mod image;
 mod init;
@@ -82,6 +83,10 @@ enum Command {
     Chassis(chassis::Command),
     /// Drain nodes, arm them for one install, and netboot them
     Install(install::Install),
+    /// Keep new jobs off nodes, until `resume`
+    Drain(drain::Drain),
+    /// Return drained nodes to service
+    Resume(drain::Resume),
     /// Show where the nodes are, and why
     Status(status::StatusCommand),
     /// Show every step that the head saw of some nodes
@@ -113,6 +118,8 @@ impl Command {
             Self::Chassis(command) => command.run(paths),
             Self::Export(command) => command.run(paths),
             Self::Install(command) => command.run(paths),
+            Self::Drain(command) => command.run(paths),
+            Self::Resume(command) => command.run(paths),
             Self::Status(command) => command.run(paths),
             Self::Power(command) => command.run(paths),
             Self::Console(command) => command.run(paths),

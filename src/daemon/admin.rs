@@ -79,6 +79,12 @@ impl Daemon {
             Request::Install { proposals, force } => success(self.install(proposals, force).await?),
             Request::Move { nodes, repos } => success(self.move_nodes(&nodes, repos).await?),
             Request::Cancel { nodes, force } => success(self.cancel(&nodes, force).await?),
+            Request::Drain { nodes, reason } => {
+                success(self.set_drained(&nodes, true, Some(reason)).await?)
+            }
+            Request::Resume { nodes, reason } => {
+                success(self.set_drained(&nodes, false, reason).await?)
+            }
             Request::Start { names } => success(self.start_armed(names).await),
             Request::Power {
                 nodes,

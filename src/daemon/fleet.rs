@@ -70,6 +70,23 @@ impl Fleet {
         Some(result)
     }
 
+    /// Like [`Self::update`], but also for a node that has left the inventory.
+    pub fn amend<T>(&self, name: &str, change: impl FnOnce(&mut Record) -> T) -> T {
+        let mut records = self.records.lock();
+        let record = records.entry(name.to_owned()).or_default();
+        let before = record.clone();
+        let result = change(record);
+        self.save(name, before, record, Timestamp::now());
+        result
+    }
+
+    /// Those that have left the inventory too.
+    pub fn names_where(&self, holds: impl Fn(&str, &Record) -> bool) -> Vec<String> {
+        let records = self.records.lock();
+        let found = records.iter().filter(|(name, record)| holds(name, record));
+        found.map(|(name, _)| name.clone()).collect()
+    }
+
     /// Puts another inventory in service, and returns the nodes that this disarmed.
     pub fn switch(&self, view: View) -> Vec<String> {
         let records = self.records.lock();

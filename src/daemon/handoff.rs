@@ -10,8 +10,9 @@ use arc_swap::ArcSwap;
 use jiff::Timestamp;
 
 use super::Daemon;
+use super::members::{Members, Refusals};
 use super::view::View;
-use crate::batch::{self, BatchNode, Measured, Scheduler, Step, Want};
+use crate::batch::{self, BatchNode, Measured, Scheduler, Slurm, Step, Want};
 use crate::inventory::{Batch, Cluster, Manage, Node};
 use crate::lifecycle::{Phase, Record};
 
@@ -38,17 +39,30 @@ pub struct Seen {
     pub troubles: Vec<String>,
     /// When we first saw each node that is back but kept out by the scheduler.
     lapsed: HashMap<String, Timestamp>,
-    unwritten: Option<Unwritten>,
-    waiting: bool,
+    /// A failure to put our file in service, and the settings that it was tried with.
+    unwritten: Option<(Batch, Retry)>,
+    pub(super) refusals: Refusals,
+    pub(super) waiting: bool,
 }
 
-/// A failure to put our file in service. Each try may restart the controller, so they grow rarer.
+/// A change that failed. A try may be costly, as a restart of the controller is, so they grow rarer.
 #[derive(Clone)]
-struct Unwritten {
-    why: String,
-    batch: Batch,
-    at: Instant,
+pub struct Retry {
+    pub why: String,
+    pub at: Instant,
     pause: Duration,
+}
+
+impl Retry {
+    pub fn after(last: Option<&Self>, why: String) -> Self {
+        let pause = last.map_or(BUSY_PAUSE, |last| (last.pause * 2).min(LONGEST_RETRY));
+        let at = Instant::now();
+        Self { why, at, pause }
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.at.elapsed() >= self.pause
+    }
 }
 
 /// Whether `node` is ready only once the batch system has it.
@@ -70,7 +84,7 @@ impl Daemon {
     }
 
     /// Returns whether anything is still waited for.
-    async fn batch_pass(&self) -> bool {
+    pub(super) async fn batch_pass(&self) -> bool {
         let _changing = self.batch.changing.lock().await;
         let view = self.fleet.view();
         let mut seen = Seen::default();
@@ -100,26 +114,37 @@ impl Daemon {
     async fn reconcile(&self, view: &View, batch: &Batch, seen: &mut Seen) -> Result<()> {
         let scheduler = Scheduler::new(batch)?;
         let before = self.batch.seen.load_full();
-        if batch.manage != Manage::Observe {
-            let last = before
-                .unwritten
-                .as_ref()
-                .filter(|last| last.batch == *batch);
-            seen.unwritten = match last {
-                Some(last) if last.at.elapsed() < last.pause => Some(last.clone()),
-                _ => {
-                    (self.write_batch_config(view, &scheduler).await.err()).map(|error| Unwritten {
-                        why: format!("{error:#}"),
-                        batch: batch.clone(),
-                        at: Instant::now(),
-                        pause: last.map_or(BUSY_PAUSE, |last| (last.pause * 2).min(LONGEST_RETRY)),
-                    })
-                }
+        let manages = batch.manage != Manage::Observe;
+        if let Scheduler::Slurm(slurm) = &scheduler
+            && manages
+        {
+            let last = before.unwritten.as_ref().filter(|last| last.0 == *batch);
+            let failure = match last.map(|last| &last.1) {
+                Some(last) if !last.is_due() => Some(last.clone()),
+                last => (self.write_batch_config(view, slurm).await.err())
+                    .map(|error| Retry::after(last, format!("{error:#}"))),
             };
             seen.troubles
-                .extend(seen.unwritten.as_ref().map(|last| last.why.clone()));
+                .extend(failure.as_ref().map(|last| last.why.clone()));
+            seen.unwritten = failure.map(|failure| (batch.clone(), failure));
         }
-        let known = seen.nodes.insert(scheduler.nodes().await?);
+        let mut known = scheduler.nodes().await?;
+        let members = match &scheduler {
+            Scheduler::Torque(torque) if manages => Some(Members {
+                daemon: self,
+                cluster: &view.cluster,
+                batch,
+                scheduler: &scheduler,
+                torque,
+            }),
+            _ => None,
+        };
+        if let Some(members) = &members
+            && let Err(error) = members.reconcile(&mut known, &before.refusals, seen).await
+        {
+            seen.troubles.push(format!("{error:#}"));
+        }
+        let known = seen.nodes.insert(known);
         let mut drains: BTreeMap<String, Vec<&str>> = BTreeMap::new();
         let mut resumes = Vec::new();
         let nodes = view.cluster.nodes().iter();
@@ -143,13 +168,24 @@ impl Daemon {
                 }
                 None => continue,
             };
+            // No job may be sent to a feature that the node has lost.
+            let is_stale = |members: &Members| !members.is_current(node, &record, there);
+            if want == Want::InService && members.as_ref().is_some_and(is_stale) {
+                seen.waiting = true;
+                continue;
+            }
+            // Like anyone's drain, an admin's keeps jobs away but does not make the node unfit.
+            let is_fit = want == Want::InService
+                || record.drained.is_some() && record.phase == Phase::HandingOver;
             match batch::step(&want, there) {
                 Step::Drain(reason) => drains.entry(reason).or_default().push(name),
                 Step::Resume => resumes.push(name),
-                Step::Settled if want == Want::InService => {
+                Step::Settled if is_fit => {
                     self.fleet.update(name, |now_record, _, _, now| {
-                        // It may have rebooted while we asked.
-                        if now_record.since == record.since {
+                        // It may have rebooted, or been resumed, while we asked.
+                        if (now_record.since, &now_record.drained)
+                            == (record.since, &record.drained)
+                        {
                             now_record.handed_over(now);
                         }
                     });
@@ -158,7 +194,10 @@ impl Daemon {
                 Step::Settled | Step::Refused(_) => {}
             }
         }
-        seen.waiting |= !drains.is_empty() || !resumes.is_empty();
+        if drains.is_empty() && resumes.is_empty() {
+            return Ok(());
+        }
+        seen.waiting = true;
         if !drains.is_empty()
             && let Err(error) = scheduler.drain_each(&drains).await
         {
@@ -167,10 +206,11 @@ impl Daemon {
         if !resumes.is_empty() {
             scheduler.resume(&resumes).await?;
         }
+        seen.nodes = Some(scheduler.nodes().await?);
         Ok(())
     }
 
-    async fn write_batch_config(&self, view: &View, scheduler: &Scheduler) -> Result<()> {
+    async fn write_batch_config(&self, view: &View, scheduler: &Slurm) -> Result<()> {
         let measured = |node: &Node| {
             let report = self.fleet.record(&node.name).report;
             report.as_ref().map(Measured::from).unwrap_or_default()

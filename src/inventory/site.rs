@@ -156,15 +156,19 @@ pub struct ImageRecipe {
     pub pins: BTreeMap<String, String>,
 }
 
+pub const TORQUE_PORT: u16 = 15001;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Batch {
     pub kind: BatchKind,
+    /// The cluster's. Torque may know a node by its full name.
+    pub domain: String,
     pub manage: Manage,
     /// The controller's host name, as `hostname -s` prints it there. By default this machine's.
     pub server: Option<String>,
     /// Where nodes reach the controller. By default their network's `head`.
     pub address: Option<Ipv4Addr>,
-    /// By default 6817.
+    /// By default 6817, or Torque's.
     pub port: u16,
     /// The one file we own: by default `/etc/slurm/provision-nodes.conf`, or with `manage: all`
     /// `/etc/slurm/slurm.conf`.

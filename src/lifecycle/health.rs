@@ -102,6 +102,7 @@ impl Record {
     /// Why it must run no jobs, if it must not.
     pub fn hold(&self) -> Option<&str> {
         match self.phase {
+            _ if self.drained.is_some() => self.drained.as_deref(),
             Phase::Declared | Phase::HandingOver | Phase::Ready => None,
             Phase::Armed | Phase::Installing | Phase::Rebooting => Some("install"),
             Phase::Booting if self.arming.is_some() => Some("install"),

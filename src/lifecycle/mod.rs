@@ -1,6 +1,7 @@
 //! A node's life cycle: pure transitions of its [`Record`], with the time passed in.
 
 mod arming;
+mod enrolment;
 mod health;
 mod installer;
 mod power;
@@ -14,6 +15,7 @@ mod tests;
 mod window;
 
 pub use arming::Order;
+pub use enrolment::Enrolment;
 pub use record::{Installed, Phase, Record, Window};
 pub use report::{Fields, Report};
 pub use sighting::{Firmware, Sighting, TransferOutcome};

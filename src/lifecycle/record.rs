@@ -28,6 +28,9 @@ pub struct Record {
     pub report: Option<Report>,
     pub last_heard: Option<Timestamp>,
     pub offline: bool,
+    /// The reason of an admin's `drain`, until `resume`.
+    pub drained: Option<String>,
+    pub enrolment: Option<super::Enrolment>,
     /// We drained it for an install that did not happen, and it will never report to us.
     pub owed_resume: bool,
 }

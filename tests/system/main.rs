@@ -23,5 +23,7 @@ mod slurm;
 mod ssh;
 mod support;
 mod tftp;
+#[path = "../../simulators/torque/mod.rs"]
+mod torque;
 #[path = "../../simulators/yaboot/mod.rs"]
 mod yaboot;

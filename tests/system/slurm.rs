@@ -94,7 +94,7 @@ impl Lab {
     }
 
     fn install(&self) -> anyhow::Result<bool> {
-        wait(self.scheduler().install_config(&self.text()))
+        wait(batch::Slurm::new(&self.batch).install_config(&self.text()))
     }
 
     fn boot(&self) -> Background {
@@ -183,6 +183,7 @@ fn running_and_suspended_jobs_are_seen_and_outlive_a_drain_and_a_resume() {
     assert_eq!(lab.seen().unwrap().state, "draining");
     lab.slurm.run(&["scontrol", "suspend", "1"]);
     assert!(lab.seen().unwrap().has_jobs);
+    assert_eq!(wait(lab.scheduler().jobs()).unwrap()["n01"], ["1"]);
     lab.settle(&Want::InService);
     assert_eq!(lab.slurm.run(&["squeue", "-h", "-o%T"]), "SUSPENDED\n");
 }
@@ -302,7 +303,7 @@ fn an_include_file_is_reloaded_until_that_works_and_drift_is_seen() {
     fs::write(&lab.batch.config, &site).unwrap();
     lab.batch.manage = Manage::Nodes;
     lab.batch.config = lab.slurm.path("nodes.conf");
-    let drift = |lab: &Lab| lab.scheduler().drift(&lab.text()).unwrap();
+    let drift = |lab: &Lab| batch::Slurm::new(&lab.batch).drift(&lab.text()).unwrap();
 
     let reload = std::mem::replace(&mut lab.batch.reload, "echo not now >&2; false".into());
     assert!(lab.install().unwrap_err().to_string().ends_with("not now"));

@@ -30,6 +30,7 @@ fn node(name: &str, host: u16, change: impl FnOnce(&mut Settings)) -> Node {
 fn batch(manage: Manage) -> Batch {
     Batch {
         kind: BatchKind::Slurm,
+        domain: "cluster.test".into(),
         manage,
         server: Some("head".into()),
         address: None,
@@ -152,5 +153,5 @@ fn torque_is_refused() {
     let mut batch = batch(Manage::Nodes);
     batch.kind = BatchKind::Torque;
     let error = text(batch, Vec::new(), Measured::default()).unwrap_err();
-    assert!(error.to_string().contains("not available in this version"));
+    assert!(error.to_string().contains("there is no file"));
 }

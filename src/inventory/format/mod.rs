@@ -8,7 +8,6 @@ pub mod scalars;
 mod schema;
 mod shape;
 mod tree;
-mod unavailable;
 mod validate;
 
 use std::path::PathBuf;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::shape::{Record, Scalar, Shape};
-use super::{Data, Entry, Span, Value, keys, scalars, unavailable};
+use super::{Data, Entry, Span, Value, keys, scalars};
 use crate::inventory::Secret;
 use crate::inventory::report::Report;
 use crate::text::{closest, printable};
@@ -31,7 +31,6 @@ pub fn validate(root: &Value, folder: &Path, whole: bool, report: &mut Report) -
             served: Vec::new(),
         },
         references: Vec::new(),
-        warned: HashSet::new(),
         folder,
         whole,
         report,
@@ -47,7 +46,6 @@ struct Validator<'a, 'r> {
     document: Document,
     /// A section, and a name that it ought to declare.
     references: Vec<(&'static str, Value)>,
-    warned: HashSet<&'static str>,
     folder: &'a Path,
     whole: bool,
     report: &'a mut Report<'r>,
@@ -250,15 +248,6 @@ impl Validator<'_, '_> {
                     "`+` adds items to an inherited list; mappings merge without it",
                 );
                 value.data = Data::Invalid;
-            }
-            if let Some(feature) = unavailable::feature(record.what, name, &value)
-                && self.warned.insert(feature)
-            {
-                self.report.warning(
-                    entry.span,
-                    format!("{feature} not available in this version"),
-                    "it is checked, but whatever needs it is refused",
-                );
             }
             let key = if append {
                 Rc::from(name)

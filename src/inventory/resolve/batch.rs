@@ -26,10 +26,14 @@ pub fn resolve(value: &Value, report: &mut Report) -> Option<Batch> {
     }
     Some(Batch {
         kind,
+        domain: String::new(),
         manage,
         server: value.parsed("server"),
         address: value.parsed("address"),
-        port: value.parsed("port").unwrap_or(6817),
+        port: value.parsed("port").unwrap_or(match kind {
+            BatchKind::Slurm => 6817,
+            BatchKind::Torque => crate::inventory::TORQUE_PORT,
+        }),
         config: value.text("config").unwrap_or(config).into(),
         reload: value
             .text("reload")

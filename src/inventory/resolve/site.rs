@@ -28,7 +28,11 @@ pub fn resolve(root: &Value, report: &mut Report) -> Site {
         credentials: section(root, "credentials", |entry| credentials(entry, report)),
         batch: root
             .get("batch")
-            .and_then(|value| batch::resolve(value, report)),
+            .and_then(|value| batch::resolve(value, report))
+            .map(|batch| crate::inventory::Batch {
+                domain: cluster("domain").unwrap_or_default(),
+                ..batch
+            }),
         services: root
             .get("services")
             .map(|value| services(value, report))

@@ -42,22 +42,6 @@ fn the_reference_site_expands_to_its_blades() {
 }
 
 #[test]
-fn each_feature_that_is_not_built_gets_one_warning() {
-    let unavailable = |yaml| {
-        let all = summaries(&compiled(yaml).diagnostics);
-        all.iter()
-            .filter(|line| line.contains("not available in this version"))
-            .count()
-    };
-    assert_eq!(unavailable(FOUR), 1);
-    assert_eq!(unavailable(include_str!("../../../inventory/tiny.yaml")), 0);
-    assert_eq!(
-        unavailable(include_str!("../../../inventory/small.yaml")),
-        0
-    );
-}
-
-#[test]
 fn site_keys_reach_the_model() {
     let site = cluster(
         "version: 1

@@ -138,3 +138,24 @@ fn a_node_with_a_job_is_drained_but_not_armed() {
     head.run("install n01 --yes --force");
     assert_eq!(head.state("n01"), "armed");
 }
+
+#[test]
+fn an_admins_drain_in_slurm_lasts_until_resume() {
+    let (mut head, slurm) = site(|site| site);
+    let first = bring_up(&head, &slurm, "boot-1");
+    head.reaches("n01", "ready", "");
+    slurm.run(&["salloc", "--no-shell", "--nodelist=n01", "--time=5"]);
+    let said = head.messages("drain n01 --reason fan", 0);
+    assert_eq!(said, "n01: draining, with the jobs 1\n");
+    has(&head.messages("power off n01", 1), "it has running jobs");
+    slurm.run(&["scancel", "1"]);
+    batch_reaches(&head, "drained");
+
+    drop(first);
+    head.restart();
+    let _second = bring_up(&head, &slurm, "boot-2");
+    head.reaches("n01", "ready", "");
+    assert_eq!(batch_reaches(&head, "drained")["reason"], "provision: fan");
+    has(&head.messages("resume n01", 0), "n01: resumed");
+    batch_reaches(&head, "idle");
+}

@@ -7,6 +7,7 @@ mod install;
 mod secrets;
 mod status;
 mod templates;
+mod torque;
 
 #[track_caller]
 fn has(text: &str, part: &str) {

@@ -8,6 +8,7 @@ use crate::bladecenter::{COMMUNITY, Chassis, Module, NETWORK};
 use crate::ipmi::{Bmc, PASSWORD, USER};
 use crate::support::blade::{Blade, GOOD_REPORT};
 use crate::support::head::{Head, SITE};
+use crate::torque::Torque;
 
 /// Blades `b01` to `b14`, of which the last is protected. `n01` and `n03` have BMCs.
 pub fn site() -> String {
@@ -143,6 +144,34 @@ fn power_is_not_cut_under_jobs_that_run_or_cannot_be_seen() {
     assert!(!module.chassis().blade(2).on);
     head.run("power off b01 --force");
     assert!(!module.chassis().blade(1).on);
+}
+
+#[test]
+fn power_is_not_cut_under_torques_jobs() {
+    let torque = Torque::start();
+    torque.qmgr("create queue q queue_type=e, enabled=t, started=t");
+    for name in ["b01", "b02.cluster.test", "b03"] {
+        torque.qmgr(&format!("create node {name} state=free"));
+    }
+    torque.run(&["qsub", "-q", "q", "-l", "nodes=b01"]);
+    torque.run(&["qsub", "-q", "q", "-l", "nodes=b02.cluster.test"]);
+    torque.run(&["qsig", "-s", "suspend", "1.head"]);
+    let head = serving(&(site() + &torque.yaml("manage: observe")));
+    let module = module(&head);
+    let are_on = || [1, 2, 3].map(|slot| module.chassis().blade(slot).on);
+    head.run("power on b[01-03]");
+    for action in ["cycle", "off"] {
+        let said = head.messages(&format!("power {action} b[01-03]"), 1);
+        has(&said, "b[01-02]: it has running jobs");
+    }
+    torque.server().running = false;
+    has(
+        &head.messages("power off b01", 1),
+        "its jobs cannot be seen",
+    );
+    assert_eq!(are_on(), [true, true, false]);
+    head.run("power off b01 --force");
+    assert_eq!(are_on(), [false, true, false]);
 }
 
 #[test]

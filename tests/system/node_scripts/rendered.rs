@@ -23,6 +23,7 @@ fn render(document: Document, settings: &Settings, munge_key: Option<&Path>) -> 
         }],
         batch: munge_key.map(|key| Batch {
             kind: BatchKind::Slurm,
+            domain: "cluster.test".into(),
             manage: Manage::All,
             server: Some("ctl".into()),
             address: None,

@@ -65,6 +65,7 @@ impl Slurm {
         let log = self.path("slurmctld.log");
         Batch {
             kind: BatchKind::Slurm,
+            domain: "cluster.test".into(),
             manage: Manage::All,
             server: Some("head".into()),
             address: None,

@@ -1,0 +1,162 @@
+//! Torque, through its commands.
+
+mod listing;
+mod member;
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+pub use listing::Listing;
+use listing::{NOTE_LIMIT, THEN};
+pub use member::Member;
+
+use super::command::{self, COMMAND_LIMIT, NAMES_PER_COMMAND};
+use super::scheduler::{chosen, require_writable};
+use super::{BatchNode, Condition, Jobs, Nodes};
+use crate::inventory::{Batch, TORQUE_PORT};
+
+/// How `pbsnodes` fails on a server that has none, from one version to another.
+const NO_NODES: [&str; 2] = ["No nodes found", "has no node list"];
+
+#[derive(Clone, Debug)]
+pub struct Torque {
+    batch: Batch,
+    /// As the commands take it. With none, they ask their own default server.
+    server: Option<String>,
+}
+
+impl Torque {
+    pub fn new(batch: &Batch) -> Self {
+        let server = match (&batch.server, batch.port) {
+            (server, TORQUE_PORT) => server.clone(),
+            (server, port) => Some(format!(
+                "{}:{port}",
+                server.as_deref().unwrap_or("localhost")
+            )),
+        };
+        let batch = batch.clone();
+        Self { batch, server }
+    }
+
+    /// Runs one directive, and returns what it printed. Without `-a`, Torque 2.5 would exit 0 on failure.
+    pub async fn qmgr(&self, directive: &str) -> Result<String> {
+        if !directive.starts_with("print ") && !directive.starts_with("list ") {
+            require_writable(&self.batch)?;
+        }
+        let mut words = vec!["qmgr", "-a", "-c", directive];
+        words.extend(self.server.as_deref());
+        self.run(&words).await
+    }
+
+    pub(super) async fn nodes(&self) -> Result<Nodes> {
+        Ok(self.look().await?.0)
+    }
+
+    pub(super) async fn jobs(&self) -> Result<Jobs> {
+        Ok(self.look().await?.1)
+    }
+
+    async fn look(&self) -> Result<(Nodes, Jobs)> {
+        let nodes = match self.pbsnodes(&["-a"]).await {
+            Err(error) if NO_NODES.iter().any(|text| error.to_string().contains(text)) => {
+                String::new()
+            }
+            result => result?,
+        };
+        // A node need not list the jobs that are suspended on it.
+        let at = self.server.as_ref().map(|server| format!("@{server}"));
+        let mut select = vec!["qselect", "-s", "S"];
+        select.extend(at.iter().flat_map(|at| ["-q", at.as_str()]));
+        let ids = self.run(&select).await?;
+        let there = |id: &str| match id.contains('@') {
+            true => id.to_owned(),
+            false => format!("{id}{}", at.as_deref().unwrap_or_default()),
+        };
+        let ids = Vec::from_iter(ids.split_whitespace().map(there));
+        let mut suspended = String::new();
+        for ids in ids.chunks(NAMES_PER_COMMAND) {
+            let mut words = vec!["qstat", "-f"];
+            words.extend(ids.iter().map(String::as_str));
+            suspended += &self.run(&words).await?;
+        }
+        Ok(listing::parse(&nodes, &suspended, &self.batch.domain))
+    }
+
+    /// A note that someone else left on a node in service is kept after ours.
+    pub(super) async fn hold(&self, names: &[&str], nodes: &Nodes, reason: &str) -> Result<()> {
+        let note = |listing: &Listing| match &listing.others_note {
+            Some(theirs) => {
+                let room = NOTE_LIMIT.saturating_sub(THEN.len() + theirs.len());
+                let ours = &reason[..room.max(super::handoff::OURS.len()).min(reason.len())];
+                let note = format!("{ours}{THEN}{theirs}");
+                note[..note.floor_char_boundary(NOTE_LIMIT)].to_owned()
+            }
+            None => reason.to_owned(),
+        };
+        self.annotate(&["-o"], names, nodes, note).await
+    }
+
+    pub(super) async fn release(&self, names: &[&str], nodes: &Nodes) -> Result<()> {
+        // After a quick reinstall the server may not have missed the old system's MOM. `-r` keeps
+        // jobs away until the new one reports, but a node with jobs must not look down.
+        for (flag, has_jobs) in [("-r", false), ("-c", true)] {
+            let due = |node: &BatchNode| node.drained && node.has_jobs == has_jobs;
+            self.mark(&[flag], &chosen(names, nodes, due), nodes)
+                .await?;
+        }
+        // The note goes last: an offline node without it would look like someone else's.
+        let nodes = self.nodes().await?;
+        let released = |node: &BatchNode| !node.drained && node.condition == Condition::HeldByUs;
+        let theirs = |listing: &Listing| listing.others_note.clone().unwrap_or_default();
+        self.annotate(&[], &chosen(names, &nodes, released), &nodes, theirs)
+            .await
+    }
+
+    async fn annotate(
+        &self,
+        flags: &[&str],
+        names: &[&str],
+        nodes: &Nodes,
+        note: impl Fn(&Listing) -> String,
+    ) -> Result<()> {
+        let mut by_note: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+        for &name in names {
+            by_note
+                .entry(note(&nodes[name].listing))
+                .or_default()
+                .push(name);
+        }
+        for (note, names) in &by_note {
+            let flags = [flags, &["-N", note.as_str()]].concat();
+            self.mark(&flags, names, nodes).await?;
+        }
+        Ok(())
+    }
+
+    /// This succeeds even if the server refuses.
+    async fn mark(&self, flags: &[&str], names: &[&str], nodes: &Nodes) -> Result<()> {
+        require_writable(&self.batch)?;
+        for names in names.chunks(NAMES_PER_COMMAND) {
+            let mut words = flags.to_vec();
+            words.extend(names.iter().map(|name| nodes[*name].listing.name.as_str()));
+            self.pbsnodes(&words).await?;
+        }
+        Ok(())
+    }
+
+    async fn pbsnodes(&self, arguments: &[&str]) -> Result<String> {
+        let mut words = vec!["pbsnodes"];
+        words.extend(
+            self.server
+                .iter()
+                .flat_map(|server| ["-s", server.as_str()]),
+        );
+        words.extend(arguments);
+        self.run(&words).await
+    }
+
+    async fn run(&self, words: &[&str]) -> Result<String> {
+        let command = command::prefixed(&self.batch.prefix, words);
+        command::output(command, words[0], COMMAND_LIMIT).await
+    }
+}

@@ -1,0 +1,89 @@
+//! A node as Torque should have it, and the directives that make it so.
+
+use std::collections::BTreeSet;
+
+use super::Listing;
+use crate::inventory::Node;
+use crate::lifecycle::Report;
+
+/// pbs_server reads its list of nodes this many bytes at a time, and does not start if a line is longer.
+const LINE_LIMIT: usize = 255;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Member {
+    name: String,
+    /// `None` leaves whatever Torque has.
+    np: Option<u32>,
+    pub properties: BTreeSet<String>,
+    /// Its probes that fail.
+    lacks: BTreeSet<String>,
+}
+
+impl Member {
+    pub fn new(node: &Node, report: Option<&Report>) -> Self {
+        let settings = &node.settings;
+        let passes = |probe: &String| report.is_some_and(|report| report.probes.contains(probe));
+        let probes = settings.probes.keys().filter(|_| report.is_some()).cloned();
+        let (mut properties, lacks): (BTreeSet<_>, _) = probes.partition(passes);
+        properties.extend(settings.features.iter().cloned());
+        Self {
+            name: node.name.clone(),
+            np: settings
+                .cpus
+                .or(report.map(|report| report.cpus))
+                .map(|np| np.max(1)),
+            properties,
+            lacks,
+        }
+    }
+
+    /// Why Torque must not be told of it: qmgr would accept this, and the server never start again.
+    pub fn flaw(&self, there: Option<&Listing>) -> Option<String> {
+        let starts_well = |word: &&String| word.starts_with(|c: char| c.is_ascii_alphabetic());
+        let mut words = self.properties.iter().chain([&self.name]);
+        if let Some(word) = words.find(|word| !starts_well(word)) {
+            return Some(format!(
+                "Torque takes only names that start with a letter; rename `{word}`"
+            ));
+        }
+        let mut all = BTreeSet::from_iter(&self.properties);
+        all.extend(there.iter().flat_map(|there| &there.properties));
+        let name = there.map_or(&self.name, |there| &there.name);
+        let length = format!("{name} np={}\n", self.np.unwrap_or(1)).len()
+            + all.iter().map(|word| word.len() + 1).sum::<usize>();
+        (length > LINE_LIMIT).then(|| {
+            format!("Torque takes only {LINE_LIMIT} bytes of name and properties; use fewer or shorter features")
+        })
+    }
+
+    /// `given` are the properties that we may have set before. Any others are someone else's.
+    pub fn directives(&self, there: Option<&Listing>, given: &BTreeSet<String>) -> Vec<String> {
+        let none = BTreeSet::new();
+        let (name, has) = there.map_or((&self.name, &none), |there| {
+            (&there.name, &there.properties)
+        });
+        let mut directives = Vec::from_iter(match (there, self.np) {
+            (None, np) => Some(format!("create node {name} np={}", np.unwrap_or(1))),
+            (Some(there), Some(np)) if there.np != np => Some(format!("set node {name} np = {np}")),
+            _ => None,
+        });
+        let is_ours =
+            |property: &&String| given.contains(*property) || self.lacks.contains(*property);
+        for (operator, properties) in [
+            (
+                "-=",
+                Vec::from_iter(has.difference(&self.properties).filter(is_ours).cloned()),
+            ),
+            (
+                "+=",
+                Vec::from_iter(self.properties.difference(has).cloned()),
+            ),
+        ] {
+            if !properties.is_empty() {
+                let list = properties.join(",");
+                directives.push(format!("set node {name} properties {operator} \"{list}\""));
+            }
+        }
+        directives
+    }
+}

@@ -4,6 +4,7 @@
 mod client;
 mod discover;
 mod power;
+mod why;
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -14,13 +15,16 @@ pub use discover::*;
 use jiff::Timestamp;
 pub use power::{PowerAction, PowerReport, PowerResult};
 use serde::{Deserialize, Serialize};
+pub use why::{Diagnosis, Quote};
 
-use crate::lifecycle::{Order, Report, Snapshots, State};
+use crate::lifecycle::{Cause, Order, Report, Snapshots, State};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     /// Answered with [`Status`].
     Status { nodes: Option<String> },
+    /// Answered with a [`Diagnosis`].
+    Why { node: String },
     /// Answered with a list of [`LogEntry`].
     Log { nodes: String },
     /// Answered with a list of [`LogEntry`].
@@ -135,7 +139,12 @@ pub struct Status {
 pub struct NodeStatus {
     pub name: String,
     pub address: Ipv4Addr,
+    pub rack: Option<u32>,
+    pub chassis: Option<String>,
+    pub slot: Option<u32>,
     pub state: State,
+    /// What is wrong, if anything is, even with a node that is ready.
+    pub cause: Option<Cause>,
     pub reason: Option<String>,
     pub batch: Option<BatchStatus>,
     /// The last step that worked, and when.

@@ -21,6 +21,7 @@ mod select;
 mod serve;
 mod status;
 mod table;
+mod why;
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -89,6 +90,8 @@ enum Command {
     Resume(drain::Resume),
     /// Show where the nodes are, and why
     Status(status::StatusCommand),
+    /// Say where a node stopped, the likely cause, and what to try
+    Why(why::Why),
     /// Show every step that the head saw of some nodes
     Log(log::Log),
     /// Switch nodes on and off, and ask their managers about them
@@ -124,6 +127,7 @@ impl Command {
             Self::Power(command) => command.run(paths),
             Self::Console(command) => command.run(paths),
             Self::Mirror(command) => command.run(paths),
+            Self::Why(command) => command.run(paths),
             Self::Log(command) => command.run(paths),
             Self::Rehearse(command) => command.run(paths),
         }

@@ -14,3 +14,22 @@ pub fn aligned(headings: &[&str], rows: Vec<Vec<String>>) -> String {
     };
     rows.iter().map(line).collect()
 }
+
+/// `text` after `start`, broken at spaces to fit `width` and indented to where it began.
+pub fn wrapped(start: &str, text: &str, width: usize) -> String {
+    let indent = start.chars().count();
+    let (mut lines, mut column) = (start.to_owned(), indent);
+    for word in text.split_whitespace() {
+        let length = word.chars().count();
+        if column > indent && column + 1 + length > width {
+            lines += &format!("\n{:indent$}", "");
+            column = indent;
+        } else if column > indent {
+            lines.push(' ');
+            column += 1;
+        }
+        lines += word;
+        column += length;
+    }
+    lines.trim_end().to_owned() + "\n"
+}

@@ -61,6 +61,11 @@ impl Daemon {
             .context("the daemon is another version than this command; restart it")?;
         match request {
             Request::Status { nodes } => success(block_in_place(|| self.status(nodes.as_deref()))?),
+            Request::Why { node } => {
+                self.look_again(&node).await?;
+                let _ = self.store.flush().await;
+                success(block_in_place(|| self.why(&node))?)
+            }
             Request::Log { nodes } => {
                 // What is stored is worth showing even if the newest entries cannot be.
                 let _ = self.store.flush().await;

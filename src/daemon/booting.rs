@@ -12,7 +12,7 @@ use super::view::View;
 use crate::boot;
 use crate::image::{self, Image};
 use crate::inventory::{Boot, Cluster, HardwareAddress, Installer, Node};
-use crate::lifecycle::{Firmware, Sighting, Window};
+use crate::lifecycle::{Cause, Firmware, Sighting, Window};
 use crate::render::{Booting, Disclosure, Document, Ssh, Subject};
 use crate::services::{dhcp, dns};
 use crate::store::Lease;
@@ -79,17 +79,18 @@ impl Daemon {
         let report = |error: anyhow::Error| {
             let why = format!("{error:#}");
             let why = why.lines().next().unwrap_or_default();
-            self.trouble(node, format!("cannot serve `{}`: {why}", document.name()));
+            let text = format!("cannot serve `{}`: {why}", document.name());
+            self.trouble(node, Cause::CannotServe, text);
         };
         render().map_err(report).ok()
     }
 
-    pub(super) fn trouble(&self, node: &Node, text: String) {
+    pub(super) fn trouble(&self, node: &Node, cause: Cause, text: String) {
         if self.log_limit.admits((&node.name, &text), Instant::now()) {
             tracing::warn!("{}: {text}", node.name);
         }
         self.fleet.annotate(&node.name, text.clone());
-        self.fleet.hint(&node.name, text);
+        self.fleet.hint(&node.name, cause.because(text));
     }
 }
 
@@ -107,7 +108,7 @@ impl dhcp::Host for Daemon {
     }
 
     fn boot_file(&self, cluster: &Cluster, node: &Node, firmware: Firmware) -> Option<String> {
-        let report = |why| self.trouble(node, why);
+        let report = |why| self.trouble(node, Cause::NoLoader, why);
         let window_is_open = self.fleet.record(&node.name).window.is_some();
         let file = boot::boot_file(cluster, node, firmware, window_is_open).map_err(report);
         file.ok().flatten()
@@ -126,11 +127,12 @@ impl dhcp::Host for Daemon {
                 return target?.err();
             };
             record.open_window(node, image.to_owned(), random_secret()?, now);
+            (record.trail).firmware_asked(firmware, cluster.system_of(node)?.arch);
             record.window.as_mut()?.mac = Some(*port);
             None
         });
         if let Some(error) = trouble.flatten() {
-            self.trouble(node, format!("cannot boot: {error:#}"));
+            self.trouble(node, Cause::CannotServe, format!("cannot boot: {error:#}"));
         }
     }
 

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 
 use super::view::View;
 use crate::inventory::{Cluster, Node};
-use crate::lifecycle::{Record, Sighting};
+use crate::lifecycle::{Hint, Newcomer, Peers, Record, Sighting};
 use crate::store::{Entry, Store};
 
 pub struct Fleet {
@@ -44,6 +44,21 @@ impl Fleet {
 
     pub fn record(&self, name: &str) -> Record {
         self.records.lock().get(name).cloned().unwrap_or_default()
+    }
+
+    pub fn peers<'a>(&self, cluster: &'a Cluster, newcomers: &[Newcomer]) -> Peers<'a> {
+        Peers::of(cluster, &self.records.lock(), newcomers)
+    }
+
+    /// The nodes that have a record which passes `test`.
+    pub fn matching<'a>(
+        &self,
+        cluster: &'a Cluster,
+        test: impl Fn(&Node, &Record) -> bool,
+    ) -> Vec<&'a Node> {
+        let records = self.records.lock();
+        let passes = |node: &&Node| records.get(&node.name).is_some_and(|one| test(node, one));
+        cluster.nodes().iter().filter(passes).collect()
     }
 
     pub fn armed_images(&self) -> HashSet<String> {
@@ -140,6 +155,7 @@ impl Fleet {
         }
         before.last_heard = record.last_heard;
         before.hint.clone_from(&record.hint);
+        before.trail.clone_from(&record.trail);
         match before == *record {
             true => self.store.set_record_lazily(name, record),
             false => self.store.set_record(name, record),
@@ -147,15 +163,12 @@ impl Fleet {
     }
 
     pub fn saw(&self, name: &str, sighting: &Sighting) {
-        let text = sighting.to_string();
-        if sighting.is_trouble() {
-            self.hint(name, text.clone());
-        }
-        self.annotate(name, text);
+        self.update(name, |record, _, _, _| record.saw(sighting));
+        self.annotate(name, sighting.to_string());
     }
 
     /// Sets what `status` shows beside the node's state, until the node next gets further.
-    pub fn hint(&self, name: &str, hint: String) {
+    pub fn hint(&self, name: &str, hint: Hint) {
         self.update(name, |record, _, _, _| record.hint = Some(hint));
     }
 

@@ -40,7 +40,11 @@ impl Daemon {
         let _turn = ssh.lanes[lane].lock().await;
         let rsa = has_old_ssh(&view.cluster, node);
         block_in_place(|| ssh.keys.provide(&node.name, rsa)).map_err(|error| {
-            self.trouble(node, format!("it has no SSH host key: {error:#}"));
+            self.trouble(
+                node,
+                crate::lifecycle::Cause::CannotServe,
+                format!("it has no SSH host key: {error:#}"),
+            );
             Refusal::Unavailable
         })
     }

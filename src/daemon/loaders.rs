@@ -9,7 +9,7 @@ use super::Daemon;
 use super::view::View;
 use crate::boot::{self, Config, Kit, LoaderFile, Platform, TreeLoaders, Wanted};
 use crate::inventory::{Loader, Node};
-use crate::lifecycle::{Delivery, Sighting, Snapshots, TransferOutcome};
+use crate::lifecycle::{Cause, Delivery, Sighting, Snapshots, Stage, TransferOutcome};
 use crate::render::Disclosure;
 use crate::services::tftp::{self, Content, Refusal};
 
@@ -39,6 +39,7 @@ impl Daemon {
         let system = view.cluster.system_of(node).ok_or(Refusal::NotFound)?;
         let document = config.document(system.arch, window.is_some());
         let document = document.ok_or(Refusal::NotFound)?;
+        self.reached(node, Stage::Config);
         let text = self.serve_document(view, node, window.as_ref(), document, Disclosure::Masked);
         text.ok_or(SEE_STATUS)
     }
@@ -83,10 +84,17 @@ impl Daemon {
         let snapshots = self.snapshots_of(&view.cluster, node, &self.fleet.record(&node.name));
         let tree = self.tree_loaders(platform, &snapshots).unwrap_or_default();
         let found = platform.find(file, &tree);
-        if found.is_none() {
-            self.trouble(node, format!("cannot boot: {}", platform.lack_of(file)));
+        if found.is_some() {
+            self.reached(node, Stage::Loader);
+        } else {
+            let text = format!("cannot boot: {}", platform.lack_of(file));
+            self.trouble(node, Cause::MissingFile, text);
         }
         found.map(Content::File).ok_or(Refusal::NotFound)
+    }
+
+    fn reached(&self, node: &Node, stage: Stage) {
+        (self.fleet).update(&node.name, |record, _, _, _| record.trail.reached(stage));
     }
 }
 

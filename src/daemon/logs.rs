@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::Daemon;
 use crate::api::LogEntry;
+use crate::lifecycle::Trail;
 use crate::services::{ntp, syslog};
 
 impl ntp::Host for Daemon {
@@ -26,9 +27,16 @@ impl syslog::Host for Daemon {
     }
 
     fn logged(&self, client: Ipv4Addr, line: String) {
-        if let Some(node) = self.fleet.view().cluster.node_at(client)
-            && self.installer_logs.add(&node.name, &line, Timestamp::now())
-        {
+        let view = self.fleet.view();
+        let Some(node) = view.cluster.node_at(client) else {
+            return;
+        };
+        if let Some(package) = Trail::package_missed_in(&line) {
+            (self.fleet).update(&node.name, |record, _, _, _| {
+                record.trail.package = Some(package)
+            });
+        }
+        if self.installer_logs.add(&node.name, &line, Timestamp::now()) {
             self.fleet
                 .update(&node.name, |record, _, _, now| record.installer_logged(now));
         }

@@ -12,9 +12,10 @@ use tokio::task::{JoinHandle, block_in_place};
 use super::Daemon;
 use crate::api::{Moved, Outcome};
 use crate::inventory::{Cluster, Node, Repo, RepoSource, System};
-use crate::lifecycle::{Record, Snapshots};
-use crate::mirror::Mirror;
+use crate::lifecycle::{Cause, Record, Snapshots};
+use crate::mirror::{Mirror, Miss};
 use crate::services::http::mirror::Repos;
+use crate::text::printable;
 
 const ROUND: Duration = Duration::from_secs(1);
 const LOOK_EVERY: Duration = Duration::from_secs(300);
@@ -42,6 +43,24 @@ impl Repos for Daemon {
             self.fleet
                 .update(&node.name, |record, _, _, _| record.stay_on(repo, snapshot));
         }
+    }
+
+    /// Only an installer's miss is trouble; at other times it is some user's.
+    fn missed(&self, client: Ipv4Addr, repo: &str, path: &str, miss: Miss) {
+        let view = self.fleet.view();
+        let installs = |node: &&Node| {
+            let window = self.fleet.record(&node.name).window;
+            window.is_some_and(|window| window.started)
+        };
+        let Some(node) = view.cluster.node_at(client).filter(installs) else {
+            return;
+        };
+        let path = printable(path, 200);
+        let text = match miss {
+            Miss::NotFound => format!("the repo `{repo}` has no {path}"),
+            Miss::Unavailable => format!("the repo `{repo}` cannot fetch {path} from upstream"),
+        };
+        self.trouble(node, Cause::PackageMissing, text);
     }
 }
 

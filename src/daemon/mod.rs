@@ -15,6 +15,7 @@ mod installers;
 mod listeners;
 mod loaders;
 mod logs;
+mod looks;
 mod members;
 mod mirror;
 mod power;
@@ -22,6 +23,7 @@ mod protocol;
 mod start;
 mod status;
 mod view;
+mod why;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -63,6 +65,7 @@ struct Daemon {
     ca: ArcSwapOption<String>,
     ssh: host_keys::Locksmith,
     log_limit: Throttle,
+    looks: looks::Looks,
     /// By snapshot and platform, since finding them reads a repo's whole list of files.
     tree_loaders: Mutex<std::collections::HashMap<String, Arc<crate::boot::TreeLoaders>>>,
 }

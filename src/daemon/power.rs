@@ -11,8 +11,7 @@ use crate::api::{Outcome, PowerAction, PowerReport, PowerResult};
 use crate::batch::{self, BatchNode, Scheduler};
 use crate::hardware::{Console, Machine, Netboot};
 use crate::inventory::{Boot, Cluster, Node};
-use crate::lifecycle::{Phase, State};
-use crate::text::counted;
+use crate::lifecycle::{Cause, Phase, State};
 
 const SWAPPED: &str = "its slot holds another machine; run `provision discover`";
 const POWERED_OFF: &str = "powered off by `provision power off`";
@@ -143,10 +142,11 @@ impl Daemon {
                 .tell(&node.name, format!("power control failed: {error:#}")),
         }
         let change = change?;
+        self.looks.forget(node);
         self.fleet
             .update(&node.name, |record, _, _, _| match action {
-                PowerAction::Off => record.hint = Some(POWERED_OFF.into()),
-                _ => drop(record.hint.take_if(|hint| hint == POWERED_OFF)),
+                PowerAction::Off => record.hint = Some(Cause::PoweredOff.because(POWERED_OFF)),
+                _ => drop(record.hint.take_if(|hint| hint.cause == Cause::PoweredOff)),
             });
         Ok((word, Some(change.unwrap_or("unchanged").into())))
     }
@@ -212,10 +212,8 @@ impl Daemon {
 
     pub(super) fn console(&self, nodes: &str) -> Result<Console> {
         let view = self.fleet.view();
-        match self.select_some(&view, nodes)?[..] {
-            [node] => Console::of(&view.cluster, node).context(node.name.clone()),
-            ref several => bail!("`{nodes}` is {}; name one", counted(several.len(), "node")),
-        }
+        let node = self.select_one(&view, nodes)?;
+        Console::of(&view.cluster, node).context(node.name.clone())
     }
 }
 

@@ -29,8 +29,8 @@ impl Daemon {
         let result = result.ok_or(Refusal::NotFound)?.map_err(|denied| {
             (self.fleet).annotate(&node.name, format!("refused a request: {denied}"));
             if denied == Denied::WrongKey {
-                let hint = "something signs in from its address with a key we do not know";
-                self.fleet.hint(&node.name, hint.into());
+                let cause = crate::lifecycle::Cause::WrongKey;
+                self.fleet.hint(&node.name, cause.because(cause.title()));
             }
             Refusal::Forbidden(denied.to_string())
         })?;

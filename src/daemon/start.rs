@@ -41,6 +41,7 @@ pub async fn serve(inventory: &Path, state_dir: &Path, apply: bool) -> Result<()
     duties.spawn(daemon.clone().serve_admins(admins));
     duties.spawn(daemon.clone().keep_batch_in_step());
     duties.spawn(daemon.clone().look_after_repos());
+    duties.spawn(daemon.clone().look_into_silences());
     duties.spawn(daemon.clone().bind_by_switch_port());
     let mut tick = tokio::time::interval(TICK);
     loop {
@@ -98,6 +99,7 @@ impl Daemon {
             store,
             pool: Arc::new(Pool::new(leases)),
             strangers: Default::default(),
+            looks: Default::default(),
             images: Images::new(state_dir),
             installer_logs: crate::store::InstallerLogs::start(state_dir),
             installers: crate::boot::Installers::new(state_dir),

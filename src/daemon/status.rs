@@ -7,15 +7,69 @@ use super::Daemon;
 use super::handoff::{Seen, hands_over};
 use super::view::View;
 use crate::api::{BatchStatus, LogEntry, NodeStatus, Status};
-use crate::batch::{self, Step, Want};
+use crate::batch::{self, Condition, Step, Want};
 use crate::inventory::{Cluster, Node, Sources};
-use crate::lifecycle::{Phase, State};
+use crate::lifecycle::{Cause, Evidence, Hint, ManagerSays, Peers, Phase, Record, State};
 use crate::text::printable;
+
+pub(super) struct Judged {
+    pub state: State,
+    reason: Option<String>,
+    batch: Option<Hint>,
+    manager: Option<ManagerSays>,
+}
+
+impl Judged {
+    pub fn evidence<'a>(
+        &'a self,
+        node: &'a Node,
+        record: &'a Record,
+        peers: &'a Peers<'a>,
+    ) -> Evidence<'a> {
+        Evidence {
+            node,
+            record,
+            state: self.state,
+            batch: self.batch.clone(),
+            manager: self.manager.as_ref(),
+            peers,
+        }
+    }
+}
+
+/// What keeps a node that passed its checks from running jobs.
+fn batch_fault(cluster: &Cluster, node: &Node, record: &Record, seen: &Seen) -> Option<Hint> {
+    let there = seen.nodes.as_ref().and_then(|nodes| nodes.get(&node.name));
+    let step = hands_over(cluster, node).then(|| batch::step(&Want::InService, there));
+    let held = there.filter(|there| there.condition == Condition::HeldByOthers);
+    let held = held.map(|there| there.reason.as_deref().unwrap_or_default());
+    let drain = held.or(record.drained.as_deref());
+    let (cause, text) = match (record.phase, step) {
+        (Phase::HandingOver | Phase::Ready, Some(Step::Refused(why))) => (Cause::BatchRefused, why),
+        (Phase::HandingOver, Some(_)) if seen.nodes.is_none() => (
+            Cause::BatchUnreachable,
+            Cause::BatchUnreachable.title().into(),
+        ),
+        (Phase::HandingOver, Some(Step::Wait(why))) => {
+            (Cause::BatchWaiting, format!("passed its checks; {why}"))
+        }
+        (Phase::HandingOver | Phase::Ready, _) if drain.is_some() => match drain? {
+            "" => (Cause::Drained, Cause::Drained.title().into()),
+            why => (Cause::Drained, format!("drained by an admin ({why})")),
+        },
+        (Phase::Ready, Some(Step::Wait(why))) if there.is_some() => (Cause::BatchWaiting, why),
+        _ => return None,
+    };
+    Some(cause.because(printable(&text, 300)))
+}
 
 impl Daemon {
     pub(super) fn select<'a>(&self, view: &'a View, nodes: &str) -> Result<Vec<&'a Node>> {
         let (seen, now) = (self.batch.seen.load(), Timestamp::now());
-        let state = |node: &Node| self.node_status(&view.cluster, node, &seen, now).state;
+        let state = |node: &Node| {
+            let record = self.fleet.record(&node.name);
+            self.judge(&view.cluster, node, &record, &seen, now).state
+        };
         view.cluster.select(nodes, &|node| Some(state(node).name()))
     }
 
@@ -27,7 +81,8 @@ impl Daemon {
             None => view.cluster.nodes().iter().collect(),
         };
         let (seen, now) = (self.batch.seen.load(), Timestamp::now());
-        let status = |node| self.node_status(&view.cluster, node, &seen, now);
+        let peers = self.peers(&view.cluster);
+        let status = |node| self.node_status(&view.cluster, node, &seen, &peers, now);
         Ok(Status {
             cluster: view.cluster.site.name.clone(),
             time: now,
@@ -36,36 +91,52 @@ impl Daemon {
         })
     }
 
+    /// The record's state, corrected by what the batch system shows.
+    pub(super) fn judge(
+        &self,
+        cluster: &Cluster,
+        node: &Node,
+        record: &Record,
+        seen: &Seen,
+        now: Timestamp,
+    ) -> Judged {
+        let (mut state, reason) = record.state(node, now);
+        let batch = batch_fault(cluster, node, record, seen).filter(|_| state != State::Offline);
+        if (batch.as_ref()).is_some_and(|hint| hint.cause == Cause::BatchRefused) {
+            state = State::Unhealthy;
+        }
+        Judged {
+            state,
+            reason: batch.as_ref().map(|hint| hint.text.clone()).or(reason),
+            batch,
+            manager: self.looks.at(node, record).map(|(_, says)| says),
+        }
+    }
+
     fn node_status(
         &self,
         cluster: &Cluster,
         node: &Node,
         seen: &Seen,
+        peers: &Peers,
         now: Timestamp,
     ) -> NodeStatus {
         let record = self.fleet.record(&node.name);
-        let (mut state, mut reason) = record.state(node, now);
+        let judged = self.judge(cluster, node, &record, seen, now);
+        let fault = judged.evidence(node, &record, peers).fault();
+        let (cause, text) = fault.map(|fault| (fault.cause, fault.text)).unzip();
+        let (state, reason) = (judged.state, text.or(judged.reason));
         let there = seen.nodes.as_ref().and_then(|nodes| nodes.get(&node.name));
-        if hands_over(cluster, node) && state != State::Offline {
-            match (record.phase, batch::step(&Want::InService, there)) {
-                (Phase::HandingOver | Phase::Ready, Step::Refused(why)) => {
-                    (state, reason) = (State::Unhealthy, Some(printable(&why, 300)));
-                }
-                (Phase::HandingOver, _) if seen.nodes.is_none() => {
-                    reason = Some("passed its checks; the batch system does not answer".into());
-                }
-                (Phase::HandingOver, Step::Wait(why)) => {
-                    reason = Some(format!("passed its checks; {why}"));
-                }
-                _ => {}
-            }
-        }
         let snapshots = self.snapshots_of(cluster, node, &record);
         let has_history = !record.step.is_empty();
         NodeStatus {
             name: node.name.clone(),
             address: node.address,
+            rack: node.rack,
+            chassis: node.chassis.clone(),
+            slot: node.slot,
             state,
+            cause,
             reason,
             batch: there.map(|there| BatchStatus {
                 state: printable(&there.state, 40),

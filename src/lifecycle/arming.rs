@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::record::{Arming, elapsed};
-use super::{Phase, Record, Snapshots};
+use super::{Cause, Phase, Record, Snapshots};
 use crate::inventory::{Boot, Cluster, Disk, HardwareAddress, Installer, Node, Partition};
 
 /// What an admin consents to. If the inventory comes to say otherwise, the consent is void.
@@ -98,6 +98,7 @@ impl Record {
         });
         self.window = None;
         self.owed_resume = false;
+        self.armed_at = Some(now);
         self.advance(Phase::Armed, "armed", now);
     }
 
@@ -128,7 +129,7 @@ impl Record {
     pub fn lost_its_machine(&mut self, now: Timestamp) {
         if self.installed.is_some() && self.arming.is_none() {
             let why = "the machine that we installed is no longer bound to it; install it, or `install --cancel` if the disk is the same";
-            self.fail(why.into(), now);
+            self.fail(Cause::MachineChanged, why.into(), now);
         }
     }
 
@@ -139,7 +140,8 @@ impl Record {
 
     pub fn disarm(&mut self, why: &str, now: Timestamp) {
         if self.erased {
-            return self.fail(format!("{why}, with its disk already erased"), now);
+            let reason = format!("{why}, with its disk already erased");
+            return self.fail(Cause::InstallStopped, reason, now);
         }
         self.arming = None;
         self.window = None;

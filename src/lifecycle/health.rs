@@ -18,6 +18,7 @@ impl Record {
         if self.arming.is_some() && self.phase != Phase::Armed {
             self.advance(Phase::Armed, "signed in", now);
             self.reason = Some("it netbooted, but then started its old system".into());
+            self.cause = Some(super::Cause::OldSystem);
         }
         Ok(())
     }

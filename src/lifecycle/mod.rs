@@ -1,6 +1,7 @@
 //! A node's life cycle: pure transitions of its [`Record`], with the time passed in.
 
 mod arming;
+mod diagnosis;
 mod enrolment;
 mod health;
 mod installer;
@@ -15,6 +16,7 @@ mod tests;
 mod window;
 
 pub use arming::Order;
+pub use diagnosis::{Cause, Evidence, Hint, ManagerSays, Newcomer, Peers, Stage, Trail};
 pub use enrolment::Enrolment;
 pub use record::{Installed, Phase, Record, Window};
 pub use report::{Fields, Report};

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Phase, Record};
+use super::{Cause, Phase, Record};
 
 impl Record {
     /// The wait for its boot request counts from here, however long it queued to be powered on.
@@ -16,6 +16,7 @@ impl Record {
     pub fn not_started(&mut self, why: &str) {
         if self.phase == Phase::Armed {
             self.reason = Some(format!("not started: {why}"));
+            self.cause = Some(Cause::NotStarted);
         }
     }
 }

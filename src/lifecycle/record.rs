@@ -4,7 +4,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Order, Report, Snapshots};
+use super::{Cause, Hint, Order, Report, Snapshots, Trail};
 use crate::inventory::HardwareAddress;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,8 +16,13 @@ pub struct Record {
     pub since: Timestamp,
     /// Why it is in this phase, where that is not the usual way.
     pub reason: Option<String>,
+    /// The kind of that reason, where it is a fault that no report shows.
+    pub cause: Option<Cause>,
     /// Trouble seen on the wire. Anyone could have sent it, so nothing is decided by it.
-    pub hint: Option<String>,
+    pub hint: Option<Hint>,
+    pub trail: Trail,
+    /// When it was last armed.
+    pub armed_at: Option<Timestamp>,
     pub arming: Option<Arming>,
     pub window: Option<Window>,
     /// The token of the window that the node closed last, so that it can repeat that request.
@@ -101,14 +106,17 @@ impl Record {
         self.step = step.into();
         self.since = now;
         self.reason = None;
+        self.cause = None;
         self.hint = None;
+        self.trail = Trail::default();
     }
 
     /// Keeps the last step, which tells how far the node came.
-    pub(super) fn fail(&mut self, reason: String, now: Timestamp) {
+    pub(super) fn fail(&mut self, cause: Cause, reason: String, now: Timestamp) {
         self.phase = Phase::Failed;
         self.since = now;
         self.reason = Some(reason);
+        self.cause = Some(cause);
         self.arming = None;
         self.window = None;
     }

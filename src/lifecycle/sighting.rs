@@ -4,6 +4,9 @@
 use std::fmt;
 use std::net::Ipv4Addr;
 
+use super::Cause;
+use crate::inventory::Arch;
+
 /// What is asking to boot, decided once from its DHCP request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Firmware {
@@ -52,12 +55,28 @@ pub enum TransferOutcome {
 }
 
 impl Sighting {
-    /// Whether `status` should show it beside the state.
-    pub fn is_trouble(&self) -> bool {
+    /// The fault that it shows, if any.
+    pub fn cause(&self) -> Option<Cause> {
         match self {
-            Self::Addressed => false,
-            Self::Transfer { outcome, .. } => *outcome == TransferOutcome::TimedOut,
-            _ => true,
+            Self::Addressed => None,
+            Self::OtherDhcpServer(_) => Some(Cause::OtherDhcpServer),
+            Self::Declined => Some(Cause::AddressInUse),
+            Self::WrongNetwork(_) => Some(Cause::WrongNetwork),
+            Self::UndeclaredRelay(_) => Some(Cause::UndeclaredRelay),
+            Self::Transfer { outcome, .. } => {
+                (*outcome == TransferOutcome::TimedOut).then_some(Cause::TransferFails)
+            }
+        }
+    }
+}
+
+impl Firmware {
+    /// What it runs, where its request tells.
+    pub fn arch(self) -> Option<Arch> {
+        match self {
+            Self::Bios | Self::UefiX64 | Self::UefiHttp(16) => Some(Arch::X86_64),
+            Self::UefiArm64 | Self::UefiHttp(19) => Some(Arch::Aarch64),
+            _ => None,
         }
     }
 }

@@ -82,8 +82,9 @@ impl Record {
         if elapsed(self.since, now) <= limit {
             return (state, self.with_hint(self.reason.clone()));
         }
-        let reason = self.reason.clone().unwrap_or_else(|| self.overdue());
-        (State::Stalled, self.with_hint(Some(reason)))
+        let reason = self.with_hint(self.reason.clone());
+        let stoppage = || self.stoppage().map(|hint| hint.text);
+        (State::Stalled, reason.or_else(stoppage))
     }
 
     /// A line for the timeline, if anything that an admin would care for differs from `before`.
@@ -102,22 +103,10 @@ impl Record {
         })
     }
 
-    fn overdue(&self) -> String {
-        let step = &self.step;
-        match self.phase {
-            Phase::Armed => "armed, but no boot request came; is it on, and set to netboot?".into(),
-            Phase::Booting => format!("{step}, and then nothing; look at its console"),
-            Phase::Installing => format!("the installer went quiet after: {step}"),
-            Phase::Rebooting => "installed, but never came back; does it boot from disk?".into(),
-            Phase::HandingOver => "passed its checks, but is not in the batch system".into(),
-            _ => format!("{step}, but no report came"),
-        }
-    }
-
-    fn with_hint(&self, reason: Option<String>) -> Option<String> {
-        match (reason, &self.hint) {
+    pub(super) fn with_hint(&self, reason: Option<String>) -> Option<String> {
+        match (reason, self.hint.as_ref().map(|hint| &hint.text)) {
             (Some(reason), Some(hint)) => Some(format!("{hint}; {reason}")),
-            (reason, hint) => reason.or_else(|| hint.clone()),
+            (reason, hint) => reason.or_else(|| hint.cloned()),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Installed, Phase, Record, Window};
+use super::{Cause, Installed, Phase, Record, Stage, Window};
 use crate::inventory::{Boot, Node};
 use crate::text::counted;
 
@@ -63,7 +63,7 @@ impl Record {
                 counted(limit as usize, "time"),
                 self.step
             );
-            return self.fail(reason, now);
+            return self.fail(Cause::InstallLoop, reason, now);
         }
         let earlier = self.window.take();
         let same_boot = earlier.as_ref().filter(|window| !window.delivered());
@@ -83,6 +83,7 @@ impl Record {
         // Firmware that asks for ever and loads nothing must come to show as stalled.
         if progress.is_none() {
             self.advance(Phase::Booting, "its firmware asked to boot", now);
+            self.trail.stage = Stage::Offered;
         }
     }
 
@@ -103,7 +104,9 @@ impl Record {
             if let Some(arming) = &mut self.arming {
                 arming.attempts += 1;
             }
+            let foreign = self.trail.foreign.take();
             self.advance(Phase::Booting, "kernel and initrd delivered", now);
+            (self.trail.stage, self.trail.foreign) = (Stage::Kernel, foreign);
         }
     }
 
@@ -164,7 +167,7 @@ impl Record {
 
     pub fn give_up(&mut self, token: &str, reason: &str, now: Timestamp) -> Result<(), Denied> {
         self.enter(token, now)?;
-        self.fail(reason.to_owned(), now);
+        self.fail(Cause::InstallerFailed, reason.to_owned(), now);
         Ok(())
     }
 }

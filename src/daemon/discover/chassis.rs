@@ -10,6 +10,7 @@ use crate::api::{ChassisChange, ChassisPlan, ChassisSetting, Outcome};
 use crate::daemon::Daemon;
 use crate::hardware::{BladeCenter, Driver, Netboot};
 use crate::inventory::{Cluster, ManagerKind, Node};
+use crate::lifecycle::Cause;
 
 /// The I/O bays that a blade's on-board ports lead to.
 const ETHERNET_BAYS: [u32; 2] = [1, 2];
@@ -51,7 +52,7 @@ impl Daemon {
     }
 
     /// A sentence for each chassis. A manager that does not answer is left for others to report.
-    pub(super) async fn notice_closed_ports(
+    pub(in crate::daemon) async fn notice_closed_ports(
         &self,
         cluster: &Cluster,
         nodes: &[&Node],
@@ -79,8 +80,12 @@ impl Daemon {
         for blade in blades.iter().filter(|blade| !blade.macs.is_empty()) {
             self.fleet
                 .update(&blade.name, |record, _, _, _| match all_off {
-                    true => record.hint = Some(sentence.clone()),
-                    false => drop(record.hint.take_if(|hint| *hint == sentence)),
+                    true => record.hint = Some(Cause::ChassisPortsOff.because(&sentence)),
+                    false => drop(
+                        record
+                            .hint
+                            .take_if(|hint| hint.cause == Cause::ChassisPortsOff),
+                    ),
                 });
         }
         let bay = off?.bay;

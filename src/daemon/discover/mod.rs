@@ -18,6 +18,7 @@ use super::Daemon;
 use super::view::View;
 use crate::api::{DiscoverRequest, Discovery, Found};
 use crate::inventory::{Anchor, Binding, Cluster, Manager, Node};
+use crate::lifecycle::Cause;
 
 /// Marks the hints that the next `discover` replaces.
 const HINT: &str = "discover: ";
@@ -107,7 +108,13 @@ impl Daemon {
             let matters = finding.result != Found::Unreachable || finding.macs.is_empty();
             let trouble =
                 (finding.detail.as_ref()).filter(|_| finding.result.is_trouble() && matters);
-            self.set_discovery_hint(&finding.name, trouble.map(String::as_str));
+            let cause = match finding.result {
+                Found::Empty => Cause::SlotEmpty,
+                Found::Unreachable => Cause::ManagerUnreachable,
+                Found::Unbound => Cause::NoMac,
+                _ => Cause::MachineChanged,
+            };
+            self.set_discovery_hint(&finding.name, trouble.map(|text| (cause, text.as_str())));
         }
         Ok(Discovery {
             nodes,
@@ -116,16 +123,16 @@ impl Daemon {
         })
     }
 
-    fn set_discovery_hint(&self, name: &str, trouble: Option<&str>) {
+    fn set_discovery_hint(&self, name: &str, trouble: Option<(Cause, &str)>) {
         self.fleet.update(name, |record, _, _, _| match trouble {
-            Some(trouble) => record.hint = Some(format!("{HINT}{trouble}")),
-            None => drop(record.hint.take_if(|hint| hint.starts_with(HINT))),
+            Some((cause, text)) => record.hint = Some(cause.because(format!("{HINT}{text}"))),
+            None => drop(record.hint.take_if(|hint| hint.text.starts_with(HINT))),
         });
     }
 
     /// Why the last `discover` could not bind the node.
     pub(super) fn why_unbound(&self, node: &Node) -> Option<String> {
-        let hint = self.fleet.record(&node.name).hint?;
+        let hint = self.fleet.record(&node.name).hint?.text;
         let why = hint.strip_prefix(HINT).filter(|_| node.macs.is_empty())?;
         Some(format!("`discover` found no MAC for it: {why}"))
     }

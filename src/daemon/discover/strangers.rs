@@ -13,6 +13,7 @@ use super::Rebinding;
 use crate::api::UnknownMachine;
 use crate::daemon::Daemon;
 use crate::inventory::{Anchor, Binding, Cluster, HardwareAddress, Node, SwitchPort};
+use crate::lifecycle::Cause;
 use crate::services::dhcp::Stranger;
 
 /// Past this, the machines that have been silent longest are forgotten.
@@ -119,7 +120,8 @@ impl Daemon {
         }
         if let Err(error) = self.rebind(&view, &rebindings).await {
             for one in &rebindings {
-                self.set_discovery_hint(&one.node.name, Some(&format!("{error:#}")));
+                let why = format!("{error:#}");
+                self.set_discovery_hint(&one.node.name, Some((Cause::NoMac, &why)));
             }
         }
     }

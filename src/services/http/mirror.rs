@@ -28,6 +28,9 @@ pub trait Repos: Send + Sync + 'static {
 
     /// A client that was on no snapshot has been served from this one.
     fn served(&self, _client: Ipv4Addr, _repo: &str, _snapshot: &str) {}
+
+    /// A client asked for a package, and did not get it.
+    fn missed(&self, _client: Ipv4Addr, _repo: &str, _path: &str, _miss: Miss) {}
 }
 
 pub(super) fn router(repos: Arc<dyn Repos>) -> Router {
@@ -139,7 +142,15 @@ async fn file(
     {
         return Ok(key.into_response());
     }
-    let found = mirror.find(&wanted).await?;
+    let missed = |miss: &Miss| {
+        if [".rpm", ".deb", ".udeb"]
+            .iter()
+            .any(|end| path.ends_with(end))
+        {
+            repos.missed(client, name, path, *miss);
+        }
+    };
+    let found = mirror.find(&wanted).await.inspect_err(missed)?;
     if wanted.snapshot.is_none() {
         repos.served(client, name, found.snapshot.id());
     }
@@ -170,7 +181,7 @@ async fn file(
             .header(header::CONTENT_LENGTH, size)
             .body(Body::empty())
     } else {
-        let content = mirror.open(&wanted, &found).await?;
+        let content = mirror.open(&wanted, &found).await.inspect_err(missed)?;
         let size = content.size;
         let asked = text(&request.headers, header::RANGE)
             .filter(|_| validators.allow_range(&request.headers));

@@ -1,0 +1,73 @@
+//! `provision why`
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use jiff::tz::TimeZone;
+
+use super::Paths;
+use super::table::wrapped;
+use crate::api::{Diagnosis, Request, ask};
+use crate::lifecycle::ago;
+
+const WIDTH: usize = 80;
+
+#[derive(Args)]
+pub struct Why {
+    /// One node
+    node: String,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Why {
+    pub fn run(self, paths: &Paths) -> Result<ExitCode> {
+        let diagnosis: Diagnosis = ask(&paths.state, &Request::Why { node: self.node })?;
+        let text = match self.json {
+            true => serde_json::to_string(&diagnosis)? + "\n",
+            false => layout(&diagnosis),
+        };
+        write!(std::io::stdout(), "{text}")?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn layout(diagnosis: &Diagnosis) -> String {
+    let row = |label: &str, text: &str| wrapped(&format!("  {label:<11}"), text, WIDTH);
+    let code = diagnosis.cause.map(|cause| format!(" ({})", cause.code()));
+    let (node, state) = (&diagnosis.node, diagnosis.state.name());
+    let mut text = format!("{node} is {state}{}\n", code.unwrap_or_default());
+    if let Some((step, since)) = diagnosis.step.as_ref().zip(diagnosis.since) {
+        let age = ago(since, diagnosis.time);
+        text += &row("last step", &format!("{step}, {age} ago"));
+    }
+    text.extend(diagnosis.expected.iter().map(|next| row("expected", next)));
+    text += &row("why", &diagnosis.summary);
+    let mut source = "";
+    for quote in &diagnosis.evidence {
+        let label = if quote.source == source {
+            ""
+        } else {
+            &quote.source
+        };
+        source = &quote.source;
+        let time = quote.time.map(|time| {
+            let time = time.to_zoned_datetime(TimeZone::system());
+            time.strftime("%T ").to_string()
+        });
+        let start = format!("  {label:<11}| {}", time.unwrap_or_default());
+        text += &wrapped(&start, &quote.text, WIDTH);
+    }
+    let mut label = "try";
+    if let Some(advice) = &diagnosis.advice {
+        text += &row(std::mem::take(&mut label), advice);
+    }
+    for command in &diagnosis.commands {
+        // Never wrapped, so that it can be copied.
+        text += &format!("  {:<11}$ {command}\n", std::mem::take(&mut label));
+    }
+    text
+}

@@ -1,0 +1,156 @@
+//! `why`: a node's diagnosis, with the lines that support it.
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+
+use super::Daemon;
+use super::view::View;
+use crate::api::{Diagnosis, Quote};
+use crate::inventory::{Cluster, Node};
+use crate::lifecycle::{Cause, ManagerSays, Newcomer, Peers, Phase, Record, State};
+use crate::text::{counted, printable};
+
+const TIMELINE_LINES: usize = 3;
+const INSTALLER_LINES: usize = 8;
+const NEWCOMER_LINES: usize = 3;
+
+impl Daemon {
+    /// From what is known now: it asks no manager. This blocks.
+    pub(super) fn why(&self, name: &str) -> Result<Diagnosis> {
+        let view = self.fleet.view();
+        let (cluster, node) = (&*view.cluster, self.select_one(&view, name)?);
+        let (seen, now) = (self.batch.seen.load(), Timestamp::now());
+        let (record, peers) = (self.fleet.record(&node.name), self.peers(cluster));
+        let judged = self.judge(cluster, node, &record, &seen, now);
+        let evidence = judged.evidence(node, &record, &peers);
+        let (state, fault) = (judged.state, evidence.fault());
+        let cause = fault.as_ref().map(|fault| fault.cause);
+        let suspicion = evidence.suspicion().filter(|_| state.is_under_way());
+        let (summary, likely) = match (fault, suspicion) {
+            (Some(fault), _) => (fault.text, Some(fault.cause)),
+            (None, Some(hint)) => (
+                format!("nothing is overdue yet; if it stays so: {}", hint.text),
+                Some(hint.cause),
+            ),
+            (None, None) => at_rest(node, &record, state),
+        };
+        let (advice, mut commands) = likely.map(|one| one.advice(cluster, node)).unzip();
+        if state == State::Declared && likely.is_none() && !node.settings.protected {
+            commands = Some(vec![format!("provision install {}", node.name)]);
+        }
+        let mut quotes = Vec::new();
+        if let Some(likely) = likely {
+            quotes = self.quotes(cluster, node, &record, likely)?;
+            let there = seen.nodes.as_ref().and_then(|all| all.get(&node.name));
+            if (Cause::BatchUnreachable..=Cause::Drained).contains(&likely) {
+                let state = there.map(|there| match &there.reason {
+                    Some(reason) => format!("{}: {reason}", there.state),
+                    None => there.state.clone(),
+                });
+                let lines = state.iter().chain(&seen.troubles);
+                quotes.extend(lines.map(|text| quote("batch", None, text)));
+            }
+        }
+        let step = record.last_success().map(String::from);
+        Ok(Diagnosis {
+            node: node.name.clone(),
+            time: now,
+            state,
+            cause,
+            summary,
+            since: step.is_some().then_some(record.since),
+            step,
+            expected: record.expected().map(String::from),
+            advice: advice.map(String::from),
+            commands: commands.unwrap_or_default(),
+            evidence: quotes,
+        })
+    }
+
+    pub(super) fn select_one<'a>(&self, view: &'a View, nodes: &str) -> Result<&'a Node> {
+        match self.select_some(view, nodes)?[..] {
+            [node] => Ok(node),
+            ref several => bail!("`{nodes}` is {}; name one", counted(several.len(), "node")),
+        }
+    }
+
+    pub(super) fn peers<'a>(&self, cluster: &'a Cluster) -> Peers<'a> {
+        self.fleet.peers(cluster, &self.newcomers(cluster))
+    }
+
+    fn newcomers(&self, cluster: &Cluster) -> Vec<Newcomer> {
+        let machines = self.strangers.list(cluster).into_iter();
+        let booting = machines.filter(|machine| machine.netbooted.is_some());
+        Vec::from_iter(booting.map(|machine| Newcomer {
+            mac: machine.mac,
+            network: machine.network,
+            switch: machine.switch,
+            last_seen: machine.last_seen,
+        }))
+    }
+
+    fn quotes(
+        &self,
+        cluster: &Cluster,
+        node: &Node,
+        record: &Record,
+        cause: Cause,
+    ) -> Result<Vec<Quote>> {
+        let mut quotes = Vec::new();
+        let timeline = self.store.database.timeline(&node.name)?;
+        if cause < Cause::LowMemory || cause == Cause::ReportsStopped {
+            let lines = last(&timeline, TIMELINE_LINES).iter();
+            quotes.extend(lines.map(|entry| quote("timeline", Some(entry.at), &entry.text)));
+        }
+        if (Cause::NeverCalledHome..=Cause::InstallLoop).contains(&cause) {
+            let mut log = self.installer_logs.read(&node.name)?;
+            // What an earlier install logged would mislead.
+            log.retain(|(at, _)| Some(*at) >= record.armed_at);
+            let lines = last(&log, INSTALLER_LINES).iter();
+            quotes.extend(lines.map(|(at, text)| quote("installer", Some(*at), text)));
+        }
+        if cause == Cause::NeverHeard {
+            let mut newcomers = self.newcomers(cluster);
+            newcomers.retain(|one| one.last_seen >= record.since);
+            quotes.extend(last(&newcomers, NEWCOMER_LINES).iter().map(|one| {
+                let text = format!("the undeclared MAC {} asked to boot", one.mac);
+                quote("dhcp", Some(one.last_seen), &text)
+            }));
+        }
+        quotes.extend(self.looks.at(node, record).map(|(at, says)| {
+            let text = match &says {
+                ManagerSays::On => "the power is on",
+                ManagerSays::Off => "the power is off",
+                ManagerSays::Nothing(why) => why.as_str(),
+            };
+            quote("manager", Some(at), text)
+        }));
+        Ok(quotes)
+    }
+}
+
+/// How things stand with a node that has no fault and is not on its way.
+fn at_rest(node: &Node, record: &Record, state: State) -> (String, Option<Cause>) {
+    let text = match state {
+        State::Unmanaged => "it is not ours to boot, and only gets its address and name from us",
+        _ if record.phase != Phase::Declared => "nothing is wrong",
+        _ if node.macs.is_empty() => return (Cause::NoMac.title().into(), Some(Cause::NoMac)),
+        _ => record
+            .reason
+            .as_deref()
+            .unwrap_or("no install was asked for"),
+    };
+    (text.to_owned(), None)
+}
+
+fn quote(source: &str, time: Option<Timestamp>, text: &str) -> Quote {
+    Quote {
+        source: source.to_owned(),
+        time,
+        text: printable(text, 300),
+    }
+}
+
+fn last<T>(all: &[T], count: usize) -> &[T] {
+    &all[all.len().saturating_sub(count)..]
+}

@@ -1,8 +1,10 @@
 //! What the CLI and the daemon say to each other over the admin socket: one line of JSON each
 //! way. The socket is private; [`Status`] and [`LogEntry`] are also what `--json` prints.
 
+mod action;
 mod client;
 mod discover;
+mod doctor;
 mod power;
 mod why;
 
@@ -10,8 +12,10 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
+pub use action::Deed;
 pub use client::{SocketPath, ask};
 pub use discover::*;
+pub use doctor::{Grade, HeadCheck, Remark};
 use jiff::Timestamp;
 pub use power::{PowerAction, PowerReport, PowerResult};
 use serde::{Deserialize, Serialize};
@@ -19,6 +23,7 @@ pub use why::{Diagnosis, Quote};
 
 use crate::lifecycle::{Cause, Order, Report, Snapshots, State};
 
+/// Each needs an arm in `action.rs`, which says whether it is recorded.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     /// Answered with [`Status`].
@@ -31,6 +36,12 @@ pub enum Request {
     InstallerLog { nodes: String },
     /// Each says how it is answered.
     Discover(DiscoverRequest),
+    /// Answered with a list of [`Remark`], if these sources are the ones in service.
+    Examine {
+        check: HeadCheck,
+        sources: crate::inventory::Sources,
+        limit: std::time::Duration,
+    },
     /// Answered with [`Applied`].
     Apply { from: Origin, force: bool },
     /// Answered with an [`Outcome`] of [`Proposal`]s.

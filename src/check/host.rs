@@ -12,16 +12,23 @@ pub fn check(cluster: &Cluster, diagnostics: &mut Diagnostics) {
             "give `services.http` a port below 1024",
         );
     }
-    let limit = std::fs::read_to_string(NEIGHBOUR_LIMIT).ok();
-    if let Some(limit) = limit.and_then(|text| text.trim().parse().ok())
+    if let Some(limit) = neighbour_limit()
         && let Some((problem, fix)) = neighbour_shortage(neighbours(cluster), limit)
     {
         diagnostics.warning(problem, fix);
     }
 }
 
+pub fn neighbour_limit() -> Option<usize> {
+    std::fs::read_to_string(NEIGHBOUR_LIMIT)
+        .ok()?
+        .trim()
+        .parse()
+        .ok()
+}
+
 /// The nodes and managers that the head reaches without a router.
-fn neighbours(cluster: &Cluster) -> usize {
+pub fn neighbours(cluster: &Cluster) -> usize {
     let nodes = cluster.nodes().iter();
     let managers = (nodes.clone().map(|node| &node.manager))
         .chain(cluster.site.chassis.iter().map(|chassis| &chassis.manager));
@@ -31,7 +38,7 @@ fn neighbours(cluster: &Cluster) -> usize {
         .count()
 }
 
-fn neighbour_shortage(neighbours: usize, limit: usize) -> Option<(String, String)> {
+pub fn neighbour_shortage(neighbours: usize, limit: usize) -> Option<(String, String)> {
     let enough = (2 * neighbours).next_power_of_two();
     (neighbours > limit).then(|| {
         (

@@ -1,5 +1,6 @@
 //! Checks of the whole site, which `check`, `apply` and `serve` share.
 
+pub mod doctor;
 mod host;
 mod installers;
 mod loaders;

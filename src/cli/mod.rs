@@ -5,12 +5,15 @@ mod chassis;
 mod check;
 mod console;
 mod discover;
+mod doctor;
 mod drain;
 mod export;
+mod history;
 mod image;
 mod init;
 mod install;
 mod log;
+mod manual;
 mod mirror;
 mod nodes;
 mod power;
@@ -62,8 +65,21 @@ enum Command {
     Init,
     /// Find every mistake in the inventory
     Check(check::Check),
+    /// Check that this machine and its networks are ready to boot nodes
+    Doctor(doctor::Doctor),
     /// List the nodes as the inventory resolves them
     Nodes(nodes::Nodes),
+    /// Print the script that completes these commands in a shell
+    Completions {
+        /// The shell that is to read it
+        shell: clap_complete::Shell,
+    },
+    /// Write a man page for each command
+    Man {
+        /// Where to write them, such as /usr/local/share/man/man1
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
     /// Print the inventory's JSON Schema, for editors
     Schema,
     /// List or print what a node or the batch system would be given
@@ -77,6 +93,8 @@ enum Command {
     Serve(serve::Serve),
     /// Put the edited inventory in service
     Apply(apply::Apply),
+    /// Show what admins have done, with who and when
+    History(history::HistoryCommand),
     /// Learn the nodes' MACs from their managers, or bind them by hand
     Discover(discover::Discover),
     /// Set up blade chassis
@@ -111,10 +129,14 @@ impl Command {
         match self {
             Self::Init => init::run(paths),
             Self::Check(command) => command.run(paths),
+            Self::Doctor(command) => command.run(paths),
+            Self::History(command) => command.run(paths),
+            Self::Completions { shell } => manual::completions(shell),
+            Self::Man { folder } => manual::pages(&folder),
             Self::Nodes(command) => command.run(paths),
             Self::Schema => schema::run(),
             Self::Render(command) => command.run(paths),
-            Self::Image(command) => command.run(paths),
+            Self::Image(command) => history::recorded(paths, command.deed(), || command.run(paths)),
             Self::Serve(command) => command.run(paths),
             Self::Apply(command) => command.run(paths),
             Self::Discover(command) => command.run(paths),
@@ -126,10 +148,14 @@ impl Command {
             Self::Status(command) => command.run(paths),
             Self::Power(command) => command.run(paths),
             Self::Console(command) => command.run(paths),
-            Self::Mirror(command) => command.run(paths),
             Self::Why(command) => command.run(paths),
+            Self::Mirror(command) => {
+                history::recorded(paths, command.deed(), || command.run(paths))
+            }
             Self::Log(command) => command.run(paths),
-            Self::Rehearse(command) => command.run(paths),
+            Self::Rehearse(command) => {
+                history::recorded(paths, command.deed(), || command.run(paths))
+            }
         }
     }
 }

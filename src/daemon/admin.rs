@@ -11,11 +11,14 @@ use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAdd
 use serde::Serialize;
 use std::os::fd::AsRawFd;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::unix::UCred;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::block_in_place;
 
 use super::Daemon;
+use super::history::failure_in;
 use crate::api::{Request, SocketPath};
+use crate::store::Who;
 
 const REQUEST_LIMIT: u64 = 256 << 20;
 
@@ -46,19 +49,30 @@ impl Daemon {
     }
 
     async fn converse(self: Arc<Self>, mut stream: UnixStream) -> Result<()> {
+        let peer = stream.peer_cred()?;
         let mut line = String::new();
         let mut reader = BufReader::new((&mut stream).take(REQUEST_LIMIT));
         reader.read_line(&mut line).await?;
-        let answer = match self.answer(&line).await {
+        let answer = match self.answer_on_record(&line, peer).await {
             Ok(answer) => answer,
             Err(error) => serde_json::to_vec(&Err::<(), _>(format!("{error:#}")))?,
         };
         Ok(stream.write_all(&answer).await?)
     }
 
-    async fn answer(self: &Arc<Self>, line: &str) -> Result<Vec<u8>> {
-        let request = serde_json::from_str(line)
+    async fn answer_on_record(self: &Arc<Self>, line: &str, peer: UCred) -> Result<Vec<u8>> {
+        let request: Request = serde_json::from_str(line)
             .context("the daemon is another version than this command; restart it")?;
+        let Some(deed) = request.deed() else {
+            return self.answer(request).await;
+        };
+        let action = block_in_place(|| self.begin_action(Who::of(peer.uid(), peer.pid()), &deed));
+        let answer = self.answer(request).await;
+        block_in_place(|| self.end_action(action, failure_in(&answer)));
+        answer
+    }
+
+    async fn answer(self: &Arc<Self>, request: Request) -> Result<Vec<u8>> {
         match request {
             Request::Status { nodes } => success(block_in_place(|| self.status(nodes.as_deref()))?),
             Request::Why { node } => {
@@ -75,6 +89,11 @@ impl Daemon {
                 success(block_in_place(|| self.installer_log(&nodes))?)
             }
             Request::Discover(request) => success(self.discover(request).await?),
+            Request::Examine {
+                check,
+                sources,
+                limit,
+            } => success(self.examine(check, sources, limit).await),
             Request::Apply { from, force } => success(self.apply(from, force).await?),
             Request::Propose {
                 nodes,

@@ -15,7 +15,6 @@ use tokio::task::{JoinSet, block_in_place};
 use super::fleet::Fleet;
 use super::view::View;
 use super::{Daemon, admin};
-use crate::api::Origin;
 use crate::image::Images;
 use crate::inventory::Sources;
 use crate::mirror::Mirror;
@@ -48,7 +47,7 @@ pub async fn serve(inventory: &Path, state_dir: &Path, apply: bool) -> Result<()
         tokio::select! {
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
-            _ = hangup.recv() => drop(daemon.apply(Origin::Files(None), false).await),
+            _ = hangup.recv() => daemon.apply_on_hangup().await,
             _ = tick.tick() => daemon.tick().await?,
             _ = duties.join_next() => bail!("a part of the daemon has stopped; see above"),
         }
@@ -124,6 +123,7 @@ impl Daemon {
             .store(daemon.prepare_directory(&view.cluster)?);
         if stored.as_ref() != Some(&view.sources) {
             daemon.store.database.push_inventory(&view.sources)?;
+            daemon.record_start(apply);
         }
         daemon.refresh();
         listeners.switch(sockets);

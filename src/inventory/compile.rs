@@ -49,6 +49,13 @@ pub fn load(path: &Path, state_dir: &Path) -> Result<(Sources, Cluster)> {
     Ok((sources, cluster))
 }
 
+/// Every secret that the inventory names.
+pub fn secrets(sources: &Sources) -> Vec<super::Secret> {
+    let document = format::read(sources, &mut Report::new(sources));
+    let secrets = document.into_iter().flat_map(|document| document.secrets);
+    secrets.map(|(_, secret)| secret).collect()
+}
+
 /// The lines that set a node's values, by key: `memory`, `checks.scratch`. A list that was appended
 /// to has several, and a value that has none is a default.
 pub type Origins = BTreeMap<String, Vec<Place>>;

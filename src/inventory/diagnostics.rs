@@ -78,6 +78,11 @@ impl Diagnostics {
         self.of(Severity::Warning).count()
     }
 
+    /// Each message with its fix.
+    pub fn texts(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|found| (&*found.message, &*found.fix))
+    }
+
     pub fn without_warnings(&self) -> Self {
         Self(self.of(Severity::Error).cloned().collect())
     }

@@ -26,7 +26,7 @@ mod tests;
 pub use address::HardwareAddress;
 pub use bindings::{Anchor, Binding, Bindings};
 pub use cluster::Cluster;
-pub use compile::{Compiled, Origins, compile, explain, load};
+pub use compile::{Compiled, Origins, compile, explain, load, secrets};
 pub use diagnostics::{Diagnostics, Place};
 pub use directory::*;
 pub use format::json_schema;

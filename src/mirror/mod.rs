@@ -21,6 +21,7 @@ mod installer;
 mod local;
 mod lookup;
 pub mod path;
+mod probe;
 mod rpm;
 mod snapshot;
 mod take;

@@ -92,12 +92,7 @@ impl Mirror {
             return;
         };
         let probe = runtime().spawn_blocking(move || {
-            let needed = || {
-                let current = self.current_id(&repo.name).ok()??;
-                let snapshot = self.load(&repo.name, &current).ok()?;
-                Some(self.missing(&snapshot).files > 0)
-            };
-            match needed().unwrap_or(true).then(|| upstream.probe()) {
+            match (!self.is_complete(&repo.name)).then(|| upstream.probe()) {
                 Some(Err(error)) => self
                     .troubles
                     .unreachable

@@ -47,6 +47,22 @@ pub fn answer(request: &[u8], now: Timestamp) -> Option<[u8; LENGTH]> {
     Some(reply)
 }
 
+/// A client's request, of version 4.
+pub const QUESTION: [u8; LENGTH] = {
+    let mut request = [0; LENGTH];
+    request[0] = (4 << 3) | CLIENT;
+    request
+};
+
+/// By how much `now` is later than a server's reply. `None` unless that server knows the time.
+pub fn seconds_ahead(now: Timestamp, reply: &[u8]) -> Option<i32> {
+    let reply = reply.first_chunk::<LENGTH>()?;
+    let knows = reply[0] & 7 == SERVER && reply[0] >> 6 != 3 && (1..16).contains(&reply[1]);
+    let theirs = u32::from_be_bytes(*reply[40..].first_chunk()?);
+    let ours = (now.as_second() + SECONDS_FROM_1900_TO_1970) as u32;
+    knows.then_some(ours.wrapping_sub(theirs) as i32)
+}
+
 pub struct Server(UdpSocket);
 
 impl Server {

@@ -2,6 +2,7 @@
 //! writer, and whoever must acknowledge one waits for it.
 
 mod database;
+mod history;
 mod installer_logs;
 mod writer;
 
@@ -9,6 +10,7 @@ use std::collections::HashMap;
 use std::net::Ipv4Addr;
 
 pub use database::Database;
+pub use history::{Action, ActionResult, History, Who};
 pub use installer_logs::InstallerLogs;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

@@ -16,6 +16,7 @@ use served::Served;
 pub use served::ensure_built;
 
 use super::Paths;
+use crate::api::Deed;
 use crate::image::{self, Image, Images, Secrets};
 use crate::inventory::{self, ImageRef, Installer};
 use crate::store::Database;
@@ -103,6 +104,23 @@ fn reference(text: &str) -> Result<ImageRef, &'static str> {
 }
 
 impl Command {
+    /// `None` if it only reads. The command of a `shell` is left out, since it may hold a secret.
+    pub fn deed(&self) -> Option<Deed> {
+        Some(match self {
+            Self::List { .. } | Self::Diff { .. } | Self::Gc { dry_run: true } => return None,
+            Self::Gc { dry_run: false } => Deed::new("image gc"),
+            Self::Build { name, force, .. } => (Deed::new("image build"))
+                .with(name.as_deref().unwrap_or_default(), name.is_some())
+                .with("--force", *force),
+            Self::Import { name, source, .. } => {
+                Deed::new(format!("image import {name} {}", source.display()))
+            }
+            Self::Shell { image, .. } => {
+                Deed::new("image shell").of(&image.name, image.pin.as_ref())
+            }
+        })
+    }
+
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let images = Images::new(&paths.state);
         match self {

@@ -11,7 +11,7 @@ use clap::Subcommand;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
 use super::Paths;
-use crate::api::{self, Moved, Outcome, Request};
+use crate::api::{self, Deed, Moved, Outcome, Request};
 use crate::inventory::{self, Repo, Site, is_snapshot_id};
 use crate::mirror::{Change, Mirror};
 use crate::nodeset::fold;
@@ -81,6 +81,22 @@ fn reference(text: &str) -> Result<Reference, &'static str> {
 }
 
 impl MirrorCommand {
+    /// `None` if it only reads, or if the daemon records it.
+    pub fn deed(&self) -> Option<Deed> {
+        let of = |deed: Deed, (name, id): &Reference| deed.of(name, id.as_ref());
+        Some(match self {
+            Self::List { .. } | Self::Diff { .. } | Self::Move { .. } => return None,
+            Self::Gc { dry_run: true } => return None,
+            Self::Gc { dry_run: false } => Deed::new("mirror gc"),
+            Self::Rollback { repo } => of(Deed::new("mirror rollback"), repo),
+            Self::Sync {
+                repos,
+                metadata_only,
+            } => (repos.iter().fold(Deed::new("mirror sync"), of))
+                .with("--metadata-only", *metadata_only),
+        })
+    }
+
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let mirror = Mirror::new(&paths.state);
         let site =

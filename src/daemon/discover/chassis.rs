@@ -12,8 +12,6 @@ use crate::hardware::{BladeCenter, Driver, Netboot};
 use crate::inventory::{Cluster, ManagerKind, Node};
 use crate::lifecycle::Cause;
 
-/// The I/O bays that a blade's on-board ports lead to.
-const ETHERNET_BAYS: [u32; 2] = [1, 2];
 /// What a management module keeps of a blade's name.
 const LONGEST_NAME: usize = 15;
 
@@ -72,7 +70,7 @@ impl Daemon {
     ) -> Option<String> {
         let driver = self.chassis_driver(cluster, chassis).ok()?;
         let mut switches = driver.as_bladecenter()?.io_modules().await.ok()?;
-        switches.retain(|switch| ETHERNET_BAYS.contains(&switch.bay));
+        switches.retain(|switch| switch.is_ethernet());
         let off = switches.iter().find(|switch| !switch.external_ports);
         let all_off = off.is_some() && switches.iter().all(|switch| !switch.external_ports);
         let sentence = cut_off(chassis);

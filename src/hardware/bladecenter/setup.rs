@@ -23,6 +23,13 @@ pub struct IoModule {
     pub external_ports: bool,
 }
 
+impl IoModule {
+    /// The blades' on-board ports lead to these bays.
+    pub fn is_ethernet(&self) -> bool {
+        [1, 2].contains(&self.bay)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BootDevice(i32);
 

@@ -208,6 +208,16 @@ impl Servers {
     }
 }
 
+/// For each server in order, whether it lets the service account in.
+pub async fn probe(config: &Upstream) -> Vec<Result<()>> {
+    let all = &Servers::new(config.clone());
+    let mut tries = Vec::new();
+    for server in &all.servers {
+        tries.push(async move { all.sign_in(server).await?.ping().await });
+    }
+    futures_util::future::join_all(tries).await
+}
+
 async fn promptly(open: impl Future<Output = Result<Link>>) -> Result<Link> {
     timeout(CONNECT, open).await.context("it does not answer")?
 }

@@ -250,3 +250,22 @@ fn f45_a_bmcs_password_is_in_no_argument_message_or_log() {
     shown += &(head.run("status --json") + &head.run("log n[01-03]") + &head.log());
     assert!(!shown.contains("MARKER"), "{shown}");
 }
+
+#[test]
+fn doctor_asks_each_manager_and_changes_nothing() {
+    let head = serving(&site().replace("port: 6233,", "port: 6233, timeout: 1s,"));
+    let mut chassis = Chassis::full(1);
+    chassis.external_ports = vec![Some(true), Some(false)];
+    let module = head
+        .network
+        .run(|| Module::start(([127, 0, 0, 1], 161).into(), chassis));
+    let bmc = bmc(&head, 6231);
+    let found = crate::doctor::doctor(&head, "managers");
+    has(&found, "ok: 2 managers answered");
+    has(&found, "problem: n03-bmc: ");
+    has(
+        &found,
+        "warning: c1-mm: the external ports of I/O module 2 are off",
+    );
+    assert!(bmc.history().is_empty() && module.chassis().writes.is_empty());
+}

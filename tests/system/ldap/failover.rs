@@ -147,3 +147,18 @@ fn a_search_that_makes_the_server_hang_up_does_not_put_it_out_of_use() {
     assert!(finds(&head, "alice"));
     assert!(!head.log().contains("failed"));
 }
+
+#[test]
+fn doctor_tries_each_server_with_the_service_account() {
+    let head = Head::stopped(&proxy_site(BOTH, &[]));
+    let _slapd = Slapd::start(&head, 1);
+    let doctor = || crate::doctor::doctor(&head, "directory");
+    let finds = |part| eventually(part, || Some(doctor()).filter(|found| found.contains(part)));
+    let found = finds("ok: ldaps://127.0.0.1:6361 lets us in");
+    crate::support::has(
+        &found,
+        "warning: ldaps://127.0.0.1:6362: Connection refused",
+    );
+    head.write("reader", "wrong");
+    finds("problem: ldaps://127.0.0.1:6361: it refuses the account");
+}

@@ -10,3 +10,8 @@ pub use netns::Netns;
 pub use process::{Background, eventually, succeed};
 pub use slurm::Slurm;
 pub use tftp::{TftpClient, tftp_fetch};
+
+#[track_caller]
+pub fn has(text: &str, part: &str) {
+    assert!(text.contains(part), "`{part}` is not in:\n{text}");
+}

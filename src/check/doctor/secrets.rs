@@ -1,0 +1,86 @@
+//! Whether we can read each secret, and others cannot.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::{Patient, or_ok};
+use crate::api::Remark;
+use crate::inventory::{self, BatchKind, Secret, Sources};
+use crate::render::shell_word;
+use crate::text::counted;
+
+const OTHERS_WRITE: u32 = 0o002;
+const OTHERS_READ_OR_WRITE: u32 = 0o006;
+
+pub fn check(patient: &Patient) -> Vec<Remark> {
+    let mut secrets = inventory::secrets(&patient.sources);
+    let batch = patient.cluster.site.batch.as_ref();
+    let slurm = batch.filter(|batch| batch.kind == BatchKind::Slurm);
+    secrets.extend(slurm.map(|batch| batch.munge_key.clone()));
+    secrets.sort_by_cached_key(Secret::to_string);
+    secrets.dedup();
+
+    let mut remarks = Vec::from_iter(secrets.iter().filter_map(unreadable));
+    let files = secrets.iter().filter_map(|secret| match secret {
+        Secret::File(path) => Some(path.clone()),
+        Secret::Env(_) => None,
+    });
+    let private = files.chain(private_state(&patient.state_dir));
+    remarks.extend(private.filter_map(|path| open_to_all(&path, OTHERS_READ_OR_WRITE)));
+
+    // Whoever can write these can run anything on the nodes.
+    let inventory = patient.sources.path();
+    let mut trusted = Sources::files_in(inventory).unwrap_or_default();
+    trusted.extend([inventory.to_owned(), patient.state_dir.clone()]);
+    trusted.extend(patient.cluster.site.files.clone());
+    remarks.extend(
+        trusted
+            .iter()
+            .filter_map(|path| open_to_all(path, OTHERS_WRITE)),
+    );
+    let count = counted(secrets.len(), "secret");
+    or_ok(
+        remarks,
+        format!("{count} at hand, and no file is open to other users"),
+    )
+}
+
+fn unreadable(secret: &Secret) -> Option<Remark> {
+    let error = format!("{:#}", secret.read_bytes().err()?);
+    Some(match secret {
+        Secret::Env(_) => Remark::problem(error, "set it for `provision serve`"),
+        Secret::File(_) => Remark::problem(
+            error,
+            "put the secret there, readable by the daemon's user alone",
+        ),
+    })
+}
+
+fn private_state(state_dir: &Path) -> impl Iterator<Item = PathBuf> {
+    let folders = ["trust", "trust/hosts"].map(|name| fs::read_dir(state_dir.join(name)));
+    let trust = folders.into_iter().flatten().flatten().flatten();
+    let keys = trust.map(|entry| entry.path());
+    keys.filter(|path| path.extension().is_some_and(|ending| ending == "json"))
+        .chain(["state.db", "state.db-wal", "admin.sock"].map(|name| state_dir.join(name)))
+}
+
+fn open_to_all(path: &Path, forbidden: u32) -> Option<Remark> {
+    let mode = fs::metadata(path).ok()?.permissions().mode();
+    let deed = if mode & OTHERS_WRITE != 0 {
+        "write"
+    } else {
+        "read"
+    };
+    let change = if forbidden == OTHERS_WRITE {
+        "o-w"
+    } else {
+        "o="
+    };
+    (mode & forbidden != 0).then(|| {
+        Remark::problem(
+            format!("its mode lets every user {deed} {}", path.display()),
+            format!("`chmod {change} {}`", shell_word(&path.to_string_lossy())),
+        )
+    })
+}

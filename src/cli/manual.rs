@@ -5,10 +5,18 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
+use clap::{Command, CommandFactory};
 use clap_complete::Shell;
+use clap_mangen::Man;
 
 use super::Cli;
+
+/// What is the same for every command, in roff.
+const ENDING: &str = ".SH ENVIRONMENT
+PROVISION_INVENTORY and PROVISION_STATE stand in for \\-\\-inventory and \\-\\-state.
+.SH EXIT STATUS
+0 on success, 1 on any failure, even of one node, and 2 on wrong usage.
+";
 
 pub fn completions(shell: Shell) -> Result<ExitCode> {
     // The generator panics if a write fails.
@@ -19,8 +27,20 @@ pub fn completions(shell: Shell) -> Result<ExitCode> {
 }
 
 pub fn pages(folder: &Path) -> Result<ExitCode> {
+    let mut provision = Cli::command().disable_help_subcommand(true);
+    provision.build();
     std::fs::create_dir_all(folder)
-        .and_then(|()| clap_mangen::generate_to(Cli::command(), folder))
+        .and_then(|()| write_pages(&provision, folder))
         .with_context(|| format!("cannot write the pages into {}", folder.display()))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn write_pages(command: &Command, folder: &Path) -> std::io::Result<()> {
+    let page = Man::new(command.clone()).source(concat!("provision ", env!("CARGO_PKG_VERSION")));
+    let mut text = Vec::new();
+    page.render(&mut text)?;
+    text.extend(ENDING.bytes());
+    std::fs::write(folder.join(page.get_filename()), text)?;
+    let mut shown = command.get_subcommands().filter(|one| !one.is_hide_set());
+    shown.try_for_each(|one| write_pages(one, folder))
 }

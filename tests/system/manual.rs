@@ -23,7 +23,7 @@ fn bash_completes_commands_flags_and_values_and_zsh_loads_its_script() {
     assert_eq!(complete("doc"), "doctor\n");
     assert_eq!(complete("doctor fire"), "firewall\n");
     assert_eq!(complete("mirror sync --meta"), "--metadata-only\n");
-    let zsh = "\"$0\" completions zsh >_provision; zsh -n _provision; fpath=(. $fpath)
+    let zsh = "\"$0\" completions zsh >_provision; zsh -n _provision; fpath=($PWD $fpath)
         autoload -U compinit; compinit -u; echo $_comps[provision]";
     assert_eq!(shell("zsh", zsh), "_provision\n");
 }

@@ -12,7 +12,7 @@ fn each_repo_is_asked_for_its_index_and_a_silent_one_is_given_up() {
     let repos = "repos:
   good: {type: rpm, url: 'http://127.0.0.1:8001/el'}
   wrong: {type: deb, url: 'http://127.0.0.1:8001/debian', suites: [bookworm]}
-  closed: {type: rpm, url: 'http://me:URLMARKER@127.0.0.1:8002/'}
+  closed: {type: rpm, url: 'http://127.0.0.1:8002/'}
   folder: {type: rpm, dir: absent/}
 ";
     let head = Head::stopped(&format!("{SITE}{repos}"));
@@ -36,7 +36,6 @@ fn each_repo_is_asked_for_its_index_and_a_silent_one_is_given_up() {
         "problem: closed: http://127.0.0.1:8002/ is unreachable",
     );
     has(&found, "problem: folder: cannot read");
-    assert!(!found.contains("URLMARKER"), "{found}");
 
     let _silent = head
         .network

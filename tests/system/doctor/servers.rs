@@ -33,7 +33,7 @@ fn each_repo_is_asked_for_its_index_and_a_silent_one_is_given_up() {
     );
     has(
         &found,
-        "problem: closed: http://127.0.0.1:8002/ is unreachable",
+        "problem: closed: http://127.0.0.1:8002/repodata/repomd.xml is unreachable",
     );
     has(&found, "problem: folder: cannot read");
 

@@ -15,10 +15,16 @@ pub const COMMAND_LIMIT: Duration = Duration::from_secs(30);
 /// Keeps a list of names below the kernel's limit on one argument.
 pub const NAMES_PER_COMMAND: usize = 500;
 
+/// Whether commands behind `prefix` run on another host.
+pub fn is_remote(prefix: &[String]) -> bool {
+    prefix
+        .iter()
+        .any(|word| Path::new(word).file_name() == Some(OsStr::new("ssh")))
+}
+
 /// `words` after `prefix`. ssh joins its arguments for a shell, so they are quoted for it.
 pub fn prefixed(prefix: &[String], words: &[&str]) -> Command {
-    let is_ssh = |word: &String| Path::new(word).file_name() == Some(OsStr::new("ssh"));
-    let quote = match prefix.iter().any(is_ssh) {
+    let quote = match is_remote(prefix) {
         true => shell_word,
         false => str::to_owned,
     };

@@ -92,7 +92,10 @@ impl Slurm {
         );
         let layout = file::layout(text.as_bytes());
         let same_layout = |old: &Option<Vec<u8>>| old.as_deref().and_then(file::layout) == layout;
-        let restart = layout.is_none() || !before.iter().all(same_layout);
+        // On another host, `reload` may be what copies the file.
+        let restart = layout.is_none()
+            || !before.iter().all(same_layout)
+            || command::is_remote(&self.batch.prefix);
         if restart {
             // Until the reload has succeeded, we do not know what the controller has.
             file::record_loaded(path, "")?;

@@ -5,6 +5,7 @@ mod host;
 mod installers;
 mod loaders;
 mod templates;
+mod torque;
 
 use std::path::Path;
 
@@ -28,6 +29,7 @@ pub fn check(sources: &Sources, state_dir: &Path) -> Checked {
         templates::render_all(cluster, templates, &mut diagnostics);
         loaders::check(cluster, templates, state_dir, &mut diagnostics);
         installers::check(cluster, &mut diagnostics);
+        torque::check(cluster, &mut diagnostics);
         host::check(cluster, &mut diagnostics);
     }
     Checked {

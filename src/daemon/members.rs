@@ -109,8 +109,8 @@ impl Members<'_> {
         let member = Member::new(node, record.report.as_ref());
         let mut enrolment = self.enrolment(&record);
         let directives = member.directives(there, &enrolment.properties);
-        if let Some(flaw) = member.flaw(there).filter(|_| !directives.is_empty()) {
-            return Err(flaw);
+        if let Some((problem, fix)) = member.flaw(there).filter(|_| !directives.is_empty()) {
+            return Err(format!("{problem}; {fix}"));
         }
         if directives.is_empty() {
             enrolment.properties.clear();

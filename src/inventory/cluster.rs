@@ -45,7 +45,21 @@ impl Cluster {
             nodes,
         };
         cluster.managers_by_mac = cluster.managers().filter_map(as_client).collect();
+        let elsewhere = cluster.batch_host();
+        if let Some(batch) = &mut cluster.site.batch {
+            batch.address = batch.address.or(elsewhere);
+        }
         cluster
+    }
+
+    /// The address of the batch server, if that is one of the nodes and not the head.
+    fn batch_host(&self) -> Option<Ipv4Addr> {
+        let server = self.site.batch.as_ref()?.server.as_ref()?;
+        let address = self.node(&server.to_lowercase())?.address;
+        let mut networks = self.site.networks.iter();
+        networks
+            .all(|network| network.head != Some(address))
+            .then_some(address)
     }
 
     /// In natural order of their names. Empty slots (`absent`) are not among them.

@@ -166,7 +166,7 @@ pub struct Batch {
     pub manage: Manage,
     /// The controller's host name, as `hostname -s` prints it there. By default this machine's.
     pub server: Option<String>,
-    /// Where nodes reach the controller. By default their network's `head`.
+    /// Where nodes reach the controller. By default the node named `server`, or their network's `head`.
     pub address: Option<Ipv4Addr>,
     /// By default 6817, or Torque's.
     pub port: u16,

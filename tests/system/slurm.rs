@@ -295,6 +295,24 @@ fn a_probed_feature_needs_no_restart() {
 }
 
 #[test]
+fn a_controller_behind_ssh_is_sent_every_change() {
+    let mut lab = Lab::new();
+    // Like ssh, this joins its arguments and gives them to a shell.
+    let ssh = lab.slurm.path("ssh");
+    fs::write(&ssh, r#"exec sh -c "$*""#).unwrap();
+    lab.batch
+        .prefix
+        .extend(["sh".into(), ssh.display().to_string()]);
+    let copy = lab.slurm.path("copy");
+    lab.batch.reload += &format!(" && cp $SLURM_CONF {}", copy.display());
+    lab.install().unwrap();
+    lab.measured.probed = vec!["ib".into()];
+    lab.install().unwrap();
+    assert_eq!(fs::read_to_string(copy).unwrap(), lab.text());
+    assert_eq!(lab.settle(&held()), Step::Settled);
+}
+
+#[test]
 fn an_include_file_is_reloaded_until_that_works_and_drift_is_seen() {
     let mut lab = Lab::new();
     let whole = lab.text();

@@ -37,14 +37,20 @@ impl Member {
         }
     }
 
-    /// Why Torque must not be told of it: qmgr would accept this, and the server never start again.
-    pub fn flaw(&self, there: Option<&Listing>) -> Option<String> {
-        let starts_well = |word: &&String| word.starts_with(|c: char| c.is_ascii_alphabetic());
-        let mut words = self.properties.iter().chain([&self.name]);
-        if let Some(word) = words.find(|word| !starts_well(word)) {
-            return Some(format!(
-                "Torque takes only names that start with a letter; rename `{word}`"
+    /// Why Torque must not be told of it, and the fix: qmgr would accept this, and the server
+    /// never start again.
+    pub fn flaw(&self, there: Option<&Listing>) -> Option<(String, &'static str)> {
+        let is_odd = |word: &&String| !word.starts_with(|c: char| c.is_ascii_alphabetic());
+        if is_odd(&&self.name) {
+            return Some((
+                "Torque takes only nodes that start with a letter".into(),
+                "rename them",
             ));
+        }
+        if let Some(word) = self.properties.iter().find(is_odd) {
+            let problem =
+                format!("Torque takes only features that start with a letter, unlike `{word}`");
+            return Some((problem, "rename the feature"));
         }
         let mut all = BTreeSet::from_iter(&self.properties);
         all.extend(there.iter().flat_map(|there| &there.properties));
@@ -52,7 +58,8 @@ impl Member {
         let length = format!("{name} np={}\n", self.np.unwrap_or(1)).len()
             + all.iter().map(|word| word.len() + 1).sum::<usize>();
         (length > LINE_LIMIT).then(|| {
-            format!("Torque takes only {LINE_LIMIT} bytes of name and properties; use fewer or shorter features")
+            let problem = format!("Torque takes only {LINE_LIMIT} bytes of name and properties");
+            (problem, "use fewer or shorter features")
         })
     }
 

@@ -248,7 +248,7 @@ const BATCH: Shape = record("`batch`", &[&[
     optional("scheduler", Choice(&["maui", "pbs_sched"]), "Torque's scheduler"),
     optional("manage", Choice(&["observe", "nodes", "all"]), "Change nothing, only our nodes (the default), or queues too"),
     optional("server", Text(SERVER), "The controller's host name; by default the head's own"),
-    optional("address", Text(ADDRESS), "Where nodes reach the controller; by default their network's `head`"),
+    optional("address", Text(ADDRESS), "Where nodes reach the controller; by default the node named `server`, or their network's `head`"),
     optional("port", PORT, "The controller's port; by default 6817, or 15001 for Torque"),
     optional("config", Output, "The one file of the batch system that is written"),
     optional("reload", Text(SCRIPT), "A shell command that makes the controller read that file again"),

@@ -12,8 +12,10 @@ fn f47_a_node_is_ready_once_a_server_elsewhere_has_it_with_its_properties() {
         server.unresolvable.insert("n01".into());
         server.moms.clear();
     }
-    head.write("site.yaml", inventory(&torque));
+    let server = "nodes:\n  pbs: {address: 192.0.2.5, role: service}\n";
+    head.write("site.yaml", inventory(&torque).replace("nodes:\n", server));
     head.start();
+    has(&head.run("render n01 /etc/hosts"), "192.0.2.5 pbs\n");
     warns(&head, "n01: Torque's server cannot look up the name");
     let key = install(&head, "boot-1");
     head.reaches("n01", "checking", "does not know this node yet");
@@ -61,12 +63,16 @@ fn only_what_we_gave_torque_is_taken_away_and_never_from_under_a_job() {
     assert_eq!(n02(&torque.server()), "1 bigmem rack1");
     assert!(!torque.server().nodes.contains_key("n02"));
 
-    // qmgr would take this name, and the server then not start.
-    head.apply(&all.replace("[rack1]", "[10g]"));
-    warns(
-        &head,
-        "n[01-03]: Torque takes only names that start with a letter",
+    // qmgr would take these, and the server then not start.
+    head.write("site.yaml", all.replace("[rack1]", "[10g]"));
+    has(
+        &head.messages("apply", 1),
+        "n[01-03]: Torque takes only features that start with a letter",
     );
+    let long = "y".repeat(200);
+    torque.qmgr(&format!("set node n03 properties += {long}"));
+    head.apply(&all.replace("rack1", &"z".repeat(60)));
+    warns(&head, "n03: Torque takes only 255 bytes");
     torque.server().restart();
     assert!(torque.server().running);
     head.apply(&all.replace("[rack1]", "[rack2]"));

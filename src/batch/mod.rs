@@ -12,7 +12,7 @@ pub use config::{Measured, render, takes};
 pub use handoff::{BatchNode, Condition, Step, Want, step};
 pub use scheduler::{Jobs, Nodes, Scheduler};
 pub use slurm::Slurm;
-pub use torque::{Listing, Member, Torque};
+pub use torque::{Directive, Listing, Member, Torque};
 
 use anyhow::{Result, ensure};
 

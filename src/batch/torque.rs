@@ -4,11 +4,12 @@ mod listing;
 mod member;
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 pub use listing::Listing;
 use listing::{NOTE_LIMIT, THEN};
-pub use member::Member;
+pub use member::{Directive, Member};
 
 use super::command::{self, COMMAND_LIMIT, NAMES_PER_COMMAND};
 use super::scheduler::{chosen, require_writable};
@@ -17,6 +18,11 @@ use crate::inventory::{Batch, TORQUE_PORT};
 
 /// How `pbsnodes` fails on a server that has none, from one version to another.
 const NO_NODES: [&str; 2] = ["No nodes found", "has no node list"];
+/// qmgr reads lines of at most 4 KiB.
+const NAMES_PER_DIRECTIVE: usize = 50;
+/// The work of one [`Torque::direct`], so that a large site's first keeps no `install` waiting.
+const TIME_TO_CREATE: Duration = Duration::from_secs(5);
+const DIFFERENT_CHANGES: usize = 50;
 
 #[derive(Clone, Debug)]
 pub struct Torque {
@@ -46,6 +52,53 @@ impl Torque {
         let mut words = vec!["qmgr", "-a", "-c", directive];
         words.extend(self.server.as_deref());
         self.run(&words).await
+    }
+
+    /// Carries out the directives of as many nodes as there is time for, from the first on. Returns
+    /// an entry for each of those, with any error. No error proves no change.
+    pub async fn direct(&self, due: &[&[Directive]]) -> Vec<Option<String>> {
+        let started = Instant::now();
+        let mut failures = Vec::new();
+        let mut changes: BTreeMap<&str, Vec<(usize, &str)>> = BTreeMap::new();
+        for (index, directives) in due.iter().enumerate() {
+            if started.elapsed() > TIME_TO_CREATE || changes.len() >= DIFFERENT_CHANGES {
+                break;
+            }
+            let mut failure = None;
+            for directive in *directives {
+                match directive {
+                    _ if failure.is_some() => {}
+                    Directive::Set { node, change } => {
+                        changes.entry(change).or_default().push((index, node))
+                    }
+                    // One at a time, since a name that does not resolve would fail the others.
+                    Directive::Create { node, np } => {
+                        failure = self.attempt(&format!("create node {node} np={np}")).await
+                    }
+                    Directive::Delete { node } => {
+                        failure = self.attempt(&format!("delete node {node}")).await
+                    }
+                }
+            }
+            failures.push(failure);
+        }
+        for (change, nodes) in changes {
+            for nodes in nodes.chunks(NAMES_PER_DIRECTIVE) {
+                let names = Vec::from_iter(nodes.iter().map(|node| node.1)).join(",");
+                if let Some(why) = self.attempt(&format!("set node {names} {change}")).await {
+                    nodes
+                        .iter()
+                        .for_each(|node| failures[node.0] = Some(why.clone()));
+                }
+            }
+        }
+        failures
+    }
+
+    async fn attempt(&self, directive: &str) -> Option<String> {
+        tracing::info!("batch system: {directive}");
+        let error = self.qmgr(directive).await.err()?;
+        Some(explain(&format!("{error:#}")))
     }
 
     pub(super) async fn nodes(&self) -> Result<Nodes> {
@@ -158,5 +211,22 @@ impl Torque {
     async fn run(&self, words: &[&str]) -> Result<String> {
         let command = command::prefixed(&self.batch.prefix, words);
         command::output(command, words[0], COMMAND_LIMIT).await
+    }
+}
+
+/// Without the node's name, so that nodes with one cause fold together.
+fn explain(error: &str) -> String {
+    let answer = error
+        .split_once(" svr=")
+        .and_then(|(_, rest)| rest.split_once(": "));
+    match answer.map(|(_, answer)| answer) {
+        Some(answer) if answer.starts_with("Unknown node") => {
+            "Torque's server cannot look up the name; let its host resolve names through the head".into()
+        }
+        Some(answer) if answer.starts_with("Unauthorized") => {
+            "Torque refuses the change; add this account to the server's `managers`, or set `batch.prefix`".into()
+        }
+        Some(answer) => format!("Torque refuses the change: {answer}"),
+        None => error.to_owned(),
     }
 }

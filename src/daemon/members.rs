@@ -2,19 +2,16 @@
 //! declare. What we do is stored before we do it, which is how we tell our own from anyone else's.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::Daemon;
 use super::handoff::{Retry, Seen};
-use crate::batch::{self, BatchNode, Condition, Member, Nodes, Scheduler, Torque};
+use crate::batch::{self, BatchNode, Condition, Directive, Member, Nodes, Scheduler, Torque};
 use crate::inventory::{Batch, Cluster, Node};
 use crate::lifecycle::{Enrolment, Record};
 use crate::nodeset::fold;
 
-/// A pass starts no directive after this, so that a large site's first one keeps no `install` waiting.
-const TIME_PER_PASS: Duration = Duration::from_secs(5);
 const LEFT: &str = "it left the inventory";
 
 /// By node, why Torque would not do as it was told.
@@ -61,7 +58,12 @@ impl Members<'_> {
                 there if !there.drained => to_drain.push(name),
                 // Torque would delete it all the same.
                 there if there.has_jobs => {}
-                there => due.push((name, vec![format!("delete node {}", there.listing.name)])),
+                there => due.push((
+                    name,
+                    vec![Directive::Delete {
+                        node: there.listing.name.clone(),
+                    }],
+                )),
             }
         }
         due.retain(|(_, directives)| !directives.is_empty());
@@ -103,7 +105,7 @@ impl Members<'_> {
     }
 
     /// The directives that the node needs, with their effect noted in its record.
-    fn claim(&self, node: &Node, there: Option<&BatchNode>) -> Result<Vec<String>, String> {
+    fn claim(&self, node: &Node, there: Option<&BatchNode>) -> Result<Vec<Directive>, String> {
         let record = self.daemon.fleet.record(&node.name);
         let there = there.map(|there| &there.listing);
         let member = Member::new(node, record.report.as_ref());
@@ -150,33 +152,22 @@ impl Members<'_> {
     /// Runs each node's directives, and reads them back.
     async fn direct(
         &self,
-        mut due: Vec<(String, Vec<String>)>,
+        mut due: Vec<(String, Vec<Directive>)>,
         known: &mut Nodes,
         before: &Refusals,
     ) -> Result<Refusals> {
+        let last_refusal =
+            |(name, _): &(String, _)| Some((name.clone(), before.get(name)?.clone()));
+        let mut refusals: Refusals = due.iter().filter_map(last_refusal).collect();
+        due.retain(|(name, _)| before.get(name).is_none_or(Retry::is_due));
         // Nodes that keep failing must not use up the time of the others.
         due.sort_by_key(|(name, _)| before.get(name).map(|last| last.at));
-        let started = Instant::now();
-        let (mut refusals, mut tried) = (Refusals::new(), Vec::new());
-        for (name, directives) in due {
-            let last = before.get(&name);
-            if started.elapsed() > TIME_PER_PASS || last.is_some_and(|last| !last.is_due()) {
-                refusals.extend(last.map(|last| (name, last.clone())));
-                continue;
-            }
-            let mut failure = None;
-            for directive in &directives {
-                if let Err(error) = self.torque.qmgr(directive).await {
-                    failure = Some(explain(&format!("{error:#}")));
-                    break;
-                }
-            }
-            tried.push((name, directives, failure));
-        }
-        if !tried.is_empty() {
+        let lists = Vec::from_iter(due.iter().map(|(_, directives)| directives.as_slice()));
+        let failures = self.torque.direct(&lists).await;
+        if !failures.is_empty() {
             *known = self.scheduler.nodes().await?;
         }
-        for (name, directives, failure) in tried {
+        for ((name, directives), failure) in due.into_iter().zip(failures) {
             let (record, there) = (self.daemon.fleet.record(&name), known.get(&name));
             let done = match self.cluster.node(&name).filter(|node| batch::takes(node)) {
                 Some(node) => {
@@ -189,7 +180,7 @@ impl Members<'_> {
                 None => there.is_none(),
             };
             if done {
-                tracing::info!("batch system: {}", directives.join("; "));
+                refusals.remove(&name);
             } else {
                 let why =
                     failure.unwrap_or_else(|| "qmgr succeeded, but Torque did not change".into());
@@ -198,22 +189,5 @@ impl Members<'_> {
             }
         }
         Ok(refusals)
-    }
-}
-
-/// Without the node's name, so that nodes with one cause fold together.
-fn explain(error: &str) -> String {
-    let answer = error
-        .split_once(" svr=")
-        .and_then(|(_, rest)| rest.split_once(": "));
-    match answer.map(|(_, answer)| answer) {
-        Some(answer) if answer.starts_with("Unknown node") => {
-            "Torque's server cannot look up the name; let its host resolve names through the head".into()
-        }
-        Some(answer) if answer.starts_with("Unauthorized") => {
-            "Torque refuses the change; add this account to the server's `managers`, or set `batch.prefix`".into()
-        }
-        Some(answer) => format!("Torque refuses the change: {answer}"),
-        None => error.to_owned(),
     }
 }

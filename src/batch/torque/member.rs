@@ -9,6 +9,14 @@ use crate::lifecycle::Report;
 /// pbs_server reads its list of nodes this many bytes at a time, and does not start if a line is longer.
 const LINE_LIMIT: usize = 255;
 
+/// One change to one node, which is named as Torque spells it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Directive {
+    Create { node: String, np: u32 },
+    Set { node: String, change: String },
+    Delete { node: String },
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Member {
     name: String,
@@ -64,14 +72,21 @@ impl Member {
     }
 
     /// `given` are the properties that we may have set before. Any others are someone else's.
-    pub fn directives(&self, there: Option<&Listing>, given: &BTreeSet<String>) -> Vec<String> {
+    pub fn directives(&self, there: Option<&Listing>, given: &BTreeSet<String>) -> Vec<Directive> {
         let none = BTreeSet::new();
         let (name, has) = there.map_or((&self.name, &none), |there| {
             (&there.name, &there.properties)
         });
+        let set = |change| Directive::Set {
+            node: name.clone(),
+            change,
+        };
         let mut directives = Vec::from_iter(match (there, self.np) {
-            (None, np) => Some(format!("create node {name} np={}", np.unwrap_or(1))),
-            (Some(there), Some(np)) if there.np != np => Some(format!("set node {name} np = {np}")),
+            (None, np) => Some(Directive::Create {
+                node: name.clone(),
+                np: np.unwrap_or(1),
+            }),
+            (Some(there), Some(np)) if there.np != np => Some(set(format!("np = {np}"))),
             _ => None,
         });
         let is_ours =
@@ -88,7 +103,7 @@ impl Member {
         ] {
             if !properties.is_empty() {
                 let list = properties.join(",");
-                directives.push(format!("set node {name} properties {operator} \"{list}\""));
+                directives.push(set(format!("properties {operator} \"{list}\"")));
             }
         }
         directives

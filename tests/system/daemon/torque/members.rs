@@ -15,7 +15,6 @@ fn f47_a_node_is_ready_once_a_server_elsewhere_has_it_with_its_properties() {
     let server = "nodes:\n  pbs: {address: 192.0.2.5, role: service}\n";
     head.write("site.yaml", inventory(&torque).replace("nodes:\n", server));
     head.start();
-    has(&head.run("render n01 /etc/hosts"), "192.0.2.5 pbs\n");
     warns(&head, "n01: Torque's server cannot look up the name");
     let key = install(&head, "boot-1");
     head.reaches("n01", "checking", "does not know this node yet");

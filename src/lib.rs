@@ -31,6 +31,8 @@ pub mod rehearse;
 #[doc(hidden)]
 pub mod render;
 #[doc(hidden)]
+pub mod rollout;
+#[doc(hidden)]
 pub mod services;
 #[doc(hidden)]
 pub mod store;

@@ -2,8 +2,9 @@
 //! compile until it says whether it changes anything, and the daemon records those that do.
 #![deny(clippy::wildcard_enum_match_arm)]
 
-use super::{DiscoverRequest, Origin, PowerAction, Request};
+use super::{DiscoverRequest, Origin, PowerAction, Request, RolloutRequest};
 use crate::nodeset::fold;
+use crate::rollout::Steering;
 
 /// A request in the words of the command that makes it.
 pub struct Deed {
@@ -56,6 +57,7 @@ impl Request {
             Self::Status { .. } | Self::Log { .. } | Self::InstallerLog { .. } => return None,
             Self::Propose { .. } | Self::Examine { .. } | Self::Why { .. } => return None,
             Self::Discover(request) => return request.deed(),
+            Self::Rollout(request) => return request.deed(),
             Self::Apply { from, force } => match from {
                 Origin::Files(None) => Deed::new("apply"),
                 Origin::Files(Some(path)) => {
@@ -95,6 +97,35 @@ impl Request {
             }
             // Whoever has the console can change anything on the node.
             Self::Console { node } => Deed::on("console", node),
+        })
+    }
+}
+
+impl RolloutRequest {
+    fn deed(&self) -> Option<Deed> {
+        let on = |verb: &str, id: &Option<u32>| match id {
+            Some(id) => Deed::new(format!("rollout {verb} {id}")),
+            None => Deed::new(format!("rollout {verb}")),
+        };
+        Some(match self {
+            Self::List | Self::Propose { .. } => return None,
+            Self::ProposeRollback { id } => on("pause", id).with("(for a rollback)", true),
+            Self::Start(plan) => {
+                let nodes = fold(plan.steps.iter().map(|step| step.node.as_str()));
+                let flags = format!("--method {} --max {}", plan.method.name(), plan.max);
+                match plan.undoes {
+                    None => Deed::on("rollout start", &nodes).with(&flags, true),
+                    Some(_) => Deed {
+                        nodes: Some(nodes),
+                        ..on("rollback", &plan.undoes)
+                    },
+                }
+            }
+            Self::Steer { id, how } => match how {
+                Steering::Pause => on("pause", id),
+                Steering::Resume { skip } => on("resume", id).with("--skip", *skip),
+                Steering::Cancel => on("cancel", id),
+            },
         })
     }
 }

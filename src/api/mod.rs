@@ -6,6 +6,7 @@ mod client;
 mod discover;
 mod doctor;
 mod power;
+mod rollout;
 mod why;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ pub use discover::*;
 pub use doctor::{Grade, HeadCheck, Remark};
 use jiff::Timestamp;
 pub use power::{PowerAction, PowerReport, PowerResult};
+pub use rollout::*;
 use serde::{Deserialize, Serialize};
 pub use why::{Diagnosis, Quote};
 
@@ -34,6 +36,8 @@ pub enum Request {
     Log { nodes: String },
     /// Answered with a list of [`LogEntry`].
     InstallerLog { nodes: String },
+    /// Each says how it is answered.
+    Rollout(RolloutRequest),
     /// Each says how it is answered.
     Discover(DiscoverRequest),
     /// Answered with a list of [`Remark`], if these sources are the ones in service.

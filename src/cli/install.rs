@@ -13,7 +13,7 @@ use super::discover::closed_ports_of;
 use super::status::Watch;
 use crate::api::{Outcome, Proposal, Request, ask};
 use crate::inventory::{Boot, Disk};
-use crate::lifecycle::State;
+use crate::lifecycle::{Order, State};
 use crate::nodeset::fold;
 use crate::text::counted;
 
@@ -64,7 +64,7 @@ impl Install {
         }
         let effects = proposals
             .iter()
-            .map(|one| (&*one.node, effect(one) + caution(one)));
+            .map(|one| (&*one.node, effect(&one.order, &one.image) + caution(one)));
         for (effect, nodes) in grouped(effects) {
             eprintln!("{nodes}: {effect}");
         }
@@ -128,12 +128,11 @@ pub(super) fn report_outcome(outcome: &Outcome<(String, String)>) -> ExitCode {
     ExitCode::from(u8::from(!outcome.refused.is_empty()))
 }
 
-fn effect(proposal: &Proposal) -> String {
-    let order = &proposal.order;
+pub(super) fn effect(order: &Order, build: &str) -> String {
     let name = order.image.split('@').next().unwrap_or_default();
-    let image = match crate::boot::is_installer(&proposal.image) {
+    let image = match crate::boot::is_installer(build) {
         true => order.image.clone(),
-        false => format!("{name}@{}", proposal.image),
+        false => format!("{name}@{build}"),
     };
     if order.boot == Boot::Memory {
         return format!("run {image} in memory from the next boot; no disk is written");

@@ -19,6 +19,7 @@ mod nodes;
 mod power;
 mod rehearse;
 mod render;
+mod rollout;
 mod schema;
 mod select;
 mod serve;
@@ -106,6 +107,9 @@ enum Command {
     Drain(drain::Drain),
     /// Return drained nodes to service
     Resume(drain::Resume),
+    /// Move nodes to a new image, snapshot or kernel while the cluster works
+    #[command(subcommand)]
+    Rollout(rollout::Command),
     /// Show where the nodes are, and why
     Status(status::StatusCommand),
     /// Say where a node stopped, the likely cause, and what to try
@@ -145,6 +149,7 @@ impl Command {
             Self::Install(command) => command.run(paths),
             Self::Drain(command) => command.run(paths),
             Self::Resume(command) => command.run(paths),
+            Self::Rollout(command) => command.run(paths),
             Self::Status(command) => command.run(paths),
             Self::Power(command) => command.run(paths),
             Self::Console(command) => command.run(paths),

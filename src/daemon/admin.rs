@@ -88,6 +88,7 @@ impl Daemon {
             Request::InstallerLog { nodes } => {
                 success(block_in_place(|| self.installer_log(&nodes))?)
             }
+            Request::Rollout(request) => success(self.rollout(request).await?),
             Request::Discover(request) => success(self.discover(request).await?),
             Request::Examine {
                 check,

@@ -61,6 +61,11 @@ impl Fleet {
         cluster.nodes().iter().filter(passes).collect()
     }
 
+    /// For a look at many records, or at one without a copy. All changes wait meanwhile.
+    pub fn read<T>(&self, look: impl FnOnce(&HashMap<String, Record>) -> T) -> T {
+        look(&self.records.lock())
+    }
+
     pub fn armed_images(&self) -> HashSet<String> {
         let records = self.records.lock();
         let armings = records.values().filter_map(|record| record.arming.as_ref());

@@ -39,7 +39,7 @@ impl Daemon {
         Ok(outcome)
     }
 
-    fn proposal(
+    pub(super) fn proposal(
         &self,
         view: &View,
         node: &Node,

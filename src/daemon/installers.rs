@@ -60,7 +60,9 @@ impl Daemon {
                 )
             }
         };
-        self.installers.prune(&self.fleet.armed_images());
+        let mut needed = self.fleet.armed_images();
+        needed.extend(self.images_of_rollouts());
+        self.installers.prune(&needed);
         Ok((self.installers.keep(&kernel, &initrd)?, snapshots))
     }
 }

@@ -105,7 +105,11 @@ impl Daemon {
         Ok(snapshots)
     }
 
-    fn target_snapshot(&self, repo: &Repo, system: Option<&System>) -> Result<Option<String>> {
+    pub(super) fn target_snapshot(
+        &self,
+        repo: &Repo,
+        system: Option<&System>,
+    ) -> Result<Option<String>> {
         match (
             system.and_then(|system| system.pins.get(&repo.name)),
             &repo.source,

@@ -10,6 +10,7 @@ mod examine;
 mod fleet;
 mod handoff;
 mod harm;
+mod health;
 mod history;
 mod host_keys;
 mod install;
@@ -22,6 +23,7 @@ mod members;
 mod mirror;
 mod power;
 mod protocol;
+mod rollout;
 mod start;
 mod status;
 mod view;
@@ -61,6 +63,8 @@ struct Daemon {
     /// Why the last apply was refused, until one succeeds.
     refused_apply: Mutex<Option<String>>,
     batch: handoff::Handoff,
+    census: health::Census,
+    rollouts: rollout::Rollouts,
     hardware: crate::hardware::Hardware,
     directory: ArcSwapOption<Directory>,
     /// The cluster CA's certificate, once a service has needed one.

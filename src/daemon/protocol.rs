@@ -9,7 +9,6 @@ use sha2::{Digest, Sha256};
 
 use super::Daemon;
 use super::booting::random_secret;
-use super::handoff::hands_over;
 use super::view::View;
 use crate::boot::{self, Config};
 use crate::image::Part;
@@ -181,10 +180,15 @@ impl Host for Daemon {
         let node = caller(&view, client)?;
         let key = key_hash(&required(&fields, "key")?);
         let boot = required(&fields, "boot")?;
-        let hello = self.transition(node, |record, _, node, now| {
-            record.hello(&key, node, &boot, now)
+        let hello = self.transition(node, |record, cluster, node, now| {
+            let wanted = record.hello(&key, node, &boot, now)?;
+            Ok((wanted, self.errand_script(record, cluster, node, &boot)))
         });
-        if !hello.await? {
+        let (wanted, errand) = hello.await?;
+        if let Some(script) = errand {
+            return Ok(script);
+        }
+        if !wanted {
             return Ok(String::new());
         }
         let script = self.serve_document(&view, node, None, Document::Report, Disclosure::Masked);
@@ -194,9 +198,19 @@ impl Host for Daemon {
     async fn report(&self, client: Ipv4Addr, fields: Fields<'_>) -> Answer {
         let view = self.fleet.view();
         let key = key_hash(&required(&fields, "key")?);
+        let node = caller(&view, client)?;
+        if let Some(said) = fields.text("errand") {
+            let noted = self.transition(node, |record, _, _, now| {
+                record.reported_errand(&key, &said, now)
+            });
+            noted.await?;
+            self.rollouts.wake.notify_one();
+            return Ok(String::new());
+        }
         let report = Report::parse(&fields).map_err(Refusal::BadRequest)?;
-        let reported = self.transition(caller(&view, client)?, |record, cluster, node, now| {
-            record.reported(&key, node, report, hands_over(cluster, node), now)
+        self.count_failures(node, &report);
+        let reported = self.transition(node, |record, cluster, node, now| {
+            self.take_report(record, (cluster, node), &key, report, now)
         });
         reported.await?;
         Ok(String::new())

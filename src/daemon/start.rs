@@ -39,6 +39,7 @@ pub async fn serve(inventory: &Path, state_dir: &Path, apply: bool) -> Result<()
     let mut duties = JoinSet::new();
     duties.spawn(daemon.clone().serve_admins(admins));
     duties.spawn(daemon.clone().keep_batch_in_step());
+    duties.spawn(daemon.clone().drive_rollouts());
     duties.spawn(daemon.clone().look_after_repos());
     duties.spawn(daemon.clone().look_into_silences());
     duties.spawn(daemon.clone().bind_by_switch_port());
@@ -89,6 +90,7 @@ impl Daemon {
         let bindings = Arc::new(database.bindings()?);
         let (view, warnings) = View::new(sources, bindings, state_dir).map_err(way_out)?;
         eprint!("{warnings}");
+        let rollouts = super::rollout::Rollouts::new(database.rollouts()?);
         let (records, leases) = (database.records()?, database.leases()?);
         let store = Store::start(database);
         let daemon = Arc::new(Self {
@@ -107,6 +109,8 @@ impl Daemon {
             listeners: Default::default(),
             refused_apply: Mutex::default(),
             batch: Default::default(),
+            census: Default::default(),
+            rollouts,
             hardware: Default::default(),
             directory: Default::default(),
             ca: Default::default(),

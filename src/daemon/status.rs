@@ -171,6 +171,8 @@ impl Daemon {
                 .iter()
                 .flat_map(|ldap| ldap.warnings()),
         );
+        warnings.extend(self.health_alerts());
+        warnings.extend(self.rollout_warnings());
         warnings.extend(self.mirror_warnings(&view.cluster));
         match self.store.dropped_entries() {
             0 => {}

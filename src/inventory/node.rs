@@ -211,6 +211,8 @@ pub struct Limits {
     pub check: Duration,
     /// Without a report, until the node counts as offline.
     pub silence: Duration,
+    /// Between two runs of a good node's checks and probes.
+    pub recheck: Duration,
 }
 
 impl Default for Limits {
@@ -224,6 +226,7 @@ impl Default for Limits {
             reboot: minutes(15),
             check: minutes(10),
             silence: minutes(5),
+            recheck: minutes(5),
         }
     }
 }

@@ -1,9 +1,37 @@
 //! A running node: signing in, reporting, and being handed to the batch system.
 
-use jiff::Timestamp;
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::{Denied, Phase, Record, Report};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::record::elapsed;
+use super::{Denied, Guard, Phase, Record, Report, TurnStage};
 use crate::inventory::Node;
+
+const SPARED: &str = "left in service, because many nodes fail at once";
+
+/// Its checks and probes over time.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Examined {
+    /// Its last report.
+    pub at: Timestamp,
+    /// A digest of the commands that it was last asked to run.
+    asked: Option<u64>,
+    /// Since when each check has failed.
+    pub(super) failing: BTreeMap<String, Timestamp>,
+    /// The [`Guard`] left it in service.
+    spared: bool,
+}
+
+/// If another release hashes otherwise, each node reports once more.
+fn commands(node: &Node) -> Option<u64> {
+    let mut hasher = DefaultHasher::new();
+    (&node.settings.checks, &node.settings.probes).hash(&mut hasher);
+    Some(hasher.finish())
+}
 
 impl Record {
     /// The node's own system is running, so users may be too: any window closes.
@@ -37,13 +65,16 @@ impl Record {
         now: Timestamp,
     ) -> Result<bool, Denied> {
         self.sign_in(key_hash, now)?;
+        self.notice_reboot(boot);
         let report = self.report.as_ref().filter(|report| report.boot == boot);
         let reported = report.is_some();
-        Ok(match self.phase {
+        let wanted = match self.phase {
             _ if !self.in_use() => false,
             // The inventory may have come to ask for more.
             Phase::Ready | Phase::HandingOver if reported => {
                 report.is_some_and(|report| !report.shortfalls(&node.settings).is_empty())
+                    || self.examined.asked != commands(node)
+                    || elapsed(self.examined.at, now) >= node.settings.limits.recheck
             }
             Phase::Unhealthy if reported => true,
             Phase::Checking => true,
@@ -51,7 +82,23 @@ impl Record {
                 self.advance(Phase::Checking, "signed in", now);
                 true
             }
-        })
+        };
+        if wanted {
+            self.examined.asked = commands(node);
+        }
+        Ok(wanted)
+    }
+
+    /// Its agent says how an errand went.
+    pub fn reported_errand(
+        &mut self,
+        key_hash: &str,
+        said: &str,
+        now: Timestamp,
+    ) -> Result<(), Denied> {
+        self.sign_in(key_hash, now)?;
+        self.note_errand(said, now);
+        Ok(())
     }
 
     /// With `to_batch`, a good node is ready only once the batch system has it.
@@ -61,11 +108,31 @@ impl Record {
         node: &Node,
         report: Report,
         to_batch: bool,
+        guard: &mut Guard,
         now: Timestamp,
     ) -> Result<(), Denied> {
         self.sign_in(key_hash, now)?;
-        let shortfalls = report.shortfalls(&node.settings);
+        let mut shortfalls = report.shortfalls(&node.settings);
         let same_boot = (self.report.as_ref()).is_some_and(|last| last.boot == report.boot);
+        let in_service = same_boot && (self.phase == Phase::Ready || self.is_spared());
+        if in_service && self.examined.asked.is_some() && self.examined.asked != commands(node) {
+            // An apply came between question and answer. Its next hello asks again.
+            return Ok(());
+        }
+        let began = |check: &String| {
+            let began = self.examined.failing.get(check).copied();
+            (check.clone(), began.unwrap_or(now))
+        };
+        let failing = BTreeMap::from_iter(report.failed_checks(&node.settings).map(began));
+        let only_checks = !failing.is_empty() && failing.len() == shortfalls.len();
+        let spared = to_batch && in_service && only_checks && guard.spares(node, &failing);
+        shortfalls.extend(spared.then(|| SPARED.to_owned()));
+        self.examined = Examined {
+            at: now,
+            asked: self.examined.asked,
+            failing,
+            spared,
+        };
         // A check's output may differ each minute, and that is no news.
         let faults = |text: &str| {
             Vec::from_iter(
@@ -86,7 +153,10 @@ impl Record {
                 self.reason = Some(reason);
             }
             Phase::Ready | Phase::HandingOver if same_boot => {}
-            _ if to_batch => self.advance(Phase::HandingOver, "passed its checks", now),
+            // Nothing is handed over until the admin has dealt with its rollout.
+            _ if to_batch && self.stage() != TurnStage::Failed => {
+                self.advance(Phase::HandingOver, "passed its checks", now)
+            }
             _ => self.advance(Phase::Ready, "passed its checks", now),
         }
         Ok(())
@@ -100,10 +170,25 @@ impl Record {
         }
     }
 
+    /// A check fails, and it runs jobs all the same.
+    pub fn is_spared(&self) -> bool {
+        self.phase == Phase::Unhealthy && self.examined.spared
+    }
+
+    /// It has fallen short in two reports running, so this is more than a slow link or mount.
+    pub fn stays_unhealthy(&self) -> bool {
+        self.phase == Phase::Unhealthy && self.examined.at > self.since
+    }
+
     /// Why it must run no jobs, if it must not.
     pub fn hold(&self) -> Option<&str> {
+        (self.own_hold()).or(self.stage().holds().then_some("rollout"))
+    }
+
+    fn own_hold(&self) -> Option<&str> {
         match self.phase {
             _ if self.drained.is_some() => self.drained.as_deref(),
+            _ if self.is_spared() => None,
             Phase::Declared | Phase::HandingOver | Phase::Ready => None,
             Phase::Armed | Phase::Installing | Phase::Rebooting => Some("install"),
             Phase::Booting if self.arming.is_some() => Some("install"),

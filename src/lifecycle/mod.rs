@@ -3,6 +3,7 @@
 mod arming;
 mod diagnosis;
 mod enrolment;
+mod guard;
 mod health;
 mod installer;
 mod power;
@@ -13,14 +14,17 @@ mod snapshots;
 mod state;
 #[cfg(test)]
 mod tests;
+mod turn;
 mod window;
 
 pub use arming::Order;
 pub use diagnosis::{Cause, Evidence, Hint, ManagerSays, Newcomer, Peers, Stage, Trail};
 pub use enrolment::Enrolment;
+pub use guard::Guard;
 pub use record::{Installed, Phase, Record, Window};
 pub use report::{Fields, Report};
 pub use sighting::{Firmware, Sighting, TransferOutcome};
 pub use snapshots::Snapshots;
 pub use state::{State, ago};
+pub use turn::{Errand, Turn, TurnStage, Version};
 pub use window::{Delivery, Denied};

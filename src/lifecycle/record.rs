@@ -36,6 +36,9 @@ pub struct Record {
     /// The reason of an admin's `drain`, until `resume`.
     pub drained: Option<String>,
     pub enrolment: Option<super::Enrolment>,
+    pub examined: super::health::Examined,
+    /// Its part in the last rollout that took it.
+    pub turn: Option<super::Turn>,
     /// We drained it for an install that did not happen, and it will never report to us.
     pub owed_resume: bool,
 }

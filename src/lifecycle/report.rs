@@ -57,6 +57,8 @@ pub struct Report {
     pub checks: BTreeMap<String, Option<String>>,
     /// The probes that passed.
     pub probes: BTreeSet<String>,
+    /// What each of the others said.
+    pub failed_probes: BTreeMap<String, String>,
 }
 
 impl Report {
@@ -89,7 +91,24 @@ impl Report {
                 .filter(|(_, result)| first_word(result).0 == "0")
                 .map(|(name, _)| shown(name))
                 .collect(),
+            failed_probes: (pairs("probe").map(check))
+                .filter_map(|(name, failure)| Some((name, failure?)))
+                .collect(),
         })
+    }
+
+    /// For the timeline: the features that came or went since `before`.
+    pub fn feature_changes(&self, before: &Self) -> Vec<String> {
+        let lost = self.failed_probes.iter();
+        let lost = lost.filter(|(feature, _)| before.probes.contains(*feature));
+        let lost = lost.map(|(feature, why)| format!("lost the feature `{feature}`: {why}"));
+        let gained = self.probes.difference(&before.probes);
+        (lost.chain(gained.map(|feature| format!("gained the feature `{feature}`")))).collect()
+    }
+
+    /// The declared checks that it did not pass.
+    pub fn failed_checks<'a>(&'a self, declared: &'a Settings) -> impl Iterator<Item = &'a String> {
+        (declared.checks.keys()).filter(|name| self.checks.get(*name) != Some(&None))
     }
 
     /// Each way in which the node is less than declared.

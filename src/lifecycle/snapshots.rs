@@ -26,10 +26,12 @@ impl Record {
         booting.or(self.installed.as_ref().map(|system| &*system.image))
     }
 
-    /// Its old system's and its next one's.
+    /// Its old system's, its next one's, and those that a rollback would return it to.
     pub fn snapshots_in_use(&self) -> impl Iterator<Item = (&String, &String)> {
         let armed = self.arming.iter().flat_map(|arming| &arming.snapshots);
-        armed.chain(self.installed.iter().flat_map(|system| &system.snapshots))
+        let before = self.version_before().into_iter();
+        (armed.chain(self.installed.iter().flat_map(|system| &system.snapshots)))
+            .chain(before.flat_map(|version| &version.snapshots))
     }
 
     /// Has no effect on a node that is not ours, or that is on a snapshot of the repo already.

@@ -54,6 +54,7 @@ const SHELL: &[(&str, &str)] = embed_shell![
     "node/boot-entry.sh",
     "node/loader.sh",
     "node/pre.sh",
+    "node/probes.sh",
     "node/report.sh",
     "node/agent",
     "node/provision-agent.service",

@@ -16,6 +16,8 @@ use super::{Changes, Entry, Lease};
 use crate::inventory::{Bindings, Sources};
 use crate::lifecycle::Record;
 
+mod rollouts;
+
 const FILE: &str = "state.db";
 /// Entries kept for each node, of each of the two kinds.
 const TIMELINE_LENGTH: u32 = 200;
@@ -26,6 +28,7 @@ const MIGRATIONS: &[&str] = &["
     CREATE TABLE nodes (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
     CREATE TABLE leases (address TEXT PRIMARY KEY, lease TEXT NOT NULL) STRICT;
     CREATE TABLE bindings (anchor TEXT PRIMARY KEY, binding TEXT NOT NULL) STRICT;
+    CREATE TABLE rollouts (id TEXT PRIMARY KEY, rollout TEXT NOT NULL) STRICT;
     CREATE TABLE inventories (id INTEGER PRIMARY KEY, sources TEXT NOT NULL) STRICT;
     CREATE TABLE timeline (
         id INTEGER PRIMARY KEY, node TEXT NOT NULL, sighting INTEGER NOT NULL,

@@ -25,7 +25,9 @@ report_hardware() {
 # Sets $status. The output goes to a file: a command stuck on a dead mount would hold a pipe open.
 run_limited() {
 	started=$(date +%s)
-	timeout -s KILL "$check_seconds" sh -c "$1" </dev/null >"$output" 2>&1
+	# shellcheck disable=SC2016
+	env "READY_PROBES=${READY_PROBES:-}" timeout -s KILL "$check_seconds" \
+		sh -c 'eval "$READY_PROBES"; '"$1" </dev/null >"$output" 2>&1
 	status=$?
 	if [ "$status" -ge 124 ] && [ $(($(date +%s) - started)) -ge "$check_seconds" ]; then
 		status=124
@@ -33,16 +35,20 @@ run_limited() {
 	fi
 }
 
-# NAME COMMAND
-check() {
-	run_limited "$2" 2>/dev/null
+# FIELD NAME COMMAND
+examine() {
+	run_limited "$3" 2>/dev/null
 	line=$(tail -c 4096 "$output" | LC_ALL=C tr '\r\t' '\n ' | LC_ALL=C tr -d '\000-\011\013-\037\177' |
 		LC_ALL=C awk 'NF { line = $0 } END { print substr(line, 1, 200) }')
-	printf 'check %s %s %s\n' "$1" "$status" "$line"
+	printf '%s %s %s %s\n' "$1" "$2" "$status" "$line"
+}
+
+# NAME COMMAND
+check() {
+	examine check "$@"
 }
 
 # NAME COMMAND
 probe() {
-	run_limited "$2" 2>/dev/null
-	printf 'probe %s %s\n' "$1" "$status"
+	examine probe "$@"
 }

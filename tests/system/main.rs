@@ -22,6 +22,7 @@ mod manual;
 mod mirror;
 mod node_scripts;
 mod roles;
+mod rollout;
 mod slurm;
 mod ssh;
 mod support;

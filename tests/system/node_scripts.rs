@@ -5,6 +5,7 @@ mod disk;
 mod head;
 mod http;
 mod layout;
+mod probes;
 mod rendered;
 
 use std::process::Command;

@@ -8,5 +8,6 @@ mod install;
 mod ipmi;
 mod power;
 mod rehearsal;
+mod rollout;
 mod scratch;
 mod support;

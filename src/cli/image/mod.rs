@@ -19,6 +19,7 @@ use super::Paths;
 use crate::api::Deed;
 use crate::image::{self, Image, Images, Secrets};
 use crate::inventory::{self, ImageRef, Installer};
+use crate::rollout::Rollout;
 use crate::store::Database;
 use crate::text::counted;
 
@@ -202,10 +203,14 @@ fn collect(paths: &Paths, images: &Images, dry_run: bool) -> Result<()> {
 
     let mut kept = HashSet::new();
     for record in Database::read_records(&paths.state)?.into_values() {
+        kept.extend(record.version_before().map(|before| before.image.clone()));
         kept.extend(record.arming.map(|arming| arming.image));
         kept.extend(record.window.map(|window| window.image));
         kept.extend(record.installed.map(|system| system.image));
     }
+    let rollouts = Database::read_rollouts(&paths.state)?;
+    let changes = rollouts.iter().flat_map(Rollout::changes_to_come);
+    kept.extend(changes.filter_map(|step| step.change.image().map(String::from)));
     let clusters = std::iter::once(&written).chain(&applied);
     for system in clusters.flat_map(|cluster| cluster.site.systems.values()) {
         if let Installer::Image(ImageRef { pin: Some(pin), .. }) = &system.installer {

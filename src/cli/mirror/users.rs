@@ -9,6 +9,7 @@ use crate::cli::Paths;
 use crate::image::Images;
 use crate::inventory::{self, Cluster};
 use crate::mirror::Mirror;
+use crate::rollout::Rollout;
 use crate::store::Database;
 
 pub struct Users {
@@ -69,6 +70,12 @@ impl Users {
         for repo in cluster.site.repos.keys() {
             if let Some(id) = mirror.unfinished_sync(repo)? {
                 uses(&mut users, (repo, &id)).syncing = true;
+            }
+        }
+        let rollouts = Database::read_rollouts(&paths.state)?;
+        for step in rollouts.iter().flat_map(Rollout::changes_to_come) {
+            for snapshot in step.change.snapshots() {
+                uses(&mut users, snapshot).nodes.insert(step.node.clone());
             }
         }
         let (images, damaged) = Images::new(&paths.state).scan()?;

@@ -168,6 +168,7 @@ const LIMITS: Shape = record("`limits`", &[&[
     optional("reboot", Text(DURATION), "From the end of the install to the first report; by default 15m"),
     optional("check", Text(DURATION), "From signing in to being in service; by default 10m"),
     optional("silence", Text(DURATION), "Without a report, until the node is offline; by default 5m"),
+    optional("recheck", Text(DURATION), "Between two runs of a good node's checks and probes; by default 5m"),
 ]]);
 
 #[rustfmt::skip]

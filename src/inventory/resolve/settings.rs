@@ -96,6 +96,7 @@ fn limits(value: &Value) -> Limits {
         reboot: duration(value, "reboot").unwrap_or(usual.reboot),
         check: duration(value, "check").unwrap_or(usual.check),
         silence: duration(value, "silence").unwrap_or(usual.silence),
+        recheck: duration(value, "recheck").unwrap_or(usual.recheck),
     }
 }
 

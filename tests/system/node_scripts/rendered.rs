@@ -214,7 +214,7 @@ fn the_report_has_the_hardware_and_one_line_for_each_check() {
         &flood,
     ];
     assert_eq!(field("check "), checks);
-    assert_eq!(field("probe "), ["gpu 1", "ssd 0"]);
+    assert_eq!(field("probe "), ["gpu 1 cpus 999", "ssd 0"]);
     let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap();
     let cpus = cpuinfo.lines().filter(|line| line.starts_with("processor"));
     assert_eq!(field("cpus "), [cpus.count().to_string()]);

@@ -1,0 +1,53 @@
+//! `provision rollout`
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::rollout::{Method, Plan, Progress, RolloutState, Steering};
+
+/// Without an `id`, the one that is under way, or else the last.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum RolloutRequest {
+    /// Answered with a list of [`RolloutStatus`], oldest first.
+    List,
+    /// Answered with a [`RolloutProposal`].
+    Propose {
+        nodes: String,
+        method: Method,
+        max: usize,
+    },
+    /// Pauses it. Answered with a [`RolloutProposal`].
+    ProposeRollback { id: Option<u32> },
+    /// Answered with its [`RolloutStatus`].
+    Start(Plan),
+    /// Answered with its [`RolloutStatus`].
+    Steer { id: Option<u32>, how: Steering },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RolloutProposal {
+    pub plan: Plan,
+    /// Node and reason.
+    pub refused: Vec<(String, String)>,
+    /// No batch system says whether these are in use.
+    pub unwatched: Vec<String>,
+}
+
+/// What `rollout status --json` prints for each.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RolloutStatus {
+    pub id: u32,
+    pub method: Method,
+    pub state: RolloutState,
+    /// Why it is halted or cancelled, or what keeps it from going on.
+    pub reason: Option<String>,
+    /// The most nodes that it has out of service at once.
+    pub max: usize,
+    /// Each `IMAGE@HASH` or `REPO@SNAPSHOT` that it leads to.
+    pub targets: Vec<String>,
+    /// The rollout that it rolls back.
+    pub undoes: Option<u32>,
+    pub started: Timestamp,
+    pub ended: Option<Timestamp>,
+    pub nodes: Vec<Progress>,
+}

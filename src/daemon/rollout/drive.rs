@@ -1,0 +1,133 @@
+//! Gives the state machine a fresh view of the jobs, and has managers do what it allows.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use crate::batch::{self, BatchNode, Condition, Scheduler};
+use crate::daemon::Daemon;
+use crate::inventory::{Cluster, Node};
+use crate::lifecycle::{Errand, TurnStage};
+use crate::rollout::{self, Load, Nodes, RolloutState, World};
+
+/// Between passes. The pause grows while nothing happens, since a job may run for days.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+impl Daemon {
+    pub(in crate::daemon) async fn drive_rollouts(self: Arc<Self>) {
+        let (awake, mut pause) = (Timestamp::now(), Duration::ZERO);
+        let mut last = Vec::new();
+        loop {
+            let obstacle = self.rollout_pass(awake).await.err();
+            *self.rollouts.obstacle.lock() = obstacle.map(|error| format!("{error:#}"));
+            let stages = self.stages_out();
+            pause = match stages == last {
+                true => (pause + SHORTEST_PAUSE).min(LONGEST_PAUSE),
+                false => Duration::ZERO,
+            };
+            last = stages;
+            tokio::time::sleep(SHORTEST_PAUSE).await;
+            let woken = tokio::time::timeout(pause, self.rollouts.wake.notified()).await;
+            if woken.is_ok() {
+                pause = Duration::ZERO;
+            }
+        }
+    }
+
+    fn stages_out(&self) -> Vec<(String, TurnStage)> {
+        self.fleet.read(|records| {
+            let out = records.iter().filter(|(_, record)| record.stage().is_out());
+            (out.map(|(name, record)| (name.clone(), record.stage()))).collect()
+        })
+    }
+
+    async fn rollout_pass(self: &Arc<Self>, awake: Timestamp) -> Result<()> {
+        let all = self.rollouts.all.load_full();
+        let running = all.iter().any(|one| one.state == RolloutState::Running);
+        let out = self.stages_out();
+        if out.is_empty() && all.iter().all(|one| one.ended.is_some()) {
+            return Ok(());
+        }
+        // No node is resumed between our look at its jobs and what we make of that.
+        let _changing = self.batch.changing.lock().await;
+        let view = self.fleet.view();
+        let known = match running || out.iter().any(|(_, stage)| *stage == TurnStage::Changing) {
+            true => jobs(&view.cluster).await.map(Some),
+            false => Ok(None),
+        };
+        let seen = Instant::now();
+        let cleared = self.change_rollouts(|all| {
+            let known = known.as_ref().ok().and_then(Option::as_ref);
+            let world = World {
+                nodes: &self.fleet,
+                load: &|node| Some(load(&view.cluster, node, known?.get(&node.name))),
+                awake,
+                now: Timestamp::now(),
+            };
+            Ok(rollout::pass(all, &world))
+        });
+        let cleared = cleared.await;
+        let names = cleared.iter().flatten();
+        *self.rollouts.cleared.lock() = names.map(|name| (name.clone(), seen)).collect();
+        for name in cleared? {
+            self.power_cycle(name);
+        }
+        let known = known.map_err(|error| error.context("the batch system does not answer"));
+        known.map(drop)
+    }
+
+    /// If that is the node's errand. A restart of ours half way only repeats it.
+    fn power_cycle(self: &Arc<Self>, name: String) {
+        let due = Nodes::read(&self.fleet, &name, |record, _| {
+            let turn = record.turn.as_ref()?;
+            (record.errand() == Some(&Errand::PowerCycle)).then_some(turn.since)
+        });
+        let Some(since) = due.flatten() else {
+            return;
+        };
+        if !self.rollouts.cycling.lock().insert(name.clone()) {
+            return;
+        }
+        let daemon = self.clone();
+        tokio::spawn(async move {
+            // A failure goes into the record, where the next pass finds it.
+            daemon.start_armed(vec![name.clone()]).await;
+            daemon.fleet.update(&name, |record, _, _, _| {
+                if let Some(turn) = record.turn.as_mut().filter(|turn| turn.since == since) {
+                    turn.errand = None;
+                }
+            });
+            daemon.rollouts.cycling.lock().remove(&name);
+            daemon.rollouts.wake.notify_one();
+        });
+    }
+}
+
+async fn jobs(cluster: &Cluster) -> Result<HashMap<String, BatchNode>> {
+    match &cluster.site.batch {
+        Some(batch) => Scheduler::new(batch)?.nodes().await,
+        None => Ok(HashMap::new()),
+    }
+}
+
+fn load(cluster: &Cluster, node: &Node, there: Option<&BatchNode>) -> Load {
+    match there {
+        Some(there) => Load {
+            has_jobs: there.has_jobs,
+            closed: there.drained
+                || matches!(
+                    there.condition,
+                    Condition::HeldByOthers | Condition::Invalid
+                ),
+        },
+        // A compute node that the batch system does not know yet could get a job at any moment.
+        None => Load {
+            has_jobs: false,
+            closed: cluster.site.batch.is_none() || !batch::takes(node),
+        },
+    }
+}

@@ -1,0 +1,208 @@
+//! What a rollout or a rollback would do to each node. Nothing here changes anything, and all blocks.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use jiff::Timestamp;
+
+use crate::api::RolloutProposal;
+use crate::batch;
+use crate::boot::is_installer;
+use crate::daemon::Daemon;
+use crate::daemon::handoff::hands_over;
+use crate::daemon::view::View;
+use crate::inventory::{Boot, Cluster, Node};
+use crate::lifecycle::{Delivery, Order, Snapshots, Version};
+use crate::rollout::{self, Change, Method, Plan, Rollout, Step};
+
+/// By system and repo, the snapshot to move to.
+type Targets<'a> = HashMap<(Option<&'a str>, &'a str), Option<String>>;
+
+impl Daemon {
+    pub(super) fn propose_rollout(
+        &self,
+        nodes: &str,
+        method: Method,
+        max: usize,
+    ) -> Result<RolloutProposal> {
+        self.find_builds()?;
+        let (view, now) = (self.fleet.view(), Timestamp::now());
+        let (mut by_system, mut targets) = (HashMap::new(), Targets::new());
+        let mut changes = Vec::new();
+        for node in self.select_some(&view, nodes)? {
+            let unfit = rollout::unfit(&self.fleet.record(&node.name), node, now);
+            let change = match (unfit, method, node.settings.boot) {
+                (Some(why), ..) => Err(anyhow!(why)),
+                (_, Method::Update, Boot::Memory) => Err(anyhow!(
+                    "it is diskless, so it would lose an update; build an image, and use `--method reboot`"
+                )),
+                (_, Method::Update, _) => self.update_of(&view.cluster, node, &mut targets),
+                (_, Method::Reinstall, _) | (_, _, Boot::Memory) => {
+                    let install = self.proposal(&view, node, true, false, &mut by_system);
+                    install.map(|install| Change::Netboot {
+                        order: Box::new(install.order),
+                        image: install.image,
+                        snapshots: install.snapshots,
+                    })
+                }
+                (_, Method::Reboot, _) => Ok(Change::Reboot),
+            };
+            changes.push((node, change));
+        }
+        Ok(self.plan_of(&view.cluster, changes, method, max, None))
+    }
+
+    /// A node with no `system` stays with its own package sources.
+    fn update_of<'a>(
+        &self,
+        cluster: &'a Cluster,
+        node: &Node,
+        targets: &mut Targets<'a>,
+    ) -> Result<Change> {
+        let (record, system) = (self.fleet.record(&node.name), cluster.system_of(node));
+        let on = self.snapshots_of(cluster, node, &record);
+        let mut snapshots = Snapshots::new();
+        for (name, repo) in &cluster.site.repos {
+            if on.contains_key(name) || system.is_some_and(|system| system.repos.contains(name)) {
+                let key = (system.map(|system| &*system.name), name.as_str());
+                let target = match targets.get(&key) {
+                    Some(known) => known.clone(),
+                    None => self.target_snapshot(repo, system)?,
+                };
+                snapshots.extend(target.clone().map(|id| (name.clone(), id)));
+                targets.insert(key, target);
+            }
+        }
+        Ok(Change::Update {
+            snapshots,
+            back_to_kernel: None,
+        })
+    }
+
+    /// For the nodes that `undone` began to change, and that no later rollout has taken.
+    pub(super) fn propose_rollback(&self, undone: &Rollout) -> Result<RolloutProposal> {
+        self.find_builds()?;
+        let (view, plan) = (self.fleet.view(), &undone.plan);
+        let mut changes = Vec::new();
+        for step in &plan.steps {
+            let record = self.fleet.record(&step.node);
+            let before = undone.turn_of(&record).and(record.version_before());
+            if let Some((node, before)) = view.cluster.node(&step.node).zip(before) {
+                changes.push((node, self.way_back(&view, node, &step.change, before)));
+            }
+        }
+        ensure!(
+            !changes.is_empty(),
+            "no node runs what rollout {} gave it; if it has not ended, `provision rollout cancel` ends it",
+            undone.id
+        );
+        let id = Some(undone.id);
+        Ok(self.plan_of(&view.cluster, changes, plan.method, plan.max, id))
+    }
+
+    fn way_back(
+        &self,
+        view: &View,
+        node: &Node,
+        done: &Change,
+        before: &Version,
+    ) -> Result<Change> {
+        ensure!(!node.settings.protected, "it is protected");
+        let snapshots = before.snapshots.clone();
+        let change = match done {
+            Change::Reboot => bail!("it was only rebooted, so there is nothing to go back to"),
+            Change::Update { .. } if snapshots.is_empty() => {
+                bail!("it was on no snapshot, so its old packages are not known")
+            }
+            Change::Update { .. } => Change::Update {
+                snapshots,
+                back_to_kernel: Some(before.kernel.clone()),
+            },
+            Change::Netboot { image, order, .. } => {
+                let current = Order::new(&view.cluster, node).map_err(|why| anyhow!(why))?;
+                let system = view.cluster.system_of(node).context("it has no `system`")?;
+                // An answer file is made from today's inventory, and suits only today's installer.
+                let suits = match system.native() {
+                    Some(_) => *image == before.image && current.image == order.image,
+                    None => !is_installer(&before.image),
+                };
+                ensure!(
+                    suits,
+                    "it had another installer; put that back in the inventory, and start a new rollout"
+                );
+                self.require_loaders(view, node, &before.image)?;
+                Change::Netboot {
+                    order: Box::new(current),
+                    image: before.image.clone(),
+                    snapshots,
+                }
+            }
+        };
+        self.require_kept(&change)?;
+        Ok(change)
+    }
+
+    pub(super) fn require_kept(&self, change: &Change) -> Result<()> {
+        if let Some(image) = change.image() {
+            let kernel = self.boot_path(image, Delivery::Kernel);
+            ensure!(kernel.is_some(), "the image {image} is gone");
+        }
+        match (change.snapshots()).find(|(repo, id)| !self.mirror.has(repo, id)) {
+            Some((repo, id)) => bail!("the snapshot {repo}@{id} is gone"),
+            None => Ok(()),
+        }
+    }
+
+    fn plan_of(
+        &self,
+        cluster: &Cluster,
+        changes: Vec<(&Node, Result<Change>)>,
+        method: Method,
+        max: usize,
+        undoes: Option<u32>,
+    ) -> RolloutProposal {
+        let all = self.rollouts.all.load();
+        let busy = rollout::busy_nodes(&all, undoes);
+        let (mut steps, mut refused, mut unwatched) = (Vec::new(), Vec::new(), Vec::new());
+        for (node, change) in changes {
+            let runs_jobs = cluster.site.batch.is_some() && batch::takes(node);
+            let change = match busy.get(&*node.name) {
+                Some(id) => Err(anyhow!("it is in rollout {id}, which has not ended")),
+                None if runs_jobs && !hands_over(cluster, node) => {
+                    Err(anyhow!("with `manage: observe` it cannot be drained"))
+                }
+                None => change,
+            };
+            let node = node.name.clone();
+            match change {
+                Ok(change) => {
+                    unwatched.extend((!runs_jobs).then(|| node.clone()));
+                    steps.push(Step { node, change });
+                }
+                Err(why) => refused.push((node, format!("{why:#}"))),
+            }
+        }
+        RolloutProposal {
+            plan: Plan {
+                method,
+                max,
+                undoes,
+                targets: self.targets_of(&steps),
+                steps,
+            },
+            refused,
+            unwatched,
+        }
+    }
+
+    fn targets_of(&self, steps: &[Step]) -> Vec<String> {
+        let mut targets = BTreeSet::new();
+        for Step { change, .. } in steps {
+            match change.image().and_then(|hash| self.build(hash)) {
+                Some(build) => targets.extend([format!("{}@{}", build.name, build.hash)]),
+                None => targets.extend(change.snapshots().map(|(repo, id)| format!("{repo}@{id}"))),
+            }
+        }
+        targets.into_iter().collect()
+    }
+}

@@ -1,0 +1,198 @@
+//! One node's part in a rollout. It is in the node's record, so that it changes, and reaches the
+//! disk, together with the node's drain and arming.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Phase, Record, Snapshots};
+
+/// In the order that `rollout status` lists them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TurnStage {
+    Failed,
+    Draining,
+    Changing,
+    Checking,
+    Resuming,
+    #[default]
+    Waiting,
+    Skipped,
+    Done,
+}
+
+impl TurnStage {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Failed => "failed",
+            Self::Draining => "draining",
+            Self::Changing => "changing",
+            Self::Checking => "checking",
+            Self::Resuming => "resuming",
+            Self::Waiting => "waiting",
+            Self::Skipped => "skipped",
+            Self::Done => "done",
+        }
+    }
+
+    /// Whether the node is kept drained.
+    pub fn holds(self) -> bool {
+        self <= Self::Checking
+    }
+
+    /// Whether it counts as out of service.
+    pub fn is_out(self) -> bool {
+        self <= Self::Resuming
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Turn {
+    pub rollout: u32,
+    pub stage: TurnStage,
+    pub since: Timestamp,
+    pub reason: Option<String>,
+    /// The stage that follows `resuming`.
+    pub then: TurnStage,
+    pub errand: Option<Errand>,
+    /// What it had when this rollout first changed it.
+    pub before: Option<Version>,
+    /// A change has begun, and has not been seen to work.
+    pub unproven: bool,
+    /// The admin resumed the rollout although this node fell ill after its turn.
+    pub excused: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Version {
+    pub image: String,
+    pub snapshots: Snapshots,
+    pub kernel: String,
+}
+
+/// What remains to be done to the node. `boot` is the boot in which its agent was told.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Errand {
+    /// With a kernel, packages go back, and so does the kernel.
+    Update {
+        back_to_kernel: Option<String>,
+    },
+    Reboot {
+        boot: Option<String>,
+    },
+    /// A reboot into what it is armed for.
+    Netboot {
+        boot: Option<String>,
+    },
+    /// The same, by its manager.
+    PowerCycle,
+}
+
+impl Turn {
+    pub fn enter(&mut self, stage: TurnStage, reason: Option<String>, now: Timestamp) {
+        (self.stage, self.reason, self.since) = (stage, reason, now);
+        self.errand = None;
+    }
+
+    /// Tells one try from the next.
+    pub fn attempt(&self) -> String {
+        self.since.as_millisecond().to_string()
+    }
+}
+
+impl Record {
+    pub fn stage(&self) -> TurnStage {
+        self.turn
+            .as_ref()
+            .map(|turn| turn.stage)
+            .unwrap_or_default()
+    }
+
+    /// Its errand, if that can be done now.
+    pub fn errand(&self) -> Option<&Errand> {
+        let errand = self.turn.as_ref()?.errand.as_ref();
+        errand.filter(|errand| match errand {
+            Errand::Update { .. } | Errand::Reboot { .. } => self.arming.is_none(),
+            Errand::Netboot { .. } | Errand::PowerCycle => self.phase == Phase::Armed,
+        })
+    }
+
+    /// The errand for its agent, which has just signed in from `boot`.
+    pub fn send_on_errand(&mut self, boot: &str) -> Option<Errand> {
+        self.errand()?;
+        let errand = self.turn.as_mut()?.errand.as_mut()?;
+        match errand {
+            Errand::PowerCycle => return None,
+            Errand::Update { .. } => {}
+            Errand::Reboot { boot: told } | Errand::Netboot { boot: told } => {
+                *told = Some(boot.to_owned());
+            }
+        }
+        Some(errand.clone())
+    }
+
+    /// A new boot ends an errand to reboot.
+    pub(super) fn notice_reboot(&mut self, boot: &str) {
+        let rebooted = |errand: &mut Errand| match errand {
+            Errand::Reboot { boot: told } | Errand::Netboot { boot: told } => {
+                told.as_ref().is_some_and(|told| told != boot)
+            }
+            _ => false,
+        };
+        let ended = (self.turn.as_mut()).and_then(|turn| turn.errand.take_if(rebooted));
+        if ended.is_some() && self.phase == Phase::Armed {
+            let why = "it rebooted into its old system; put the network first in its boot order";
+            self.reason = Some(why.into());
+            self.cause = Some(super::Cause::OldSystem);
+        }
+    }
+
+    /// `said` is `ATTEMPT running`, `ATTEMPT done` or `ATTEMPT failed TEXT`.
+    pub(super) fn note_errand(&mut self, said: &str, now: Timestamp) {
+        let Some(turn) = self.turn.as_mut().filter(|turn| turn.errand.is_some()) else {
+            return;
+        };
+        let words = Vec::from_iter(said.splitn(3, ' '));
+        let updating = matches!(turn.errand, Some(Errand::Update { .. }));
+        match words[..] {
+            [attempt, ..] if attempt != turn.attempt() => {}
+            [_, "done"] if updating => {
+                turn.enter(TurnStage::Changing, Some("rebooting".into()), now);
+                turn.errand = Some(Errand::Reboot { boot: None });
+            }
+            [_, "failed", why] => self.fail_turn(why.to_owned(), now),
+            _ => {}
+        }
+    }
+
+    /// It stays drained. An install that has not begun must not begin at some later reset.
+    pub fn fail_turn(&mut self, why: String, now: Timestamp) {
+        self.withdraw(now);
+        if let Some(turn) = &mut self.turn {
+            turn.enter(TurnStage::Failed, Some(why), now);
+        }
+    }
+
+    /// Takes back a rollout's arming, unless the node has acted on it.
+    pub fn withdraw(&mut self, now: Timestamp) {
+        if self.stage() == TurnStage::Changing && self.phase == Phase::Armed {
+            self.disarm("its rollout took the install back", now);
+        }
+    }
+
+    /// Ends the rollout's drain. The node is at the stage `then` once it is back in service.
+    pub fn release(&mut self, then: TurnStage, reason: Option<String>, now: Timestamp) {
+        if let Some(turn) = &mut self.turn {
+            turn.enter(TurnStage::Resuming, reason, now);
+            turn.then = then;
+            self.owed_resume = true;
+        }
+    }
+
+    /// What a rollback would return it to.
+    pub fn version_before(&self) -> Option<&Version> {
+        self.turn.as_ref()?.before.as_ref()
+    }
+}

@@ -1,0 +1,202 @@
+//! One node's way through a rollout: from drained and idle to back in service.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Change;
+use crate::inventory::{Cluster, Node};
+use crate::lifecycle::{Errand, Order, Phase, Record, State, TurnStage, Version};
+
+pub(super) const PROTECTED: &str = "it is protected";
+
+/// The time, and since when we have been listening. A delay before that is not the node's.
+#[derive(Clone, Copy)]
+pub(super) struct Clock {
+    pub awake: Timestamp,
+    pub now: Timestamp,
+}
+
+impl Clock {
+    fn is_past(self, since: Timestamp, limit: Duration) -> bool {
+        (since.max(self.awake).checked_add(limit)).is_ok_and(|deadline| self.now > deadline)
+    }
+}
+
+/// Why a rollout must leave this node out, if it must.
+pub fn unfit(record: &Record, node: &Node, now: Timestamp) -> Option<String> {
+    let state = record.state(node, now).0;
+    match state {
+        _ if node.settings.protected => Some(PROTECTED.into()),
+        State::Failed | State::Stalled | State::Offline => Some(format!("it is {}", state.name())),
+        _ if record.phase == Phase::Declared => Some("it has never reported to us".into()),
+        _ => None,
+    }
+}
+
+/// Whether it is booting or being installed, and getting on with it.
+pub(super) fn is_under_way(record: &Record, node: &Node, now: Timestamp) -> bool {
+    record.phase != Phase::HandingOver && record.state(node, now).0.is_under_way()
+}
+
+/// The caller knows it to be drained and idle.
+pub(super) fn begin(
+    record: &mut Record,
+    cluster: &Cluster,
+    node: &Node,
+    change: &Change,
+    now: Timestamp,
+) {
+    let kernel = record.report.as_ref().map(|report| report.kernel.clone());
+    let before = record.installed.as_ref().map(|system| Version {
+        image: system.image.clone(),
+        snapshots: system.snapshots.clone(),
+        kernel: kernel.unwrap_or_default(),
+    });
+    let (errand, doing) = match prepare(record, cluster, node, change, now) {
+        Ok(prepared) => prepared,
+        Err(why) => return record.fail_turn(why.into(), now),
+    };
+    if let Some(turn) = &mut record.turn {
+        turn.enter(TurnStage::Changing, Some(doing.into()), now);
+        turn.errand = Some(errand);
+        turn.before = turn.before.take().or(before);
+        turn.unproven = true;
+    }
+}
+
+fn prepare(
+    record: &mut Record,
+    cluster: &Cluster,
+    node: &Node,
+    change: &Change,
+    now: Timestamp,
+) -> Result<(Errand, &'static str), &'static str> {
+    Ok(match change {
+        Change::Reboot => (Errand::Reboot { boot: None }, "rebooting"),
+        Change::Update {
+            snapshots,
+            back_to_kernel,
+        } => {
+            record.move_to(snapshots.clone())?;
+            let back_to_kernel = back_to_kernel.clone();
+            (Errand::Update { back_to_kernel }, "updating its packages")
+        }
+        Change::Netboot {
+            order,
+            image,
+            snapshots,
+        } => {
+            let current = Order::new(cluster, node)?;
+            if current != **order {
+                return Err(
+                    "its system, image, disk, MACs or address changed since the rollout was agreed to",
+                );
+            }
+            record.arm(node, current, image.clone(), snapshots.clone(), now);
+            match cluster.manager_of(node) {
+                Some(_) => (Errand::PowerCycle, "netbooting"),
+                None => (Errand::Netboot { boot: None }, "netbooting"),
+            }
+        }
+    })
+}
+
+/// Moves a node on as far as its record shows that it has come.
+pub(super) fn follow(record: &mut Record, node: &Node, change: &Change, clock: Clock) {
+    let now = clock.now;
+    let follow = |record: &mut Record| {
+        if record.stage() == TurnStage::Changing && is_changed(record, node, change, clock)? {
+            enter(record, TurnStage::Checking, now);
+        }
+        if record.stage() == TurnStage::Checking {
+            require_well(record, node, clock)?;
+            if matches!(record.phase, Phase::HandingOver | Phase::Ready) && !record.offline {
+                record.release(TurnStage::Done, None, now);
+            }
+        }
+        if record.stage() == TurnStage::Resuming {
+            follow_resume(record, node, clock)?;
+        }
+        Ok(())
+    };
+    if let Err(why) = follow(record) {
+        record.fail_turn(why, now);
+    }
+}
+
+fn enter(record: &mut Record, stage: TurnStage, now: Timestamp) {
+    if let Some(turn) = &mut record.turn {
+        turn.enter(stage, None, now);
+    }
+}
+
+fn is_changed(record: &Record, node: &Node, change: &Change, clock: Clock) -> Result<bool, String> {
+    let (Some(turn), limits) = (&record.turn, &node.settings.limits) else {
+        return Ok(false);
+    };
+    if let Some(image) = change.image() {
+        let installed = record.installed.as_ref();
+        let has_it =
+            installed.is_some_and(|system| system.image == image && system.at >= turn.since);
+        return match (&record.arming, &record.reason) {
+            (None, _) if has_it => Ok(true),
+            (None, reason) => Err(reason.as_deref().unwrap_or("it was disarmed").into()),
+            (Some(_), Some(reason)) if record.phase == Phase::Armed => Err(reason.clone()),
+            (Some(_), _) => require_well(record, node, clock).map(|()| false),
+        };
+    }
+    let (limit, overdue) = match &turn.errand {
+        None => return Ok(true),
+        Some(_) if node.settings.protected => return Err(PROTECTED.into()),
+        Some(Errand::Update { .. }) => (
+            limits.install,
+            "its update did not end in time; see /var/log/provision-update.log on it",
+        ),
+        Some(Errand::Reboot { boot: None }) => (limits.reboot, "it could not be told to reboot"),
+        Some(_) => (
+            limits.reboot,
+            "it was told to reboot, and did not come back",
+        ),
+    };
+    match clock.is_past(turn.since, limit) {
+        true => Err(overdue.into()),
+        false => Ok(false),
+    }
+}
+
+fn require_well(record: &Record, node: &Node, clock: Clock) -> Result<(), String> {
+    let (state, reason) = record.state(node, clock.now);
+    let failed = match state {
+        State::Failed | State::Offline => true,
+        State::Stalled => clock.is_past(clock.awake, node.settings.limits.silence),
+        _ => record.stays_unhealthy(),
+    };
+    match failed {
+        true => Err(reason.unwrap_or_else(|| format!("it is {}", state.name()))),
+        false => Ok(()),
+    }
+}
+
+fn follow_resume(record: &mut Record, node: &Node, clock: Clock) -> Result<(), String> {
+    let Some(turn) = &record.turn else {
+        return Ok(());
+    };
+    let overdue = clock.is_past(turn.since, node.settings.limits.check);
+    // If something else keeps it drained, such as an admin, no resume is to come.
+    let settled = !record.owed_resume || record.hold().is_some();
+    let back = match turn.then {
+        TurnStage::Done if record.phase == Phase::Ready && settled => true,
+        TurnStage::Done if overdue => {
+            return Err("it passed its checks, but the batch system did not take it back".into());
+        }
+        TurnStage::Done => require_well(record, node, clock).map(|()| false)?,
+        _ => settled || record.offline || overdue,
+    };
+    if let Some(turn) = record.turn.as_mut().filter(|_| back) {
+        let (then, reason) = (turn.then, turn.reason.take());
+        turn.enter(then, reason, clock.now);
+        turn.unproven = false;
+    }
+    Ok(())
+}

@@ -1,0 +1,277 @@
+//! One look at every rollout: follow its nodes, halt on a failure, change those that have become
+//! idle, and take further ones. A pass can be repeated, or cut short anywhere.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::node::{self, Clock, PROTECTED};
+use super::{Rollout, RolloutState, Step};
+use crate::inventory::{Cluster, Node};
+use crate::lifecycle::{Phase, Record, Turn, TurnStage};
+
+/// The nodes' records. Each call gives `None` for a node that has left the inventory.
+pub trait Nodes {
+    fn read<T>(&self, name: &str, look: impl FnOnce(&Record, &Node) -> T) -> Option<T>;
+
+    fn change<T>(
+        &self,
+        name: &str,
+        change: impl FnOnce(&mut Record, &Cluster, &Node, Timestamp) -> T,
+    ) -> Option<T>;
+
+    /// Those that some rollout keeps drained.
+    fn held(&self) -> Vec<String>;
+}
+
+/// A node in the batch system, at one instant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Load {
+    pub has_jobs: bool,
+    /// It gets no new job until someone resumes it.
+    pub closed: bool,
+}
+
+impl Load {
+    pub const FREE: Self = Self {
+        has_jobs: false,
+        closed: true,
+    };
+}
+
+pub struct World<'a, N> {
+    pub nodes: &'a N,
+    /// As seen after our last resume of any node. `None` if the batch system does not answer.
+    pub load: &'a dyn Fn(&Node) -> Option<Load>,
+    /// When the daemon started.
+    pub awake: Timestamp,
+    pub now: Timestamp,
+}
+
+/// Returns the nodes whose errands may be done now, once the records are on disk.
+pub fn pass(rollouts: &mut [Rollout], world: &World<impl Nodes>) -> Vec<String> {
+    let live = rollouts.iter().filter(|one| one.ended.is_none());
+    let live = Vec::from_iter(live.map(|one| one.id));
+    let mut cleared = Vec::new();
+    // A rollback comes first, to take over the nodes that the other would now let go.
+    for rollout in rollouts.iter_mut().rev().filter(|one| one.ended.is_none()) {
+        rollout.follow(world);
+        rollout.halt_on_failure(world.nodes);
+        cleared.extend(rollout.act(world));
+        let has_the_field = rollout.plan.undoes.is_none_or(|id| !live.contains(&id));
+        if rollout.state == RolloutState::Running && has_the_field {
+            rollout.take_more(world);
+        }
+        rollout.end_if_over(world);
+    }
+    // A node can be away from the inventory while its rollout ends.
+    for name in world.nodes.held() {
+        world.nodes.change(&name, |record, _, _, now| {
+            if let Some(turn) = (record.turn.as_mut()).filter(|turn| !live.contains(&turn.rollout))
+            {
+                turn.enter(
+                    TurnStage::Skipped,
+                    Some("its rollout has ended".into()),
+                    now,
+                );
+                record.owed_resume = true;
+            }
+        });
+    }
+    cleared
+}
+
+impl Rollout {
+    pub(super) fn steps_where(
+        &self,
+        nodes: &impl Nodes,
+        holds: impl Fn(TurnStage) -> bool,
+    ) -> Vec<&Step> {
+        let steps = self.plan.steps.iter();
+        (steps.filter(|step| holds(self.standing(nodes, &step.node).0))).collect()
+    }
+
+    fn follow(&self, world: &World<impl Nodes>) {
+        let out_of = |record: &Record| {
+            let turn = record.turn.as_ref().filter(|turn| turn.stage.is_out());
+            turn.map(|turn| turn.rollout)
+        };
+        for Step { node: name, change } in &self.plan.steps {
+            let owner = world.nodes.read(name, |record, _| out_of(record)).flatten();
+            if owner == Some(self.id) {
+                world.nodes.change(name, |record, _, node, now| {
+                    let awake = world.awake;
+                    node::follow(record, node, change, Clock { awake, now });
+                });
+            } else if owner.is_some() && owner == self.plan.undoes {
+                world.nodes.change(name, |record, _, _, now| {
+                    record.withdraw(now);
+                    record.turn = Some(Turn {
+                        unproven: true,
+                        ..self.new_turn(now)
+                    });
+                });
+            }
+        }
+    }
+
+    fn new_turn(&self, now: Timestamp) -> Turn {
+        Turn {
+            rollout: self.id,
+            stage: TurnStage::Draining,
+            since: now,
+            ..Turn::default()
+        }
+    }
+
+    fn halt_on_failure(&mut self, nodes: &impl Nodes) {
+        if !matches!(self.state, RolloutState::Running | RolloutState::Paused) {
+            return;
+        }
+        let failure = |record: &Record, node: &Node| {
+            let (turn, name) = (self.turn_of(record)?, &node.name);
+            match turn.stage {
+                TurnStage::Failed => Some(format!("{name}: {}", turn.reason.as_ref()?)),
+                TurnStage::Done if record.stays_unhealthy() && !turn.excused => Some(format!(
+                    "{name}, after its turn: {}",
+                    record.reason.as_ref()?
+                )),
+                _ => None,
+            }
+        };
+        let mut steps = self.plan.steps.iter();
+        if let Some(why) = steps.find_map(|step| nodes.read(&step.node, failure).flatten()) {
+            (self.state, self.reason) = (RolloutState::Halted, Some(why));
+        }
+    }
+
+    /// Returns the nodes that have an errand, and no job that it could kill.
+    fn act(&self, world: &World<impl Nodes>) -> Vec<String> {
+        let mut cleared = Vec::new();
+        for step in self.steps_where(world.nodes, TurnStage::holds) {
+            let clear = world
+                .nodes
+                .change(&step.node, |record, cluster, node, now| {
+                    let load = (world.load)(node);
+                    if record.stage() == TurnStage::Draining
+                        && self.may_begin(record, node, load, now)
+                    {
+                        node::begin(record, cluster, node, &step.change, now);
+                    }
+                    if record.stage() == TurnStage::Failed && self.state == RolloutState::Cancelled
+                    {
+                        let reason = record.turn.as_ref().and_then(|turn| turn.reason.clone());
+                        record.release(TurnStage::Skipped, reason, now);
+                    }
+                    record.errand().is_some()
+                        && load == Some(Load::FREE)
+                        && !node.settings.protected
+                });
+            cleared.extend((clear == Some(true)).then(|| step.node.clone()));
+        }
+        cleared
+    }
+
+    /// If not, the node is let go, or its turn says what it waits for.
+    fn may_begin(
+        &self,
+        record: &mut Record,
+        node: &Node,
+        load: Option<Load>,
+        now: Timestamp,
+    ) -> bool {
+        let unproven = record.turn.as_ref().is_some_and(|turn| turn.unproven);
+        if let Some(why) = self.leaves_out(record, node, unproven, now) {
+            record.release(TurnStage::Skipped, Some(why), now);
+            return false;
+        }
+        let wait = match (self.state, load) {
+            (RolloutState::Running, None) => "the batch system does not answer",
+            (RolloutState::Running, Some(load)) if load.has_jobs => "waiting for its jobs to end",
+            (RolloutState::Running, Some(load)) if !load.closed => "waiting for its drain",
+            (RolloutState::Running, _) if node::is_under_way(record, node, now) => {
+                "waiting for it to finish booting"
+            }
+            (RolloutState::Running, _) => return true,
+            (RolloutState::Paused | RolloutState::Halted, _) if unproven => {
+                "kept drained, since its last change was not seen to work"
+            }
+            _ => {
+                record.release(TurnStage::Waiting, None, now);
+                return false;
+            }
+        };
+        if let Some(turn) = &mut record.turn {
+            turn.reason = Some(wait.into());
+        }
+        false
+    }
+
+    /// A node that a rollout has broken is taken in any state.
+    fn leaves_out(
+        &self,
+        record: &Record,
+        node: &Node,
+        unproven: bool,
+        now: Timestamp,
+    ) -> Option<String> {
+        match unproven || self.plan.undoes.is_some() {
+            true => node.settings.protected.then(|| PROTECTED.to_owned()),
+            false => node::unfit(record, node, now),
+        }
+    }
+
+    /// Until one node has shown that the change works, that one is alone.
+    fn take_more(&self, world: &World<impl Nodes>) {
+        let count = |holds: fn(TurnStage) -> bool| self.steps_where(world.nodes, holds).len();
+        let limit = match count(|stage| stage == TurnStage::Done) {
+            0 => 1,
+            _ => self.plan.max,
+        };
+        let mut room = limit.saturating_sub(count(TurnStage::is_out));
+        if room == 0 {
+            return;
+        }
+        // Those that prove most and cost least come first: well, in service, idle.
+        let rank = |record: &Record, node: &Node| {
+            let load =
+                (world.load)(node).filter(|_| !node::is_under_way(record, node, world.now))?;
+            let doubtful = record.phase != Phase::Ready || record.offline;
+            Some((doubtful, load.closed, load.has_jobs))
+        };
+        let waiting = self.steps_where(world.nodes, |stage| stage == TurnStage::Waiting);
+        let ranked = waiting.into_iter().map(|step| &step.node);
+        let ranked = ranked.filter_map(|name| Some((world.nodes.read(name, rank)??, name)));
+        let mut ranked = Vec::from_iter(ranked);
+        ranked.sort_by_key(|&(rank, _)| rank);
+        for (_, name) in ranked {
+            if room == 0 {
+                break;
+            }
+            world.nodes.change(name, |record, _, node, now| {
+                let mut turn = self.new_turn(now);
+                turn.before = self.turn_of(record).and_then(|turn| turn.before.clone());
+                match self.leaves_out(record, node, false, now) {
+                    Some(why) => turn.enter(TurnStage::Skipped, Some(why), now),
+                    None => room -= 1,
+                }
+                record.turn = Some(turn);
+            });
+        }
+    }
+
+    fn end_if_over(&mut self, world: &World<impl Nodes>) {
+        let none = |holds: fn(TurnStage) -> bool| self.steps_where(world.nodes, holds).is_empty();
+        let state = match self.state {
+            RolloutState::Cancelled if none(TurnStage::is_out) => RolloutState::Cancelled,
+            RolloutState::Running | RolloutState::Paused
+                if none(|one| one <= TurnStage::Waiting) =>
+            {
+                RolloutState::Done
+            }
+            _ => return,
+        };
+        self.outcome = Arc::new(self.progress(world.nodes));
+        (self.state, self.ended) = (state, Some(world.now));
+    }
+}

@@ -1,0 +1,122 @@
+//! The ready probes. Mounts are real; `/sys` and the vendors' tools are made up after their output.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use super::{outcome, shell_with};
+
+/// What `command` says, on a machine with these files. Those in `bin/` are programs.
+fn probe(files: &[(&str, &str)], command: &str) -> Result<String, String> {
+    let root = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = root.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, format!("{text}\n")).unwrap();
+        fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
+    }
+    let script = format!("set +eu; said=$({command}) || {{ echo \"$said\" >&2; exit 1; }}");
+    let mut shell = shell_with(&["probes.sh"], &script);
+    shell.env("PATH", format!("{}/bin:/usr/bin", root.path().display()));
+    outcome(shell.env("ROOT", root.path()))
+}
+
+fn fails(why: &str) -> Result<String, String> {
+    Err(why.to_owned())
+}
+
+fn prints(text: &str) -> String {
+    format!("#!/bin/sh\ncat <<'END'\n{text}\nEND")
+}
+
+#[test]
+fn infiniband_needs_an_active_port_of_that_speed() {
+    let port = |state, layer, command| {
+        let files = [
+            ("sys/class/infiniband/mlx5_0/ports/1/state", state),
+            ("sys/class/infiniband/mlx5_0/ports/1/link_layer", layer),
+            (
+                "sys/class/infiniband/mlx5_0/ports/1/rate",
+                "2.5 Gb/sec (1X)",
+            ),
+        ];
+        probe(&files, command)
+    };
+    port("4: ACTIVE", "InfiniBand", "has_infiniband").unwrap();
+    assert_eq!(
+        port("4: ACTIVE", "InfiniBand", "has_infiniband 100"),
+        fails("mlx5_0/ports/1 runs at 2.5 Gb/s, not 100")
+    );
+    assert_eq!(
+        port("2: INIT", "InfiniBand", "has_infiniband"),
+        fails("mlx5_0/ports/1 is INIT")
+    );
+    let none = fails("there is no InfiniBand port");
+    assert_eq!(port("4: ACTIVE", "Ethernet", "has_infiniband"), none);
+    assert_eq!(probe(&[], "has_infiniband"), none);
+}
+
+#[test]
+fn gpus_are_counted_without_their_slices_or_the_cpu() {
+    let nvidia =
+        prints("GPU 0: A100 (UUID: GPU-a)\n  MIG 1g.5gb Device 0:\nGPU 1: A100 (UUID: GPU-b)");
+    let nvidia = [("bin/nvidia-smi", &*nvidia)];
+    probe(&nvidia, "has_gpus 2").unwrap();
+    assert_eq!(probe(&nvidia, "has_gpus 4"), fails("found 2 of 4 GPUs"));
+    let broken = [("bin/nvidia-smi", "#!/bin/sh\necho no driver; exit 9")];
+    assert_eq!(probe(&broken, "has_gpus"), fails("no driver"));
+    let amd = [
+        ("sys/class/kfd/kfd/topology/nodes/0/gpu_id", "0"),
+        ("sys/class/kfd/kfd/topology/nodes/1/gpu_id", "45412"),
+    ];
+    assert_eq!(probe(&amd, "has_gpus 2"), fails("found 1 of 2 GPUs"));
+}
+
+#[test]
+fn a_card_that_sees_only_itself_has_no_peers() {
+    let own = "gmID MAC Address gmName Route\n   1 00:60:dd:00:00:01  b01 (this node)";
+    let maps = [
+        (
+            "bin/gm_board_info",
+            own,
+            "   2 00:60:dd:00:00:02  b02 81 (mapper)",
+        ),
+        ("bin/mx_info", "\tMapped hosts:\t1", "\tMapped hosts:\t2"),
+        (
+            "bin/ibhosts",
+            "Ca\t: 0x0002c90300000001 ports 2 \"n01 HCA-1\"",
+            "Ca\t: 0x0002c90300000002 ports 2 \"n02 HCA-1\"",
+        ),
+    ];
+    for (tool, alone, other) in maps {
+        let sees = |map: &str, command| {
+            let guid = (
+                "sys/class/infiniband/mlx4_0/node_guid",
+                "0002:c903:0000:0001",
+            );
+            probe(&[(tool, &prints(map)), guid], command)
+        };
+        assert_eq!(sees(alone, "sees_peers"), fails("it sees only itself"));
+        let both = format!("{alone}\n{other}");
+        sees(&both, "sees_peers").unwrap();
+        assert_eq!(sees(&both, "sees_peers 3"), fails("it sees 1 of 3 peers"));
+    }
+}
+
+#[test]
+fn a_mount_must_be_there_with_its_options() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = r#". "$0"; mkdir 'a b' bare; mount -t tmpfs -o ro none 'a b'
+        for words in '' 'tmpfs ro' rw; do has_mount "$PWD/a b/" $words; echo $?; done
+        has_mount bare; echo $?"#;
+    let probes = concat!(env!("CARGO_MANIFEST_DIR"), "/templates/node/probes.sh");
+    let mut shell = Command::new("unshare");
+    shell.args(["--mount", "sh", "-c", script, probes]);
+    let said = outcome(shell.current_dir(&folder)).unwrap();
+    let said = said.replace(folder.path().to_str().unwrap(), "");
+    assert!(
+        said.starts_with("0\n0\n/a b is not rw, but tmpfs,ro"),
+        "{said}"
+    );
+    assert!(said.ends_with("\n1\n/bare is not mounted\n1"), "{said}");
+}

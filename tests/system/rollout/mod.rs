@@ -1,0 +1,12 @@
+//! Rollouts and periodic checks, with the real daemon. The machines are simulated.
+
+mod health;
+mod lab;
+mod slurm;
+mod steering;
+mod update;
+
+#[track_caller]
+fn has(text: &str, part: &str) {
+    assert!(text.contains(part), "`{part}` is not in:\n{text}");
+}

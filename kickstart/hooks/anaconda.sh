@@ -7,6 +7,15 @@ ROOT=/mnt/sysimage
 # A kernel argument has done it.
 start_logging() { :; }
 
+# Fedora 12's clears all of a disk or none.
+can_keep() {
+	[ -n "${PARTITIONS:-}" ]
+}
+
+inspect_disk() {
+	if can_keep; then sort_partitions "$1"; fi
+}
+
 use_disk() {
 	[ -z "${ADDRESS_OPTIONS:-}" ] || name_port
 	# Fedora 12 has only the older of the two options.
@@ -16,7 +25,7 @@ use_disk() {
 	esac
 	{
 		echo "ignoredisk --only-use=$1"
-		echo "clearpart --all --initlabel --drives=$1"
+		if can_keep; then print_clearing "$1"; else echo "clearpart --all --initlabel --drives=$1"; fi
 		printf 'bootloader %s %s%s\n' "$LOADER_OPTIONS" "$drive" "${KERNEL_ARGS:+ --append=\"$KERNEL_ARGS\"}"
 	} >"$WORK/disk.ks"
 }
@@ -31,8 +40,6 @@ name_port() {
 }
 
 adapt_system() {
-	# The kickstart has set up the network.
-	rm "$ROOT/etc/systemd/network/50-provision.network"
 	# The distribution's own repos are out of reach, or not the snapshot that the node is on.
 	for repos in "$ROOT"/etc/yum.repos.d/*.repo; do
 		case ${repos##*/} in provision.repo | '*.repo') continue ;; esac

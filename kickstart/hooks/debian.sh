@@ -4,6 +4,9 @@
 # shellcheck disable=SC2034 # The other files read it.
 ROOT=/target
 
+# It keeps nothing.
+inspect_disk() { :; }
+
 # A kernel argument has done it.
 start_logging() { :; }
 

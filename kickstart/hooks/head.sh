@@ -33,6 +33,10 @@ tell() {
 	from_low_port post "$WINDOW/$1" "$WORK/body"
 }
 
+fetch_configuration() {
+	from_low_port fetch "$WINDOW/config" "$WORK/config" || fail "cannot fetch the configuration: $http_error"
+}
+
 fail() {
 	printf '%s\n' "$*" >"$WORK/reason"
 	exit 1

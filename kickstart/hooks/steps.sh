@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# The hooks. Each installer's own file sets $ROOT, and has start_logging, use_disk and adapt_system.
+# The hooks. Each installer's own file sets $ROOT, and has start_logging, inspect_disk,
+# use_disk and adapt_system.
 # shellcheck disable=SC2154 # disk and http_error come from disk.sh and http.sh.
 
 early_hook() {
@@ -12,10 +13,13 @@ early_hook() {
 # The installer is told of no disk until the head has answered `erase`.
 disk_hook() {
 	watch_disks
+	# Only so that one which cannot be made stops the install before anything is erased.
+	fetch_configuration
 	run_pre
 	step "looking for the disk"
 	choose_disk
 	description=$(describe_disk "$disk")
+	inspect_disk "$disk"
 	tell erase disk "$description" || fail "the head did not allow erasing the disk: $http_error"
 	# The kernel's cciss!c0d0 is /dev/cciss/c0d0.
 	disk_name=$(echo "$disk" | sed 's|!|/|g')
@@ -33,6 +37,8 @@ late_hook() {
 	done
 	mkdir -p "$ROOT/run" "$ROOT/etc/default" "$ROOT/usr/lib/provision"
 	configure_system
+	fetch_configuration
+	run_configuration early
 	adapt_system
 	write_agent "$ROOT/usr/lib/provision"
 	chmod 755 "$ROOT/usr/lib/provision/agent"
@@ -41,6 +47,8 @@ late_hook() {
 	run_post
 	rm -f "$ROOT/run/post"
 	# After `post`, which may be what installs them.
+	run_configuration install
+	rm "$WORK/config"
 	[ -z "$SLURM_SERVER" ] || set_up_slurmd
 	[ -z "$TORQUE_SERVER" ] || set_up_mom
 
@@ -71,7 +79,6 @@ enter_disk() {
 
 set_up_slurmd() {
 	in_system sh -c 'command -v slurmd' || fail "slurmd was not installed; add it and munge to \`packages\`"
-	[ ! -d "$ROOT/etc/sysconfig" ] || cp "$ROOT/etc/default/slurmd" "$ROOT/etc/sysconfig/slurmd"
 	enable_service munge
 	enable_service slurmd
 }

@@ -32,12 +32,4 @@ esac
 END_OF_FILE
 	chmod 755 "$ROOT/etc/rc.d/init.d/provision"
 	enable_service provision
-	[ -z "$NTP_SERVERS" ] || set_up_ntpd
-}
-
-# This release's kickstart has no command for it.
-set_up_ntpd() {
-	printf '%s\n' 'driftfile /var/lib/ntp/drift' 'restrict default nomodify notrap nopeer noquery' >"$ROOT/etc/ntp.conf"
-	for server in $NTP_SERVERS; do echo "server $server iburst"; done >>"$ROOT/etc/ntp.conf"
-	enable_service ntpd
 }

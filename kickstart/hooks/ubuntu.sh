@@ -4,6 +4,9 @@
 
 ROOT=/target
 
+# It keeps nothing.
+inspect_disk() { :; }
+
 # It has no remote log of its own.
 start_logging() {
 	[ -n "$SYSLOG_PORT" ] || return 0
@@ -19,8 +22,6 @@ use_disk() {
 
 # shellcheck disable=SC2086 # The list is package names, split on purpose.
 adapt_system() {
-	# The answer file has set up the network.
-	rm "$ROOT/etc/systemd/network/50-provision.network"
 	in_system systemctl --quiet mask apt-daily.timer apt-daily-upgrade.timer
 	# apt refuses an archive that is listed twice with different options.
 	[ ! -s "$ROOT/etc/apt/sources.list.d/provision.list" ] || rm -f "$ROOT/etc/apt/sources.list.d/ubuntu.sources"
@@ -29,10 +30,5 @@ adapt_system() {
 		in_system apt-get -q update
 		in_system apt-get -qy install $PACKAGES ${SLURM_SERVER:+slurmd munge}
 	fi
-	if [ -n "$KERNEL_ARGS" ]; then
-		mkdir -p "$ROOT/etc/default/grub.d"
-		arguments=$(printf %s "$KERNEL_ARGS" | sed 's/[][;&|<>$#{}*?\\]/\\&/g')
-		printf "GRUB_CMDLINE_LINUX='%s'\n" "$arguments" >"$ROOT/etc/default/grub.d/provision.cfg"
-		in_system update-grub
-	fi
+	[ -z "$KERNEL_ARGS" ] || in_system update-grub
 }

@@ -174,6 +174,8 @@ pub struct NodeStatus {
     /// By repo, the snapshot that it is on. Of any other repo it gets the current one.
     pub snapshots: Snapshots,
     pub report: Option<Report>,
+    /// `None` until its running system has reported one.
+    pub config: Option<crate::lifecycle::ConfigStatus>,
 }
 
 /// The scheduler's own view.

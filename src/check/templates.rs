@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::batch::{self, Measured};
-use crate::inventory::{BatchKind, Cluster, Diagnostics, Sources};
+use crate::inventory::{BatchKind, Cluster, Diagnostics, FileSource, Sources};
 use crate::nodeset::fold;
 use crate::render::{Disclosure, Document, Subject, Templates};
 
@@ -40,6 +40,12 @@ pub fn load(
             format!("write {name}.tera in the folder that `templates` names"),
         );
         return None;
+    }
+    let nodes = cluster.into_iter().flat_map(Cluster::nodes);
+    for file in nodes.flat_map(|node| node.settings.config.files.values()) {
+        if let FileSource::Template(name) = &file.source {
+            answers.insert(name);
+        }
     }
     for name in sources.templates.keys() {
         let included = |text: &String| text.contains(name.as_str());

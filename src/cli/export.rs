@@ -136,6 +136,10 @@ fn hosts(cluster: &Cluster, nodes: &[&Node]) -> Vec<String> {
         let names = [&node.name].into_iter().chain(&node.aliases);
         let names = Vec::from_iter(names.map(|name| both(name)));
         lines.push(format!("{} {}", node.address, names.join(" ")));
+        for interface in &node.interfaces {
+            let named = interface.address.zip(interface.hostname.as_deref());
+            lines.extend(named.map(|(address, name)| format!("{address} {}", both(name))));
+        }
         owners.extend(
             [&node.name]
                 .into_iter()

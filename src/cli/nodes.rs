@@ -89,7 +89,7 @@ fn describe(node: &Node) -> Value {
         Disk::Path(path) => json!(path),
         Disk::Match { wwn, serial, size } => json!({"wwn": wwn, "serial": serial, "size": size}),
     });
-    json!({
+    let mut described = json!({
         "name": node.name,
         "address": node.address,
         "macs": node.macs,
@@ -127,7 +127,13 @@ fn describe(node: &Node) -> Value {
             "check": limits.check.as_secs(),
             "silence": limits.silence.as_secs(),
         },
-    })
+    });
+    let interfaces = node.interfaces.iter().map(|one| (&one.name, one));
+    described["interfaces"] = json!(BTreeMap::from_iter(interfaces));
+    for (key, value) in json!(settings.config).as_object().into_iter().flatten() {
+        described[key] = value.clone();
+    }
+    described
 }
 
 fn summary(node: &Node) -> [String; 7] {
@@ -148,31 +154,54 @@ fn summary(node: &Node) -> [String; 7] {
 fn explanation(node: &Node, origins: &Origins) -> Vec<[String; 3]> {
     let mut values = BTreeMap::from_iter(origins.keys().map(|key| (key.clone(), Value::Null)));
     for (key, value) in describe(node).as_object().into_iter().flatten() {
-        match value {
-            Value::Object(inner) if key != "root_password_hash" => {
-                values.extend(
-                    inner
-                        .iter()
-                        .map(|(inner, value)| (format!("{key}.{inner}"), value.clone())),
-                );
-            }
-            _ => drop(values.insert(key.clone(), value.clone())),
-        }
+        flatten(key, value, &mut values);
     }
-    let rows = values.into_iter().filter_map(|(key, value)| {
-        let places = origins.get(&key).into_iter().flatten().map(|place| {
-            let file = place.file.file_name().unwrap_or_default().to_string_lossy();
-            format!("{}:{}", printable(&file, 200), place.line)
+    let expanded = |key: &String| {
+        values
+            .keys()
+            .any(|other| other.starts_with(&format!("{key}.")))
+    };
+    let values = values
+        .iter()
+        .filter(|(key, value)| !value.is_null() || !expanded(key));
+    let rows = values
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .filter_map(|(key, value)| {
+            // One line such as `/home: nfs1:/home` stands for several values.
+            let short = || {
+                origins
+                    .get(key.rsplit_once('.')?.0)
+                    .filter(|_| !value.is_null() && value != json!([]))
+            };
+            let places = origins
+                .get(&key)
+                .or_else(short)
+                .into_iter()
+                .flatten()
+                .map(|place| {
+                    let file = place.file.file_name().unwrap_or_default().to_string_lossy();
+                    format!("{}:{}", printable(&file, 200), place.line)
+                });
+            let origin = match Vec::from_iter(places).join(", ") {
+                places if !places.is_empty() => places,
+                _ if value.is_null() || value == json!([]) => return None,
+                _ => "default".to_owned(),
+            };
+            let value = printable(&cell(&key, &value), 100);
+            Some([key, origin, value])
         });
-        let origin = match Vec::from_iter(places).join(", ") {
-            places if !places.is_empty() => places,
-            _ if value.is_null() || value == json!([]) => return None,
-            _ => "default".to_owned(),
-        };
-        let value = printable(&cell(&key, &value), 100);
-        Some([key, origin, value])
-    });
     rows.collect()
+}
+
+fn flatten(key: &str, value: &Value, values: &mut BTreeMap<String, Value>) {
+    match value {
+        Value::Object(inner) if key != "root_password_hash" && !key.ends_with(".secret") => {
+            for (inner, value) in inner {
+                flatten(&format!("{key}.{inner}"), value, values);
+            }
+        }
+        _ => drop(values.insert(key.into(), value.clone())),
+    }
 }
 
 /// A value as an inventory would spell it.
@@ -187,6 +216,7 @@ fn cell(key: &str, value: &Value) -> String {
     const DURATIONS: &[(u64, &str)] = &[(3600, "h"), (60, "m"), (1, "s")];
     let units = match key {
         "memory" | "size" | "disk.size" => SIZES,
+        "scratch.purge" => DURATIONS,
         _ if key.starts_with("limits.") && key != "limits.attempts" => DURATIONS,
         _ => &[],
     };

@@ -20,7 +20,7 @@ pub struct Render {
     /// The node; with --batch, the file's name
     #[arg(required_unless_present = "batch")]
     node: Option<String>,
-    /// The file to print; without it, the names are listed
+    /// The file to print, by name or by its path on the node; without it, the names are listed
     #[arg(conflicts_with = "batch")]
     name: Option<String>,
     /// The batch system's files, and not a node's
@@ -72,18 +72,6 @@ impl Render {
         };
         let documents = Document::all_for(cluster, node)
             .with_context(|| format!("{} is served nothing", node.name))?;
-        let names: Vec<_> = documents.iter().map(|one| one.name().to_owned()).collect();
-        let Some(name) = &self.name else {
-            return Ok(Output::Names(names));
-        };
-        let document = documents.into_iter().find(|one| one.name() == name);
-        let document = document.with_context(|| {
-            format!(
-                "{} is served no `{name}`, only {}",
-                node.name,
-                names.join(", ")
-            )
-        })?;
         let builds = Images::new(&paths.state).list()?;
         let image = match cluster.system_of(node).map(|system| &system.installer) {
             Some(Installer::Image(wanted)) => image::pick(&builds, wanted).ok(),
@@ -100,6 +88,33 @@ impl Render {
         let mut subject = Subject::preview(cluster, node, image.map(Into::into));
         subject.ca = ca_certificate(&paths.state)?.map(Into::into);
         subject.ssh = keys.as_ref().map(|keys| Ssh { keys, known_hosts });
+        let names = Vec::from_iter(documents.iter().map(|one| one.name().to_owned()));
+        let Some(name) = &self.name else {
+            let files = subject
+                .configuration(templates, Disclosure::Placeholders)?
+                .files;
+            return Ok(Output::Names(
+                names.into_iter().chain(files.into_keys()).collect(),
+            ));
+        };
+        if name.starts_with('/') {
+            let files = subject.configuration(templates, disclosure)?.files;
+            let file = files.get(name).with_context(|| {
+                format!(
+                    "{0} gets no {name}; `provision render {0}` lists its files",
+                    node.name
+                )
+            })?;
+            return Ok(Output::File(file.shown()));
+        }
+        let document = documents.into_iter().find(|one| one.name() == name);
+        let document = document.with_context(|| {
+            format!(
+                "{} is served no `{name}`, only {}",
+                node.name,
+                names.join(", ")
+            )
+        })?;
         subject
             .render(templates, document, disclosure)
             .map(Output::File)

@@ -3,6 +3,7 @@
 mod admin;
 mod apply;
 mod booting;
+mod config;
 mod directory;
 mod discover;
 mod drain;

@@ -156,6 +156,14 @@ impl Host for Daemon {
                 return Err(Refusal::NotFound);
             }
             WindowRequest::Script => return self.window_script(&view, node, token).await,
+            WindowRequest::Config => {
+                let entered =
+                    self.transition(node, |record, _, _, now| record.enter(token, now).map(drop));
+                entered.await?;
+                return self
+                    .serve_config_script(&view, node)
+                    .ok_or(Refusal::Unavailable);
+            }
             WindowRequest::Secrets => return self.window_secrets(&view, node, token).await,
             WindowRequest::Progress => {
                 let step = required(&fields, "step")?;
@@ -188,11 +196,12 @@ impl Host for Daemon {
         if let Some(script) = errand {
             return Ok(script);
         }
-        if !wanted {
+        let config = self.due_config(&view, node, &boot);
+        if !wanted && config.is_none() {
             return Ok(String::new());
         }
         let script = self.serve_document(&view, node, None, Document::Report, Disclosure::Masked);
-        script.ok_or(Refusal::Unavailable)
+        Ok(config.unwrap_or_default() + &script.ok_or(Refusal::Unavailable)?)
     }
 
     async fn report(&self, client: Ipv4Addr, fields: Fields<'_>) -> Answer {
@@ -210,9 +219,12 @@ impl Host for Daemon {
         let report = Report::parse(&fields).map_err(Refusal::BadRequest)?;
         self.count_failures(node, &report);
         let reported = self.transition(node, |record, cluster, node, now| {
-            self.take_report(record, (cluster, node), &key, report, now)
+            self.take_report(record, (cluster, node), &key, report, now)?;
+            Ok(record.config_reported(node, &fields, now))
         });
-        reported.await?;
+        if let Some(news) = reported.await? {
+            (self.fleet).tell(&node.name, format!("applied its configuration; {news}"));
+        }
         Ok(String::new())
     }
 }

@@ -130,6 +130,7 @@ impl Daemon {
         let snapshots = self.snapshots_of(cluster, node, &record);
         let has_history = !record.step.is_empty();
         NodeStatus {
+            config: self.config_status(node, &record),
             name: node.name.clone(),
             address: node.address,
             rack: node.rack,

@@ -21,6 +21,7 @@ pub struct View {
     pub bindings: Arc<Bindings>,
     pub templates: Arc<Templates>,
     pub zone: Arc<Zone>,
+    pub digests: Arc<super::config::Digests>,
     pub known_hosts: Arc<KnownHosts>,
 }
 
@@ -44,6 +45,7 @@ impl View {
             declared: Arc::new(cluster),
             bindings,
             templates: Arc::new(templates),
+            digests: Arc::default(),
         };
         Ok((view, diagnostics))
     }
@@ -52,6 +54,7 @@ impl View {
         Self {
             cluster: Arc::new(self.declared.with_bindings(&bindings)),
             bindings: Arc::new(bindings),
+            digests: Arc::default(),
             ..self.clone()
         }
     }

@@ -9,6 +9,7 @@ use crate::inventory::{
     Arch, BatchKind, Boot, Cluster, Filesystem, ImageRecipe, Installer, RepoKind, Role, Site,
     System,
 };
+use crate::render::{needed_packages, time_package};
 use crate::text::printable;
 
 macro_rules! embed {
@@ -102,6 +103,8 @@ impl Recipe {
             let settings = &node.settings;
             for_disks |= settings.boot == Boot::Disk;
             packages.extend(settings.packages.iter().map(String::as_str));
+            packages.extend(needed_packages(cluster, node));
+            packages.extend(time_package(cluster, node));
             if slurm && settings.role == Role::Compute {
                 packages.extend(if rpm { &RPM_SLURM[..] } else { &SLURM[..] });
             }

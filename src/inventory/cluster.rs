@@ -142,6 +142,7 @@ fn as_client((name, manager): (String, &Manager)) -> Option<(HardwareAddress, No
         address: manager.address,
         macs: vec![mac],
         aliases: Vec::new(),
+        interfaces: Vec::new(),
         rack: None,
         chassis: None,
         slot: None,

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BootMode, HardwareAddress, Manager, Secret};
+use super::{BootMode, HardwareAddress, Interface, Manager, NodeConfig, Secret};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -19,6 +19,8 @@ pub struct Node {
     pub macs: Vec<HardwareAddress>,
     /// Further DNS names.
     pub aliases: Vec<String>,
+    /// Beside the port that it boots from.
+    pub interfaces: Vec<Interface>,
     pub rack: Option<u32>,
     pub chassis: Option<String>,
     pub slot: Option<u32>,
@@ -81,6 +83,7 @@ pub struct Settings {
     /// The site's own values, for its templates.
     pub vars: BTreeMap<String, String>,
     pub limits: Limits,
+    pub config: NodeConfig,
 }
 
 impl Settings {

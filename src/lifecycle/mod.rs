@@ -1,6 +1,7 @@
 //! A node's life cycle: pure transitions of its [`Record`], with the time passed in.
 
 mod arming;
+mod config;
 mod diagnosis;
 mod enrolment;
 mod guard;
@@ -18,6 +19,7 @@ mod turn;
 mod window;
 
 pub use arming::Order;
+pub use config::{ConfigState, ConfigStatus, Configured};
 pub use diagnosis::{Cause, Evidence, Hint, ManagerSays, Newcomer, Peers, Stage, Trail};
 pub use enrolment::Enrolment;
 pub use guard::Guard;

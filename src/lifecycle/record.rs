@@ -31,6 +31,7 @@ pub struct Record {
     pub erased: bool,
     pub installed: Option<Installed>,
     pub report: Option<Report>,
+    pub config: super::Configured,
     pub last_heard: Option<Timestamp>,
     pub offline: bool,
     /// The reason of an admin's `drain`, until `resume`.

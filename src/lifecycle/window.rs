@@ -152,6 +152,7 @@ impl Record {
             snapshots: self.snapshots().cloned().unwrap_or_default(),
             at: now,
         });
+        self.config = Default::default();
         self.closed_token = Some(window.token);
         self.window = None;
         self.arming = None;

@@ -108,7 +108,7 @@ fn standalone_node(node: &Node) -> Value {
 fn machine(node: &Node) -> Value {
     let settings = &node.settings;
     let admin_keys = [&settings.admin_keys[..], &[home("ssh-key.pub")]].concat();
-    json!({
+    let mut keys = json!({
         "address": node.address,
         "mac": node.macs,
         "aliases": node.aliases,
@@ -130,7 +130,19 @@ fn machine(node: &Node) -> Value {
         "checks": settings.checks,
         "probes": settings.probes,
         "vars": settings.vars,
-    })
+    });
+    for (key, value) in json!(settings.config).as_object().into_iter().flatten() {
+        keys[key] = value.clone();
+    }
+    if let Some(seconds) = settings
+        .config
+        .scratch
+        .as_ref()
+        .and_then(|scratch| scratch.purge)
+    {
+        keys["scratch"]["purge"] = json!(format!("{seconds}s"));
+    }
+    keys
 }
 
 fn partition(partition: &Partition) -> Value {

@@ -8,8 +8,8 @@ use anyhow::{Result, ensure};
 use super::accounts;
 use crate::batch;
 use crate::inventory::{
-    Arch, BatchKind, Boot, Cluster, FirmwareKind, HardwareAddress, Installer, Limits, Loader,
-    Network, Node, Services, System,
+    Arch, BatchKind, Boot, Cluster, FileSource, FirmwareKind, HardwareAddress, Installer, Limits,
+    Loader, Mount, Network, Node, Services, System,
 };
 use crate::nodeset::fold;
 
@@ -178,6 +178,21 @@ fn stand_in(cluster: &Cluster, real: &Node, number: u8, mut note: impl FnMut(Str
     }
     if settings.root_password_hash.is_some() {
         note("a locked root password, in place of `root_password_hash`".into());
+    }
+    for point in std::mem::take(&mut settings.config.mounts).into_keys() {
+        note(format!(
+            "nothing mounted on {point}, as its server is not in the lab"
+        ));
+        settings.checks.remove(&Mount::check_name(&point));
+    }
+    for (path, file) in &mut settings.config.files {
+        if matches!(file.source, FileSource::Secret(_)) {
+            note(format!("an empty {path}, in place of the secret"));
+            file.source = FileSource::Text(String::new());
+        }
+    }
+    if !std::mem::take(&mut node.interfaces).is_empty() {
+        note("none of its `interfaces`".into());
     }
     if std::mem::take(&mut settings.protected) {
         note("not `protected`, so that it can be installed".into());

@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 
 use serde::Serialize;
 
+use super::config::Platform;
 use crate::inventory::{DirectorySchema, Site};
 
 #[derive(Serialize)]
@@ -22,7 +23,7 @@ pub struct DirectoryVariables<'a> {
 }
 
 impl<'a> DirectoryVariables<'a> {
-    pub fn new(site: &'a Site, head: Ipv4Addr) -> Option<Self> {
+    pub fn new(site: &'a Site, head: Ipv4Addr, platform: Platform) -> Option<Self> {
         let directory = site.directory.as_ref()?;
         let port = site.services.ldap_port?;
         Some(Self {
@@ -31,7 +32,7 @@ impl<'a> DirectoryVariables<'a> {
             base: directory.base.as_str(),
             schema: directory.schema,
             clear_binds: directory.clear_binds,
-            tls: true,
+            tls: platform != Platform::Fedora12,
             ca: "CA-CERTIFICATE-NOT-YET-MADE\n",
             ca_file: "/etc/provision/ca.pem",
         })

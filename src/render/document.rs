@@ -29,6 +29,7 @@ pub enum Document {
     Preseed,
     Autoinstall,
     Hooks,
+    Config,
     Secrets,
     Report,
     Sssd,
@@ -53,6 +54,7 @@ impl Document {
             Self::Preseed => "preseed",
             Self::Autoinstall => "autoinstall",
             Self::Hooks => "hooks",
+            Self::Config => "config",
             Self::Secrets => "secrets",
             Self::Report => "report",
             Self::Sssd => "sssd.conf",
@@ -94,7 +96,8 @@ impl Document {
         loaders.extend(system.arch.is_power().then_some(Self::Slof));
         let scripts =
             Self::answers_of(system).map_or(vec![script], |answers| vec![answers, Self::Hooks]);
-        let mut documents = [&loaders[..], &scripts, &[Self::Secrets, Self::Report]].concat();
+        let always = [Self::Config, Self::Secrets, Self::Report];
+        let mut documents = [&loaders[..], &scripts, &always].concat();
         if cluster.site.directory.is_some() {
             documents.extend([Self::Sssd, Self::Nslcd]);
         }
@@ -162,10 +165,10 @@ impl<'a> Subject<'a> {
         document: Document,
         disclosure: Disclosure,
     ) -> Result<String> {
-        let mut variables = Variables::new(self.cluster, self.node)?;
-        if let (Some(directory), Some(ca)) = (&mut variables.directory, &self.ca) {
-            directory.ca = ca;
+        if document == Document::Config {
+            return Ok(self.configuration(templates, disclosure)?.script().text);
         }
+        let mut variables = self.variables()?;
         // These are served outside windows, so a check must not offer them a window's variables.
         let windowless = [
             Document::IpxeLocal,
@@ -209,7 +212,16 @@ impl<'a> Subject<'a> {
         templates.render(document.name(), &variables)
     }
 
-    fn admin_keys(&self, disclosure: Disclosure) -> Result<Vec<String>> {
+    /// Those that every template gets.
+    pub(super) fn variables(&self) -> Result<Variables<'_>> {
+        let mut variables = Variables::new(self.cluster, self.node)?;
+        if let (Some(directory), Some(ca)) = (&mut variables.directory, &self.ca) {
+            directory.ca = ca;
+        }
+        Ok(variables)
+    }
+
+    pub(super) fn admin_keys(&self, disclosure: Disclosure) -> Result<Vec<String>> {
         let mut keys = Vec::new();
         for path in &self.node.settings.admin_keys {
             match disclosure {

@@ -33,6 +33,7 @@ const EMBEDDED: &[(&str, &str)] = embed![
     "disk-settings",
     "sssd.conf",
     "nslcd.conf",
+    "ldap.conf",
     "apt-sources",
     "yum-repos",
 ];
@@ -50,6 +51,7 @@ const SHELL: &[(&str, &str)] = embed_shell![
     "node/diskless.sh",
     "node/http.sh",
     "node/install.sh",
+    "node/keep.sh",
     "node/layout.sh",
     "node/boot-entry.sh",
     "node/loader.sh",
@@ -93,6 +95,7 @@ const HOOKS: &[(&str, &str)] = embed_answers!["":
     "hooks/anaconda.sh",
     "hooks/debian.sh",
     "hooks/head.sh",
+    "hooks/keep.sh",
     "hooks/steps.sh",
     "hooks/systemd.sh",
     "hooks/sysv.sh",

@@ -1,6 +1,7 @@
 //! Templates: embedded, overridable by a site, with a quoting filter for each format.
 
 mod boot;
+mod config;
 mod directory;
 mod document;
 mod engine;
@@ -10,6 +11,7 @@ mod ssh;
 mod variables;
 
 pub use boot::Booting;
+pub use config::{Script, needed_packages, time_package};
 pub use document::{Disclosure, Document, Subject};
 pub use engine::Templates;
 pub use filters::shell_word;

@@ -8,11 +8,13 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::boot::BootVariables;
+use super::config::{Platform, needed_packages};
 use super::directory::DirectoryVariables;
 use super::repos::RepoVariables;
 use super::ssh::{PrivateHostKey, SshVariables};
 use crate::inventory::{
-    Arch, BatchKind, Boot, Cluster, Disk, HardwareAddress, Node, Partition, Release, Role,
+    Arch, BatchKind, Boot, Cluster, Disk, HardwareAddress, Interface, Node, Partition, Release,
+    Role,
 };
 
 #[derive(Serialize)]
@@ -29,7 +31,7 @@ pub struct Variables<'a> {
     #[serde(skip)]
     pub iso_url: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    batch: Option<BatchVariables>,
+    pub batch: Option<BatchVariables>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub directory: Option<DirectoryVariables<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -89,7 +91,9 @@ pub struct NodeVariables<'a> {
     role: Role,
     boot: Boot,
     features: &'a [String],
-    packages: &'a [String],
+    /// Its own, then those that its configuration needs.
+    packages: Vec<&'a str>,
+    interfaces: &'a [Interface],
     pub kernel_args: &'a [String],
     #[serde(skip_serializing_if = "Option::is_none")]
     disk: Option<&'a Disk>,
@@ -111,22 +115,22 @@ pub struct NetworkVariables<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gateway: Option<Ipv4Addr>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    mtu: Option<u16>,
+    pub mtu: Option<u16>,
     /// Empty unless our DNS is on its usual port.
-    dns: Vec<Ipv4Addr>,
-    ntp: &'a [Ipv4Addr],
+    pub dns: Vec<Ipv4Addr>,
+    pub ntp: &'a [Ipv4Addr],
     /// The cluster's domain, then the network's own.
-    search: Vec<&'a str>,
+    pub search: Vec<&'a str>,
 }
 
 /// Present for nodes that run jobs.
 #[derive(Serialize)]
-struct BatchVariables {
+pub struct BatchVariables {
     #[serde(rename = "type")]
-    kind: &'static str,
-    server: String,
-    address: Ipv4Addr,
-    port: u16,
+    pub kind: &'static str,
+    pub server: String,
+    pub address: Ipv4Addr,
+    pub port: u16,
 }
 
 #[derive(Clone, Serialize)]
@@ -163,6 +167,10 @@ impl<'a> Variables<'a> {
         let iso = system.and_then(|system| system.iso.as_deref());
         let url = cluster.head_url(node).context(unserved)?;
         let repos = system.into_iter().flat_map(|system| site.repos_of(system));
+        let mut packages = Vec::from_iter(settings.packages.iter().map(String::as_str));
+        let mut needed = needed_packages(cluster, node);
+        needed.retain(|package| !packages.contains(package));
+        packages.extend_from_slice(&needed);
         Ok(Self {
             repos: repos.map(|repo| RepoVariables::new(repo, &url)).collect(),
             release,
@@ -201,7 +209,8 @@ impl<'a> Variables<'a> {
                 role: settings.role,
                 boot: settings.boot,
                 features: &settings.features,
-                packages: &settings.packages,
+                packages,
+                interfaces: &node.interfaces,
                 kernel_args: &settings.kernel_args,
                 disk: settings.disk.as_ref(),
                 partitions: &settings.partitions,
@@ -234,7 +243,7 @@ impl<'a> Variables<'a> {
                 address: batch.address.unwrap_or(head),
                 port: batch.port,
             }),
-            directory: DirectoryVariables::new(site, head),
+            directory: DirectoryVariables::new(site, head, Platform::of(cluster, node)),
             image: None,
             boot: None,
             admin_keys: None,

@@ -29,11 +29,14 @@ pub fn host_names(cluster: &Cluster, node: &Node) -> Vec<String> {
 }
 
 fn short_names(node: &Node) -> impl Iterator<Item = String> {
-    [&node.name].into_iter().chain(&node.aliases).cloned()
+    let further = node.interfaces.iter().flat_map(|one| &one.hostname);
+    let names = [&node.name].into_iter().chain(&node.aliases);
+    names.chain(further).cloned()
 }
 
 fn addresses(node: &Node) -> impl Iterator<Item = Ipv4Addr> {
-    [node.address].into_iter()
+    let further = node.interfaces.iter().filter_map(|one| one.address);
+    [node.address].into_iter().chain(further)
 }
 
 impl KnownHosts {

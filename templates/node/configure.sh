@@ -10,26 +10,21 @@ check_image() {
 
 configure_system() {
 	step "configuring the system"
-	echo "$NODE_NAME" >"$ROOT/etc/hostname"
-	printf %s "$HOSTS" >"$ROOT/etc/hosts"
-	rm -f "$ROOT/etc/resolv.conf"
-	printf %s "$RESOLVER" >"$ROOT/etc/resolv.conf"
-	mkdir -p "$ROOT/etc/systemd/network" "$ROOT/etc/provision"
-	# Bonds and VLANs take over a port's MAC, but have no permanent one.
-	printf '[Match]\nPermanentMACAddress=%s\n\n%s' "$BOOT_MAC" "$NETWORK" \
-		>"$ROOT/etc/systemd/network/50-provision.network"
+	mkdir -p "$ROOT/etc/provision"
 	echo "$HEAD_URL" >"$ROOT/etc/provision/url"
-	if [ -n "$ADMIN_KEYS" ]; then
-		(umask 077 && mkdir -p "$ROOT/root/.ssh" && printf %s "$ADMIN_KEYS" >"$ROOT/root/.ssh/authorized_keys")
-	fi
-	if [ -n "$SLURM_SERVER" ]; then
-		printf 'SLURMD_OPTIONS="--conf-server %s -N %s"\n' "$SLURM_SERVER" "$NODE_NAME" >"$ROOT/etc/default/slurmd"
-	else
-		# The image may be shared with nodes that do run jobs.
-		rm -f "$ROOT"/etc/systemd/system/multi-user.target.wants/slurmd.service \
-			"$ROOT"/etc/systemd/system/multi-user.target.wants/munge.service
-	fi
+	# The image may be shared with nodes that do run jobs.
+	[ -n "$SLURM_SERVER" ] || rm -f "$ROOT"/etc/systemd/system/multi-user.target.wants/slurmd.service \
+		"$ROOT"/etc/systemd/system/multi-user.target.wants/munge.service
 	configure_repos
+}
+
+# STAGE: see config/common.sh. What fails short of the whole is tried again, and reported, at boot.
+run_configuration() {
+	(umask 077 && cat "$WORK/config" >"$ROOT/run/provision-config")
+	in_system env "PROVISION_STAGE=$1" "BOOT_MAC=$BOOT_MAC" sh /run/provision-config >"$WORK/configured" 2>&1 ||
+		fail "cannot apply the configuration: $(tail -n 1 "$WORK/configured")"
+	rm "$ROOT/run/provision-config"
+	cat "$WORK/configured"
 }
 
 configure_repos() {
@@ -51,10 +46,10 @@ configure_repos() {
 	fi
 }
 
-# COMMAND...
+# COMMAND...: without `confold`, dpkg would ask about a file that the configuration has written.
 in_system() {
 	chroot "$ROOT" /usr/bin/env -i HOME=/root PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
-		LANG=C.UTF-8 DEBIAN_FRONTEND=noninteractive "$@" </dev/null
+		LANG=C.UTF-8 DEBIAN_FRONTEND=noninteractive DPKG_FORCE=security-mac,downgrade,confold "$@" </dev/null
 }
 
 enter_system() {

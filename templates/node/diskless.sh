@@ -4,13 +4,16 @@
 start_node() {
 	fetch_root
 	check_image
+	fetch_configuration
 	mkdir -p /changes "$ROOT"
 	mount -t tmpfs -o mode=0755 changes /changes
 	mkdir /changes/upper /changes/work
 	mount -t overlay -o lowerdir=/image,upperdir=/changes/upper,workdir=/changes/work overlay "$ROOT"
 	configure_system
 	enter_system
+	[ -z "$POST" ] || run_configuration early
 	run_post
+	run_configuration install
 	leave_system
 	finish true
 }

@@ -23,6 +23,12 @@ start_udev() {
 	udevadm trigger --action=add --subsystem-match=block
 }
 
+check_packages() {
+	lacking=$(PROVISION_STAGE=check sh "$WORK/config")
+	[ -z "$lacking" ] ||
+		fail "the image is older than the inventory, and lacks ${lacking% }; run \`provision image build\`, or import one that has them. Nothing was erased"
+}
+
 close_disk() {
 	sync
 	umount -R "$ROOT"
@@ -32,6 +38,8 @@ install_node() {
 	watch_disks
 	fetch_root
 	check_image
+	fetch_configuration
+	check_packages
 	check_loader
 	use_image_tools
 
@@ -56,7 +64,9 @@ install_node() {
 	configure_system
 	configure_loader
 	enter_system
+	[ -z "$POST" ] || run_configuration early
 	run_post
+	run_configuration install
 	install_loader "$device"
 	leave_system
 	finish close_disk

@@ -32,8 +32,11 @@ read_partitions() {
 	grep -E '^(keep|erase):' "$WORK/table" >"$WORK/existing" || :
 }
 
-cannot_keep() {
-	fail "cannot keep $1: $2. Nothing was erased. To give up its contents, install once with \`keep: false\` on it"
+# DEVICE LABEL
+has_filesystem_label() {
+	partx --noheadings --raw --output START "$1" 2>/dev/null | while read -r start; do
+		blkid -p -O $((start * 512)) -s LABEL -o value "$1" || :
+	done | grep -qxF "$2"
 }
 
 # DEVICE ROOT-BYTES: writes the plan, or fails. Touches nothing. Positions are in bytes until written.
@@ -59,6 +62,9 @@ plan_layout() {
 			# shellcheck disable=SC2086
 			plan_kept "$1" $old
 			continue
+		fi
+		if [ "$keep" = keep ] && has_filesystem_label "$1" "$(keep_label "$mount")"; then
+			cannot_keep "$mount" "a kickstart made it, and only a kickstart can keep it"
 		fi
 		[ "$bytes" != rest ] || bytes=$((end - next))
 		smallest=$((16 * mib))

@@ -30,13 +30,10 @@ install_loader() {
 		echo "the firmware took no boot entry, so it must find the disk by itself"
 }
 
-# The arguments pass through a shell script and then GRUB's own language.
 configure_loader() {
 	mkdir -p "$ROOT/etc/default/grub.d"
-	arguments=$(printf %s "$KERNEL_ARGS" | sed 's/[][;&|<>$#{}*?\\]/\\&/g')
-	printf "GRUB_CMDLINE_LINUX='%s'\n" "$arguments" >"$ROOT/etc/default/grub.d/provision.cfg"
 	printf 'GRUB_%s\n' CMDLINE_LINUX_DEFAULT= TIMEOUT=1 TERMINAL=console DISABLE_RECOVERY=true \
-		DISABLE_OS_PROBER=true DISTRIBUTOR=Debian >>"$ROOT/etc/default/grub.d/provision.cfg"
+		DISABLE_OS_PROBER=true DISTRIBUTOR=Debian >"$ROOT/etc/default/grub.d/provision.cfg"
 }
 
 # Also at the path that firmware tries when it has no entry. Neither this nor a later upgrade of

@@ -36,6 +36,10 @@ fetch_root() {
 	mount -t squashfs -o ro,loop /download/root /image
 }
 
+fetch_configuration() {
+	fetch "$WINDOW/config" "$WORK/config" || fail "cannot fetch the configuration: $http_error"
+}
+
 verify_root() {
 	found=$(sha256sum <"$1")
 	[ "${found%% *}" = "$ROOT_SHA256" ] ||

@@ -46,6 +46,7 @@ fn zone(forward: &[&str]) -> Arc<Zone> {
         address: address.parse().unwrap(),
         macs: Vec::new(),
         aliases: Vec::new(),
+        interfaces: Vec::new(),
         rack: None,
         chassis: None,
         slot: None,

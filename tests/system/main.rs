@@ -2,6 +2,7 @@
 
 #[path = "../../simulators/bladecenter.rs"]
 mod bladecenter;
+mod config;
 mod daemon;
 mod dhcp;
 mod discover;

@@ -64,6 +64,7 @@ impl Lab {
             address: [10, 0, 0, host].into(),
             macs: Vec::new(),
             aliases: Vec::new(),
+            interfaces: Vec::new(),
             rack: None,
             chassis: None,
             slot: None,

@@ -17,6 +17,7 @@ fn node(name: &str, host: u16, change: impl FnOnce(&mut Settings)) -> Node {
         address: Ipv4Addr::from(0x0a00_0000 + u32::from(host)),
         macs: Vec::new(),
         aliases: Vec::new(),
+        interfaces: Vec::new(),
         rack: None,
         chassis: None,
         slot: None,

@@ -110,5 +110,6 @@ pub fn table(status: &Status) -> String {
 
 fn warnings(status: &Status) -> String {
     let lines = status.warnings.iter();
-    lines.map(|text| format!("warning: {text}\n")).collect()
+    let lines: String = lines.map(|text| format!("warning: {text}\n")).collect();
+    super::config::lines(status) + &lines
 }

@@ -1,5 +1,6 @@
 //! `provision status`
 
+mod config;
 mod layout;
 mod watch;
 

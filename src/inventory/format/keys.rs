@@ -1,5 +1,6 @@
 //! Every key of the inventory. Validation, suggestions and the JSON Schema all read this table.
 
+use super::config_keys as config;
 use super::directory_keys::{ACCOUNT, GROUP, LDAP, USER};
 use super::scalars::*;
 use super::shape::Shape::{self, *};
@@ -135,6 +136,17 @@ const SETTINGS: &[Key] = &[
     optional("kernel_args", List(&Text(WORD)), "Kernel arguments, one an item"),
     optional("admin_keys", List(&Path), "Files of SSH public keys that may log in as root"),
     optional("root_password_hash", Secret, "Root's password, as a crypt hash"),
+    optional("directory", Flag, "`false` keeps the site's users off the node"),
+    optional("mounts", config::MOUNTS, "NFS, Lustre and other file systems, by mount point"),
+    optional("scratch", config::SCRATCH, "A local folder that all users can write"),
+    optional("timezone", Text(config::TIMEZONE), "Such as Europe/London; by default UTC"),
+    optional("module_path", config::MODULE_PATH, "Folders of environment modules"),
+    optional("kernel_modules", config::KERNEL_MODULES, "By name: true loads it, false blocks it, and options load it with those"),
+    optional("sysctls", config::SYSCTLS, "Kernel parameters, by name"),
+    optional("ulimits", config::ULIMITS, "Resource limits for logins and jobs"),
+    optional("services", config::NODE_SERVICES, "By name: true enables and starts it, false disables and stops it"),
+    optional("files", config::FILES, "Files to keep on the node, by path"),
+    optional("interfaces", config::INTERFACES, "Further network interfaces, bonds and VLANs, by name"),
     optional("answers", Text(WORD), "The name of a template of the site's own, to serve as the answer file"),
     optional("pre", List(&Text(SCRIPT)), "Shell run in the installer before the disk is chosen"),
     optional("post", List(&Text(SCRIPT)), "Shell run inside the new system before it first starts"),

@@ -1,6 +1,7 @@
 //! The inventory as it is written: YAML, its keys, and the spelling of their values.
 
 mod combine;
+mod config_keys;
 mod directory_keys;
 mod keys;
 mod parse;

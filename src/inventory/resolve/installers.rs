@@ -61,15 +61,19 @@ pub fn check_settings(merged: &Value, settings: &Settings, system: &System, repo
             );
         }
     } else if let Some(kept) = settings.partitions.iter().find(|partition| partition.keep) {
+        let own_answers = settings.answers.is_some() || system.answers.is_some();
+        let eraser = match system.native() {
+            _ if own_answers => "a site's own answer file may clear the whole disk",
+            Some(Release::Fedora(12)) => "Fedora 12's installer clears the whole disk",
+            Some(Release::Debian(_)) => "preseed clears the whole disk",
+            Some(Release::Ubuntu(_)) => "autoinstall clears the whole disk",
+            _ => return,
+        };
         report.clash(
             merged.span_of("partitions"),
             merged.span_of("system"),
-            format!(
-                "{} clears the whole disk, so it cannot `keep` {}",
-                system.installer.name(),
-                kept.mount
-            ),
-            "move that data to another disk, which is left alone, or use `installer: image`",
+            format!("{eraser}, so it cannot `keep` {}", kept.mount),
+            "move that data to another disk, which is left alone, and name it in `mounts`; or use an image, or our kickstart for a newer release",
         );
     }
 }

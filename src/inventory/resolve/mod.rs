@@ -5,10 +5,12 @@
 
 mod batch;
 mod claims;
+mod config;
 mod declare;
 mod directory;
 mod formula;
 mod installers;
+mod interfaces;
 mod loader;
 mod machine;
 mod manager;

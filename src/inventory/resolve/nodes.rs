@@ -9,7 +9,7 @@ use super::formula::Variables;
 use super::merge::merge;
 use super::overrides::Overrides;
 use super::profiles::Profiles;
-use super::{machine, settings};
+use super::{interfaces, machine, settings};
 use crate::inventory::format::scalars::{ADDRESS, POSITION};
 use crate::inventory::format::{Data, Span, Value, is_setting};
 use crate::inventory::report::Report;
@@ -145,10 +145,13 @@ pub fn resolve<'a>(
     resolved
 }
 
+/// The settings, and `interfaces`, whose formulas are evaluated for each node.
+type Inherited = (Arc<Settings>, Option<Value>);
+
 struct Resolver<'a, 'x, 'c, 'r> {
     profiles: Profiles<'a>,
     /// By the profile, and the layers above it that have any setting.
-    by_layers: HashMap<(Option<&'a str>, Vec<*const Value>), Arc<Settings>>,
+    by_layers: HashMap<(Option<&'a str>, Vec<*const Value>), Inherited>,
     resolved: Resolved,
     managed_chassis: HashSet<&'x str>,
     site: &'x Site,
@@ -193,7 +196,7 @@ impl<'a> Resolver<'a, '_, '_, '_> {
                 .chain(chassis)
                 .chain(own),
         );
-        let settings = self.settings(&layers, declaration.span);
+        let (settings, interfaces) = self.settings(&layers, declaration.span);
         observe(
             name,
             &Trace {
@@ -234,11 +237,12 @@ impl<'a> Resolver<'a, '_, '_, '_> {
         if let Some((manager, firmware)) = manager.as_mut().zip(settings.firmware) {
             manager.options.firmware.get_or_insert(firmware.boot_mode());
         }
-        let node = Node {
+        let mut node = Node {
             name: name.clone(),
             address,
             macs,
             aliases,
+            interfaces: Vec::new(),
             rack: variables.rack,
             chassis: declaration
                 .enclosure
@@ -250,6 +254,12 @@ impl<'a> Resolver<'a, '_, '_, '_> {
             profile: profile_of(&layers).map(str::to_owned),
             settings,
         };
+        if let Some(declared) = interfaces {
+            self.resolved.work += declared.weight();
+            let mtu = network.and_then(|network| network.mtu);
+            node.interfaces =
+                interfaces::resolve(&declared, &node, mtu, &variables, claims, report);
+        }
         self.check_bootable(&node, &machine, network);
         Some(node)
     }
@@ -281,7 +291,7 @@ impl<'a> Resolver<'a, '_, '_, '_> {
         }
     }
 
-    fn settings(&mut self, layers: &[&'a Value], span: Span) -> Arc<Settings> {
+    fn settings(&mut self, layers: &[&'a Value], span: Span) -> Inherited {
         self.resolved.work += layers.len() * Value::OVERHEAD;
         let contributing = layers
             .iter()
@@ -308,7 +318,7 @@ impl<'a> Resolver<'a, '_, '_, '_> {
                 .cloned()
                 .unwrap_or(settings);
             self.resolved.settings.insert(settings.clone());
-            settings
+            (settings, merged.get("interfaces").cloned())
         });
         shared.clone()
     }

@@ -16,7 +16,7 @@ pub fn resolve(merged: &Value, site: &Site, report: &mut Report) -> Settings {
     let role = (Role::ALL.into_iter())
         .find(|role| merged.text("role") == Some(role.name()))
         .unwrap_or_default();
-    let settings = Settings {
+    let mut settings = Settings {
         system: merged.parsed("system"),
         boot: match merged.text("boot") {
             Some("memory") => Boot::Memory,
@@ -45,7 +45,9 @@ pub fn resolve(merged: &Value, site: &Site, report: &mut Report) -> Settings {
         probes: texts(merged, "probes"),
         vars: texts(merged, "vars"),
         limits: merged.get("limits").map(limits).unwrap_or_default(),
+        config: Default::default(),
     };
+    super::config::resolve(merged, &mut settings, report);
     let system = settings
         .system
         .as_ref()
@@ -73,13 +75,13 @@ fn one_after_the_other(mut script: String, next: String) -> String {
     script + &next
 }
 
-fn distinct<T: Clone + Eq + std::hash::Hash>(mut items: Vec<T>) -> Vec<T> {
+pub fn distinct<T: Clone + Eq + std::hash::Hash>(mut items: Vec<T>) -> Vec<T> {
     let mut seen = HashSet::new();
     items.retain(|item| seen.insert(item.clone()));
     items
 }
 
-fn texts(merged: &Value, key: &str) -> BTreeMap<String, String> {
+pub fn texts(merged: &Value, key: &str) -> BTreeMap<String, String> {
     let entries = merged.entries(key).iter();
     entries
         .filter_map(|entry| Some((entry.key.to_string(), entry.value.parse()?)))

@@ -88,6 +88,12 @@ impl Zone {
             for alias in node.aliases.iter().filter_map(|alias| named(alias)) {
                 zone.add(alias, Entry::Address(node.address));
             }
+            for interface in &node.interfaces {
+                let name = interface.hostname.as_deref().and_then(named);
+                if let Some((name, address)) = name.zip(interface.address) {
+                    zone.add_host(name, address);
+                }
+            }
         }
         for (host, address) in managers(cluster) {
             if let Some(name) = named(&host) {

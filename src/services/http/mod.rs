@@ -40,6 +40,7 @@ pub enum WindowRequest {
     Script,
     Progress,
     Erase,
+    Config,
     Secrets,
     Done,
     Failed,

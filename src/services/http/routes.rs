@@ -97,6 +97,7 @@ async fn window(
         }
         (Method::GET, "hooks") => return installer_file(InstallerFile::Hooks).await,
         (Method::GET, "script") => WindowRequest::Script,
+        (Method::GET, "config") => WindowRequest::Config,
         (Method::GET, "secrets") => WindowRequest::Secrets,
         (Method::POST, "progress") => WindowRequest::Progress,
         (Method::POST, "erase") => WindowRequest::Erase,

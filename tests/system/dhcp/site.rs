@@ -53,6 +53,7 @@ pub fn node(name: &str, address: Ipv4Addr, mac: [u8; 6]) -> Node {
         address,
         macs: vec![HardwareAddress::Ethernet(mac)],
         aliases: Vec::new(),
+        interfaces: Vec::new(),
         rack: None,
         chassis: None,
         slot: None,

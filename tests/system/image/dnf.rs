@@ -15,7 +15,7 @@ Summary: test
 License: MIT
 AutoReqProv: no
 Provides: kernel kmod systemd systemd-udev systemd-networkd openssh-server curl iproute procps-ng
-Provides: dnf busybox dash zstd squashfs-tools coreutils findutils gawk grep sed
+Provides: dnf busybox dash zstd squashfs-tools coreutils findutils gawk grep sed chrony
 %description
 test
 %install

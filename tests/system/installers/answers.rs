@@ -183,9 +183,19 @@ fn f27_what_an_installer_cannot_do_is_refused_by_name() {
         ),
         ("installer: kickstart", "", "needs `release`"),
         (
-            "installer: kickstart, release: el9",
+            "installer: kickstart, release: f12",
             keep,
-            "cannot `keep` /data",
+            "Fedora 12's installer clears the whole disk, so it cannot `keep` /data",
+        ),
+        (
+            "installer: preseed, release: trixie",
+            keep,
+            "preseed clears",
+        ),
+        (
+            "installer: kickstart, release: el9, answers: kickstart",
+            keep,
+            "own answer file may clear",
         ),
         (
             "installer: kickstart, release: el9, answers: ours",

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::process::Command;
 
 use serde_json::Value;
 
@@ -9,6 +10,7 @@ use super::machine::Machine;
 use super::{assert_has, head, ksvalidator, section, site, start_installer, system};
 use crate::support::blade::Blade;
 use crate::support::head::{Head, ROOT_HASH};
+use crate::support::succeed;
 
 const SETTINGS: &str = r#"    disk: /dev/disk/by-path/ata1
     kernel_args: [console=ttyS0]
@@ -189,8 +191,8 @@ fn f22_the_hooks_run_on_the_programs_of_debians_installer() {
         ],
     );
     assert_has(
-        &machine.installed("/etc/systemd/network/50-provision.network"),
-        &["=02:00:00:0a:00:01", "NTP=192.0.2.1"],
+        &machine.installed("/etc/systemd/network/04-provision-boot.network"),
+        &["=02:00:00:0a:00:01", "Address=192.0.2.11/24"],
     );
 }
 
@@ -262,4 +264,49 @@ fn a_failure_of_the_installer_itself_is_reported() {
     run_section(&machine, &kickstart, "pre").unwrap();
     run_section(&machine, &kickstart, "traceback").unwrap_err();
     head.reaches("n01", "failed", "provision log --installer n01");
+}
+
+#[test]
+fn anaconda_keeps_a_partition_that_it_labelled_or_stops_before_erasing() {
+    let layout =
+        "\n    partitions: [{mount: /, size: 9GiB}, {mount: /scratch, size: rest, keep: true}]";
+    let (head, kickstart) = installing(&site(&system("rhel9"), &[SETTINGS, layout].concat()));
+    let machine = Machine::new(&head.nodes, "rhel9");
+    let plan = || {
+        run_section(&machine, &kickstart, "pre")?;
+        Ok::<_, String>(validate_whole(&machine, "rhel9", &kickstart))
+    };
+    let partition = |number: u8, label: &str| {
+        let folder = format!("/sys/devices/ata1/block/sdb/sdb{number}");
+        machine.write(&format!("{folder}/partition"), "");
+        machine.write(&format!("{folder}/size"), "8192\n");
+        let device = machine.path(&format!("/dev/sdb{number}"));
+        succeed(
+            Command::new("mkfs.ext4")
+                .args(["-qF", "-L", label])
+                .arg(device)
+                .arg("4M"),
+        );
+    };
+    let first = plan().unwrap();
+    let new = "\npart /scratch --fstype=ext4 --size=1 --grow --label=";
+    assert_has(&first, &["\nclearpart --all ", new]);
+    assert_eq!(first.matches("\npart /scratch").count(), 1);
+
+    partition(1, "boot");
+    partition(2, "root");
+    partition(3, &first.split_once(new).unwrap().1[..12]);
+    let second = plan().unwrap();
+    let kept =
+        "\nclearpart --list=sdb1,sdb2 --drives=sdb\npart /scratch --onpart=sdb3 --noformat\n";
+    assert_has(&second, &[kept]);
+    assert!(!second.contains("\nclearpart --all"));
+
+    fs::remove_file(machine.path("/tmp/provision/disk.ks")).unwrap();
+    partition(2, "keep-0123456");
+    assert_has(
+        &plan().unwrap_err(),
+        &["cannot keep sdb2", "Nothing was erased"],
+    );
+    assert!(!machine.path("/tmp/provision/disk.ks").exists());
 }

@@ -32,7 +32,7 @@ impl Disk {
     }
 
     fn run(&self, partitions: &str, script: &str) -> Result<String, String> {
-        let mut shell = shell_with(&["layout.sh"], &format!("{FAIL}{script}"));
+        let mut shell = shell_with(&["keep.sh", "layout.sh"], &format!("{FAIL}{script}"));
         shell.current_dir(&self.work).env("WORK", self.work.path());
         outcome(
             shell
@@ -173,4 +173,13 @@ fn a_layout_that_does_not_fit_is_refused() {
         assert_refused(disk.install(partitions), &[why]);
     }
     assert_eq!(disk.sh("wipefs $DISK"), "");
+}
+
+#[test]
+fn a_partition_that_a_kickstart_keeps_is_not_erased() {
+    let disk = Disk::blank(512);
+    disk.sh("echo ,64M | sfdisk -q --no-reread --no-tell-kernel $DISK
+        mkfs.ext4 -qF -E offset=1048576 -L $(keep_label /scratch) $DISK 64M");
+    assert_refused(disk.install(FIRST), &["cannot keep /scratch", "kickstart"]);
+    disk.install(&FIRST.replace("keep", "erase")).unwrap();
 }

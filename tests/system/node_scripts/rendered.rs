@@ -42,6 +42,7 @@ fn render(document: Document, settings: &Settings, munge_key: Option<&Path>) -> 
         address: "10.10.0.11".parse().unwrap(),
         macs: vec![],
         aliases: vec![],
+        interfaces: vec![],
         rack: None,
         chassis: None,
         slot: None,
@@ -110,6 +111,7 @@ fn every_script_passes_shellcheck() {
         for document in [
             Document::Install,
             Document::Diskless,
+            Document::Config,
             Document::Secrets,
             Document::Report,
         ] {
@@ -133,10 +135,6 @@ fn the_installer_gets_the_inventorys_text_unchanged() {
     };
     let full = full_settings(folder.path());
     assert_eq!(value(&full, "POST"), format!("{AWKWARD}\nEND\n"));
-    assert_eq!(
-        value(&full, "ADMIN_KEYS"),
-        format!("ssh-ed25519 AAAA {AWKWARD}\nssh-rsa BBBB\n")
-    );
     assert_eq!(value(&full, "DISK_SERIAL"), AWKWARD);
     assert_eq!(value(&full, "DISK_SIZE"), "1099511627776");
     assert_eq!(value(&full, "DISK_WWN"), "");

@@ -77,11 +77,17 @@ impl<'a> Blade<'a> {
             assert_eq!(status, 200, "{route}: {text}");
             text
         };
-        let wanted = !post("hello", &identity).is_empty();
-        if wanted {
-            post("report", &(identity + report));
+        let script = post("hello", &identity);
+        let digest = script
+            .lines()
+            .find_map(|line| line.strip_prefix("CONFIG_DIGEST="));
+        let config = digest
+            .map(|digest| format!("config {digest}\n"))
+            .unwrap_or_default();
+        if !script.is_empty() {
+            post("report", &(identity + &config + report));
         }
-        wanted
+        !script.is_empty()
     }
 
     /// A GET, or with a body a POST, from a port that any user can have.

@@ -1,0 +1,32 @@
+//! The lines of `status` about nodes whose configuration is not current.
+
+use std::collections::BTreeMap;
+
+use crate::api::Status;
+use crate::lifecycle::{ConfigState, ConfigStatus};
+use crate::nodeset::fold;
+
+/// Further groups share one line, so that the summary fits a screen.
+const ROWS: usize = 6;
+
+pub fn lines(status: &Status) -> String {
+    let mut groups: BTreeMap<&ConfigStatus, Vec<&str>> = BTreeMap::new();
+    for node in &status.nodes {
+        if let Some(config) = (node.config.as_ref()).filter(|c| c.state != ConfigState::Current) {
+            groups.entry(config).or_default().push(&node.name);
+        }
+    }
+    let mut groups = groups.into_iter();
+    let shown = groups.by_ref().take(ROWS);
+    let mut text: String = shown
+        .map(|(config, nodes)| ["config: ", &fold(nodes), " ", &config.to_string(), "\n"].concat())
+        .collect();
+    let rest = Vec::from_iter(groups.flat_map(|(_, nodes)| nodes));
+    if !rest.is_empty() {
+        text += &format!(
+            "config: {} not current; see `provision status NODES`\n",
+            fold(rest)
+        );
+    }
+    text
+}

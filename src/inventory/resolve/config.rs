@@ -1,0 +1,173 @@
+//! From merged keys to [`NodeConfig`].
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::secret;
+use super::settings::{distinct, texts};
+use crate::inventory::format::{Entry, Value};
+use crate::inventory::report::Report;
+use crate::inventory::{DeclaredFile, FileSource, Mount, NodeConfig, Scratch, Settings};
+
+/// A node needs what is in these to stay in touch, or they are not the disk's.
+const OURS: &str = "/etc/provision /usr/lib/provision /var/lib/provision /dev /proc /sys";
+/// To hide or purge one of these would break the system.
+const SYSTEM: &str =
+    "/bin /boot /dev /etc /lib /lib64 /proc /root /run /sbin /sys /usr /var /var/lib";
+
+pub fn resolve(merged: &Value, settings: &mut Settings, report: &mut Report) {
+    let mut config = NodeConfig {
+        directory: merged.parsed("directory"),
+        timezone: merged.parsed("timezone"),
+        module_path: distinct(merged.list("module_path")),
+        kernel_modules: texts(merged, "kernel_modules"),
+        sysctls: texts(merged, "sysctls"),
+        ulimits: texts(merged, "ulimits"),
+        services: (texts(merged, "services").into_iter())
+            .map(|(name, runs)| (name, runs == "true"))
+            .collect(),
+        mounts: each(merged, "mounts", |entry| mount(entry, settings, report)),
+        files: each(merged, "files", |entry| file(entry, report)),
+        scratch: None,
+    };
+    config.scratch = (merged.get("scratch")).and_then(|value| scratch(value, &config, report));
+    for (point, mount) in &config.mounts {
+        if !mount.has("nofail") && !mount.has("noauto") {
+            // It is run until it passes, so a server that was away at boot is picked up later.
+            let command = format!("mountpoint -q {point} || mount {point}");
+            (settings.checks.entry(Mount::check_name(point))).or_insert(command);
+        }
+    }
+    settings.config = config;
+}
+
+/// The entries that are set, and have not been reported.
+pub fn entries(map: &Value) -> impl Iterator<Item = &Entry> {
+    let usable = |entry: &&Entry| !entry.value.is_null() && !entry.value.is_invalid();
+    map.as_map().iter().filter(usable)
+}
+
+fn each<T>(
+    merged: &Value,
+    key: &str,
+    mut read: impl FnMut(&Entry) -> Option<T>,
+) -> BTreeMap<String, T> {
+    let entries = merged.get(key).into_iter().flat_map(entries);
+    entries
+        .filter_map(|entry| Some((entry.key.trim_end_matches('/').to_owned(), read(entry)?)))
+        .collect()
+}
+
+fn mount(entry: &Entry, settings: &Settings, report: &mut Report) -> Option<Mount> {
+    let (point, value) = (entry.key.trim_end_matches('/'), &entry.value);
+    let mut refuse = |message: String, fix: &str| {
+        report.error(entry.span, message, fix);
+        None
+    };
+    if SYSTEM.split(' ').any(|folder| folder == point) {
+        let message = format!("a mount on {point} would hide the node's own system");
+        return refuse(message, "mount it on a folder of its own");
+    }
+    if settings.partitions.iter().any(|part| part.mount == point) {
+        let message = format!("{point} is both a mount and one of the `partitions`");
+        return refuse(message, "remove one of them");
+    }
+    if value.as_map().iter().any(|key| key.value.is_invalid()) {
+        return None;
+    }
+    let Some(from) = value.as_text().or(value.text("from")) else {
+        let message = format!("the mount {point} has no `from`");
+        return refuse(message, "write one such as nfs1:/export/home");
+    };
+    let kind = match (value.text("type"), from.split_once(":/")) {
+        (Some(kind), _) => kind,
+        (None, Some((servers, _))) if servers.contains('@') => "lustre",
+        (None, Some(_)) => "nfs",
+        (None, None) => {
+            let message = format!("the file system of `{from}` cannot be told from its name");
+            return refuse(
+                message,
+                "write HOST:/PATH for NFS, or give `from` and `type`",
+            );
+        }
+    };
+    let options = value.list::<String>("options").join(",");
+    let options = options.split(',').filter(|option| !option.is_empty());
+    Some(Mount {
+        from: from.into(),
+        kind: kind.into(),
+        options: options.map(String::from).collect(),
+    })
+}
+
+fn scratch(value: &Value, config: &NodeConfig, report: &mut Report) -> Option<Scratch> {
+    if value.as_text() == Some("false") {
+        return None;
+    }
+    let text = value.text("path").unwrap_or("/scratch");
+    let path = Path::new(text);
+    let is_system = |folder| match folder {
+        "/var" => path == Path::new(folder),
+        _ => path.starts_with(folder),
+    };
+    let mut shared = config.mounts.iter().filter(|(_, mount)| mount.is_remote());
+    let shared =
+        shared.find(|(point, _)| path.starts_with(point) || Path::new(point).starts_with(path));
+    if SYSTEM.split(' ').chain(["/home"]).any(is_system) {
+        report.error(
+            value.span_of("path"),
+            format!("{text} cannot be opened to all users and purged"),
+            "choose a folder of its own, such as /scratch",
+        );
+    } else if let Some((point, _)) = shared {
+        report.error(
+            value.span_of("path"),
+            format!("`scratch` is each node's own, and {text} overlaps the shared mount {point}"),
+            "choose another `path`, such as /local",
+        );
+    }
+    Some(Scratch {
+        path: text.into(),
+        purge: value.parsed("purge"),
+    })
+}
+
+fn file(entry: &Entry, report: &mut Report) -> Option<DeclaredFile> {
+    let (path, value) = (&*entry.key, &entry.value);
+    if let Some(folder) = OURS
+        .split(' ')
+        .find(|ours| Path::new(path).starts_with(ours))
+    {
+        let message = format!("`files` cannot write below {folder}");
+        report.error(entry.span, message, "choose another path");
+    }
+    if value.as_map().iter().any(|key| key.value.is_invalid()) {
+        return None;
+    }
+    let text = value.parse().or(value.parsed("text"));
+    let source = match (text, value.parsed("template"), secret(value, "secret")) {
+        (Some(text), None, None) => FileSource::Text(text),
+        (None, Some(name), None) => FileSource::Template(name),
+        (None, None, Some(secret)) => FileSource::Secret(secret),
+        _ => {
+            report.error(
+                entry.span,
+                format!("the file {path} needs exactly one of `text`, `template` and `secret`"),
+                "give one, and set an inherited one to `null`",
+            );
+            return None;
+        }
+    };
+    let usual_mode = match source {
+        FileSource::Secret(_) => "600",
+        _ => "644",
+    };
+    Some(DeclaredFile {
+        source,
+        owner: value.text("owner").unwrap_or("root").into(),
+        group: value.text("group").unwrap_or("root").into(),
+        mode: value.text("mode").unwrap_or(usual_mode).into(),
+        restart: value.list("restart"),
+        reboot: value.parsed("reboot").unwrap_or(false),
+    })
+}

@@ -1,0 +1,127 @@
+//! One file on a node, and what a change to it needs.
+
+use std::fmt;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct File {
+    pub kind: Kind,
+    pub text: String,
+    /// In octal, with no leading zero.
+    pub mode: String,
+    pub user: String,
+    pub group: String,
+    pub if_new: Vec<Action>,
+    /// Also when it is removed.
+    pub if_changed: Vec<Action>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Whole,
+    /// Whole, from any bytes.
+    Base64,
+    /// Whole, with `@BOOT_MAC@` and `@BOOT_PORT@` filled in by the node, in the path too.
+    Port,
+    /// Marked lines at the start of a file that others write too.
+    Head,
+    /// The same at its end.
+    Tail,
+    /// A symbolic link to the text.
+    Link,
+}
+
+/// `templates/node/config/actions.sh` has a function for each.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Units,
+    Accounts,
+    Modules,
+    Sysctls,
+    Loader,
+    /// Brings up this interface.
+    Link(String),
+    Restart(String),
+    /// Nothing is done, and `status` asks for a reboot because of this word.
+    Reboot(String),
+}
+
+impl File {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self::of_kind(Kind::Whole, text)
+    }
+
+    pub fn of_kind(kind: Kind, text: impl Into<String>) -> Self {
+        Self {
+            kind,
+            text: text.into(),
+            mode: "644".into(),
+            user: "0".into(),
+            group: "0".into(),
+            if_new: Vec::new(),
+            if_changed: Vec::new(),
+        }
+    }
+
+    pub fn mode(mut self, mode: &str) -> Self {
+        self.mode = mode.into();
+        self
+    }
+
+    pub fn owner(mut self, user: &str, group: &str) -> Self {
+        let by_number = |name| if name == "root" { "0" } else { name };
+        (self.user, self.group) = (by_number(user).into(), by_number(group).into());
+        self
+    }
+
+    pub fn then(mut self, action: Action) -> Self {
+        self.if_new.push(action.clone());
+        self.if_changed.push(action);
+        self
+    }
+
+    pub fn restarts(self, service: &str) -> Self {
+        self.then(Action::Restart(service.into()))
+    }
+
+    /// As `provision render` prints it.
+    pub fn shown(&self) -> String {
+        match self.kind {
+            Kind::Link => format!("a link to {}\n", self.text),
+            // What is not text stays encoded.
+            Kind::Base64 => (BASE64_STANDARD.decode(&self.text).ok())
+                .and_then(|bytes| String::from_utf8(bytes).ok())
+                .unwrap_or_else(|| format!("{}\n", self.text)),
+            _ => self.text.clone(),
+        }
+    }
+}
+
+impl Kind {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Whole => "whole",
+            Self::Base64 => "base64",
+            Self::Port => "port",
+            Self::Head => "head",
+            Self::Tail => "tail",
+            Self::Link => "link",
+        }
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Units => f.write_str("units"),
+            Self::Accounts => f.write_str("accounts"),
+            Self::Modules => f.write_str("modules"),
+            Self::Sysctls => f.write_str("sysctls"),
+            Self::Loader => f.write_str("loader"),
+            Self::Link(interface) => write!(f, "link:{interface}"),
+            Self::Restart(service) => write!(f, "restart:{service}"),
+            Self::Reboot(cause) => write!(f, "reboot:{cause}"),
+        }
+    }
+}

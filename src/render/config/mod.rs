@@ -1,0 +1,141 @@
+//! A node's configuration: its files and services, and the one script that applies them at an
+//! install and on the running node. To put something on nodes, add it in `system.rs`.
+
+mod accounts;
+mod file;
+mod network;
+mod platform;
+mod script;
+mod system;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+pub use file::{Action, File, Kind};
+pub use platform::{Platform, needed_packages, time_package};
+pub use script::Script;
+use secrecy::ExposeSecret;
+
+use super::document::MASK;
+use super::variables::Variables;
+use super::{Disclosure, Subject, Templates};
+use crate::inventory::{Cluster, DeclaredFile, FileSource, Node};
+
+/// A node's shell holds all of its configuration in memory.
+const MAX_BYTES: usize = 16 << 20;
+
+#[derive(Default)]
+pub struct Configuration {
+    /// By path.
+    pub files: BTreeMap<String, File>,
+    /// Name to whether it runs, and the package without which it is left alone.
+    services: BTreeMap<String, (bool, Option<&'static str>)>,
+    /// Path to mode.
+    folders: BTreeMap<String, &'static str>,
+    /// The variables that the script reads.
+    values: BTreeMap<&'static str, String>,
+}
+
+impl Configuration {
+    /// Replaces any other file at that path.
+    fn add(&mut self, path: impl Into<String>, mut file: File) {
+        let path = path.into();
+        let units = ["/etc/systemd/system/", "/etc/fstab"];
+        if self.values["INIT"] == "systemd" && units.iter().any(|start| path.starts_with(start)) {
+            file = file.then(Action::Units);
+        }
+        self.files.insert(path, file);
+    }
+
+    fn run(&mut self, service: &str, package: &'static str) {
+        self.services.insert(service.into(), (true, Some(package)));
+    }
+
+    fn set(&mut self, name: &'static str, value: impl Into<String>) {
+        self.values.insert(name, value.into());
+    }
+}
+
+/// What each part of a configuration is made from.
+struct Source<'a> {
+    cluster: &'a Cluster,
+    node: &'a Node,
+    platform: Platform,
+    variables: Variables<'a>,
+    templates: &'a Templates,
+}
+
+impl Subject<'_> {
+    /// It is the same inside a boot window and outside one.
+    pub fn configuration(
+        &self,
+        templates: &Templates,
+        disclosure: Disclosure,
+    ) -> Result<Configuration> {
+        let source = Source {
+            cluster: self.cluster,
+            node: self.node,
+            platform: Platform::of(self.cluster, self.node),
+            variables: self.variables()?,
+            templates,
+        };
+        let mut config = Configuration::default();
+        system::add(&mut config, &source);
+        network::add(&mut config, &source);
+        accounts::add(&mut config, &source, &self.admin_keys(disclosure)?)?;
+        let declared = &self.node.settings.config;
+        for (path, file) in &declared.files {
+            let file = site_file(path, file, &source, disclosure);
+            config.add(path, file.with_context(|| format!("cannot make {path}"))?);
+        }
+        for (name, &runs) in &declared.services {
+            let name = name.strip_suffix(".service").unwrap_or(name);
+            config.services.insert(name.into(), (runs, None));
+        }
+        let size: usize = config.files.values().map(|file| file.text.len()).sum();
+        ensure!(
+            size <= MAX_BYTES,
+            "its `files` pass the limit of {} MiB; put large ones in a package",
+            MAX_BYTES >> 20
+        );
+        Ok(config)
+    }
+}
+
+fn site_file(
+    path: &str,
+    declared: &DeclaredFile,
+    source: &Source,
+    disclosure: Disclosure,
+) -> Result<File> {
+    let mut file = match (&declared.source, disclosure) {
+        (FileSource::Text(text), _) if text.is_empty() || text.ends_with('\n') => File::new(text),
+        // Cron, for one, ignores a last line that does not end.
+        (FileSource::Text(text), _) => File::new(format!("{text}\n")),
+        (FileSource::Template(name), _) => {
+            let text = source.templates.render(name, &source.variables)?;
+            ensure!(!text.contains('\0'), "the template `{name}` is not text");
+            File::new(text)
+        }
+        (FileSource::Secret(secret), Disclosure::Secrets { .. }) => {
+            let encoded = BASE64_STANDARD.encode(secret.read_bytes()?.expose_secret());
+            File::of_kind(Kind::Base64, encoded)
+        }
+        (FileSource::Secret(_), _) => File::new(format!("{MASK}\n")),
+    };
+    file = (file.mode(&declared.mode)).owner(&declared.owner, &declared.group);
+    for service in &declared.restart {
+        file = file.restarts(service);
+    }
+    Ok(match declared.reboot {
+        true => file.then(Action::Reboot(path.into())),
+        false => file,
+    })
+}
+
+/// Each item on a line of its own.
+fn lines<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
+    let lines = items.into_iter().map(|item| item.to_string() + "\n");
+    lines.collect()
+}

@@ -1,0 +1,177 @@
+//! A node's interfaces, for whichever tool its system sets them up with.
+//!
+//! A new interface comes up at once. A change to one that is there waits for a reboot, because
+//! jobs and the way to the head may depend on it.
+
+mod ifcfg;
+mod manager;
+mod networkd;
+
+use std::net::Ipv4Addr;
+
+use super::{Action, Configuration, File, Kind, Platform, Source};
+use crate::inventory::{BOOT_PORT, ETHERNET_MTU, Interface, InterfaceKind};
+
+/// Above this, IP over InfiniBand needs connected mode.
+const DATAGRAM_MTU: u16 = 4092;
+
+/// An interface, with what follows from the others.
+struct Link {
+    name: String,
+    kind: InterfaceKind,
+    /// If the port is found by that.
+    mac: Option<String>,
+    /// With the length of its prefix.
+    address: Option<(Ipv4Addr, u8)>,
+    gateway: Option<Ipv4Addr>,
+    mtu: Option<u16>,
+    bond: Option<String>,
+    vlans: Vec<String>,
+    /// The way to the head depends on it.
+    vital: bool,
+}
+
+impl Link {
+    fn port(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            kind: InterfaceKind::Ethernet,
+            mac: None,
+            address: None,
+            gateway: None,
+            mtu: None,
+            bond: None,
+            vlans: Vec::new(),
+            vital: false,
+        }
+    }
+
+    fn is_connected_mode(&self) -> bool {
+        self.kind == InterfaceKind::Infiniband && self.mtu > Some(DATAGRAM_MTU)
+    }
+
+    /// Whether it is a bond that the node's own address has moved to.
+    fn holds_boot_port(&self) -> bool {
+        self.vital && matches!(self.kind, InterfaceKind::Bond { .. })
+    }
+
+    fn file(&self, text: String) -> File {
+        let kind = if text.contains("@BOOT_") {
+            Kind::Port
+        } else {
+            Kind::Whole
+        };
+        let mut file = File::of_kind(kind, text).then(Action::Reboot("network".into()));
+        if !self.vital {
+            file.if_new = vec![Action::Link(self.name.clone())];
+        }
+        file
+    }
+}
+
+pub fn add(config: &mut Configuration, source: &Source) {
+    let links = links(source);
+    let is_port =
+        |link: &&Link| matches!(link.kind, InterfaceKind::Ethernet) && link.name != BOOT_PORT;
+    let others = links.iter().filter(is_port);
+    let others = others.map(|link| link.mac.as_deref().unwrap_or(&link.name));
+    config.set("OTHER_PORTS", Vec::from_iter(others).join(" "));
+    match source.platform {
+        Platform::Debian | Platform::RedHatImage => networkd::add(config, &links),
+        Platform::RedHat => manager::add(config, &links),
+        Platform::Fedora12 => ifcfg::add(config, &links),
+    }
+}
+
+/// The boot port comes first. Ports that are only named in `ports` or `parent` are among them.
+fn links(source: &Source) -> Vec<Link> {
+    let prefixed = |address| {
+        Some((
+            address,
+            source.cluster.network_of(address)?.subnet.prefix_len(),
+        ))
+    };
+    let network = &source.variables.network;
+    let boot = Link {
+        mac: Some("@BOOT_MAC@".into()),
+        address: prefixed(source.node.address),
+        gateway: network.gateway,
+        mtu: network.mtu,
+        vital: true,
+        ..Link::port(BOOT_PORT)
+    };
+    let declared = |interface: &Interface| Link {
+        kind: interface.kind.clone(),
+        mac: interface.mac.map(|mac| mac.to_string()),
+        address: interface.address.and_then(prefixed),
+        mtu: interface.mtu,
+        ..Link::port(&interface.name)
+    };
+    let interfaces = &source.node.interfaces;
+    let mut links = Vec::from_iter([boot].into_iter().chain(interfaces.iter().map(declared)));
+    for interface in interfaces {
+        if let InterfaceKind::Bond { ports, .. } = &interface.kind {
+            let bond = position(&mut links, &interface.name);
+            for port in ports {
+                let port = position(&mut links, port);
+                links[port].bond = Some(interface.name.clone());
+                if port == 0 {
+                    links[bond].address = links[0].address.take();
+                    links[bond].gateway = links[0].gateway.take();
+                    links[bond].mtu = links[bond].mtu.or(links[0].mtu);
+                    links[bond].vital = true;
+                }
+            }
+        }
+    }
+    for interface in interfaces {
+        if let InterfaceKind::Vlan { parent, vlan } = &interface.kind {
+            let parent = links[0]
+                .bond
+                .as_ref()
+                .filter(|_| parent == BOOT_PORT)
+                .unwrap_or(parent)
+                .clone();
+            let (own, below) = (
+                position(&mut links, &interface.name),
+                position(&mut links, &parent),
+            );
+            links[below].vlans.push(interface.name.clone());
+            // A VLAN cannot carry more than what it is on.
+            let jumbo = interface.mtu.filter(|&mtu| mtu > ETHERNET_MTU);
+            links[below].mtu = links[below].mtu.max(jumbo);
+            links[own].kind = InterfaceKind::Vlan {
+                parent,
+                vlan: *vlan,
+            };
+        }
+    }
+    for port in 0..links.len() {
+        if let Some(bond) = links[port].bond.clone() {
+            let bond = position(&mut links, &bond);
+            (links[port].mtu, links[port].vital) = (links[bond].mtu, links[bond].vital);
+        }
+    }
+    links
+}
+
+/// Adds a plain port if there is none of that name.
+fn position(links: &mut Vec<Link>, name: &str) -> usize {
+    let found = links.iter().position(|link| link.name == name);
+    found.unwrap_or_else(|| {
+        links.push(Link::port(name));
+        links.len() - 1
+    })
+}
+
+/// `KEY=VALUE` and a line break, or nothing.
+fn line(key: &str, value: Option<impl std::fmt::Display>) -> String {
+    value
+        .map(|value| format!("{key}={value}\n"))
+        .unwrap_or_default()
+}
+
+fn cidr(link: &Link) -> Option<String> {
+    link.address
+        .map(|(address, prefix)| format!("{address}/{prefix}"))
+}

@@ -1,0 +1,320 @@
+//! Names, time, mounts, the kernel, limits and the batch system's daemon.
+
+use serde_json::json;
+
+use super::script::short_hash;
+use super::{Action, Configuration, File, Kind, Platform, Source, lines};
+use super::{needed_packages, time_package};
+use crate::inventory::{Boot, InterfaceKind, Mount};
+
+pub fn add(config: &mut Configuration, source: &Source) {
+    let old = source.platform == Platform::Fedora12;
+    config.set("INIT", if old { "sysv" } else { "systemd" });
+    add_install_facts(config, source);
+    add_names(config, source);
+    add_time(config, source);
+    add_mounts(config, source);
+    add_scratch(config, source);
+    add_module_path(config, source);
+    add_kernel_arguments(config, source);
+    add_kernel_modules(config, source);
+    add_sysctls(config, source);
+    add_limits(config, source);
+    add_slurmd(config, source);
+}
+
+/// What only an install acts on. A node that was installed with other values says so.
+fn add_install_facts(config: &mut Configuration, source: &Source) {
+    let (cluster, node) = (source.cluster, source.node);
+    let (settings, system) = (&node.settings, cluster.system_of(node));
+    let on_disk = settings.boot == Boot::Disk;
+    let repos = system
+        .into_iter()
+        .flat_map(|system| cluster.site.repos_of(system));
+    let batch = source.variables.batch.as_ref();
+    let facts = [
+        (
+            "system",
+            json!(system.map(|system| (system.installer.name(), &system.release))),
+        ),
+        ("boot", json!(settings.boot)),
+        ("partitions", json!(on_disk.then_some(&settings.partitions))),
+        ("repos", json!(Vec::from_iter(repos.map(|repo| &repo.name)))),
+        ("post", json!(settings.post)),
+        ("root_password_hash", json!(settings.root_password_hash)),
+        ("batch", json!(batch.map(|batch| batch.kind))),
+    ];
+    let facts = facts.map(|(name, value)| format!("{name}={}", short_hash(&value.to_string())));
+    config.set("INSTALL_FACTS", facts.join(" "));
+    config.set("BOOT", if on_disk { "disk" } else { "memory" });
+    config.set("NEEDED_PACKAGES", needed_packages(cluster, node).join(" "));
+    // Groups, versions and architectures are for a package manager to judge.
+    let plain = |name: &&str| !name.contains(['@', '/', '=', ':']);
+    let wanted = settings.packages.iter().map(String::as_str).filter(plain);
+    let mut wanted = Vec::from_iter(wanted);
+    wanted.extend(time_package(cluster, node));
+    config.set("WANTED_PACKAGES", wanted.join(" "));
+}
+
+fn add_names(config: &mut Configuration, source: &Source) {
+    let (site, node) = (&source.cluster.site, source.node);
+    let network = &source.variables.network;
+    let host = |address, name: &str| format!("{address} {name}.{} {name}", site.domain);
+    let mut hosts = vec![
+        "127.0.0.1 localhost".to_owned(),
+        "::1 localhost ip6-localhost ip6-loopback".to_owned(),
+        host(node.address, &node.name),
+        host(network.head, &site.head_name),
+    ];
+    let batch = source.variables.batch.iter();
+    hosts.extend(batch.map(|batch| format!("{} {}", batch.address, batch.server)));
+    config.add("/etc/hostname", File::new(lines([&node.name])));
+    config.add("/etc/hosts", File::new(lines(hosts)));
+    let servers = lines(
+        network
+            .dns
+            .iter()
+            .map(|server| format!("nameserver {server}")),
+    );
+    let resolver = format!("search {}\n{servers}", network.search.join(" "));
+    config.add("/etc/resolv.conf", File::new(resolver));
+}
+
+fn add_time(config: &mut Configuration, source: &Source) {
+    if let Some(zone) = &source.node.settings.config.timezone {
+        let target = format!("../usr/share/zoneinfo/{zone}");
+        config.add("/etc/localtime", File::of_kind(Kind::Link, target));
+    }
+    let Some(package) = time_package(source.cluster, source.node) else {
+        return;
+    };
+    let ntp = source.variables.network.ntp;
+    let servers = lines(ntp.iter().map(|server| format!("server {server} iburst")));
+    let chrony = format!("{servers}driftfile /var/lib/chrony/drift\nmakestep 1 3\nrtcsync\n");
+    let (service, path, text) = match (package, source.platform) {
+        ("ntp", _) => {
+            let start =
+                "driftfile /var/lib/ntp/drift\nrestrict default nomodify notrap nopeer noquery";
+            ("ntpd", "/etc/ntp.conf", format!("{start}\n{servers}"))
+        }
+        ("chrony", Platform::Debian) => ("chrony", "/etc/chrony/chrony.conf", chrony),
+        ("chrony", _) => ("chronyd", "/etc/chrony.conf", chrony),
+        _ => {
+            let servers = Vec::from_iter(ntp.iter().map(ToString::to_string)).join(" ");
+            let text = format!("[Time]\nNTP={servers}\nFallbackNTP=\n");
+            (
+                package,
+                "/etc/systemd/timesyncd.conf.d/provision.conf",
+                text,
+            )
+        }
+    };
+    config.add(path, File::new(text).restarts(service));
+    config.run(service, package);
+}
+
+fn add_mounts(config: &mut Configuration, source: &Source) {
+    let mounts = &source.node.settings.config.mounts;
+    let line = |(point, mount): (&String, &Mount)| {
+        let mut options = Vec::from_iter(mount.options.iter().map(String::as_str));
+        // Either keeps a mount that fails from stopping the boot.
+        let guard = if mount.is_remote() {
+            "_netdev"
+        } else {
+            "nofail"
+        };
+        options.extend((!mount.has(guard)).then_some(guard));
+        format!(
+            "{} {point} {} {} 0 0",
+            mount.from,
+            mount.kind,
+            options.join(",")
+        )
+    };
+    let table = lines(mounts.iter().map(line));
+    if !table.is_empty() {
+        config.add("/etc/fstab", File::of_kind(Kind::Tail, &table));
+    }
+    config.set("MOUNTS", table);
+    if source.platform == Platform::Fedora12 && mounts.values().any(Mount::is_remote) {
+        config.run("netfs", "initscripts");
+        if mounts.values().any(|mount| mount.kind.starts_with("nfs")) {
+            config.run("rpcbind", "nfs-utils");
+            config.run("nfslock", "nfs-utils");
+        }
+    }
+}
+
+fn add_scratch(config: &mut Configuration, source: &Source) {
+    let Some(scratch) = &source.node.settings.config.scratch else {
+        return;
+    };
+    let path = &scratch.path;
+    config.folders.insert(path.clone(), "1777");
+    if source.platform != Platform::Fedora12 {
+        let age = scratch
+            .purge
+            .map_or("-".into(), |seconds| format!("{seconds}s"));
+        let rule = format!("d {path} 1777 root root {age}\n");
+        config.add("/etc/tmpfiles.d/provision-scratch.conf", File::new(rule));
+    } else if let Some(seconds) = scratch.purge {
+        let hours = seconds.div_ceil(3600);
+        let job = format!("#!/bin/sh\nexec /usr/sbin/tmpwatch -umc {hours} {path}\n");
+        config.add(
+            "/etc/cron.daily/provision-scratch",
+            File::new(job).mode("755"),
+        );
+        config.run("crond", "cronie");
+    }
+}
+
+/// The names sort after those of Lmod's and Environment Modules' own files.
+fn add_module_path(config: &mut Configuration, source: &Source) {
+    let path = source.node.settings.config.module_path.join(":");
+    if path.is_empty() {
+        return;
+    }
+    let sh = format!(
+        "case :${{MODULEPATH:-}}: in\n*:{path}:*) ;;\n*) export MODULEPATH=\"{path}${{MODULEPATH:+:$MODULEPATH}}\" ;;\nesac\n"
+    );
+    let csh = format!(
+        "if (! $?MODULEPATH) setenv MODULEPATH {path}\nif (\":${{MODULEPATH}}:\" !~ *:{path}:*) setenv MODULEPATH \"{path}:${{MODULEPATH}}\"\n"
+    );
+    config.add("/etc/profile.d/zz-provision-modules.sh", File::new(sh));
+    config.add("/etc/profile.d/zz-provision-modules.csh", File::new(csh));
+}
+
+fn add_kernel_arguments(config: &mut Configuration, source: &Source) {
+    let settings = &source.node.settings;
+    let arguments = settings.kernel_args.join(" ");
+    let on_disk = settings.boot == Boot::Disk;
+    let (path, text) = if on_disk && source.platform == Platform::Debian {
+        // They pass through a shell script, and then GRUB's own language.
+        let escape = |c: char| {
+            let special = "[];&|<>$#{}*?\\".contains(c);
+            special.then_some('\\').into_iter().chain([c])
+        };
+        let escaped = String::from_iter(arguments.chars().flat_map(escape));
+        let line = format!("GRUB_CMDLINE_LINUX='{escaped}'\n");
+        ("/etc/default/grub.d/provision-args.cfg", line)
+    } else {
+        ("/etc/provision/kernel-args", lines([&arguments]))
+    };
+    let file = File::new(text).then(Action::Reboot("kernel_args".into()));
+    config.add(
+        path,
+        if on_disk {
+            file.then(Action::Loader)
+        } else {
+            file
+        },
+    );
+    config.set("KERNEL_ARGS", arguments);
+}
+
+fn add_kernel_modules(config: &mut Configuration, source: &Source) {
+    let (mut loaded, mut rules) = (Vec::new(), Vec::new());
+    for (name, setting) in &source.node.settings.config.kernel_modules {
+        match &**setting {
+            "true" => {}
+            "false" => rules.push(format!("blacklist {name}\ninstall {name} /bin/false")),
+            options => rules.push(format!("options {name} {options}")),
+        }
+        loaded.extend((setting != "false").then_some(name.as_str()));
+    }
+    let mut interfaces = source.node.interfaces.iter();
+    if interfaces.any(|one| one.kind == InterfaceKind::Infiniband) && !loaded.contains(&"ib_ipoib")
+    {
+        loaded.push("ib_ipoib");
+    }
+    config.set("MODULES", loaded.join(" "));
+    if !rules.is_empty() {
+        let file = File::new(lines(rules)).then(Action::Reboot("kernel_modules".into()));
+        config.add("/etc/modprobe.d/provision.conf", file);
+    }
+    let (path, file) = match source.platform {
+        _ if loaded.is_empty() => return,
+        Platform::Fedora12 => {
+            let script = format!("#!/bin/sh\nexec /sbin/modprobe -a {}\n", loaded.join(" "));
+            (
+                "/etc/sysconfig/modules/provision.modules",
+                File::new(script).mode("755"),
+            )
+        }
+        _ => (
+            "/etc/modules-load.d/provision.conf",
+            File::new(lines(loaded)),
+        ),
+    };
+    config.add(path, file.then(Action::Modules));
+}
+
+fn add_sysctls(config: &mut Configuration, source: &Source) {
+    let sysctls = source.node.settings.config.sysctls.iter();
+    let text = lines(sysctls.map(|(key, value)| format!("{key}={value}")));
+    config.set("SYSCTLS", &text);
+    let (path, kind) = match source.platform {
+        _ if text.is_empty() => return,
+        Platform::Fedora12 => ("/etc/sysctl.conf", Kind::Tail),
+        // After 99-sysctl.conf, which is the distribution's.
+        _ => ("/etc/sysctl.d/99-z-provision.conf", Kind::Whole),
+    };
+    config.add(path, File::of_kind(kind, text).then(Action::Sysctls));
+}
+
+fn add_limits(config: &mut Configuration, source: &Source) {
+    let limits = &source.node.settings.config.ulimits;
+    if limits.is_empty() {
+        return;
+    }
+    let for_logins = limits
+        .iter()
+        .map(|(item, value)| format!("* - {item} {value}"));
+    config.add(
+        "/etc/security/limits.d/95-provision.conf",
+        File::new(lines(for_logins)),
+    );
+    // Jobs pass through no PAM, and are bound by the limits of the daemon that starts them.
+    let Some(batch) = &source.variables.batch else {
+        return;
+    };
+    let daemon = if batch.kind == "slurm" {
+        "slurmd"
+    } else {
+        "pbs_mom"
+    };
+    if source.platform == Platform::Fedora12 {
+        return;
+    }
+    let for_jobs = limits.iter().map(|(item, value)| {
+        let value = match (&**item, &**value) {
+            (_, "unlimited") => "infinity".into(),
+            ("nofile" | "nproc", count) => count.into(),
+            (_, kibibytes) => format!("{kibibytes}K"),
+        };
+        format!("Limit{}={value}", item.to_uppercase())
+    });
+    let file = File::new(format!("[Service]\n{}", lines(for_jobs)));
+    // Jobs outlive a restart of slurmd, but not of every MOM.
+    let file = match daemon {
+        "slurmd" => file.restarts(daemon),
+        _ => file.then(Action::Reboot("ulimits".into())),
+    };
+    config.add(
+        format!("/etc/systemd/system/{daemon}.service.d/provision-limits.conf"),
+        file,
+    );
+}
+
+fn add_slurmd(config: &mut Configuration, source: &Source) {
+    let batch = source.variables.batch.as_ref();
+    if let Some(batch) = batch.filter(|batch| batch.kind == "slurm") {
+        let (address, port, name) = (batch.address, batch.port, &source.node.name);
+        let options = format!("SLURMD_OPTIONS=\"--conf-server {address}:{port} -N {name}\"\n");
+        let path = match source.platform {
+            Platform::Debian => "/etc/default/slurmd",
+            _ => "/etc/sysconfig/slurmd",
+        };
+        config.add(path, File::new(options).restarts("slurmd"));
+    }
+}

@@ -1,0 +1,159 @@
+# shellcheck shell=sh
+# What a changed file needs, and services and mounts.
+# shellcheck disable=SC2154 # state, absent and reboot_file come from common.sh.
+
+# PREFIX...: runs the queued actions that start so, in that order. One that fails stays queued.
+run_actions() {
+	[ -s "$state/pending" ] || return 0
+	queued=$(cat "$state/pending")
+	for prefix; do
+		for action in $queued; do
+			case $action in "$prefix"*) ;; *) continue ;; esac
+			"run_${action%%:*}" "${action#*:}" || continue
+			grep -vxF "$action" "$state/pending" >"$state/pending.new"
+			[ $? -gt 1 ] || mv -f "$state/pending.new" "$state/pending"
+		done
+	done
+}
+
+run_units() {
+	attempt "reload systemd" limited systemctl daemon-reload
+}
+
+# Debian's packages enter themselves in NSS and PAM. Red Hat's leave that to a tool.
+run_accounts() {
+	for package in $NEEDED_PACKAGES; do ! is_among "$package" "$absent" || return 1; done
+	# shellcheck disable=SC2086
+	[ -z "$ACCOUNTS_COMMAND" ] || attempt "set up NSS and PAM" limited $ACCOUNTS_COMMAND || return
+	! command -v setsebool >/dev/null || limited setsebool -P use_nfs_home_dirs 1 >/dev/null 2>&1 || :
+}
+
+run_modules() {
+	before=$failures
+	for module in $MODULES; do attempt "load $module" limited modprobe "$module"; done
+	[ "$before" = "$failures" ]
+}
+
+run_sysctls() {
+	before=$failures
+	while read -r setting; do
+		[ -z "$setting" ] || attempt "set ${setting%%=*}" sysctl -q -w "$setting"
+	done <<END
+$SYSCTLS
+END
+	[ "$before" = "$failures" ]
+}
+
+# A reload would take along the changes that are meant to wait, and might cut the node off.
+run_link() {
+	! grep -qsx network "$reboot_file" || return 0
+	case $NETWORK_TOOL in
+	networkd) attempt "bring up $1" limited networkctl reload ;;
+	manager) attempt "bring up $1" limited nmcli connection reload ;;
+	ifcfg) attempt "bring up $1" limited ifup "$1" ;;
+	esac
+}
+
+run_loader() {
+	if command -v update-grub >/dev/null; then
+		attempt "update the boot loader" limited update-grub
+		return
+	fi
+	read -r old_arguments <"$state/kernel-args"
+	# Apart, since grubby drops an argument that it is told both to remove and to add.
+	[ -z "$old_arguments" ] || attempt "update the boot loader" grubby --update-kernel=ALL "--remove-args=$old_arguments" || return
+	[ -z "$KERNEL_ARGS" ] || attempt "update the boot loader" grubby --update-kernel=ALL "--args=$KERNEL_ARGS" || return
+	printf '%s\n' "$KERNEL_ARGS" >"$state/kernel-args"
+}
+
+# One that is stopped stays so, and reads the file when it starts.
+run_restart() {
+	if has_systemd; then
+		systemctl --quiet is-active "$1" || systemctl --quiet is-failed "$1" || return 0
+	else
+		limited service "$1" status >/dev/null 2>&1 || is_among "$1" "$SERVICE_NAMES" || return 0
+	fi
+	control restart "$1"
+}
+
+# VERB SERVICE
+control() {
+	case $INIT-$1 in
+	systemd-enable | systemd-disable) attempt "$1 $2" systemctl --quiet "$1" "$2" ;;
+	systemd-*) attempt "$1 $2" limited systemctl "$1" "$2" ;;
+	*-enable) attempt "$1 $2" chkconfig "$2" on ;;
+	*-disable) attempt "$1 $2" chkconfig "$2" off ;;
+	*) attempt "$1 $2" limited service "$2" "$1" ;;
+	esac
+}
+
+is_enabled() {
+	if has_systemd; then systemctl --quiet is-enabled "$1"; else chkconfig "$1"; fi >/dev/null 2>&1
+}
+
+is_running() {
+	if has_systemd; then systemctl --quiet is-active "$1"; else limited service "$1" status; fi >/dev/null 2>&1
+}
+
+# SERVICE on|off
+switch_service() {
+	if [ "$2" = on ]; then
+		control enable "$1" && { ! is_live || is_running "$1" || control start "$1"; }
+	else
+		{ ! is_enabled "$1" || control disable "$1"; } && { ! is_live || ! is_running "$1" || control stop "$1"; }
+	fi
+}
+
+# SERVICE on|off [PACKAGE]: $state/services/SERVICE says how we found it, and what we made it.
+manage_service() {
+	! is_among "${3:--}" "$absent" || return 0
+	made=''
+	if [ -s "$state/services/$1" ]; then
+		read -r found made <"$state/services/$1"
+	else
+		if is_enabled "$1"; then found=on; else found=off; fi
+		echo "$found" >"$state/services/$1"
+	fi
+	[ "$made" = "$2" ] || { switch_service "$1" "$2" && echo "$found $2" >"$state/services/$1"; }
+}
+
+restore_undeclared_services() {
+	for record in "$state"/services/*; do
+		if [ ! -f "$record" ] || is_among "${record##*/}" "$SERVICE_NAMES"; then continue; fi
+		read -r found made <"$record"
+		if [ "$found" = "$made" ] || switch_service "${record##*/}" "$found"; then rm -f "$record"; fi
+	done
+}
+
+is_mounted() {
+	awk -v point="$(limited readlink -m "$1")" '$2 == point { found = 1 } END { exit !found }' /proc/mounts
+}
+
+# $MOUNTS has our lines of fstab, parents first. Nothing that is in use is taken away.
+settle_mounts() {
+	if is_live && [ -s "$state/mounts" ]; then
+		LC_ALL=C sort -r -k 2,2 "$state/mounts" >"$state/old-mounts"
+		while read -r source point rest <&4; do
+			case $newline$MOUNTS in *"$newline$source $point $rest$newline"*) continue ;; esac
+			! is_mounted "$point" || limited umount "$point" >/dev/null 2>&1 || wants_reboot "$point"
+		done 4<"$state/old-mounts"
+	fi
+	printf %s "$MOUNTS" >"$state/mounts"
+	while read -r _ point _ options _ <&4; do
+		if is_live && is_mounted "$point"; then continue; fi
+		[ -d "$point" ] || attempt "make $point" mkdir -p "$point" || continue
+		case ,$options, in *,noauto,*) continue ;; esac
+		! is_live || attempt "mount $point" limited mount "$point"
+	done 4<"$state/mounts"
+}
+
+# The kernel keeps a value, and GRUB's tool an argument, after it has left the inventory.
+note_kernel_settings() {
+	if is_live && [ -f "$state/sysctls" ]; then
+		while IFS='=' read -r key _; do
+			case $newline$SYSCTLS in *"$newline$key="*) ;; *) wants_reboot sysctls ;; esac
+		done <"$state/sysctls"
+	fi
+	printf %s "$SYSCTLS" >"$state/sysctls"
+	if ! is_live || [ ! -f "$state/kernel-args" ]; then printf '%s\n' "$KERNEL_ARGS" >"$state/kernel-args"; fi
+}

@@ -1,0 +1,156 @@
+# shellcheck shell=sh
+# What all steps of applying a configuration share. $PROVISION_STAGE says when this runs:
+#   check    before a disk is erased; prints the packages that the image in /image lacks
+#   early    inside a new system, before `post`; only writes files
+#   install  inside a new system, after `post`; starts nothing
+#   live     on the running node; prints the `config` fields of a report
+
+stage=${PROVISION_STAGE:-live}
+state=/var/lib/provision
+PATH=$PATH:/usr/sbin:/sbin
+failures='' reinstall=''
+# shellcheck disable=SC2034 # The other files read it.
+newline='
+'
+
+is_live() {
+	[ "$stage" = live ]
+}
+
+has_systemd() {
+	[ "$INIT" = systemd ]
+}
+
+# WORD LIST
+is_among() {
+	case " $2 " in *" $1 "*) ;; *) return 1 ;; esac
+}
+
+failed() {
+	failures="${failures:+$failures; }$1"
+	return 1
+}
+
+# WHAT COMMAND...: the output goes to a file, since a daemon would hold a pipe open.
+attempt() {
+	what=$1
+	shift
+	"$@" </dev/null >"$state/output" 2>&1 3>&- 4<&- && return
+	failed "cannot $what: $(awk -v line="exit status $?" 'NF { line = $0 } END { print line }' "$state/output")"
+}
+
+# A dead file server or a stuck service must not keep the node from reporting.
+limited() {
+	timeout -s KILL 90 "$@"
+}
+
+# FILE WORD
+remember() {
+	grep -qsxF "$2" "$1" || echo "$2" >>"$1"
+}
+
+wants_reboot() {
+	! is_live || remember "$reboot_file" "$1"
+}
+
+wants_reinstall() {
+	reinstall="${reinstall:+$reinstall, }$1"
+}
+
+# ROOT PACKAGE...: prints those that are not installed. Without a package database, none.
+absent_packages() {
+	root=$1
+	shift
+	if [ -f "$root/var/lib/dpkg/status" ]; then
+		awk -F '[ ,]+' -v wanted="$*" '
+			$1 == "Package:" { name = $2 }
+			$1 == "Status:" && (installed = $4 == "installed") { has[name] }
+			$1 == "Provides:" && installed { for (i = 2; i <= NF; i++) has[$i] }
+			END { count = split(wanted, all, " "); for (i = 1; i <= count; i++) if (!(all[i] in has)) printf "%s ", all[i] }
+		' "$root/var/lib/dpkg/status"
+	elif [ -z "$root" ] && [ -d /var/lib/rpm ]; then
+		for package; do
+			rpm -q "$package" >/dev/null 2>&1 || rpm -q --whatprovides "$package" >/dev/null 2>&1 || printf '%s ' "$package"
+		done
+	fi
+}
+
+# Only an install acts on these settings, so the node notes what they were then.
+compare_with_install() {
+	if ! is_live || [ ! -f "$state/installed" ]; then echo "$INSTALL_FACTS" >"$state/installed"; fi
+	read -r then_facts <"$state/installed"
+	for fact in $INSTALL_FACTS; do
+		is_among "$fact" "$then_facts" && continue
+		case " $then_facts" in *" ${fact%=*}="*) ;; *) continue ;; esac
+		if [ "$BOOT" = memory ] && [ "${fact%=*}" != boot ] && [ "${fact%=*}" != system ]; then
+			wants_reboot "${fact%=*}"
+		else
+			wants_reinstall "${fact%=*}"
+		fi
+	done
+	[ -z "$absent" ] || wants_reinstall "packages (it lacks ${absent% })"
+}
+
+# The installer knows which port the node booted from, and the head does not.
+find_boot_port() {
+	if [ -n "${BOOT_MAC:-}" ]; then
+		for port in /sys/class/net/*; do
+			! grep -qsix "$BOOT_MAC" "$port/address" || BOOT_PORT=${port##*/}
+		done
+		echo "$BOOT_MAC ${BOOT_PORT:-eth0}" >"$state/boot-port"
+	fi
+	[ -f "$state/boot-port" ] || failed "$state/boot-port is gone; reinstall the node" || return
+	read -r BOOT_MAC BOOT_PORT <"$state/boot-port"
+	for port in $OTHER_PORTS; do
+		if has_systemd; then
+			# An installer may have other names for the ports.
+			[ "$port" = "$BOOT_MAC" ] || { is_live && grep -qsix "$BOOT_MAC" "/sys/class/net/$port/address"; } || continue
+		else
+			is_among "$port" "$BOOT_MAC $BOOT_PORT" || continue
+		fi
+		failed "$port under \`interfaces\` is the port that it boots from; call that one \`boot\`"
+		return
+	done
+}
+
+print_result() {
+	if ! is_live; then
+		[ -z "$failures" ] || echo "$failures"
+		return 0
+	fi
+	echo "config $CONFIG_DIGEST"
+	[ -z "$failures" ] || printf 'config_failed %s\n' "$failures"
+	[ ! -s "$reboot_file" ] || awk '{ all = all (NR > 1 ? ", " : "") $0 } END { print "config_reboot", all }' "$reboot_file"
+	[ -z "$reinstall" ] || echo "config_reinstall $reinstall"
+}
+
+# shellcheck disable=SC2086 # The lists are package names, split on purpose.
+apply_configuration() {
+	if [ "$stage" = check ]; then
+		absent_packages /image $NEEDED_PACKAGES
+		return
+	fi
+	[ -f /etc/provision/url ] || { echo "this machine is not a node, so it is left alone" >&2 && return 1; }
+	umask 022
+	mkdir -p "$state/files" "$state/services" && chmod 700 "$state" || return
+	read -r boot_id </proc/sys/kernel/random/boot_id
+	reboot_file=$state/reboot-$boot_id
+	for old in "$state"/reboot-*; do
+		[ "$old" = "$reboot_file" ] || [ ! -e "$old" ] || rm -f "$old"
+	done
+	find_boot_port || { print_result && return 1; }
+	remove_undeclared_files
+	declare_files
+	rm -f "$state/new"
+	[ "$stage" != early ] || return 0
+	absent=$(absent_packages '' $NEEDED_PACKAGES $WANTED_PACKAGES)
+	compare_with_install
+	note_kernel_settings
+	run_actions units accounts modules sysctls link: loader
+	settle_mounts
+	declare_folders
+	run_actions restart:
+	restore_undeclared_services
+	declare_services
+	print_result
+}

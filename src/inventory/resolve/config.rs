@@ -34,7 +34,9 @@ pub fn resolve(merged: &Value, settings: &mut Settings, report: &mut Report) {
     for (point, mount) in &config.mounts {
         if !mount.has("nofail") && !mount.has("noauto") {
             // It is run until it passes, so a server that was away at boot is picked up later.
-            let command = format!("mountpoint -q {point} || mount {point}");
+            let command = format!(
+                "has_mount {point} >/dev/null || {{ mount {point} && has_mount {point}; }}"
+            );
             (settings.checks.entry(Mount::check_name(point))).or_insert(command);
         }
     }

@@ -16,7 +16,12 @@ pub fn add(config: &mut Configuration, source: &Source, admin_keys: &[String]) -
         config.add("/root/.ssh/authorized_keys", keys);
         config.folders.insert("/root/.ssh".into(), "700");
     }
-    config.set("ACCOUNTS_COMMAND", "");
+    let without_directory = match source.platform {
+        // Left in NSS with no server to ask, nss_ldap would hold up every login.
+        Platform::Fedora12 => "authconfig --update --nostart --disableldap --disableldapauth",
+        _ => "",
+    };
+    config.set("ACCOUNTS_COMMAND", without_directory);
     let directory = source.variables.directory.as_ref();
     let Some(directory) = directory.filter(|_| uses_directory(source.cluster, source.node)) else {
         return Ok(());

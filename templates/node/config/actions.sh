@@ -129,6 +129,12 @@ is_mounted() {
 	awk -v point="$(limited readlink -m "$1")" '$2 == point { found = 1 } END { exit !found }' /proc/mounts
 }
 
+# With `nofail`, mount says nothing of a device that is absent.
+mount_now() {
+	limited mount "$1" || return
+	is_mounted "$1" || { echo "its device is absent" && return 1; }
+}
+
 # $MOUNTS has our lines of fstab, parents first. Nothing that is in use is taken away.
 settle_mounts() {
 	if is_live && [ -s "$state/mounts" ]; then
@@ -143,7 +149,7 @@ settle_mounts() {
 		if is_live && is_mounted "$point"; then continue; fi
 		[ -d "$point" ] || attempt "make $point" mkdir -p "$point" || continue
 		case ,$options, in *,noauto,*) continue ;; esac
-		! is_live || attempt "mount $point" limited mount "$point"
+		! is_live || attempt "mount $point" mount_now "$point"
 	done 4<"$state/mounts"
 }
 

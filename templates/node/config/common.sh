@@ -119,7 +119,7 @@ print_result() {
 		return 0
 	fi
 	echo "config $CONFIG_DIGEST"
-	[ -z "$failures" ] || printf 'config_failed %s\n' "$failures"
+	[ -z "$failures" ] || printf 'config_failed %.2000s\n' "$failures"
 	[ ! -s "$reboot_file" ] || awk '{ all = all (NR > 1 ? ", " : "") $0 } END { print "config_reboot", all }' "$reboot_file"
 	[ -z "$reinstall" ] || echo "config_reinstall $reinstall"
 }

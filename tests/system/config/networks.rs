@@ -46,10 +46,8 @@ fn a_new_interface_comes_up_at_once_and_the_way_to_the_head_waits_for_a_reboot()
         (said.contains("10.20.1.1/16") && said.contains("mtu 65520")).then_some(())
     });
     let log = node.sh("cat /var/log/networkd");
-    assert!(
-        !log.contains("/etc/systemd/network/0") || !log.contains("gnoring"),
-        "{log}"
-    );
+    let complains = |line: &str| line.starts_with("/etc/systemd/network/");
+    assert!(!log.lines().any(complains), "{log}");
 }
 
 #[test]

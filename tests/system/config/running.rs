@@ -155,8 +155,9 @@ fn a_system_that_lacks_a_package_is_told_apart_before_and_after_an_install() {
     let ca = std::fs::read_to_string(head.path("state/trust/ca.pem")).unwrap();
     assert_eq!(node.sh("cat /etc/provision/ca.pem"), ca.trim_end());
 
-    let check = "mkdir -p /srv/image/var/lib /srv/usr; cp -r /var/lib/dpkg /srv/image/var/lib
-        mount --rbind /usr /srv/usr; cd /srv; ln -s usr/bin usr/lib usr/lib64 .
+    let check = "mkdir -p /srv/image/var/lib; cp -r /var/lib/dpkg /srv/image/var/lib
+        for folder in usr etc dev; do mkdir /srv/$folder; mount --rbind -o ro /$folder /srv/$folder; done
+        cd /srv; ln -s usr/bin usr/lib usr/lib64 .
         PROVISION_STAGE=check chroot . /bin/sh /config";
     head.write("config", head.run("render n01 config"));
     let lacking = node.sh(&format!(

@@ -1,7 +1,8 @@
 //! systemd-networkd's files.
 
-use super::{Configuration, Link, cidr, line};
+use super::{Action, Configuration, File, Link, cidr, line};
 use crate::inventory::{BOOT_PORT, InterfaceKind};
+use crate::render::config::lines;
 
 pub fn add(config: &mut Configuration, links: &[Link]) {
     config.set("NETWORK_TOOL", "networkd");
@@ -11,6 +12,12 @@ pub fn add(config: &mut Configuration, links: &[Link]) {
         let order = if name == BOOT_PORT { "04" } else { "05" };
         let stem = format!("/etc/systemd/network/{order}-provision-{name}");
         config.add(format!("{stem}.network"), link.file(network(link)));
+        if link.is_connected_mode() {
+            config.add(
+                format!("/etc/udev/rules.d/90-provision-{name}.rules"),
+                connected_mode(name),
+            );
+        }
         let (kind, section) = match &link.kind {
             InterfaceKind::Bond { mode, .. } => {
                 let mac = line("MACAddress", link.holds_boot_port().then_some("@BOOT_MAC@"));
@@ -27,6 +34,14 @@ pub fn add(config: &mut Configuration, links: &[Link]) {
     }
 }
 
+/// networkd 252 ignores its own setting for this.
+fn connected_mode(name: &str) -> File {
+    let rule = |key| {
+        format!(r#"ACTION=="add", SUBSYSTEM=="net", {key}=="{name}", ATTR{{mode}}="connected""#)
+    };
+    File::new(lines(["KERNEL", "NAME"].map(rule))).then(Action::Reboot("network".into()))
+}
+
 fn network(link: &Link) -> String {
     let mut text = match &link.mac {
         // Bonds and VLANs take over a port's MAC, but have no permanent one.
@@ -41,8 +56,5 @@ fn network(link: &Link) -> String {
     text += &line("Gateway", link.gateway);
     text += &line("Bond", link.bond.as_ref());
     text.extend(link.vlans.iter().map(|vlan| line("VLAN", Some(vlan))));
-    if link.is_connected_mode() {
-        text += "\n[IPoIB]\nMode=connected\n";
-    }
     text
 }

@@ -30,6 +30,7 @@ pub fn unfit(record: &Record, node: &Node, now: Timestamp) -> Option<String> {
         _ if node.settings.protected => Some(PROTECTED.into()),
         State::Failed | State::Stalled | State::Offline => Some(format!("it is {}", state.name())),
         _ if record.phase == Phase::Declared => Some("it has never reported to us".into()),
+        State::Unmanaged if record.offline => Some("it is offline".into()),
         _ => None,
     }
 }

@@ -93,7 +93,8 @@ enum Event {
     AdminDrains(usize),
     Steer(Steering),
     Rollback,
-    Protect,
+    /// The edited inventory is put in service.
+    Apply,
     Minutes(u64),
 }
 
@@ -109,7 +110,7 @@ fn event() -> impl Strategy<Value = Event> {
         2 => (0..NODES).prop_map(Event::AdminDrains),
         12 => resume.prop_map(Event::Steer),
         4 => Just(Event::Steer(Steering::Pause)),
-        1 => prop_oneof![Just(Event::Steer(Steering::Cancel)), Just(Event::Protect)],
+        1 => prop_oneof![Just(Event::Steer(Steering::Cancel)), Just(Event::Apply)],
         2 => Just(Event::Rollback),
         2 => (1..40u64).prop_map(Event::Minutes),
     ]
@@ -117,7 +118,7 @@ fn event() -> impl Strategy<Value = Event> {
 
 struct Model<'a> {
     fleet: Fleet<'a>,
-    with_protection: &'a Cluster,
+    edited: &'a Cluster,
     machines: [Machine; NODES],
     rollouts: Vec<Rollout>,
     cleared: Vec<String>,
@@ -141,7 +142,7 @@ fn netboot(record: &mut Record, node: &Node, target: Option<&str>, now: Timestam
 }
 
 impl<'a> Model<'a> {
-    fn new([cluster, with_protection]: &'a [Cluster; 2], method: Method, max: usize) -> Self {
+    fn new([cluster, edited]: &'a [Cluster; 2], method: Method, max: usize) -> Self {
         let now = Timestamp::UNIX_EPOCH;
         let mut model = Self {
             fleet: Fleet {
@@ -150,7 +151,7 @@ impl<'a> Model<'a> {
                 now,
                 changes_left: Cell::new(usize::MAX),
             },
-            with_protection,
+            edited,
             machines: [Machine::default(); NODES],
             rollouts: Vec::new(),
             cleared: Vec::new(),
@@ -310,7 +311,7 @@ impl<'a> Model<'a> {
             Event::AdminDrains(at) => self.machines[at].drained_by_admin = true,
             Event::Steer(how) => drop(self.rollouts.last_mut().unwrap().steer(how, &self.fleet)),
             Event::Rollback => self.roll_back(),
-            Event::Protect => self.fleet.cluster = self.with_protection,
+            Event::Apply => self.fleet.cluster = self.edited,
             Event::Minutes(minutes) => {
                 self.reconcile();
                 self.fleet.now += Duration::from_secs(minutes * 60);
@@ -380,7 +381,7 @@ fn left_alone_each_method_restarts_each_node_once() {
 #[test]
 fn a_node_that_becomes_protected_is_left_out() {
     let mut model = Model::new(clusters(), Method::Reinstall, 2);
-    model.happen(Event::Protect);
+    model.happen(Event::Apply);
     model.finish();
     assert_eq!(model.machines.map(|machine| machine.boots), [2, 2, 1, 2, 2]);
     let n3 = &model.rollouts[0].progress(&model.fleet)[2];
@@ -388,6 +389,19 @@ fn a_node_that_becomes_protected_is_left_out() {
         (n3.stage, n3.reason.as_deref()),
         (TurnStage::Skipped, Some("it is protected"))
     );
+}
+
+#[test]
+fn a_reboot_or_an_update_needs_only_an_agent_and_no_system_of_ours() {
+    let foreign = format!("{SITE}  n3: {{system: null}}\n");
+    let clusters = [cluster(SITE), cluster(&foreign)];
+    for method in [Method::Reboot, Method::Update] {
+        let mut model = Model::new(&clusters, method, 2);
+        model.happen(Event::Apply);
+        model.finish();
+        assert_eq!(model.record(2).stage(), TurnStage::Done);
+        assert_eq!(model.machines[2].boots, 2);
+    }
 }
 
 #[test]

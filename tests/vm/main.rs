@@ -10,4 +10,5 @@ mod power;
 mod rehearsal;
 mod rollout;
 mod scratch;
+mod servers;
 mod support;

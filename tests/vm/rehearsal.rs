@@ -8,6 +8,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use crate::support::Netns;
 
 pub const SMALL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/inventory/small.yaml");
 
@@ -30,6 +33,18 @@ pub fn rehearse(inventory: &Path) -> Command {
     command
 }
 
+/// After these replacements in its text.
+pub fn small_inventory(edits: &[(&str, &str)]) -> NamedTempFile {
+    let mut text = fs::read_to_string(SMALL).unwrap();
+    for (old, new) in edits {
+        assert!(text.contains(old), "the small inventory has no `{old}`");
+        text = text.replace(old, new);
+    }
+    let file = NamedTempFile::with_suffix(".yaml").unwrap();
+    fs::write(&file, text).unwrap();
+    file
+}
+
 /// A lab with `n01`, kept up until this is dropped.
 pub struct Kept {
     pub process: Child,
@@ -37,18 +52,9 @@ pub struct Kept {
 }
 
 impl Kept {
-    /// With the small inventory, after these replacements in its text.
+    /// `edits` are for [`small_inventory`].
     pub fn start(edits: &[(&str, &str)]) -> Self {
-        let mut text = fs::read_to_string(SMALL).unwrap();
-        for (old, new) in edits {
-            assert!(text.contains(old), "the small inventory has no `{old}`");
-            text = text.replace(old, new);
-        }
-        let folder = tempfile::tempdir().unwrap();
-        let inventory = folder.path().join("site.yaml");
-        fs::write(&inventory, text).unwrap();
-
-        Self::of(rehearse(&inventory).arg("n01"))
+        Self::of(rehearse(small_inventory(edits).path()).arg("n01"))
     }
 
     pub fn of(command: &mut Command) -> Self {
@@ -61,6 +67,15 @@ impl Kept {
         assert!(messages.any(|line| line.contains("until you interrupt")));
         assert_eq!(kept.status()["state"], "ready");
         kept
+    }
+
+    /// One of the lab's own files, as it is reached from outside.
+    pub fn path(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/root/run/rehearsal/{name}", self.process.id()).into()
+    }
+
+    pub fn network(&self) -> Netns {
+        Netns::of_process(self.process.id())
     }
 
     pub fn attempt(&self, words: &[&str]) -> Output {

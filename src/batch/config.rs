@@ -70,6 +70,8 @@ struct Variables<'a> {
     settings: &'a [String],
     /// The keys of `settings`, in lower case.
     set: Vec<String>,
+    /// Whether nodes get their users from the head's LDAP service.
+    directory: bool,
 }
 
 /// Equal nodes whose names and addresses count up together, so that Slurm pairs them rightly.
@@ -118,6 +120,7 @@ fn variables<'a>(
         groups,
         settings: &batch.settings,
         set: batch.settings.iter().filter_map(key).collect(),
+        directory: cluster.site.directory.is_some(),
     }
 }
 

@@ -13,7 +13,7 @@ use crate::boot;
 use crate::image::{self, Image};
 use crate::inventory::{Boot, Cluster, HardwareAddress, Installer, Node};
 use crate::lifecycle::{Cause, Firmware, Sighting, Window};
-use crate::render::{Booting, Disclosure, Document, Ssh, Subject};
+use crate::render::{Booting, Disclosure, Document, Subject};
 use crate::services::{dhcp, dns};
 use crate::store::Lease;
 
@@ -66,10 +66,7 @@ impl Daemon {
             );
             let subject = Subject {
                 ca: self.ca.load_full(),
-                ssh: Some(Ssh {
-                    keys: &self.ssh.keys,
-                    known_hosts: &view.known_hosts,
-                }),
+                ssh: Some(self.ssh_of(view)),
                 cluster: &view.cluster,
                 node,
                 window: window.transpose()?,

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use arc_swap::ArcSwap;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
@@ -15,18 +16,25 @@ use crate::text::printable;
 /// By node, the digest of its configuration under one inventory, or why it has none. A hello or a
 /// `status` then renders nothing.
 #[derive(Default)]
-pub struct Digests(Mutex<HashMap<String, Result<String, String>>>);
+pub struct Digests(ArcSwap<Mutex<HashMap<String, Result<String, String>>>>);
 
 impl Digests {
+    /// For a change that is not the inventory's. A rendering under way is forgotten too.
+    pub fn forget(&self) {
+        self.0.store(Default::default());
+    }
+
     fn get(&self, node: &Node) -> Option<Result<String, String>> {
-        self.0.lock().get(&node.name).cloned()
+        self.0.load().lock().get(&node.name).cloned()
     }
 }
 
 impl Daemon {
     fn render_config(&self, view: &View, node: &Node) -> Result<Script, String> {
+        let digests = view.digests.0.load_full();
         let mut subject = Subject::preview(&view.cluster, node, None);
         subject.ca = self.ca.load_full();
+        subject.ssh = Some(self.ssh_of(view));
         let config = subject.configuration(&view.templates, Disclosure::Secrets { node_key: "" });
         let script = config.map(|config| config.script()).map_err(|error| {
             let why = format!("{error:#}");
@@ -34,7 +42,7 @@ impl Daemon {
         });
         let digest = script.as_ref().map(|script| script.digest.clone());
         let digest = digest.map_err(String::clone);
-        view.digests.0.lock().insert(node.name.clone(), digest);
+        digests.lock().insert(node.name.clone(), digest);
         script
     }
 

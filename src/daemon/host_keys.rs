@@ -10,13 +10,14 @@ use tokio::task::block_in_place;
 use super::Daemon;
 use super::view::View;
 use crate::inventory::Node;
+use crate::render::Ssh;
 use crate::services::http::Refusal;
 use crate::trust::{HostKeys, has_old_ssh};
 
 const KEYS_AT_ONCE: usize = 16;
 
 pub struct Locksmith {
-    pub keys: HostKeys,
+    keys: HostKeys,
     /// A node always waits in the same one, so a repeated request cannot make it a second key.
     lanes: [Mutex<()>; KEYS_AT_ONCE],
     hasher: RandomState,
@@ -33,19 +34,31 @@ impl Locksmith {
 }
 
 impl Daemon {
+    pub(super) fn ssh_of<'a>(&'a self, view: &'a View) -> Ssh<'a> {
+        Ssh {
+            keys: &self.ssh.keys,
+            known_hosts: &view.known_hosts,
+        }
+    }
+
     /// Call it only inside a boot window, and first before the disk is erased.
     pub(super) async fn provide_host_key(&self, view: &View, node: &Node) -> Result<(), Refusal> {
         let ssh = &self.ssh;
         let lane = ssh.hasher.hash_one(&node.name) as usize % KEYS_AT_ONCE;
         let _turn = ssh.lanes[lane].lock().await;
         let rsa = has_old_ssh(&view.cluster, node);
-        block_in_place(|| ssh.keys.provide(&node.name, rsa)).map_err(|error| {
+        let is_new = block_in_place(|| ssh.keys.provide(&node.name, rsa)).map_err(|error| {
             self.trouble(
                 node,
                 crate::lifecycle::Cause::CannotServe,
                 format!("it has no SSH host key: {error:#}"),
             );
             Refusal::Unavailable
-        })
+        })?;
+        if is_new && rsa {
+            // Every node's known_hosts gains a line.
+            self.fleet.view().digests.forget();
+        }
+        Ok(())
     }
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::ExposeSecret;
 
+use super::config::submits_to_slurm;
 use super::variables::{ImageVariables, SecretVariables, Variables};
 use super::{Booting, Ssh, Templates};
 use crate::inventory::{BatchKind, Boot, Cluster, Installer, Node, System};
@@ -203,7 +204,8 @@ impl<'a> Subject<'a> {
             }
             Document::Secrets => {
                 let ssh = self.ssh_variables()?;
-                let mut secrets = self.secrets(variables.runs_jobs(), disclosure)?;
+                let uses_batch = variables.runs_jobs() || submits_to_slurm(self.cluster, self.node);
+                let mut secrets = self.secrets(uses_batch, disclosure)?;
                 secrets.host_keys = self.private_host_keys(&ssh, disclosure)?;
                 (variables.ssh, variables.secrets) = (Some(ssh), Some(secrets));
             }
@@ -233,9 +235,9 @@ impl<'a> Subject<'a> {
         Ok(keys)
     }
 
-    fn secrets(&self, runs_jobs: bool, disclosure: Disclosure) -> Result<SecretVariables> {
+    fn secrets(&self, uses_batch: bool, disclosure: Disclosure) -> Result<SecretVariables> {
         let batch = self.cluster.site.batch.as_ref();
-        let batch = batch.filter(|batch| runs_jobs && batch.kind == BatchKind::Slurm);
+        let batch = batch.filter(|batch| uses_batch && batch.kind == BatchKind::Slurm);
         let munge_key = batch.map(|batch| &batch.munge_key);
         let root_password_hash = match self.cluster.system_of(self.node).and_then(System::native) {
             // Its answer file has it.

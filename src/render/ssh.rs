@@ -18,17 +18,21 @@ pub struct Ssh<'a> {
 
 #[derive(Serialize)]
 pub struct SshVariables {
-    keys: Vec<HostKey>,
-    known_hosts: String,
+    pub keys: Vec<HostKey>,
+    /// Otherwise `keys` has a stand-in.
+    #[serde(skip)]
+    pub has_keys: bool,
+    #[serde(skip)]
+    pub known_hosts: String,
 }
 
 #[derive(Serialize)]
-struct HostKey {
+pub struct HostKey {
     /// Where sshd has the private half.
-    file: String,
+    pub file: String,
     public: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    certificate: Option<String>,
+    pub certificate: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -56,7 +60,8 @@ impl Subject<'_> {
                 });
             }
         }
-        if keys.is_empty() {
+        let has_keys = !keys.is_empty();
+        if !has_keys {
             keys.push(HostKey {
                 file: file(if old { "rsa" } else { "ed25519" }),
                 public: NOT_YET_MADE.into(),
@@ -66,6 +71,7 @@ impl Subject<'_> {
         let known_hosts = self.ssh.map(|ssh| ssh.known_hosts.text(ssh.keys));
         Ok(SshVariables {
             keys,
+            has_keys,
             known_hosts: known_hosts.unwrap_or(format!("{NOT_YET_MADE}\n")),
         })
     }

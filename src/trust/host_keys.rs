@@ -83,9 +83,9 @@ impl HostKeys {
         }))
     }
 
-    /// Makes sure that `node` has a key of the kind that its sshd needs. This blocks, and must not
-    /// run twice at once for one node.
-    pub fn provide(&self, node: &str, rsa: bool) -> Result<()> {
+    /// Makes sure that `node` has a key of the kind that its sshd needs, and returns whether that
+    /// is news. This blocks, and must not run twice at once for one node.
+    pub fn provide(&self, node: &str, rsa: bool) -> Result<bool> {
         let mut keys = self.pairs(node)?;
         let wanted = if rsa { "ssh-rsa " } else { "ssh-ed25519 " };
         if !keys.iter().any(|pair| pair.public.starts_with(wanted)) {
@@ -95,9 +95,9 @@ impl HostKeys {
             });
             file::save(&self.path(node, "json"), &Kept { keys: keys.clone() })?;
         }
-        let public = publish(&self.path(node, "pub"), &keys)?;
-        self.public.write().insert(node.to_owned(), parse(&public));
-        Ok(())
+        let public = parse(&publish(&self.path(node, "pub"), &keys)?);
+        let before = self.public.write().insert(node.to_owned(), public.clone());
+        Ok(before != Some(public))
     }
 
     /// Reads the disk.

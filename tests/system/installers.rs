@@ -84,7 +84,7 @@ pub fn start_installer(head: &Head) -> String {
     answers_url(&script)
 }
 
-fn answers_url(boot_script: &str) -> String {
+pub fn answers_url(boot_script: &str) -> String {
     let mut values = boot_script
         .split_whitespace()
         .filter_map(|word| word.split_once('='));

@@ -65,4 +65,13 @@ fn they_are_installed_only_once_unprotected_and_retired_ones_never() {
     let login = Blade::new(&head.nodes, 4);
     login.report_in(&login.install(), "boot-1", GOOD_REPORT);
     assert!(head.reaches("login1", "ready", "")["batch"].is_null());
+
+    let has_munge_key = |node| {
+        head.run(&format!("render {node} secrets"))
+            .contains("munge.key")
+    };
+    assert!(has_munge_key("login1") && !has_munge_key("storage1"));
+    let environment = head.run("render login1 /etc/environment");
+    assert_eq!(environment, "SLURM_CONF_SERVER=192.0.2.1:6817\n");
+    assert!(!head.run("render login1").contains("slurmd"));
 }

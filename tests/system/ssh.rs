@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::installers;
 use crate::ldap::machine::Machine;
-use crate::support::blade::Blade;
+use crate::support::blade::{Blade, GOOD_REPORT, HEAD_URL, downloads, node_key};
 use crate::support::head::{Head, SITE};
 use crate::support::succeed;
 
@@ -49,6 +49,15 @@ impl Node {
     /// `prepare` is shell that runs before the secrets are written.
     fn start(head: &Head, prepare: &str, secrets: &str) -> Self {
         let known_hosts = head.run("export known-hosts");
+        let listed = head.run("render n01");
+        let public = listed
+            .lines()
+            .filter(|name| name.starts_with("/etc/ssh/ssh_"));
+        let copy = |path| {
+            let text = head.run(&format!("render n01 {path}"));
+            format!("printf %s '{text}' >{path}\n")
+        };
+        let public = String::from_iter(public.map(copy));
         let files = [
             ("hosts", HOSTS),
             ("provision/secrets", secrets),
@@ -58,7 +67,7 @@ impl Node {
         machine.run(&format!(
             "rm -rf /etc/ssh/ssh_host_* /etc/ssh/sshd_config.d
             cp /usr/share/openssh/sshd_config /etc/ssh/
-            {prepare}
+            {public}{prepare}
             ROOT=/ sh /etc/provision/secrets
             id sshd || echo sshd:x:499:65534::/run/sshd:/bin/false >>/etc/passwd
             mkdir /run/sshd
@@ -104,8 +113,8 @@ fn a_node_is_trusted_under_its_own_names_and_keeps_its_key() {
     assert!(node.is_trusted("n01", "/etc/ssh/ssh_known_hosts"));
     assert!(!node.is_trusted("n02", "/etc/printed"));
     assert!(!node.is_trusted("www.example.org", "/etc/printed"));
-    let modes = "cd /etc/ssh; stat -c %a ssh_host_ed25519_key ssh_known_hosts";
-    assert_eq!(node.0.run(modes), "400\n644");
+    let mode = node.0.run("stat -c %a /etc/ssh/ssh_host_ed25519_key");
+    assert_eq!(mode, "400");
     drop(node);
 
     let diskless = boot(&head, 3);
@@ -160,6 +169,77 @@ fn fedora_12_gets_a_kept_rsa_key_and_a_line_of_its_own() {
     assert!(!node.is_trusted("n02", "/etc/printed"));
     head.run("install n01 --cancel");
     assert_eq!(private_key(&install()), private_key(&script));
+}
+
+/// The configuration that a running node is sent, if one is due.
+fn due(blade: Blade, key: &str) -> String {
+    let body = format!("key {key}\nboot 1\n");
+    let hello = blade.as_user(&format!("{HEAD_URL}/node/v1/hello"), Some(&body));
+    blade.report_in(key, "1", GOOD_REPORT);
+    hello.1
+}
+
+#[test]
+fn a_running_node_is_sent_a_certificate_for_its_new_names_and_addresses() {
+    let mut head = Head::serving(SITE);
+    head.run("install n01 --yes");
+    let key = Blade::new(&head.nodes, 1).install();
+    let names = |head: &Head| {
+        let script = due(Blade::new(&head.nodes, 1), &key);
+        let mut parts = script.split('\'');
+        head.write(
+            "cert",
+            parts.find(|part| part.starts_with("ssh-ed25519-cert"))?,
+        );
+        let mut keygen = Command::new("ssh-keygen");
+        let about = succeed(keygen.arg("-Lf").arg(head.path("cert")));
+        let names = about
+            .split("Principals:")
+            .nth(1)?
+            .split("Critical")
+            .next()?;
+        Some(Vec::from_iter(names.split_whitespace()).join(" "))
+    };
+    assert_eq!(names(&head).unwrap(), "n01.cluster.test n01 192.0.2.11");
+    head.restart();
+    assert_eq!(names(&head), None);
+
+    let site = SITE.replace("networks:\n", "networks:\n  ib: {subnet: 10.9.0.0/16}\n");
+    head.apply(&(site + "  n01: {aliases: [viz], interfaces: {ib0: 10.9.0.1}}\n"));
+    assert_eq!(
+        names(&head).unwrap(),
+        "n01.cluster.test n01 viz.cluster.test viz n01-ib0.cluster.test n01-ib0 192.0.2.11 10.9.0.1"
+    );
+    let printed = head.run("export known-hosts");
+    assert!(
+        printed.contains(",10.9.*,192.0.2.*,n??,n??-ib?,viz "),
+        "{printed}"
+    );
+}
+
+#[test]
+fn running_nodes_learn_the_key_of_a_new_fedora_12_node() {
+    let mut head = installers::head(&installers::site(&installers::system("f12"), ""));
+    head.start();
+    let install = |number| {
+        let blade = Blade::new(&head.nodes, number);
+        head.run(&format!("install n0{number} --yes --no-power"));
+        let script = blade.boot_script();
+        downloads(&script).for_each(|url| drop(blade.as_user(url, None)));
+        let answers = installers::answers_url(&script);
+        blade.as_user(&answers, None);
+        let window = answers.strip_suffix("/answers").unwrap();
+        blade.as_root(&format!("{window}/erase"), Some("disk sda"));
+        let key = node_key(&secrets(blade, window));
+        assert_eq!(blade.as_root(&format!("{window}/done"), Some("")).0, 200);
+        key
+    };
+    let (n01, key) = (Blade::new(&head.nodes, 1), install(1));
+    let line = "n02.cluster.test,n02,192.0.2.12 ssh-rsa ";
+    assert!(!due(n01, &key).contains(line));
+    assert_eq!(head.node("n01")["config"]["state"], "current");
+    install(2);
+    assert!(due(n01, &key).contains(line));
 }
 
 #[test]

@@ -45,10 +45,7 @@ pub fn add(config: &mut Configuration, source: &Source, admin_keys: &[String]) -
             Kind::Whole,
         ),
     };
-    let sshd = match source.platform {
-        Platform::Debian => "ssh",
-        _ => "sshd",
-    };
+    let sshd = source.platform.sshd();
     config.add(path, File::of_kind(kind, KEY_COMMAND).restarts(sshd));
 
     let select = "authselect select sssd --force";

@@ -3,6 +3,7 @@
 
 mod accounts;
 mod file;
+mod identity;
 mod network;
 mod platform;
 mod script;
@@ -13,7 +14,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 pub use file::{Action, File, Kind};
-pub use platform::{Platform, needed_packages, time_package};
+pub use platform::{Platform, needed_packages, submits_to_slurm, time_package};
 pub use script::Script;
 use secrecy::ExposeSecret;
 
@@ -84,6 +85,8 @@ impl Subject<'_> {
         system::add(&mut config, &source);
         network::add(&mut config, &source);
         accounts::add(&mut config, &source, &self.admin_keys(disclosure)?)?;
+        identity::add_ssh(&mut config, &source, self, disclosure)?;
+        identity::add_slurm_client(&mut config, &source);
         let declared = &self.node.settings.config;
         for (path, file) in &declared.files {
             let file = site_file(path, file, &source, disclosure);

@@ -1,6 +1,6 @@
 //! How a node's system is configured, and which packages that takes.
 
-use crate::inventory::{Cluster, Installer, Node, Release, RepoKind};
+use crate::inventory::{BatchKind, Cluster, Installer, Node, Release, RepoKind, Role};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Platform {
@@ -15,6 +15,11 @@ pub enum Platform {
 }
 
 impl Platform {
+    /// The name of that service.
+    pub(super) fn sshd(self) -> &'static str {
+        if self == Self::Debian { "ssh" } else { "sshd" }
+    }
+
     pub fn of(cluster: &Cluster, node: &Node) -> Self {
         let (site, system) = (&cluster.site, cluster.system_of(node));
         let recipe = system.and_then(|system| match &system.installer {
@@ -48,6 +53,15 @@ pub(super) fn uses_directory(cluster: &Cluster, node: &Node) -> bool {
     cluster.site.directory.is_some() && node.settings.config.directory != Some(false)
 }
 
+/// Whether it is a login node that gets the munge key. Only Debian's packages are known by name.
+pub fn submits_to_slurm(cluster: &Cluster, node: &Node) -> bool {
+    let batch = cluster.site.batch.as_ref();
+    let lists_munge = node.settings.packages.iter().any(|name| name == "munge");
+    node.settings.role == Role::Login
+        && batch.is_some_and(|batch| batch.kind == BatchKind::Slurm)
+        && (lists_munge || Platform::of(cluster, node) == Platform::Debian)
+}
+
 /// Those without which its configuration cannot work.
 pub fn needed_packages(cluster: &Cluster, node: &Node) -> Vec<&'static str> {
     let (config, platform) = (&node.settings.config, Platform::of(cluster, node));
@@ -59,6 +73,9 @@ pub fn needed_packages(cluster: &Cluster, node: &Node) -> Vec<&'static str> {
             Platform::RedHatImage => &["sssd-ldap", "authselect"],
             Platform::Fedora12 => &["nss_ldap", "authconfig"],
         });
+    }
+    if platform == Platform::Debian && submits_to_slurm(cluster, node) {
+        packages.extend(["slurm-client", "munge"]);
     }
     let mounts = |kind| (config.mounts.values()).any(|mount| mount.kind.starts_with(kind));
     let nfs = match platform {

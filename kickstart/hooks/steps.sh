@@ -50,7 +50,6 @@ late_hook() {
 	run_configuration install
 	rm "$WORK/config"
 	[ -z "$SLURM_SERVER" ] || set_up_slurmd
-	[ -z "$TORQUE_SERVER" ] || set_up_mom
 
 	step "fetching the secrets"
 	from_low_port fetch "$WINDOW/secrets" "$WORK/secrets" || fail "cannot fetch the secrets: $http_error"
@@ -81,19 +80,4 @@ set_up_slurmd() {
 	in_system sh -c 'command -v slurmd' || fail "slurmd was not installed; add it and munge to \`packages\`"
 	enable_service munge
 	enable_service slurmd
-}
-
-# Its home differs from one packaging to the next.
-set_up_mom() {
-	for home in /var/torque /var/lib/torque /var/spool/torque; do
-		[ -d "$ROOT$home/mom_priv" ] || continue
-		# From inside, since these can be absolute links into /etc.
-		# shellcheck disable=SC2016
-		in_system sh -ec 'echo "$2" >"$1/server_name"
-			others=$(grep -sv "^.pbsserver" "$1/mom_priv/config") || :
-			printf "\$pbsserver %s\n%s\n" "$2" "$others" >"$1/mom_priv/config"' sh "$home" "$TORQUE_SERVER"
-		enable_service pbs_mom
-		return
-	done
-	fail "Torque's MOM was not installed; add it to \`packages\`"
 }

@@ -12,6 +12,6 @@ start_agent_at_boot() {
 	# SELinux confines a program below /usr/lib as init itself, unless a shell runs it. And Red Hat
 	# has other names for what must wait.
 	sed -i -e 's|/usr/lib/provision/agent|/bin/sh &|' \
-		-e 's/^Before=ssh.service/& sshd.service crond.service pbs_mom.service/' "$units"/provision-*.service
+		-e 's/^Before=ssh.service/& sshd.service crond.service/' "$units"/provision-*.service
 	for unit in hello report agent; do enable_service "provision-$unit"; done
 }

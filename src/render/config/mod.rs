@@ -8,6 +8,7 @@ mod network;
 mod platform;
 mod script;
 mod system;
+mod torque;
 
 use std::collections::BTreeMap;
 
@@ -83,6 +84,7 @@ impl Subject<'_> {
         };
         let mut config = Configuration::default();
         system::add(&mut config, &source);
+        torque::add(&mut config, &source);
         network::add(&mut config, &source);
         accounts::add(&mut config, &source, &self.admin_keys(disclosure)?)?;
         identity::add_ssh(&mut config, &source, self, disclosure)?;

@@ -9,6 +9,7 @@ const FUNCTIONS: &str = concat!(
     include_str!("../../../templates/node/config/common.sh"),
     include_str!("../../../templates/node/config/files.sh"),
     include_str!("../../../templates/node/config/actions.sh"),
+    include_str!("../../../templates/node/config/torque.sh"),
 );
 
 pub struct Script {

@@ -127,6 +127,7 @@ print_result() {
 # shellcheck disable=SC2086 # The lists are package names, split on purpose.
 apply_configuration() {
 	if [ "$stage" = check ]; then
+		! lacks_mom /image || printf 'torque-mom '
 		absent_packages /image $NEEDED_PACKAGES
 		return
 	fi
@@ -143,6 +144,10 @@ apply_configuration() {
 	declare_files
 	rm -f "$state/new"
 	[ "$stage" != early ] || return 0
+	if lacks_mom ''; then
+		failed "Torque's MOM is not installed; add it to \`packages\`"
+		is_live || { print_result && return 1; }
+	fi
 	absent=$(absent_packages '' $NEEDED_PACKAGES $WANTED_PACKAGES)
 	compare_with_install
 	note_kernel_settings

@@ -28,6 +28,7 @@ queue() {
 # KIND ID PATH MODE USER GROUP IF-NEW IF-CHANGED TEXT
 manage() {
 	kind=$1 record=$state/files/$2 path=$3 mode=$4 user=$5 group=$6 actions=$8 text=$9
+	place_in_torque_home || return 0
 	if [ "$kind" = port ]; then
 		path=$(echo "$path" | sed "s/@BOOT_PORT@/$BOOT_PORT/")
 		text=$(printf %s "$text" | sed -e "s/@BOOT_PORT@/$BOOT_PORT/g" -e "s/@BOOT_MAC@/$BOOT_MAC/g")$newline

@@ -152,20 +152,31 @@ fn f22_rhel_installs_and_is_pointed_at_slurm_and_our_repos() {
 #[test]
 fn the_mom_of_torque_is_pointed_at_its_server() {
     let batch = "batch: {type: torque, server: pbs, manage: observe, prefix: ['false']}\n";
+    for (release, home, enabled) in [
+        ("f12", "/var/torque", "chkconfig pbs_mom on"),
+        ("rhel9", "/var/lib/torque", "enable pbs_mom"),
+    ] {
+        let (head, kickstart) = installing(&(site(&system(release), SETTINGS) + batch));
+        let machine = Machine::new(&head.nodes, release);
+        let config = format!("{home}/mom_priv/config");
+        machine.write(
+            &format!("/mnt/sysimage{config}"),
+            "$pbsserver localhost\n$logevent 255\n",
+        );
+        run_section(&machine, &kickstart, "pre").unwrap();
+        run_section(&machine, &kickstart, "post").unwrap();
+        assert_eq!(machine.installed(&format!("{home}/server_name")), "pbs\n");
+        let config = machine.installed(&config);
+        let settings = Vec::from_iter(config.lines().filter(|line| !line.starts_with('#')));
+        assert_eq!(settings, ["$pbsserver pbs", "$logevent 255"]);
+        assert_has(&machine.installed("/calls"), &[enabled]);
+    }
+
     let (head, kickstart) = installing(&(site(&system("f12"), SETTINGS) + batch));
     let machine = Machine::new(&head.nodes, "f12");
-    machine.write(
-        "/mnt/sysimage/var/torque/mom_priv/config",
-        "$pbsserver localhost\n$logevent 255\n",
-    );
     run_section(&machine, &kickstart, "pre").unwrap();
-    run_section(&machine, &kickstart, "post").unwrap();
-    assert_eq!(machine.installed("/var/torque/server_name"), "pbs\n");
-    assert_eq!(
-        machine.installed("/var/torque/mom_priv/config"),
-        "$pbsserver pbs\n$logevent 255\n"
-    );
-    assert_has(&machine.installed("/calls"), &["chkconfig pbs_mom on"]);
+    run_section(&machine, &kickstart, "post").unwrap_err();
+    head.reaches("n01", "failed", "Torque's MOM is not installed");
 }
 
 #[test]

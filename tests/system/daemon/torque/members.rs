@@ -15,6 +15,7 @@ fn f47_a_node_is_ready_once_a_server_elsewhere_has_it_with_its_properties() {
     let server = "nodes:\n  pbs: {address: 192.0.2.5, role: service}\n";
     head.write("site.yaml", inventory(&torque).replace("nodes:\n", server));
     head.start();
+    has(&head.run("render n01 /etc/hosts"), "192.0.2.5 pbs\n");
     warns(&head, "n01: Torque's server cannot look up the name");
     let key = install(&head, "boot-1");
     head.reaches("n01", "checking", "does not know this node yet");
@@ -127,4 +128,17 @@ fn an_observed_torque_is_never_changed() {
     let looks = |line: &String| line.ends_with(" -a") || line.starts_with("qselect");
     let history = torque.server().history.clone();
     assert!(history.iter().all(looks), "{history:?}");
+}
+
+#[test]
+fn a_node_with_an_image_is_told_its_server_and_what_is_shared() {
+    let mounts = "    cpus: 1\n    mounts: {/home: {from: 'files:/home', type: nfs}}\n";
+    let batch = "batch: {type: torque, server: pbs, address: 192.0.2.5, port: 15101}\n";
+    let head = Head::stopped(&(SITE.replace("    cpus: 1\n", mounts) + batch));
+    let file = |name: &str| head.run(&format!("render n01 /var/spool/torque/{name}"));
+    assert_eq!(file("server_name"), "pbs:15101\n");
+    assert_eq!(
+        file("mom_priv/config"),
+        "$pbsserver pbs:15101\n$usecp *:/home /home\n"
+    );
 }

@@ -95,6 +95,7 @@ impl Request {
                 };
                 Deed::on(verb, nodes).with("--force", *force)
             }
+            Self::BatchApply { force } => Deed::new("batch apply").with("--force", *force),
             // Whoever has the console can change anything on the node.
             Self::Console { node } => Deed::on("console", node),
         })

@@ -81,6 +81,8 @@ pub enum Request {
         action: PowerAction,
         force: bool,
     },
+    /// Answered with a `batch::queues::Plan` of what was done.
+    BatchApply { force: bool },
     /// Answered with a `hardware::Console`.
     Console { node: String },
 }

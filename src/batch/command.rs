@@ -12,6 +12,7 @@ use crate::render::shell_word;
 use crate::text::printable;
 
 pub const COMMAND_LIMIT: Duration = Duration::from_secs(30);
+pub const RELOAD_LIMIT: Duration = Duration::from_secs(120);
 /// Keeps a list of names below the kernel's limit on one argument.
 pub const NAMES_PER_COMMAND: usize = 500;
 

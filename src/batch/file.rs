@@ -1,4 +1,4 @@
-//! The file we own: a header that tells our text from anyone else's, and safe replacement.
+//! The files we own: a header that tells our text from anyone else's, and safe replacement.
 
 use std::fs::{self, Permissions};
 use std::io::{ErrorKind, Write};
@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 
 const NOTICE: &str = "# Written by provision from its inventory. Edits here are replaced.";
 
-fn digest(bytes: &[u8]) -> String {
+pub fn digest(bytes: &[u8]) -> String {
     hex::encode(&Sha256::digest(bytes)[..8])
 }
 
@@ -21,10 +21,30 @@ pub fn seal(body: &str, layout: &str) -> String {
     format!("{NOTICE}\n# layout {layout} content {content}\n{body}")
 }
 
+/// [`seal`] for Lua, whose comments start otherwise.
+pub fn seal_lua(body: &str) -> String {
+    format!("--{}", seal(body, body).replacen('\n', "\n--", 1))
+}
+
+/// The line of digests and what follows it.
+fn unsealed(text: &str) -> Option<(&str, &str)> {
+    let text = text.trim_start_matches("--").strip_prefix(NOTICE)?;
+    let text = text.strip_prefix('\n')?.trim_start_matches("--");
+    text.strip_prefix("# layout ")?.split_once('\n')
+}
+
+/// Whether we wrote it, though it may have been edited since.
+pub fn was_ours(text: &str) -> bool {
+    unsealed(text).is_some()
+}
+
+pub fn body(text: &str) -> &str {
+    unsealed(text).map_or(text, |(_, body)| body)
+}
+
 /// The digest of the layout, if this is our text and has not been edited.
 pub fn layout(text: &[u8]) -> Option<&str> {
-    let text = str::from_utf8(text).ok()?.strip_prefix(NOTICE)?;
-    let (digests, body) = text.strip_prefix("\n# layout ")?.split_once('\n')?;
+    let (digests, body) = unsealed(str::from_utf8(text).ok()?)?;
     let (layout, content) = digests.split_once(" content ")?;
     (content == digest(body.as_bytes())).then_some(layout)
 }

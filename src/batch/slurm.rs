@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::command::{self, COMMAND_LIMIT, NAMES_PER_COMMAND};
+use super::command::{self, COMMAND_LIMIT, NAMES_PER_COMMAND, RELOAD_LIMIT};
 use super::handoff::{OURS, is_shortfall};
 use super::scheduler::{chosen, require_writable};
 use super::{BatchNode, Condition, Jobs, Nodes, file};
@@ -14,7 +14,6 @@ use crate::inventory::{Batch, Manage};
 use crate::nodeset::expand;
 use crate::text::printable;
 
-const RELOAD_LIMIT: Duration = Duration::from_secs(120);
 const USUAL_CONF: &str = "/etc/slurm/slurm.conf";
 
 #[derive(Clone, Debug)]
@@ -158,7 +157,7 @@ impl Slurm {
         Ok(())
     }
 
-    async fn run(&self, words: &[&str]) -> Result<String> {
+    pub(super) async fn run(&self, words: &[&str]) -> Result<String> {
         let (prefix, conf) = (&self.batch.prefix, &self.slurm_conf);
         // Slurm's commands would wait a minute for the file to appear.
         ensure!(

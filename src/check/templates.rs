@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::batch::{self, Measured};
-use crate::inventory::{BatchKind, Cluster, Diagnostics, FileSource, Sources};
+use crate::inventory::{Cluster, Diagnostics, FileSource, Sources};
 use crate::nodeset::fold;
 use crate::render::{Disclosure, Document, Subject, Templates};
 
@@ -95,8 +95,7 @@ pub fn render_all(cluster: &Cluster, templates: &Templates, diagnostics: &mut Di
             "give these nodes the value, or guard it in the template with `{% if … %}`",
         );
     }
-    let batch = cluster.site.batch.as_ref();
-    if batch.is_some_and(|batch| batch.kind == BatchKind::Slurm)
+    if cluster.site.batch.is_some()
         && let Err(error) = batch::render(cluster, templates, &|_| Measured::default())
     {
         diagnostics.error(format!("{error:#}"), "correct the template or `batch`");

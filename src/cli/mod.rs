@@ -1,6 +1,7 @@
 //! The command line: parse, call, print. One file for each command.
 
 mod apply;
+mod batch;
 mod chassis;
 mod check;
 mod console;
@@ -123,6 +124,9 @@ enum Command {
     Console(console::Console),
     /// Boot nodes' real profiles in VMs on a private network, and run a job on them
     Rehearse(rehearse::Rehearse),
+    /// Compare the queues with the live batch system, and set them up
+    #[command(subcommand)]
+    Batch(batch::Command),
     /// Snapshots of the package repositories
     #[command(subcommand)]
     Mirror(mirror::MirrorCommand),
@@ -153,6 +157,7 @@ impl Command {
             Self::Status(command) => command.run(paths),
             Self::Power(command) => command.run(paths),
             Self::Console(command) => command.run(paths),
+            Self::Batch(command) => command.run(paths),
             Self::Why(command) => command.run(paths),
             Self::Mirror(command) => {
                 history::recorded(paths, command.deed(), || command.run(paths))

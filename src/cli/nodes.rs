@@ -105,6 +105,7 @@ fn describe(node: &Node) -> Value {
         "role": settings.role,
         "protected": settings.protected,
         "cpus": settings.cpus,
+        "gpus": settings.gpus,
         "memory": settings.memory,
         "disk": disk,
         "partitions": settings.partitions,

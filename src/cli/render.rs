@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::Args;
 
 use super::Paths;
@@ -127,6 +127,26 @@ fn for_batch(
     templates: &Templates,
     wanted: Option<&str>,
 ) -> Result<Output> {
+    let mut files = batch_files(paths, cluster, templates)?;
+    let names = Vec::from_iter(files.iter().map(|file| file.name.clone()));
+    let Some(wanted) = wanted else {
+        return Ok(Output::Names(names));
+    };
+    let position = (names.iter().position(|name| name == wanted)).with_context(|| {
+        format!(
+            "the batch system gets no `{wanted}`, only {}",
+            names.join(", ")
+        )
+    })?;
+    Ok(Output::File(files.swap_remove(position).text))
+}
+
+/// With what the nodes last reported.
+pub(super) fn batch_files(
+    paths: &Paths,
+    cluster: &Cluster,
+    templates: &Templates,
+) -> Result<Vec<batch::File>> {
     let records = Database::read_records(&paths.state)?;
     let measured = |node: &Node| {
         let report = records
@@ -134,13 +154,5 @@ fn for_batch(
             .and_then(|record| record.report.as_ref());
         report.map(Measured::from).unwrap_or_default()
     };
-    let (name, text) = batch::render(cluster, templates, &measured)?;
-    let Some(wanted) = wanted else {
-        return Ok(Output::Names(vec![name]));
-    };
-    ensure!(
-        wanted == name,
-        "the batch system gets no `{wanted}`, only {name}"
-    );
-    Ok(Output::File(text))
+    batch::render(cluster, templates, &measured)
 }

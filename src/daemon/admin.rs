@@ -116,6 +116,7 @@ impl Daemon {
                 action,
                 force,
             } => success(self.power(&nodes, action, force).await?),
+            Request::BatchApply { force } => success(self.apply_queues(force).await?),
             Request::Console { node } => success(self.console(&node)?),
         }
     }

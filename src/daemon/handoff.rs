@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use super::Daemon;
 use super::members::{Members, Refusals};
 use super::view::View;
-use crate::batch::{self, BatchNode, Measured, Scheduler, Slurm, Step, Want};
+use crate::batch::{self, BatchNode, Scheduler, Step, Want};
 use crate::inventory::{Batch, Cluster, Manage, Node};
 use crate::lifecycle::{Phase, Record};
 
@@ -115,13 +115,11 @@ impl Daemon {
         let scheduler = Scheduler::new(batch)?;
         let before = self.batch.seen.load_full();
         let manages = batch.manage != Manage::Observe;
-        if let Scheduler::Slurm(slurm) = &scheduler
-            && manages
-        {
+        if matches!(scheduler, Scheduler::Slurm(_)) && manages {
             let last = before.unwritten.as_ref().filter(|last| last.0 == *batch);
             let failure = match last.map(|last| &last.1) {
                 Some(last) if !last.is_due() => Some(last.clone()),
-                last => (self.write_batch_config(view, slurm).await.err())
+                last => (self.write_batch_config(view, batch).await.err())
                     .map(|error| Retry::after(last, format!("{error:#}"))),
             };
             seen.troubles
@@ -210,19 +208,8 @@ impl Daemon {
         Ok(())
     }
 
-    async fn write_batch_config(&self, view: &View, scheduler: &Slurm) -> Result<()> {
-        let measured = |node: &Node| {
-            let report = self.fleet.record(&node.name).report;
-            report.as_ref().map(Measured::from).unwrap_or_default()
-        };
-        let render = || batch::render(&view.cluster, &view.templates, &measured);
-        let (_, text) = tokio::task::block_in_place(render)?;
-        if let Some(drift) = scheduler.drift(&text)? {
-            let rewritten = scheduler.install_config(&text).await;
-            rewritten.map_err(|error| error.context(drift.clone()))?;
-            tracing::info!("batch system: {drift}; it is now written and loaded");
-        }
-        Ok(())
+    async fn write_batch_config(&self, view: &View, batch: &Batch) -> Result<()> {
+        batch::queues::install(batch, &self.batch_files(view)?).await
     }
 }
 

@@ -19,6 +19,7 @@ type Harm = (&'static str, &'static str);
 impl Daemon {
     pub(super) async fn refuse_harm(&self, before: &View, after: &View) -> Result<()> {
         let (old, new) = (&*before.cluster, &*after.cluster);
+        batch::queues::refuse_stranding(old.site.batch.as_ref(), new.site.batch.as_ref()).await?;
         // A new name for the same slot keeps its machine, and so is harmless.
         let changes_machine = |node: &Node| {
             let edited = new

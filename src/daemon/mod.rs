@@ -24,6 +24,7 @@ mod members;
 mod mirror;
 mod power;
 mod protocol;
+mod queues;
 mod rollout;
 mod start;
 mod status;

@@ -40,6 +40,11 @@ impl Node {
             && settings.boot != Boot::External
             && !settings.role.is_left_alone()
     }
+
+    /// Whether it is handed to the batch system, if there is one.
+    pub fn runs_jobs(&self) -> bool {
+        self.settings.role == Role::Compute && self.is_ours()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,6 +64,7 @@ pub struct Settings {
     pub role: Role,
     pub protected: bool,
     pub cpus: Option<u32>,
+    pub gpus: Option<u32>,
     /// In bytes.
     pub memory: Option<u64>,
     pub disk: Option<Disk>,

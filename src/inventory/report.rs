@@ -88,6 +88,10 @@ impl<'a> Report<'a> {
         }
     }
 
+    pub fn has_errors(&self) -> bool {
+        (self.findings.iter()).any(|finding| finding.severity == Severity::Error)
+    }
+
     /// A fix for a name that is not among `known`.
     pub fn suggest<'k>(
         &mut self,

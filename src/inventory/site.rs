@@ -9,7 +9,7 @@ use std::time::Duration;
 use ipnet::Ipv4Net;
 use serde::Serialize;
 
-use super::{Credentials, Directory, Manager, Repo, Secret};
+use super::{Credentials, Directory, Manager, Policy, Queue, Repo, Secret};
 
 #[derive(Clone, Debug, Default)]
 pub struct Site {
@@ -171,10 +171,10 @@ pub struct Batch {
     /// By default 6817, or Torque's.
     pub port: u16,
     /// The one file we own: by default `/etc/slurm/provision-nodes.conf`, or with `manage: all`
-    /// `/etc/slurm/slurm.conf`.
+    /// `/etc/slurm/slurm.conf`. With Torque, `/var/spool/maui/maui.cfg`.
     pub config: PathBuf,
     /// A shell command that makes the controller read `config` again. By default
-    /// `systemctl restart slurmctld`.
+    /// `systemctl restart slurmctld`, or `service maui restart`.
     pub reload: String,
     /// Words put before each of the scheduler's commands, such as `sudo` or `ssh HOST`.
     pub prefix: Vec<String>,
@@ -183,6 +183,7 @@ pub struct Batch {
     /// The scheduler's own lines, added to the configuration with `manage: all`.
     pub settings: Vec<String>,
     pub queues: Vec<Queue>,
+    pub policy: Policy,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -197,15 +198,6 @@ pub enum Manage {
     #[default]
     Nodes,
     All,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Queue {
-    pub name: String,
-    pub default: bool,
-    pub needs: Vec<String>,
-    pub max_walltime: Option<Duration>,
-    pub max_nodes: Option<u32>,
 }
 
 /// `services: {dns: {port: 5353}, tftp: false}`. A port of `None` is a service turned off.

@@ -17,6 +17,10 @@ macro_rules! embed {
 const EMBEDDED: &[(&str, &str)] = embed![
     "slurm",
     "slurm-nodes",
+    "slurm-submit",
+    "slurm-gres",
+    "qmgr",
+    "maui",
     "ipxe",
     "ipxe-local",
     "pxelinux",

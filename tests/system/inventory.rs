@@ -46,7 +46,13 @@ fn parsed(text: &str) -> Value {
 
 #[test]
 fn the_examples_pass_check() {
-    for (name, nodes) in [("tiny", 2), ("small", 2), ("four", 252)] {
+    for (name, nodes) in [
+        ("tiny", 2),
+        ("small", 2),
+        ("four", 252),
+        ("mixed", 246),
+        ("campus", 2216),
+    ] {
         let summary = succeed(&mut provision(format!("inventory/{name}.yaml"), "check"));
         assert!(
             summary.starts_with(&format!("{name}: {nodes} nodes, no errors")),

@@ -22,6 +22,7 @@ mod ldap;
 mod manual;
 mod mirror;
 mod node_scripts;
+mod queues;
 mod roles;
 mod rollout;
 mod slurm;

@@ -86,7 +86,7 @@ impl Lab {
         let cluster = Cluster::new(site, self.names.iter().zip(11..).map(node).collect());
         let templates = Templates::new(&Default::default()).unwrap();
         let rendered = batch::render(&cluster, &templates, &|_| self.measured.clone());
-        rendered.unwrap().1
+        rendered.unwrap().remove(0).text
     }
 
     /// A new one each time, as after a restart of the daemon.

@@ -2,6 +2,7 @@
 
 use super::config_keys as config;
 use super::directory_keys::{ACCOUNT, GROUP, LDAP, USER};
+use super::queue_keys::{FAIRSHARE, QUEUE, RESERVATION};
 use super::scalars::*;
 use super::shape::Shape::{self, *};
 use super::shape::{Key, layer, optional, record, required};
@@ -128,6 +129,7 @@ const SETTINGS: &[Key] = &[
     optional("role", Choice(&["compute", "login", "storage", "service", "unmanaged", "retired"]), "Only compute nodes (the default) go to the batch system"),
     optional("protected", Flag, "Never installed or powered off; the default for all but compute nodes"),
     optional("cpus", Number(1, 65_535), "The CPUs that the node must have"),
+    optional("gpus", Number(1, 256), "The GPUs that jobs can ask for"),
     optional("memory", Text(SIZE), "The memory that the node must have"),
     optional("disk", Either(&Text(DEVICE), &DISK), "The disk to install to: a stable path, or a match"),
     optional("partitions", List(&PARTITION), "The disk's layout; by default one root partition"),
@@ -258,23 +260,19 @@ const BLADE: Shape = layer("a blade", &[&[
 #[rustfmt::skip]
 const BATCH: Shape = record("`batch`", &[&[
     required("type", Choice(&["slurm", "torque"]), "Which one: slurm or torque"),
-    optional("scheduler", Choice(&["maui", "pbs_sched"]), "Torque's scheduler"),
+    optional("scheduler", Choice(&["maui", "pbs_sched"]), "Torque's scheduler; by default maui"),
     optional("manage", Choice(&["observe", "nodes", "all"]), "Change nothing, only our nodes (the default), or queues too"),
     optional("server", Text(SERVER), "The controller's host name; by default the head's own"),
     optional("address", Text(ADDRESS), "Where nodes reach the controller; by default the node named `server`, or their network's `head`"),
     optional("port", PORT, "The controller's port; by default 6817, or 15001 for Torque"),
-    optional("config", Output, "The one file of the batch system that is written"),
+    optional("config", Output, "The file that is written: Slurm's, or maui.cfg"),
     optional("reload", Text(SCRIPT), "A shell command that makes the controller read that file again"),
     optional("prefix", List(&Text(WORD)), "Words put before each of its commands, such as [sudo]"),
     optional("munge_key", Secret, "By default the file /etc/munge/munge.key"),
     optional("settings", List(&Text(LINE)), "Lines added to its configuration with `manage: all`"),
     optional("queues", Named(NAME, &QUEUE), "Queues, by name"),
-]]);
-
-#[rustfmt::skip]
-const QUEUE: Shape = record("a queue", &[&[
-    optional("default", Flag, "Takes the jobs that name no queue"),
-    optional("needs", List(&Text(NAME)), "Features that its nodes must have"),
-    optional("max_walltime", Text(DURATION), "The longest that a job may run"),
-    optional("max_nodes", Number(1, 1_000_000), "The most nodes that a job may take"),
+    optional("reservations", Named(NAME, &RESERVATION), "Nodes that are kept for some queues, by name"),
+    optional("fairshare", FAIRSHARE, "Puts first the jobs of those who have used least of their share"),
+    optional("kill_delay", Text(DURATION), "The time from SIGTERM to SIGKILL when a job is ended"),
+    optional("login", Choice(&["any", "own-job"]), "own-job: a user may log in to a compute node only while a job of theirs runs there"),
 ]]);

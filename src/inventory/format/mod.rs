@@ -5,6 +5,7 @@ mod config_keys;
 mod directory_keys;
 mod keys;
 mod parse;
+mod queue_keys;
 pub mod scalars;
 mod schema;
 mod shape;

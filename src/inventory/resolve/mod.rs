@@ -20,6 +20,7 @@ mod nodes;
 mod overrides;
 mod paths;
 mod profiles;
+mod queues;
 mod repos;
 mod settings;
 mod site;
@@ -56,9 +57,9 @@ pub fn cluster(
     let mut declared = declare::expand(root, &mut claims, report);
     site.chassis = std::mem::take(&mut declared.chassis);
     let resolved = nodes::resolve(root, &site, &declared, &mut claims, report, observe);
-    batch::check_queues(root, &resolved, report);
     let mut cluster = Cluster::new(site, resolved.nodes);
     cluster.absent = resolved.absent;
+    queues::complete(root, &mut cluster, report);
     cluster
 }
 

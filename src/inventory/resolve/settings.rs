@@ -27,6 +27,7 @@ pub fn resolve(merged: &Value, site: &Site, report: &mut Report) -> Settings {
         role,
         protected: merged.parsed("protected").unwrap_or(role != Role::Compute),
         cpus: merged.parsed("cpus"),
+        gpus: merged.parsed("gpus"),
         memory: merged.parsed("memory"),
         disk: merged.get("disk").and_then(|value| disk(value, report)),
         partitions: merged

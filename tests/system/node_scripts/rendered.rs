@@ -34,6 +34,7 @@ fn render(document: Document, settings: &Settings, munge_key: Option<&Path>) -> 
             munge_key: Secret::File(key.into()),
             settings: vec![],
             queues: vec![],
+            policy: Default::default(),
         }),
         ..Site::default()
     };

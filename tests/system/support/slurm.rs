@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use provision::inventory::{Batch, BatchKind, Manage, Secret};
 use tempfile::TempDir;
 
-use super::{Background, Netns, succeed};
+use super::{Background, Netns, eventually, succeed};
 
 /// The first process of the controller's namespaces. It ends, and they with it, when its input does.
 const HEAD: &str = r#"set -e
@@ -29,6 +29,16 @@ mkdir -p /run/slurm
 for folder in /run/slurm /var/lib/slurm /sys/fs/cgroup; do mount -t tmpfs none $folder; done
 slurmd -D -b --conf-server "$2" -L "$3" &
 read -r _"#;
+
+/// slurmdbd and its database, with their files in memory.
+const ACCOUNTING: &str = r#"set -e
+options="--no-defaults --user=root --datadir=/run/db --innodb-log-file-size=8M"
+mariadb-install-db $options --skip-test-db --skip-name-resolve >"$1/mariadb.log" 2>&1
+mariadbd $options --socket=/run/db/socket --bind-address=127.0.0.1 --skip-grant-tables >>"$1/mariadb.log" 2>&1 &
+printf '%s\n' DbdHost=localhost SlurmUser=slurm PidFile=/run/slurmdbd.pid StorageHost=127.0.0.1 \
+    StorageType=accounting_storage/mysql StorageUser=root >/run/slurmdbd.conf
+install -o slurm -m 600 /run/slurmdbd.conf "$1"
+(until mariadb --no-defaults -h 127.0.0.1 -e '' 2>/dev/null; do sleep 0.1; done; exec slurmdbd -D) >"$1/slurmdbd.log" 2>&1 &"#;
 
 pub struct Slurm {
     head: Background,
@@ -77,6 +87,7 @@ impl Slurm {
             munge_key: Secret::File(self.path("munge.key")),
             settings: Vec::new(),
             queues: Vec::new(),
+            policy: Default::default(),
         }
     }
 
@@ -96,6 +107,14 @@ impl Slurm {
     /// Runs one of Slurm's commands as an admin would.
     pub fn run(&self, words: &[&str]) -> String {
         succeed(self.inside().args(words))
+    }
+
+    pub fn start_accounting(&self) {
+        let folder = self.folder.path().to_str().unwrap();
+        self.run(&["sh", "-c", ACCOUNTING, "sh", folder]);
+        eventually("slurmdbd listens", || {
+            self.run(&["ss", "-ltn"]).contains(":6819 ").then_some(())
+        });
     }
 
     /// Starts a configless slurmd that says its machine has just booted. `network` must have the

@@ -2,7 +2,7 @@ use crate::inventory::Boot;
 use std::sync::Arc;
 
 use super::*;
-use crate::inventory::{BatchKind, Secret, Settings, Site};
+use crate::inventory::{BatchKind, Role, Secret, Settings, Site};
 
 const MIB: u64 = 1 << 20;
 
@@ -42,6 +42,7 @@ fn batch(manage: Manage) -> Batch {
         munge_key: Secret::Env("KEY".into()),
         settings: Vec::new(),
         queues: Vec::new(),
+        policy: Policy::default(),
     }
 }
 
@@ -52,10 +53,9 @@ fn text(batch: Batch, nodes: Vec<Node>, measured: Measured) -> Result<String> {
         ..Site::default()
     };
     let templates = Templates::new(&Default::default())?;
-    Ok(render(&Cluster::new(site, nodes), &templates, &|_| {
-        measured.clone()
-    })?
-    .1)
+    let cluster = Cluster::new(site, nodes);
+    let mut files = crate::batch::render(&cluster, &templates, &|_| measured.clone())?;
+    Ok(files.remove(0).text)
 }
 
 fn lines<'a>(text: &'a str, start: &str) -> Vec<&'a str> {
@@ -95,7 +95,7 @@ fn f46_real_memory_is_steady_and_a_little_below_what_is_reported() {
             memory: Some(reported * MIB),
             ..Measured::default()
         };
-        resources(&node, measured).memory_mib
+        resources(&node, measured, None).memory_mib
     };
     for (nominal, reported) in [(1024, 960), (4096, 3904), (65536, 64190)] {
         for declared in [Some(nominal), None] {
@@ -147,12 +147,4 @@ fn settings_replace_defaults_but_not_configless() {
         ["slurmctldparameters=y,enable_configless"]
     );
     assert_eq!(lines(&text, "slurmuser"), ["slurmuser=slurm"]);
-}
-
-#[test]
-fn torque_is_refused() {
-    let mut batch = batch(Manage::Nodes);
-    batch.kind = BatchKind::Torque;
-    let error = text(batch, Vec::new(), Measured::default()).unwrap_err();
-    assert!(error.to_string().contains("there is no file"));
 }

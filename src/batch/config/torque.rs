@@ -1,0 +1,166 @@
+//! Torque's queues as directives of qmgr, and Maui's configuration.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::File;
+use crate::batch::file;
+use crate::inventory::{Batch, Cluster, Days, Queue, Reservation};
+use crate::render::{Templates, this_host};
+
+/// Maui reads lines of 1024 bytes.
+const LONGEST_HOST_LIST: usize = 800;
+/// With a decay of 0.84 from one to the next, past use counts half after this many.
+const WINDOWS_A_HALF_LIFE: u32 = 4;
+
+pub fn render(cluster: &Cluster, batch: &Batch, templates: &Templates) -> Result<Vec<File>> {
+    let variables = variables(cluster, batch);
+    let mut files = vec![File {
+        name: "qmgr".into(),
+        path: None,
+        text: templates.render("qmgr", &variables)?,
+    }];
+    if !batch.policy.pbs_sched {
+        let text = templates.render("maui", &variables)?;
+        files.push(File::at(batch.config.clone(), file::seal(&text, &text)));
+    }
+    Ok(files)
+}
+
+#[derive(Serialize)]
+struct Variables<'a> {
+    server: String,
+    /// Those that run jobs come first.
+    queues: Vec<TorqueQueue<'a>>,
+    kill_delay: Option<u64>,
+    reservations: Vec<Standing<'a>>,
+    fairshare_window: Option<String>,
+    shares: &'a [(String, u32)],
+    /// Each node that has any, and how many.
+    gpus: Vec<(&'a str, u32)>,
+    server_settings: Vec<&'a String>,
+    settings: Vec<&'a String>,
+    /// The keys of `settings`, in upper case.
+    set: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct TorqueQueue<'a> {
+    name: &'a str,
+    default: bool,
+    needs: &'a [String],
+    /// Each attribute and its value.
+    limits: Vec<(&'static str, String)>,
+    routes: &'a [String],
+    users: &'a [String],
+    groups: &'a [String],
+    priority: Option<u32>,
+    settings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Standing<'a> {
+    name: String,
+    hosts: String,
+    queues: &'a [String],
+    /// `None` is always.
+    days: Option<&'static str>,
+    start: Option<String>,
+    end: Option<String>,
+}
+
+fn variables<'a>(cluster: &'a Cluster, batch: &'a Batch) -> Variables<'a> {
+    let main = TorqueQueue {
+        name: "main",
+        default: true,
+        needs: &[],
+        limits: Vec::new(),
+        routes: &[],
+        users: &[],
+        groups: &[],
+        priority: None,
+        settings: &[],
+    };
+    let mut queues = Vec::from_iter(batch.queues.iter().map(queue));
+    queues.extend(batch.queues.is_empty().then_some(main));
+    queues.sort_by_key(|queue| !queue.routes.is_empty());
+    let (server_settings, settings): (Vec<_>, Vec<_>) =
+        (batch.settings.iter()).partition(|line| line.starts_with("set server "));
+    let key = |line: &&String| Some(line.split([' ', '[']).next()?.to_uppercase());
+    let (policy, nodes) = (&batch.policy, cluster.nodes().iter());
+    let fairshare = policy.fairshare.as_ref();
+    Variables {
+        server: batch.server.clone().unwrap_or_else(this_host),
+        queues,
+        kill_delay: policy.kill_delay.map(|delay| delay.as_secs()),
+        reservations: policy.reservations.iter().flat_map(standing).collect(),
+        fairshare_window: fairshare.map(|it| clock(it.half_life / WINDOWS_A_HALF_LIFE)),
+        shares: fairshare.map_or(&[][..], |it| &it.shares[..]),
+        gpus: (nodes.filter(|node| node.runs_jobs()))
+            .filter_map(|node| Some((&*node.name, node.settings.gpus?)))
+            .collect(),
+        set: settings.iter().filter_map(key).collect(),
+        server_settings,
+        settings,
+    }
+}
+
+fn queue(queue: &Queue) -> TorqueQueue<'_> {
+    let count = |count: u32| count.to_string();
+    let limits = [
+        ("resources_min.walltime", queue.min_walltime.map(clock)),
+        ("resources_max.walltime", queue.max_walltime.map(clock)),
+        (
+            "resources_default.walltime",
+            queue.default_walltime.map(clock),
+        ),
+        ("resources_min.nodect", queue.min_nodes.map(count)),
+        ("resources_max.nodect", queue.max_nodes.map(count)),
+    ];
+    let given = |(name, value): (_, Option<String>)| Some((name, value?));
+    TorqueQueue {
+        name: &queue.name,
+        default: queue.default,
+        needs: &queue.needs,
+        limits: limits.into_iter().filter_map(given).collect(),
+        routes: &queue.routes,
+        users: &queue.users,
+        groups: &queue.groups,
+        priority: queue.priority,
+        settings: &queue.settings,
+    }
+}
+
+/// As many as it takes to keep their lines short.
+fn standing(reservation: &Reservation) -> Vec<Standing<'_>> {
+    // Maui takes these for patterns, so that a bare n1 would also hold n10.
+    let patterns = Vec::from_iter(reservation.nodes.iter().map(|name| format!("^{name}$")));
+    let longest = patterns.iter().map(String::len).max().unwrap_or(0);
+    let period = reservation.period;
+    let time = |minutes: u32| clock(Duration::from_secs(u64::from(minutes) * 60));
+    let part = |(number, hosts): (usize, &[String])| Standing {
+        name: match number {
+            0 => reservation.name.clone(),
+            _ => format!("{}_{number}", reservation.name),
+        },
+        hosts: hosts.join(","),
+        queues: &reservation.queues,
+        days: period.map(|period| match period.days {
+            Days::All => "Mon,Tue,Wed,Thu,Fri,Sat,Sun",
+            Days::Weekdays => "Mon,Tue,Wed,Thu,Fri",
+            Days::Weekends => "Sat,Sun",
+        }),
+        start: period.map(|period| time(period.start)),
+        end: period.map(|period| time(period.end)),
+    };
+    let parts = patterns.chunks(LONGEST_HOST_LIST / (longest + 1));
+    parts.enumerate().map(part).collect()
+}
+
+fn clock(time: Duration) -> String {
+    let seconds = time.as_secs();
+    let (hours, minutes) = (seconds / 3600, seconds / 60 % 60);
+    format!("{hours:02}:{minutes:02}:{:02}", seconds % 60)
+}

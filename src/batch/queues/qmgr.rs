@@ -1,0 +1,151 @@
+//! Torque's queues: our directives and those that `print server` gives, read in the same way.
+
+use anyhow::{Context, Result};
+
+use super::Change;
+use crate::batch::Torque;
+
+const SERVER: &str = "server";
+const LISTS: [&str; 9] = [
+    "acl_groups",
+    "acl_hosts",
+    "acl_roots",
+    "acl_users",
+    "disallowed_types",
+    "managers",
+    "operators",
+    "route_destinations",
+    "submit_hosts",
+];
+
+/// The server or a queue.
+struct Object {
+    /// `server`, or `queue NAME`.
+    title: String,
+    /// In the order given, which puts `enabled` after what it needs. Lists have commas.
+    attributes: Vec<(String, String)>,
+}
+
+impl Object {
+    fn get(&self, name: &str) -> Option<&str> {
+        let found = self.attributes.iter().find(|(known, _)| known == name);
+        found.map(|(_, value)| value.as_str())
+    }
+}
+
+#[derive(Default)]
+struct Objects(Vec<Object>);
+
+impl Objects {
+    fn find(&self, title: &str) -> Option<&Object> {
+        self.0.iter().find(|object| object.title == title)
+    }
+
+    /// `None` if it is no directive that we know.
+    fn read(&mut self, line: &str) -> Option<()> {
+        let (verb, rest) = line.split_once(' ')?;
+        let (title, rest) = match rest.split_once(' ')? {
+            (SERVER, rest) => (SERVER.to_owned(), rest),
+            ("queue", rest) => {
+                let (name, rest) = rest.split_once(' ').unwrap_or((rest, ""));
+                (format!("queue {name}"), rest)
+            }
+            _ => return None,
+        };
+        let known = self.0.iter().position(|object| object.title == title);
+        let position = known.unwrap_or(self.0.len());
+        if known.is_none() {
+            let attributes = Vec::new();
+            self.0.push(Object { title, attributes });
+        }
+        if verb == "create" && rest.is_empty() {
+            return Some(());
+        }
+        let (left, value) = rest.split_once('=').filter(|_| verb == "set")?;
+        let name = left.trim_end_matches('+').trim().to_lowercase();
+        let value = value.trim().trim_matches(['"', '\'']);
+        let attributes = &mut self.0[position].attributes;
+        match attributes.iter_mut().find(|(known, _)| *known == name) {
+            Some((_, list)) if left.ends_with('+') => *list = format!("{list},{value}"),
+            Some((_, old)) => *old = value.into(),
+            None => attributes.push((name, value.into())),
+        }
+        Some(())
+    }
+}
+
+fn directives(text: &str) -> impl Iterator<Item = &str> {
+    (text.lines().map(str::trim)).filter(|line| !line.is_empty() && !line.starts_with('#'))
+}
+
+/// One spelling for all that Torque takes to mean the same.
+fn meaning(name: &str, value: &str) -> String {
+    if LISTS.contains(&name) {
+        let mut items = Vec::from_iter(value.split(',').map(str::trim));
+        if name != "route_destinations" {
+            items.sort_unstable();
+            items.dedup();
+        }
+        return items.join(",");
+    }
+    let add = |sum: u64, part: &str| sum.checked_mul(60)?.checked_add(part.parse().ok()?);
+    match (&*value.to_lowercase(), value.split(':').try_fold(0, add)) {
+        (_, Some(seconds)) => seconds.to_string(),
+        _ if name.ends_with("nodes") || name == "default_queue" => value.into(),
+        ("true" | "t" | "y", _) => "1".into(),
+        ("false" | "f" | "n", _) => "0".into(),
+        (lower, _) => lower.into(),
+    }
+}
+
+pub async fn changes(torque: &Torque, script: &str) -> Result<Vec<Change>> {
+    let (mut wanted, mut live) = (Objects::default(), Objects::default());
+    for line in directives(script) {
+        wanted.read(line).with_context(|| {
+            format!("`{line}` is neither `create queue NAME` nor a `set` of one attribute")
+        })?;
+    }
+    for line in directives(&torque.qmgr("print server").await?) {
+        // A value may run over several lines.
+        let _ = live.read(line);
+    }
+    let changed = |object: &Object| change(object, live.find(&object.title));
+    let mut changes = Vec::from_iter(wanted.0.iter().map(changed));
+    changes.retain(|change| !change.diff.is_empty());
+    for object in &live.0 {
+        if object.title != SERVER && wanted.find(&object.title).is_none() {
+            let mut change = Change::new(object.title.clone());
+            change.diff.push(format!("-{}", object.title));
+            change.runs(&format!("delete {}", object.title));
+            change.needs_force = true;
+            changes.push(change);
+        }
+    }
+    Ok(changes)
+}
+
+fn change(wanted: &Object, live: Option<&Object>) -> Change {
+    let title = &wanted.title;
+    let mut change = Change::new(title.clone());
+    if live.is_none() && title != SERVER {
+        change.diff.push(format!("+{title}"));
+        change.runs(&format!("create {title}"));
+    }
+    for (name, value) in live.iter().flat_map(|live| &live.attributes) {
+        // The server's other attributes are the admin's.
+        if wanted.get(name).is_none() && (title != SERVER || name == "default_queue") {
+            change.differs(name, Some(value), None);
+            change.runs(&format!("unset {title} {name}"));
+        }
+    }
+    for (name, value) in &wanted.attributes {
+        let there = live.and_then(|live| live.get(name));
+        if there.is_none_or(|there| meaning(name, there) != meaning(name, value)) {
+            change.differs(name, there, Some(value));
+            // Torque spells this one attribute with a capital.
+            let name = if name == "priority" { "Priority" } else { name };
+            change.runs(&format!("set {title} {name} = \"{value}\""));
+        }
+    }
+    change
+}

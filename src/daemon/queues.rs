@@ -1,0 +1,30 @@
+//! The batch system's files as the daemon knows the nodes, and `provision batch apply`.
+
+use anyhow::{Result, bail};
+use tokio::task::block_in_place;
+
+use super::Daemon;
+use super::view::View;
+use crate::batch::queues::{self, Plan};
+use crate::batch::{self, File, Measured};
+use crate::inventory::Node;
+
+impl Daemon {
+    pub(super) fn batch_files(&self, view: &View) -> Result<Vec<File>> {
+        let measured = |node: &Node| {
+            let report = self.fleet.record(&node.name).report;
+            report.as_ref().map(Measured::from).unwrap_or_default()
+        };
+        block_in_place(|| batch::render(&view.cluster, &view.templates, &measured))
+    }
+
+    pub(super) async fn apply_queues(&self, force: bool) -> Result<Plan> {
+        let _changing = self.batch.changing.lock().await;
+        let view = self.fleet.view();
+        // `batch plan` reads the files, so it would have shown something else.
+        if let Some(drift) = block_in_place(|| self.inventory_drift(&view)) {
+            bail!(drift);
+        }
+        queues::apply(&view.cluster, &self.batch_files(&view)?, force).await
+    }
+}

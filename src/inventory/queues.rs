@@ -1,0 +1,95 @@
+//! Queues, and the rules that hold across them.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Queue {
+    pub name: String,
+    pub default: bool,
+    pub needs: Vec<String>,
+    pub min_walltime: Option<Duration>,
+    pub max_walltime: Option<Duration>,
+    pub default_walltime: Option<Duration>,
+    pub min_nodes: Option<u32>,
+    pub max_nodes: Option<u32>,
+    /// With any, it runs nothing: a job goes to the first of these that takes it.
+    pub routes: Vec<String>,
+    /// With either, it is open only to these users and to the members of these groups.
+    pub users: Vec<String>,
+    pub groups: Vec<String>,
+    pub priority: Option<u32>,
+    /// The scheduler's own words.
+    pub settings: Vec<String>,
+}
+
+impl Queue {
+    /// Whether its jobs can run on a node that `has` features and is owned by `owner`.
+    pub fn may_use(&self, has: impl Fn(&String) -> bool, owner: Option<&Reservation>) -> bool {
+        self.routes.is_empty()
+            && self.needs.iter().all(has)
+            && owner.is_none_or(|owner| owner.queues.contains(&self.name))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policy {
+    /// Torque is scheduled by `pbs_sched`, and not by Maui.
+    pub pbs_sched: bool,
+    pub fairshare: Option<Fairshare>,
+    /// No node is in two.
+    pub reservations: Vec<Reservation>,
+    /// From SIGTERM to SIGKILL.
+    pub kill_delay: Option<Duration>,
+    /// A user may log in to a compute node only while a job of theirs runs there.
+    pub login_needs_job: bool,
+}
+
+impl Policy {
+    /// For each node that is reserved at all times, the position of its reservation.
+    pub fn owners(&self) -> HashMap<&str, usize> {
+        let mut owners = HashMap::new();
+        for (position, reservation) in self.reservations.iter().enumerate() {
+            if reservation.period.is_none() {
+                owners.extend(reservation.nodes.iter().map(|name| (&**name, position)));
+            }
+        }
+        owners
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fairshare {
+    pub half_life: Duration,
+    /// Groups and their percentages, which add up to 100 at most.
+    pub shares: Vec<(String, u32)>,
+}
+
+/// Slurm's account for the users who are in no group that has a share.
+pub const OTHER_USERS: &str = "others";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reservation {
+    pub name: String,
+    pub nodes: Vec<String>,
+    pub queues: Vec<String>,
+    /// `None` is always.
+    pub period: Option<Period>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Period {
+    pub days: Days,
+    /// In minutes after midnight. An `end` past 24 hours is on the next day.
+    pub start: u32,
+    pub end: u32,
+}
+
+pub const MINUTES_A_DAY: u32 = 24 * 60;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Days {
+    All,
+    Weekdays,
+    Weekends,
+}

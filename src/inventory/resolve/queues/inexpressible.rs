@@ -1,0 +1,148 @@
+//! What the site's scheduler cannot express is refused by name, and never dropped.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::inventory::format::Value;
+use crate::inventory::report::Report;
+use crate::inventory::{Batch, BatchKind, Cluster, MINUTES_A_DAY, OTHER_USERS};
+
+const LONGEST_KILL_WAIT: u64 = 65_533;
+const LONGEST_TORQUE_QUEUE: usize = 15;
+
+pub fn check(value: &Value, batch: &Batch, cluster: &Cluster, report: &mut Report) {
+    match batch.kind {
+        BatchKind::Slurm => slurm(value, batch, report),
+        BatchKind::Torque => {
+            torque(value, report);
+            match batch.policy.pbs_sched {
+                true => pbs_sched(value, cluster, report),
+                false => maui(value, batch, cluster, report),
+            }
+        }
+    }
+}
+
+fn slurm(value: &Value, batch: &Batch, report: &mut Report) {
+    for queue in value.entries("queues") {
+        if queue.key.eq_ignore_ascii_case("default") {
+            let fix = "rename the queue, and give it `default: true`";
+            report.error(queue.span, "Slurm reserves the name `default`", fix);
+        }
+    }
+    if value.parsed::<u64>("kill_delay") > Some(LONGEST_KILL_WAIT) {
+        let message = format!("Slurm's `kill_delay` is {LONGEST_KILL_WAIT} s at most");
+        report.error(value.span_of("kill_delay"), message, "shorten it");
+    }
+    let fairshare = value.get("fairshare");
+    for share in fairshare.iter().flat_map(|it| it.entries("shares")) {
+        if ["root", OTHER_USERS].contains(&&*share.key.to_lowercase()) {
+            let message = format!("Slurm's account `{}` cannot be a group's", share.key);
+            let fix = "remove it; users of no listed group share what is left";
+            report.error(share.span, message, fix);
+        }
+    }
+    let mut held = HashMap::new();
+    for reservation in (batch.policy.reservations.iter()).filter(|one| one.period.is_some()) {
+        let declared = value.get("reservations");
+        let Some(declared) = declared.and_then(|all| all.get(&reservation.name)) else {
+            continue;
+        };
+        for queue in declared.items("queues") {
+            if let Some(name) = queue.as_text()
+                && let Some(first) = held.insert(name, queue.span)
+            {
+                report.clash(
+                    queue.span,
+                    first,
+                    format!("on Slurm the queue `{name}` can have only one reservation with `days` or `hours`"),
+                    "join them, or give each a queue of its own",
+                );
+            }
+        }
+    }
+}
+
+fn torque(value: &Value, report: &mut Report) {
+    for queue in value.entries("queues") {
+        let starts_well = queue.key.starts_with(|c: char| c.is_ascii_alphabetic());
+        let well_named = starts_well && !queue.key.contains('.');
+        if !queue.value.is_invalid() && (!well_named || queue.key.len() > LONGEST_TORQUE_QUEUE) {
+            report.error(
+                queue.span,
+                format!("Torque cannot have a queue named `{}`", queue.key),
+                format!("use up to {LONGEST_TORQUE_QUEUE} letters, digits, `_` and `-`, starting with a letter"),
+            );
+        }
+    }
+}
+
+fn pbs_sched(value: &Value, cluster: &Cluster, report: &mut Report) {
+    let (scheduler, fix) = (value.span_of("scheduler"), "use `scheduler: maui`");
+    for queue in value.entries("queues") {
+        if !queue.value.items("needs").is_empty() {
+            let message = format!(
+                "pbs_sched ignores `needs`, so jobs of the queue `{}` would start on any node",
+                queue.key
+            );
+            report.clash(queue.value.span_of("needs"), scheduler, message, fix);
+        }
+    }
+    for key in ["fairshare", "reservations"] {
+        if let Some(asked) = value.get(key).filter(|it| it.as_text() != Some("false")) {
+            let message = format!("pbs_sched cannot be given `{key}`");
+            report.clash(asked.span, scheduler, message, fix);
+        }
+    }
+    let mut nodes = cluster.nodes().iter().filter(|node| node.runs_jobs());
+    if let Some(node) = nodes.find(|node| node.settings.gpus.is_some()) {
+        let message = format!("pbs_sched does not count `gpus`, which {} has", node.name);
+        report.error(scheduler, message, fix);
+    }
+    for line in value.items("settings") {
+        if line
+            .as_text()
+            .is_some_and(|it| !it.starts_with("set server "))
+        {
+            let message = "this line would go to maui.cfg, and there is no Maui";
+            let fix = "start a line for qmgr with `set server`";
+            report.clash(line.span, scheduler, message, fix);
+        }
+    }
+}
+
+fn maui(value: &Value, batch: &Batch, cluster: &Cluster, report: &mut Report) {
+    let queues = value.entries("queues").iter();
+    for need in queues.flat_map(|queue| queue.value.items("needs")) {
+        if need.parse::<u64>().is_some() {
+            let message = "Maui takes a feature of digits alone for a number of nodes";
+            report.error(need.span, message, "start its name with a letter");
+        }
+    }
+    for reservation in &batch.policy.reservations {
+        if reservation.period.is_some_and(|it| it.end > MINUTES_A_DAY)
+            && let Some(declared) = value.get("reservations")
+            && let Some(declared) = declared.get(&reservation.name)
+        {
+            let message = "Maui's `hours` cannot pass midnight";
+            report.error(declared.span_of("hours"), message, "end them at 24:00");
+        }
+    }
+    let nodes = || cluster.nodes().iter().filter(|node| node.runs_jobs());
+    let features = nodes().flat_map(|node| {
+        let settings = &node.settings;
+        settings.features.iter().chain(settings.probes.keys())
+    });
+    for (what, count, limit) in [
+        ("queues", batch.queues.len(), 16),
+        ("features", BTreeSet::from_iter(features).len(), 128),
+        ("nodes", nodes().count(), 5120),
+    ] {
+        if count > limit {
+            report.warning(
+                value.span,
+                format!("Maui as it is shipped has room for {limit} {what}, and there are {count}"),
+                "use fewer, or build Maui with a higher limit",
+            );
+        }
+    }
+}

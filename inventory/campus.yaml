@@ -29,7 +29,6 @@ profiles:
   common:
     system: debian
     admin_keys: [keys/admin.pub]
-    manager: {type: redfish, address: "10.33.0.0+{n}", credentials: bmc}
     interfaces: {ib0: "10.34.0.0+{n}"}
     mounts:
       /home: "nfs1:/export/home"
@@ -46,13 +45,16 @@ profiles:
   gpu: {extends: [compute], cpus: 64, memory: 512GiB, gpus: 4, features: [gpu], packages: [nvidia-driver]}
 
 nodes:                             # `provision discover` reads the MACs from the managers
-  "login[11-14]": {address: "10.32.0.0+{n}", profile: common, role: login}
-  "copy[21-22]": {address: "10.32.0.0+{n}", profile: common, role: service}
+  "c[1001-1600]":
+    address: "10.32.0.0+{n}"
+    manager: &bmc {type: redfish, address: "10.33.0.0+{n}", credentials: bmc}
+    profile: broadwell
+  "c[2001-3032]": {address: "10.32.0.0+{n}", manager: *bmc, profile: skylake}
+  "c[4001-4528]": {address: "10.32.0.0+{n}", manager: *bmc, profile: genoa}
+  "g[5001-5048]": {address: "10.32.0.0+{n}", manager: *bmc, profile: gpu}
+  "login[11-14]": {address: "10.32.0.0+{n}", manager: *bmc, profile: common, role: login}
+  "copy[21-22]": {address: "10.32.0.0+{n}", manager: *bmc, profile: common, role: service}
   "nfs[1-2]": {address: "10.32.0.30+{n}", role: storage}
-  "c[1001-1600]": {address: "10.32.0.0+{n}", profile: broadwell}
-  "c[2001-3032]": {address: "10.32.0.0+{n}", profile: skylake}
-  "c[4001-4528]": {address: "10.32.0.0+{n}", profile: genoa}
-  "g[5001-5048]": {address: "10.32.0.0+{n}", profile: gpu}
 
 overrides:
   "c[4465-4528]": {features+: [physics]}

@@ -29,7 +29,7 @@ profiles:
     packages+: [torque-mom]
     partitions:
       - {mount: /, size: 10GiB}
-      - {mount: /scratch, size: rest, keep: true}
+      - {mount: /scratch, size: rest}
     scratch: {purge: 12d}
   infiniband:
     interfaces: {ib0: "10.21.0.0+{n}"}

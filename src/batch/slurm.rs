@@ -161,6 +161,11 @@ impl Slurm {
         let (prefix, conf) = (&self.batch.prefix, &self.slurm_conf);
         // Slurm's commands would wait a minute for the file to appear.
         ensure!(
+            self.batch.manage != Manage::All || conf.exists(),
+            "{} has not been written yet",
+            conf.display()
+        );
+        ensure!(
             !prefix.is_empty() || conf.exists(),
             "{} does not exist; set `batch.config`, or `manage: all` to have it written",
             conf.display()

@@ -1,5 +1,6 @@
 //! Queues against a real slurmctld and slurmdbd, and against the simulator of Torque.
 
+mod login;
 mod mistakes;
 mod sites;
 mod slurm;

@@ -4,6 +4,7 @@
 mod accounts;
 mod file;
 mod identity;
+mod login;
 mod network;
 mod platform;
 mod script;
@@ -89,6 +90,7 @@ impl Subject<'_> {
         accounts::add(&mut config, &source, &self.admin_keys(disclosure)?)?;
         identity::add_ssh(&mut config, &source, self, disclosure)?;
         identity::add_slurm_client(&mut config, &source);
+        login::add(&mut config, &source);
         let declared = &self.node.settings.config;
         for (path, file) in &declared.files {
             let file = site_file(path, file, &source, disclosure);

@@ -82,6 +82,7 @@ pub fn needed_packages(cluster: &Cluster, node: &Node) -> Vec<&'static str> {
         Platform::Debian => "nfs-common",
         _ => "nfs-utils",
     };
+    packages.extend(super::login::module(cluster, node).map(|(_, package)| package));
     packages.extend(mounts("nfs").then_some(nfs));
     packages.extend(mounts("cifs").then_some("cifs-utils"));
     packages.extend(config.timezone.as_ref().map(|_| "tzdata"));

@@ -59,7 +59,7 @@ fn reservations_and_partitions_are_compared_and_made_so() {
         ],
     );
 
-    // The queue's jobs get the reservation, lose it when they leave, and others cannot move in.
+    // The queue's jobs get the reservation, must give it up to leave, and others cannot move in.
     let submit = |user, queue: &str| {
         let job = as_user(
             &slurm,
@@ -71,11 +71,10 @@ fn reservations_and_partitions_are_compared_and_made_so() {
     let place = |job: u32| slurm.run(&["squeue", "-h", "-j", &job.to_string(), "-o", "%P %v"]);
     let (ours, theirs) = (submit("ada", "express"), submit("cyd", "work"));
     assert_eq!(place(ours), "express provision-day\n");
-    as_user(
-        &slurm,
-        "ada",
-        &format!("scontrol update job={ours} partition=work"),
-    );
+    let leave = format!("scontrol update job={ours} partition=work");
+    as_user(&slurm, "ada", &leave);
+    assert_eq!(place(ours), "express provision-day\n");
+    as_user(&slurm, "ada", &format!("{leave} reservation="));
     as_user(
         &slurm,
         "cyd",

@@ -1,0 +1,32 @@
+//! Logins to a compute node only for users who have a job there.
+
+use super::{Configuration, File, Kind, Platform, Source};
+use crate::inventory::{BatchKind, Cluster, Node};
+
+const SSHD: &str = "/etc/pam.d/sshd";
+
+/// The PAM module that knows whose jobs run on `node`, and its package, if it needs one.
+pub(super) fn module(cluster: &Cluster, node: &Node) -> Option<(&'static str, &'static str)> {
+    let batch = cluster.site.batch.as_ref()?;
+    let debian = Platform::of(cluster, node) == Platform::Debian;
+    (batch.policy.login_needs_job && node.runs_jobs()).then_some(match batch.kind {
+        BatchKind::Slurm if debian => ("pam_slurm_adopt", "libpam-slurm-adopt"),
+        BatchKind::Slurm => ("pam_slurm_adopt", "slurm-pam_slurm"),
+        BatchKind::Torque => ("pam_pbssimpleauth", "torque-pam"),
+    })
+}
+
+pub fn add(config: &mut Configuration, source: &Source) {
+    let Some((module, _)) = module(source.cluster, source.node) else {
+        return;
+    };
+    // Root comes first, so that a module that is missing or broken does not lock the admin out.
+    let rules = format!(
+        "account sufficient pam_succeed_if.so quiet uid eq 0\n\
+         account sufficient {module}.so\n\
+         account required pam_deny.so\n"
+    );
+    let others = config.files.get(SSHD).map_or("", |file| &file.text);
+    let file = File::of_kind(Kind::Tail, format!("{others}{rules}"));
+    config.add(SSHD, file);
+}

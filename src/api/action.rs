@@ -58,6 +58,7 @@ impl Request {
             Self::Propose { .. } | Self::Examine { .. } | Self::Why { .. } => return None,
             Self::Discover(request) => return request.deed(),
             Self::Rollout(request) => return request.deed(),
+            Self::Plan { .. } => return None,
             Self::Apply { from, force } => match from {
                 Origin::Files(None) => Deed::new("apply"),
                 Origin::Files(Some(path)) => {

@@ -5,6 +5,7 @@ mod action;
 mod client;
 mod discover;
 mod doctor;
+mod plan;
 mod power;
 mod rollout;
 mod why;
@@ -18,6 +19,7 @@ pub use client::{SocketPath, ask};
 pub use discover::*;
 pub use doctor::{Grade, HeadCheck, Remark};
 use jiff::Timestamp;
+pub use plan::{Affected, EditPlan, FileDiff, Readdressed};
 pub use power::{PowerAction, PowerReport, PowerResult};
 pub use rollout::*;
 use serde::{Deserialize, Serialize};
@@ -46,6 +48,8 @@ pub enum Request {
         sources: crate::inventory::Sources,
         limit: std::time::Duration,
     },
+    /// Answered with an [`EditPlan`].
+    Plan { from: Origin, nodes: Option<String> },
     /// Answered with [`Applied`].
     Apply { from: Origin, force: bool },
     /// Answered with an [`Outcome`] of [`Proposal`]s.

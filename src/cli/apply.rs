@@ -23,13 +23,7 @@ pub struct Apply {
 
 impl Apply {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
-        let from = if self.rollback {
-            Origin::Previous
-        } else if !paths.inventory_was_named {
-            Origin::Files(None)
-        } else {
-            Origin::Files(Some(absolute(&paths.inventory)?))
-        };
+        let from = origin(paths, self.rollback)?;
         let force = self.force;
         let applied: Applied = ask(&paths.state, &Request::Apply { from, force })?;
         eprint!("{}", applied.warnings);
@@ -52,4 +46,14 @@ impl Apply {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+pub fn origin(paths: &Paths, rollback: bool) -> Result<Origin> {
+    Ok(if rollback {
+        Origin::Previous
+    } else if !paths.inventory_was_named {
+        Origin::Files(None)
+    } else {
+        Origin::Files(Some(absolute(&paths.inventory)?))
+    })
 }

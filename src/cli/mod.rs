@@ -17,6 +17,7 @@ mod log;
 mod manual;
 mod mirror;
 mod nodes;
+mod plan;
 mod power;
 mod rehearse;
 mod render;
@@ -93,6 +94,8 @@ enum Command {
     Image(image::Command),
     /// Run the daemon in the foreground
     Serve(serve::Serve),
+    /// Show what `apply` would change
+    Plan(plan::PlanCommand),
     /// Put the edited inventory in service
     Apply(apply::Apply),
     /// Show what admins have done, with who and when
@@ -146,6 +149,7 @@ impl Command {
             Self::Render(command) => command.run(paths),
             Self::Image(command) => history::recorded(paths, command.deed(), || command.run(paths)),
             Self::Serve(command) => command.run(paths),
+            Self::Plan(command) => command.run(paths),
             Self::Apply(command) => command.run(paths),
             Self::Discover(command) => command.run(paths),
             Self::Chassis(command) => command.run(paths),

@@ -95,6 +95,7 @@ impl Daemon {
                 sources,
                 limit,
             } => success(self.examine(check, sources, limit).await),
+            Request::Plan { from, nodes } => success(self.plan(from, nodes).await?),
             Request::Apply { from, force } => success(self.apply(from, force).await?),
             Request::Propose {
                 nodes,

@@ -30,19 +30,22 @@ impl Daemon {
         applied
     }
 
+    /// Also returns the warnings, rendered. This blocks.
+    pub(super) fn view_from(&self, from: &Origin) -> Result<(View, String)> {
+        let sources = match from {
+            Origin::Files(Some(path)) => Sources::read(path)?,
+            Origin::Files(None) => Sources::read(&self.inventory_path.lock().clone())?,
+            Origin::Previous => {
+                (self.store.database.inventory(1)?).context("there is no earlier inventory")?
+            }
+        };
+        View::new(sources, self.fleet.view().bindings.clone(), &self.state_dir)
+    }
+
     async fn try_apply(self: &Arc<Self>, from: Origin, force: bool) -> Result<Applied> {
         let mut listeners = self.listeners.lock().await;
         let database = &self.store.database;
-        let (view, warnings) = block_in_place(|| {
-            let sources = match &from {
-                Origin::Files(Some(path)) => Sources::read(path)?,
-                Origin::Files(None) => Sources::read(&self.inventory_path.lock().clone())?,
-                Origin::Previous => {
-                    (database.inventory(1)?).context("there is no earlier inventory")?
-                }
-            };
-            View::new(sources, self.fleet.view().bindings.clone(), &self.state_dir)
-        })?;
+        let (view, warnings) = block_in_place(|| self.view_from(&from))?;
         let old = self.fleet.view();
         if !force {
             self.refuse_harm(&old, &view).await?;
@@ -76,7 +79,7 @@ impl Daemon {
     }
 }
 
-fn only_in(one: &Cluster, other: &Cluster) -> Vec<String> {
+pub(super) fn only_in(one: &Cluster, other: &Cluster) -> Vec<String> {
     let names = one.nodes().iter().map(|node| &node.name);
     (names.filter(|name| other.node(name).is_none()).cloned()).collect()
 }

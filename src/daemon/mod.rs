@@ -22,6 +22,7 @@ mod logs;
 mod looks;
 mod members;
 mod mirror;
+mod plan;
 mod power;
 mod protocol;
 mod queues;

@@ -11,7 +11,7 @@ mod ssh;
 mod variables;
 
 pub use boot::Booting;
-pub use config::{Script, needed_packages, time_package};
+pub use config::{Configuration, Script, needed_packages, time_package};
 pub use document::{Disclosure, Document, Subject};
 pub use engine::Templates;
 pub use filters::shell_word;

@@ -45,6 +45,10 @@ fn look_at_repo(mirror: &Mirror, repo: &Repo) -> Remark {
             format!("{name}: {error:#}"),
             "installs can do without it, since its snapshot is complete; `mirror sync` cannot",
         ),
+        Err(error) if error.is::<std::io::Error>() => Remark::problem(
+            format!("{name}: {error:#}"),
+            format!("put it there, or correct `repos.{name}`"),
+        ),
         Err(error) => Remark::problem(
             format!("{name}: {error:#}"),
             format!(

@@ -6,6 +6,7 @@ mod file;
 mod identity;
 mod login;
 mod network;
+mod outline;
 mod platform;
 mod script;
 mod system;

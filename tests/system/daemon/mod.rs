@@ -4,6 +4,7 @@ mod apply;
 mod boot;
 mod handoff;
 mod install;
+mod plan;
 mod secrets;
 mod status;
 mod templates;

@@ -35,9 +35,15 @@ pub enum Request {
     /// Answered with a [`Diagnosis`].
     Why { node: String },
     /// Answered with a list of [`LogEntry`].
-    Log { nodes: String },
+    Log {
+        nodes: String,
+        since: Option<Timestamp>,
+    },
     /// Answered with a list of [`LogEntry`].
-    InstallerLog { nodes: String },
+    InstallerLog {
+        nodes: String,
+        since: Option<Timestamp>,
+    },
     /// Each says how it is answered.
     Rollout(RolloutRequest),
     /// Each says how it is answered.
@@ -191,7 +197,7 @@ pub struct BatchStatus {
     pub reason: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LogEntry {
     pub time: Timestamp,
     pub node: String,

@@ -1,14 +1,21 @@
 //! `provision log`
 
+use std::collections::HashSet;
 use std::io::{BufWriter, Write};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 
 use super::Paths;
-use crate::api::{LogEntry, Request, ask};
+use super::status::ask_again;
+use crate::api::{LogEntry, Request, Status, ask};
+use crate::nodeset::fold;
+
+/// A line is stored a moment after the time that it bears, so each question reaches back this far.
+const OVERLAP: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Args)]
 pub struct Log {
@@ -17,18 +24,54 @@ pub struct Log {
     /// What their installers sent by syslog, and not the timeline
     #[arg(long)]
     installer: bool,
+    /// Keep printing new lines; with --json, one object a line
+    #[arg(long, short)]
+    follow: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
 impl Log {
-    pub fn run(self, paths: &Paths) -> Result<ExitCode> {
-        let request = match self.installer {
-            true => Request::InstallerLog { nodes: self.nodes },
-            false => Request::Log { nodes: self.nodes },
-        };
-        let entries: Vec<LogEntry> = ask(&paths.state, &request)?;
+    pub fn run(mut self, paths: &Paths) -> Result<ExitCode> {
+        if self.follow {
+            self.fix_nodes(paths)?;
+        }
+        let mut asked = Timestamp::now();
+        let mut entries: Vec<LogEntry> = ask(&paths.state, &self.request(None))?;
+        self.print(entries.iter().collect())?;
+        if !self.follow {
+            return Ok(ExitCode::SUCCESS);
+        }
+        loop {
+            let since = std::mem::replace(&mut asked, Timestamp::now()).checked_sub(OVERLAP)?;
+            let shown: HashSet<_> = entries.into_iter().collect();
+            (entries, _) = ask_again(&paths.state, &self.request(Some(since)))?;
+            let new = Vec::from_iter(entries.iter().filter(|entry| !shown.contains(*entry)));
+            if !new.is_empty() {
+                self.print(new)?;
+            }
+        }
+    }
+
+    /// `@state:installing` would lose each node just before its last lines.
+    fn fix_nodes(&mut self, paths: &Paths) -> Result<()> {
+        let nodes = Some(self.nodes.clone());
+        let status: Status = ask(&paths.state, &Request::Status { nodes })?;
+        ensure!(!status.nodes.is_empty(), "`{}` matches no node", self.nodes);
+        self.nodes = fold(status.nodes.iter().map(|node| &*node.name));
+        Ok(())
+    }
+
+    fn request(&self, since: Option<Timestamp>) -> Request {
+        let nodes = self.nodes.clone();
+        match self.installer {
+            true => Request::InstallerLog { nodes, since },
+            false => Request::Log { nodes, since },
+        }
+    }
+
+    fn print(&self, entries: Vec<&LogEntry>) -> Result<()> {
         let mut out = BufWriter::new(std::io::stdout().lock());
         if self.json {
             writeln!(out, "{}", serde_json::json!({"entries": entries}))?;
@@ -39,7 +82,6 @@ impl Log {
                 writeln!(out, "{}  {node}  {text}", time.strftime("%F %T"))?;
             }
         }
-        out.flush()?;
-        Ok(ExitCode::SUCCESS)
+        Ok(out.flush()?)
     }
 }

@@ -80,13 +80,13 @@ impl Daemon {
                 let _ = self.store.flush().await;
                 success(block_in_place(|| self.why(&node))?)
             }
-            Request::Log { nodes } => {
+            Request::Log { nodes, since } => {
                 // What is stored is worth showing even if the newest entries cannot be.
                 let _ = self.store.flush().await;
-                success(block_in_place(|| self.log(&nodes))?)
+                success(block_in_place(|| self.log(&nodes, since))?)
             }
-            Request::InstallerLog { nodes } => {
-                success(block_in_place(|| self.installer_log(&nodes))?)
+            Request::InstallerLog { nodes, since } => {
+                success(block_in_place(|| self.installer_log(&nodes, since))?)
             }
             Request::Rollout(request) => success(self.rollout(request).await?),
             Request::Discover(request) => success(self.discover(request).await?),

@@ -45,10 +45,14 @@ impl syslog::Host for Daemon {
 
 impl Daemon {
     /// This blocks.
-    pub(super) fn installer_log(&self, nodes: &str) -> Result<Vec<LogEntry>> {
+    pub(super) fn installer_log(
+        &self,
+        nodes: &str,
+        since: Option<Timestamp>,
+    ) -> Result<Vec<LogEntry>> {
         let mut entries = Vec::new();
         for node in self.select(&self.fleet.view(), nodes)? {
-            let lines = self.installer_logs.read(&node.name);
+            let lines = self.installer_logs.read(&node.name, since);
             let lines = lines.with_context(|| format!("cannot read the log of {}", node.name))?;
             entries.extend(lines.into_iter().map(|(time, text)| LogEntry {
                 time,

@@ -197,10 +197,10 @@ impl Daemon {
     }
 
     /// This blocks.
-    pub(super) fn log(&self, nodes: &str) -> Result<Vec<LogEntry>> {
+    pub(super) fn log(&self, nodes: &str, since: Option<Timestamp>) -> Result<Vec<LogEntry>> {
         let mut entries = Vec::new();
         for node in self.select(&self.fleet.view(), nodes)? {
-            let timeline = self.store.database.timeline(&node.name)?;
+            let timeline = self.store.database.timeline_since(&node.name, since)?;
             entries.extend(timeline.into_iter().map(|entry| LogEntry {
                 time: entry.at,
                 node: entry.node,

@@ -103,9 +103,8 @@ impl Daemon {
             quotes.extend(lines.map(|entry| quote("timeline", Some(entry.at), &entry.text)));
         }
         if (Cause::NeverCalledHome..=Cause::InstallLoop).contains(&cause) {
-            let mut log = self.installer_logs.read(&node.name)?;
             // What an earlier install logged would mislead.
-            log.retain(|(at, _)| Some(*at) >= record.armed_at);
+            let log = self.installer_logs.read(&node.name, record.armed_at)?;
             let lines = last(&log, INSTALLER_LINES).iter();
             quotes.extend(lines.map(|(at, text)| quote("installer", Some(*at), text)));
         }

@@ -162,11 +162,16 @@ impl Database {
 
     /// Oldest first.
     pub fn timeline(&self, node: &str) -> Result<Vec<Entry>> {
+        self.timeline_since(node, None)
+    }
+
+    pub fn timeline_since(&self, node: &str, since: Option<Timestamp>) -> Result<Vec<Entry>> {
+        let since = since.map_or(i64::MIN, Timestamp::as_millisecond);
         let connection = self.0.lock();
         let mut statement = connection.prepare_cached(
-            "SELECT at_ms, sighting, text FROM timeline WHERE node = ? ORDER BY id",
+            "SELECT at_ms, sighting, text FROM timeline WHERE node = ? AND at_ms >= ? ORDER BY id",
         )?;
-        let entries = statement.query_and_then([node], |row| {
+        let entries = statement.query_and_then(params![node, since], |row| {
             Ok(Entry {
                 node: node.to_owned(),
                 at: Timestamp::from_millisecond(row.get(0)?)?,

@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -55,9 +56,19 @@ impl InstallerLogs {
     }
 
     /// This blocks.
-    pub fn read(&self, node: &str) -> io::Result<Vec<(Timestamp, String)>> {
-        let mut lines = Vec::new();
+    pub fn read(
+        &self,
+        node: &str,
+        since: Option<Timestamp>,
+    ) -> io::Result<Vec<(Timestamp, String)>> {
+        let mut lines = Vec::<(Timestamp, String)>::new();
         for path in files(&self.folder, node) {
+            let written = path.metadata().and_then(|about| about.modified());
+            // A file's clock is coarser than ours.
+            let written = written.map(|at| Timestamp::try_from(at + Duration::from_secs(2)).ok());
+            if written.is_ok_and(|at| at < since) {
+                continue;
+            }
             let bytes = match fs::read(path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 bytes => bytes?,
@@ -67,6 +78,7 @@ impl InstallerLogs {
                 Some((time.parse().ok()?, text.to_owned()))
             }));
         }
+        lines.retain(|(time, _)| Some(*time) >= since);
         Ok(lines)
     }
 }
@@ -134,7 +146,7 @@ mod tests {
         for (node, line) in queued {
             append(folder.path(), &node, &line).unwrap();
         }
-        let kept = logs.read("n01").unwrap();
+        let kept = logs.read("n01", None).unwrap();
         let [.., (_, notice), (_, last)] = &kept[..] else {
             panic!()
         };

@@ -1,11 +1,13 @@
-//! The reference site, from dark racks to nodes that report in. The daemon and the commands are
-//! real; the 18 management modules and 252 blades are simulated. `scripts/demo four` shows this.
+//! The reference site, from dark racks to Torque, with faults planted in it. The daemon and the
+//! commands are real; the 18 management modules, 252 blades and Torque are simulated.
+//! `scripts/demo four` shows this.
 
 mod blade;
+mod faults;
 mod site;
+mod stage;
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, pipe};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::thread;
@@ -15,21 +17,21 @@ use parking_lot::Mutex;
 use provision::nodeset::fold;
 use serde_json::Value;
 
+use self::faults::CAUSES;
 use self::site::{Site, has};
+use self::stage::{narrate, show};
+use crate::support::eventually;
 use crate::support::head::Head;
 
 /// Each reply to BOOTP wakes every blade that is asking, so the cost grows as the square of this.
 const BOOTING_AT_ONCE: usize = 6;
+/// All but the empty slot and the dead module's.
+const POWERED_ON: usize = 237;
 
 #[test]
 fn the_reference_site_comes_up_and_each_blade_that_cannot_is_named_with_its_cause() {
-    println!("\nSIMULATED: 3 racks of 6 BladeCenters of 14 blades, all off, and no MAC known.");
-    println!("The ports of r1c2 are off, the slot of r2c4b09 is empty, and r3c6's module is dead.");
+    narrate("SIMULATED: 3 racks of 6 BladeCenters of 14 blades, all off, and no MAC known.");
     let site = Site::start();
-    site.module(1, 2).chassis().external_ports[..2].fill(Some(false));
-    site.module(2, 4).chassis().bays[8] = None;
-    site.module(3, 6).chassis().dead = true;
-
     let (tell, power_events) = mpsc::channel();
     for (&place, module) in &site.modules {
         let tell = tell.clone();
@@ -44,74 +46,115 @@ fn the_reference_site_comes_up_and_each_blade_that_cannot_is_named_with_its_caus
             }
         }
     };
+    let story = || {
+        discover(&site);
+        install(&site);
+        mend_myrinet(&site);
+        explain(&site);
+        stage::finale(&site.head);
+    };
     thread::scope(|scope| {
         for _ in 0..BOOTING_AT_ONCE {
             scope.spawn(boot_blades);
         }
-        let admin = scope.spawn(|| bring_up(&site.head)).join();
+        let admin = scope.spawn(story).join();
         finished.store(true, Ordering::Relaxed);
         admin.unwrap();
     });
-
-    let status: Value = serde_json::from_str(&site.head.run("status --json")).unwrap();
-    let mut by_state = BTreeMap::<_, Vec<_>>::new();
-    for node in status["nodes"].as_array().unwrap() {
-        let text = |key: &str| node[key].as_str().unwrap_or_default();
-        let story = (text("state"), text("reason"));
-        by_state.entry(story).or_default().push(text("name"));
-    }
-    assert_eq!(by_state.remove(&("ready", "")).unwrap().len(), 237);
-    let causes = BTreeMap::from_iter(
-        by_state
-            .into_iter()
-            .map(|(story, nodes)| (fold(nodes), story.1)),
-    );
-    assert_eq!(causes.len(), 2, "{causes:?}");
-    has(causes["r2c4b09"], "its slot is empty");
-    has(causes["r3c6b[01-14]"], "did not answer");
-    // Only the real scripts look at a disk.
-    has(
-        &site.head.run("log r1c1b01"),
-        "erasing sda (local, 102400 MiB",
-    );
 }
 
-fn bring_up(head: &Head) {
-    let found = watch(head, "discover", 1);
+fn discover(site: &Site) {
+    faults::plant_in_hardware(site);
+    let found = show(&site.head, "discover", 1);
     has(&found, "r2c4b09: its slot is empty");
     has(&found, "r3c6b[01-14]: its manager did not answer");
     let warning = found
         .lines()
         .find(|line| line.contains("ports of r1c2 are off"));
     let fix = warning.unwrap().split('`').nth(1).unwrap();
-    watch(head, &(fix.replace("provision ", "") + " --yes"), 0);
+    show(&site.head, &(fix.replace("provision ", "") + " --yes"), 0);
 
-    let installed = watch(head, "install @profile:js20 --yes --wait", 1);
-    has(
-        &installed,
-        "r2c4b09: `discover` found no MAC for it: its slot is empty",
-    );
-    has(
-        &installed,
-        "r3c6b[01-14]: `discover` found no MAC for it: its manager did not answer",
-    );
-    assert!(!installed.contains("warning"));
-    watch(head, "status", 0);
+    narrate("Someone resets the module of r2c2, which switches its ports off too.");
+    site.module(2, 2).chassis().external_ports[..2].fill(Some(false));
 }
 
-/// Shows all that a command prints as it comes, and returns it.
-fn watch(head: &Head, arguments: &str, status: i32) -> String {
-    println!("\n[simulated site] $ provision {arguments}");
-    let (output, input) = pipe().unwrap();
-    let mut command = head.command(arguments);
-    command.stdout(input.try_clone().unwrap()).stderr(input);
-    let mut child = command.spawn().unwrap();
-    drop(command);
-    let mut printed = String::new();
-    for line in BufReader::new(output).lines().map(Result::unwrap) {
-        println!("{line}");
-        printed += &(line + "\n");
+fn install(site: &Site) {
+    let head = &site.head;
+    let said = show(head, "install @profile:js20 --yes", 1);
+    let unbound = "`discover` found no MAC for it";
+    has(&said, &format!("r2c4b09: {unbound}: its slot is empty"));
+    has(&said, &format!("r3c6b[01-14]: {unbound}: its manager did"));
+    has(&said, "the external ports of r2c2 are off");
+    faults::cut_power(site);
+
+    let _watch = stage::watch(head);
+    let mut booted = 0;
+    while booted < POWERED_ON {
+        booted = eventually("another blade has done all that it will", || {
+            Some(site.booted.load(Ordering::Relaxed)).filter(|&now| now > booted)
+        });
     }
-    assert_eq!(child.wait().unwrap().code(), Some(status));
-    printed
+    eventually("all are handed over but the one with no MOM", || {
+        let waiting = head.run("status @state:checking --json");
+        (waiting.matches(r#""state":"checking""#).count() == 1).then_some(())
+    });
+    // Only the real scripts look at a disk.
+    has(&head.run("log r1c1b01"), "erasing sda (local, 102400 MiB");
+}
+
+fn mend_myrinet(site: &Site) {
+    narrate("With the stock Myrinet driver, every blade sees only itself.");
+    site.head.is_diagnosed("r1c1b02", "probe_fails_everywhere");
+    show(&site.head, "why r1c1b02", 0);
+    narrate("The patched driver goes in. Myrinet then sees all but a few blades.");
+    blade::patch_myrinet(site);
+}
+
+fn explain(site: &Site) {
+    let head = &site.head;
+    show(head, "drain r1c6b14 --reason noisy-fan", 0);
+    narrate("Steps are overdue after 10 to 30 minutes. To spare the wait, that becomes 5 seconds.");
+    site.run_out_of_patience();
+
+    let expected: BTreeMap<String, String> =
+        BTreeMap::from_iter(CAUSES.map(|(cause, nodes)| (cause.into(), nodes.into())));
+    let mut told = None;
+    eventually("each blade's cause is named", || {
+        let found = causes(head);
+        if told.as_ref() != Some(&found) && !stage::has_audience() {
+            println!("{found:?}");
+        }
+        (*told.insert(found) == expected).then_some(())
+    });
+    eventually("Torque knows which blades Myrinet sees", || {
+        let server = site.torque.server();
+        let sees = |name: &str| server.nodes[name].properties.contains(&"myrinet".into());
+        (sees("r2c5b10") && !sees("r2c5b11")).then_some(())
+    });
+    for (cause, nodes) in CAUSES {
+        let first = nodes.split([',', '-']).next().unwrap().replace('[', "");
+        head.is_diagnosed(&first, cause);
+    }
+    for node in ["r2c2b01", "r3c1b01", "r1c4b11", "r2c6b01", "r2c5b11"] {
+        show(head, &format!("why {node}"), 0);
+    }
+    let board = stage::one_frame(head);
+    assert!(board.lines().all(|line| line.chars().count() <= 80));
+    has(&board, "r1c4 ..S.......S...");
+    has(&board, "r3c6 !!!!!!!!!!!!!!");
+}
+
+/// Each cause with its nodes. A node that has none must be ready.
+fn causes(head: &Head) -> BTreeMap<String, String> {
+    let status: Value = serde_json::from_str(&head.run("status --json")).unwrap();
+    let mut causes = BTreeMap::<_, Vec<_>>::new();
+    for node in status["nodes"].as_array().unwrap() {
+        let cause = node["cause"].as_str().or(node["state"].as_str()).unwrap();
+        (causes.entry(cause).or_default()).push(node["name"].as_str().unwrap());
+    }
+    causes.remove("ready");
+    (causes
+        .into_iter()
+        .map(|(cause, nodes)| (cause.to_owned(), fold(nodes))))
+    .collect()
 }

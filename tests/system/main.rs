@@ -31,5 +31,6 @@ mod support;
 mod tftp;
 #[path = "../../simulators/torque/mod.rs"]
 mod torque;
+mod why;
 #[path = "../../simulators/yaboot/mod.rs"]
 mod yaboot;

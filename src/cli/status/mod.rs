@@ -1,6 +1,8 @@
 //! `provision status`
 
 mod config;
+mod board;
+mod groups;
 mod layout;
 mod watch;
 
@@ -9,7 +11,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-pub use watch::Watch;
+pub use watch::{Watch, ask_again};
 
 use super::Paths;
 use crate::api::{Request, Status, ask};
@@ -18,7 +20,7 @@ use crate::api::{Request, Status, ask};
 pub struct StatusCommand {
     /// Show a table of these nodes, such as n[01-16] or @state:failed, and not the summary
     nodes: Option<String>,
-    /// Keep showing changes; with --json, one object a line
+    /// Keep showing the problems, the pace and every slot; with --json, one object a line
     #[arg(long, short)]
     watch: bool,
     /// Print JSON
@@ -29,14 +31,20 @@ pub struct StatusCommand {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Format {
     Summary,
+    Board,
     Table,
     Json,
 }
 
 impl Format {
     fn text(self, status: &Status) -> Result<String> {
+        let size = console::Term::stdout().size_checked();
+        let (height, width) = size
+            .map(|(rows, columns)| (rows.into(), columns.into()))
+            .unzip();
         Ok(match self {
-            Self::Summary => layout::summary(status),
+            Self::Summary => layout::summary(status, width.unwrap_or(layout::ANY_WIDTH)),
+            Self::Board => board::board(status, width.unwrap_or(80), height),
             Self::Table => layout::table(status),
             Self::Json => serde_json::to_string(status)? + "\n",
         })
@@ -48,6 +56,7 @@ impl StatusCommand {
         let format = match self.nodes {
             _ if self.json => Format::Json,
             Some(_) => Format::Table,
+            None if self.watch => Format::Board,
             None => Format::Summary,
         };
         if self.watch {

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use console::Term;
+use console::{Term, measure_text_width};
+use serde::de::DeserializeOwned;
 
 use super::Format;
 use crate::api::{Request, Status, ask};
@@ -14,6 +15,19 @@ use crate::api::{Request, Status, ask};
 const PAUSE: Duration = Duration::from_secs(1);
 /// Pauses for which a daemon that has answered before may be away, as during a restart.
 const PATIENCE: u32 = 120;
+
+/// Pauses, and asks a daemon that has answered before. Also returns whether it was away meanwhile.
+pub fn ask_again<T: DeserializeOwned>(state_dir: &Path, request: &Request) -> Result<(T, bool)> {
+    for missed in 0..PATIENCE {
+        std::thread::sleep(PAUSE);
+        match ask(state_dir, request) {
+            Ok(answer) => return Ok((answer, missed > 0)),
+            Err(error) if missed == 0 => eprintln!("waiting: {error:#}"),
+            Err(_) => {}
+        }
+    }
+    Ok((ask(state_dir, request)?, true))
+}
 
 pub struct Watch {
     state_dir: PathBuf,
@@ -45,12 +59,18 @@ impl Watch {
         let content = match self.format {
             // The summary shows less than a node has, and its clock is on its first line.
             Format::Summary => self.format.text(&status)?.lines().skip(1).collect(),
+            Format::Board => {
+                let nodes = status.nodes.iter();
+                let nodes = nodes
+                    .map(|node| (&node.name, node.state, node.cause.and(node.reason.as_ref())));
+                serde_json::to_string(&(&status.warnings, Vec::from_iter(nodes)))?
+            }
             _ => serde_json::to_string(&(&status.warnings, &status.nodes))?,
         };
         let changed = self.shown.replace(content.clone()) != Some(content);
         let mut terminal = Term::stdout();
         if terminal.is_term() && self.format != Format::Json {
-            self.redraw(&terminal, &self.format.text(&status)?)?;
+            self.redraw(&self.format.text(&status)?)?;
         } else if changed {
             let gap = if self.format == Format::Json {
                 ""
@@ -66,27 +86,27 @@ impl Watch {
         if self.shown.is_none() {
             return ask(&self.state_dir, &self.request);
         }
-        for missed in 0..PATIENCE {
-            std::thread::sleep(PAUSE);
-            match ask(&self.state_dir, &self.request) {
-                Ok(status) => return Ok(status),
-                Err(error) if missed == 0 => eprintln!("waiting: {error:#}"),
-                Err(_) => {}
-            }
+        let (status, was_away) = ask_again(&self.state_dir, &self.request)?;
+        if was_away {
             self.lines = 0;
         }
-        ask(&self.state_dir, &self.request)
+        Ok(status)
     }
 
     /// Only what fits is drawn, since what has scrolled away cannot be erased.
-    fn redraw(&mut self, mut terminal: &Term, text: &str) -> Result<()> {
+    fn redraw(&mut self, text: &str) -> Result<()> {
+        // One write, so that it does not flicker.
+        let terminal = Term::buffered_stdout();
         let (rows, columns) = terminal.size();
         let (rows, columns) = (usize::from(rows).max(3), usize::from(columns).max(1));
         let mut lines = Vec::new();
         for line in text.lines() {
-            let characters: Vec<char> = line.chars().collect();
-            lines.extend(characters.chunks(columns).map(String::from_iter));
-            lines.extend(line.is_empty().then(String::new));
+            if measure_text_width(line) <= columns {
+                lines.push(line.to_owned());
+            } else {
+                let characters = Vec::from_iter(console::strip_ansi_codes(line).chars());
+                lines.extend(characters.chunks(columns).map(String::from_iter));
+            }
         }
         if lines.len() >= rows {
             let hidden = lines.split_off(rows - 2).len();
@@ -94,6 +114,7 @@ impl Watch {
         }
         terminal.clear_last_lines(self.lines)?;
         self.lines = lines.len();
-        Ok(writeln!(terminal, "{}", lines.join("\n"))?)
+        terminal.write_line(&lines.join("\n"))?;
+        Ok(terminal.flush()?)
     }
 }

@@ -151,6 +151,14 @@ impl Record {
     pub fn expected(&self) -> Option<&'static str> {
         Some(match (self.phase, self.trail.stage) {
             (Phase::Declared, _) => return None,
+            (Phase::Armed, _)
+                if self
+                    .hint
+                    .as_ref()
+                    .is_some_and(|it| it.cause == Cause::NoLoader) =>
+            {
+                "it is offered a loader"
+            }
             (Phase::Armed, _) => "its firmware asks to boot",
             (_, Stage::Offered) => "it takes the address that we offer",
             (_, Stage::Addressed) => "it asks for its loader",

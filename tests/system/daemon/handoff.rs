@@ -69,6 +69,7 @@ fn f47_the_hand_over_waits_for_a_slurm_that_is_away() {
     let n01 = Blade::new(&head.nodes, 1);
     n01.report_in(&n01.install(), "boot-1", GOOD_REPORT);
     head.reaches("n01", "checking", "the batch system does not answer");
+    head.is_diagnosed("n01", "batch_unreachable");
     has(&head.run("status"), "warning: batch system:");
 
     head.restart();
@@ -94,6 +95,7 @@ fn f48_an_admins_drain_outlives_a_reinstall() {
     let _second = bring_up(&head, &slurm, "boot-2");
     head.reaches("n01", "ready", "");
     assert_eq!(batch_reaches(&head, "drain")["reason"], "bad DIMM");
+    head.is_diagnosed("n01", "drained");
     has(&head.run("status"), "(bad DIMM)");
 }
 
@@ -107,6 +109,7 @@ fn f46_a_node_that_slurm_refuses_is_not_ready() {
     n01.report_in(&n01.install(), "boot-1", &boastful);
     let _slurmd = slurm.boot("n01", &head.nodes, "192.0.2.1");
     head.reaches("n01", "unhealthy", "Slurm refuses the node");
+    head.is_diagnosed("n01", "batch_refused");
 }
 
 #[test]

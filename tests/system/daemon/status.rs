@@ -55,6 +55,22 @@ fn watch_prints_each_change_into_a_pipe() {
 }
 
 #[test]
+fn a_followed_log_prints_each_line_once_and_outlives_a_restart() {
+    let mut head = Head::serving(SITE);
+    head.run("install n01 --yes");
+    let mut follow = head.command("log @state:armed --follow");
+    let mut follow = Background::start(follow.stdout(Stdio::piped()).stderr(Stdio::null()));
+    let mut lines = BufReader::new(follow.0.stdout.take().unwrap()).lines();
+    has(&lines.next().unwrap().unwrap(), "n01  armed");
+    head.restart();
+    head.run("install n01 --cancel");
+    has(&lines.next().unwrap().unwrap(), "cancelled");
+    head.run("install n01 --yes");
+    has(&lines.next().unwrap().unwrap(), "n01  armed");
+    has(&head.messages("log @state:failed -f", 1), "matches no node");
+}
+
+#[test]
 fn the_log_tells_the_whole_boot() {
     let head = Head::serving(SITE);
     let n01 = Blade::new(&head.nodes, 1);

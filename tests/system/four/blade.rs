@@ -1,54 +1,236 @@
 //! A blade from power-on to its first report. Each URL comes from what it was served before.
 
 use std::fs;
+use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
+use std::sync::atomic::Ordering;
 
-use super::site::{KERNEL, Place, SCRIPTED, Site};
+use super::faults::{Fault, fault_of};
+use super::site::{KERNEL, Place, SCRIPTED, Site, address_of};
 use crate::bladecenter::{NETWORK, PowerEvent};
 use crate::installers::machine::Machine;
 use crate::installers::section;
+use crate::support::TftpClient;
 use crate::support::blade::{Blade, node_key};
+use crate::support::dhcp::{Client, Packet, REQUEST};
 use crate::yaboot::{self, Outcome, Version};
 
-const REPORT: &str = "cpus 2\nmemory_kib 4050000\nkernel 2.6.31.5\nprobe myrinet 0\n";
+const HEAD: Ipv4Addr = Ipv4Addr::new(10, 4, 0, 1);
+
+/// A blade whose system is up.
+pub struct Running {
+    address: Ipv4Addr,
+    protocol: String,
+    key: String,
+    fault: Option<Fault>,
+}
 
 pub fn power_changed(site: &Site, place: Place, event: &PowerEvent) {
-    // A JS20 netboots from its second port, which leads to the second switch.
-    let has_link = site.modules[&place].chassis().external_ports[1] == Some(true);
-    if !event.blade.on || event.blade.boot_order[0] != NETWORK || !has_link {
+    if !event.blade.on {
         return;
     }
-    let scripted = (place, event.bay) == SCRIPTED;
-    let network = if scripted {
-        &site.scripted
-    } else {
-        &site.head.nodes
-    };
-    let mac = event.blade.macs[1];
-    let firmware = yaboot::Blade {
-        device: "eth0",
-        mac,
-        yaboot: Version::FEDORA_12,
-    };
-    let kernel = match network.run(|| firmware.power_on()) {
-        Outcome::Started(kernel) => kernel,
-        other => panic!(
-            "slot {} of {place:?} started no kernel: {other:?}",
-            event.bay
-        ),
-    };
-    assert_eq!(kernel.image, KERNEL);
-    let blade = Blade {
-        network,
-        mac,
-        address: kernel.address,
-    };
-    let mut arguments = kernel.command_line.split_whitespace();
-    let answers = arguments.find_map(|word| word.strip_prefix("ks="));
-    let kickstart = accepted(blade.as_user(answers.unwrap(), None));
-    let reboot = || assert_eq!(network.run(|| firmware.power_on()), Outcome::NextDevice);
-    match scripted {
-        true => run_the_scripts(blade, &kickstart, reboot),
-        false => imitate_the_scripts(blade, &kickstart, reboot),
+    // A JS20 netboots from its second port, which leads to the second switch.
+    let has_link = site.modules[&place].chassis().external_ports[1] == Some(true);
+    if event.blade.boot_order[0] == NETWORK && has_link {
+        let name = format!("r{}c{}b{:02}", place.0, place.1, event.bay);
+        let scripted = (place, event.bay) == SCRIPTED;
+        let network = match scripted {
+            true => &site.scripted,
+            false => &site.head.nodes,
+        };
+        let boot = Boot {
+            site,
+            fault: fault_of(&name),
+            name,
+            blade: Blade {
+                network,
+                mac: event.blade.macs[1],
+                address: address_of(place, event.bay),
+            },
+        };
+        match boot.load_installer() {
+            Some(kickstart) if scripted => boot.run_the_scripts(&kickstart),
+            Some(kickstart) => boot.imitate_the_scripts(&kickstart),
+            None => {}
+        }
+    }
+    site.booted.fetch_add(1, Ordering::Relaxed);
+}
+
+/// Every running blade reports what its probe says with the patched driver.
+pub fn patch_myrinet(site: &Site) {
+    site.myrinet_works.store(true, Ordering::Relaxed);
+    for running in site.running.lock().iter() {
+        running.report(site);
+    }
+}
+
+impl Running {
+    fn report(&self, site: &Site) {
+        let works = site.myrinet_works.load(Ordering::Relaxed);
+        let probe = u8::from(!works || self.fault == Some(Fault::UnseenByMyrinet));
+        let memory = match self.fault {
+            Some(Fault::LostADimm) => 3_030_000,
+            _ => 4_050_000,
+        };
+        let report =
+            format!("cpus 2\nmemory_kib {memory}\nkernel 2.6.31.5\nprobe myrinet {probe}\n");
+        let blade = Blade {
+            address: self.address,
+            ..Blade::new(&site.head.nodes, 0)
+        };
+        for (route, fields) in [("hello", ""), ("report", &*report)] {
+            let body = format!("key {}\nboot first\n{fields}", self.key);
+            accepted(blade.as_user(&format!("{}/{route}", self.protocol), Some(&body)));
+        }
+    }
+}
+
+struct Boot<'a> {
+    site: &'a Site,
+    name: String,
+    blade: Blade<'a>,
+    fault: Option<Fault>,
+}
+
+impl Boot<'_> {
+    fn firmware(&self) -> yaboot::Blade<'static> {
+        yaboot::Blade {
+            device: "eth0",
+            mac: self.blade.mac,
+            yaboot: Version::FEDORA_12,
+        }
+    }
+
+    fn power_on(&self) -> Outcome {
+        self.blade.network.run(|| self.firmware().power_on())
+    }
+
+    fn broadcast(&self, packet: Packet) {
+        (self.blade.network).run(|| Client::bind("eth0", 68).broadcast(&packet));
+    }
+
+    fn load(&self, file: &str) -> Vec<u8> {
+        (self.blade.network).run(|| self.firmware().load(file).unwrap())
+    }
+
+    /// Returns its kickstart file, if it comes that far.
+    fn load_installer(&self) -> Option<String> {
+        let mut mac = self.blade.mac;
+        match self.fault {
+            Some(Fault::NoLink) => {}
+            Some(Fault::BootsFromAnotherCard) => {
+                mac[5] += 1;
+                self.broadcast(Packet::bootp(mac));
+            }
+            Some(Fault::PrefersAnotherServer) => {
+                let request = Packet::new(REQUEST, mac).choosing([10, 4, 0, 99].into());
+                self.broadcast(request.asking_for([10, 4, 99, 1].into()));
+            }
+            Some(Fault::LoaderHangs) => drop(self.load("/yaboot")),
+            Some(Fault::LosesTransfers) => self.lose_the_kernel(),
+            Some(Fault::KernelPanics) => drop(self.power_on()),
+            Some(Fault::ResetsWhileInstalling) => while self.power_on() != Outcome::NextDevice {},
+            _ => {
+                let Outcome::Started(kernel) = self.power_on() else {
+                    panic!("{} started no kernel", self.name);
+                };
+                assert_eq!(
+                    (&*kernel.image, kernel.address),
+                    (KERNEL, self.blade.address)
+                );
+                let mut arguments = kernel.command_line.split_whitespace();
+                let answers = arguments.find_map(|word| word.strip_prefix("ks="));
+                return Some(accepted(self.blade.as_user(answers.unwrap(), None)));
+            }
+        }
+        None
+    }
+
+    fn lose_the_kernel(&self) {
+        self.load("/yaboot");
+        let config = String::from_utf8(self.load("/etc/yaboot.conf")).unwrap();
+        let kernel = config.lines().find_map(|line| line.strip_prefix("image="));
+        for _ in 0..3 {
+            let server = SocketAddrV4::new(HEAD, 69);
+            let mut client =
+                (self.blade.network).run(|| TftpClient::new(self.blade.address, server));
+            client.request(kernel.unwrap().as_bytes(), "");
+            client.receive();
+            client.reply(b"\0\x05\0\0timed out\0");
+        }
+    }
+
+    fn reboot(&self) {
+        assert_eq!(self.power_on(), Outcome::NextDevice);
+        if self.fault != Some(Fault::MomDoesNotStart) {
+            self.site.torque.server().moms.insert(self.name.clone());
+        }
+    }
+
+    fn log(&self, lines: &[&str]) {
+        let socket = (self.blade.network).run(|| UdpSocket::bind((self.blade.address, 0)).unwrap());
+        for line in lines {
+            let message = format!("<11>{line}");
+            socket.send_to(message.as_bytes(), (HEAD, 514)).unwrap();
+        }
+    }
+
+    /// The kickstart's own shell, and then the agent that it installed, in a scratch root.
+    fn run_the_scripts(&self, kickstart: &str) {
+        let machine = Machine::new(self.blade.network, "f12");
+        fs::remove_file(machine.path("/sys/block/sdb")).unwrap();
+        let mac = self.blade.mac.map(|byte| format!("{byte:02x}")).join(":");
+        machine.write("/sys/class/net/eth1/address", &(mac + "\n"));
+        machine.write("/mnt/sysimage/var/torque/mom_priv/config", "");
+        for name in ["pre", "post"] {
+            machine.write("/tmp/ks-script", section(kickstart, name));
+            machine.in_installer("bash --posix /tmp/ks-script").unwrap();
+        }
+        self.reboot();
+        let agent = "/usr/lib/provision/agent";
+        let first_boot = format!("{agent} hello && {agent} report");
+        machine.in_new_system(&first_boot).unwrap();
+    }
+
+    /// The requests that they make, with no shell and no disk.
+    fn imitate_the_scripts(&self, kickstart: &str) {
+        let window = kickstart
+            .lines()
+            .find_map(|line| line.strip_prefix("WINDOW="));
+        let window = window.unwrap().trim_matches('\'');
+        let step = |action, body| accepted(self.blade.as_root(&format!("{window}/{action}"), body));
+        step("progress", Some("step its installer called home"));
+        step("erase", Some("disk a simulated disk"));
+        match self.fault {
+            Some(Fault::DiskFails) => {
+                self.log(&[
+                    "anaconda: formatting /dev/hda3 as ext4",
+                    "kernel: end_request: I/O error, dev hda, sector 4194367",
+                ]);
+                step("failed", Some("reason the installer gave up"));
+                return;
+            }
+            Some(Fault::AsksForAMissingPackage) => {
+                let url = format!("http://{HEAD}/mirror/site/gm-2.1.30-1.ppc64.rpm");
+                assert_eq!(self.blade.as_user(&url, None).0, 404);
+                return;
+            }
+            _ => {}
+        }
+        let key = node_key(&step("secrets", None));
+        step("done", Some(""));
+        if self.fault == Some(Fault::CannotBootItsDisk) {
+            return;
+        }
+        self.reboot();
+        let running = Running {
+            address: self.blade.address,
+            protocol: window.split_once("/window/").unwrap().0.to_owned(),
+            key,
+            fault: self.fault,
+        };
+        running.report(self.site);
+        self.site.running.lock().push(running);
     }
 }
 
@@ -56,39 +238,4 @@ pub fn power_changed(site: &Site, place: Place, event: &PowerEvent) {
 fn accepted((status, text): (u16, String)) -> String {
     assert_eq!(status, 200, "{text}");
     text
-}
-
-/// The kickstart's own shell, and then the agent that it installed, in a scratch root.
-fn run_the_scripts(blade: Blade, kickstart: &str, reboot: impl Fn()) {
-    let machine = Machine::new(blade.network, "f12");
-    fs::remove_file(machine.path("/sys/block/sdb")).unwrap();
-    let mac = blade.mac.map(|byte| format!("{byte:02x}")).join(":");
-    machine.write("/sys/class/net/eth1/address", &(mac + "\n"));
-    for name in ["pre", "post"] {
-        machine.write("/tmp/ks-script", section(kickstart, name));
-        machine.in_installer("bash --posix /tmp/ks-script").unwrap();
-    }
-    reboot();
-    let agent = "/usr/lib/provision/agent";
-    let first_boot = format!("{agent} hello && {agent} report");
-    machine.in_new_system(&first_boot).unwrap();
-}
-
-/// The requests that they make, with no shell and no disk.
-fn imitate_the_scripts(blade: Blade, kickstart: &str, reboot: impl Fn()) {
-    let window = kickstart
-        .lines()
-        .find_map(|line| line.strip_prefix("WINDOW="));
-    let window = window.unwrap().trim_matches('\'');
-    let step = |action, body| accepted(blade.as_root(&format!("{window}/{action}"), body));
-    step("progress", Some("step its installer called home"));
-    step("erase", Some("disk a simulated disk"));
-    let key = node_key(&step("secrets", None));
-    step("done", Some(""));
-    reboot();
-    let (protocol, _) = window.split_once("/window/").unwrap();
-    for (route, fields) in [("hello", ""), ("report", REPORT)] {
-        let body = format!("key {key}\nboot first\n{fields}");
-        accepted(blade.as_user(&format!("{protocol}/{route}"), Some(&body)));
-    }
 }

@@ -1,11 +1,17 @@
 //! `inventory/four.yaml` with a head, a wire and management modules.
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use parking_lot::Mutex;
+
+use super::blade::Running;
 use crate::bladecenter::{COMMUNITY, Chassis, Module};
 use crate::support::head::Head;
 use crate::support::{Netns, succeed};
+use crate::torque::Torque;
 
 /// Rack and chassis.
 pub type Place = (u8, u8);
@@ -22,16 +28,26 @@ pub struct Site {
     pub modules: BTreeMap<Place, Module>,
     /// The scripted blade's own network. The others share the head's `nodes`.
     pub scripted: Netns,
+    pub torque: Torque,
+    /// Counts the blades that were powered on and have done all that they will.
+    pub booted: AtomicUsize,
+    pub running: Mutex<Vec<Running>>,
+    pub myrinet_works: AtomicBool,
 }
 
-/// Without the directory and the batch system, with a local tree, and quicker to power on and to
-/// give up. The scripted blade reports this machine's processors and memory.
-fn inventory() -> String {
-    let left_out = |part: &&str| part.starts_with("ldap:") || part.starts_with("batch:");
+pub fn address_of((rack, chassis): Place, slot: u32) -> Ipv4Addr {
+    Ipv4Addr::new(10, 4, rack, chassis * 20 + slot as u8)
+}
+
+/// Without the directory, with a local tree and our Torque, and quicker to power on. The
+/// scripted blade reports this machine's processors and memory.
+fn inventory(torque: &Torque, limits: &str) -> String {
+    let left_out = |part: &&str| part.starts_with("ldap:");
     let parts = include_str!("../../../inventory/four.yaml").split("\n\n");
     let mut site = Vec::from_iter(parts.filter(|part| !left_out(part))).join("\n\n");
     let upstream = r#"url: "https://mirror.example.org/fedora/releases/12/Fedora/ppc64/os""#;
-    let limits = "cpus: 2\n    limits: {boot: 5m, install: 5m, reboot: 5m, silence: 1h}";
+    let limits = format!("cpus: 2\n    limits: {{silence: 2h, {limits}}}");
+    let batch = format!("\nbatch:\n  prefix: {:?}\n", torque.prefix());
     for (from, to) in [
         (upstream, "dir: tree/"),
         ("{env: MM_COMMUNITY}", "{file: community}"),
@@ -39,7 +55,8 @@ fn inventory() -> String {
             "credentials: modules}",
             "credentials: modules, starts_per_minute: 600}",
         ),
-        ("cpus: 2", limits),
+        ("cpus: 2", &*limits),
+        ("\nbatch:\n", &*batch),
         (
             "{memory: 2GiB}",
             "{memory: 2GiB}\n  r1c1b01: {cpus: null, memory: null}",
@@ -53,7 +70,8 @@ fn inventory() -> String {
 
 impl Site {
     pub fn start() -> Self {
-        let mut head = Head::stopped(&inventory());
+        let torque = Torque::start();
+        let mut head = Head::stopped(&inventory(&torque, ""));
         head.write("community", COMMUNITY);
         head.write("keys/admin.pub", "ssh-rsa AAAA admin\n");
         head.write("rpms/README", "");
@@ -83,8 +101,7 @@ impl Site {
             modules.insert(place, head.network.run(start));
             // A simulated blade cannot configure the device that it shares.
             for slot in 1..=14 {
-                let host = u32::from(chassis) * 20 + slot;
-                let command = format!("address add 10.4.{rack}.{host}/16 dev eth0\n");
+                let command = format!("address add {}/16 dev eth0\n", address_of(place, slot));
                 match (place, slot) == SCRIPTED {
                     true => drop(scripted.ip(&command)),
                     false => addresses += &command,
@@ -100,7 +117,17 @@ impl Site {
             head,
             modules,
             scripted,
+            torque,
+            booted: AtomicUsize::new(0),
+            running: Mutex::default(),
+            myrinet_works: AtomicBool::new(false),
         }
+    }
+
+    /// Not sooner than this, so that a slow machine cannot cut a good blade's boot short.
+    pub fn run_out_of_patience(&self) {
+        let limits = "boot: 5s, install: 5s, reboot: 5s, check: 5s";
+        self.head.apply(&inventory(&self.torque, limits));
     }
 
     pub fn module(&self, rack: u8, chassis: u8) -> &Module {

@@ -213,6 +213,7 @@ fn f49c_a_silent_manager_is_named_and_the_others_proceed() {
     // This would not return if it waited for the node.
     head.messages("install n01 --yes --wait", 1);
     head.reaches("n01", "armed", "not started: its manager did not answer");
+    head.is_diagnosed("n01", "manager_unreachable");
     assert!(Blade::new(&head.nodes, 1).netboot().is_some());
 }
 

@@ -1,9 +1,10 @@
 //! Syslog and SNTP, with real clients.
 
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
 use super::{assert_has, head, site, start_installer, system};
-use crate::support::{eventually, succeed};
+use crate::support::{Background, eventually, succeed};
 
 #[test]
 fn f45_an_installers_log_is_kept_without_its_secrets_and_only_while_it_runs() {
@@ -20,7 +21,12 @@ fn f45_an_installers_log_is_kept_without_its_secrets_and_only_while_it_runs() {
     log("--udp", "from a user");
     let url = start_installer(&head);
     log("--udp --rfc3164", &format!("first inst.ks={url}"));
+    let mut follow = head.command("log --installer --follow n01");
+    let mut follow = Background::start(follow.stdout(Stdio::piped()).stderr(Stdio::null()));
+    let mut followed = BufReader::new(follow.0.stdout.take().unwrap()).lines();
+    assert_has(&followed.next().unwrap().unwrap(), &["first"]);
     log("--tcp", "second rootpw $6$salt$ROOTHASHMARKER");
+    assert_has(&followed.next().unwrap().unwrap(), &["second"]);
     log("--tcp --octet-count", "third \x1b[2J");
     eventually("the lines arrive", || {
         (head.run("log --installer n01").lines().count() == 3).then_some(())

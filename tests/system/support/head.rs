@@ -176,6 +176,20 @@ impl Head {
         })
     }
 
+    pub fn why(&self, name: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("why {name} --json"))).unwrap()
+    }
+
+    /// Waits for `status` to name this cause, and returns the diagnosis, which must agree.
+    pub fn is_diagnosed(&self, name: &str, cause: &str) -> Value {
+        eventually(&format!("the cause of {name} is {cause}"), || {
+            (self.node(name)["cause"] == cause).then_some(())
+        });
+        let diagnosis = self.why(name);
+        assert_eq!(diagnosis["cause"], cause, "{diagnosis}");
+        diagnosis
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(self.path("log")).unwrap_or_default()
     }

@@ -4,6 +4,7 @@
 
 mod blade;
 mod faults;
+mod page;
 mod site;
 mod stage;
 
@@ -18,6 +19,7 @@ use provision::nodeset::fold;
 use serde_json::Value;
 
 use self::faults::CAUSES;
+use self::page::Page;
 use self::site::{Site, has};
 use self::stage::{narrate, show};
 use crate::support::eventually;
@@ -47,11 +49,13 @@ fn the_reference_site_comes_up_and_each_blade_that_cannot_is_named_with_its_caus
         }
     };
     let story = || {
+        let page = Page::open(&site.head);
+        narrate(&format!("Watch it in a browser: {}", page.link));
         discover(&site);
         install(&site);
         mend_myrinet(&site);
-        explain(&site);
-        stage::finale(&site.head);
+        explain(&site, &page);
+        stage::finale(&site.head, &page.link);
     };
     thread::scope(|scope| {
         for _ in 0..BOOTING_AT_ONCE {
@@ -110,7 +114,7 @@ fn mend_myrinet(site: &Site) {
     blade::patch_myrinet(site);
 }
 
-fn explain(site: &Site) {
+fn explain(site: &Site, page: &Page) {
     let head = &site.head;
     show(head, "drain r1c6b14 --reason noisy-fan", 0);
     narrate("Steps are overdue after 10 to 30 minutes. To spare the wait, that becomes 5 seconds.");
@@ -134,7 +138,10 @@ fn explain(site: &Site) {
     for (cause, nodes) in CAUSES {
         let first = nodes.split([',', '-']).next().unwrap().replace('[', "");
         head.is_diagnosed(&first, cause);
+        let answer = page.get(&format!("/api/v1/nodes/{first}/why"));
+        has(&answer, &format!(r#""cause":"{cause}""#));
     }
+    has(&page.get("/"), "<title>");
     for node in ["r2c2b01", "r3c1b01", "r1c4b11", "r2c6b01", "r2c5b11"] {
         show(head, &format!("why {node}"), 0);
     }

@@ -65,7 +65,7 @@ pub fn one_frame(head: &Head) -> String {
     frame
 }
 
-pub fn finale(head: &Head) {
+pub fn finale(head: &Head, link: &str) {
     if std::env::var("PROVISION_DEMO").as_deref() != Ok("keep") {
         return narrate("The site ends here. With `scripts/demo four --keep` it stays up.");
     }
@@ -78,6 +78,7 @@ pub fn finale(head: &Head) {
     head.write("provision", script);
     let command = head.path("provision");
     std::fs::set_permissions(&command, PermissionsExt::from_mode(0o755)).unwrap();
+    narrate(&format!("The page: {link}"));
     narrate("The site stays up until Ctrl-C, or for an hour. In another terminal, as root:");
     for arguments in [
         "status --watch",

@@ -40,6 +40,8 @@ pub mod store;
 pub mod text;
 #[doc(hidden)]
 pub mod trust;
+#[doc(hidden)]
+pub mod web;
 
 /// Runs the `provision` command with this process's arguments.
 pub fn run() -> std::process::ExitCode {

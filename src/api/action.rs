@@ -56,6 +56,8 @@ impl Request {
         Some(match self {
             Self::Status { .. } | Self::Log { .. } | Self::InstallerLog { .. } => return None,
             Self::Propose { .. } | Self::Examine { .. } | Self::Why { .. } => return None,
+            Self::Web { new_token: false } => return None,
+            Self::Web { new_token: true } => Deed::new("web --new-token"),
             Self::Discover(request) => return request.deed(),
             Self::Rollout(request) => return request.deed(),
             Self::Plan { .. } => return None,

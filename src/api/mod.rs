@@ -8,6 +8,7 @@ mod doctor;
 mod plan;
 mod power;
 mod rollout;
+mod web;
 mod why;
 
 use std::collections::BTreeMap;
@@ -23,6 +24,7 @@ pub use plan::{Affected, EditPlan, FileDiff, Readdressed};
 pub use power::{PowerAction, PowerReport, PowerResult};
 pub use rollout::*;
 use serde::{Deserialize, Serialize};
+pub use web::WebLink;
 pub use why::{Diagnosis, Quote};
 
 use crate::lifecycle::{Cause, Order, Report, Snapshots, State};
@@ -44,6 +46,8 @@ pub enum Request {
         nodes: String,
         since: Option<Timestamp>,
     },
+    /// Answered with a [`WebLink`].
+    Web { new_token: bool },
     /// Each says how it is answered.
     Rollout(RolloutRequest),
     /// Each says how it is answered.

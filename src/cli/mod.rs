@@ -27,6 +27,7 @@ mod select;
 mod serve;
 mod status;
 mod table;
+mod web;
 mod why;
 
 use std::io::ErrorKind;
@@ -120,6 +121,8 @@ enum Command {
     Why(why::Why),
     /// Show every step that the head saw of some nodes
     Log(log::Log),
+    /// Print the link to the web page, with its token
+    Web(web::Web),
     /// Switch nodes on and off, and ask their managers about them
     #[command(subcommand)]
     Power(power::Command),
@@ -167,6 +170,7 @@ impl Command {
                 history::recorded(paths, command.deed(), || command.run(paths))
             }
             Self::Log(command) => command.run(paths),
+            Self::Web(command) => command.run(paths),
             Self::Rehearse(command) => {
                 history::recorded(paths, command.deed(), || command.run(paths))
             }

@@ -89,6 +89,7 @@ impl Daemon {
                 success(block_in_place(|| self.installer_log(&nodes, since))?)
             }
             Request::Rollout(request) => success(self.rollout(request).await?),
+            Request::Web { new_token } => success(self.web_link(new_token).await?),
             Request::Discover(request) => success(self.discover(request).await?),
             Request::Examine {
                 check,

@@ -30,6 +30,7 @@ mod rollout;
 mod start;
 mod status;
 mod view;
+mod web;
 mod why;
 
 use std::path::PathBuf;
@@ -54,6 +55,8 @@ struct Daemon {
     fleet: fleet::Fleet,
     store: Arc<Store>,
     pool: Arc<Pool>,
+    web: Arc<crate::web::Web>,
+    making_token: Mutex<()>,
     strangers: discover::Strangers,
     images: Images,
     installer_logs: crate::store::InstallerLogs,

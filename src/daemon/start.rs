@@ -35,9 +35,11 @@ pub async fn serve(inventory: &Path, state_dir: &Path, apply: bool) -> Result<()
 
     let _lock = lock(state_dir)?;
     let daemon = Daemon::start(&absolute(inventory)?, &absolute(state_dir)?, apply).await?;
+    daemon.open_web().await;
     let admins = admin::listen(state_dir).context("cannot make the admin socket")?;
     let mut duties = JoinSet::new();
     duties.spawn(daemon.clone().serve_admins(admins));
+    duties.spawn(daemon.clone().keep_looking());
     duties.spawn(daemon.clone().keep_batch_in_step());
     duties.spawn(daemon.clone().drive_rollouts());
     duties.spawn(daemon.clone().look_after_repos());
@@ -99,6 +101,8 @@ impl Daemon {
             fleet: Fleet::new(view, records, store.clone()),
             store,
             pool: Arc::new(Pool::new(leases)),
+            web: Arc::default(),
+            making_token: Mutex::default(),
             strangers: Default::default(),
             looks: Default::default(),
             images: Images::new(state_dir),

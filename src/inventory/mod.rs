@@ -24,6 +24,7 @@ mod site;
 mod sources;
 #[cfg(test)]
 mod tests;
+mod web;
 
 pub use address::HardwareAddress;
 pub use bindings::{Anchor, Binding, Bindings};
@@ -42,3 +43,4 @@ pub use secret::Secret;
 pub use select::STATES;
 pub use site::*;
 pub use sources::Sources;
+pub use web::{Hook, HookAction, Web};

@@ -29,6 +29,7 @@ pub struct Site {
     /// From `ldap`, or `users` and `groups`. `None` also if the service is off.
     pub directory: Option<Directory>,
     pub services: Services,
+    pub hooks: BTreeMap<String, super::Hook>,
     /// Served as it is: TFTP at `/`, HTTP at `/files/`.
     pub files: Option<PathBuf>,
 }
@@ -218,6 +219,7 @@ pub struct Services {
     pub tftp_max_blksize: Option<u16>,
     /// `services.dns.forward`. `None` uses the head's own resolvers; an empty list forwards nothing.
     pub dns_forward: Option<Vec<SocketAddr>>,
+    pub web: Option<super::Web>,
 }
 
 impl Default for Services {
@@ -234,6 +236,7 @@ impl Default for Services {
             lease: Duration::from_secs(12 * 3600),
             tftp_max_blksize: None,
             dns_forward: None,
+            web: Some(super::Web::default()),
         }
     }
 }

@@ -99,6 +99,7 @@ impl Record {
         self.window = None;
         self.owed_resume = false;
         self.armed_at = Some(now);
+        self.timing = Default::default();
         self.advance(Phase::Armed, "armed", now);
     }
 
@@ -145,6 +146,7 @@ impl Record {
         }
         self.arming = None;
         self.window = None;
+        self.timing.stop(now);
         self.owed_resume = self.installed.is_none();
         match self.installed {
             Some(_) => self.advance(Phase::Checking, why, now),

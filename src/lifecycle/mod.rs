@@ -15,6 +15,7 @@ mod snapshots;
 mod state;
 #[cfg(test)]
 mod tests;
+mod timing;
 mod turn;
 mod window;
 
@@ -28,5 +29,6 @@ pub use report::{Fields, Report};
 pub use sighting::{Firmware, Sighting, TransferOutcome};
 pub use snapshots::Snapshots;
 pub use state::{State, ago};
+pub use timing::{TimedStep, Timing};
 pub use turn::{Errand, Turn, TurnStage, Version};
 pub use window::{Delivery, Denied};

@@ -27,6 +27,7 @@ pub struct Record {
     pub window: Option<Window>,
     /// The token of the window that the node closed last, so that it can repeat that request.
     pub closed_token: Option<String>,
+    pub timing: super::Timing,
     /// An installer began to write the disk and did not finish.
     pub erased: bool,
     pub installed: Option<Installed>,
@@ -108,6 +109,7 @@ impl Record {
     pub(super) fn advance(&mut self, phase: Phase, step: impl Into<String>, now: Timestamp) {
         self.phase = phase;
         self.step = step.into();
+        self.timing.reached(phase, &self.step, now);
         self.since = now;
         self.reason = None;
         self.cause = None;
@@ -118,6 +120,7 @@ impl Record {
     /// Keeps the last step, which tells how far the node came.
     pub(super) fn fail(&mut self, cause: Cause, reason: String, now: Timestamp) {
         self.phase = Phase::Failed;
+        self.timing.stop(now);
         self.since = now;
         self.reason = Some(reason);
         self.cause = Some(cause);

@@ -42,6 +42,7 @@ pub use lookup::{Found, Miss, Wanted};
 pub use snapshot::{Snapshot, Summary};
 use tokio::runtime::{Builder, Runtime};
 pub use upkeep::{Change, Collected, Difference, Missing};
+pub use upstream::CLIENT as HTTP_CLIENT;
 
 pub struct Mirror {
     artifacts: artifacts::Artifacts,

@@ -16,7 +16,7 @@ const REDIRECTS: usize = 5;
 const CONNECT_PATIENCE: Duration = Duration::from_secs(15);
 const READ_PATIENCE: Duration = Duration::from_secs(45);
 
-static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
+pub static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
     #[allow(
         deprecated,
         reason = "ring has no post-quantum key exchange, but needs no system library"

@@ -5,11 +5,13 @@ mod file;
 mod head;
 mod host_keys;
 mod known_hosts;
+mod token;
 
 pub use authority::ca_certificate;
 pub use head::HeadCertificate;
 pub use host_keys::{HostKeys, key_kind};
 pub use known_hosts::{KnownHosts, has_old_ssh, host_names};
+pub use token::{save_web_token, web_token};
 
 /// The cryptography of all our TLS.
 #[expect(

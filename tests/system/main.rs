@@ -32,5 +32,6 @@ mod tftp;
 #[path = "../../simulators/torque/mod.rs"]
 mod torque;
 mod why;
+mod web;
 #[path = "../../simulators/yaboot/mod.rs"]
 mod yaboot;

@@ -6,6 +6,7 @@ use super::queue_keys::{FAIRSHARE, QUEUE, RESERVATION};
 use super::scalars::*;
 use super::shape::Shape::{self, *};
 use super::shape::{Key, layer, optional, record, required};
+use super::web_keys::{HOOK, WEB};
 
 pub fn is_setting(key: &str) -> bool {
     SETTINGS.iter().any(|setting| setting.name == key)
@@ -21,6 +22,7 @@ pub const INVENTORY: Shape = record("an inventory", &[&[
     optional("files", Served, "A folder served as it is: TFTP at /, HTTP at /files/"),
     optional("templates", Path, "A folder of *.tera files that replace built-in templates"),
     optional("services", SERVICES, "Moves, tunes or turns off the head's services"),
+    optional("hooks", Named(NAME, &HOOK), "Commands to run and URLs to call when nodes change state, by name"),
     optional("credentials", Named(NAME, &CREDENTIALS), "How to sign in to managers, by name"),
     optional("ldap", LDAP, "The site's directory"),
     optional("users", Named(ACCOUNT, &USER), "The users, by name, for a site with no directory"),
@@ -73,6 +75,7 @@ const SERVICES: Shape = record("`services`", &[&[
     optional("ldap", Either(&Flag, &record("`ldap`", &[SERVICE, &[
         optional("tls_port", PORT, "The port for LDAPS"),
     ]])), "LDAP, if there is `ldap` or `users`; `false` turns it off"),
+    optional("web", Either(&Flag, &WEB), "The web page, the API and metrics; `false` turns them off"),
 ]]);
 
 #[rustfmt::skip]

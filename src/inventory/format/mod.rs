@@ -11,6 +11,7 @@ mod schema;
 mod shape;
 mod tree;
 mod validate;
+mod web_keys;
 
 use std::path::PathBuf;
 

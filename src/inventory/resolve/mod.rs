@@ -24,6 +24,7 @@ mod queues;
 mod repos;
 mod settings;
 mod site;
+mod web;
 
 pub use nodes::Trace;
 pub use paths::check_paths;

@@ -38,6 +38,7 @@ pub fn resolve(root: &Value, report: &mut Report) -> Site {
             .map(|value| services(value, report))
             .unwrap_or_default(),
         files: root.parsed("files"),
+        hooks: section(root, "hooks", |entry| super::web::hook(entry, report)),
         ..Site::default()
     }
 }
@@ -82,6 +83,7 @@ fn services(value: &Value, report: &mut Report) -> Services {
             .get("tftp")
             .and_then(|tftp| tftp.parsed("max_blksize")),
         dns_forward: dns.map(|dns| dns.list("forward")),
+        web: super::web::web(value, report),
     };
     let (dhcp, tftp) = (("dhcp", services.dhcp_port), ("tftp", services.tftp_port));
     let (dns, http) = (("dns", services.dns_port), ("http", services.http_port));

@@ -1,0 +1,99 @@
+//! The read-only side for admins and their tools: the web page, `/api/v1/`, `/metrics`, and hooks.
+//!
+//! The daemon looks at every node about once a second and publishes a [`Picture`]. Everything here
+//! follows from comparing two pictures, so no client or hook can make the daemon wait.
+
+mod api;
+mod assets;
+mod events;
+mod hooks;
+mod install_times;
+mod metrics;
+mod openapi;
+mod picture;
+mod server;
+pub mod wire;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::Result;
+pub use install_times::install_times;
+use parking_lot::Mutex;
+pub use picture::Picture;
+use server::Server;
+use tokio::sync::watch;
+
+use crate::inventory::Site;
+
+/// What is too large or too rarely wanted to be in every picture. All of it blocks.
+pub trait Host: Send + Sync {
+    fn names(&self, nodes: &str) -> Result<HashSet<String>>;
+    fn detail(&self, node: &str) -> Result<wire::NodeDetail>;
+    fn diagnose(&self, node: &str) -> Result<wire::Why>;
+    fn timeline(&self, node: &str) -> Result<Vec<wire::LogLine>>;
+    fn installer_lines(&self, node: &str) -> Result<Vec<wire::LogLine>>;
+}
+
+#[derive(Default)]
+pub struct Web {
+    picture: watch::Sender<Arc<Picture>>,
+    /// Until there is one, nobody is let in.
+    token: watch::Sender<Option<String>>,
+    server: tokio::sync::Mutex<Server>,
+    server_trouble: Mutex<Option<String>>,
+    hooks: hooks::Hooks,
+    /// By state, how often a node has entered it.
+    entered: Mutex<BTreeMap<&'static str, u64>>,
+}
+
+impl Web {
+    pub fn picture(&self) -> Arc<Picture> {
+        self.picture.borrow().clone()
+    }
+
+    pub fn publish(&self, mut picture: Picture, site: &Site) {
+        let before = self.picture();
+        picture.share_unchanged(&before);
+        let changes = picture.update_since(&before).changes;
+        let mut entered = self.entered.lock();
+        for change in &changes {
+            *entered.entry(change.to.name()).or_default() += 1;
+        }
+        drop(entered);
+        self.picture.send_replace(Arc::new(picture));
+        self.hooks.tell(site, changes);
+    }
+
+    pub fn token(&self) -> Option<String> {
+        self.token.borrow().clone()
+    }
+
+    /// Ends the streams that were opened with the one before.
+    pub fn set_token(&self, token: String) {
+        self.token.send_replace(Some(token));
+    }
+
+    /// Listens where `site` says, if it does not yet, and returns the page's URL. A failure is only
+    /// a warning: any user of the head can take the port, and must not stop the daemon by that.
+    pub async fn follow(
+        self: &Arc<Self>,
+        site: &Site,
+        host: Arc<dyn Host>,
+    ) -> Result<Option<String>> {
+        let mut server = self.server.lock().await;
+        let router = || api::router(self.clone(), host);
+        let url = server.follow(site.services.web.as_ref(), router).await;
+        let trouble = (url.as_ref().err()).map(|error| format!("web page: {error:#}"));
+        let before = std::mem::replace(&mut *self.server_trouble.lock(), trouble.clone());
+        if let Some(news) = trouble.filter(|trouble| Some(trouble) != before.as_ref()) {
+            tracing::warn!("{news}");
+        }
+        url
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let server = self.server_trouble.lock().clone();
+        server.into_iter().chain(self.hooks.warnings()).collect()
+    }
+}

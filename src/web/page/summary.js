@@ -1,0 +1,38 @@
+// The figures, the bar, the warnings, and the chips that are both legend and filter.
+
+import { $, el, fill, number, prose } from "./dom.js";
+import { STATES, isUnderWay, needsAttention, segments, swatch } from "./states.js";
+
+export function showSummary({ name, nodes, warnings }, chosen, toggle) {
+  const counts = new Map(STATES.map((state) => [state, 0]));
+  let [attention, underWay] = [0, 0];
+  for (const node of nodes.values()) {
+    counts.set(node.state, (counts.get(node.state) ?? 0) + 1);
+    attention += needsAttention(node);
+    underWay += isUnderWay(node);
+  }
+  const [ready, ours] = [counts.get("ready"), nodes.size - counts.get("unmanaged")];
+  document.title = `${attention ? `(${attention}) ` : ""}${name}: ${ready} of ${ours} ready`;
+  fill($("cluster"), name);
+
+  const figure = (label, value) => el("div", el("dt", label), value);
+  fill(
+    $("figures"),
+    figure("Ready", el("dd.number", number(ready), el("small", ` of ${number(ours)}`))),
+    figure("Under way", el("dd.number", number(underWay))),
+    figure("Need attention", el(attention ? "dd.number.alarm" : "dd.number", number(attention))),
+  );
+  const order = [...STATES.slice(0, STATES.indexOf("declared")).reverse(), "declared"];
+  fill($("bar"), segments(order.map((state) => [state, counts.get(state)])));
+  fill($("warnings"), warnings.map((text) => el("p.notice", el("b", "Warning "), prose(text))));
+
+  const chip = ([state, count]) =>
+    el(
+      "button.chip",
+      { "data-key": state, "aria-pressed": chosen.includes(state), onclick: () => toggle(state) },
+      swatch(state),
+      `${state} `,
+      el("span.number", number(count)),
+    );
+  fill($("chips"), [...counts].filter(([state, count]) => count || chosen.includes(state)).map(chip));
+}

@@ -10,12 +10,13 @@ use tokio::task::block_in_place;
 
 use super::Daemon;
 use super::booting::random_secret;
-use crate::api::{LogEntry, NodeStatus, Quote, WebLink};
+use crate::api::{LogEntry, NodeStatus, Quote, RolloutStatus, WebLink};
 use crate::inventory::{Cluster, Node};
 use crate::lifecycle::{Cause, TimedStep};
 use crate::trust::{save_web_token, web_token};
 use crate::web::wire::{
-    BatchView, Evidence, InstallTimes, LogLine, NodeDetail, NodeSummary, Overview, Step, Why,
+    BatchView, ConfigView, Evidence, InstallTimes, LogLine, NodeDetail, NodeSummary, Overview,
+    Step, Why,
 };
 use crate::web::{self, Picture};
 
@@ -131,6 +132,10 @@ fn summary(node: &Node, status: NodeStatus) -> NodeSummary {
         reason: status.reason,
         step: status.step,
         since: status.since,
+        config: status.config.map(|config| ConfigView {
+            state: (serde_json::json!(config.state).as_str().map(String::from)).unwrap_or_default(),
+            reason: config.reason,
+        }),
         batch: status.batch.map(|batch| BatchView {
             state: batch.state,
             reason: batch.reason,
@@ -188,6 +193,10 @@ impl web::Host for Daemon {
             commands: why.commands,
             evidence: why.evidence.into_iter().map(evidence).collect(),
         })
+    }
+
+    fn all_rollouts(&self) -> Vec<RolloutStatus> {
+        self.rollouts()
     }
 
     fn timeline(&self, node: &str) -> Result<Vec<LogLine>> {

@@ -14,8 +14,9 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 
+use super::rollouts::rollout;
 use super::server::Client;
-use super::wire::{Failure, Log};
+use super::wire::{Failure, Log, Rollouts};
 use super::{Host, Web, assets, events, metrics, openapi};
 use crate::text::printable;
 
@@ -65,6 +66,7 @@ pub fn router(web: Arc<Web>, host: Arc<dyn Host>) -> Router {
         .route("/api/v1/nodes/{node}/timeline", timeline)
         .route("/api/v1/nodes/{node}/installer-log", installer_log)
         .route("/api/v1/install-times", get(install_times))
+        .route("/api/v1/rollouts", get(rollouts))
         .route("/api/v1/events", get(stream))
         .route_layer(from_fn_with_state(api.clone(), admins_only))
         .route(
@@ -176,6 +178,14 @@ fn of_node<T: Serialize + 'static>(
 
 async fn install_times(State(api): State<Api>) -> Response {
     Json(api.web.picture().install_times.clone()).into_response()
+}
+
+async fn rollouts(State(api): State<Api>) -> Answer {
+    api.work(|api| {
+        let rollouts = api.host.all_rollouts().into_iter().map(rollout).collect();
+        Ok(Json(Rollouts { rollouts }).into_response())
+    })
+    .await
 }
 
 async fn stream(State(api): State<Api>) -> Answer {

@@ -76,6 +76,10 @@ pub fn text(web: &Web) -> Result<String> {
     let entered = STATES.map(|state| (label("state", state), *entered.get(state).unwrap_or(&0)));
     let help = "Times that a node entered each state";
     metrics.counters("state_changes", help, entered.into_iter());
+    let configs = overview.nodes.iter().flat_map(|node| &node.config);
+    let stale = configs.filter(|config| config.state != "current").count();
+    let help = "Nodes whose configuration is not the inventory's";
+    metrics.single("nodes_with_stale_config", help, stale as f64);
     let help = "Warnings that `provision status` shows";
     metrics.single("warnings", help, overview.warnings.len() as f64);
     let help = "When the states were last worked out";

@@ -11,6 +11,7 @@ mod install_times;
 mod metrics;
 mod openapi;
 mod picture;
+mod rollouts;
 mod server;
 pub mod wire;
 
@@ -31,6 +32,7 @@ pub trait Host: Send + Sync {
     fn names(&self, nodes: &str) -> Result<HashSet<String>>;
     fn detail(&self, node: &str) -> Result<wire::NodeDetail>;
     fn diagnose(&self, node: &str) -> Result<wire::Why>;
+    fn all_rollouts(&self) -> Vec<crate::api::RolloutStatus>;
     fn timeline(&self, node: &str) -> Result<Vec<wire::LogLine>>;
     fn installer_lines(&self, node: &str) -> Result<Vec<wire::LogLine>>;
 }

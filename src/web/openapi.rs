@@ -6,7 +6,9 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use super::wire::{Failure, HookCall, InstallTimes, Log, NodeDetail, Overview, Update, Why};
+use super::wire::{
+    Failure, HookCall, InstallTimes, Log, NodeDetail, Overview, Rollouts, Update, Why,
+};
 
 pub static DOCUMENT: LazyLock<Value> = LazyLock::new(document);
 
@@ -58,6 +60,7 @@ fn document() -> Value {
             schemas.get::<Log>("installerLog", "The last 2,000 lines from its installer", &[node]),
         "/api/v1/install-times":
             schemas.get::<InstallTimes>("installTimes", "Where install time goes", &[]),
+        "/api/v1/rollouts": schemas.get::<Rollouts>("rollouts", "How far each rollout is", &[]),
         "/api/v1/events": events,
     });
     let hook = json!({"post": {

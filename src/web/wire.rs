@@ -45,6 +45,15 @@ pub struct NodeSummary {
     #[schemars(with = "Option<Time>")]
     pub since: Option<Timestamp>,
     pub batch: Option<BatchView>,
+    /// How its running system stands to the inventory. Null until it has reported that.
+    pub config: Option<ConfigView>,
+}
+
+#[derive(PartialEq, Serialize, JsonSchema)]
+pub struct ConfigView {
+    /// `current`, `behind`, `held`, `failed`, or what it needs: `reboot` or `reinstall`.
+    pub state: String,
+    pub reason: Option<String>,
 }
 
 /// What the batch system says of a node, in its own words.
@@ -194,6 +203,45 @@ pub struct Spread {
     pub max: f64,
     /// The node that took `max`.
     pub slowest: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Rollouts {
+    /// The oldest first.
+    pub rollouts: Vec<Rollout>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Rollout {
+    pub id: u32,
+    /// `reboot`, `update` or `reinstall`.
+    pub method: &'static str,
+    /// `running`, `paused`, `halted`, `cancelled` or `done`.
+    pub state: &'static str,
+    /// Why it is halted or cancelled, or what keeps it from going on.
+    pub reason: Option<String>,
+    /// The most nodes that it has out of service at once.
+    pub max: usize,
+    /// Each `IMAGE@HASH` or `REPO@SNAPSHOT` that it leads to.
+    pub targets: Vec<String>,
+    /// The rollout that it rolls back.
+    pub undoes: Option<u32>,
+    #[schemars(with = "Time")]
+    pub started: Timestamp,
+    #[schemars(with = "Option<Time>")]
+    pub ended: Option<Timestamp>,
+    /// Each of its nodes is in one.
+    pub groups: Vec<RolloutGroup>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct RolloutGroup {
+    /// `waiting`, `draining`, `changing`, `checking`, `resuming`, `done`, `failed` or `skipped`.
+    pub stage: &'static str,
+    pub reason: Option<String>,
+    pub count: usize,
+    /// Folded into a range.
+    pub nodes: String,
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -17,12 +17,16 @@ use crate::support::succeed;
 /// A check's output that would run or draw something, if it were taken for markup or shell.
 const MARKUP: &str = "<img src=x onerror=alert(1)> $(touch pwned) <!channel>";
 
+/// It never ends, since the simulated blade does not reboot.
+const ROLLOUT: &str = "rollout start n01 --method reboot --yes";
+
 #[track_caller]
 fn has(text: &str, part: &str) {
     assert!(text.contains(part), "`{part}` is not in:\n{text}");
 }
 
-/// `SITE`, and racks of six chassis of 14 blades.
+/// `SITE`, and racks of six chassis of 14 blades. Past the third they are unmanaged, which spares
+/// `apply` from rendering their files.
 fn site_with_racks(racks: u32) -> String {
     let racks = format!(
         r#"racks:
@@ -35,8 +39,8 @@ fn site_with_racks(racks: u32) -> String {
             name: "r{{rack}}c{{chassis}}b{{slot:02}}"
             address: "192.0.{{rack+10}}.{{chassis*20+slot}}"
             mac: "02:00:01:{{rack:02x}}:{{chassis:02x}}:{{slot:02x}}"
-            profile: compute
 overrides:
+  "r[1-3]c[1-6]b[01-14]": {{profile: compute}}
   r1c1b03: {{absent: true}}"#
     );
     (SITE.replace("192.0.2.0/24", "192.0.0.0/16")).replace("overrides:", &racks)

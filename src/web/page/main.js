@@ -6,6 +6,7 @@ import { loadNode, showNode } from "./node.js";
 import { problemOf, showChanges, showProblems } from "./problems.js";
 import { focusRacks, listenToRacks, nextProblem, showRacks } from "./racks.js";
 import { showRollouts } from "./rollouts.js";
+import { isStale } from "./states.js";
 import { showSummary } from "./summary.js";
 import { showTimes } from "./waterfall.js";
 
@@ -38,7 +39,7 @@ function go(changes) {
 function filter(wanted) {
   const [text, states, problem] = [(wanted.get("q") ?? "").trim().toLowerCase(), chosenStates(), wanted.get("problem")];
   const has = (node) =>
-    [node.name, node.address, node.profile, node.state, node.cause, node.reason, node.problem, node.batch?.state]
+    [node.name, node.address, node.profile, node.state, node.cause, node.reason, node.problem, node.batch?.state, isStale(node) ? "stale" : null]
       .some((field) => field?.toLowerCase().includes(text));
   const named = isRange(text) ? (node) => selection?.names?.has(node.name) ?? true : has;
   return (node) => (!states.length || states.includes(node.state)) && (!problem || problemOf(node) === problem) && (!text || named(node));

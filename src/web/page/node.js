@@ -5,6 +5,7 @@ import { $, ago, capital, clock, day, el, fill, prose } from "./dom.js";
 import { look, swatch } from "./states.js";
 import { nodeWaterfall } from "./waterfall.js";
 
+const CONFIGS = { reboot: "needs a reboot", reinstall: "needs a reinstall" };
 const LOGS = { timeline: "Timeline", "installer-log": "Installer log" };
 
 /** `{name, log, parts}` of the node that is open. */
@@ -119,7 +120,7 @@ function facts(node) {
     ["Profile", joined(node.profile, node.system && `system ${node.system}`)],
     ["Image", mono(node.image)],
     ["Installed", node.installed && [`${day(node.installed)} `, clock(node.installed)]],
-    ["Config", node.config],
+    ["Config", node.config && prose(joined(CONFIGS[node.config.state] ?? node.config.state, node.config.reason))],
     ["Attempt", node.attempts > 1 && String(node.attempts)],
     ["Reported", node.cpus && joined(`${node.cpus} CPU${node.cpus === 1 ? "" : "s"}`, `${(node.memory / 2 ** 30).toFixed(1)} GiB`, node.kernel)],
     ["Batch", node.batch && joined(node.batch.state, node.batch.reason)],

@@ -8,6 +8,7 @@ export const STATES = [...TROUBLE, ...UNDER_WAY, "ready", "declared", "unmanaged
 
 export const isUnderWay = (node) => UNDER_WAY.includes(node.state);
 export const needsAttention = (node) => node.cause != null || TROUBLE.includes(node.state);
+export const isStale = (node) => node.config != null && node.config.state !== "current";
 
 /** How its cell is drawn: its state, unless something is wrong that the state does not show. */
 export function look(node) {

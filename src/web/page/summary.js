@@ -1,15 +1,16 @@
 // The figures, the bar, the warnings, and the chips that are both legend and filter.
 
 import { $, el, fill, number, prose } from "./dom.js";
-import { STATES, isUnderWay, needsAttention, segments, swatch } from "./states.js";
+import { STATES, isStale, isUnderWay, needsAttention, segments, swatch } from "./states.js";
 
 export function showSummary({ name, nodes, warnings }, chosen, toggle) {
   const counts = new Map(STATES.map((state) => [state, 0]));
-  let [attention, underWay] = [0, 0];
+  let [attention, underWay, stale] = [0, 0, 0];
   for (const node of nodes.values()) {
     counts.set(node.state, (counts.get(node.state) ?? 0) + 1);
     attention += needsAttention(node);
     underWay += isUnderWay(node);
+    stale += isStale(node);
   }
   const [ready, ours] = [counts.get("ready"), nodes.size - counts.get("unmanaged")];
   document.title = `${attention ? `(${attention}) ` : ""}${name}: ${ready} of ${ours} ready`;
@@ -21,6 +22,7 @@ export function showSummary({ name, nodes, warnings }, chosen, toggle) {
     figure("Ready", el("dd.number", number(ready), el("small", ` of ${number(ours)}`))),
     figure("Under way", el("dd.number", number(underWay))),
     figure("Need attention", el(attention ? "dd.number.alarm" : "dd.number", number(attention))),
+    stale > 0 && figure("Stale configuration", el("dd.number", el("a.link", { href: "#q=stale", "data-key": "stale" }, number(stale)))),
   );
   const order = [...STATES.slice(0, STATES.indexOf("declared")).reverse(), "declared"];
   fill($("bar"), segments(order.map((state) => [state, counts.get(state)])));

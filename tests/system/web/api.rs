@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use super::{Client, answer, bring_up_two, curl, has};
+use super::{Client, ROLLOUT, answer, bring_up_two, curl, has};
 use crate::support::head::{Head, ROOT_HASH, SITE};
 use crate::support::{Background, eventually, succeed};
 
@@ -95,6 +95,7 @@ fn every_answer_fits_the_description_and_holds_no_secret() {
         events(&head).into_iter().find(fourth)
     });
 
+    head.run(ROLLOUT);
     let (document, mut samples) = (client.json("openapi.json"), Samples::default());
     for (path, route) in document["paths"].as_object().unwrap() {
         let responses = &route["get"]["responses"];
@@ -150,6 +151,11 @@ fn answers_say_what_happened(client: &Client) {
     assert_eq!(
         Vec::from_iter(states.map(|it| &it["state"])),
         ["ready", "stalled"]
+    );
+    let rollout = client.json("rollouts")["rollouts"][0].take();
+    assert_eq!(
+        [&rollout["method"], &rollout["groups"][0]["nodes"]],
+        ["reboot", "n01"]
     );
     assert_eq!(client.json("nodes/n03/why")["cause"], "check_failed");
     has(

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::browser::Browser;
-use super::{MARKUP, bring_up_two, site_with_racks};
+use super::{MARKUP, ROLLOUT, bring_up_two, site_with_racks};
 use crate::support::head::Head;
 
 #[test]
@@ -27,6 +27,11 @@ fn the_page_follows_the_cluster_and_works_by_keyboard() {
     filters(browser);
     browser.click("[data-view=times]");
     browser.shows("#view-times", "Erasing the disk");
+    browser.click("[data-view=rollouts]");
+    browser.shows("#view-rollouts", "There has been no rollout");
+    head.run(ROLLOUT);
+    browser.shows("#view-rollouts", "Rollout 1 is running: 0 of 1 node done");
+    browser.shows("#view-rollouts .stages", "n01");
     browser.click("[data-view=racks]");
     fits_themes_and_small_screens(browser);
 
@@ -38,8 +43,8 @@ fn the_page_follows_the_cluster_and_works_by_keyboard() {
     head.apply(&site_with_racks(120));
     browser.counts("#racks.dense button", 10_082);
     // Cells stay the same elements, so that a change costs little.
-    browser.evaluate("document.querySelector('[data-node=r120c6b14]').className += ' kept'");
-    head.run("install r120c6b14 --yes");
+    browser.evaluate("document.querySelector('[data-node=r3c6b14]').className += ' kept'");
+    head.run("install r3c6b14 --yes");
     browser.counts(".kept[data-look=armed]", 1);
 
     head.run("web --new-token");

@@ -6,6 +6,8 @@
 #[doc(hidden)]
 pub mod api;
 #[doc(hidden)]
+pub mod backup;
+#[doc(hidden)]
 pub mod batch;
 #[doc(hidden)]
 pub mod boot;
@@ -18,6 +20,8 @@ pub mod daemon;
 pub mod hardware;
 #[doc(hidden)]
 pub mod image;
+#[doc(hidden)]
+pub mod import;
 #[doc(hidden)]
 pub mod inventory;
 #[doc(hidden)]

@@ -1,6 +1,7 @@
 //! The command line: parse, call, print. One file for each command.
 
 mod apply;
+mod backup;
 mod batch;
 mod chassis;
 mod check;
@@ -11,6 +12,7 @@ mod drain;
 mod export;
 mod history;
 mod image;
+mod import;
 mod init;
 mod install;
 mod log;
@@ -67,6 +69,8 @@ struct Paths {
 enum Command {
     /// Write a starter inventory
     Init,
+    /// Turn another tool's list of nodes into an inventory
+    Import(import::Import),
     /// Find every mistake in the inventory
     Check(check::Check),
     /// Check that this machine and its networks are ready to boot nodes
@@ -136,12 +140,21 @@ enum Command {
     /// Snapshots of the package repositories
     #[command(subcommand)]
     Mirror(mirror::MirrorCommand),
+    /// Save the state, the inventory and the keys in one private file
+    Backup(backup::Backup),
+    /// Fill an empty state folder from a backup
+    Restore(backup::Restore),
 }
 
 impl Command {
     fn run(self, paths: &Paths) -> Result<ExitCode> {
         match self {
             Self::Init => init::run(paths),
+            Self::Import(command) => command.run(paths),
+            Self::Backup(command) => {
+                history::recorded(paths, Some(command.deed()), || command.run(paths))
+            }
+            Self::Restore(command) => command.run(paths),
             Self::Check(command) => command.run(paths),
             Self::Doctor(command) => command.run(paths),
             Self::History(command) => command.run(paths),

@@ -8,12 +8,16 @@ use clap::Args;
 use tracing_subscriber::EnvFilter;
 
 use super::Paths;
+use crate::daemon::{observe, serve};
 
 #[derive(Args)]
 pub struct Serve {
     /// Start from the files, as after `apply --force`, and not from the last applied inventory
     #[arg(long)]
     apply: bool,
+    /// Answer nothing, and report where the files would give other answers than those on the wire
+    #[arg(long, conflicts_with = "apply")]
+    observe: bool,
 }
 
 impl Serve {
@@ -26,11 +30,10 @@ impl Serve {
             .with_target(false)
             .init();
         let runtime = tokio::runtime::Runtime::new()?;
-        let served = runtime.block_on(crate::daemon::serve(
-            &paths.inventory,
-            &paths.state,
-            self.apply,
-        ));
+        let served = match self.observe {
+            true => runtime.block_on(observe(&paths.inventory, &paths.state)),
+            false => runtime.block_on(serve(&paths.inventory, &paths.state, self.apply)),
+        };
         runtime.shutdown_background();
         served.map(|()| ExitCode::SUCCESS)
     }

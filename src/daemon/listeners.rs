@@ -46,6 +46,7 @@ impl Listeners {
             let device = dhcp::Server::device_of(head)?;
             let at = |port| SocketAddrV4::new(head, port);
             let sockets = [
+                (services.dhcp_proxy).then(|| Socket::Dhcp(device.clone(), dhcp::BOOT_SERVER_PORT)),
                 services.dhcp_port.map(|port| Socket::Dhcp(device, port)),
                 services.tftp_port.map(at).map(Socket::Tftp),
                 services.dns_port.map(at).map(Socket::Dns),

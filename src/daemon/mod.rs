@@ -22,6 +22,7 @@ mod logs;
 mod looks;
 mod members;
 mod mirror;
+mod observe;
 mod plan;
 mod power;
 mod protocol;
@@ -38,6 +39,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use arc_swap::{ArcSwap, ArcSwapOption};
+pub use observe::observe;
 use parking_lot::Mutex;
 pub use start::serve;
 

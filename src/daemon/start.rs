@@ -1,7 +1,5 @@
 //! Starting, ticking and stopping.
 
-use std::fs::{DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, absolute};
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,7 +31,7 @@ pub async fn serve(inventory: &Path, state_dir: &Path, apply: bool) -> Result<()
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
 
-    let _lock = lock(state_dir)?;
+    let _lock = crate::store::lock(state_dir)?;
     let daemon = Daemon::start(&absolute(inventory)?, &absolute(state_dir)?, apply).await?;
     daemon.open_web().await;
     let admins = admin::listen(state_dir).context("cannot make the admin socket")?;
@@ -56,22 +54,6 @@ pub async fn serve(inventory: &Path, state_dir: &Path, apply: bool) -> Result<()
         }
     }
     daemon.store.flush().await
-}
-
-/// Two daemons on one folder would each arm and serve by their own idea of the nodes.
-fn lock(state_dir: &Path) -> Result<File> {
-    let state = state_dir.display();
-    let created = DirBuilder::new()
-        .recursive(true)
-        .mode(0o750)
-        .create(state_dir);
-    let folder = created.and_then(|()| File::open(state_dir));
-    let folder = folder.with_context(|| format!("cannot use the state folder {state}"))?;
-    match folder.try_lock() {
-        Ok(()) => Ok(folder),
-        Err(TryLockError::WouldBlock) => bail!("another daemon is running on {state}"),
-        Err(TryLockError::Error(error)) => Err(error).context(format!("cannot lock {state}")),
-    }
 }
 
 impl Daemon {

@@ -110,7 +110,11 @@ impl Images {
 
     /// `hash` must come from an [`Image`], never straight from a request.
     pub fn path(&self, hash: &str, part: Part) -> PathBuf {
-        self.folder.join(hash).join(part.name())
+        self.home(hash).join(part.name())
+    }
+
+    pub fn home(&self, hash: &str) -> PathBuf {
+        self.folder.join(hash)
     }
 
     /// Oldest first, without those that cannot be read.

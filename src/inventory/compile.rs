@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::report::Report;
 use super::{Cluster, Diagnostics, Place, Sources, format, resolve};
@@ -49,11 +49,17 @@ pub fn load(path: &Path, state_dir: &Path) -> Result<(Sources, Cluster)> {
     Ok((sources, cluster))
 }
 
-/// Every secret that the inventory names.
-pub fn secrets(sources: &Sources) -> Vec<super::Secret> {
-    let document = format::read(sources, &mut Report::new(sources));
-    let secrets = document.into_iter().flat_map(|document| document.secrets);
-    secrets.map(|(_, secret)| secret).collect()
+/// Another tool's YAML, read with our limits and with every scalar as text.
+pub fn read_yaml(sources: &Sources) -> Result<format::Value> {
+    let mut report = Report::new(sources);
+    let (documents, _) = format::parse(sources, &mut report);
+    let diagnostics = report.finish();
+    ensure!(
+        diagnostics.errors() == 0,
+        "{}",
+        diagnostics.render(false).trim_end()
+    );
+    documents.into_iter().next().context("it is empty")
 }
 
 /// The lines that set a node's values, by key: `memory`, `checks.scratch`. A list that was appended

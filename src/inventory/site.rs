@@ -213,6 +213,8 @@ pub struct Services {
     pub ldap_port: Option<u16>,
     /// `services.ldap.tls_port`
     pub ldaps_port: Option<u16>,
+    /// `services.dhcp.proxy`
+    pub dhcp_proxy: bool,
     /// `services.dhcp.lease`
     pub lease: Duration,
     /// `services.tftp.max_blksize`
@@ -233,6 +235,7 @@ impl Default for Services {
             syslog_port: Some(514),
             ldap_port: Some(389),
             ldaps_port: Some(636),
+            dhcp_proxy: false,
             lease: Duration::from_secs(12 * 3600),
             tftp_max_blksize: None,
             dns_forward: None,

@@ -88,7 +88,19 @@ impl Sources {
         has_extension(path, "yaml") || has_extension(path, "yml")
     }
 
-    pub(super) fn folder(&self) -> &Path {
+    /// Each file and template, by where it was read from.
+    pub fn by_path(&self) -> Vec<(PathBuf, &str)> {
+        let folder = format::templates_folder(self).unwrap_or_default();
+        let templates = self.templates.iter();
+        let templates =
+            templates.map(|(name, text)| (folder.join(format!("{name}.tera")), &**text));
+        let files = self
+            .files()
+            .map(|(name, text)| (self.folder.join(name), text));
+        files.chain(templates).collect()
+    }
+
+    pub fn folder(&self) -> &Path {
         &self.folder
     }
 

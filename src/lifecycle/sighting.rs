@@ -29,6 +29,8 @@ pub enum Sighting {
     Addressed,
     /// It took the offer of another DHCP server.
     OtherDhcpServer(Ipv4Addr),
+    /// The site's DHCP server, to which we are a proxy, gave it this address and not its own.
+    OtherAddress(Ipv4Addr),
     /// It found its address in use by another machine.
     Declined,
     /// It asked on this network, which is not the one its address is in.
@@ -59,7 +61,7 @@ impl Sighting {
     pub fn cause(&self) -> Option<Cause> {
         match self {
             Self::Addressed => None,
-            Self::OtherDhcpServer(_) => Some(Cause::OtherDhcpServer),
+            Self::OtherDhcpServer(_) | Self::OtherAddress(_) => Some(Cause::OtherDhcpServer),
             Self::Declined => Some(Cause::AddressInUse),
             Self::WrongNetwork(_) => Some(Cause::WrongNetwork),
             Self::UndeclaredRelay(_) => Some(Cause::UndeclaredRelay),
@@ -88,6 +90,10 @@ impl fmt::Display for Sighting {
             Self::OtherDhcpServer(server) => {
                 write!(f, "took an offer from another DHCP server, {server}")
             }
+            Self::OtherAddress(address) => write!(
+                f,
+                "the site's DHCP server gave it {address}; reserve its declared address there"
+            ),
             Self::Declined => write!(f, "found its address in use by another machine"),
             Self::WrongNetwork(network) => {
                 write!(f, "asked on the network `{network}`, which is not its own")

@@ -83,7 +83,7 @@ impl Catalog {
     }
 
     pub fn current(&self, repo: &str) -> Result<Option<Current>> {
-        read(&self.folder.join(repo).join("current.json"))
+        read(&self.current_file(repo))
     }
 
     pub fn switch(&self, repo: &str, id: &str, folder_seen: Option<Digest>) -> Result<()> {
@@ -99,7 +99,7 @@ impl Catalog {
                 }
             }),
         };
-        write(&self.folder.join(repo).join("current.json"), &current, true)
+        write(&self.current_file(repo), &current, true)
     }
 
     /// The snapshot that the last full sync set out to fill.
@@ -190,7 +190,7 @@ impl Catalog {
     pub fn remove(&self, repo: &str, id: &str) -> Result<()> {
         let folder = self.folder.join(repo);
         if self.current(repo)?.is_some_and(|current| current.id == id) {
-            fs::remove_file(folder.join("current.json"))?;
+            fs::remove_file(self.current_file(repo))?;
         }
         let doomed = folder.join(".old");
         absent_ok(fs::remove_dir_all(&doomed))?;
@@ -219,7 +219,11 @@ impl Catalog {
         write(&joined_file(&home, path), &(path, entry), false)
     }
 
-    fn home(&self, repo: &str, id: &str) -> PathBuf {
+    pub fn current_file(&self, repo: &str) -> PathBuf {
+        self.folder.join(repo).join("current.json")
+    }
+
+    pub fn home(&self, repo: &str, id: &str) -> PathBuf {
         self.folder.join(format!("{repo}/{id}"))
     }
 }

@@ -14,6 +14,7 @@ mod deb;
 mod digest;
 mod download;
 mod draft;
+mod export;
 mod flight;
 mod generate;
 mod host;

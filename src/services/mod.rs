@@ -10,5 +10,13 @@ pub mod ldap;
 pub mod ntp;
 pub mod quota;
 pub mod syslog;
+pub mod tap;
 pub mod tftp;
 pub mod throttle;
+
+/// How another server's answer differs from the one that we would give. Its texts are safe to print.
+pub struct Comparison {
+    /// A node's name, a MAC or a DNS name.
+    pub subject: String,
+    pub differences: Vec<String>,
+}

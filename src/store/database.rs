@@ -18,7 +18,6 @@ use crate::lifecycle::Record;
 
 mod rollouts;
 
-const FILE: &str = "state.db";
 /// Entries kept for each node, of each of the two kinds.
 const TIMELINE_LENGTH: u32 = 200;
 const INVENTORIES_KEPT: u32 = 10;
@@ -40,12 +39,12 @@ const MIGRATIONS: &[&str] = &["
 pub struct Database(Mutex<Connection>);
 
 impl Database {
+    pub const FILE: &str = "state.db";
+
     pub fn open(state_dir: &Path) -> Result<Self> {
-        let path = state_dir.join(FILE);
+        let path = state_dir.join(Self::FILE);
         let open = || -> Result<Self> {
-            // It holds window tokens. SQLite gives its journal the same mode.
-            let mut private = OpenOptions::new();
-            private.create(true).append(true).mode(0o600).open(&path)?;
+            create_private(&path)?;
             let mut connection = Connection::open(&path)?;
             let version = known_version(&connection)?;
             connection.pragma_update(None, "journal_mode", "WAL")?;
@@ -77,7 +76,7 @@ impl Database {
     }
 
     fn peek<T: Default>(state_dir: &Path, query: impl Fn(&Self) -> Result<T>) -> Result<T> {
-        let path = state_dir.join(FILE);
+        let path = state_dir.join(Self::FILE);
         let read = || {
             if !path.try_exists()? {
                 return Ok(T::default());
@@ -216,6 +215,17 @@ impl Database {
         }
         Ok(transaction.commit()?)
     }
+}
+
+/// It holds window tokens. SQLite gives its journal the same mode.
+pub(super) fn create_private(path: &Path) -> std::io::Result<()> {
+    let mut private = OpenOptions::new();
+    private
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .open(path)
+        .map(drop)
 }
 
 fn known_version(connection: &Connection) -> Result<usize> {

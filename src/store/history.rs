@@ -172,10 +172,15 @@ impl History {
         }
     }
 
+    /// The newer first.
+    pub fn files(&self) -> [PathBuf; 2] {
+        [FILE, OLDER_FILE].map(|name| self.0.join(name))
+    }
+
     /// The oldest first, and the number of lines that are damaged.
     pub fn read(&self) -> Result<(Vec<Action>, usize)> {
         let (mut actions, mut seen, mut damaged) = (Vec::new(), HashSet::new(), 0);
-        for path in [FILE, OLDER_FILE].map(|name| self.0.join(name)) {
+        for path in self.files() {
             let text = match fs::read(&path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 read => read.with_context(|| format!("cannot read {}", path.display()))?,

@@ -1,9 +1,11 @@
 //! What we have learned, in SQLite. Packet paths read memory; changes reach the disk through one
 //! writer, and whoever must acknowledge one waits for it.
 
+mod copy;
 mod database;
 mod history;
 mod installer_logs;
+mod lock;
 mod writer;
 
 use std::collections::HashMap;
@@ -13,6 +15,7 @@ pub use database::Database;
 pub use history::{Action, ActionResult, History, Who};
 pub use installer_logs::InstallerLogs;
 use jiff::Timestamp;
+pub use lock::lock;
 use serde::{Deserialize, Serialize};
 pub use writer::Store;
 

@@ -18,8 +18,12 @@ struct Versioned<T> {
     content: T,
 }
 
+pub fn folder(state: &Path) -> PathBuf {
+    state.join("trust")
+}
+
 pub fn path(state: &Path, name: &str) -> PathBuf {
-    state.join("trust").join(name)
+    folder(state).join(name)
 }
 
 pub fn read_text(path: &Path) -> Result<Option<String>> {

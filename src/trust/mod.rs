@@ -8,6 +8,7 @@ mod known_hosts;
 mod token;
 
 pub use authority::ca_certificate;
+pub use file::folder;
 pub use head::HeadCertificate;
 pub use host_keys::{HostKeys, key_kind};
 pub use known_hosts::{KnownHosts, has_old_ssh, host_names};

@@ -1,8 +1,10 @@
 //! The product against real clients and servers, in network namespaces. Needs root.
 
+mod backup;
 #[path = "../../simulators/bladecenter.rs"]
 mod bladecenter;
 mod config;
+mod cutover;
 mod daemon;
 mod dhcp;
 mod discover;
@@ -31,7 +33,7 @@ mod support;
 mod tftp;
 #[path = "../../simulators/torque/mod.rs"]
 mod torque;
-mod why;
 mod web;
+mod why;
 #[path = "../../simulators/yaboot/mod.rs"]
 mod yaboot;

@@ -118,4 +118,15 @@ fn alice_outlasts_the_directory(lab: &Kept) {
     let status = lab.run(&["provision", "status", "--json"]);
     assert!(status.contains("no directory server answers"), "{status}");
 }
-struct Hold; impl Drop for Hold { fn drop(&mut self) { eprintln!("HOLD"); for _ in 0..1500 { if std::path::Path::new("/tmp/identity/release").exists() { break; } std::thread::sleep(std::time::Duration::from_secs(1)); } } } // TEMP
+struct Hold;
+impl Drop for Hold {
+    fn drop(&mut self) {
+        eprintln!("HOLD");
+        for _ in 0..1500 {
+            if std::path::Path::new("/tmp/identity/release").exists() {
+                break;
+            }
+            std::thread::sleep(std::time::Duration::from_secs(1));
+        }
+    }
+} // TEMP

@@ -24,6 +24,9 @@ pub fn check(patient: &Patient) -> Vec<Remark> {
     if patient.cluster.site.services.dhcp_port.is_none() {
         return vec![Remark::skipped("our DHCP service is turned off")];
     }
+    if patient.cluster.site.services.dhcp_proxy {
+        return vec![Remark::skipped("we are a proxy to the site's DHCP server")];
+    }
     let heads = patient.cluster.heads();
     let devices: BTreeSet<_> = heads.flat_map(Server::device_of).collect();
     if devices.is_empty() {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Patient, or_ok};
 use crate::api::Remark;
-use crate::inventory::{self, BatchKind, Secret, Sources};
+use crate::inventory::{References, Secret, Sources};
 use crate::render::shell_word;
 use crate::text::counted;
 
@@ -14,13 +14,7 @@ const OTHERS_WRITE: u32 = 0o002;
 const OTHERS_READ_OR_WRITE: u32 = 0o006;
 
 pub fn check(patient: &Patient) -> Vec<Remark> {
-    let mut secrets = inventory::secrets(&patient.sources);
-    let batch = patient.cluster.site.batch.as_ref();
-    let slurm = batch.filter(|batch| batch.kind == BatchKind::Slurm);
-    secrets.extend(slurm.map(|batch| batch.munge_key.clone()));
-    secrets.sort_by_cached_key(Secret::to_string);
-    secrets.dedup();
-
+    let secrets = References::of(&patient.sources).secrets;
     let mut remarks = Vec::from_iter(secrets.iter().filter_map(unreadable));
     let files = secrets.iter().filter_map(|secret| match secret {
         Secret::File(path) => Some(path.clone()),

@@ -24,6 +24,13 @@ impl Port {
         let for_users = |port: Option<u16>| port.filter(|_| site.directory.is_some());
         let ports = [
             ("dhcp", "udp", services.dhcp_port),
+            (
+                "dhcp",
+                "udp",
+                services
+                    .dhcp_proxy
+                    .then_some(crate::services::dhcp::BOOT_SERVER_PORT),
+            ),
             ("tftp", "udp", services.tftp_port),
             ("dns", "udp", services.dns_port),
             ("dns", "tcp", services.dns_port),

@@ -5,11 +5,11 @@ use std::io::{self, ErrorKind, Read};
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
-use nix::ifaddrs::getifaddrs;
 use nix::sys::socket::bind;
 use socket2::{Domain, Protocol, SockFilter, Socket, Type};
 
 use crate::inventory::HardwareAddress;
+use crate::services::tap::link_address;
 
 const HEADER: usize = 14;
 const RESEND: Duration = Duration::from_secs(2);
@@ -22,9 +22,7 @@ pub struct Wire {
 
 impl Wire {
     pub fn open(device: &str, ether_type: u16) -> io::Result<Self> {
-        let mut entries = getifaddrs()?.filter(|entry| entry.interface_name == device);
-        let link = entries.find_map(|entry| entry.address?.as_link_addr().copied());
-        let link = link.filter(|link| link.hatype() == libc::ARPHRD_ETHER);
+        let link = link_address(device)?.filter(|link| link.hatype() == libc::ARPHRD_ETHER);
         let (link, mac) = (link.and_then(|link| Some((link, link.addr()?))))
             .ok_or_else(|| io::Error::other("it is not Ethernet"))?;
         let protocol = Protocol::from(i32::from(ether_type.to_be()));

@@ -1,7 +1,7 @@
 //! `provision mirror`
 
 mod list;
-mod users;
+pub mod users;
 
 use std::io::{Write, stdout};
 use std::process::ExitCode;

@@ -1,7 +1,7 @@
 //! `provision status`
 
-mod config;
 mod board;
+mod config;
 mod groups;
 mod layout;
 mod watch;

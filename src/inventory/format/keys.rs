@@ -62,6 +62,7 @@ const SERVICE: &[Key] = &[optional("port", PORT, "The port to listen on")];
 const SERVICES: Shape = record("`services`", &[&[
     optional("dhcp", Either(&Flag, &record("`dhcp`", &[SERVICE, &[
         optional("lease", Text(DURATION), "How long a lease lasts; by default 12h"),
+        optional("proxy", Flag, "Gives only boot files, and leaves addresses to the site's own DHCP server"),
     ]])), "DHCP and BOOTP; `false` turns them off"),
     optional("tftp", Either(&Flag, &record("`tftp`", &[SERVICE, &[
         optional("max_blksize", Number(512, 65_464), "The largest block to agree to, in bytes"),

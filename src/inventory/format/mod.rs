@@ -16,6 +16,7 @@ mod web_keys;
 use std::path::PathBuf;
 
 pub use keys::is_setting;
+pub use parse::all as parse;
 pub use schema::json_schema;
 pub use tree::{Data, Entry, Span, Value};
 pub use validate::Document;

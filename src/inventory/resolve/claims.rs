@@ -10,6 +10,8 @@ use crate::inventory::format::{Span, Value};
 use crate::inventory::report::Report;
 use crate::inventory::{Credentials, HardwareAddress, Manager, ManagerKind, Network, Role, Site};
 
+pub const RESERVED_NAMES: [&str; 3] = ["localhost", "all", "default"];
+
 /// Who claims something, in words such as "node n01", and where.
 #[derive(Clone)]
 pub struct Claim(pub Rc<str>, pub Span);
@@ -76,7 +78,7 @@ impl<'a> Claims<'a> {
                 format!("`{name}` ends in the cluster's domain, which is added to every name"),
                 format!("write `{short}`"),
             );
-        } else if ["localhost", "all", "default"].contains(&name) {
+        } else if RESERVED_NAMES.contains(&name) {
             report.error(
                 claim.1,
                 format!("the name `{name}` has a meaning of its own to resolvers or batch systems"),

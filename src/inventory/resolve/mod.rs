@@ -26,8 +26,10 @@ mod settings;
 mod site;
 mod web;
 
+pub use claims::RESERVED_NAMES;
+pub use networks::is_host;
 pub use nodes::Trace;
-pub use paths::check_paths;
+pub use paths::{References, check_paths};
 
 use super::format::Value;
 use super::report::Report;

@@ -85,6 +85,15 @@ pub fn resolve<'a>(root: &'a Value, report: &mut Report) -> Networks<'a> {
     }
     networks.complete = networks.declared.len() == entries.len()
         && !root.get("networks").is_none_or(Value::is_invalid);
+    let dhcp = root
+        .get("services")
+        .and_then(|services| services.get("dhcp"));
+    if let Some(dhcp) = dhcp.filter(|dhcp| dhcp.parsed("proxy") == Some(true)) {
+        for pool in entries.iter().filter_map(|entry| entry.value.get("pool")) {
+            let message = "a proxy gives out no addresses, so this pool would never be used";
+            report.clash(pool.span, dhcp.span_of("proxy"), message, "remove the pool");
+        }
+    }
     if networks.complete {
         check_routed_heads(&networks, report);
     }

@@ -1,14 +1,64 @@
 //! What the inventory points at on this machine: is it there, and would serving it give it away?
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 
 use super::batch::MUNGE_KEY;
-use crate::inventory::Secret;
-use crate::inventory::format::{Document, Span};
+use crate::inventory::format::{self, Document, Span};
 use crate::inventory::report::Report;
+use crate::inventory::{Secret, Sources};
 
-pub fn check_paths(document: &Document, state_dir: &Path, report: &mut Report) {
+/// All that an inventory names outside itself.
+#[derive(Default)]
+pub struct References {
+    pub secrets: Vec<Secret>,
+    /// Files and folders, but for secrets.
+    pub paths: BTreeSet<PathBuf>,
+    pub templates: Option<PathBuf>,
+    served: Served,
+}
+
+impl References {
+    pub fn of(sources: &Sources) -> Self {
+        let Some(document) = format::read(sources, &mut Report::new(sources)) else {
+            return Self::default();
+        };
+        let named = document.paths.iter().chain(&document.served);
+        Self {
+            secrets: Vec::from_iter(secrets(&document).into_iter().map(|(_, secret)| secret)),
+            paths: named.map(|(_, path)| path.clone()).collect(),
+            templates: document.root.parsed("templates"),
+            served: Served::new(&document),
+        }
+    }
+
+    /// Whether anyone on the network could fetch a file that is there.
+    pub fn is_served(&self, path: &Path) -> bool {
+        self.served.exposure(path).is_some()
+    }
+}
+
+#[derive(Default)]
+struct Served(HashMap<PathBuf, Span>);
+
+impl Served {
+    fn new(document: &Document) -> Self {
+        let served = document.served.iter();
+        let served =
+            served.flat_map(|(span, folder)| spellings(folder).map(|folder| (folder, *span)));
+        Self(served.collect())
+    }
+
+    /// Where the folder that would give `path` away is declared.
+    fn exposure(&self, path: &Path) -> Option<Span> {
+        let paths = spellings(path);
+        let mut folders = paths.iter().flat_map(|path| path.ancestors());
+        folders.find_map(|folder| self.0.get(folder).copied())
+    }
+}
+
+/// Each once.
+fn secrets(document: &Document) -> Vec<(Span, Secret)> {
     let mut secrets = document.secrets.clone();
     if let Some(batch) = document.root.get("batch")
         && batch.text("type") == Some("slurm")
@@ -16,7 +66,12 @@ pub fn check_paths(document: &Document, state_dir: &Path, report: &mut Report) {
     {
         secrets.push((batch.span, Secret::File(MUNGE_KEY.into())));
     }
+    let mut seen = HashSet::new();
+    secrets.retain(|(_, secret)| seen.insert(secret.clone()));
+    secrets
+}
 
+pub fn check_paths(document: &Document, state_dir: &Path, report: &mut Report) {
     let mut seen = HashSet::new();
     for (span, path) in &document.paths {
         if seen.insert(path) && is_absent(path) {
@@ -28,19 +83,8 @@ pub fn check_paths(document: &Document, state_dir: &Path, report: &mut Report) {
         }
     }
 
-    let served = document
-        .served
-        .iter()
-        .flat_map(|(span, folder)| spellings(folder).map(|folder| (folder, *span)));
-    let served: HashMap<PathBuf, Span> = served.collect();
-    let exposure = |path: &Path| {
-        let paths = spellings(path);
-        paths
-            .iter()
-            .flat_map(|path| path.ancestors())
-            .find_map(|folder| served.get(folder).copied())
-    };
-    if let Some(folder) = exposure(state_dir) {
+    let served = Served::new(document);
+    if let Some(folder) = served.exposure(state_dir) {
         report.error(
             folder,
             format!(
@@ -51,8 +95,7 @@ pub fn check_paths(document: &Document, state_dir: &Path, report: &mut Report) {
         );
     }
 
-    let mut seen = HashSet::new();
-    for (span, secret) in secrets.iter().filter(|(_, secret)| seen.insert(secret)) {
+    for (span, secret) in &secrets(document) {
         match secret {
             Secret::Env(name) if std::env::var_os(name).is_none() => {
                 report.warning(
@@ -63,7 +106,7 @@ pub fn check_paths(document: &Document, state_dir: &Path, report: &mut Report) {
             }
             Secret::Env(_) => {}
             Secret::File(path) => {
-                if let Some(folder) = exposure(path) {
+                if let Some(folder) = served.exposure(path) {
                     report.clash(
                         *span,
                         folder,

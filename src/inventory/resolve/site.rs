@@ -75,6 +75,7 @@ fn services(value: &Value, report: &mut Report) -> Services {
         syslog_port: port("syslog", usual.syslog_port),
         ldap_port,
         ldaps_port: ldap_port.and(ldaps_port.or(usual.ldaps_port)),
+        dhcp_proxy: value.get("dhcp").and_then(|dhcp| dhcp.parsed("proxy")) == Some(true),
         lease: value
             .get("dhcp")
             .and_then(|dhcp| duration(dhcp, "lease"))

@@ -51,18 +51,26 @@ impl Responder<'_> {
             return Err(Silence::WrongPort);
         }
         let node = self.cluster.client_with_mac(request.client);
+        let exchange = self.exchange(request, node)?;
+        match node {
+            Some(node) => exchange.with_node(node, source_port),
+            None => exchange.with_stranger(self.pool, source_port, now),
+        }
+    }
+
+    pub(super) fn exchange<'a>(
+        &'a self,
+        request: &'a Request,
+        node: Option<&Node>,
+    ) -> Result<Exchange<'a>, Silence> {
         let (network, head) = self.network_for(request, node)?;
-        let exchange = Exchange {
+        Ok(Exchange {
             host: self.host,
             cluster: self.cluster,
             request,
             network,
             head,
-        };
-        match node {
-            Some(node) => exchange.with_node(node, source_port),
-            None => exchange.with_stranger(self.pool, source_port, now),
-        }
+        })
     }
 
     /// Several networks can share a wire: a node belongs to its own, a stranger to the one whose
@@ -99,12 +107,12 @@ fn could_come_from(request: &Request, network: &Network) -> bool {
 }
 
 /// A request, placed on its network.
-struct Exchange<'a> {
-    host: &'a dyn Host,
-    cluster: &'a Cluster,
-    request: &'a Request<'a>,
+pub(super) struct Exchange<'a> {
+    pub host: &'a dyn Host,
+    pub cluster: &'a Cluster,
+    pub request: &'a Request<'a>,
     network: &'a Network,
-    head: Ipv4Addr,
+    pub head: Ipv4Addr,
 }
 
 impl Exchange<'_> {
@@ -118,6 +126,9 @@ impl Exchange<'_> {
             self.host.saw(node, Sighting::WrongNetwork(network.clone()));
             let node = node.name.clone();
             return Err(Silence::WrongNetwork { node, network });
+        }
+        if self.cluster.site.services.dhcp_proxy {
+            return self.as_proxy(node, source_port);
         }
         if let Some(server) = self.other_server() {
             if request.kind == Kind::Request {
@@ -161,7 +172,7 @@ impl Exchange<'_> {
         })
     }
 
-    fn trusted_firmware(&self, node: &Node, source_port: u16) -> Option<Firmware> {
+    pub(super) fn trusted_firmware(&self, node: &Node, source_port: u16) -> Option<Firmware> {
         let firmware = firmware::classify(self.request)?;
         if let Some(relay) = self.undeclared_relay(source_port) {
             self.host.saw(node, Sighting::UndeclaredRelay(relay));
@@ -188,6 +199,9 @@ impl Exchange<'_> {
             if self.host.met(self.cluster, stranger) {
                 return Err(Silence::BeingBound(client));
             }
+        }
+        if self.cluster.site.services.dhcp_proxy {
+            return Err(Silence::LeftToSite);
         }
         if let Some(server) = self.other_server() {
             return Err(Silence::OtherServer { client, server });
@@ -279,7 +293,7 @@ impl Exchange<'_> {
     }
 }
 
-fn finish(reply: &Reply) -> Result<Answer, Silence> {
+pub(super) fn finish(reply: &Reply) -> Result<Answer, Silence> {
     let (packet, left_out) = (reply.encode()).ok_or(Silence::TooLarge(reply.request.client))?;
     Ok(Answer {
         packet,

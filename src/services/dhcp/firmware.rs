@@ -2,11 +2,11 @@
 
 use dhcproto::v4::OptionCode;
 
-use super::request::{Kind, Request};
+use super::request::{Kind, Options, Request};
 use crate::lifecycle::Firmware;
 
 pub const HTTP_CLIENT: &[u8] = b"HTTPClient";
-const PXE_CLIENT: &[u8] = b"PXEClient";
+pub const PXE_CLIENT: &[u8] = b"PXEClient";
 
 /// `None` for anything that is not firmware starting a boot.
 pub fn classify(request: &Request) -> Option<Firmware> {
@@ -17,7 +17,11 @@ pub fn classify(request: &Request) -> Option<Firmware> {
         Kind::Request if request.current_address.is_none() => {}
         _ => return None,
     }
-    let options = &request.options;
+    identify(&request.options)
+}
+
+/// Which firmware names itself so, whatever it is asking for.
+pub fn identify(options: &Options) -> Option<Firmware> {
     // iPXE sends the bare word, without the length byte that RFC 3004 asks for.
     if options.user_class == b"iPXE" {
         return Some(Firmware::Ipxe);

@@ -3,7 +3,9 @@
 mod answer;
 mod firmware;
 mod options;
+mod overheard;
 mod pool;
+mod proxy;
 mod reply;
 mod request;
 mod server;
@@ -20,7 +22,9 @@ use crate::lifecycle::{Firmware, Sighting};
 use crate::store::Lease;
 
 pub use answer::{Answer, Responder};
+pub use overheard::compare;
 pub use pool::Pool;
+pub use proxy::BOOT_SERVER_PORT;
 pub use server::Server;
 pub use silence::Silence;
 pub use stranger::Stranger;

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, IoSlice};
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::os::fd::AsRawFd;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
@@ -16,7 +16,7 @@ use socket2::{Domain, Socket, Type};
 use tokio::net::UdpSocket;
 use tracing::{debug, info, warn};
 
-use super::{Answer, Host, Pool, Responder, Silence};
+use super::{Answer, BOOT_SERVER_PORT, Host, Pool, Responder, Silence};
 use crate::inventory::Cluster;
 use crate::lifecycle::Sighting;
 use crate::services::throttle::Throttle;
@@ -30,6 +30,7 @@ const RECEIVE_BUFFER: usize = 4 << 20;
 pub struct Server {
     socket: UdpSocket,
     device: String,
+    port: u16,
     /// Separate, so that strangers and junk cannot crowd out the warnings.
     warnings: Throttle,
     strangers: Throttle,
@@ -68,6 +69,7 @@ impl Server {
         Ok(Self {
             socket,
             device,
+            port,
             warnings: Throttle::new(60),
             strangers: Throttle::new(300),
             chatter: Throttle::new(300),
@@ -102,7 +104,14 @@ impl Server {
                 pool,
                 addresses: &addresses.addresses,
             };
-            match responder.answer(&buffer[..length], source.port(), Timestamp::now()) {
+            let packet = &buffer[..length];
+            let answer = match source {
+                SocketAddr::V4(source) if self.port == BOOT_SERVER_PORT => {
+                    responder.answer_as_boot_server(packet, source)
+                }
+                _ => responder.answer(packet, source.port(), Timestamp::now()),
+            };
+            match answer {
                 Err(silence) => self.explain(&silence),
                 Ok(answer) if !answer.needs_saving => self.send(host, &cluster, &answer),
                 Ok(answer) if waiting.len() < MAX_WAITING => {
@@ -149,6 +158,7 @@ impl Server {
                 }
             }
             Silence::Malformed
+            | Silence::LeftToSite
             | Silence::BeingBound(_)
             | Silence::BootsElsewhere(_)
             | Silence::OtherServer { .. }

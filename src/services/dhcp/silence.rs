@@ -29,6 +29,8 @@ pub enum Silence {
     WrongNetwork { node: String, network: String },
     #[error("{0} has `boot: external`, so its boot request is left to another server")]
     BootsElsewhere(String),
+    #[error("left a request to the site's own DHCP server")]
+    LeftToSite,
     #[error("{client} chose the DHCP server at {server}")]
     OtherServer {
         client: HardwareAddress,

@@ -2,6 +2,7 @@
 
 mod forward;
 mod handler;
+mod overheard;
 mod server;
 mod zone;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::Record;
 
+pub use overheard::compare;
 pub use server::Server;
 pub use zone::Zone;
 

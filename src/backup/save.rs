@@ -1,0 +1,207 @@
+//! Writing a backup, beside a running daemon or without one.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+use tempfile::NamedTempFile;
+
+use super::{MANIFEST, Manifest, SITE, STATE, VERSION};
+use crate::image::Images;
+use crate::inventory::{References, Secret, Sources, compile};
+use crate::mirror::Mirror;
+use crate::store::{Database, History};
+
+/// Keys and certificates are smaller, and installation media larger.
+const LARGEST_NAMED_FILE: u64 = 16 << 20;
+
+pub struct Saved {
+    pub bytes: u64,
+    /// What the inventory needs and the backup does not have.
+    pub left_out: Vec<String>,
+}
+
+/// With `snapshots`, which gives repos and ids, the backup has those and the images too.
+pub fn save(
+    file: &Path,
+    state: &Path,
+    snapshots: Option<impl FnOnce() -> Result<BTreeSet<(String, String)>>>,
+) -> Result<Saved> {
+    let file = &std::path::absolute(file)?;
+    let folder = file.parent().context("name a file")?;
+    refuse_to_replace_another(file)?;
+    // The database is copied first. Keys and builds are made before it names them, so all that
+    // the copy names is there to be read afterwards.
+    let scratch = tempfile::TempDir::with_prefix_in(".backup-", folder)?;
+    fs::set_permissions(&scratch, fs::Permissions::from_mode(0o700))?;
+    let (images, mirror) = (Images::new(state), Mirror::new(state));
+    let hold = || anyhow::Ok((images.lock()?, mirror.hold()?));
+    let _no_gc = snapshots.is_some().then(hold).transpose()?;
+    let database = Database::copy(state, scratch.path())?;
+    let sources =
+        Database::read_inventory(scratch.path())?.context("no inventory has been applied")?;
+    let references = References::of(&sources);
+    ensure!(
+        !references.is_served(file),
+        "anyone on the network can read that folder, and a backup holds the cluster's keys"
+    );
+
+    let output = NamedTempFile::with_prefix_in(".backup-", folder)?;
+    let mut encoder = zstd::Encoder::new(output, 1)?;
+    encoder.include_checksum(true)?;
+    let mut writer = Writer {
+        archive: tar::Builder::new(encoder),
+        state,
+        made: Timestamp::now(),
+    };
+    let manifest = Manifest {
+        version: VERSION,
+        cluster: compile(&sources, state).into_result()?.site.name,
+        made: writer.made,
+        full: snapshots.is_some(),
+        inventory: plain(sources.path()),
+        folder: plain(sources.folder()),
+    };
+    writer.bytes(
+        MANIFEST.as_ref(),
+        &serde_json::to_vec_pretty(&manifest)?,
+        0o600,
+    )?;
+    writer.file(
+        &Path::new(STATE).join(database.strip_prefix(&scratch)?),
+        &database,
+    )?;
+    writer.state_tree(&crate::trust::folder(state))?;
+    for path in History::new(state).files() {
+        writer.state_tree(&path)?;
+    }
+    let left_out = writer.site(&sources, &references)?;
+    if let Some(snapshots) = snapshots {
+        for image in images.list()? {
+            writer.state_tree(&images.home(&image.hash))?;
+        }
+        mirror.export(snapshots()?, &mut |path| writer.state_tree(path))?;
+    }
+    let output = writer.archive.into_inner()?.finish()?;
+    output.as_file().sync_all()?;
+    let bytes = output.persist(file)?.metadata()?.len();
+    File::open(folder)?.sync_all()?;
+    Ok(Saved { bytes, left_out })
+}
+
+fn refuse_to_replace_another(file: &Path) -> Result<()> {
+    let is_backup =
+        || -> Result<_> { super::read_manifest(&mut super::open(File::open(file)?)?.entries()?) };
+    match fs::symlink_metadata(file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Ok(found) if found.is_file() && (found.len() == 0 || is_backup().is_ok()) => Ok(()),
+        _ => bail!("it exists, and is not a backup; name another file"),
+    }
+}
+
+/// Without `..`, which an archive may not have.
+fn plain(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(plain.pop()),
+            _ => plain.push(part),
+        }
+    }
+    plain
+}
+
+struct Writer<'a> {
+    archive: tar::Builder<zstd::Encoder<'static, NamedTempFile>>,
+    state: &'a Path,
+    made: Timestamp,
+}
+
+impl Writer<'_> {
+    fn add(&mut self, name: &Path, size: u64, mode: u32, content: impl Read) -> Result<()> {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(size);
+        header.set_mode(mode & 0o777);
+        header.set_mtime(self.made.as_second().unsigned_abs());
+        Ok(self.archive.append_data(&mut header, name, content)?)
+    }
+
+    fn bytes(&mut self, name: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+        self.add(name, bytes.len() as u64, mode, bytes)
+    }
+
+    /// For files that are replaced whole or appended to.
+    fn file(&mut self, name: &Path, path: &Path) -> Result<()> {
+        let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let found = file.metadata()?;
+        self.add(
+            name,
+            found.len(),
+            found.permissions().mode(),
+            file.take(found.len()),
+        )
+    }
+
+    /// A name that starts with a dot is a file on its way.
+    fn state_tree(&mut self, path: &Path) -> Result<()> {
+        let name = Path::new(STATE).join(path.strip_prefix(self.state)?);
+        if !path.is_dir() {
+            return if path.try_exists()? {
+                self.file(&name, path)
+            } else {
+                Ok(())
+            };
+        }
+        let mut header = tar::Header::new_gnu();
+        header.set_metadata(&fs::metadata(path)?);
+        self.archive
+            .append_data(&mut header, name, std::io::empty())?;
+        for entry in fs::read_dir(path)? {
+            let entry = entry?;
+            if !entry.file_name().as_encoded_bytes().starts_with(b".") {
+                self.state_tree(&entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns what is left out.
+    fn site(&mut self, sources: &Sources, references: &References) -> Result<Vec<String>> {
+        let name =
+            |path: &Path| Path::new(SITE).join(PathBuf::from_iter(plain(path).iter().skip(1)));
+        for (path, text) in sources.by_path() {
+            self.bytes(&name(&path), text.as_bytes(), 0o644)?;
+        }
+        let (mut paths, mut left_out) = (references.paths.clone(), Vec::new());
+        for secret in &references.secrets {
+            match secret {
+                Secret::File(path) => drop(paths.insert(path.clone())),
+                Secret::Env(_) => left_out.push(secret.to_string()),
+            }
+        }
+        for path in paths
+            .iter()
+            .filter(|path| Some(*path) != references.templates.as_ref())
+        {
+            let shown = path.display();
+            match fs::metadata(path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    left_out.push(format!("{shown}, which does not exist"))
+                }
+                Ok(found) if !found.is_file() || found.len() > LARGEST_NAMED_FILE => {
+                    left_out.push(shown.to_string())
+                }
+                found => {
+                    let context = || format!("cannot read {shown}, which the inventory names");
+                    let mode = found.with_context(context)?.permissions().mode();
+                    self.bytes(&name(path), &fs::read(path).with_context(context)?, mode)?;
+                }
+            }
+        }
+        Ok(left_out)
+    }
+}

@@ -1,0 +1,90 @@
+//! Where the inventory and the files that it names go. No file is ever replaced, and none is
+//! written outside the inventory's folder and the state folder.
+
+use std::fs::{self, File};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::Manifest;
+use crate::inventory::Sources;
+
+pub struct Placed {
+    /// The inventory was written, where there was none.
+    pub written: bool,
+    /// It is not where the old head had it.
+    pub moved: bool,
+    /// Files that this machine lacks or has otherwise: each one's copy, and where it is expected.
+    pub aside: Vec<(PathBuf, PathBuf)>,
+}
+
+/// `unpacked` stands for the old head's `/`, and so does `aside`.
+pub fn place(
+    unpacked: &Path,
+    manifest: &Manifest,
+    inventory: &Path,
+    aside: &Path,
+) -> Result<Placed> {
+    let inventory = &std::path::absolute(inventory)?;
+    let is_file = Sources::is_yaml(inventory) || inventory.is_file();
+    let folder = inventory.parent().filter(|_| is_file).unwrap_or(inventory);
+    let is_vacant = match fs::read_dir(inventory) {
+        Ok(mut entries) => entries.next().is_none(),
+        Err(_) => !inventory.exists(),
+    };
+    let was_file = manifest.inventory != manifest.folder;
+    let mut placed = Placed {
+        written: is_vacant && (was_file || !is_file),
+        moved: *inventory != manifest.inventory,
+        aside: Vec::new(),
+    };
+    for copy in files_below(unpacked)? {
+        let relative = copy.strip_prefix(unpacked)?;
+        let old = Path::new("/").join(relative);
+        let inside = match old.strip_prefix(&manifest.folder) {
+            _ if is_file && old == manifest.inventory => Some(inventory.clone()),
+            rest => rest.ok().map(|rest| folder.join(rest)),
+        };
+        let wanted = inside.as_ref().unwrap_or(&old);
+        if placed.written && inside.is_some() && !wanted.exists() {
+            duplicate(&copy, wanted)?;
+        } else if fs::read(wanted).ok() != Some(fs::read(&copy)?) {
+            duplicate(&copy, &aside.join(relative))?;
+            placed.aside.push((aside.join(relative), wanted.clone()));
+        }
+    }
+    Ok(placed)
+}
+
+/// A secret has its mode from the moment that it exists.
+fn duplicate(from: &Path, to: &Path) -> Result<()> {
+    let write = || {
+        fs::create_dir_all(to.parent().unwrap_or(to))?;
+        let mode = fs::metadata(from)?.permissions().mode();
+        let mut new = File::options()
+            .write(true)
+            .create_new(true)
+            .mode(mode)
+            .open(to)?;
+        std::io::copy(&mut File::open(from)?, &mut new)?;
+        new.sync_all()
+    };
+    write().with_context(|| format!("cannot write {}", to.display()))
+}
+
+fn files_below(top: &Path) -> Result<Vec<PathBuf>> {
+    let (mut files, mut folders) = (Vec::new(), vec![top.to_owned()]);
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder)? {
+            let path = entry?.path();
+            if path.is_dir() {
+                folders.push(path)
+            } else {
+                files.push(path)
+            }
+        }
+    }
+    files.sort();
+    Ok(files)
+}

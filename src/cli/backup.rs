@@ -1,0 +1,98 @@
+//! `provision backup` and `provision restore`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use indicatif::HumanBytes;
+
+use super::Paths;
+use super::history::recorded;
+use super::mirror::users::Users;
+use crate::api::Deed;
+use crate::backup::{Restored, restore, save};
+use crate::mirror::Mirror;
+use crate::nodeset::fold;
+use crate::text::{counted, printable};
+
+#[derive(Args)]
+pub struct Backup {
+    file: PathBuf,
+    /// Also the images, and the mirror's snapshots that are in use
+    #[arg(long)]
+    full: bool,
+}
+
+#[derive(Args)]
+pub struct Restore {
+    file: PathBuf,
+}
+
+impl Backup {
+    pub fn deed(&self) -> Deed {
+        Deed::new(format!("backup {}", self.file.display())).with("--full", self.full)
+    }
+    pub fn run(self, paths: &Paths) -> Result<ExitCode> {
+        let file = self.file.display();
+        let in_use = || {
+            let users = Users::find(&Mirror::new(&paths.state), paths)?;
+            Ok(users.by_snapshot.into_keys().collect())
+        };
+        let saved = save(&self.file, &paths.state, self.full.then_some(in_use));
+        let saved = saved.with_context(|| format!("cannot back up to {file}"))?;
+        for what in saved.left_out {
+            eprintln!("note: not in the backup: {what}");
+        }
+        let size = HumanBytes(saved.bytes);
+        eprintln!("Wrote {file}, {size}. It holds the cluster's keys and is not encrypted.");
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Restore {
+    pub fn run(self, paths: &Paths) -> Result<ExitCode> {
+        let restored = restore(&self.file, &paths.state, &paths.inventory);
+        let Restored {
+            manifest,
+            nodes,
+            disarmed,
+            site,
+        } = restored.with_context(|| format!("cannot restore {}", self.file.display()))?;
+        // Only now: the folder had to be empty.
+        let deed = Deed::new(format!("restore {}", self.file.display()));
+        recorded(paths, Some(deed), || Ok(ExitCode::SUCCESS))?;
+        let (cluster, nodes) = (printable(&manifest.cluster, 80), counted(nodes, "node"));
+        eprintln!(
+            "Restored {cluster} as of {:.0}, with the records of {nodes}.",
+            manifest.made
+        );
+        if !disarmed.is_empty() {
+            eprintln!("Disarmed {}.", fold(disarmed.iter().map(String::as_str)));
+        }
+        if site.written {
+            eprintln!("Wrote the inventory to {}.", paths.inventory.display());
+        }
+        for (copy, wanted) in &site.aside {
+            let how = if wanted.exists() {
+                "differs from"
+            } else {
+                "is missing, and is in"
+            };
+            let warning = format!("{} {how} the backup: {}", wanted.display(), copy.display());
+            eprintln!("warning: {}", printable(&warning, 1000));
+        }
+        if !manifest.full {
+            eprintln!(
+                "It has no images or snapshots: run `provision image build` before the next install."
+            );
+        }
+        let flag = if site.moved && site.written {
+            " --apply"
+        } else {
+            ""
+        };
+        eprintln!("Give this machine the old head's addresses, and run `provision serve{flag}`.");
+        Ok(ExitCode::SUCCESS)
+    }
+}

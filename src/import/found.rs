@@ -1,0 +1,181 @@
+//! What the files say, whichever tool wrote them.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
+
+use crate::inventory::HardwareAddress;
+use crate::nodeset;
+use crate::text::printable;
+
+#[derive(Default)]
+pub struct Found {
+    pub machines: Vec<Machine>,
+    /// BladeCenters, by name.
+    pub chassis: BTreeMap<String, Manager>,
+    pub subnets: BTreeMap<Ipv4Net, Subnet>,
+    pub gateways: Vec<Ipv4Addr>,
+    pub domain: Option<String>,
+    pub lost: Vec<String>,
+    pub notes: Vec<String>,
+    /// The names of attributes that have no counterpart, each with the nodes that have it.
+    ignored: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Machine {
+    pub name: String,
+    pub address: Ipv4Addr,
+    pub macs: Vec<HardwareAddress>,
+    pub aliases: Vec<String>,
+    pub profile: Option<String>,
+    pub rack: Option<u32>,
+    pub manager: Option<Manager>,
+    /// A key of [`Found::chassis`], and the slot.
+    pub bay: Option<(String, u32)>,
+    /// Keys that a profile can have too, with their values as YAML.
+    pub settings: BTreeMap<&'static str, String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Manager {
+    pub kind: &'static str,
+    pub address: Ipv4Addr,
+    pub port: Option<u16>,
+    pub user: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Subnet {
+    pub name: Option<String>,
+    pub mtu: Option<u16>,
+}
+
+impl Found {
+    pub fn lose(&mut self, owner: &str, why: impl Display) {
+        self.lost.push(printable(&format!("{owner}: {why}"), 400));
+    }
+
+    pub fn ignore(&mut self, what: &str, node: Option<&str>) {
+        let nodes = self.ignored.entry(printable(what, 80)).or_default();
+        nodes.extend(node.map(|node| printable(&node.to_lowercase(), 80)));
+    }
+
+    /// `None` if it has no usable address, which has then been reported. A prefix gives a subnet.
+    pub fn machine(&mut self, name: &str, address: Option<&str>) -> Option<Machine> {
+        let Some(written) = address else {
+            self.lose(name, "left out, because it has no address");
+            return None;
+        };
+        let (address, prefix) = written.split_once('/').unzip();
+        let Some(address) = ipv4(address.unwrap_or(written)) else {
+            let why = format!("left out, because `{written}` is not one IPv4 address");
+            self.lose(name, why);
+            return None;
+        };
+        self.subnet(address, prefix);
+        Some(Machine {
+            name: name.to_owned(),
+            address,
+            macs: Vec::new(),
+            aliases: Vec::new(),
+            profile: None,
+            rack: None,
+            manager: None,
+            bay: None,
+            settings: BTreeMap::new(),
+        })
+    }
+
+    /// `mask` is dotted, or a prefix's length.
+    pub fn subnet(&mut self, inside: Ipv4Addr, mask: Option<&str>) -> Option<&mut Subnet> {
+        let mask = mask?.trim().trim_start_matches('/');
+        let subnet = match ipv4(mask) {
+            Some(mask) => Ipv4Net::with_netmask(inside, mask),
+            None => Ipv4Net::new(inside, mask.parse().ok()?),
+        };
+        let subnet = (subnet.ok()).filter(|subnet| (1..=30).contains(&subnet.prefix_len()))?;
+        Some(self.subnets.entry(subnet.trunc()).or_default())
+    }
+
+    pub fn add_mac(&mut self, machine: &mut Machine, written: &str) {
+        // An InfiniBand address has 20 bytes, of which the port's GUID is the last eight.
+        let bytes = Vec::from_iter(written.split(':'));
+        let guid = (bytes.len() == 20).then(|| bytes[12..].join(":"));
+        match guid
+            .as_deref()
+            .unwrap_or(written)
+            .parse::<HardwareAddress>()
+        {
+            Ok(mac) if mac.is_unicast() => machine.macs.push(mac),
+            _ => {
+                let cause = match written.replace(',', ".").parse::<f64>() {
+                    Ok(_) => {
+                        "; if a spreadsheet took it for a number, make the column text and type it again"
+                    }
+                    Err(_) => "",
+                };
+                let why = format!("`{written}` is not a machine's MAC address{cause}");
+                self.lose(&machine.name, why);
+            }
+        }
+    }
+
+    pub fn add_manager(&mut self, machine: &mut Machine, kind: &'static str, address: &str) {
+        machine.manager = ipv4(address).map(|address| Manager {
+            kind,
+            address,
+            port: None,
+            user: None,
+        });
+        if machine.manager.is_none() {
+            let why = format!("its BMC is left out, because `{address}` is not an IPv4 address");
+            self.lose(&machine.name, why);
+        }
+    }
+
+    /// Attributes that the same nodes have share a line.
+    pub fn all_notes(&self) -> Vec<String> {
+        let mut by_nodes = BTreeMap::<String, Vec<&str>>::new();
+        for (what, nodes) in &self.ignored {
+            let nodes = nodeset::fold(nodes.iter().map(String::as_str));
+            by_nodes.entry(nodes).or_default().push(what);
+        }
+        let ignored = by_nodes.iter().map(|(nodes, what)| match &**nodes {
+            "" => format!("not carried over: {}", what.join(", ")),
+            _ => {
+                let nodes = printable(nodes, 200);
+                format!("not carried over for {nodes}: {}", what.join(", "))
+            }
+        });
+        self.notes.iter().cloned().chain(ignored).collect()
+    }
+}
+
+impl Machine {
+    pub fn set_kernel_args(&mut self, line: &str) {
+        let words = Vec::from_iter(line.split_whitespace().map(super::write::text));
+        (self.settings).insert("kernel_args", format!("[{}]", words.join(", ")));
+    }
+}
+
+/// People pad the numbers with zeros so that a sheet sorts, and mean decimal by it.
+pub fn ipv4(text: &str) -> Option<Ipv4Addr> {
+    let numbers = text.trim().split('.').map(|number| number.parse().ok());
+    let octets: Vec<u8> = numbers.collect::<Option<_>>()?;
+    Some(Ipv4Addr::from_octets(octets.try_into().ok()?))
+}
+
+/// `2`, `2.0` or `rack2`. In `B2` the letter counts, so it has no number.
+pub fn rack(text: &str) -> Option<u32> {
+    let text = text.to_lowercase();
+    let bare = text.strip_prefix("rack").or(text.strip_prefix('r'));
+    let number: f64 = bare
+        .unwrap_or(&text)
+        .trim_start_matches([' ', '-', '_'])
+        .parse()
+        .ok()?;
+    number.to_string().parse().ok()
+}

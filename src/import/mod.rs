@@ -1,0 +1,92 @@
+//! From another tool's files to an inventory. Each reader fills a [`Found`]; `settle` takes out what
+//! `check` would refuse, and `write` folds the rest into ranges.
+
+mod dhcpd;
+mod found;
+mod networks;
+mod settle;
+mod table;
+#[cfg(test)]
+mod tests;
+mod warewulf;
+mod write;
+mod xcat;
+
+use std::fs::File;
+use std::io::Read;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use found::Found;
+use ipnet::Ipv4Net;
+
+const MAX_BYTES: u64 = 256 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// Warewulf 4's nodes.conf
+    Warewulf,
+    /// What xCAT's `lsdef -z` prints
+    Xcat,
+    /// ISC dhcpd.conf
+    Dhcpd,
+    /// A table of names, MACs and addresses
+    Csv,
+}
+
+/// What the admin says, which beats what the files do.
+#[derive(Default)]
+pub struct Given {
+    pub head: Option<Ipv4Addr>,
+    pub domain: Option<String>,
+    pub subnets: Vec<Ipv4Net>,
+}
+
+/// Its messages are safe to print, and quote no value that could be a secret.
+pub struct Imported {
+    pub yaml: String,
+    pub nodes: usize,
+    /// Nodes, or values of theirs, that are missing from the result because of a mistake.
+    pub lost: Vec<String>,
+    /// What has no place in an inventory, and what had to be assumed.
+    pub notes: Vec<String>,
+}
+
+pub fn import(format: Format, files: &[PathBuf], given: &Given) -> Result<Imported> {
+    let mut found = Found::default();
+    for file in files {
+        let read = match format {
+            Format::Warewulf => warewulf::read(file, &mut found),
+            Format::Xcat => read_text(file).and_then(|text| xcat::read(&text, &mut found)),
+            Format::Dhcpd => read_text(file).and_then(|text| dhcpd::read(&text, files, &mut found)),
+            Format::Csv => read_text(file).and_then(|text| table::read(&text, &mut found)),
+        };
+        read.with_context(|| format!("cannot import {}", file.display()))?;
+    }
+    let site = settle::settle(&mut found, given)?;
+    ensure!(
+        !site.machines.is_empty(),
+        "found no node with a name and an address{}",
+        String::from_iter(found.lost.iter().take(20).map(|why| format!("\n  {why}")))
+    );
+    Ok(Imported {
+        yaml: write::inventory(&site),
+        nodes: site.machines.len(),
+        notes: found.all_notes(),
+        lost: found.lost,
+    })
+}
+
+/// Names and addresses are ASCII, so a remark in another encoding does no harm.
+fn read_text(file: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    (File::open(file)?.take(MAX_BYTES + 1)).read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() as u64 <= MAX_BYTES,
+        "it is past the limit of {} MiB",
+        MAX_BYTES >> 20
+    );
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}

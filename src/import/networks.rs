@@ -1,0 +1,109 @@
+//! Puts every address in a network.
+
+use std::collections::{BTreeMap, HashSet};
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
+
+use super::Given;
+use super::found::{Found, Subnet};
+use crate::inventory::{Network, is_host, scalars};
+
+/// In order, and without overlaps.
+pub struct Networks(pub Vec<Network>);
+
+impl Networks {
+    /// Only those that have one of `addresses`, or the head.
+    pub fn new(addresses: &[Ipv4Addr], given: &Given, found: &mut Found) -> Self {
+        let addresses = Vec::from_iter(addresses.iter().copied().chain(given.head));
+        let mut subnets = BTreeMap::<Ipv4Net, Subnet>::new();
+        let told = given.subnets.iter().map(|subnet| {
+            let known = found.subnets.get(&subnet.trunc());
+            (subnet.trunc(), known.cloned().unwrap_or_default())
+        });
+        // A subnet sorts before those inside it, so the widest wins.
+        for (subnet, details) in Vec::from_iter(told)
+            .into_iter()
+            .chain(found.subnets.clone())
+        {
+            match overlapping(&subnets, subnet) {
+                Some(other) if other != subnet => found
+                    .notes
+                    .push(format!("{subnet} overlaps {other}, which is used")),
+                _ => drop(subnets.insert(subnet, details)),
+            }
+        }
+        let mut homeless = BTreeMap::<u8, Vec<Ipv4Addr>>::new();
+        for &address in &addresses {
+            if overlapping(&subnets, address.into()).is_none() {
+                homeless
+                    .entry(address.octets()[0])
+                    .or_default()
+                    .push(address);
+            }
+        }
+        for subnet in homeless
+            .values()
+            .filter_map(|addresses| narrowest(addresses))
+        {
+            if overlapping(&subnets, subnet).is_none() {
+                found.notes.push(format!(
+                    "no netmask is given, so {subnet} is a guess; --subnet sets it"
+                ));
+                subnets.insert(subnet, Subnet::default());
+            }
+        }
+        let homes = addresses
+            .iter()
+            .filter_map(|&address| overlapping(&subnets, address.into()));
+        let used = HashSet::<Ipv4Net>::from_iter(homes);
+        subnets.retain(|subnet, _| used.contains(subnet));
+
+        let mut gateways = BTreeMap::new();
+        for &gateway in &found.gateways {
+            let subnet = overlapping(&subnets, gateway.into());
+            if let Some(subnet) = subnet.filter(|&subnet| is_host(subnet, gateway)) {
+                gateways.entry(subnet).or_insert(gateway);
+            }
+        }
+        let (alone, mut names) = (subnets.len() == 1, HashSet::new());
+        let networks = subnets.into_iter().map(|(subnet, details)| {
+            let chosen = details.name.and_then(|name| (scalars::NAME.read)(&name));
+            let gateway = gateways.get(&subnet).copied();
+            Network {
+                name: match chosen.filter(|name| names.insert(name.to_lowercase())) {
+                    Some(name) => name,
+                    None if alone => "mgmt".to_owned(),
+                    None => format!("net-{}", subnet.network()),
+                },
+                subnet,
+                head: (given.head).filter(|head| subnet.contains(head) || gateway.is_some()),
+                gateway,
+                mtu: details.mtu.filter(|&mtu| mtu >= 576),
+                ..Network::default()
+            }
+        });
+        Self(networks.collect())
+    }
+
+    pub fn of(&self, address: Ipv4Addr) -> Option<&Network> {
+        let after = (self.0).partition_point(|network| network.subnet.network() <= address);
+        (self.0[..after].last()).filter(|network| is_host(network.subnet, address))
+    }
+}
+
+fn overlapping(subnets: &BTreeMap<Ipv4Net, Subnet>, other: Ipv4Net) -> Option<Ipv4Net> {
+    let (&last, _) = subnets
+        .range(..=Ipv4Net::from(other.broadcast()))
+        .next_back()?;
+    (last.broadcast() >= other.network()).then_some(last)
+}
+
+/// The smallest subnet of the usual sizes in which they are all hosts.
+fn narrowest(addresses: &[Ipv4Addr]) -> Option<Ipv4Net> {
+    let subnets = (8..=24)
+        .rev()
+        .filter_map(|prefix| Ipv4Net::new(*addresses.first()?, prefix).ok());
+    (subnets.map(|subnet| subnet.trunc()))
+        .find(|&subnet| addresses.iter().all(|&address| is_host(subnet, address)))
+}

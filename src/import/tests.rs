@@ -1,0 +1,193 @@
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::*;
+use crate::check::check;
+use crate::inventory::{Cluster, Sources};
+
+fn attempt(format: Format, text: impl AsRef<[u8]>) -> Result<Imported> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    let given = Given {
+        head: Some(Ipv4Addr::new(10, 0, 0, 1)),
+        ..Given::default()
+    };
+    import(format, &[file.path().to_owned()], &given)
+}
+
+fn checked(imported: &Imported) -> Cluster {
+    let checked = check(&Sources::from_text(&imported.yaml), "/no-state".as_ref());
+    let errors = checked.diagnostics.render(false);
+    checked
+        .site
+        .unwrap_or_else(|| panic!("{errors}{}", imported.yaml))
+        .0
+}
+
+/// `NAME ADDRESS MACS` for each node.
+fn summary(imported: &Imported) -> Vec<String> {
+    let cluster = checked(imported);
+    let nodes = cluster.nodes().iter().map(|node| {
+        let macs = String::from_iter(node.macs.iter().map(|mac| format!(" {mac}")));
+        format!("{} {}{macs}", node.name, node.address)
+    });
+    nodes.collect()
+}
+
+fn whole(format: Format, text: &str) -> String {
+    let imported = attempt(format, text).unwrap();
+    checked(&imported);
+    let printed = [vec![imported.yaml], imported.notes, imported.lost]
+        .concat()
+        .join("\n");
+    assert!(!printed.contains("MARKER"), "{printed}");
+    let windows = attempt(format, format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap();
+    assert!(printed.starts_with(&windows.yaml));
+    printed
+}
+
+#[test]
+fn warewulf_nodes_take_after_their_profiles() {
+    insta::assert_snapshot!(whole(Format::Warewulf, include_str!("samples/nodes.conf")));
+}
+
+#[test]
+fn xcat_stanzas_give_nodes_blades_and_networks() {
+    insta::assert_snapshot!(whole(Format::Xcat, include_str!("samples/xcat.stanza")));
+}
+
+#[test]
+fn dhcpd_hosts_are_found_at_any_depth() {
+    insta::assert_snapshot!(whole(Format::Dhcpd, include_str!("samples/dhcpd.conf")));
+}
+
+#[test]
+fn a_sheet_reads_the_same_however_it_was_saved() {
+    let clean =
+        "name,mac,address\nn01,02:00:00:00:00:0a,10.0.0.11\nn02,02:00:00:00:01:1b,10.0.0.12\n";
+    let expected = [
+        "n01 10.0.0.11 02:00:00:00:00:0a",
+        "n02 10.0.0.12 02:00:00:00:01:1b",
+    ];
+    let utf16 = format!("\u{feff}{}", clean.replace(',', "\t"));
+    for sheet in [
+        clean.into(),
+        clean.to_uppercase().replace(':', "-").into(),
+        clean.replace(',', " ; ").replace('\n', "\r").into(),
+        clean.replace("name,mac,address\n", "").into(),
+        format!("sep=;\nRack 1, as of May;;\n;;\n{}\n;;\n", clean.replace(',', ";")).into(),
+        Vec::from_iter(utf16.encode_utf16().flat_map(u16::to_le_bytes)),
+        b"#,IP Address,Host Name,MAC 1,Remark\n1,010.000.000.011,N01.hall.test,=\"02000000000a\",caf\xe9\n\
+          2,10.0.0.12/24,\"n02.hall.test\",0200.0000.011b,\"two\nlines\"\n".to_vec(),
+    ] {
+        let imported = attempt(Format::Csv, &sheet).unwrap();
+        assert_eq!(summary(&imported), expected, "{}", String::from_utf8_lossy(&sheet));
+        assert_eq!(imported.lost, [""; 0]);
+    }
+}
+
+#[test]
+fn what_a_sheet_gets_wrong_is_named_and_the_rest_passes_check() {
+    let sheet = "name,mac,address,bmc
+n1,02:00:00:00:00:01,10.0.0.11,10.0.0.12
+n2,02-00-00-00-00-01,10.0.0.12,10.1.0.2
+n3,5.254E+11,10.0.0.13,
+n_4,,10.0.0.14,
+n5,,10.0.0.11,
+N1,,10.0.0.16,
+,,10.0.0.17,
+n8\x1b[2J,,,
+boss,,10.0.0.1,
+";
+    insta::assert_snapshot!(whole(Format::Csv, sheet));
+}
+
+#[test]
+fn a_file_that_cannot_be_read_in_one_way_is_refused_with_the_cause() {
+    for (format, text, cause) in [
+        (
+            Format::Csv,
+            "n1,n1b,10.0.0.5,020000000001\n",
+            "could be the node's name",
+        ),
+        (
+            Format::Csv,
+            "name,ip,address\n",
+            "could be the node's address",
+        ),
+        (Format::Csv, "a b c\n", "name,mac,address"),
+        (Format::Csv, "name,ip\nn1,\n", "n1: left out"),
+        (
+            Format::Dhcpd,
+            "host a {\n fixed-address 10.0.0.2\n}",
+            "line 2 lacks a `;`",
+        ),
+        (Format::Dhcpd, "\ngroup {\n", "line 2 is not closed"),
+        (Format::Dhcpd, "}", "too many"),
+        (Format::Dhcpd, &"group {".repeat(100_000), "32 blocks deep"),
+        (Format::Xcat, "n1:\n ip=10.0.0.2\nn2\n", "line 3"),
+        (Format::Warewulf, "ipaddr: 10.0.0.1\n", "no `nodes`"),
+        (Format::Warewulf, "nodes: {a: 1, a: 2}\n", "twice"),
+    ] {
+        let error = format!("{:#}", attempt(format, text).err().unwrap());
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_rack_has_a_number_only_if_that_tells_it_from_others() {
+    let racks = ["2", "2.0", "2E+00", "Rack 02", "r2", "B2", "2.5", "NaN"].map(found::rack);
+    assert_eq!(racks[..5], [Some(2); 5]);
+    assert_eq!(racks[5..], [None; 3]);
+}
+
+#[test]
+fn a_thousand_regular_nodes_are_one_line() {
+    let row = |n: u32| {
+        format!(
+            "c{n:04},{:012x},{}\n",
+            0x0200_0000_00f0 + u64::from(n),
+            Ipv4Addr::from(0x0a00_0100 + n)
+        )
+    };
+    let imported = attempt(Format::Csv, String::from_iter((1..=1000).map(row))).unwrap();
+    let line = r#""c[0001-1000]": {address: "10.0.1.0+{n}", mac: "02:00:00:00:00:f0+{n}", profile: compute}"#;
+    assert!(
+        imported.yaml.ends_with(&format!("nodes:\n  {line}\n")),
+        "{}",
+        imported.yaml
+    );
+    assert_eq!(
+        summary(&imported)[999],
+        "c1000 10.0.4.232 02:00:00:00:04:d8"
+    );
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 60, rng_seed: RngSeed::Fixed(9), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn folding_changes_no_node(
+        nodes in prop::collection::btree_map("(n|r[12]b|no)0?[0-9]?(-ib)?", (0..2u32, 0..2u64, any::<bool>()), 1..25),
+    ) {
+        let (mut sheet, mut expected) = ("name,address,mac\n".to_owned(), Vec::new());
+        let (mut addresses, mut macs) = (Vec::new(), Vec::new());
+        for (name, (block, batch, has_mac)) in &nodes {
+            let n = crate::nodeset::last_number(name).unwrap_or(40) as u32;
+            let address = Ipv4Addr::from(0x0a00_00fa + block * 100 + n);
+            let mac = format!("02:00:00:00:{batch:02x}:{n:02x}");
+            if addresses.contains(&address) || macs.contains(&mac) {
+                continue;
+            }
+            let written = if *has_mac { &mac } else { "" };
+            sheet += &format!("{name},{address},{written}\n");
+            expected.push(format!("{name} {address} {written}").trim().to_owned());
+            addresses.push(address);
+            macs.push(mac);
+        }
+        let mut found = summary(&attempt(Format::Csv, sheet).unwrap());
+        found.sort();
+        expected.sort();
+        prop_assert_eq!(found, expected);
+    }
+}

@@ -1,0 +1,203 @@
+//! xCAT's stanzas: `NAME:` and then its `attribute=value` lines.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Result, bail};
+
+use super::found::{Found, Machine, Manager, ipv4, rack};
+
+/// Equipment that xCAT lists among the nodes.
+const EQUIPMENT: [&str; 8] = ["mm", "mp", "cmm", "bmc", "switch", "pdu", "hmc", "fsp"];
+
+/// An attribute is taken out as it is read, so that the rest can be listed.
+#[derive(Clone, Default)]
+struct Object<'a> {
+    name: &'a str,
+    attributes: BTreeMap<String, &'a str>,
+}
+
+impl<'a> Object<'a> {
+    fn get(&self, attribute: &str) -> Option<&'a str> {
+        self.attributes.get(attribute).copied()
+    }
+
+    fn take(&mut self, attribute: &str) -> Option<&'a str> {
+        self.attributes.remove(attribute)
+    }
+
+    fn is_equipment(&self) -> bool {
+        let kinds = ["nodetype", "hwtype"].map(|key| self.get(key).unwrap_or_default());
+        let mut kinds = kinds.iter().flat_map(|kinds| kinds.split(','));
+        kinds.any(|kind| EQUIPMENT.contains(&kind))
+    }
+}
+
+pub fn read(text: &str, found: &mut Found) -> Result<()> {
+    let objects = parse(text)?;
+    let by_name = HashMap::from_iter(objects.iter().map(|object| (object.name, object)));
+    let modules = objects.iter().filter_map(|object| object.get("mpa"));
+    let modules = std::collections::HashSet::<&str>::from_iter(modules);
+    for mut object in objects.iter().cloned() {
+        match object.take("objtype").unwrap_or("node") {
+            "node" if modules.contains(object.name) => {}
+            "node" if object.is_equipment() => {
+                found.ignore("switches and other equipment", Some(object.name))
+            }
+            "node" => node(object, &by_name, found),
+            "network" => network(&object, found),
+            "site" => {
+                found.domain = object
+                    .get("domain")
+                    .map(String::from)
+                    .or(found.domain.take())
+            }
+            other => found.ignore(&format!("{other} objects"), None),
+        }
+    }
+    Ok(())
+}
+
+fn parse(text: &str) -> Result<Vec<Object<'_>>> {
+    let mut objects = Vec::<Object>::new();
+    for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        let header = (line.strip_prefix("Object name:")).or(line.strip_suffix(':'));
+        match (line.split_once('='), objects.last_mut(), header) {
+            (Some((attribute, value)), Some(object), _) => {
+                let value = value.trim().trim_matches('"');
+                if !value.is_empty() {
+                    object
+                        .attributes
+                        .insert(attribute.trim().to_lowercase(), value);
+                }
+            }
+            (None, _, Some(name)) => objects.push(Object {
+                name: name.trim(),
+                ..Object::default()
+            }),
+            _ => bail!(
+                "line {number} is neither `NAME:` nor an `attribute=value` below one; give the output of `lsdef -z`"
+            ),
+        }
+    }
+    // `default-node:` has values for the nodes that follow it.
+    let mut defaults = HashMap::new();
+    objects.retain_mut(|object| {
+        if let Some(kind) = object.name.strip_prefix("default-") {
+            defaults.insert(kind, object.attributes.clone());
+            return false;
+        }
+        let inherited = defaults.get(object.get("objtype").unwrap_or("node"));
+        for (attribute, value) in inherited.into_iter().flatten() {
+            object.attributes.entry(attribute.clone()).or_insert(value);
+        }
+        true
+    });
+    Ok(objects)
+}
+
+fn network(object: &Object, found: &mut Found) {
+    let address = object.get("net").and_then(ipv4);
+    if let Some(subnet) = address.and_then(|address| found.subnet(address, object.get("mask"))) {
+        // xCAT names a network after its address unless told otherwise.
+        let is_chosen = object.name.starts_with(char::is_alphabetic);
+        subnet.name = is_chosen.then(|| object.name.to_owned());
+        subnet.mtu = object.get("mtu").and_then(|mtu| mtu.parse().ok());
+    }
+    found.gateways.extend(object.get("gateway").and_then(ipv4));
+    found.domain = found
+        .domain
+        .take()
+        .or(object.get("domain").map(String::from));
+    if object.get("dynamicrange").is_some() {
+        found.ignore("dynamicrange", None);
+    }
+}
+
+fn node(mut object: Object, by_name: &HashMap<&str, &Object>, found: &mut Found) {
+    let Some(mut machine) = found.machine(object.name, object.take("ip")) else {
+        return;
+    };
+    // `MAC!HOST` gives the port another host's address, and `MAC!*NOIP*` none.
+    for port in object
+        .take("mac")
+        .into_iter()
+        .flat_map(|all| all.split('|'))
+    {
+        match port.split_once('!').unwrap_or((port, object.name)) {
+            (mac, host) if host == object.name => found.add_mac(&mut machine, mac),
+            _ => found.ignore("the MACs of other ports", Some(object.name)),
+        }
+    }
+    let aliases = object
+        .take("hostnames")
+        .unwrap_or_default()
+        .split([' ', ',']);
+    machine.aliases = Vec::from_iter(aliases.filter(|alias| !alias.is_empty()).map(String::from));
+    machine.profile = object.take("profile").map(String::from);
+    machine.rack = object.get("rack").and_then(rack);
+    if machine.rack.is_some() {
+        object.take("rack");
+    }
+    if let Some(line) = object.take("addkcmdline") {
+        machine.set_kernel_args(line);
+    }
+    manager(&mut object, by_name, &mut machine, found);
+    for attribute in object.attributes.keys() {
+        found.ignore(attribute, Some(object.name));
+    }
+    found.machines.push(machine);
+}
+
+fn manager(
+    object: &mut Object,
+    by_name: &HashMap<&str, &Object>,
+    machine: &mut Machine,
+    found: &mut Found,
+) {
+    let interfaces = object.get("otherinterfaces").unwrap_or_default();
+    let address_of = |host: &str| {
+        let mut interfaces = interfaces.split(',').filter_map(|one| one.split_once(':'));
+        let named = |suffix: &str| suffix == host || format!("{}{suffix}", machine.name) == host;
+        let listed = interfaces.find_map(|(name, address)| named(name).then_some(address));
+        let address = listed.or_else(|| by_name.get(host)?.get("ip"));
+        address.unwrap_or(host).to_owned()
+    };
+    let kind = match object.get("mgt") {
+        Some("ipmi") => "ipmi",
+        Some("openbmc" | "redfish") => "redfish",
+        Some("blade") => "bladecenter",
+        _ => return,
+    };
+    let host = object.get(if kind == "bladecenter" { "mpa" } else { "bmc" });
+    let Some((host, address)) = host.map(|host| (host, address_of(host))) else {
+        return;
+    };
+    found.add_manager(machine, kind, &address);
+    if let Some(manager) = &mut machine.manager {
+        let of_module = || by_name.get(host)?.get("username");
+        manager.user = object
+            .take("bmcusername")
+            .or_else(of_module)
+            .map(String::from);
+    }
+    let slot = object.get("id").or(object.get("slotid"));
+    if kind == "bladecenter" {
+        let module: Option<Manager> = machine.manager.take();
+        // A wide blade has a range of slots, and answers in the first.
+        let slot = slot.and_then(|slot| slot.split('-').next()?.parse().ok());
+        let Some((module, slot)) = module.zip(slot) else {
+            return;
+        };
+        let chassis = match ipv4(host) {
+            Some(_) => format!("chassis-{}", host.replace('.', "-")),
+            None => host.to_owned(),
+        };
+        found.chassis.insert(chassis.clone(), module);
+        machine.bay = Some((chassis, slot));
+        (object.attributes).retain(|key, _| !["mpa", "id", "slotid"].contains(&&**key));
+    }
+    (object.attributes).retain(|key, _| !["mgt", "bmc"].contains(&&**key));
+}

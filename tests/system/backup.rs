@@ -1,0 +1,121 @@
+//! `backup` beside a running daemon, and `restore` onto a machine that has nothing.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use crate::support::blade::{Blade, GOOD_REPORT, HEAD_URL};
+use crate::support::head::{Head, SITE};
+use crate::support::succeed;
+
+fn mode(head: &Head, name: &str) -> u32 {
+    fs::metadata(head.path(name)).unwrap().permissions().mode() & 0o777
+}
+
+fn with_file(head: &Head, command: &str, name: &str, status: i32) -> String {
+    head.messages(&format!("{command} {}", head.path(name).display()), status)
+}
+
+#[test]
+fn a_restored_head_knows_its_nodes_has_its_keys_and_arms_nothing() {
+    let site = SITE.replace("{env: ROOT_HASH}", "{file: secrets/root}")
+        + "repos: {tools: {type: files, dir: tools/}}\ntemplates: templates/\n";
+    let mut head = Head::stopped(&site);
+    head.write("secrets/root", "$6$salt$hash");
+    fs::set_permissions(head.path("secrets/root"), fs::Permissions::from_mode(0o600)).unwrap();
+    head.write("tools/flash", "firmware");
+    head.write("templates/own/motd.tera", "hello");
+    head.start();
+    head.run("mirror sync tools");
+    head.run("install n[01-02] --yes --no-power");
+    let key = Blade::new(&head.nodes, 1).install();
+    Blade::new(&head.nodes, 1).report_in(&key, "one", GOOD_REPORT);
+    let window = Blade::new(&head.nodes, 2).netboot().unwrap();
+    let (known_hosts, snapshots) = (
+        head.run("export known-hosts"),
+        head.run("mirror list --json"),
+    );
+    let images = head.run("image list --json");
+
+    assert!(with_file(&head, "backup", "files/oops", 1).contains("anyone on the network"));
+    assert!(with_file(&head, "backup", "site.yaml", 1).contains("is not a backup"));
+    assert!(with_file(&head, "backup", "backup", 0).contains("not in the backup"));
+    with_file(&head, "backup --full", "backup", 0);
+    assert_eq!(mode(&head, "backup"), 0o600);
+    let listed = succeed(Command::new("tar").arg("-tf").arg(head.path("backup")));
+    assert!(
+        listed.starts_with("backup.json\nstate/state.db\n"),
+        "{listed}"
+    );
+    assert!(with_file(&head, "restore", "backup", 1).contains("another daemon"));
+    head.kill();
+    assert!(with_file(&head, "restore", "backup", 1).contains("is not empty"));
+
+    for folder in ["state", "secrets", "templates"] {
+        fs::remove_dir_all(head.path(folder)).unwrap();
+    }
+    fs::remove_file(head.path("site.yaml")).unwrap();
+    let whole = fs::read(head.path("backup")).unwrap();
+    let mut flipped = whole.clone();
+    *flipped.last_mut().unwrap() ^= 1;
+    for broken in [&whole[..whole.len() - 9], &flipped, b"hello"] {
+        head.write("broken", broken);
+        with_file(&head, "restore", "broken", 1);
+        assert_eq!(fs::read_dir(head.path("state")).unwrap().count(), 0);
+    }
+
+    let said = with_file(&head, "restore", "backup", 0);
+    assert!(
+        said.contains("Disarmed n02.") && !said.contains("warning"),
+        "{said}"
+    );
+    assert_eq!(fs::read_to_string(head.path("site.yaml")).unwrap(), site);
+    assert_eq!(
+        ["secrets/root", "state/state.db"].map(|name| mode(&head, name)),
+        [0o600; 2]
+    );
+    head.start();
+    assert!(
+        !head
+            .run("status --json")
+            .contains("differs from the inventory in service")
+    );
+    assert_eq!(head.run("export known-hosts"), known_hosts);
+    assert_eq!(head.run("mirror list --json"), snapshots);
+    assert_eq!(head.run("image list --json"), images);
+    let history = head.run("history");
+    assert!(
+        history.contains("mirror sync") && history.contains("restore "),
+        "{history}"
+    );
+    let (n01, n02) = (Blade::new(&head.nodes, 1), Blade::new(&head.nodes, 2));
+    assert!(n01.report_in(&key, "two", GOOD_REPORT));
+    head.reaches("n01", "ready", "");
+    assert_eq!(
+        n01.as_user(&format!("{HEAD_URL}/mirror/tools/flash"), None),
+        (200, "firmware".into())
+    );
+    assert_ne!(
+        n02.as_root(&format!("{window}/erase"), Some("disk vda")).0,
+        200
+    );
+    assert_eq!(n02.netboot(), None);
+
+    // A file that is there stays, and the admin is shown the backup's.
+    head.kill();
+    fs::remove_dir_all(head.path("state")).unwrap();
+    head.write("secrets/root", "newer");
+    let said = with_file(&head, "restore", "backup", 0);
+    let (_, copy) = said
+        .split_once("secrets/root differs from the backup: ")
+        .unwrap();
+    assert_eq!(
+        fs::read_to_string(copy.lines().next().unwrap()).unwrap(),
+        "$6$salt$hash"
+    );
+    assert_eq!(
+        fs::read_to_string(head.path("secrets/root")).unwrap(),
+        "newer"
+    );
+    assert_eq!(mode(&head, "state/restored"), 0o700);
+}

@@ -202,10 +202,10 @@ impl web::Host for Daemon {
     fn timeline(&self, node: &str) -> Result<Vec<LogLine>> {
         // What is stored is worth showing even if the newest entries cannot be.
         let _ = tokio::runtime::Handle::current().block_on(self.store.flush());
-        self.log(node).map(lines)
+        self.log(node, None).map(lines)
     }
 
     fn installer_lines(&self, node: &str) -> Result<Vec<LogLine>> {
-        self.installer_log(node).map(lines)
+        self.installer_log(node, None).map(lines)
     }
 }

@@ -35,13 +35,11 @@ fn an_imported_inventory_is_compared_with_the_old_server_on_the_same_machine() {
     head.write("site.yaml", head.run(&import));
     assert!(head.run("check").contains("4 nodes, no errors, 0 warnings"));
 
-    let old = format!(
-        "-d -C /dev/null --no-resolv --no-hosts --no-ping --leasefile-ro --dhcp-broadcast --interface=boot0 \
+    let old = "-d -C /dev/null --no-resolv --no-hosts --no-ping --leasefile-ro --dhcp-broadcast --interface=boot0 \
          --dhcp-range=192.0.2.100,192.0.2.110 --dhcp-option=3 --dhcp-option=tag:big,26,9000 \
          --dhcp-host=02:00:00:0a:00:01,192.0.2.11 --dhcp-host=02:00:00:0a:00:02,192.0.2.22 \
          --dhcp-host=02:00:00:0a:00:03,192.0.2.13,set:big --host-record=nfs.cluster.test,192.0.2.5 \
-         --host-record=n01.cluster.test,192.0.2.11"
-    );
+         --host-record=n01.cluster.test,192.0.2.11";
     let mut dnsmasq = Command::new("dnsmasq");
     dnsmasq
         .args(old.split_whitespace())

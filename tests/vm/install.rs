@@ -40,7 +40,6 @@ fn two_blank_blades_are_installed_and_serve_a_user_of_the_directory() {
     let key = fs::read_to_string(lab.path("ssh-key.pub")).unwrap();
     let slapd = Slapd::in_network(&lab.network(), key.trim());
     let homes = FileServer::start(&lab.network());
-    let _hold = Hold; // TEMP
     apply_real_servers(&lab, &slapd);
     // Meanwhile, the nodes hear of that.
     let apt = lab.on_node("apt-get update && apt-get install --yes hello && hello");
@@ -118,15 +117,3 @@ fn alice_outlasts_the_directory(lab: &Kept) {
     let status = lab.run(&["provision", "status", "--json"]);
     assert!(status.contains("no directory server answers"), "{status}");
 }
-struct Hold;
-impl Drop for Hold {
-    fn drop(&mut self) {
-        eprintln!("HOLD");
-        for _ in 0..1500 {
-            if std::path::Path::new("/tmp/identity/release").exists() {
-                break;
-            }
-            std::thread::sleep(std::time::Duration::from_secs(1));
-        }
-    }
-} // TEMP

@@ -25,7 +25,7 @@ pub struct Group<'a> {
 
 /// Trouble first, and within a state the largest first.
 pub fn groups(nodes: &[NodeStatus]) -> Vec<Group<'_>> {
-    let mut faults: BTreeMap<(State, Cause), (BTreeSet<String>, Vec<&str>)> = BTreeMap::new();
+    let mut faults: BTreeMap<(State, Cause), (BTreeSet<_>, Vec<_>)> = BTreeMap::new();
     let mut sound: BTreeMap<State, BTreeMap<String, Vec<&str>>> = BTreeMap::new();
     for node in nodes {
         let names = match node.cause {

@@ -86,8 +86,9 @@ impl Daemon {
         let chosen = chosen.map(|nodes| nodes.iter().map(|node| node.name.clone()).collect());
         block_in_place(|| {
             self.compare_nodes(&old, &new, chosen.as_ref(), &mut plan);
-            plan.diffs
-                .extend(self.batch_diff(&old, &new).filter(|_| chosen.is_none()));
+            if chosen.is_none() {
+                plan.diffs.extend(self.batch_diffs(&old, &new));
+            }
         });
         Ok(plan)
     }
@@ -145,16 +146,20 @@ impl Daemon {
         plan.diffs = diffs.finish();
     }
 
-    fn batch_diff(&self, old: &View, new: &View) -> Option<FileDiff> {
+    fn batch_diffs(&self, old: &View, new: &View) -> Vec<FileDiff> {
         let measured = |node: &Node| {
             let report = self.fleet.record(&node.name).report;
             report.as_ref().map(Measured::from).unwrap_or_default()
         };
-        let [was, is] =
-            [old, new].map(|view| batch::render(&view.cluster, &view.templates, &measured).ok());
-        let (name, text) = is?;
-        let lines = diff(&was.unwrap_or_default().1, &text);
-        (!lines.is_empty()).then(|| file_diff(&name, Vec::new(), lines))
+        let [was, is] = [old, new].map(|view| {
+            batch::render(&view.cluster, &view.templates, &measured).unwrap_or_default()
+        });
+        let changed = |file: &batch::File| {
+            let before = was.iter().find(|old| old.name == file.name);
+            let lines = diff(before.map_or("", |old| &old.text), &file.text);
+            (!lines.is_empty()).then(|| file_diff(&file.name, Vec::new(), lines))
+        };
+        is.iter().filter_map(changed).collect()
     }
 }
 
@@ -175,7 +180,7 @@ macro_rules! differing {
 fn sections(old: &Site, new: &Site) -> Vec<String> {
     let names = differing!(old, new; name as "cluster", domain as "cluster", head_name as "cluster",
         networks, services, files, chassis as "racks", credentials, systems, images, repos, batch,
-        directory as "ldap or users");
+        directory as "ldap or users", hooks);
     let mut names = Vec::from_iter(names.map(String::from));
     names.dedup();
     names
@@ -184,7 +189,7 @@ fn sections(old: &Site, new: &Site) -> Vec<String> {
 fn edits(old: &Node, new: &Node) -> impl Iterator<Item = &'static str> {
     let own = differing!(old, new; macs as "mac", aliases, interfaces, rack, chassis, slot, switch, manager, profile);
     let settings = differing!(old.settings, new.settings; system, boot, firmware, role, protected,
-        cpus, memory, disk, partitions, features, packages, kernel_args, admin_keys,
+        cpus, gpus, memory, disk, partitions, features, packages, kernel_args, admin_keys,
         root_password_hash, answers, pre, post, checks, probes, vars, limits, config as "configuration");
     let mut settings = settings.peekable();
     let unnamed = (old.settings != new.settings && settings.peek().is_none()).then_some("settings");

@@ -78,6 +78,7 @@ enter_disk() {
 
 set_up_slurmd() {
 	in_system sh -c 'command -v slurmd' || fail "slurmd was not installed; add it and munge to \`packages\`"
+	write_slurmd_order "$ROOT/etc/systemd/system"
 	enable_service munge
 	enable_service slurmd
 }

@@ -60,6 +60,8 @@ impl Request {
             Self::Web { new_token: true } => Deed::new("web --new-token"),
             Self::Discover(request) => return request.deed(),
             Self::Rollout(request) => return request.deed(),
+            Self::Adopt(request) => return request.deed(),
+            Self::Once(request) => return request.deed(),
             Self::Plan { .. } => return None,
             Self::Apply { from, force } => match from {
                 Origin::Files(None) => Deed::new("apply"),

@@ -2,9 +2,11 @@
 //! way. The socket is private; [`Status`] and [`LogEntry`] are also what `--json` prints.
 
 mod action;
+mod adopt;
 mod client;
 mod discover;
 mod doctor;
+mod once;
 mod plan;
 mod power;
 mod rollout;
@@ -16,10 +18,12 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
 pub use action::Deed;
+pub use adopt::AdoptRequest;
 pub use client::{SocketPath, ask};
 pub use discover::*;
 pub use doctor::{Grade, HeadCheck, Remark};
 use jiff::Timestamp;
+pub use once::{OnceProposal, OnceRequest};
 pub use plan::{Affected, EditPlan, FileDiff, Readdressed};
 pub use power::{PowerAction, PowerReport, PowerResult};
 pub use rollout::*;
@@ -50,6 +54,10 @@ pub enum Request {
     Web { new_token: bool },
     /// Each says how it is answered.
     Rollout(RolloutRequest),
+    /// Each says how it is answered.
+    Adopt(AdoptRequest),
+    /// Each says how it is answered.
+    Once(OnceRequest),
     /// Each says how it is answered.
     Discover(DiscoverRequest),
     /// Answered with a list of [`Remark`], if these sources are the ones in service.

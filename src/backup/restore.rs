@@ -20,6 +20,7 @@ pub struct Restored {
     pub manifest: Manifest,
     pub nodes: usize,
     pub disarmed: Vec<String>,
+    pub paused: Vec<u32>,
     pub site: Placed,
 }
 
@@ -50,7 +51,7 @@ fn fill(archive: File, staging: &Path, state: &Path, inventory: &Path) -> Result
         Database::read_inventory(&unpacked)?.is_some(),
         "it has no state database"
     );
-    let (nodes, disarmed) = Database::open(&unpacked)?.after_restore(Timestamp::now())?;
+    let (nodes, disarmed, paused) = Database::open(&unpacked)?.after_restore(Timestamp::now())?;
     nix::unistd::syncfs(File::open(staging)?)?;
 
     // The database comes last: without it, no daemon takes the folder for a whole one.
@@ -71,6 +72,7 @@ fn fill(archive: File, staging: &Path, state: &Path, inventory: &Path) -> Result
         manifest,
         nodes,
         disarmed,
+        paused,
         site,
     })
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::inventory::{BatchKind, Cluster, Node};
+use crate::inventory::{BatchKind, Cluster, Node, Role};
 use crate::lifecycle::Report;
 use crate::render::Templates;
 
@@ -36,9 +36,14 @@ impl From<&Report> for Measured {
     }
 }
 
-/// Whether `node` is handed to the batch system.
+/// Whether we tell the batch system of `node`.
 pub fn takes(node: &Node) -> bool {
     node.runs_jobs()
+}
+
+/// Also a node that another tool boots, and that the site's own configuration names.
+pub fn may_run_jobs(node: &Node) -> bool {
+    node.settings.role == Role::Compute
 }
 
 pub struct File {

@@ -9,7 +9,7 @@ mod scheduler;
 mod slurm;
 mod torque;
 
-pub use config::{File, Measured, render, takes};
+pub use config::{File, Measured, may_run_jobs, render, takes};
 pub use handoff::{BatchNode, Condition, Step, Want, step};
 pub use scheduler::{Jobs, Nodes, Scheduler};
 pub use slurm::Slurm;

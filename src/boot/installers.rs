@@ -1,4 +1,4 @@
-//! Copies of the kernel and initrd of a distribution's installer, named by their content. A node
+//! Copies of the kernel and initrd of an installer or a boot entry, named by their content. A node
 //! starts the pair that it was armed with, whatever becomes of the originals.
 
 use std::collections::HashSet;
@@ -65,15 +65,17 @@ impl Installers {
     }
 
     pub fn path(&self, id: &str, file: Delivery) -> Option<PathBuf> {
-        is_installer(id).then(|| self.0.join(id).join(file.name()))
+        let path = is_installer(id).then(|| self.0.join(id).join(file.name()));
+        path.filter(|path| path.exists())
     }
 
     /// Returns the pair's id. This blocks.
-    pub fn keep(&self, kernel: &Path, initrd: &Path) -> Result<String> {
+    pub fn keep(&self, kernel: &Path, initrd: Option<&Path>) -> Result<String> {
         fs::create_dir_all(&self.0)?;
         let draft = tempfile::tempdir_in(&self.0)?;
         let mut hash = Sha256::new();
-        for (file, source) in [(Delivery::Kernel, kernel), (Delivery::Initrd, initrd)] {
+        let initrd = initrd.map(|path| (Delivery::Initrd, path));
+        for (file, source) in [(Delivery::Kernel, kernel)].into_iter().chain(initrd) {
             let copy = draft.path().join(file.name());
             let size = fs::copy(source, &copy).with_context(|| {
                 format!("cannot copy {} to {}", source.display(), self.0.display())
@@ -118,9 +120,9 @@ mod tests {
         let (installers, file) = (Installers::new(state.path()), state.path().join("file"));
         let [armed, unused, recent] = ["a", "b", "c"].map(|text| {
             fs::write(&file, text).unwrap();
-            installers.keep(&file, &file).unwrap()
+            installers.keep(&file, Some(&file)).unwrap()
         });
-        assert_eq!(installers.keep(&file, &file).unwrap(), recent);
+        assert_eq!(installers.keep(&file, Some(&file)).unwrap(), recent);
         for id in [&armed, &unused] {
             let folder = File::open(installers.0.join(id)).unwrap();
             folder.set_modified(SystemTime::UNIX_EPOCH).unwrap();

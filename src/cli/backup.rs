@@ -57,6 +57,7 @@ impl Restore {
             manifest,
             nodes,
             disarmed,
+            paused,
             site,
         } = restored.with_context(|| format!("cannot restore {}", self.file.display()))?;
         // Only now: the folder had to be empty.
@@ -69,6 +70,9 @@ impl Restore {
         );
         if !disarmed.is_empty() {
             eprintln!("Disarmed {}.", fold(disarmed.iter().map(String::as_str)));
+        }
+        for id in paused {
+            eprintln!("Paused rollout {id}.");
         }
         if site.written {
             eprintln!("Wrote the inventory to {}.", paths.inventory.display());

@@ -90,19 +90,9 @@ impl Install {
         let armed: Outcome<String> = ask(&paths.state, &Request::Install { proposals, force })?;
         report_refusals(&armed.refused);
         let mut succeeded = proposed.refused.is_empty() && armed.refused.is_empty();
-        let (names, mut awaited): (Vec<_>, Vec<_>) =
-            (armed.done.into_iter()).partition(|name| powered.contains(name));
-        if !awaited.is_empty() {
-            let nodes = folded(&awaited);
-            eprintln!(
-                "Armed {nodes}. Power on or reset, with the network first in the boot order."
-            );
-        }
-        if !names.is_empty() {
-            let started = start(paths, names)?;
-            succeeded &= started.refused.is_empty();
-            awaited.extend(started.done);
-        }
+        let started = start(paths, armed.done, &powered, "install")?;
+        succeeded &= started.refused.is_empty();
+        let awaited = started.done;
         if !closed_ports.is_empty() {
             // Arming cleared what `status` says of the ports, and looking again restores it.
             closed_ports_of(paths, &proposed_nodes)?;
@@ -171,7 +161,7 @@ fn caution(proposal: &Proposal) -> &str {
     }
 }
 
-fn confirm(count: usize) -> Result<()> {
+pub(super) fn confirm(count: usize) -> Result<()> {
     ensure!(
         agreed(&format!("Arm {}?", counted(count, "node")))?,
         "nothing was armed; answer `y`, or add --yes"
@@ -186,18 +176,34 @@ pub(super) fn agreed(question: &str) -> Result<bool> {
     Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
-fn start(paths: &Paths, names: Vec<String>) -> Result<Outcome<String>> {
-    eprintln!("Armed {}. Setting netboot and powering on.", folded(&names));
-    let started: Outcome<String> = ask(&paths.state, &Request::Start { names })?;
+/// Has managers start those of `armed` that are `powered`. The others count as done.
+pub(super) fn start(
+    paths: &Paths,
+    armed: Vec<String>,
+    powered: &BTreeSet<String>,
+    command: &str,
+) -> Result<Outcome<String>> {
+    let (names, by_hand): (Vec<_>, Vec<_>) =
+        (armed.into_iter()).partition(|name| powered.contains(name));
+    if !by_hand.is_empty() {
+        let nodes = folded(&by_hand);
+        eprintln!("Armed {nodes}. Power on or reset, with the network first in the boot order.");
+    }
+    let mut started = Outcome::default();
+    if !names.is_empty() {
+        eprintln!("Armed {}. Setting netboot and powering on.", folded(&names));
+        started = ask(&paths.state, &Request::Start { names })?;
+    }
     report_refusals(&started.refused);
     if !started.refused.is_empty() {
         eprintln!(
-            "A node that did not start stays armed: run `install` again, or reset it by hand."
+            "A node that did not start stays armed: run `{command}` again, or reset it by hand."
         );
     }
     if !started.done.is_empty() {
         eprintln!("Started {}.", folded(&started.done));
     }
+    started.done.extend(by_hand);
     Ok(started)
 }
 

@@ -1,8 +1,10 @@
 //! The command line: parse, call, print. One file for each command.
 
+mod adopt;
 mod apply;
 mod backup;
 mod batch;
+mod boot;
 mod chassis;
 mod check;
 mod console;
@@ -112,6 +114,10 @@ enum Command {
     Chassis(chassis::Command),
     /// Drain nodes, arm them for one install, and netboot them
     Install(install::Install),
+    /// Enrol running nodes over SSH, with no reinstall
+    Adopt(adopt::Adopt),
+    /// Netboot nodes once into a rescue system, a memory test or the like
+    Boot(boot::Boot),
     /// Keep new jobs off nodes, until `resume`
     Drain(drain::Drain),
     /// Return drained nodes to service
@@ -171,6 +177,8 @@ impl Command {
             Self::Chassis(command) => command.run(paths),
             Self::Export(command) => command.run(paths),
             Self::Install(command) => command.run(paths),
+            Self::Adopt(command) => command.run(paths),
+            Self::Boot(command) => command.run(paths),
             Self::Drain(command) => command.run(paths),
             Self::Resume(command) => command.run(paths),
             Self::Rollout(command) => command.run(paths),

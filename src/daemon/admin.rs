@@ -89,6 +89,8 @@ impl Daemon {
                 success(block_in_place(|| self.installer_log(&nodes, since))?)
             }
             Request::Rollout(request) => success(self.rollout(request).await?),
+            Request::Adopt(request) => self.adopt(request).await,
+            Request::Once(request) => self.boot_once(request).await,
             Request::Web { new_token } => success(self.web_link(new_token).await?),
             Request::Discover(request) => success(self.discover(request).await?),
             Request::Examine {
@@ -124,6 +126,6 @@ impl Daemon {
     }
 }
 
-fn success(answer: impl Serialize) -> Result<Vec<u8>> {
+pub(super) fn success(answer: impl Serialize) -> Result<Vec<u8>> {
     Ok(serde_json::to_vec(&Ok::<_, ()>(answer))?)
 }

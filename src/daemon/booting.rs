@@ -8,11 +8,12 @@ use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 
 use super::Daemon;
+use super::once::for_rescue;
 use super::view::View;
 use crate::boot;
 use crate::image::{self, Image};
 use crate::inventory::{Boot, Cluster, HardwareAddress, Installer, Node};
-use crate::lifecycle::{Cause, Firmware, Sighting, Window};
+use crate::lifecycle::{Cause, Firmware, Record, Sighting, Window};
 use crate::render::{Booting, Disclosure, Document, Subject};
 use crate::services::{dhcp, dns};
 use crate::store::Lease;
@@ -46,6 +47,10 @@ impl Daemon {
         document: Document,
         disclosure: Disclosure,
     ) -> Option<String> {
+        let record = window.map(|_| self.fleet.record(&node.name));
+        let one_off = record.as_ref().and_then(Record::one_off);
+        let stand_in = (record.iter().any(Record::is_rescued)).then(|| for_rescue(node));
+        let node = stand_in.as_ref().unwrap_or(node);
         let render = || {
             let window = window.map(
                 |Window {
@@ -61,6 +66,7 @@ impl Daemon {
                         id: image.clone(),
                         image: build.as_ref().map(Into::into),
                         mac: *mac,
+                        one_off,
                     })
                 },
             );
@@ -116,6 +122,7 @@ impl dhcp::Host for Daemon {
         self.fleet.annotate(&node.name, asked);
         let trouble = self.fleet.update(&node.name, |record, cluster, node, now| {
             record.hint = None;
+            record.leave_once(now);
             boot::boot_file(cluster, node, firmware, true).ok()??;
             let diskless = node.settings.boot == Boot::Memory;
             let target = diskless.then(|| self.target(cluster, node));

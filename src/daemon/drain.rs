@@ -9,7 +9,7 @@ use crate::batch::{self, BatchNode, Condition, Jobs, Scheduler, Step, Want};
 use crate::inventory::Manage;
 use crate::text::printable;
 
-const NOT_IN_BATCH: &str = "it is not one of the compute nodes that we hand to the batch system";
+const NOT_IN_BATCH: &str = "it is not one of the compute nodes";
 const JOBS_SHOWN: usize = 5;
 
 /// What became of a node: an error if that is not yet what the admin asked for.
@@ -37,7 +37,7 @@ impl Daemon {
         let mut names = Vec::new();
         for node in self.select_some(&view, nodes)? {
             let name = node.name.clone();
-            if !batch::takes(node) {
+            if !batch::may_run_jobs(node) {
                 outcome.refused.push((name, NOT_IN_BATCH.to_owned()));
                 continue;
             }

@@ -69,7 +69,9 @@ impl Fleet {
     pub fn armed_images(&self) -> HashSet<String> {
         let records = self.records.lock();
         let armings = records.values().filter_map(|record| record.arming.as_ref());
-        armings.map(|arming| arming.image.clone()).collect()
+        let one_offs = records.values().filter_map(Record::one_off);
+        let images = armings.map(|arming| &arming.image);
+        (images.chain(one_offs.map(|entry| &entry.image)).cloned()).collect()
     }
 
     /// Changes a node's record, and queues it for the disk if it differs. `None` if the node has
@@ -127,7 +129,7 @@ impl Fleet {
             let node = view.cluster.node(name);
             let due = match node {
                 Some(node) => record.review_is_due(&view.cluster, node, self.started, now),
-                None => record.arming.is_some() || record.window.is_some(),
+                None => record.is_armed() || record.window.is_some(),
             };
             if !due {
                 continue;
@@ -137,7 +139,7 @@ impl Fleet {
                 Some(node) => record.review(&view.cluster, node, self.started, now),
                 None => record.disarm("it left the inventory", now),
             }
-            if before.arming.is_some() && record.arming.is_none() {
+            if before.is_armed() && !record.is_armed() {
                 disarmed.push(name.clone());
             }
             self.save(name, before, record, now);

@@ -68,7 +68,7 @@ impl Retry {
 /// Whether `node` is ready only once the batch system has it.
 pub fn hands_over(cluster: &Cluster, node: &Node) -> bool {
     let batch = cluster.site.batch.as_ref();
-    batch.is_some_and(|batch| batch.manage != Manage::Observe) && batch::takes(node)
+    batch.is_some_and(|batch| batch.manage != Manage::Observe) && batch::may_run_jobs(node)
 }
 
 impl Daemon {
@@ -167,7 +167,8 @@ impl Daemon {
                 None => continue,
             };
             // No job may be sent to a feature that the node has lost.
-            let is_stale = |members: &Members| !members.is_current(node, &record, there);
+            let is_stale =
+                |members: &Members| batch::takes(node) && !members.is_current(node, &record, there);
             if want == Want::InService && members.as_ref().is_some_and(is_stale) {
                 seen.waiting = true;
                 continue;

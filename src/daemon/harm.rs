@@ -33,6 +33,7 @@ impl Daemon {
         };
         let leaves_batch = |node: &Node| {
             hands_over(old, node)
+                && batch::takes(node)
                 && new.site.batch.is_some()
                 && !new.node(&node.name).is_some_and(batch::takes)
         };
@@ -90,13 +91,15 @@ fn harm_to(node: &Node, record: &Record, old: &Cluster, new: &Cluster) -> Option
         None => "remove or rename",
         Some(edited) if edited.address != node.address => "readdress",
         Some(edited) if new.head_url(edited) != old.head_url(node) => "move the head away from",
-        Some(_) if !node.is_ours() => return None,
-        Some(edited) if !edited.is_ours() => "stop managing",
+        Some(_) if !record.is_managed(node) => return None,
+        Some(edited) if !record.is_managed(edited) => "stop managing",
+        Some(_) if record.is_adopted() => return None,
         Some(edited) if edited.settings.boot != node.settings.boot => "change `boot` on",
         Some(_) => return None,
     };
-    Some((
-        deed,
-        "which we installed and which could then fail to report in",
-    ))
+    let why = match record.is_adopted() {
+        true => "which we adopted and which could then fail to report in",
+        false => "which we installed and which could then fail to report in",
+    };
+    Some((deed, why))
 }

@@ -1,4 +1,4 @@
-//! Making a node's SSH host key, when it is first needed.
+//! Making a node's SSH host key when it is first needed, or keeping those that it has.
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
@@ -12,7 +12,7 @@ use super::view::View;
 use crate::inventory::Node;
 use crate::render::Ssh;
 use crate::services::http::Refusal;
-use crate::trust::{HostKeys, has_old_ssh};
+use crate::trust::{HostKeys, KeyPair, has_old_ssh};
 
 const KEYS_AT_ONCE: usize = 16;
 
@@ -31,9 +31,20 @@ impl Locksmith {
             hasher: RandomState::new(),
         })
     }
+
+    fn lane(&self, node: &Node) -> &Mutex<()> {
+        &self.lanes[self.hasher.hash_one(&node.name) as usize % KEYS_AT_ONCE]
+    }
 }
 
 impl Daemon {
+    pub(super) async fn keep_host_keys(&self, node: &Node, keys: Vec<KeyPair>) -> Result<()> {
+        let _turn = self.ssh.lane(node).lock().await;
+        block_in_place(|| self.ssh.keys.keep(&node.name, keys))?;
+        self.fleet.view().digests.forget();
+        Ok(())
+    }
+
     pub(super) fn ssh_of<'a>(&'a self, view: &'a View) -> Ssh<'a> {
         Ssh {
             keys: &self.ssh.keys,
@@ -44,8 +55,7 @@ impl Daemon {
     /// Call it only inside a boot window, and first before the disk is erased.
     pub(super) async fn provide_host_key(&self, view: &View, node: &Node) -> Result<(), Refusal> {
         let ssh = &self.ssh;
-        let lane = ssh.hasher.hash_one(&node.name) as usize % KEYS_AT_ONCE;
-        let _turn = ssh.lanes[lane].lock().await;
+        let _turn = ssh.lane(node).lock().await;
         let rsa = has_old_ssh(&view.cluster, node);
         let is_new = block_in_place(|| ssh.keys.provide(&node.name, rsa)).map_err(|error| {
             self.trouble(

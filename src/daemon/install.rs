@@ -9,12 +9,23 @@ use super::handoff::hands_over;
 use super::view::View;
 use crate::api::{Outcome, Proposal};
 use crate::batch::{self, BatchNode, Scheduler};
-use crate::inventory::{Batch, Manage, Node};
+use crate::inventory::{Cluster, Manage, Node};
 use crate::lifecycle::{Order, Snapshots, State};
 use crate::render::{Disclosure, Document, Subject};
 
 const HALF_WRITTEN: &str =
     "its disk is being written, so stopping now leaves it with no system; add --force to do that";
+
+/// Who drains, and the reason that the batch system is given.
+pub(super) struct Drainer {
+    pub command: &'static str,
+    pub reason: &'static str,
+}
+
+const INSTALL: Drainer = Drainer {
+    command: "install",
+    reason: "install",
+};
 
 impl Daemon {
     /// What an install would do to each node. It changes nothing, and blocks.
@@ -105,10 +116,7 @@ impl Daemon {
         let view = self.fleet.view();
         let nodes = proposals.iter().map(|one| view.cluster.node(&one.node));
         let nodes: Vec<_> = nodes.flatten().collect();
-        let mut busy = match &view.cluster.site.batch {
-            Some(batch) => drain(batch, &nodes).await,
-            None => HashMap::new(),
-        };
+        let mut busy = drain(&view.cluster, &nodes, INSTALL).await;
         let mut outcome = Outcome::default();
         for proposal in proposals {
             let armed = match busy.remove(&*proposal.node).filter(|_| !force) {
@@ -186,7 +194,14 @@ impl Daemon {
 
 /// Drains the nodes, and only then looks for jobs, so that none can start in between. Returns those
 /// that are not known to be idle, each with the reason.
-async fn drain<'a>(batch: &Batch, nodes: &[&'a Node]) -> HashMap<&'a str, String> {
+pub(super) async fn drain<'a>(
+    cluster: &Cluster,
+    nodes: &[&'a Node],
+    Drainer { command, reason }: Drainer,
+) -> HashMap<&'a str, String> {
+    let Some(batch) = &cluster.site.batch else {
+        return HashMap::new();
+    };
     let may_drain = batch.manage != Manage::Observe;
     let look = async {
         let scheduler = Scheduler::new(batch)?;
@@ -197,7 +212,7 @@ async fn drain<'a>(batch: &Batch, nodes: &[&'a Node]) -> HashMap<&'a str, String
         if names.is_empty() {
             return Ok(known);
         }
-        scheduler.drain(&names, "install").await?;
+        scheduler.drain(&names, reason).await?;
         scheduler.nodes().await
     };
     let known: Result<HashMap<String, BatchNode>> = look.await;
@@ -206,11 +221,10 @@ async fn drain<'a>(batch: &Batch, nodes: &[&'a Node]) -> HashMap<&'a str, String
             format!("its jobs cannot be seen ({error:#}); add --force if you know that it has none")
         }),
         Ok(known) if !known.get(&node.name)?.has_jobs => None,
-        Ok(_) if may_drain && batch::takes(node) => Some(
-            "it has running jobs, and is now drained: run `install` again when they have ended, \
-             add --force, or return it to service with `install --cancel`"
-                .into(),
-        ),
+        Ok(_) if may_drain && batch::takes(node) => Some(format!(
+            "it has running jobs, and is now drained: run `{command}` again when they have ended, \
+             add --force, or return it to service with `{command} --cancel`"
+        )),
         Ok(_) => Some("it has running jobs; drain it and wait, or add --force".into()),
     };
     let refusals = nodes.iter().map(|node| Some((&*node.name, refusal(node)?)));

@@ -63,6 +63,6 @@ impl Daemon {
         let mut needed = self.fleet.armed_images();
         needed.extend(self.images_of_rollouts());
         self.installers.prune(&needed);
-        Ok((self.installers.keep(&kernel, &initrd)?, snapshots))
+        Ok((self.installers.keep(&kernel, Some(&initrd))?, snapshots))
     }
 }

@@ -1,6 +1,7 @@
 //! The daemon: it joins the inventory with what we have learned, and answers from that.
 
 mod admin;
+mod adopt;
 mod apply;
 mod booting;
 mod config;
@@ -23,6 +24,7 @@ mod looks;
 mod members;
 mod mirror;
 mod observe;
+mod once;
 mod plan;
 mod power;
 mod protocol;

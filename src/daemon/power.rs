@@ -90,7 +90,7 @@ impl Daemon {
             Ok(known) if known.get(&node.name).is_some_and(|there| there.has_jobs) => {
                 bail!("it has running jobs; drain it and wait, or add --force")
             }
-            Err(error) if batch::takes(node) => bail!(
+            Err(error) if batch::may_run_jobs(node) => bail!(
                 "its jobs cannot be seen ({error:#}); add --force if you know that it has none"
             ),
             _ => Ok(()),
@@ -179,10 +179,12 @@ impl Daemon {
 
     /// What was done, unless the node has begun by itself.
     async fn netboot(&self, cluster: &Cluster, name: &str) -> Result<Option<&'static str>> {
-        // A node that has become protected has been disarmed too.
         let waits = || {
             let record = self.fleet.record(name);
-            ensure!(record.arming.is_some(), "it is no longer armed");
+            ensure!(record.is_armed(), "it is no longer armed");
+            let view = self.fleet.view();
+            let protected = (view.cluster.node(name)).is_some_and(|node| node.settings.protected);
+            ensure!(!protected, "it is protected");
             Ok(record.phase == Phase::Armed)
         };
         waits()?;

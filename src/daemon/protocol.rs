@@ -37,6 +37,14 @@ impl Daemon {
         Ok(result)
     }
 
+    /// Like [`caller`], but also a node that we adopted and do not boot.
+    fn reporter<'a>(&self, view: &'a View, client: Ipv4Addr) -> Result<&'a Node, Refusal> {
+        let is_known =
+            |node: &&Node| node.is_ours() || self.fleet.record(&node.name).may_sign_in(node);
+        let node = view.cluster.node_at(client).filter(is_known);
+        node.ok_or_else(|| stranger(client))
+    }
+
     async fn window_script(&self, view: &View, node: &Node, token: &str) -> Answer {
         let window = self.transition(node, |record, _, _, now| {
             record.progress(token, "its kernel called home", now)?;
@@ -67,15 +75,17 @@ impl Daemon {
 }
 
 /// A key is random, so a plain hash hides it.
-fn key_hash(key: &str) -> String {
+pub(super) fn key_hash(key: &str) -> String {
     hex::encode(Sha256::digest(key))
 }
 
 fn caller(view: &View, client: Ipv4Addr) -> Result<&Node, Refusal> {
     let node = view.cluster.node_at(client).filter(|node| node.is_ours());
-    node.ok_or_else(|| {
-        Refusal::Forbidden(format!("{client} is not the address of one of our nodes"))
-    })
+    node.ok_or_else(|| stranger(client))
+}
+
+fn stranger(client: Ipv4Addr) -> Refusal {
+    Refusal::Forbidden(format!("{client} is not the address of one of our nodes"))
 }
 
 fn required(fields: &Fields, name: &str) -> Answer {
@@ -185,7 +195,7 @@ impl Host for Daemon {
 
     async fn hello(&self, client: Ipv4Addr, fields: Fields<'_>) -> Answer {
         let view = self.fleet.view();
-        let node = caller(&view, client)?;
+        let node = self.reporter(&view, client)?;
         let key = key_hash(&required(&fields, "key")?);
         let boot = required(&fields, "boot")?;
         let hello = self.transition(node, |record, cluster, node, now| {
@@ -207,7 +217,7 @@ impl Host for Daemon {
     async fn report(&self, client: Ipv4Addr, fields: Fields<'_>) -> Answer {
         let view = self.fleet.view();
         let key = key_hash(&required(&fields, "key")?);
-        let node = caller(&view, client)?;
+        let node = self.reporter(&view, client)?;
         if let Some(said) = fields.text("errand") {
             let noted = self.transition(node, |record, _, _, now| {
                 record.reported_errand(&key, &said, now)

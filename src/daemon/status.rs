@@ -128,6 +128,7 @@ impl Daemon {
         let (state, reason) = (judged.state, text.or(judged.reason));
         let there = seen.nodes.as_ref().and_then(|nodes| nodes.get(&node.name));
         let snapshots = self.snapshots_of(cluster, node, &record);
+        let ours = record.installed.as_ref().filter(|system| !system.adopted);
         let has_history = !record.step.is_empty();
         NodeStatus {
             config: self.config_status(node, &record),
@@ -146,8 +147,8 @@ impl Daemon {
             step: has_history.then_some(record.step),
             since: has_history.then_some(record.since),
             attempts: record.arming.map(|arming| arming.attempts),
-            installed: record.installed.as_ref().map(|system| system.at),
-            image: (record.installed.map(|system| system.image))
+            installed: ours.map(|system| system.at),
+            image: (ours.map(|system| system.image.clone()))
                 .filter(|id| !crate::boot::is_installer(id)),
             snapshots,
             report: record.report,

@@ -38,6 +38,13 @@ impl Daemon {
         if state == State::Declared && likely.is_none() && !node.settings.protected {
             commands = Some(vec![format!("provision install {}", node.name)]);
         }
+        if let Some((entry, commands)) = record.one_off().zip(commands.as_mut()) {
+            // Whoever wants a rescue does not want the disk erased.
+            let again = format!("provision boot --once {} ", entry.name);
+            for command in commands {
+                *command = command.replace("provision install ", &again);
+            }
+        }
         let mut quotes = Vec::new();
         if let Some(likely) = likely {
             quotes = self.quotes(cluster, node, &record, likely)?;

@@ -29,9 +29,21 @@ pub struct Site {
     /// From `ldap`, or `users` and `groups`. `None` also if the service is off.
     pub directory: Option<Directory>,
     pub services: Services,
+    pub boot_entries: BTreeMap<String, BootEntry>,
     pub hooks: BTreeMap<String, super::Hook>,
     /// Served as it is: TFTP at `/`, HTTP at `/files/`.
     pub files: Option<PathBuf>,
+}
+
+/// The entry that `boot --once` always has.
+pub const RESCUE: &str = "rescue";
+
+/// Something to start once. The paths are below `files`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BootEntry {
+    pub kernel: String,
+    pub initrd: Option<String>,
+    pub kernel_args: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::record::{Arming, elapsed};
-use super::{Cause, Phase, Record, Snapshots};
+use super::{Cause, Phase, Record, Snapshots, TurnStage};
 use crate::inventory::{Boot, Cluster, Disk, HardwareAddress, Installer, Node, Partition};
 
 /// What an admin consents to. If the inventory comes to say otherwise, the consent is void.
@@ -96,7 +96,7 @@ impl Record {
             expires: expires.unwrap_or(Timestamp::MAX),
             attempts: 0,
         });
-        self.window = None;
+        (self.window, self.once, self.invitation) = (None, None, None);
         self.owed_resume = false;
         self.armed_at = Some(now);
         self.timing = Default::default();
@@ -106,6 +106,10 @@ impl Record {
     /// `install --cancel`: also clears a failure, and returns a node that we drained to service.
     /// Says what it did.
     pub fn cancel(&mut self, now: Timestamp) -> &'static str {
+        if self.once.is_some() {
+            self.end_once("its one-off boot was cancelled", now);
+            return "its next boot is as usual";
+        }
         if self.arming.is_some() {
             self.disarm("the install was cancelled", now);
             return if self.erased {
@@ -136,10 +140,13 @@ impl Record {
 
     /// Whether disarming it now would leave it with no system.
     pub fn is_being_written(&self) -> bool {
-        self.erased && self.window.is_some()
+        self.erased && self.arming.is_some() && self.window.is_some()
     }
 
     pub fn disarm(&mut self, why: &str, now: Timestamp) {
+        if self.once.is_some() {
+            return self.end_once(why, now);
+        }
         if self.erased {
             let reason = format!("{why}, with its disk already erased");
             return self.fail(Cause::InstallStopped, reason, now);
@@ -155,6 +162,17 @@ impl Record {
         self.reason = Some(why.to_owned());
     }
 
+    /// It comes from a backup, so nothing that was about to be done to the node is done unasked.
+    pub fn restored(&mut self, now: Timestamp) {
+        if self.is_armed() {
+            self.disarm("disarmed by a restore from backup", now);
+        }
+        if self.stage() == TurnStage::Changing {
+            self.fail_turn("the head was restored from a backup".into(), now);
+        }
+        (self.window, self.invitation) = (None, None);
+    }
+
     /// Applies the passing of time and the current inventory. We have been listening since
     /// `started`, and silence before that is not the node's.
     pub fn review(&mut self, cluster: &Cluster, node: &Node, started: Timestamp, now: Timestamp) {
@@ -163,6 +181,9 @@ impl Record {
         }
         if let Some(why) = self.void_arming(cluster, node, now) {
             self.disarm(&why, now);
+        }
+        if let Some(why) = self.void_once(node, now) {
+            self.end_once(why, now);
         }
         self.offline |= self.fell_silent(node, started, now);
     }
@@ -177,6 +198,7 @@ impl Record {
     ) -> bool {
         self.window_is_void(node, now)
             || self.void_arming(cluster, node, now).is_some()
+            || self.void_once(node, now).is_some()
             || self.fell_silent(node, started, now)
     }
 
@@ -195,7 +217,7 @@ impl Record {
         // A slow installer shows as stalled well before it is cut off.
         self.window.as_ref().is_some_and(|window| {
             !node.is_ours()
-                || window.diskless != (node.settings.boot == Boot::Memory)
+                || window.diskless != self.boots_to_memory(node)
                 || elapsed(window.active, now) > step_limit.saturating_mul(2)
         })
     }

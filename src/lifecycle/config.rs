@@ -16,7 +16,7 @@ const RETRY: Duration = Duration::from_secs(300);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Configured {
-    /// Its system is not to be touched until an admin asks. An install clears this.
+    /// It was adopted, and is not to be touched until an admin asks. An install clears this.
     pub held: bool,
     pub last: Option<ConfigResult>,
 }
@@ -93,7 +93,7 @@ impl ConfigResult {
 impl Record {
     /// An armed or failed node waits for the admin.
     pub fn takes_config(&self) -> bool {
-        !self.config.held && self.arming.is_none() && self.phase != Phase::Failed
+        !self.config.held && !self.is_armed() && self.phase != Phase::Failed
     }
 
     /// Each boot applies it anew, which also tells us that a reboot is no longer needed.
@@ -127,7 +127,7 @@ impl Record {
         wanted: impl FnOnce() -> Result<String, String>,
     ) -> Option<ConfigStatus> {
         let status = |state, reason| Some(ConfigStatus { state, reason });
-        self.installed.as_ref().filter(|_| node.is_ours())?;
+        self.installed.as_ref().filter(|_| self.is_managed(node))?;
         if self.config.held {
             return status(ConfigState::Held, None);
         }

@@ -36,6 +36,7 @@ fn commands(node: &Node) -> Option<u64> {
 impl Record {
     /// The node's own system is running, so users may be too: any window closes.
     fn sign_in(&mut self, key_hash: &str, now: Timestamp) -> Result<(), Denied> {
+        self.accept_invitation(key_hash, now);
         if (self.installed.as_ref()).is_none_or(|system| system.key_hash != key_hash) {
             return Err(Denied::WrongKey);
         }
@@ -43,6 +44,9 @@ impl Record {
         self.offline = false;
         self.hint = None;
         self.window = None;
+        if self.phase != Phase::Armed {
+            self.end_once("it is back in its own system", now);
+        }
         if self.arming.is_some() && self.phase != Phase::Armed {
             self.advance(Phase::Armed, "signed in", now);
             self.reason = Some("it netbooted, but then started its old system".into());
@@ -53,7 +57,7 @@ impl Record {
 
     /// Whether its reports decide its phase. An armed or failed node waits for the admin.
     fn in_use(&self) -> bool {
-        self.arming.is_none() && self.phase != Phase::Failed
+        !self.is_armed() && self.phase != Phase::Failed
     }
 
     /// Returns whether we want a report.
@@ -188,7 +192,10 @@ impl Record {
     fn own_hold(&self) -> Option<&str> {
         match self.phase {
             _ if self.drained.is_some() => self.drained.as_deref(),
+            _ if self.once.is_some() => Some("one-off boot"),
             _ if self.is_spared() => None,
+            // It ran jobs before we knew it.
+            Phase::Checking if self.is_adopted() && self.report.is_none() => None,
             Phase::Declared | Phase::HandingOver | Phase::Ready => None,
             Phase::Armed | Phase::Installing | Phase::Rebooting => Some("install"),
             Phase::Booting if self.arming.is_some() => Some("install"),

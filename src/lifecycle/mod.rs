@@ -1,5 +1,6 @@
 //! A node's life cycle: pure transitions of its [`Record`], with the time passed in.
 
+mod adoption;
 mod arming;
 mod config;
 mod diagnosis;
@@ -7,6 +8,7 @@ mod enrolment;
 mod guard;
 mod health;
 mod installer;
+mod once;
 mod power;
 mod record;
 mod report;
@@ -19,11 +21,13 @@ mod timing;
 mod turn;
 mod window;
 
+pub use adoption::Invitation;
 pub use arming::Order;
 pub use config::{ConfigState, ConfigStatus, Configured};
 pub use diagnosis::{Cause, Evidence, Hint, ManagerSays, Newcomer, Peers, Stage, Trail};
 pub use enrolment::Enrolment;
 pub use guard::Guard;
+pub use once::{OneOff, Program};
 pub use record::{Installed, Phase, Record, Window};
 pub use report::{Fields, Report};
 pub use sighting::{Firmware, Sighting, TransferOutcome};

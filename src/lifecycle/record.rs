@@ -24,6 +24,8 @@ pub struct Record {
     /// When it was last armed.
     pub armed_at: Option<Timestamp>,
     pub arming: Option<Arming>,
+    pub once: Option<super::once::Once>,
+    pub invitation: Option<super::Invitation>,
     pub window: Option<Window>,
     /// The token of the window that the node closed last, so that it can repeat that request.
     pub closed_token: Option<String>,
@@ -95,9 +97,12 @@ pub struct Window {
     pub next_key: Option<String>,
 }
 
-/// The system we gave it, on disk or in memory.
+/// The system that has its key, on disk or in memory.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Installed {
+    /// We did not install it, and `image` is empty.
+    #[serde(default)]
+    pub adopted: bool,
     pub image: String,
     #[serde(default)]
     pub snapshots: Snapshots,
@@ -105,7 +110,19 @@ pub struct Installed {
     pub at: Timestamp,
 }
 
+impl Installed {
+    /// The hash of its image, or the id of its installer.
+    pub fn source(&self) -> Option<&str> {
+        (!self.adopted).then_some(&self.image)
+    }
+}
+
 impl Record {
+    /// For an install or a one-off boot.
+    pub fn is_armed(&self) -> bool {
+        self.arming.is_some() || self.once.is_some()
+    }
+
     pub(super) fn advance(&mut self, phase: Phase, step: impl Into<String>, now: Timestamp) {
         self.phase = phase;
         self.step = step.into();
@@ -124,7 +141,7 @@ impl Record {
         self.since = now;
         self.reason = Some(reason);
         self.cause = Some(cause);
-        self.arming = None;
+        (self.arming, self.once) = (None, None);
         self.window = None;
     }
 }

@@ -23,7 +23,7 @@ impl Record {
     /// The build that it runs or is starting.
     pub fn image_in_use(&self) -> Option<&str> {
         let booting = self.window.as_ref().map(|window| &*window.image);
-        booting.or(self.installed.as_ref().map(|system| &*system.image))
+        booting.or(self.installed.as_ref().and_then(|system| system.source()))
     }
 
     /// Its old system's, its next one's, and those that a rollback would return it to.

@@ -57,9 +57,12 @@ impl State {
 impl Record {
     /// The state and its reason. Reasons hold no times, so that nodes with one cause fold together.
     pub fn state(&self, node: &Node, now: Timestamp) -> (State, Option<String>) {
-        if !node.is_ours() {
+        if !self.is_managed(node) {
             let retired = node.settings.role == Role::Retired;
             return (State::Unmanaged, retired.then(|| "it is retired".into()));
+        }
+        if let Some((state, hint)) = self.once_state() {
+            return (state, Some(hint.text));
         }
         let limits = &node.settings.limits;
         let (state, limit) = match self.phase {

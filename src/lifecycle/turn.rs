@@ -114,7 +114,7 @@ impl Record {
     pub fn errand(&self) -> Option<&Errand> {
         let errand = self.turn.as_ref()?.errand.as_ref();
         errand.filter(|errand| match errand {
-            Errand::Update { .. } | Errand::Reboot { .. } => self.arming.is_none(),
+            Errand::Update { .. } | Errand::Reboot { .. } => !self.is_armed(),
             Errand::Netboot { .. } | Errand::PowerCycle => self.phase == Phase::Armed,
         })
     }

@@ -48,9 +48,16 @@ impl Record {
         if let Some(arming) = &self.arming {
             return Some(&arming.image);
         }
-        let own = self.installed.as_ref().map(|system| &*system.image);
+        if let Some(entry) = self.one_off() {
+            return Some(&entry.image);
+        }
+        let own = self.installed.as_ref().and_then(Installed::source);
         own.or(target)
             .filter(|_| node.settings.boot == Boot::Memory && self.phase != Phase::Failed)
+    }
+
+    pub(super) fn boots_to_memory(&self, node: &Node) -> bool {
+        node.settings.boot == Boot::Memory || self.once.is_some()
     }
 
     /// Its firmware asked to boot, and should start `image`. `token` is used only if no window is
@@ -65,6 +72,11 @@ impl Record {
             );
             return self.fail(Cause::InstallLoop, reason, now);
         }
+        if (self.once.as_ref()).is_some_and(|once| once.attempts >= limit) {
+            let tries = counted(limit as usize, "time");
+            let reason = format!("it was tried {tries}; its last step: {}", self.step);
+            return self.settle_once(Err(reason), now);
+        }
         let earlier = self.window.take();
         let same_boot = earlier.as_ref().filter(|window| !window.delivered());
         let progress = same_boot.map(|window| (window.kernel, window.initrd));
@@ -73,7 +85,7 @@ impl Record {
             started: earlier.as_ref().is_some_and(|window| window.started),
             token: earlier.map_or(token, |window| window.token),
             image,
-            diskless: node.settings.boot == Boot::Memory,
+            diskless: self.boots_to_memory(node),
             mac: None,
             kernel,
             initrd,
@@ -90,6 +102,8 @@ impl Record {
     /// A file of `image` was sent to it whole. An attempt is a kernel and an initrd after a
     /// firmware request, so further downloads, which any user could make, count for nothing.
     pub fn delivered(&mut self, image: &str, file: Delivery, now: Timestamp) {
+        let program = self.one_off().and_then(|entry| entry.program.as_ref());
+        let has_initrd = program.map(|program| program.has_initrd);
         let open = |window: &&mut Window| window.image == image && !window.delivered();
         let Some(window) = self.window.as_mut().filter(open) else {
             return;
@@ -98,11 +112,17 @@ impl Record {
             Delivery::Kernel => window.kernel = true,
             Delivery::Initrd => window.initrd = true,
         }
-        if window.delivered() {
+        window.initrd |= has_initrd == Some(false);
+        if window.delivered() && has_initrd.is_some() {
+            self.settle_once(Ok(()), now);
+        } else if window.delivered() {
             window.started = true;
             window.active = now;
             if let Some(arming) = &mut self.arming {
                 arming.attempts += 1;
+            }
+            if let Some(once) = &mut self.once {
+                once.attempts += 1;
             }
             let foreign = self.trail.foreign.take();
             self.advance(Phase::Booting, "kernel and initrd delivered", now);
@@ -146,7 +166,14 @@ impl Record {
             return Ok(());
         }
         let window = self.enter(token, now)?.clone();
+        if self.once.is_some() {
+            // The system on its disk keeps its key.
+            self.closed_token = Some(window.token);
+            self.settle_once(Ok(()), now);
+            return Ok(());
+        }
         self.installed = Some(Installed {
+            adopted: false,
             key_hash: window.next_key.ok_or(Denied::NoKey)?,
             image: window.image,
             snapshots: self.snapshots().cloned().unwrap_or_default(),
@@ -168,7 +195,10 @@ impl Record {
 
     pub fn give_up(&mut self, token: &str, reason: &str, now: Timestamp) -> Result<(), Denied> {
         self.enter(token, now)?;
-        self.fail(Cause::InstallerFailed, reason.to_owned(), now);
+        match self.once {
+            Some(_) => self.settle_once(Err(reason.to_owned()), now),
+            None => self.fail(Cause::InstallerFailed, reason.to_owned(), now),
+        }
         Ok(())
     }
 }

@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::ImageVariables;
 use super::variables::Variables;
 use crate::inventory::{HardwareAddress, Release};
+use crate::lifecycle::OneOff;
 
 /// A node's boot window.
 #[derive(Clone)]
@@ -16,17 +17,23 @@ pub struct Booting<'a> {
     pub image: Option<ImageVariables>,
     /// The port from which its firmware asked.
     pub mac: Option<HardwareAddress>,
+    pub one_off: Option<&'a OneOff>,
 }
 
 #[derive(Serialize)]
 pub struct BootVariables {
     /// The boot window's address.
     window: String,
+    /// What `boot --once` asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    entry: Option<String>,
     kernel: String,
-    initrd: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    initrd: Option<String>,
     /// The same two without the server, as TFTP has them too.
     kernel_path: String,
-    initrd_path: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    initrd_path: Option<String>,
     /// The argument that names `mac` to the kernel, for loaders that cannot add it.
     bootif: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,19 +49,25 @@ impl Variables<'_> {
         let window = format!("{url}/node/v1/window/{}", booting.token);
         let mac = booting.mac.as_ref().or(self.node.macs.first());
         let mac = mac.map_or("MAC-NOT-YET-KNOWN".into(), ToString::to_string);
-        let mut args = match self.release {
-            Some(release) => self.installer_arguments(release, &window, &mac),
-            None => self.image_arguments(&window),
+        let program = booting.one_off.and_then(|entry| entry.program.as_ref());
+        let mut args = match (program, self.release) {
+            (Some(program), _) => program.args.clone(),
+            (None, Some(release)) => self.installer_arguments(release, &window, &mac),
+            (None, None) => self.image_arguments(&window),
         };
-        args.extend_from_slice(self.node.kernel_args);
+        if program.is_none() {
+            args.extend_from_slice(self.node.kernel_args);
+        }
+        let has_initrd = program.is_none_or(|program| program.has_initrd);
         let path = |name| format!("/images/{}/{name}", booting.id);
         let part = |name| format!("{url}{}", path(name));
         self.boot = Some(BootVariables {
             window,
             kernel: part("kernel"),
-            initrd: part("initrd"),
+            entry: booting.one_off.map(|entry| entry.name.clone()),
+            initrd: has_initrd.then(|| part("initrd")),
             kernel_path: path("kernel"),
-            initrd_path: path("initrd"),
+            initrd_path: has_initrd.then(|| path("initrd")),
             bootif: format!("BOOTIF=01-{}", mac.replace(':', "-")),
             root: booting.image.as_ref().map(|_| part("root")),
             mac,

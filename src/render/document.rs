@@ -35,6 +35,7 @@ pub enum Document {
     Report,
     Sssd,
     Nslcd,
+    Adopt,
 }
 
 impl Document {
@@ -60,6 +61,7 @@ impl Document {
             Self::Report => "report",
             Self::Sssd => "sssd.conf",
             Self::Nslcd => "nslcd.conf",
+            Self::Adopt => "adopt",
         }
     }
 
@@ -150,6 +152,7 @@ impl<'a> Subject<'a> {
                 .into(),
             image,
             mac: None,
+            one_off: None,
         });
         Self {
             cluster,
@@ -178,6 +181,7 @@ impl<'a> Subject<'a> {
             Document::Report,
             Document::Sssd,
             Document::Nslcd,
+            Document::Adopt,
         ];
         if let Some(window) = &self.window
             && !windowless.contains(&document)

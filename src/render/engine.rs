@@ -33,6 +33,8 @@ const EMBEDDED: &[(&str, &str)] = embed![
     "diskless",
     "secrets",
     "report",
+    "adopt",
+    "agent-files",
     "node-settings",
     "disk-settings",
     "sssd.conf",
@@ -50,6 +52,7 @@ macro_rules! embed_shell {
 
 /// Plain shell, which the templates above include.
 const SHELL: &[(&str, &str)] = embed_shell![
+    "node/adopt.sh",
     "node/configure.sh",
     "node/disk.sh",
     "node/diskless.sh",

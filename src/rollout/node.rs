@@ -29,8 +29,9 @@ pub fn unfit(record: &Record, node: &Node, now: Timestamp) -> Option<String> {
     match state {
         _ if node.settings.protected => Some(PROTECTED.into()),
         State::Failed | State::Stalled | State::Offline => Some(format!("it is {}", state.name())),
+        _ if record.once.is_some() => Some("it is armed for a one-off boot".into()),
         _ if record.phase == Phase::Declared => Some("it has never reported to us".into()),
-        State::Unmanaged if record.offline => Some("it is offline".into()),
+        State::Unmanaged => Some("it is no longer ours to manage".into()),
         _ => None,
     }
 }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OpenFlags};
 
 use super::{Changes, Database};
+use crate::rollout::RolloutState;
 
 impl Database {
     /// Makes `folder` a state folder with the database as it is at one moment, and returns the file.
@@ -31,21 +32,27 @@ impl Database {
     }
 
     /// An admin's consent was to the cluster as it was then. Returns how many records there are,
-    /// and the nodes that were armed.
-    pub fn after_restore(self, now: Timestamp) -> Result<(usize, Vec<String>)> {
+    /// the nodes that were armed, and the rollouts that were running.
+    pub fn after_restore(self, now: Timestamp) -> Result<(usize, Vec<String>, Vec<u32>)> {
+        let stored = self.rollouts()?;
+        let (mut rollouts, mut paused) = (stored.clone(), Vec::new());
+        for rollout in &mut rollouts {
+            if rollout.state == RolloutState::Running {
+                rollout.state = RolloutState::Paused;
+                paused.push(rollout.id);
+            }
+        }
+        self.set_rollouts(&stored, &rollouts)?;
         let (mut records, mut disarmed) = (self.records()?, Vec::new());
         for (name, record) in &mut records {
-            if record.arming.is_some() {
-                record.disarm("disarmed by a restore from backup", now);
-                disarmed.push(name.clone());
-            }
-            record.window = None;
+            disarmed.extend(record.is_armed().then(|| name.clone()));
+            record.restored(now);
         }
         let count = records.len();
         self.commit(&Changes {
             records,
             ..Changes::default()
         })?;
-        Ok((count, disarmed))
+        Ok((count, disarmed, paused))
     }
 }

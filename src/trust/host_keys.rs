@@ -30,6 +30,12 @@ pub struct KeyPair {
     pub public: String,
 }
 
+impl std::fmt::Debug for KeyPair {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.public)
+    }
+}
+
 #[derive(Default, Serialize, Deserialize)]
 struct Kept {
     keys: Vec<KeyPair>,
@@ -98,6 +104,20 @@ impl HostKeys {
         let public = parse(&publish(&self.path(node, "pub"), &keys)?);
         let before = self.public.write().insert(node.to_owned(), public.clone());
         Ok(before != Some(public))
+    }
+
+    /// Takes over keys that `node` already has, in place of any others. The same holds as for
+    /// [`Self::provide`].
+    pub fn keep(&self, node: &str, mut keys: Vec<KeyPair>) -> Result<()> {
+        ensure!(!keys.is_empty(), "it has none in /etc/ssh");
+        for pair in &mut keys {
+            let public = PublicKey::from_openssh(&pair.public).context("one is not a key")?;
+            pair.public = public.to_openssh()?;
+        }
+        file::save(&self.path(node, "json"), &Kept { keys: keys.clone() })?;
+        let public = parse(&publish(&self.path(node, "pub"), &keys)?);
+        self.public.write().insert(node.to_owned(), public);
+        Ok(())
     }
 
     /// Reads the disk.

@@ -10,7 +10,7 @@ mod token;
 pub use authority::ca_certificate;
 pub use file::folder;
 pub use head::HeadCertificate;
-pub use host_keys::{HostKeys, key_kind};
+pub use host_keys::{HostKeys, KeyPair, key_kind};
 pub use known_hosts::{KnownHosts, has_old_ssh, host_names};
 pub use token::{save_web_token, web_token};
 

@@ -204,6 +204,7 @@ fn collect(paths: &Paths, images: &Images, dry_run: bool) -> Result<()> {
     let mut kept = HashSet::new();
     for record in Database::read_records(&paths.state)?.into_values() {
         kept.extend(record.version_before().map(|before| before.image.clone()));
+        kept.extend(record.one_off().map(|entry| entry.image.clone()));
         kept.extend(record.arming.map(|arming| arming.image));
         kept.extend(record.window.map(|window| window.image));
         kept.extend(record.installed.map(|system| system.image));

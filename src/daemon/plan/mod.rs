@@ -180,7 +180,7 @@ macro_rules! differing {
 fn sections(old: &Site, new: &Site) -> Vec<String> {
     let names = differing!(old, new; name as "cluster", domain as "cluster", head_name as "cluster",
         networks, services, files, chassis as "racks", credentials, systems, images, repos, batch,
-        directory as "ldap or users", hooks);
+        directory as "ldap or users", hooks, boot_entries);
     let mut names = Vec::from_iter(names.map(String::from));
     names.dedup();
     names

@@ -127,7 +127,7 @@ fn load(cluster: &Cluster, node: &Node, there: Option<&BatchNode>) -> Load {
         // A compute node that the batch system does not know yet could get a job at any moment.
         None => Load {
             has_jobs: false,
-            closed: cluster.site.batch.is_none() || !batch::takes(node),
+            closed: cluster.site.batch.is_none() || !batch::may_run_jobs(node),
         },
     }
 }

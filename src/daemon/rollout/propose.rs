@@ -118,6 +118,9 @@ impl Daemon {
                 snapshots,
                 back_to_kernel: Some(before.kernel.clone()),
             },
+            Change::Netboot { .. } if before.image.is_empty() => {
+                bail!("it was adopted, so we have no copy of its old system")
+            }
             Change::Netboot { image, order, .. } => {
                 let current = Order::new(&view.cluster, node).map_err(|why| anyhow!(why))?;
                 let system = view.cluster.system_of(node).context("it has no `system`")?;
@@ -165,7 +168,7 @@ impl Daemon {
         let busy = rollout::busy_nodes(&all, undoes);
         let (mut steps, mut refused, mut unwatched) = (Vec::new(), Vec::new(), Vec::new());
         for (node, change) in changes {
-            let runs_jobs = cluster.site.batch.is_some() && batch::takes(node);
+            let runs_jobs = cluster.site.batch.is_some() && batch::may_run_jobs(node);
             let change = match busy.get(&*node.name) {
                 Some(id) => Err(anyhow!("it is in rollout {id}, which has not ended")),
                 None if runs_jobs && !hands_over(cluster, node) => {

@@ -30,6 +30,7 @@ pub const INVENTORY: Shape = record("an inventory", &[&[
     optional("repos", Named(NAME, &REPO), "Package repositories, by name"),
     optional("images", Named(NAME, &IMAGE), "Recipes for `provision image build`, by name"),
     optional("systems", Named(NAME, &SYSTEM), "What a node can run, by name"),
+    optional("boot_entries", Named(NAME, &BOOT_ENTRY), "What `provision boot --once` can start beside `rescue`, by name"),
     optional("profiles", Named(NAME, &PROFILE), "Settings that nodes share, by name"),
     optional("racks", List(&RACK), "Racks of chassis of blades"),
     optional("nodes", Named(NODES, &NODE), "Nodes outside a chassis, by name or range"),
@@ -101,6 +102,13 @@ const REPO: Shape = record("a repo", &[&[
     optional("components", List(&Text(SUITE)), "A deb repo's components; by default all, of which nodes use main"),
     optional("architectures", List(&Text(NAME)), "By default all for rpm, and for deb those of the systems that use it"),
     optional("redirects", List(&Text(HTTP_URL)), "Other URLs below which upstream may redirect"),
+]]);
+
+#[rustfmt::skip]
+const BOOT_ENTRY: Shape = record("a boot entry", &[&[
+    required("kernel", Text(SERVED_FILE), "What the loader starts, below `files`"),
+    optional("initrd", Text(SERVED_FILE), "Its initrd, below `files`"),
+    optional("kernel_args", List(&Text(WORD)), "Its arguments, one an item"),
 ]]);
 
 #[rustfmt::skip]

@@ -6,7 +6,8 @@ use super::{batch, duration, repos, secret};
 use crate::inventory::format::{Entry, Value};
 use crate::inventory::report::Report;
 use crate::inventory::{
-    Arch, Credentials, ImageRecipe, ImageRef, Installer, Privacy, Services, Site, System,
+    Arch, BootEntry, Credentials, ImageRecipe, ImageRef, Installer, Privacy, RESCUE, Services,
+    Site, System,
 };
 
 /// Everything but networks and chassis.
@@ -38,6 +39,7 @@ pub fn resolve(root: &Value, report: &mut Report) -> Site {
             .map(|value| services(value, report))
             .unwrap_or_default(),
         files: root.parsed("files"),
+        boot_entries: section(root, "boot_entries", |entry| boot_entry(entry, report)),
         hooks: section(root, "hooks", |entry| super::web::hook(entry, report)),
         ..Site::default()
     }
@@ -55,6 +57,18 @@ fn section<T>(
     valid
         .filter_map(|entry| Some((entry.key.to_string(), read(entry)?)))
         .collect()
+}
+
+fn boot_entry(entry: &Entry, report: &mut Report) -> Option<BootEntry> {
+    if &*entry.key == RESCUE {
+        let message = format!("`{RESCUE}` is built in");
+        report.error(entry.span, message, "give this entry another name");
+    }
+    Some(BootEntry {
+        kernel: entry.value.parsed("kernel")?,
+        initrd: entry.value.parsed("initrd"),
+        kernel_args: entry.value.list("kernel_args"),
+    })
 }
 
 fn services(value: &Value, report: &mut Report) -> Services {

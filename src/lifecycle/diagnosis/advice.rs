@@ -195,6 +195,10 @@ impl Cause {
                 "It stays drained until it is resumed the way it was drained: by us, or in the batch system.",
                 &["provision resume NODE"],
             ),
+            Self::OneOffBoot => (
+                "Reboot it when you are done, and it starts its own system again.",
+                &[CONSOLE, LOG],
+            ),
             Self::ReportsStopped => (
                 "It has crashed, lost its link, or its agent has stopped.",
                 &[CONSOLE, "ssh root@NODE"],

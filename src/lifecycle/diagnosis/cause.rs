@@ -49,6 +49,7 @@ pub enum Cause {
     BatchRefused,
     Drained,
     ReportsStopped,
+    OneOffBoot,
 }
 
 /// Trouble that was seen beside a node's own word.
@@ -118,6 +119,7 @@ impl Cause {
             Self::BatchRefused => "the batch system refuses it",
             Self::Drained => "drained by an admin",
             Self::ReportsStopped => "its reports have stopped",
+            Self::OneOffBoot => "it was given a one-off boot",
         }
     }
 }

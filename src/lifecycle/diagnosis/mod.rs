@@ -37,6 +37,7 @@ impl Evidence<'_> {
         let record = self.record;
         match self.state {
             State::Unmanaged => None,
+            _ if let Some((_, hint)) = record.once_state() => Some(hint),
             State::Failed => Some(self.failure()),
             State::Unhealthy if record.phase == Phase::Unhealthy => Some(self.shortfall()),
             State::Unhealthy => self.batch.clone(),
@@ -150,6 +151,7 @@ impl Record {
     /// What should follow that.
     pub fn expected(&self) -> Option<&'static str> {
         Some(match (self.phase, self.trail.stage) {
+            _ if self.once_state().is_some() => "it reboots, into its own system",
             (Phase::Declared, _) => return None,
             (Phase::Armed, _)
                 if self

@@ -10,12 +10,15 @@ const KEY_COMMAND: &str =
     "AuthorizedKeysCommand /usr/bin/sss_ssh_authorizedkeys\nAuthorizedKeysCommandUser nobody\n";
 const MAKE_HOME: &str = "session optional pam_mkhomedir.so umask=0077\n";
 
-pub fn add(config: &mut Configuration, source: &Source, admin_keys: &[String]) -> Result<()> {
+pub fn add_admins(config: &mut Configuration, admin_keys: &[String]) {
     if !admin_keys.is_empty() {
         let keys = File::of_kind(Kind::Tail, lines(admin_keys)).mode("600");
         config.add("/root/.ssh/authorized_keys", keys);
         config.folders.insert("/root/.ssh".into(), "700");
     }
+}
+
+pub fn add_users(config: &mut Configuration, source: &Source) -> Result<()> {
     let without_directory = match source.platform {
         // Left in NSS with no server to ask, nss_ldap would hold up every login.
         Platform::Fedora12 => "authconfig --update --nostart --disableldap --disableldapauth",

@@ -8,6 +8,7 @@ mod login;
 mod network;
 mod outline;
 mod platform;
+mod scratch;
 mod script;
 mod system;
 mod torque;
@@ -77,38 +78,72 @@ impl Subject<'_> {
         templates: &Templates,
         disclosure: Disclosure,
     ) -> Result<Configuration> {
-        let source = Source {
+        let source = self.source(templates)?;
+        let mut config = Configuration::default();
+        system::add_declared(&mut config, &source);
+        system::add_derived(&mut config, &source);
+        torque::add(&mut config, &source);
+        network::add(&mut config, &source);
+        accounts::add_admins(&mut config, &self.admin_keys(disclosure)?);
+        accounts::add_users(&mut config, &source)?;
+        identity::add_ssh(&mut config, &source, self, disclosure)?;
+        identity::add_slurm_client(&mut config, &source);
+        login::add(&mut config, &source);
+        add_sites_own(config, &source, disclosure)
+    }
+
+    /// For an adopted node: what its profile spells out. Its network, names, time, users, loader
+    /// and batch system stay as another tool set them up.
+    pub fn declared_configuration(
+        &self,
+        templates: &Templates,
+        disclosure: Disclosure,
+    ) -> Result<Configuration> {
+        let source = self.source(templates)?;
+        let mut config = Configuration::default();
+        let unused = "INSTALL_FACTS NEEDED_PACKAGES WANTED_PACKAGES KERNEL_ARGS OTHER_PORTS";
+        for name in unused.split(' ') {
+            config.set(name, "");
+        }
+        config.set("BOOT_MAC", "unknown");
+        system::add_declared(&mut config, &source);
+        accounts::add_admins(&mut config, &self.admin_keys(disclosure)?);
+        add_sites_own(config, &source, disclosure)
+    }
+
+    fn source<'a>(&'a self, templates: &'a Templates) -> Result<Source<'a>> {
+        Ok(Source {
             cluster: self.cluster,
             node: self.node,
             platform: Platform::of(self.cluster, self.node),
             variables: self.variables()?,
             templates,
-        };
-        let mut config = Configuration::default();
-        system::add(&mut config, &source);
-        torque::add(&mut config, &source);
-        network::add(&mut config, &source);
-        accounts::add(&mut config, &source, &self.admin_keys(disclosure)?)?;
-        identity::add_ssh(&mut config, &source, self, disclosure)?;
-        identity::add_slurm_client(&mut config, &source);
-        login::add(&mut config, &source);
-        let declared = &self.node.settings.config;
-        for (path, file) in &declared.files {
-            let file = site_file(path, file, &source, disclosure);
-            config.add(path, file.with_context(|| format!("cannot make {path}"))?);
-        }
-        for (name, &runs) in &declared.services {
-            let name = name.strip_suffix(".service").unwrap_or(name);
-            config.services.insert(name.into(), (runs, None));
-        }
-        let size: usize = config.files.values().map(|file| file.text.len()).sum();
-        ensure!(
-            size <= MAX_BYTES,
-            "its `files` pass the limit of {} MiB; put large ones in a package",
-            MAX_BYTES >> 20
-        );
-        Ok(config)
+        })
     }
+}
+
+/// `files` and `services` come last, since they replace ours.
+fn add_sites_own(
+    mut config: Configuration,
+    source: &Source,
+    disclosure: Disclosure,
+) -> Result<Configuration> {
+    let declared = &source.node.settings.config;
+    for (path, file) in &declared.files {
+        let file = site_file(path, file, source, disclosure);
+        config.add(path, file.with_context(|| format!("cannot make {path}"))?);
+    }
+    for (name, &runs) in &declared.services {
+        let name = name.strip_suffix(".service").unwrap_or(name);
+        config.services.insert(name.into(), (runs, None));
+    }
+    let size: usize = config.files.values().map(|file| file.text.len()).sum();
+    ensure!(
+        size <= MAX_BYTES,
+        "its `files` pass the limit of {} MiB; put large ones in a package",
+        MAX_BYTES >> 20
+    );
+    Ok(config)
 }
 
 fn site_file(

@@ -15,6 +15,16 @@ pub enum Platform {
 }
 
 impl Platform {
+    /// Nodes store it.
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Debian => "debian",
+            Self::RedHat => "redhat",
+            Self::RedHatImage => "redhat-image",
+            Self::Fedora12 => "fedora12",
+        }
+    }
+
     /// The name of that service.
     pub(super) fn sshd(self) -> &'static str {
         if self == Self::Debian { "ssh" } else { "sshd" }

@@ -7,19 +7,25 @@ use super::{Action, Configuration, File, Kind, Platform, Source, lines};
 use super::{needed_packages, time_package};
 use crate::inventory::{Boot, InterfaceKind, Mount};
 
-pub fn add(config: &mut Configuration, source: &Source) {
+/// What the profile spells out.
+pub fn add_declared(config: &mut Configuration, source: &Source) {
     let old = source.platform == Platform::Fedora12;
     config.set("INIT", if old { "sysv" } else { "systemd" });
-    add_install_facts(config, source);
-    add_names(config, source);
-    add_time(config, source);
+    add_timezone(config, source);
     add_mounts(config, source);
-    add_scratch(config, source);
+    super::scratch::add(config, source);
     add_module_path(config, source);
-    add_kernel_arguments(config, source);
     add_kernel_modules(config, source);
     add_sysctls(config, source);
     add_limits(config, source);
+}
+
+/// What follows from the rest of the inventory, and from how we install.
+pub fn add_derived(config: &mut Configuration, source: &Source) {
+    add_install_facts(config, source);
+    add_names(config, source);
+    add_time(config, source);
+    add_kernel_arguments(config, source);
     add_slurmd(config, source);
 }
 
@@ -45,7 +51,9 @@ fn add_install_facts(config: &mut Configuration, source: &Source) {
         ("batch", json!(batch.map(|batch| batch.kind))),
     ];
     let facts = facts.map(|(name, value)| format!("{name}={}", short_hash(&value.to_string())));
-    config.set("INSTALL_FACTS", facts.join(" "));
+    let platform = source.platform.name();
+    let facts = format!("platform={platform} {}", facts.join(" "));
+    config.set("INSTALL_FACTS", facts);
     config.set("BOOT", if on_disk { "disk" } else { "memory" });
     config.set("NEEDED_PACKAGES", needed_packages(cluster, node).join(" "));
     // Groups, versions and architectures are for a package manager to judge.
@@ -80,11 +88,14 @@ fn add_names(config: &mut Configuration, source: &Source) {
     config.add("/etc/resolv.conf", File::new(resolver));
 }
 
-fn add_time(config: &mut Configuration, source: &Source) {
+fn add_timezone(config: &mut Configuration, source: &Source) {
     if let Some(zone) = &source.node.settings.config.timezone {
         let target = format!("../usr/share/zoneinfo/{zone}");
         config.add("/etc/localtime", File::of_kind(Kind::Link, target));
     }
+}
+
+fn add_time(config: &mut Configuration, source: &Source) {
     let Some(package) = time_package(source.cluster, source.node) else {
         return;
     };
@@ -142,29 +153,6 @@ fn add_mounts(config: &mut Configuration, source: &Source) {
             config.run("rpcbind", "nfs-utils");
             config.run("nfslock", "nfs-utils");
         }
-    }
-}
-
-fn add_scratch(config: &mut Configuration, source: &Source) {
-    let Some(scratch) = &source.node.settings.config.scratch else {
-        return;
-    };
-    let path = &scratch.path;
-    config.folders.insert(path.clone(), "1777");
-    if source.platform != Platform::Fedora12 {
-        let age = scratch
-            .purge
-            .map_or("-".into(), |seconds| format!("{seconds}s"));
-        let rule = format!("d {path} 1777 root root {age}\n");
-        config.add("/etc/tmpfiles.d/provision-scratch.conf", File::new(rule));
-    } else if let Some(seconds) = scratch.purge {
-        let hours = seconds.div_ceil(3600);
-        let job = format!("#!/bin/sh\nexec /usr/sbin/tmpwatch -umc {hours} {path}\n");
-        config.add(
-            "/etc/cron.daily/provision-scratch",
-            File::new(job).mode("755"),
-        );
-        config.run("crond", "cronie");
     }
 }
 

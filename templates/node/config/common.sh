@@ -91,6 +91,12 @@ compare_with_install() {
 	[ -z "$absent" ] || wants_reinstall "packages (it lacks ${absent% })"
 }
 
+# Another platform's files would take away this one's network.
+is_another_platform() {
+	is_live && [ -n "$INSTALL_FACTS" ] && grep -qs '^platform=' "$state/installed" &&
+		! grep -q "^${INSTALL_FACTS%% *} " "$state/installed"
+}
+
 # The installer knows which port the node booted from, and the head does not.
 find_boot_port() {
 	if [ -n "${BOOT_MAC:-}" ]; then
@@ -139,7 +145,13 @@ apply_configuration() {
 	for old in "$state"/reboot-*; do
 		[ "$old" = "$reboot_file" ] || [ ! -e "$old" ] || rm -f "$old"
 	done
+	if is_another_platform; then
+		wants_reinstall "system (until then it takes no other change)"
+		print_result
+		return
+	fi
 	find_boot_port || { print_result && return 1; }
+	absent=$(absent_packages '' $NEEDED_PACKAGES $WANTED_PACKAGES)
 	remove_undeclared_files
 	declare_files
 	rm -f "$state/new"
@@ -148,7 +160,6 @@ apply_configuration() {
 		failed "Torque's MOM is not installed; add it to \`packages\`"
 		is_live || { print_result && return 1; }
 	fi
-	absent=$(absent_packages '' $NEEDED_PACKAGES $WANTED_PACKAGES)
 	compare_with_install
 	note_kernel_settings
 	run_actions units accounts modules sysctls link: loader

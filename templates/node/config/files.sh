@@ -125,5 +125,7 @@ remove_undeclared_files() {
 # PATH MODE
 folder() {
 	[ -d "$1" ] || attempt "make $1" mkdir -p "$1" || return
+	[ "$2" != 1777 ] || is_among "$(limited stat -f -c %T "$1")" "$LOCAL_FILESYSTEMS" ||
+		failed "$1 is not on a local file system, so it is neither opened to all users nor purged" || return
 	attempt "set the mode of $1" chmod "$2" "$1"
 }

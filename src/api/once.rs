@@ -1,0 +1,42 @@
+//! `boot --once`
+
+use serde::{Deserialize, Serialize};
+
+use super::Deed;
+use crate::lifecycle::OneOff;
+use crate::nodeset::fold;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum OnceRequest {
+    /// Answered with an [`super::Outcome`] of [`OnceProposal`]s.
+    Propose { nodes: String, entry: String },
+    /// Answered with an [`super::Outcome`] of names.
+    Arm {
+        proposals: Vec<OnceProposal>,
+        force: bool,
+    },
+    /// Answered with an [`super::Outcome`] of names, each with what was done.
+    Cancel { nodes: String },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct OnceProposal {
+    pub node: String,
+    pub entry: OneOff,
+    /// Its manager may start it.
+    pub power: bool,
+}
+
+impl OnceRequest {
+    pub(super) fn deed(&self) -> Option<Deed> {
+        match self {
+            Self::Propose { .. } => None,
+            Self::Arm { proposals, force } => {
+                let nodes = fold(proposals.iter().map(|one| one.node.as_str()));
+                let entry = format!("--once {}", proposals.first()?.entry.name);
+                Some((Deed::on("boot", &nodes).with(&entry, true)).with("--force", *force))
+            }
+            Self::Cancel { nodes } => Some(Deed::on("boot --cancel", nodes)),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! A running node that someone else installed joins us. Nothing changes until it signs in.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Configured, Installed, Phase, Record};
+use crate::inventory::Node;
+
+/// A key that `adopt` is bringing to the node. A stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Invitation {
+    pub key_hash: String,
+    /// The admin asked for its profile's configuration too.
+    pub configure: bool,
+}
+
+impl Record {
+    /// It reports to us from a system that we did not install.
+    pub fn is_adopted(&self) -> bool {
+        self.installed.as_ref().is_some_and(|system| system.adopted)
+    }
+
+    /// Whether it has a life cycle, and not only an address and a name.
+    pub fn is_managed(&self, node: &Node) -> bool {
+        node.is_ours() || self.is_adopted() && !node.settings.role.is_left_alone()
+    }
+
+    pub fn may_sign_in(&self, node: &Node) -> bool {
+        self.is_managed(node) || self.invitation.is_some() && !node.settings.role.is_left_alone()
+    }
+
+    pub fn allow_adoption(&self, node: &Node) -> Result<(), &'static str> {
+        let is_ours = self.installed.is_some() && !self.is_adopted();
+        Err(match self.phase {
+            _ if node.settings.role.is_left_alone() => {
+                "it is unmanaged or retired; change its `role` and run `provision apply`"
+            }
+            _ if self.once.is_some() => "it is on a one-off boot; end that first",
+            _ if self.arming.is_some() => "it is armed; run `provision install --cancel` first",
+            Phase::Failed => "its install failed; run `provision install --cancel` first",
+            _ if self.stage().is_out() => "a rollout has it out of service",
+            // One that has gone silent may have a key from after the backup that we run from.
+            _ if is_ours && !self.offline => "we installed it, and it needs no adopting",
+            _ => return Ok(()),
+        })
+    }
+
+    pub(super) fn accept_invitation(&mut self, key_hash: &str, now: Timestamp) {
+        let Some(invitation) = self.invitation.take_if(|one| one.key_hash == key_hash) else {
+            return;
+        };
+        if !self.is_adopted() {
+            self.installed = Some(Installed {
+                adopted: true,
+                image: String::new(),
+                snapshots: Default::default(),
+                key_hash: String::new(),
+                at: now,
+            });
+            (self.report, self.turn) = (None, None);
+            self.config = Configured {
+                held: true,
+                last: None,
+            };
+            self.advance(Phase::Checking, "adopted", now);
+        }
+        if let Some(system) = &mut self.installed {
+            system.key_hash = invitation.key_hash;
+        }
+        self.config.held &= !invitation.configure;
+    }
+}

@@ -1,0 +1,134 @@
+//! A one-off boot: the next netboot starts something else, and the one after it is as usual.
+//! It passes through the phases of an install, but has no arming, so no erase is ever allowed.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Cause, Hint, Phase, Record, State};
+use crate::inventory::{HardwareAddress, Node};
+
+/// A stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Once {
+    pub entry: OneOff,
+    macs: Vec<HardwareAddress>,
+    expires: Timestamp,
+    pub(super) attempts: u32,
+    /// How it went. The node's next boot request then ends it.
+    outcome: Option<Result<(), String>>,
+    /// The failure that the node had, and has again afterwards.
+    failure: Option<Hint>,
+}
+
+/// What is started, as it was when the admin asked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OneOff {
+    pub name: String,
+    /// The hash of an image, or the id of a kept kernel.
+    pub image: String,
+    /// `None` for a rescue.
+    pub program: Option<Program>,
+}
+
+/// A kernel of the site's, which will not call home.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    pub has_initrd: bool,
+    pub args: Vec<String>,
+}
+
+impl Record {
+    pub fn allow_once(&self) -> Result<(), &'static str> {
+        match () {
+            _ if self.arming.is_some() => {
+                Err("it is armed for an install; run `provision install --cancel` first")
+            }
+            _ if self.stage().is_out() && !self.turn_has_failed() => {
+                Err("a rollout is working on it")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn turn_has_failed(&self) -> bool {
+        self.stage() == super::TurnStage::Failed
+    }
+
+    pub fn boot_once(&mut self, node: &Node, entry: OneOff, now: Timestamp) {
+        let own_failure = (self.phase == Phase::Failed).then(|| {
+            let cause = self.cause.unwrap_or(Cause::InstallerFailed);
+            cause.because(self.reason.clone().unwrap_or_default())
+        });
+        let reason = format!("starts `{}` once; nothing is installed", entry.name);
+        let expires = now.checked_add(node.settings.limits.armed);
+        self.once = Some(Once {
+            entry,
+            macs: node.macs.clone(),
+            expires: expires.unwrap_or(Timestamp::MAX),
+            attempts: 0,
+            outcome: None,
+            failure: own_failure.or(self.once.take().and_then(|last| last.failure)),
+        });
+        (self.window, self.invitation, self.owed_resume) = (None, None, false);
+        self.armed_at = Some(now);
+        self.advance(Phase::Armed, "armed for one boot", now);
+        self.reason = Some(reason);
+    }
+
+    pub fn one_off(&self) -> Option<&OneOff> {
+        self.once.as_ref().map(|once| &once.entry)
+    }
+
+    pub fn is_rescued(&self) -> bool {
+        self.one_off().is_some_and(|entry| entry.program.is_none())
+    }
+
+    /// It runs what was asked for, or will not.
+    pub(super) fn settle_once(&mut self, outcome: Result<(), String>, now: Timestamp) {
+        let Some(once) = &mut self.once else {
+            return;
+        };
+        let step = match &outcome {
+            Ok(()) => format!("started `{}`", once.entry.name),
+            Err(why) => format!("`{}` did not start: {why}", once.entry.name),
+        };
+        once.outcome = Some(outcome);
+        self.window = None;
+        self.advance(Phase::Booting, step, now);
+    }
+
+    /// Call it when its firmware asks to boot, before [`Self::next_image`].
+    pub fn leave_once(&mut self, now: Timestamp) {
+        if (self.once.as_ref()).is_some_and(|once| once.outcome.is_some()) {
+            self.end_once("its one-off boot is over", now);
+        }
+    }
+
+    pub(super) fn end_once(&mut self, why: &str, now: Timestamp) {
+        let Some(once) = self.once.take() else {
+            return;
+        };
+        match once.failure {
+            Some(failure) => self.fail(failure.cause, failure.text, now),
+            None => self.disarm(why, now),
+        }
+    }
+
+    /// Why a one-off boot that has not happened is no longer to happen.
+    pub(super) fn void_once(&self, node: &Node, now: Timestamp) -> Option<&'static str> {
+        let once = self.once.as_ref().filter(|once| once.outcome.is_none())?;
+        let is_same = node.is_ours() && node.macs == once.macs;
+        (now >= once.expires)
+            .then_some("its one-off boot expired")
+            .or((!is_same).then_some("no one-off boot, because its MACs or `boot` changed"))
+    }
+
+    pub(super) fn once_state(&self) -> Option<(State, Hint)> {
+        let once = self.once.as_ref()?;
+        let (state, text) = match once.outcome.as_ref()? {
+            Ok(()) => (State::Offline, format!("it runs `{}`", once.entry.name)),
+            Err(_) => (State::Failed, self.step.clone()),
+        };
+        Some((state, Cause::OneOffBoot.because(text)))
+    }
+}

@@ -25,10 +25,10 @@ probe_partition() {
 # An image's install marks the partition's name instead.
 is_kept() {
 	label=$(probe_partition LABEL) name=$(probe_partition PART_ENTRY_NAME)
-	case $label/$name in keep-???????/* | */keep:*) ;; *) return 1 ;; esac
+	case $label/$name in keep-???????/* | */keep:* | */erase:*) ;; *) return 1 ;; esac
 	while read -r mount size filesystem keep; do
 		[ -n "$mount" ] || continue
-		[ "$label" = "$(keep_label "$mount")" ] || [ "$name" = "keep:$mount" ] || continue
+		[ "$label" = "$(keep_label "$mount")" ] || [ "${name#*:}" = "$mount" ] || continue
 		[ "$keep" = keep ] || return 1
 		found=$(probe_partition TYPE)
 		[ "$found" = "$filesystem" ] || cannot_keep "$mount" "it holds ${found:-no readable file system}, not $filesystem"
@@ -41,6 +41,7 @@ is_kept() {
 	done <<END
 $PARTITIONS
 END
+	case $label/$name in keep-???????/* | */keep:*) ;; *) return 1 ;; esac
 	cannot_keep "$partition" "it is on the disk, and no longer among the \`partitions\`"
 }
 

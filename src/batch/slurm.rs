@@ -33,9 +33,11 @@ impl Slurm {
     }
 
     pub(super) async fn nodes(&self) -> Result<Nodes> {
+        // A node whose jobs are all suspended shows as idle, and one may be resumed as we look.
+        let mut suspended = self.jobs_in("--states=S").await?;
         let mut nodes = parse_nodes(&self.run(&["scontrol", "--all", "show", "nodes"]).await?);
-        // A node whose jobs are all suspended shows as idle.
-        for name in self.jobs_in("--states=S").await?.keys() {
+        suspended.extend(self.jobs_in("--states=S").await?);
+        for name in suspended.keys() {
             if let Some(node) = nodes.get_mut(name) {
                 node.has_jobs = true;
             }

@@ -110,22 +110,25 @@ impl Torque {
     }
 
     async fn look(&self) -> Result<(Nodes, Jobs)> {
+        // A node need not list the jobs that are suspended on it, and one may be resumed as we look.
+        let at = self.server.as_ref().map(|server| format!("@{server}"));
+        let mut select = vec!["qselect", "-s", "S"];
+        select.extend(at.iter().flat_map(|at| ["-q", at.as_str()]));
+        let before = self.run(&select).await?;
         let nodes = match self.pbsnodes(&["-a"]).await {
             Err(error) if NO_NODES.iter().any(|text| error.to_string().contains(text)) => {
                 String::new()
             }
             result => result?,
         };
-        // A node need not list the jobs that are suspended on it.
-        let at = self.server.as_ref().map(|server| format!("@{server}"));
-        let mut select = vec!["qselect", "-s", "S"];
-        select.extend(at.iter().flat_map(|at| ["-q", at.as_str()]));
-        let ids = self.run(&select).await?;
+        let ids = format!("{before} {}", self.run(&select).await?);
         let there = |id: &str| match id.contains('@') {
             true => id.to_owned(),
             false => format!("{id}{}", at.as_deref().unwrap_or_default()),
         };
-        let ids = Vec::from_iter(ids.split_whitespace().map(there));
+        let mut ids = Vec::from_iter(ids.split_whitespace().map(there));
+        ids.sort_unstable();
+        ids.dedup();
         let mut suspended = String::new();
         for ids in ids.chunks(NAMES_PER_COMMAND) {
             let mut words = vec!["qstat", "-f"];

@@ -147,7 +147,11 @@ pub(super) fn effect(order: &Order, build: &str) -> String {
         }
     };
     let kept = order.partitions.iter().filter(|partition| partition.keep);
-    let kept = kept.map(|one| format!("; {} is kept only if provision made it", one.mount));
+    let how = match crate::boot::is_installer(build) {
+        true => " with `keep`",
+        false => "",
+    };
+    let kept = kept.map(|one| format!("; {} is kept only if provision made it{how}", one.mount));
     format!(
         "ERASE {disk} and install {image}{}",
         kept.collect::<String>()

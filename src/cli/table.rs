@@ -1,5 +1,8 @@
 //! Rows as aligned columns.
 
+/// A word is broken only if it is longer than this, and than a whole line.
+const NARROWEST: usize = 20;
+
 pub fn aligned(headings: &[&str], rows: Vec<Vec<String>>) -> String {
     let headings = headings.iter().map(ToString::to_string).collect();
     let rows: Vec<Vec<String>> = std::iter::once(headings).chain(rows).collect();
@@ -19,8 +22,15 @@ pub fn aligned(headings: &[&str], rows: Vec<Vec<String>>) -> String {
 pub fn wrapped(start: &str, text: &str, width: usize) -> String {
     let indent = start.chars().count();
     let (mut lines, mut column) = (start.to_owned(), indent);
-    for word in text.split_whitespace() {
-        let length = word.chars().count();
+    let room = width.saturating_sub(indent).max(NARROWEST);
+    let words = text
+        .split_whitespace()
+        .map(|word| Vec::from_iter(word.chars()));
+    for word in Vec::from_iter(words)
+        .iter()
+        .flat_map(|word| word.chunks(room))
+    {
+        let length = word.len();
         if column > indent && column + 1 + length > width {
             lines += &format!("\n{:indent$}", "");
             column = indent;
@@ -28,7 +38,7 @@ pub fn wrapped(start: &str, text: &str, width: usize) -> String {
             lines.push(' ');
             column += 1;
         }
-        lines += word;
+        lines.extend(word);
         column += length;
     }
     lines.trim_end().to_owned() + "\n"

@@ -14,7 +14,7 @@ use super::members::{Members, Refusals};
 use super::view::View;
 use crate::batch::{self, BatchNode, Scheduler, Step, Want};
 use crate::inventory::{Batch, Cluster, Manage, Node};
-use crate::lifecycle::{Phase, Record};
+use crate::lifecycle::{Phase, Record, TurnStage};
 
 /// Between passes: at least, while something is waited for, and otherwise.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
@@ -173,9 +173,10 @@ impl Daemon {
                 seen.waiting = true;
                 continue;
             }
-            // Like anyone's drain, an admin's keeps jobs away but does not make the node unfit.
-            let is_fit = want == Want::InService
-                || record.drained.is_some() && record.phase == Phase::HandingOver;
+            // Like anyone's drain, an admin's or a rollout's keeps jobs away but does not make it unfit.
+            let only_waits = record.drained.is_some() || record.stage() == TurnStage::Draining;
+            let is_fit =
+                want == Want::InService || only_waits && record.phase == Phase::HandingOver;
             match batch::step(&want, there) {
                 Step::Drain(reason) => drains.entry(reason).or_default().push(name),
                 Step::Resume => resumes.push(name),
@@ -210,7 +211,14 @@ impl Daemon {
     }
 
     async fn write_batch_config(&self, view: &View, batch: &Batch) -> Result<()> {
-        batch::queues::install(batch, &self.batch_files(view)?).await
+        // A site whose nodes are all in its own configuration is spared a restart of its controller.
+        let has_nodes = view.cluster.nodes().iter().any(batch::takes);
+        if batch.manage == Manage::Nodes && !has_nodes && !batch.config.exists() {
+            return Ok(());
+        }
+        let files = self.batch_files(view)?;
+        batch::queues::spare_hand_made(batch, &files).await?;
+        batch::queues::install(batch, &files).await
     }
 }
 

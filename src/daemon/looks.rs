@@ -19,15 +19,16 @@ use crate::lifecycle::{Cause, ManagerSays, Phase, Record, State};
 const PAUSE: Duration = Duration::from_secs(2);
 const AT_ONCE: usize = 64;
 
-/// By node, when its manager was asked and what it said.
+/// By node, when its manager was asked, what it said, and whether the node was quiet by then.
 #[derive(Default)]
-pub struct Looks(Mutex<HashMap<String, (Timestamp, ManagerSays)>>);
+pub struct Looks(Mutex<HashMap<String, (Timestamp, ManagerSays, bool)>>);
 
 impl Looks {
-    /// Unless the node has been heard since.
+    /// Unless the node has been heard since, or has only since become overdue.
     pub fn at(&self, node: &Node, record: &Record) -> Option<(Timestamp, ManagerSays)> {
-        let look = self.0.lock().get(&node.name).cloned();
-        look.filter(|(at, _)| *at >= record.since && Some(*at) >= record.last_heard)
+        let (at, says, was_quiet) = self.0.lock().get(&node.name).cloned()?;
+        let is_fresh = at >= record.since && Some(at) >= record.last_heard;
+        (is_fresh && (was_quiet || !is_quiet(node, record))).then_some((at, says))
     }
 
     /// Its power has changed.
@@ -80,6 +81,7 @@ impl Daemon {
     /// Returns whether it is on.
     async fn ask_manager(&self, cluster: &Cluster, node: &Node) -> bool {
         let asked = Timestamp::now();
+        let was_quiet = is_quiet(node, &self.fleet.record(&node.name));
         let power = async { self.hardware.machine(cluster, node)?.power().await };
         let says = match power.await {
             Ok(Power::Off) => ManagerSays::Off,
@@ -87,7 +89,7 @@ impl Daemon {
             Err(error) => ManagerSays::Nothing(format!("{error:#}")),
         };
         let is_on = says == ManagerSays::On;
-        (self.looks.0.lock()).insert(node.name.clone(), (asked, says));
+        (self.looks.0.lock()).insert(node.name.clone(), (asked, says, was_quiet));
         is_on
     }
 }

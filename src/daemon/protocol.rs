@@ -13,10 +13,12 @@ use super::view::View;
 use crate::boot::{self, Config};
 use crate::image::Part;
 use crate::inventory::{Cluster, Node};
-use crate::lifecycle::{Delivery, Denied, Fields, Record, Report};
+use crate::lifecycle::{Delivery, Denied, Fields, Record, Report, Sighting};
 use crate::render::{Disclosure, Document};
 use crate::services::http::{Answer, Host, InstallerFile, Refusal, WindowRequest};
+use crate::services::syslog;
 use crate::services::tftp::{self, Content};
+use crate::text::printable;
 
 impl Daemon {
     async fn transition<T>(
@@ -27,7 +29,8 @@ impl Daemon {
         let result = self.fleet.update(&node.name, change);
         let result = result.ok_or(Refusal::NotFound)?.map_err(|denied| {
             (self.fleet).annotate(&node.name, format!("refused a request: {denied}"));
-            if denied == Denied::WrongKey {
+            // Any user on a node that is in touch could send this.
+            if denied == Denied::WrongKey && self.fleet.record(&node.name).is_out_of_touch() {
                 let cause = crate::lifecycle::Cause::WrongKey;
                 self.fleet.hint(&node.name, cause.because(cause.title()));
             }
@@ -105,6 +108,15 @@ impl Host for Daemon {
         Ok(tftp::Host::find(self, client, path)?)
     }
 
+    fn not_found(&self, client: Ipv4Addr, path: &str) {
+        let view = self.fleet.view();
+        let node = view.cluster.node_at(client);
+        if let Some(node) = node.filter(|node| self.fleet.record(&node.name).window.is_some()) {
+            let file = printable(path, 200);
+            self.fleet.saw(&node.name, &Sighting::NotOnHttp { file });
+        }
+    }
+
     fn site_file(&self, path: &str) -> Option<PathBuf> {
         boot::site_file(&self.fleet.view().cluster.site, path)
     }
@@ -170,6 +182,7 @@ impl Host for Daemon {
                 let entered =
                     self.transition(node, |record, _, _, now| record.enter(token, now).map(drop));
                 entered.await?;
+                self.provide_host_key(&view, node).await?;
                 return self
                     .serve_config_script(&view, node)
                     .ok_or(Refusal::Unavailable);
@@ -183,13 +196,17 @@ impl Host for Daemon {
                 let disk = required(&fields, "disk")?;
                 &move |record, now| record.erase(token, &disk, now)
             }
+            WindowRequest::Log => &|record, now| record.enter(token, now).map(drop),
             WindowRequest::Done => &|record, now| record.finish(token, now),
             WindowRequest::Failed => {
-                let reason = required(&fields, "reason")?;
+                let reason = syslog::redact(&required(&fields, "reason")?);
                 &move |record, now| record.give_up(token, &reason, now)
             }
         };
         (self.transition(node, |record, _, _, now| change(record, now))).await?;
+        for line in fields.texts("log") {
+            syslog::Host::logged(self, client, syslog::redact(&line));
+        }
         Ok(String::new())
     }
 

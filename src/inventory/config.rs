@@ -51,6 +51,14 @@ impl Mount {
         kinds.contains(&&*self.kind) || self.has("_netdev")
     }
 
+    /// Any other might be shared, as GPFS, a FUSE client or a bind mount can be.
+    pub fn is_surely_local(&self) -> bool {
+        let kinds = [
+            "ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs",
+        ];
+        kinds.contains(&&*self.kind) && !self.is_remote()
+    }
+
     pub fn has(&self, option: &str) -> bool {
         self.options.iter().any(|own| own == option)
     }

@@ -78,6 +78,7 @@ impl Record {
             Phase::Ready | Phase::HandingOver if reported => {
                 report.is_some_and(|report| !report.shortfalls(&node.settings).is_empty())
                     || self.examined.asked != commands(node)
+                    || self.stage() == TurnStage::Checking
                     || elapsed(self.examined.at, now) >= node.settings.limits.recheck
             }
             Phase::Unhealthy if reported => true,

@@ -21,6 +21,11 @@ impl Fields<'_> {
         values.take(ITEM_LIMIT)
     }
 
+    /// Each of its values, safe to show.
+    pub fn texts(&self, field: &str) -> Vec<String> {
+        self.all(field).map(shown).collect()
+    }
+
     /// The field's first value, safe to show.
     pub fn text(&self, field: &str) -> Option<String> {
         let value = self.all(field).find(|value| !value.is_empty())?;

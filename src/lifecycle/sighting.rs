@@ -38,6 +38,7 @@ pub enum Sighting {
     /// Its firmware asked to boot through a relay that the inventory does not declare.
     UndeclaredRelay(Ipv4Addr),
     /// A TFTP transfer ended. `file` is already printable.
+    NotOnHttp { file: String },
     Transfer {
         file: String,
         outcome: TransferOutcome,
@@ -65,6 +66,7 @@ impl Sighting {
             Self::Declined => Some(Cause::AddressInUse),
             Self::WrongNetwork(_) => Some(Cause::WrongNetwork),
             Self::UndeclaredRelay(_) => Some(Cause::UndeclaredRelay),
+            Self::NotOnHttp { .. } => None,
             Self::Transfer { outcome, .. } => {
                 (*outcome == TransferOutcome::TimedOut).then_some(Cause::TransferFails)
             }
@@ -101,6 +103,7 @@ impl fmt::Display for Sighting {
             Self::UndeclaredRelay(relay) => {
                 write!(f, "asked to boot through {relay}, which is not in `relays`")
             }
+            Self::NotOnHttp { file } => write!(f, "HTTP {file}: not found"),
             Self::Transfer { file, outcome } => {
                 let outcome = match outcome {
                     TransferOutcome::Delivered => "delivered",

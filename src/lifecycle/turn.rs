@@ -1,6 +1,8 @@
 //! One node's part in a rollout. It is in the node's record, so that it changes, and reaches the
 //! disk, together with the node's drain and arming.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -69,6 +71,9 @@ pub struct Version {
     pub image: String,
     pub snapshots: Snapshots,
     pub kernel: String,
+    /// Those that passed.
+    #[serde(default)]
+    pub probes: BTreeSet<String>,
 }
 
 /// What remains to be done to the node. `boot` is the boot in which its agent was told.
@@ -175,9 +180,9 @@ impl Record {
         }
     }
 
-    /// Takes back a rollout's arming, unless the node has acted on it.
+    /// Takes back a rollout's arming, unless its disk is erased already.
     pub fn withdraw(&mut self, now: Timestamp) {
-        if self.stage() == TurnStage::Changing && self.phase == Phase::Armed {
+        if self.stage() == TurnStage::Changing && self.arming.is_some() && !self.erased {
             self.disarm("its rollout took the install back", now);
         }
     }
@@ -189,6 +194,13 @@ impl Record {
             turn.then = then;
             self.owed_resume = true;
         }
+    }
+
+    /// A feature that it had before its turn, and whose probe now fails.
+    pub fn lost_feature(&self) -> Option<&String> {
+        let failed = &self.report.as_ref()?.failed_probes;
+        let mut had = self.version_before()?.probes.iter();
+        had.find(|probe| failed.contains_key(*probe))
     }
 
     /// What a rollback would return it to.

@@ -49,11 +49,12 @@ pub(super) fn begin(
     change: &Change,
     now: Timestamp,
 ) {
-    let kernel = record.report.as_ref().map(|report| report.kernel.clone());
+    let report = record.report.clone().unwrap_or_default();
     let before = record.installed.as_ref().map(|system| Version {
         image: system.image.clone(),
         snapshots: system.snapshots.clone(),
-        kernel: kernel.unwrap_or_default(),
+        kernel: report.kernel,
+        probes: report.probes,
     });
     let (errand, doing) = match prepare(record, cluster, node, change, now) {
         Ok(prepared) => prepared,
@@ -114,7 +115,12 @@ pub(super) fn follow(record: &mut Record, node: &Node, change: &Change, clock: C
         if record.stage() == TurnStage::Checking {
             require_well(record, node, clock)?;
             if matches!(record.phase, Phase::HandingOver | Phase::Ready) && !record.offline {
-                record.release(TurnStage::Done, None, now);
+                match record.lost_feature() {
+                    None => record.release(TurnStage::Done, None, now),
+                    // A fabric's link may be slow to come up, so it gets a second report.
+                    Some(_) if record.examined.at <= record.since => {}
+                    Some(probe) => return Err(format!("it has lost `{probe}`: that probe fails")),
+                }
             }
         }
         if record.stage() == TurnStage::Resuming {

@@ -3,6 +3,7 @@
 # and changes nothing that was there. The head sets $NODE_KEY.
 
 PATH=$PATH:/usr/sbin:/sbin
+# shellcheck disable=SC2034 # The installers' hooks, which this borrows, work below it.
 ROOT=''
 agent=/usr/lib/provision/agent
 

@@ -32,11 +32,11 @@ read_partitions() {
 	grep -E '^(keep|erase):' "$WORK/table" >"$WORK/existing" || :
 }
 
-# DEVICE LABEL
-has_filesystem_label() {
+# DEVICE
+filesystem_labels() {
 	partx --noheadings --raw --output START "$1" 2>/dev/null | while read -r start; do
 		blkid -p -O $((start * 512)) -s LABEL -o value "$1" || :
-	done | grep -qxF "$2"
+	done
 }
 
 # DEVICE ROOT-BYTES: writes the plan, or fails. Touches nothing. Positions are in bytes until written.
@@ -63,7 +63,8 @@ plan_layout() {
 			plan_kept "$1" $old
 			continue
 		fi
-		if [ "$keep" = keep ] && has_filesystem_label "$1" "$(keep_label "$mount")"; then
+		labels="$labels$(keep_label "$mount") "
+		if [ "$keep" = keep ] && filesystem_labels "$1" | grep -qxF "$(keep_label "$mount")"; then
 			cannot_keep "$mount" "a kickstart made it, and only a kickstart can keep it"
 		fi
 		[ "$bytes" != rest ] || bytes=$((end - next))
@@ -84,6 +85,12 @@ END
 		*) cannot_keep "${name#keep:}" "it is on the disk, and no longer among the \`partitions\`" ;;
 		esac
 	done <"$WORK/existing"
+	for name in $(filesystem_labels "$1" | grep -x 'keep-[0-9a-f]\{7\}'); do
+		case $labels in
+		*" $name "*) ;;
+		*) cannot_keep "the file system $name" "a kickstart made it to be kept, and it is not among the \`partitions\`" ;;
+		esac
+	done
 	# A quarter more, for the file system's own tables and for logs.
 	[ "$system_bytes" -ge $(($2 + $2 / 4)) ] ||
 		fail "the image needs $((($2 + $2 / 4) / mib)) MiB, and / would have $((system_bytes / mib)) MiB. Nothing was erased"

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # What the install and diskless scripts share. docs/images.md lists what the initramfs gives them.
-# shellcheck disable=SC2154 # http_error comes from http.sh.
+# shellcheck disable=SC2034,SC2154 # http_error and http_patience are those of http.sh.
 
 # The initramfs sends the reason to the head.
 fail() {
@@ -8,9 +8,24 @@ fail() {
 	exit 1
 }
 
+# The initramfs keeps what this script prints. Of what is new, as much as fits a request.
+print_log() {
+	[ -f "$WORK/log" ] || return 0
+	logged=$(wc -l <"$WORK/log")
+	head -n "$logged" "$WORK/log" | tail -n "+$((${logged_before:-0} + 1))" | tail -n 200 | cut -b 1-250 | sed 's/^/log /'
+	logged_before=$logged
+}
+
+send_last_words() {
+	http_patience=10
+	[ "$1" -eq 0 ] || [ ! -f "$WORK/log" ] || tell log log "provision: stopped with status $1" || :
+}
+trap 'send_last_words $?' EXIT
+
 # ROUTE FIELD TEXT
 tell() {
-	printf '%s %s\n' "$2" "$3" >"$WORK/body"
+	print_log >"$WORK/body"
+	printf '%s %s\n' "$2" "$3" >>"$WORK/body"
 	post "$WINDOW/$1" "$WORK/body"
 }
 

@@ -1,5 +1,6 @@
 //! The product against real clients and servers, in network namespaces. Needs root.
 
+mod adopt;
 mod backup;
 #[path = "../../simulators/bladecenter.rs"]
 mod bladecenter;
@@ -24,6 +25,7 @@ mod ldap;
 mod manual;
 mod mirror;
 mod node_scripts;
+mod once;
 mod queues;
 mod roles;
 mod rollout;

@@ -1,5 +1,6 @@
 //! Whole installs in emulated machines, through `provision rehearse`. Needs root, and minutes.
 
+mod adopt;
 mod debian_installer;
 mod diskless;
 mod firmware;
@@ -7,6 +8,7 @@ mod install;
 #[path = "../../simulators/ipmi.rs"]
 mod ipmi;
 mod power;
+mod recovery;
 mod rehearsal;
 mod rollout;
 mod scratch;

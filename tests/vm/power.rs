@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use crate::ipmi::{Bmc, PASSWORD, USER};
-use crate::rehearsal::{SMALL, state, turn};
+use crate::rehearsal::{SMALL, base_root, state, turn};
 use crate::support::{Background, Netns, eventually, succeed};
 
 #[test]
@@ -19,16 +19,7 @@ fn install_alone_takes_a_machine_from_powered_off_to_ready() {
         command.env("PROVISION_STATE", path("state"));
         command
     };
-    let image = |words| {
-        succeed(
-            provision(words)
-                .args(["--inventory", SMALL, "--state"])
-                .arg(state()),
-        )
-    };
-    if !image("image list").contains("base") {
-        image("image build base");
-    }
+    base_root();
     fs::create_dir(path("state")).unwrap();
     std::os::unix::fs::symlink(state().join("images"), path("state/images")).unwrap();
 

@@ -7,10 +7,11 @@ use std::process::{Child, Command, Output, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use provision::image::{Images, Part};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::support::Netns;
+use crate::support::{Netns, succeed};
 
 pub const SMALL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/inventory/small.yaml");
 
@@ -31,6 +32,19 @@ pub fn rehearse(inventory: &Path) -> Command {
     command.arg("--inventory").arg(inventory);
     command.stdin(Stdio::null()).stderr(Stdio::inherit());
     command
+}
+
+/// The small inventory's image, built if there is none. Hold the [`turn`].
+pub fn base_root() -> PathBuf {
+    let images = Images::new(&state());
+    if images.list().unwrap().is_empty() {
+        let mut build = Command::new(env!("CARGO_BIN_EXE_provision"));
+        build.args(["image", "build", "base", "--inventory", SMALL, "--state"]);
+        succeed(build.arg(state()));
+    }
+    let builds = images.list().unwrap();
+    let base = builds.iter().find(|image| image.name == "base").unwrap();
+    images.path(&base.hash, Part::Root)
 }
 
 /// After these replacements in its text.

@@ -9,5 +9,9 @@ mod netns;
 #[path = "../system/support/process.rs"]
 mod process;
 
+#[path = "../system/support/slurm.rs"]
+mod slurm;
+
 pub use netns::Netns;
 pub use process::{Background, eventually, succeed};
+pub use slurm::Slurm;

@@ -8,11 +8,11 @@ mod reservations;
 
 use anyhow::{Context, Result, ensure};
 pub use files::install;
-pub use partitions::refuse_stranding;
+pub use partitions::{refuse_stranding, spare_hand_made};
 use serde::{Deserialize, Serialize};
 
 use super::{File, Scheduler};
-use crate::inventory::{Batch, Cluster, Manage};
+use crate::inventory::{Batch, BatchKind, Cluster, Manage};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
@@ -106,8 +106,16 @@ pub async fn apply(cluster: &Cluster, files: &[File], force: bool) -> Result<Pla
         force || forced.is_empty(),
         "this would remove or replace {forced}; see `provision batch plan`, and add --force if that is meant"
     );
+    let mut unwritten = None;
     if !made.is_empty() {
-        install(batch, files).await?;
+        match install(batch, files).await {
+            // Torque's queues do not depend on Maui's file.
+            Err(error) if batch.kind == BatchKind::Torque => {
+                made.clear();
+                unwritten = Some(format!("{}: {error:#}", batch.config.display()));
+            }
+            result => result?,
+        }
         let before = std::mem::replace(&mut live, live_plan(cluster, files).await?);
         let settled = |old: &Change| live.changes.iter().all(|left| left.what != old.what);
         made.extend(before.changes.into_iter().filter(settled));
@@ -126,6 +134,7 @@ pub async fn apply(cluster: &Cluster, files: &[File], force: bool) -> Result<Pla
         changes: left,
         mut problems,
     } = live_plan(cluster, files).await?;
+    problems.extend(unwritten);
     for (change, result) in results {
         match (result, left.iter().find(|left| left.what == change.what)) {
             (Err(error), _) => problems.push(format!("{}: {error:#}", change.what)),

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::Change;
-use crate::batch::{Slurm, file};
+use crate::batch::{File, Slurm, file};
 use crate::inventory::{Batch, BatchKind, Manage};
 use crate::nodeset::expand;
+use crate::text::printable;
 
 /// What is compared, and what Slurm shows if the file does not say.
 const COMPARED: [(&str, &str); 8] = [
@@ -20,6 +21,8 @@ const COMPARED: [(&str, &str); 8] = [
     ("AllowGroups", "ALL"),
     ("PriorityTier", "1"),
 ];
+
+const PARTITIONS_IN_USE: [&str; 4] = ["squeue", "--all", "--noheader", "--format=%P"];
 
 /// By key, in lower case.
 pub type Fields<'a> = BTreeMap<String, &'a str>;
@@ -117,8 +120,7 @@ pub async fn refuse_stranding(old: Option<&Batch>, new: Option<&Batch>) -> Resul
     if removed.is_empty() || loaded.is_none_or(|text| text.is_empty()) {
         return Ok(());
     }
-    let list = ["squeue", "--all", "--noheader", "--format=%P"];
-    let used = Slurm::new(old).run(&list).await;
+    let used = Slurm::new(old).run(&PARTITIONS_IN_USE).await;
     let used =
         used.context("this removes a queue, which may have jobs; add --force if that is meant")?;
     let used = used.split([',', '\n']).filter(|it| removed.contains(*it));
@@ -128,4 +130,33 @@ pub async fn refuse_stranding(old: Option<&Batch>, new: Option<&Batch>) -> Resul
         "this would remove the queue {used}, and end its jobs; add --force if that is meant"
     );
     Ok(())
+}
+
+/// Loading our file removes a partition that was made with `scontrol`, and ends its jobs.
+pub async fn spare_hand_made(batch: &Batch, files: &[File]) -> Result<()> {
+    let ours = files
+        .iter()
+        .find(|it| it.path.as_ref() == Some(&batch.config));
+    let Some(ours) = ours.filter(|_| batch.manage == Manage::All) else {
+        return Ok(());
+    };
+    let loaded = file::read(&file::loaded_path(&batch.config))?.unwrap_or_default();
+    let loaded = String::from_utf8_lossy(&loaded);
+    let mut known = records(&loaded, "partitionname");
+    let slurm = Slurm::new(batch);
+    if known.is_empty() || slurm.drift(&ours.text)?.is_none() {
+        return Ok(());
+    }
+    known.extend(records(&ours.text, "partitionname"));
+    // A controller that does not answer may need just this file to start.
+    let used = slurm.run(&PARTITIONS_IN_USE).await.unwrap_or_default();
+    let mut used = used.split([',', '\n']).filter(|name| !name.is_empty());
+    match used.find(|name| !known.contains_key(name)) {
+        Some(name) if !ours.text.to_lowercase().contains("\ninclude ") => bail!(
+            "slurm.conf waits, since loading it would end the jobs in the partition {}, which was \
+             made by hand; add that to `queues`, or wait for its jobs",
+            printable(name, 60)
+        ),
+        _ => Ok(()),
+    }
 }

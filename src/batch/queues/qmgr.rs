@@ -19,11 +19,14 @@ const LISTS: [&str; 9] = [
 ];
 
 /// The server or a queue.
+#[derive(Default)]
 struct Object {
     /// `server`, or `queue NAME`.
     title: String,
     /// In the order given, which puts `enabled` after what it needs. Lists have commas.
     attributes: Vec<(String, String)>,
+    /// The lists that were only added to, and so may have more.
+    open: Vec<String>,
 }
 
 impl Object {
@@ -55,16 +58,27 @@ impl Objects {
         let known = self.0.iter().position(|object| object.title == title);
         let position = known.unwrap_or(self.0.len());
         if known.is_none() {
-            let attributes = Vec::new();
-            self.0.push(Object { title, attributes });
+            self.0.push(Object {
+                title,
+                ..Object::default()
+            });
         }
         if verb == "create" && rest.is_empty() {
             return Some(());
         }
-        let (left, value) = rest.split_once('=').filter(|_| verb == "set")?;
+        let (left, value) = rest
+            .split_once('=')
+            .filter(|(left, _)| verb == "set" && !left.ends_with('-'))?;
         let name = left.trim_end_matches('+').trim().to_lowercase();
         let value = value.trim().trim_matches(['"', '\'']);
-        let attributes = &mut self.0[position].attributes;
+        let Object {
+            attributes, open, ..
+        } = &mut self.0[position];
+        if !left.ends_with('+') {
+            open.retain(|list| *list != name);
+        } else if attributes.iter().all(|(known, _)| *known != name) {
+            open.push(name.clone());
+        }
         match attributes.iter_mut().find(|(known, _)| *known == name) {
             Some((_, list)) if left.ends_with('+') => *list = format!("{list},{value}"),
             Some((_, old)) => *old = value.into(),
@@ -102,7 +116,7 @@ pub async fn changes(torque: &Torque, script: &str) -> Result<Vec<Change>> {
     let (mut wanted, mut live) = (Objects::default(), Objects::default());
     for line in directives(script) {
         wanted.read(line).with_context(|| {
-            format!("`{line}` is neither `create queue NAME` nor a `set` of one attribute")
+            format!("`{line}` is neither `create queue NAME` nor a `set` of one attribute with `=` or `+=`")
         })?;
     }
     for line in directives(&torque.qmgr("print server").await?) {
@@ -140,7 +154,14 @@ fn change(wanted: &Object, live: Option<&Object>) -> Change {
     }
     for (name, value) in &wanted.attributes {
         let there = live.and_then(|live| live.get(name));
-        if there.is_none_or(|there| meaning(name, there) != meaning(name, value)) {
+        if wanted.open.contains(name) {
+            let has =
+                |item: &&str| there.is_some_and(|all| all.split(',').any(|it| it.trim() == *item));
+            for item in value.split(',').map(str::trim).filter(|item| !has(item)) {
+                change.differs(name, None, Some(item));
+                change.runs(&format!("set {title} {name} += \"{item}\""));
+            }
+        } else if there.is_none_or(|there| meaning(name, there) != meaning(name, value)) {
             change.differs(name, there, Some(value));
             // Torque spells this one attribute with a capital.
             let name = if name == "priority" { "Priority" } else { name };
@@ -148,4 +169,29 @@ fn change(wanted: &Object, live: Option<&Object>) -> Change {
         }
     }
     change
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn adding_to_one_of_the_servers_lists_keeps_what_is_there() {
+        let [wanted, live] = [
+            "set server managers += alice@head\nset server managers += root@head",
+            "set server managers = root@head\nset server managers += bob@head",
+        ]
+        .map(|text| {
+            let mut objects = Objects::default();
+            directives(text).for_each(|line| objects.read(line).unwrap());
+            objects
+        });
+        let commands = change(&wanted.0[0], live.find(SERVER)).commands;
+        let commands = Vec::from_iter(commands.iter().map(|words| words.join(" ")));
+        assert_eq!(commands, [r#"set server managers += "alice@head""#]);
+        assert_eq!(
+            Objects::default().read("set server managers -= bob@head"),
+            None
+        );
+    }
 }

@@ -103,6 +103,7 @@ pub fn rows(groups: &[Group], width: usize, brief: bool) -> Vec<String> {
     let row = |(group, range): (&Group, &String)| {
         let start = format!("  {:<10} {:>5}  ", group.state.name(), group.nodes.len());
         if brief {
+            let range = truncate_str(range, RANGE_WIDTH, "…");
             let row = format!("{start}{range:column$}  {}", group.text);
             return truncate_str(&row, width, "…").into_owned() + "\n";
         }

@@ -61,5 +61,5 @@ pub fn table(status: &Status) -> String {
 pub fn warnings(status: &Status, width: usize) -> String {
     let lines = status.warnings.iter();
     let lines = lines.map(|text| wrapped("warning: ", text, width));
-    super::config::lines(status) + &lines.collect::<String>()
+    super::config::lines(status, width) + &lines.collect::<String>()
 }

@@ -12,7 +12,7 @@ use crate::daemon::Daemon;
 use crate::daemon::handoff::hands_over;
 use crate::daemon::view::View;
 use crate::inventory::{Boot, Cluster, Node};
-use crate::lifecycle::{Delivery, Order, Snapshots, Version};
+use crate::lifecycle::{Delivery, Order, Snapshots, TurnStage, Version};
 use crate::rollout::{self, Change, Method, Plan, Rollout, Step};
 
 /// By system and repo, the snapshot to move to.
@@ -83,12 +83,29 @@ impl Daemon {
     pub(super) fn propose_rollback(&self, undone: &Rollout) -> Result<RolloutProposal> {
         self.find_builds()?;
         let (view, plan) = (self.fleet.view(), &undone.plan);
+        let progress = undone.progress(&self.fleet).into_iter();
+        let done = progress.filter(|node| node.stage == TurnStage::Done);
+        let done = BTreeSet::from_iter(done.map(|node| node.name));
         let mut changes = Vec::new();
         for step in &plan.steps {
             let record = self.fleet.record(&step.node);
             let before = undone.turn_of(&record).and(record.version_before());
-            if let Some((node, before)) = view.cluster.node(&step.node).zip(before) {
-                changes.push((node, self.way_back(&view, node, &step.change, before)));
+            let later = record.turn.as_ref().filter(|turn| turn.rollout > undone.id);
+            match (view.cluster.node(&step.node), before, later) {
+                (Some(node), Some(before), _) => {
+                    changes.push((node, self.way_back(&view, node, &step.change, before)));
+                }
+                (Some(node), _, Some(turn)) if done.contains(&step.node) => {
+                    let why = "so put what it should run in the inventory, and start a new rollout";
+                    changes.push((
+                        node,
+                        Err(anyhow!(
+                            "rollout {} has taken it since, {why}",
+                            turn.rollout
+                        )),
+                    ));
+                }
+                _ => {}
             }
         }
         ensure!(
@@ -166,6 +183,13 @@ impl Daemon {
     ) -> RolloutProposal {
         let all = self.rollouts.all.load();
         let busy = rollout::busy_nodes(&all, undoes);
+        let seen = self.batch.seen.load();
+        let takes_jobs = |name: &str| {
+            let there = seen.nodes.as_ref().and_then(|nodes| nodes.get(name));
+            there.is_some_and(|there| {
+                !there.drained && there.condition == batch::Condition::InService
+            })
+        };
         let (mut steps, mut refused, mut unwatched) = (Vec::new(), Vec::new(), Vec::new());
         for (node, change) in changes {
             let runs_jobs = cluster.site.batch.is_some() && batch::may_run_jobs(node);
@@ -174,6 +198,9 @@ impl Daemon {
                 None if runs_jobs && !hands_over(cluster, node) => {
                     Err(anyhow!("with `manage: observe` it cannot be drained"))
                 }
+                None if !runs_jobs && takes_jobs(&node.name) => Err(anyhow!(
+                    "the batch system has it in service, and we drain only compute nodes; drain it there first"
+                )),
                 None => change,
             };
             let node = node.name.clone();

@@ -30,6 +30,18 @@ pub fn resolve(merged: &Value, settings: &mut Settings, report: &mut Report) {
         files: each(merged, "files", |entry| file(entry, report)),
         scratch: None,
     };
+    let kept = settings.partitions.iter().filter(|part| part.keep);
+    let lasting = Vec::from_iter(config.mounts.keys().chain(kept.map(|part| &part.mount)));
+    for entry in merged.get("files").into_iter().flat_map(entries) {
+        let is_above = |point: &&&String| Path::new(&*entry.key).starts_with(point);
+        if let Some(point) = lasting.iter().find(is_above) {
+            report.error(
+                entry.span,
+                format!("`files` cannot write below {point}, whose contents are not the node's to replace"),
+                "choose a path on the node's own system",
+            );
+        }
+    }
     config.scratch = (merged.get("scratch")).and_then(|value| scratch(value, &config, report));
     for (point, mount) in &config.mounts {
         if !mount.has("nofail") && !mount.has("noauto") {
@@ -112,7 +124,10 @@ fn scratch(value: &Value, config: &NodeConfig, report: &mut Report) -> Option<Sc
         "/var" => path == Path::new(folder),
         _ => path.starts_with(folder),
     };
-    let mut shared = config.mounts.iter().filter(|(_, mount)| mount.is_remote());
+    let mut shared = config
+        .mounts
+        .iter()
+        .filter(|(_, mount)| !mount.is_surely_local());
     let shared =
         shared.find(|(point, _)| path.starts_with(point) || Path::new(point).starts_with(path));
     if SYSTEM.split(' ').chain(["/home"]).any(is_system) {

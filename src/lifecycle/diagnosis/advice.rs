@@ -152,8 +152,8 @@ impl Cause {
                 &[CONSOLE],
             ),
             Self::WrongKey => (
-                "Another machine has its address, or its disk is from another install.",
-                &[LOG, INSTALL],
+                "Another machine has its address, its disk is from another install, or we run from an older backup.",
+                &[LOG, "provision adopt NODE", INSTALL],
             ),
             Self::NoReport => (
                 "A check may hang, or its agent has stopped; log in and look.",

@@ -127,7 +127,7 @@ impl Evidence<'_> {
     fn failed_probe(&self) -> Option<Hint> {
         let report = self.record.report.as_ref()?;
         let mut probes = self.node.settings.probes.keys();
-        let probe = probes.find(|probe| !report.probes.contains(*probe))?;
+        let probe = probes.find(|probe| report.failed_probes.contains_key(*probe))?;
         Some(match self.peers.fails_everywhere(probe) {
             true => Cause::ProbeFailsEverywhere
                 .because(format!("the probe `{probe}` fails on every node")),

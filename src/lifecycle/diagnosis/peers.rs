@@ -36,10 +36,19 @@ struct Voices {
 }
 
 impl Record {
+    pub(super) fn old_system_runs(&self) -> bool {
+        self.last_heard > Some(self.since) && !self.offline
+    }
+
+    /// A system of its own should have signed in, and has not.
+    pub fn is_out_of_touch(&self) -> bool {
+        self.offline || self.last_heard.is_none()
+    }
+
     /// Since when we have waited in vain for any packet from it.
     pub(super) fn silent_since(&self) -> Option<Timestamp> {
         match self.phase {
-            Phase::Armed if self.last_heard > Some(self.since) => None,
+            Phase::Armed if self.old_system_runs() => None,
             Phase::Armed => self.cause.is_none().then_some(self.since),
             Phase::Checking | Phase::HandingOver | Phase::Ready | Phase::Unhealthy => {
                 self.last_heard.filter(|_| self.offline)
@@ -65,8 +74,8 @@ impl<'a> Peers<'a> {
     ) -> Self {
         let mut peers = Self::default();
         let mut awaited = Awaited::default();
-        for node in cluster.nodes().iter().filter(|node| node.is_ours()) {
-            let Some(record) = records.get(&node.name) else {
+        for node in cluster.nodes() {
+            let Some(record) = records.get(&node.name).filter(|one| one.is_managed(node)) else {
                 continue;
             };
             let silent = record.silent_since().filter(|_| record.hint.is_none());
@@ -85,8 +94,9 @@ impl<'a> Peers<'a> {
             if let Some(report) = record.report.as_ref().filter(|_| record.arming.is_none()) {
                 for probe in node.settings.probes.keys() {
                     let (ran, passed) = peers.probes.entry(probe).or_default();
-                    *ran += 1;
-                    *passed += usize::from(report.probes.contains(probe));
+                    let has_passed = report.probes.contains(probe);
+                    *ran += usize::from(has_passed || report.failed_probes.contains_key(probe));
+                    *passed += usize::from(has_passed);
                 }
             }
         }

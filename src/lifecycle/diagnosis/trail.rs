@@ -92,7 +92,11 @@ impl Record {
         match sighting {
             Sighting::Addressed => self.trail.reached(Stage::Addressed),
             Sighting::Transfer { file, outcome } => self.trail.transferred(file, *outcome),
+            Sighting::NotOnHttp { file } => self.trail.transferred(file, TransferOutcome::NotFound),
             _ => {}
+        }
+        if self.trail.broken.is_none() {
+            self.hint.take_if(|hint| hint.cause == Cause::TransferFails);
         }
         // A transfer's last ACK may be lost, and then it times out long after the node went on.
         let outrun = matches!(sighting, Sighting::Transfer { .. }) && !self.trail.is_loading();
@@ -107,7 +111,7 @@ impl Record {
         let just_started = (self.installed.as_ref()).is_some_and(|one| one.at == self.since);
         let plainly = |cause: Cause| cause.because(cause.title());
         Some(match self.phase {
-            Phase::Armed if self.last_heard > Some(self.since) => {
+            Phase::Armed if self.old_system_runs() => {
                 Cause::OldSystem.because("armed, but its old system still runs")
             }
             Phase::Armed => plainly(Cause::NeverHeard),

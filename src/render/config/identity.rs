@@ -4,19 +4,13 @@ use anyhow::Result;
 
 use super::platform::submits_to_slurm;
 use super::{Configuration, File, Kind, Source, lines};
-use crate::render::{Disclosure, Subject};
+use crate::render::Subject;
 
 /// The private keys are among the secrets, and only an install brings those.
-pub fn add_ssh(
-    config: &mut Configuration,
-    source: &Source,
-    subject: &Subject,
-    disclosure: Disclosure,
-) -> Result<()> {
+pub fn add_ssh(config: &mut Configuration, source: &Source, subject: &Subject) -> Result<()> {
     let ssh = subject.ssh_variables()?;
     config.add("/etc/ssh/ssh_known_hosts", File::new(ssh.known_hosts));
-    // A stand-in is for an admin to look at, and not for a node.
-    if !ssh.has_keys && matches!(disclosure, Disclosure::Secrets { .. }) {
+    if !ssh.has_keys {
         return Ok(());
     }
     for key in ssh.keys {
@@ -26,6 +20,20 @@ pub fn add_ssh(
         }
     }
     Ok(())
+}
+
+/// A site's own `sshd_config` replaces the one in which the install named the certificates.
+pub fn keep_certificates(config: &mut Configuration) {
+    let paths = config.files.keys();
+    let keys = paths.filter_map(|path| path.strip_suffix("-cert.pub"));
+    let keys = keys.filter(|key| key.starts_with("/etc/ssh/ssh_host_"));
+    let named = lines(keys.map(|key| format!("HostKey {key}\nHostCertificate {key}-cert.pub")));
+    if let Some(own) = config.files.get_mut("/etc/ssh/sshd_config")
+        && own.kind == Kind::Whole
+        && !own.text.contains("HostCertificate")
+    {
+        own.text.insert_str(0, &named);
+    }
 }
 
 /// Slurm's commands then fetch their configuration from the controller, as slurmd does.

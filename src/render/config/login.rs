@@ -20,10 +20,11 @@ pub fn add(config: &mut Configuration, source: &Source) {
     let Some((module, _)) = module(source.cluster, source.node) else {
         return;
     };
-    // Root comes first, so that a module that is missing or broken does not lock the admin out.
+    // Root comes first, so that a broken module does not lock the admin out. A running node lacks
+    // the module until it is reinstalled, and then admits users as before.
     let rules = format!(
         "account sufficient pam_succeed_if.so quiet uid eq 0\n\
-         account sufficient {module}.so\n\
+         account [success=done new_authtok_reqd=done module_unknown=1 default=ignore] {module}.so\n\
          account required pam_deny.so\n"
     );
     let others = config.files.get(SSHD).map_or("", |file| &file.text);

@@ -86,7 +86,7 @@ impl Subject<'_> {
         network::add(&mut config, &source);
         accounts::add_admins(&mut config, &self.admin_keys(disclosure)?);
         accounts::add_users(&mut config, &source)?;
-        identity::add_ssh(&mut config, &source, self, disclosure)?;
+        identity::add_ssh(&mut config, &source, self)?;
         identity::add_slurm_client(&mut config, &source);
         login::add(&mut config, &source);
         add_sites_own(config, &source, disclosure)
@@ -133,6 +133,7 @@ fn add_sites_own(
         let file = site_file(path, file, source, disclosure);
         config.add(path, file.with_context(|| format!("cannot make {path}"))?);
     }
+    identity::keep_certificates(&mut config);
     for (name, &runs) in &declared.services {
         let name = name.strip_suffix(".service").unwrap_or(name);
         config.services.insert(name.into(), (runs, None));

@@ -39,6 +39,7 @@ pub type Answer = Result<String, Refusal>;
 pub enum WindowRequest {
     Script,
     Progress,
+    Log,
     Erase,
     Config,
     Secrets,
@@ -61,6 +62,9 @@ pub trait Host: mirror::Repos {
 
     /// May block.
     fn site_file(&self, path: &str) -> Option<PathBuf>;
+
+    /// A file that a loader might have asked for is not here.
+    fn not_found(&self, client: Ipv4Addr, path: &str);
 
     fn image_file(&self, hash: &str, part: &str) -> Option<PathBuf>;
 

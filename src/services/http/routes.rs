@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use axum::extract::{Path, Request, State};
 use axum::http::{Method, StatusCode, header};
+use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Router};
@@ -32,12 +33,26 @@ pub fn router(host: Arc<dyn Host>) -> Router {
     protocol
         .route("/files/{*path}", get(file))
         .route("/images/{hash}/{part}", get(image))
+        .layer(axum::middleware::from_fn_with_state(
+            host.clone(),
+            note_misses,
+        ))
         .with_state(host.clone())
         .merge(super::mirror::router(host))
 }
 
 async fn never_cached(response: Response) -> impl IntoResponse {
     ([(header::CACHE_CONTROL, "no-store")], response)
+}
+
+async fn note_misses(host: Daemon, client: Client, request: Request, next: Next) -> Response {
+    let uri = request.uri().clone();
+    let response = next.run(request).await;
+    // The path of a window has its token.
+    if response.status() == StatusCode::NOT_FOUND && !uri.path().starts_with("/node/") {
+        host.not_found(*client.ip(), uri.path());
+    }
+    response
 }
 
 async fn ipxe(host: Daemon, client: Client) -> Answer {
@@ -100,6 +115,7 @@ async fn window(
         (Method::GET, "config") => WindowRequest::Config,
         (Method::GET, "secrets") => WindowRequest::Secrets,
         (Method::POST, "progress") => WindowRequest::Progress,
+        (Method::POST, "log") => WindowRequest::Log,
         (Method::POST, "erase") => WindowRequest::Erase,
         (Method::POST, "done") => WindowRequest::Done,
         (Method::POST, "failed") => WindowRequest::Failed,

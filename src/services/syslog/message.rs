@@ -14,8 +14,11 @@ pub fn line(message: &[u8]) -> Option<String> {
     let priority = priority.filter(|(number, _)| number.parse::<u8>().is_ok());
     let text = priority.map_or(&*text, |(_, rest)| rest);
     let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');
-    let words: Vec<_> = text.split(' ').map(redacted).collect();
-    (!text.is_empty()).then(|| printable(&words.join(" "), LINE_LIMIT))
+    (!text.is_empty()).then(|| printable(&redact(text), LINE_LIMIT))
+}
+
+pub fn redact(text: &str) -> String {
+    Vec::from_iter(text.split(' ').map(redacted)).join(" ")
 }
 
 /// Installers log their command line and their answer file. Secrets are known by their shape, so

@@ -84,12 +84,14 @@ async fn run(script: &str, call: &HookCall, body: &str) -> Result<()> {
     group.0 = None;
     let status = status?;
     let said = printable(String::from_utf8_lossy(&said).trim(), COMPLAINT_LIMIT);
-    let said = if said.is_empty() {
-        said
-    } else {
-        format!(": {said}")
-    };
-    ensure!(status.success(), "its command failed ({status}){said}");
+    if !status.success() && !said.is_empty() {
+        // Not in the error, which the page shows: a command may name a secret URL.
+        tracing::warn!("a hook's command said: {said}");
+    }
+    ensure!(
+        status.success(),
+        "its command failed ({status}); see the daemon's log"
+    );
     Ok(())
 }
 

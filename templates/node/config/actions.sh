@@ -71,7 +71,7 @@ run_restart() {
 	if has_systemd; then
 		systemctl --quiet is-active "$1" || systemctl --quiet is-failed "$1" || return 0
 	else
-		limited service "$1" status >/dev/null 2>&1 || is_among "$1" "$SERVICE_NAMES" || return 0
+		limited service "$1" status >/dev/null 2>&1 || grep -qs ' on$' "$state/services/$1" || return 0
 	fi
 	control restart "$1"
 }
@@ -147,6 +147,11 @@ settle_mounts() {
 	printf %s "$MOUNTS" >"$state/mounts"
 	while read -r _ point _ options _ <&4; do
 		if is_live && is_mounted "$point"; then continue; fi
+		if is_live && grep -qF " $point/" /proc/mounts; then
+			# It would hide what is mounted below it.
+			wants_reboot "$point"
+			continue
+		fi
 		[ -d "$point" ] || attempt "make $point" mkdir -p "$point" || continue
 		case ,$options, in *,noauto,*) continue ;; esac
 		! is_live || attempt "mount $point" mount_now "$point"

@@ -151,7 +151,6 @@ apply_configuration() {
 		return
 	fi
 	find_boot_port || { print_result && return 1; }
-	absent=$(absent_packages '' $NEEDED_PACKAGES $WANTED_PACKAGES)
 	remove_undeclared_files
 	declare_files
 	rm -f "$state/new"
@@ -160,6 +159,7 @@ apply_configuration() {
 		failed "Torque's MOM is not installed; add it to \`packages\`"
 		is_live || { print_result && return 1; }
 	fi
+	absent=$(absent_packages '' $NEEDED_PACKAGES $WANTED_PACKAGES)
 	compare_with_install
 	note_kernel_settings
 	run_actions units accounts modules sysctls link: loader

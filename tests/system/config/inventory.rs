@@ -38,6 +38,8 @@ fn each_mistake_names_its_cause() {
         ("mounts: {/data: {type: nfs}}", "has no `from`"),
         ("scratch: {path: /etc/x, purge: 1d}", "cannot be opened to all users"),
         ("scratch: true\nmounts: {/scratch/all: 'a:/b'}", "overlaps the shared mount"),
+        ("scratch: true\nmounts: {/scratch: {from: gpfs0, type: gpfs}}", "overlaps the shared mount"),
+        ("mounts: {/home: 'a:/b'}\nfiles: {/home/x: x}", "cannot write below /home"),
         ("files: {/etc/provision/key: x}", "cannot write below /etc/provision"),
         ("files: {/etc/../x: x}", "is not a file's absolute path"),
         ("files: {/etc/x: {text: a, template: b}}", "exactly one of"),

@@ -93,7 +93,7 @@ fn red_hat_and_fedora_12_get_the_same_in_their_own_formats() {
     );
     assert_has(
         &file("cron.daily/provision-scratch"),
-        &["tmpwatch -umc 288 /scratch\n"],
+        &["tmpwatch -umc 288 /scratch ;;\n"],
     );
     assert_has(&file("ldap.conf"), &["ssl no\n"]);
     assert_has(&head.run("render n01 config"), &["--disableldapauth"]);

@@ -46,7 +46,7 @@ fn files_follow_the_inventory_and_what_leaves_it_is_put_back() {
     let modules = "MODULEPATH=/own; for _ in 1 2; do . /etc/profile.d/zz-provision-modules.sh; done; echo $MODULEPATH";
     assert_eq!(node.sh(modules), "/apps/modules:/own");
     node.sh("touch /srv/scratch/old; echo 'ssh-rsa BBBB own' >>/root/.ssh/authorized_keys");
-    let purge = "systemd-tmpfiles --clean /etc/tmpfiles.d/provision-scratch.conf; ls /srv/scratch";
+    let purge = "/etc/provision/purge-scratch; ls /srv/scratch";
     eventually("scratch is purged", || {
         node.sh(purge).is_empty().then_some(())
     });
@@ -192,4 +192,45 @@ fn a_held_node_is_sent_nothing_and_a_failure_is_tried_again_later() {
     record.config.held = true;
     assert!(!record.takes_config());
     assert_eq!(state(&record, node), ConfigState::Held);
+}
+
+#[test]
+fn a_change_that_would_harm_the_running_system_waits() {
+    let head = Head::serving(&site("files: {/etc/ssh/sshd_config: Port 22}"));
+    let node = Running::install(&head);
+    node.sync();
+    assert_has(
+        &node.sh("cat /etc/ssh/sshd_config"),
+        &["HostCertificate ", "\nPort 22"],
+    );
+
+    // `proc` stands for any file system that is not known to be local.
+    node.sh(
+        "mkdir -p /srv/shared /srv/work/apps; mount -t proc none /srv/shared
+        mount -t tmpfs none /srv/work/apps; touch /srv/work/apps/tool",
+    );
+    node.change("scratch: {path: /srv/shared, purge: 1s}");
+    assert_has(
+        &node.status(),
+        &["/srv/shared is not on a local file system"],
+    );
+    assert_eq!(node.sh("stat -c %a /srv/shared"), "555");
+    assert!(
+        !node
+            .sh("sh -x /etc/provision/purge-scratch 2>&1")
+            .contains("--clean")
+    );
+    node.change("mounts: {/srv/work: {from: none, type: tmpfs, options: nofail}}");
+    assert_eq!(node.status(), "reboot: /srv/work");
+    node.sh("test -e /srv/work/apps/tool");
+
+    let files = "find /etc/systemd/network /etc/default -type f | sort | xargs md5sum";
+    let before = node.sh(files);
+    head.apply(&site("").replace(
+        "installer: image, image: base",
+        "installer: kickstart, release: el9",
+    ));
+    node.sync();
+    assert_has(&node.status(), &["reinstall: system"]);
+    assert_eq!(node.sh(files), before);
 }

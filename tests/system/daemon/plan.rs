@@ -107,7 +107,8 @@ fn it_foretells_what_apply_then_does_and_changes_nothing_itself() {
     assert_eq!(planned["sections"], json!(["services"]));
     has(&planned["refused"].to_string(), "192.0.2.1 port 81");
 
-    let parts = "\n  \"n[01-02]\": {partitions: [{mount: swap, size: 1GiB}, {mount: /}]}\n";
+    let parts =
+        "\n  \"n[01-02]\": {partitions: [{mount: swap, size: 1GiB}, {mount: /, size: rest}]}\n";
     let planned = plan(
         &head,
         &(SITE

@@ -181,5 +181,9 @@ fn a_partition_that_a_kickstart_keeps_is_not_erased() {
     disk.sh("echo ,64M | sfdisk -q --no-reread --no-tell-kernel $DISK
         mkfs.ext4 -qF -E offset=1048576 -L $(keep_label /scratch) $DISK 64M");
     assert_refused(disk.install(FIRST), &["cannot keep /scratch", "kickstart"]);
+    assert_refused(
+        disk.install("/ rest ext4 erase"),
+        &["not among the `partitions`"],
+    );
     disk.install(&FIRST.replace("keep", "erase")).unwrap();
 }

@@ -10,10 +10,7 @@ fn a_user_without_a_job_is_kept_off_compute_nodes_and_root_is_not() {
         "{site}batch: {{type: slurm, manage: all, login: own-job}}\n"
     ));
     assert!(!head.run("render n03").contains("/etc/pam.d/sshd"));
-    assert!(
-        head.run("render n01 install")
-            .contains("libpam-slurm-adopt")
-    );
+    assert!(head.run("render n01 config").contains("libpam-slurm-adopt"));
 
     let usual = "account required pam_permit.so\n";
     let rules = format!("{usual}{}", head.run("render n01 /etc/pam.d/sshd"));
@@ -28,4 +25,6 @@ fn a_user_without_a_job_is_kept_off_compute_nodes_and_root_is_not() {
     node.run("pamtester sshd root acct_mgmt");
     let answer = node.run("! pamtester sshd nobody acct_mgmt 2>&1");
     assert!(answer.contains("you have no active jobs"), "{answer}");
+    node.run("sed -i s/pam_slurm_adopt/pam_not_installed/ /etc/pam.d/sshd");
+    node.run("pamtester sshd nobody acct_mgmt");
 }

@@ -174,3 +174,25 @@ fn fairshare_without_slurmdbd_leaves_the_controller_running() {
     );
     assert_trials(&slurm, &[("ada", "", "in partition main")]);
 }
+
+#[test]
+fn a_partition_made_by_hand_keeps_its_jobs_and_one_that_was_closed_stays_so() {
+    let (head, slurm) = running(&json!({}), &[]);
+    head.run("batch apply");
+    let admin = |line: &str| slurm.run(&["sh", "-c", line]);
+    admin(
+        "scontrol update PartitionName=main State=DOWN; scontrol create PartitionName=extra Nodes=n01",
+    );
+    admin("sbatch --hold -p extra --wrap true");
+    head.apply(&inventory(&slurm, &json!({})).replace("cpus: 1", "cpus: 1\n    features: [new]"));
+    eventually("status says why the file waits", || {
+        head.run("status --json")
+            .contains("partition extra, which was made by hand")
+            .then_some(())
+    });
+    assert_eq!(admin("squeue -h -o %P"), "extra\n");
+    admin("scancel -p extra");
+    eventually("the file is loaded", || {
+        (admin("sinfo -h -o '%R %a %f'") == "main down new\n").then_some(())
+    });
+}

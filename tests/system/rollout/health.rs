@@ -3,6 +3,7 @@
 use super::has;
 use super::lab::Lab;
 use crate::support::blade::GOOD_REPORT;
+use crate::support::eventually;
 
 fn reports(lab: &mut Lab, lines: [&str; 3]) {
     for (machine, lines) in lab.machines.iter_mut().zip(lines) {
@@ -58,4 +59,21 @@ fn features_follow_probes_and_a_common_failure_drains_only_a_few() {
     reports(&mut lab, [good; 3]);
     lab.until("all are back", |lab| all_are(lab, "ready"));
     assert_eq!(lab.boots(), [1, 1, 1]);
+}
+
+#[test]
+fn a_rollout_that_costs_a_feature_stops_at_the_canary() {
+    let probing = "    probes: {myrinet: sees_peers}\n    limits: {recheck: 1s}\n    checks:";
+    let mut lab = Lab::new(false, |_, site| site.replace("    checks:", probing));
+    reports(&mut lab, [""; 3]);
+    lab.until("n01 has it", |lab| {
+        lab.head.node("n01")["report"]["probes"][0] == "myrinet"
+    });
+    lab.head.run("rollout start n[01-02] --method reboot --yes");
+    eventually("n01 is to reboot", || {
+        (lab.standing() == "running: changing waiting").then_some(())
+    });
+    lab.machines[0].report = format!("{GOOD_REPORT}probe myrinet 1 no driver\n");
+    lab.reach("halted: failed waiting");
+    has(&lab.head.run("rollout status"), "it has lost `myrinet`");
 }

@@ -3,6 +3,7 @@
 use super::has;
 use super::lab::Lab;
 use crate::ipmi::{Bmc, PASSWORD, USER};
+use crate::support::blade::Blade;
 use crate::support::eventually;
 
 #[test]
@@ -95,4 +96,34 @@ fn a_node_with_a_manager_is_power_cycled_and_one_that_cannot_be_halts_the_rollou
         (lab.standing() == "halted: done failed").then_some(())
     });
     has(&lab.head.run("rollout status"), "n02: not started");
+}
+
+#[test]
+fn neither_a_restore_nor_a_cancelled_failure_leaves_a_disk_to_be_erased() {
+    let impatient = "    limits: {boot: 3s, silence: 1s}\n    checks:";
+    let mut lab = Lab::new(false, |_, site| site);
+    lab.head
+        .run("rollout start n[01-02] --method reinstall --yes");
+    lab.head.reaches("n01", "armed", "");
+    let backup = lab.head.path("backup").display().to_string();
+    lab.head.run(&format!("backup {backup} --full"));
+
+    // Its firmware asks, and its loader hangs.
+    Blade::new(&lab.machines[0].network, 1).boot_script();
+    lab.edit("    checks:", impatient);
+    eventually("it halts", || {
+        lab.standing().starts_with("halted: failed").then_some(())
+    });
+    assert_eq!(Blade::new(&lab.machines[0].network, 1).netboot(), None);
+
+    lab.head.kill();
+    std::fs::remove_dir_all(lab.head.path("state")).unwrap();
+    has(
+        &lab.head.messages(&format!("restore {backup}"), 0),
+        "Paused rollout 1.",
+    );
+    lab.head.start();
+    lab.reach("halted: failed waiting");
+    has(&lab.head.run("rollout status"), "restored from a backup");
+    assert_eq!(Blade::new(&lab.machines[0].network, 1).netboot(), None);
 }

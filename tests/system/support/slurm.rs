@@ -104,6 +104,32 @@ impl Slurm {
         format!("batch: {section}\n")
     }
 
+    /// Starts the controller with a `slurm.conf` that is not ours, and has this line for its nodes.
+    pub fn start_as_the_sites_own(&self, nodes: &str) {
+        let conf = format!(
+            "ClusterName=theirs\nSlurmctldHost=head(192.0.2.1)\nSlurmUser=slurm\n\
+             StateSaveLocation=/var/lib/slurm/slurmctld\nSlurmdSpoolDir=/var/lib/slurm/slurmd\n\
+             SlurmctldPidFile=/run/slurmctld.pid\nSlurmdPidFile=/run/slurmd.pid\n\
+             ProctrackType=proctrack/linuxproc\nSlurmctldParameters=enable_configless\n\
+             {nodes}\nPartitionName=all Nodes=ALL Default=YES\n"
+        );
+        fs::write(self.path("slurm.conf"), conf).unwrap();
+        self.run(&[
+            "slurmctld",
+            "-L",
+            self.path("slurmctld.log").to_str().unwrap(),
+        ]);
+    }
+
+    /// The `batch:` line that goes with that.
+    pub fn yaml_for_the_sites_own(&self) -> String {
+        let section = serde_json::json!({
+            "type": "slurm", "server": "head", "config": self.path("provision-nodes.conf"),
+            "reload": "false", "prefix": self.prefix(), "munge_key": {"file": self.path("munge.key")},
+        });
+        format!("batch: {section}\n")
+    }
+
     /// Runs one of Slurm's commands as an admin would.
     pub fn run(&self, words: &[&str]) -> String {
         succeed(self.inside().args(words))

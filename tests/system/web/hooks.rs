@@ -61,7 +61,7 @@ fn hooks_hear_of_changes_and_a_bad_one_harms_only_itself() {
     assert!(!told.contains("ready") && !told.contains("armed"), "{told}");
 
     for said in [
-        "its command failed (exit status: 3): no mailer",
+        "its command failed (exit status: 3); see the daemon's log",
         "its command was killed after 2 s",
         "cannot call its URL",
     ] {

@@ -67,6 +67,22 @@ pub const FAULTS: &[Fault] = &[
         it.blade.boot_script();
         assert!(!it.fetch("menu.c32"));
     }),
+    ("missing_file", "asked for /files/logo.png", |it| {
+        it.blade.boot_script();
+        it.blade
+            .as_user(&format!("{HEAD_URL}/files/logo.png"), None);
+    }),
+    ("installer_failed", "mkfs: ******** is busy", |it| {
+        let window = it.start_installer();
+        it.blade
+            .as_root(&format!("{window}/log"), Some("log mkfs: $6$a$b is busy"));
+        let reason = Some("reason useradd -p $6$salt$hash failed");
+        it.blade.as_root(&format!("{window}/failed"), reason);
+        assert_eq!(
+            it.head.node(&it.name)["reason"],
+            "useradd -p ******** failed"
+        );
+    }),
     ("kernel_not_fetched", "asked for its config", |it| {
         it.blade.boot_script();
     }),

@@ -397,6 +397,15 @@ fn a_reboot_or_an_update_needs_only_an_agent_and_no_system_of_ours() {
     let clusters = [cluster(SITE), cluster(&foreign)];
     for method in [Method::Reboot, Method::Update] {
         let mut model = Model::new(&clusters, method, 2);
+        let mut records = model.fleet.records.borrow_mut();
+        records
+            .get_mut("n3")
+            .unwrap()
+            .installed
+            .as_mut()
+            .unwrap()
+            .adopted = true;
+        drop(records);
         model.happen(Event::Apply);
         model.finish();
         assert_eq!(model.record(2).stage(), TurnStage::Done);

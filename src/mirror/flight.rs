@@ -156,6 +156,11 @@ impl Mirror {
 }
 
 impl Content {
+    /// The file, if it is whole and checked. It never changes.
+    pub fn stored(&self) -> Option<Arc<File>> {
+        self.progress.is_none().then(|| self.file.clone())
+    }
+
     /// The last byte is held back until the whole file has been checked and stored, so a bad file
     /// never looks complete.
     pub fn read(self, range: Range<u64>) -> impl Stream<Item = io::Result<Bytes>> + Send {

@@ -14,6 +14,7 @@ mod doctor;
 mod export;
 mod firmware;
 mod four;
+mod fuzzed;
 mod hardware;
 mod history;
 mod image;

@@ -45,21 +45,15 @@ fn a_node_is_imported_and_adopted_under_a_running_job_and_then_rolled() {
     make.args(["-ec", MAKE_DISK]).current_dir(head.path(""));
     succeed((make.env("ROOT_IMAGE", base_root())).env("SLURM", slurm.path("")));
     let _machine = start_machine(&head);
-    let ssh = |script: &str| {
-        let mut ssh = Command::new(head.path("bin/ssh"));
-        ssh.args(["-oConnectTimeout=20", "old1", script]);
-        let output = head.network.run(|| ssh.output().unwrap());
-        (output.status.success()).then(|| String::from_utf8(output.stdout).unwrap())
-    };
     let sinfo = || slurm.run(&["sinfo", "-h", "-o", "%T"]);
     wait_until("old1 is up", || {
-        ssh("true").is_some() && sinfo() == "idle\n"
+        ssh(&head, "true").is_some() && sinfo() == "idle\n"
     });
     let job = "until [ -e /tmp/finish ]; do sleep 2; done";
     slurm.run(&["sbatch", "--chdir=/tmp", "--wrap", job]);
     let job = || slurm.run(&["squeue", "-h", "--states=all", "-o", "%T"]);
     wait_until("the job runs", || job() == "RUNNING\n");
-    let (before, own_conf) = (ssh(FINGERPRINT).unwrap(), slurm.path("slurm.conf"));
+    let (before, own_conf) = (ssh(&head, FINGERPRINT).unwrap(), slurm.path("slurm.conf"));
     let conf = fs::read(&own_conf).unwrap();
 
     head.write(
@@ -76,15 +70,15 @@ fn a_node_is_imported_and_adopted_under_a_running_job_and_then_rolled() {
     let status = head.reaches("old1", "ready", "");
     assert_eq!(status["batch"]["state"], "allocated");
     assert_eq!(
-        ssh("systemctl is-active provision-agent").unwrap(),
+        ssh(&head, "systemctl is-active provision-agent").unwrap(),
         "active\n"
     );
-    assert_eq!(ssh(FINGERPRINT).unwrap(), before);
+    assert_eq!(ssh(&head, FINGERPRINT).unwrap(), before);
 
     head.run("rollout start old1 --method reboot --yes");
     wait_until("old1 is draining", || sinfo() == "draining\n");
     assert_eq!(job(), "RUNNING\n");
-    ssh("touch /tmp/finish").unwrap();
+    ssh(&head, "touch /tmp/finish").unwrap();
     wait_until("the job has succeeded", || job() == "COMPLETED\n");
     wait_until("the rollout is done", || {
         let rollout = head.run("rollout status --json");
@@ -97,6 +91,14 @@ fn a_node_is_imported_and_adopted_under_a_running_job_and_then_rolled() {
     );
     assert_eq!(slurm.run(&["srun", "--chdir=/", "hostname"]), "old1\n");
     assert_eq!(fs::read(own_conf).unwrap(), conf);
+}
+
+/// What the script printed, if it succeeded.
+fn ssh(head: &Head, script: &str) -> Option<String> {
+    let mut ssh = Command::new(head.path("bin/ssh"));
+    ssh.args(["-oConnectTimeout=20", "old1", script]);
+    let output = head.network.run(|| ssh.output().unwrap());
+    (output.status.success()).then(|| String::from_utf8(output.stdout).unwrap())
 }
 
 fn start_machine(head: &Head) -> Background {

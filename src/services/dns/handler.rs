@@ -17,7 +17,7 @@ use crate::services::throttle::Throttle;
 use crate::text::printable;
 
 /// The largest UDP reply: one that no link has to fragment.
-const MAX_UDP_BYTES: u16 = 1232;
+pub const MAX_UDP_BYTES: u16 = 1232;
 const MAX_FORWARDS: usize = 1024;
 const MAX_FORWARDS_PER_CLIENT: usize = 128;
 
@@ -37,6 +37,11 @@ impl Handler {
             forwards: Arc::new(Quota::new(MAX_FORWARDS, MAX_FORWARDS_PER_CLIENT)),
             log: Arc::new(Throttle::new(5)),
         }
+    }
+
+    /// Whether it was a plain query, and `reply` has its answer.
+    pub fn answer_plainly(&self, query: &[u8], client: Ipv4Addr, reply: &mut Vec<u8>) -> bool {
+        super::plain::answer(&self.host.zone(), query, (client, self.local), reply).is_some()
     }
 
     async fn answer(&self, zone: &Zone, request: &Request, client: Ipv4Addr) -> Answer {

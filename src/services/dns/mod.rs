@@ -3,7 +3,9 @@
 mod forward;
 mod handler;
 mod overheard;
+mod plain;
 mod server;
+mod udp;
 mod zone;
 
 use std::sync::Arc;
@@ -11,8 +13,10 @@ use std::sync::Arc;
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::Record;
 
+pub use handler::Handler;
 pub use overheard::compare;
 pub use server::Server;
+pub use udp::reply_to;
 pub use zone::Zone;
 
 pub trait Host: Send + Sync + 'static {

@@ -54,14 +54,10 @@ impl Server {
     /// Serves until dropped.
     pub async fn run(self, host: Arc<dyn Host>) {
         let handler = Handler::new(host, self.address);
-        let mut udp = hickory_server::Server::new(handler.clone());
-        udp.register_socket(self.udp);
-        tokio::select! {
-            () = accept(self.tcp, handler) => {}
-            Err(error) = udp.block_until_done() => {
-                tracing::error!("DNS on {} has stopped: {error}", self.address);
-            }
-        }
+        // A task of its own, so that a flood by UDP leaves TCP its turn.
+        let mut tcp = JoinSet::new();
+        tcp.spawn(accept(self.tcp, handler.clone()));
+        super::udp::serve(&self.udp, &handler).await;
     }
 }
 

@@ -6,6 +6,7 @@ use std::net::Ipv4Addr;
 use hickory_proto::op::ResponseCode;
 use hickory_proto::rr::rdata::{A, NS, PTR, SOA};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
+use hickory_proto::serialize::binary::BinDecodable;
 use ipnet::Ipv4Net;
 
 use super::Answer;
@@ -13,13 +14,13 @@ use super::forward::Forwarder;
 use crate::inventory::Cluster;
 
 /// In seconds. Short, so that a changed inventory reaches caches soon.
-const TTL: u32 = 60;
+pub const TTL: u32 = 60;
 /// Shorter still: a scheduler that asked for a node too early should not remember that for long.
 const NEGATIVE_TTL: u32 = 5;
 
 pub struct Zone {
-    /// Every name that exists. `Name` hashes and compares without regard to case.
-    names: HashMap<Name, Entry>,
+    /// Every name that exists.
+    names: HashMap<Wire, Entry>,
     /// The tops of the trees we have authority for: the domain, and the reverse zones.
     apexes: HashSet<Name>,
     /// The reverse names of addresses that are ours although the /24 around them is not.
@@ -31,11 +32,28 @@ pub struct Zone {
     forwarder: Option<Forwarder>,
 }
 
+/// A name as a packet has it, in lower case.
+type Wire = Box<[u8]>;
+
+fn wire(name: &Name) -> Wire {
+    let labels = name.iter().flat_map(|label| {
+        let letters = label.iter().map(u8::to_ascii_lowercase);
+        [label.len() as u8].into_iter().chain(letters)
+    });
+    labels.chain([0]).collect()
+}
+
+/// The one record of a name.
+pub enum Plain<'a> {
+    Address(Ipv4Addr),
+    Pointer(&'a [u8]),
+}
+
 enum Entry {
     Address(Ipv4Addr),
     /// Its address depends on who asks.
     Head,
-    Pointer(Name),
+    Pointer(Wire),
     /// It exists only because names below it do.
     Empty,
 }
@@ -81,7 +99,7 @@ impl Zone {
         }
         let declared = cluster.node(&site.head_name);
         if declared.is_none_or(|node| cluster.heads().any(|head| head == node.address)) {
-            zone.names.remove(&head);
+            zone.names.remove(&wire(&head));
             zone.add(head, Entry::Head);
         }
         for node in cluster.nodes() {
@@ -101,7 +119,7 @@ impl Zone {
             }
         }
         for apex in &zone.apexes {
-            zone.names.entry(apex.clone()).or_insert(Entry::Empty);
+            zone.names.entry(wire(apex)).or_insert(Entry::Empty);
         }
         zone
     }
@@ -118,18 +136,18 @@ impl Zone {
         if self.apex_of(&name).is_none() {
             self.lone.insert(name.clone());
         }
-        self.add(name, Entry::Pointer(target));
+        self.add(name, Entry::Pointer(wire(&target)));
     }
 
     /// Returns whether the name was free.
     fn add(&mut self, mut name: Name, entry: Entry) -> bool {
-        if !matches!(self.names.get(&name), None | Some(Entry::Empty)) {
-            return false;
+        match self.names.entry(wire(&name)).or_insert(Entry::Empty) {
+            free @ Entry::Empty => *free = entry,
+            _ => return false,
         }
-        self.names.insert(name.clone(), entry);
         while !self.is_top(&name) {
             name = name.base_name();
-            self.names.entry(name.clone()).or_insert(Entry::Empty);
+            self.names.entry(wire(&name)).or_insert(Entry::Empty);
         }
         true
     }
@@ -158,12 +176,11 @@ impl Zone {
         client: Ipv4Addr,
         local: Ipv4Addr,
     ) -> Option<Answer> {
-        let entry = self.names.get(name);
-        let mut data = Vec::from_iter(entry.and_then(|entry| match entry {
-            Entry::Address(address) => Some(RData::A(A(*address))),
-            Entry::Head => Some(RData::A(A(self.head_for(client).unwrap_or(local)))),
-            Entry::Pointer(target) => Some(RData::PTR(PTR(target.clone()))),
-            Entry::Empty => None,
+        let key = wire(name);
+        let (entry, plain) = (self.names.get(&key), self.plain(&key, client, local));
+        let mut data = Vec::from_iter(plain.and_then(|plain| match plain {
+            Plain::Address(address) => Some(RData::A(A(address))),
+            Plain::Pointer(target) => Some(RData::PTR(PTR(Name::from_bytes(target).ok()?))),
         }));
         if self.apexes.contains(name) {
             data.push(RData::SOA(self.soa.clone()));
@@ -184,6 +201,20 @@ impl Zone {
             records,
             soa,
         })
+    }
+
+    pub(super) fn plain(
+        &self,
+        name: &[u8],
+        client: Ipv4Addr,
+        local: Ipv4Addr,
+    ) -> Option<Plain<'_>> {
+        match self.names.get(name)? {
+            Entry::Address(address) => Some(Plain::Address(*address)),
+            Entry::Head => Some(Plain::Address(self.head_for(client).unwrap_or(local))),
+            Entry::Pointer(target) => Some(Plain::Pointer(target)),
+            Entry::Empty => None,
+        }
     }
 
     /// The forwarder, if there is one and this client may use it.

@@ -17,6 +17,7 @@ use axum::{Extension, Router};
 use tokio::task::JoinHandle;
 
 use super::Refusal;
+use super::sendfile::Sendfile;
 use crate::inventory::{Repo, is_snapshot_id};
 use crate::mirror::{Found, Mirror, Miss, Wanted, path, runtime};
 
@@ -200,7 +201,12 @@ async fn file(
             }
         };
         let response = response.header(header::CONTENT_LENGTH, range.end - range.start);
-        response.body(Body::from_stream(content.read(range)))
+        response.body(
+            match (request.extensions.get::<Sendfile>(), content.stored()) {
+                (Some(connection), Some(file)) => connection.body(file, range),
+                _ => Body::from_stream(content.read(range)),
+            },
+        )
     };
     response.map_err(|_| Refusal::Unavailable)
 }

@@ -3,6 +3,7 @@
 mod download;
 pub mod mirror;
 mod routes;
+mod sendfile;
 mod server;
 
 use std::net::Ipv4Addr;

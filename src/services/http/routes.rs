@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Router};
 
-use super::download::{download, on_completion};
+use super::download::{download, download_fixed, on_completion};
 use super::{Answer, Host, InstallerFile, Refusal, WindowRequest};
 use crate::lifecycle::{Delivery, Fields};
 use crate::services::tftp::Content;
@@ -89,7 +89,7 @@ async fn image(
     request: Request,
 ) -> Result<Response, Refusal> {
     let file = host.image_file(&hash, &part).ok_or(Refusal::NotFound)?;
-    let response = download(&file, request).await;
+    let response = download_fixed(&file, request).await;
     let delivery = match &*part {
         "kernel" => Delivery::Kernel,
         "initrd" => Delivery::Initrd,

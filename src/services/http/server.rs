@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use axum::Router;
@@ -11,11 +11,13 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::runtime::{Builder, Runtime};
 use tokio::task::{AbortHandle, JoinSet};
 use tower::ServiceExt;
 
 use super::Host;
 use super::routes::router;
+use super::sendfile::{Sendfile, Socket};
 
 const CONNECTIONS: usize = 16_384;
 /// Past this a client's oldest connection is closed. Refusing the newest would let a user on a
@@ -24,6 +26,14 @@ const CONNECTIONS_PER_CLIENT: usize = 512;
 const HEADER_PATIENCE: Duration = Duration::from_secs(30);
 const WRITE_PATIENCE: Duration = Duration::from_secs(120);
 const HEADER_LIMIT: usize = 256 << 10;
+
+/// Connections have threads of their own, so that neither a full link nor a wait for the disk
+/// delays DHCP, DNS or TFTP.
+static WORKERS: LazyLock<Runtime> = LazyLock::new(|| {
+    let mut builder = Builder::new_multi_thread();
+    let runtime = builder.thread_name("http").enable_all().build();
+    runtime.expect("threads can be started")
+});
 
 pub struct Server(TcpListener);
 
@@ -66,7 +76,10 @@ impl Server {
             {
                 oldest.abort();
             }
-            open.push_back(connections.spawn(converse(stream, client, router.clone())));
+            if let Ok(stream) = stream.into_std() {
+                let conversation = converse(stream, client, router.clone());
+                open.push_back(connections.spawn_on(conversation, WORKERS.handle()));
+            }
         }
     }
 }
@@ -82,9 +95,18 @@ fn close_one_of_the_greediest(by_client: &mut HashMap<Ipv4Addr, VecDeque<AbortHa
     }
 }
 
-async fn converse(stream: TcpStream, client: SocketAddrV4, router: Router) {
+async fn converse(stream: std::net::TcpStream, client: SocketAddrV4, router: Router) {
+    let Ok(stream) = TcpStream::from_std(stream) else {
+        return;
+    };
+    let files = Sendfile::default();
+    let socket = Socket {
+        stream,
+        files: files.clone(),
+    };
     let service = router.map_request(move |mut request: hyper::Request<hyper::body::Incoming>| {
         request.extensions_mut().insert(client);
+        request.extensions_mut().insert(files.clone());
         request
     });
     let connection = http1::Builder::new()
@@ -93,7 +115,8 @@ async fn converse(stream: TcpStream, client: SocketAddrV4, router: Router) {
         .max_buf_size(HEADER_LIMIT)
         // BusyBox's wget closes its sending side after the request.
         .half_close(true)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service));
+        .writev(true)
+        .serve_connection(TokioIo::new(socket), TowerToHyperService::new(service));
     if let Err(error) = connection.await {
         tracing::debug!("HTTP {client}: {error}");
     }

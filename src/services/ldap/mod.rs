@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 pub use directory::Directory;
 pub use server::Server;
+pub use session::Session;
 pub use upstream::probe;
 
 pub trait Host: Send + Sync + 'static {

@@ -1,11 +1,11 @@
 //! Read-only TFTP.
 
-mod packet;
-mod path;
+pub mod packet;
+pub mod path;
 mod server;
 mod session;
 mod source;
-mod transfer;
+pub mod transfer;
 
 use std::net::Ipv4Addr;
 use std::path::PathBuf;

@@ -17,7 +17,11 @@ fn a_new_interface_comes_up_at_once_and_the_way_to_the_head_waits_for_a_reboot()
     head.nodes.ip("link set switch up");
     let node = Running::install(&head);
     let data = r#"interfaces: {data0: {address: "10.30.0.{n}", hostname: "d{n}"}}"#;
-    assert_eq!(node.change(data), "networkctl reload");
+    // Its certificate gains the name.
+    assert_eq!(
+        node.change(data),
+        "networkctl reload\nsystemctl restart ssh"
+    );
     assert_eq!(node.status(), "current");
     let names =
         node.sh("dig +short @192.0.2.1 d2.cluster.test; dig +short @192.0.2.1 -x 10.30.0.1");

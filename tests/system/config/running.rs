@@ -226,7 +226,7 @@ fn a_change_that_would_harm_the_running_system_waits() {
 
     let files = "find /etc/systemd/network /etc/default -type f | sort | xargs md5sum";
     let before = node.sh(files);
-    head.apply(&site("").replace(
+    head.apply(&site("").replace("n03: {boot: memory}", "n03: {}").replace(
         "installer: image, image: base",
         "installer: kickstart, release: el9",
     ));

@@ -65,5 +65,5 @@ fn slurm_is_asked_and_is_not_expected_before_its_first_configuration() {
         "site.yaml",
         format!("{SITE}batch: {{type: slurm, prefix: [\"false\"]}}\n"),
     );
-    has(&doctor(&head, "batch"), "problem: `scontrol");
+    has(&doctor(&head, "batch"), "problem: `squeue");
 }

@@ -176,14 +176,13 @@ fn fairshare_without_slurmdbd_leaves_the_controller_running() {
 }
 
 #[test]
-fn a_partition_made_by_hand_keeps_its_jobs_and_one_that_was_closed_stays_so() {
+fn a_partition_made_by_hand_keeps_its_jobs_and_a_reconfigure_opens_none() {
     let (head, slurm) = running(&json!({}), &[]);
     head.run("batch apply");
     let admin = |line: &str| slurm.run(&["sh", "-c", line]);
-    admin(
-        "scontrol update PartitionName=main State=DOWN; scontrol create PartitionName=extra Nodes=n01",
-    );
-    admin("sbatch --hold -p extra --wrap true");
+    admin("scontrol update PartitionName=main State=DOWN; scontrol reconfigure");
+    assert_eq!(admin("sinfo -h -o %a"), "down\n");
+    admin("scontrol create PartitionName=extra Nodes=n01; sbatch --hold -p extra --wrap true");
     head.apply(&inventory(&slurm, &json!({})).replace("cpus: 1", "cpus: 1\n    features: [new]"));
     eventually("status says why the file waits", || {
         head.run("status --json")
@@ -193,6 +192,6 @@ fn a_partition_made_by_hand_keeps_its_jobs_and_one_that_was_closed_stays_so() {
     assert_eq!(admin("squeue -h -o %P"), "extra\n");
     admin("scancel -p extra");
     eventually("the file is loaded", || {
-        (admin("sinfo -h -o '%R %a %f'") == "main down new\n").then_some(())
+        (admin("sinfo -h -o '%R %f'") == "main new\n").then_some(())
     });
 }

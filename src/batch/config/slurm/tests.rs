@@ -129,8 +129,8 @@ fn probed_features_fill_queues_and_leave_the_layout_alone() {
     };
     let (before, after) = (render(&[]), render(&["ib", "never declared"]));
     let queue = |text| lines(text, "PartitionName=fast ")[0];
-    assert!(queue(&before).ends_with("fast MaxTime=2 State=UP"));
-    assert!(queue(&after).ends_with("fast Nodes=n1 MaxTime=2 State=UP"));
+    assert!(queue(&before).ends_with("fast MaxTime=2"));
+    assert!(queue(&after).ends_with("fast Nodes=n1 MaxTime=2"));
     let layout = |text: &str| file::layout(text.as_bytes()).unwrap().to_owned();
     assert_eq!(layout(&before), layout(&after));
 }

@@ -1,0 +1,49 @@
+//! What an upstream repo can hold.
+
+use std::fs;
+
+use provision::mirror::Mirror;
+use sha2::{Digest, Sha256};
+
+use super::{SITE, cluster};
+
+/// The first line names a file of a repo, and the rest is its content. An index gets a top-level
+/// file that lists it rightly, since nothing is read before its checksum is.
+pub fn repo(input: &[u8]) {
+    let mut parts = input.splitn(2, |&byte| byte == b'\n');
+    let (Some(Ok(name)), Some(content)) = (parts.next().map(str::from_utf8), parts.next()) else {
+        return;
+    };
+    let (sum, size) = (hex::encode(Sha256::digest(content)), content.len());
+    let (kind, top, listing) = match name {
+        "Release" => ("deb", name, String::new()),
+        "Packages" | "Packages.gz" | "Packages.xz" | "Packages.zst" => {
+            ("deb", "Release", format!("SHA256:\n {sum} {size} {name}\n"))
+        }
+        "repodata/repomd.xml" => ("rpm", name, String::new()),
+        "primary.xml" | ".treeinfo" => (
+            "rpm",
+            "repodata/repomd.xml",
+            format!(
+                "<repomd><data type='{}'><checksum type='sha256'>{sum}</checksum>\
+                 <location href='{name}'/></data></repomd>",
+                if name == ".treeinfo" {
+                    "other"
+                } else {
+                    "primary"
+                }
+            ),
+        ),
+        _ => return,
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let (repo, state) = (folder.path().join("repo"), folder.path().join("state"));
+    fs::create_dir_all(repo.join("repodata")).unwrap();
+    fs::write(repo.join(top), listing).unwrap();
+    fs::write(repo.join(name), content).unwrap();
+    let site = format!("{SITE}repos: {{it: {{type: {kind}, dir: {repo:?}}}}}\n");
+    let site = cluster(&site).unwrap().site;
+    if let Ok(snapshot) = Mirror::new(&state).snapshot(&site.repos["it"], None) {
+        assert!(Mirror::new(&state).load("it", snapshot.id()).is_ok());
+    }
+}

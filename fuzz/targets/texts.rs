@@ -1,0 +1,61 @@
+//! What nodes and admins write.
+
+use std::collections::BTreeSet;
+
+use provision::lifecycle::{Fields, Report};
+use provision::nodeset::{expand, fold};
+
+use super::{CLUSTER, SITE, assert_printable, cluster};
+
+pub fn syslog(message: &[u8]) {
+    if let Some(line) = provision::services::syslog::line(message) {
+        assert_printable(&line);
+        assert!(line.chars().count() <= 1001);
+    }
+}
+
+pub fn report(body: &[u8]) {
+    let Ok(report) = Report::parse(&Fields(&String::from_utf8_lossy(body))) else {
+        return;
+    };
+    let said = report.checks.values().flatten();
+    let names = (report.disks.keys().chain(report.nics.keys())).chain(report.checks.keys());
+    let texts = said
+        .chain(names)
+        .chain(&report.probes)
+        .chain([&report.kernel]);
+    texts.for_each(|text| assert_printable(text));
+    report.shortfalls(&CLUSTER.nodes()[0].settings);
+    let stored = serde_json::to_string(&report).unwrap();
+    assert_eq!(serde_json::from_str::<Report>(&stored).unwrap(), report);
+}
+
+/// Folding loses and invents no name.
+pub fn nodeset(input: &[u8]) {
+    let expression = String::from_utf8_lossy(input);
+    let _ = CLUSTER.select(&expression, &|_| Some("ready"));
+    let Some(names) = expand(&expression).ok().filter(|names| !names.is_empty()) else {
+        return;
+    };
+    let folded = fold(names.iter().map(String::as_str));
+    let again = expand(&folded).unwrap_or_else(|error| panic!("{folded}: {error}"));
+    assert_eq!(BTreeSet::from_iter(again), BTreeSet::from_iter(names));
+}
+
+pub fn formula(input: &[u8]) {
+    let formula = serde_json::json!(String::from_utf8_lossy(input));
+    let nodes =
+        format!("  'm[1-3]': {{address: {formula}, mac: {formula}, aliases: [{formula}]}}\n");
+    inventory((SITE.to_owned() + &nodes).as_bytes());
+}
+
+pub fn inventory(input: &[u8]) {
+    match cluster(&String::from_utf8_lossy(input)) {
+        Err(errors) => assert!(errors.contains("error") && !errors.contains('\x1b')),
+        Ok(cluster) => {
+            for node in cluster.nodes() {
+                assert_eq!(cluster.node_at(node.address), Some(node));
+            }
+        }
+    }
+}

@@ -6,11 +6,15 @@
 
 #[path = "bladecenter/agent.rs"]
 mod agent;
+#[path = "bladecenter/command_line.rs"]
+mod command_line;
 #[path = "bladecenter/mib.rs"]
 mod mib;
 
 #[allow(unused_imports)]
 pub use agent::{AES_USER, COMMUNITY, DES_USER, Module, PASSWORD};
+#[allow(unused_imports)]
+pub use command_line::NewModule;
 
 pub const CD: i32 = 2;
 pub const DISK: i32 = 3;
@@ -30,6 +34,7 @@ pub struct Blade {
     /// As in BLADE-MIB: 1 is good. From 10 up it is denied power, and stays off.
     pub health: i32,
     pub event: String,
+    pub firmware: String,
 }
 
 impl Blade {
@@ -47,6 +52,7 @@ impl Blade {
             light: 0,
             health: 1,
             event: "No critical or warning events".into(),
+            firmware: "FW04310120".into(),
         }
     }
 }
@@ -57,6 +63,8 @@ pub struct Chassis {
     pub bays: Vec<Option<Blade>>,
     /// Whether each I/O module's external ports are on; `None` is an empty I/O bay.
     pub external_ports: Vec<Option<bool>>,
+    /// The module's log, newest first.
+    pub log: Vec<String>,
     /// The module answers nothing.
     pub dead: bool,
     /// It refuses every SET.

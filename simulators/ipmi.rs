@@ -11,10 +11,22 @@ use tempfile::TempDir;
 pub const USER: &str = "operator";
 pub const PASSWORD: &str = "BMC-MARKER-password";
 
-const EMULATION: &str = "mc_setbmc 0x20
-mc_add 0x20 0 no-device-sdrs 0x23 9 8 0x9f 0x1291 0xf02
-mc_enable 0x20
-";
+/// What a BMC is delivered with.
+pub struct Model {
+    pub user: &'static str,
+    pub password: &'static str,
+    /// The minor number of its firmware's version.
+    pub firmware: u8,
+    /// It adds this to its namespace's loopback, and changes it when it is told to.
+    pub own_address: Option<&'static str>,
+}
+
+pub const USUAL: Model = Model {
+    user: USER,
+    password: PASSWORD,
+    firmware: 8,
+    own_address: None,
+};
 
 /// It and all that it has started end when this is dropped.
 pub struct Bmc {
@@ -26,24 +38,44 @@ impl Bmc {
     /// On 127.0.0.1, with its machine off. `machine` is a shell command that runs while the power
     /// is on, with the boot device in `$boot`. Serial over LAN leads to the TCP port `serial`.
     pub fn start(port: u16, serial: u16, machine: &str) -> Self {
+        Self::of(USUAL, port, serial, machine)
+    }
+
+    pub fn of(model: Model, port: u16, serial: u16, machine: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
+        let Model {
+            user,
+            password,
+            firmware,
+            own_address,
+        } = model;
+        let (address, in_table) = match own_address {
+            Some(_) => ("0.0.0.0", "00000000"),
+            None => ("127.0.0.1", "0100007F"),
+        };
+        let emulation = format!(
+            "mc_setbmc 0x20\nmc_add 0x20 0 no-device-sdrs 0x23 9 {firmware} 0x9f 0x1291 0xf02\n\
+             sel_enable 0x20 100 0x0a\nmc_enable 0x20\n"
+        );
         let lan = format!(
             r#"name "bmc"
 set_working_mc 0x20
 startlan 1
-  addr 127.0.0.1 {port}
+  addr {address} {port}
   priv_limit admin
   allowed_auths_admin md5
   guid 0123456789abcdef0123456789abcdef
+  lan_config_program "sh ./lan.sh"
 endlan
 chassis_control "sh ./chassis.sh"
 sol "tcp:127.0.0.1:{serial}" 115200
-user 2 true "{USER}" "{PASSWORD}" admin 10 md5
+user 2 true "{user}" "{password}" admin 10 md5
 "#
         );
         for (name, text) in [
             ("lan.conf", &*lan),
-            ("emulation", EMULATION),
+            ("emulation", &*emulation),
+            ("lan.sh", include_str!("ipmi/lan.sh")),
             ("chassis.sh", include_str!("ipmi/chassis.sh")),
             ("machine.sh", machine),
             ("power", "0"),
@@ -51,6 +83,11 @@ user 2 true "{USER}" "{PASSWORD}" admin 10 md5
             ("history", ""),
         ] {
             fs::write(folder.path().join(name), text).unwrap();
+        }
+        if let Some(address) = own_address {
+            let mut take = Command::new("sh");
+            take.args(["lan.sh", "set", "ip_addr", address]);
+            assert!(take.current_dir(&folder).status().unwrap().success());
         }
         let mut command = Command::new("unshare");
         command.args(["--pid", "--kill-child", "ipmi_sim"]);
@@ -61,7 +98,7 @@ user 2 true "{USER}" "{PASSWORD}" admin 10 md5
             .stdout(Stdio::null());
         let process = command.spawn().expect("cannot run unshare");
         let mut bmc = Self { process, folder };
-        let listening = format!("0100007F:{port:04X}");
+        let listening = format!("{in_table}:{port:04X}");
         while !fs::read_to_string("/proc/thread-self/net/udp")
             .unwrap()
             .contains(&listening)
@@ -70,6 +107,12 @@ user 2 true "{USER}" "{PASSWORD}" admin 10 md5
             std::thread::sleep(std::time::Duration::from_millis(20));
         }
         bmc
+    }
+
+    /// A setting of its port, such as `subnet_mask`.
+    pub fn lan(&self, name: &str) -> String {
+        let value = fs::read_to_string(self.folder.path().join(name));
+        value.unwrap_or_default().trim().to_owned()
     }
 
     /// What the machine was told, such as `boot pxe` and `power 1`.

@@ -24,6 +24,14 @@ pub const PASSWORD: &str = "simulated-password";
 
 const ROOT: [u32; 10] = [1, 3, 6, 1, 4, 1, 2, 3, 51, 2];
 
+/// Whom SNMP lets in.
+#[derive(Default)]
+pub(super) struct Access {
+    pub community: Option<String>,
+    /// Each with its password, its cipher and its privacy password.
+    pub users: Vec<(String, String, PrivProtocol, String)>,
+}
+
 /// Answers until it is dropped, on a thread of its own in the caller's network namespace.
 pub struct Module {
     pub address: SocketAddr,
@@ -41,6 +49,18 @@ struct State {
 impl Module {
     /// Port 0 picks a free one.
     pub fn start(address: SocketAddr, chassis: Chassis) -> Self {
+        let user = |name: &str, cipher| (name.into(), PASSWORD.into(), cipher, PASSWORD.into());
+        let access = Access {
+            community: Some(COMMUNITY.into()),
+            users: vec![
+                user(DES_USER, PrivProtocol::Des),
+                user(AES_USER, PrivProtocol::Aes128),
+            ],
+        };
+        Self::with_access(address, chassis, access)
+    }
+
+    pub(super) fn with_access(address: SocketAddr, chassis: Chassis, access: Access) -> Self {
         let state = Arc::new(State {
             chassis: Mutex::new(chassis),
             on_power: Mutex::default(),
@@ -49,7 +69,7 @@ impl Module {
         let (tell, told) = mpsc::channel();
         let handler = state.clone();
         let serve = async move {
-            let agent = agent(address, handler).await;
+            let agent = agent(address, handler, access).await;
             let agent = agent.unwrap_or_else(|error| panic!("cannot serve {address}: {error}"));
             tell.send(agent.local_addr()).unwrap();
             tokio::select! {
@@ -93,21 +113,20 @@ impl Drop for Module {
     }
 }
 
-async fn agent(address: SocketAddr, handler: Arc<State>) -> anyhow::Result<Agent> {
+async fn agent(address: SocketAddr, handler: Arc<State>, access: Access) -> anyhow::Result<Agent> {
     let engine = AuthoritativeEngine::install(b"simulated".to_vec(), |_| Ok::<_, Infallible>(()))?;
     let mut builder = Agent::builder()
         .bind(address.to_string())
-        .community(COMMUNITY)
         .authoritative_engine(engine)
         .des_salt_state(DesSaltState::install(|_| Ok::<_, Infallible>(()))?)
         .handler(Oid::from_slice(&ROOT), handler)
         .allow_all_access();
-    for (name, privacy) in [
-        (DES_USER, PrivProtocol::Des),
-        (AES_USER, PrivProtocol::Aes128),
-    ] {
+    if let Some(community) = access.community {
+        builder = builder.community(community.as_str());
+    }
+    for (name, password, cipher, key) in access.users {
         builder = builder.usm_user(name, |user| {
-            user.auth_priv(AuthProtocol::Sha1, PASSWORD, privacy, PASSWORD)
+            user.auth_priv(AuthProtocol::Sha1, &password, cipher, &key)
         })?;
     }
     Ok(builder.build().await?)

@@ -36,6 +36,7 @@ impl Chassis {
             ([22, 4, 19], 0) => return number(self.bays.len() as i32),
             ([22, 4, 25], 0) => return presence(&self.bays),
             ([22, 4, 29], 0) => return presence(&self.external_ports),
+            ([3, 4, 2, 1, 2], _) => return text(self.log.get(index?)?),
             ([22, 3, 1, 1, 1, 7], _) => {
                 return number(*self.external_ports.get(index?)? == Some(true));
             }
@@ -61,6 +62,10 @@ impl Chassis {
             [2, 21, 4, 2, 1, port @ 2..=5] => {
                 words("Not Installed", &|blade| mac_text(blade, port as usize - 2))
             }
+            [2, 21, 5, 1, 1, 6] => words("(No build ID)", &|blade| blade.firmware.clone()),
+            [2, 21, 5, 1, 1, 7] => text("(No revision)"),
+            [2, 21, 5, 3, 1, 6] => words("(No build ID)", &|_| "BQ8T18A".into()),
+            [2, 21, 5, 3, 1, 7] => words("(No revision)", &|_| "17".into()),
             [2, 21, 4, 2, 1, 10..=13] => text("Not Installed"),
             _ => None,
         }

@@ -2,7 +2,7 @@
 //! compile until it says whether it changes anything, and the daemon records those that do.
 #![deny(clippy::wildcard_enum_match_arm)]
 
-use super::{DiscoverRequest, Origin, PowerAction, Request, RolloutRequest};
+use super::{DiscoverRequest, HardwareRequest, Origin, PowerAction, Request, RolloutRequest};
 use crate::nodeset::fold;
 use crate::rollout::Steering;
 
@@ -62,7 +62,8 @@ impl Request {
             Self::Rollout(request) => return request.deed(),
             Self::Adopt(request) => return request.deed(),
             Self::Once(request) => return request.deed(),
-            Self::Plan { .. } => return None,
+            Self::Hardware(request) => return request.deed(),
+            Self::Plan { .. } | Self::ConsoleLog { .. } => return None,
             Self::Apply { from, force } => match from {
                 Origin::Files(None) => Deed::new("apply"),
                 Origin::Files(Some(path)) => {
@@ -132,6 +133,26 @@ impl RolloutRequest {
                 Steering::Resume { skip } => on("resume", id).with("--skip", *skip),
                 Steering::Cancel => on("cancel", id),
             },
+        })
+    }
+}
+
+impl HardwareRequest {
+    fn deed(&self) -> Option<Deed> {
+        Some(match self {
+            Self::PlanSetup { .. } | Self::Compare { .. } => return None,
+            Self::Replace(replace) => {
+                let macs = Vec::from_iter(replace.macs.iter().map(ToString::to_string));
+                Deed::on("replace", &replace.node)
+                    .with(&format!("--mac {}", macs.join(",")), !macs.is_empty())
+                    .with("--force", replace.force)
+                    .with("--no-power", replace.no_power)
+            }
+            Self::CancelReplace { node } => Deed::on("replace --cancel", node),
+            Self::SetUp { manager, from } => Deed::new(match from {
+                Some(from) => format!("manager setup {manager} --from {from}"),
+                None => format!("manager setup {manager}"),
+            }),
         })
     }
 }

@@ -1,15 +1,18 @@
 //! The CLI's end of the admin socket.
 
 use std::fs::File;
-use std::io::{self, BufReader, ErrorKind, Write};
+use std::io::{self, BufReader, ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::Request;
+
+const LOST: &str = "the daemon did not answer; is it the same version as this command?";
 
 /// The socket in a state folder, named through a descriptor because a socket's path may have only
 /// 107 bytes.
@@ -26,6 +29,25 @@ impl SocketPath {
 }
 
 pub fn ask<T: DeserializeOwned>(state_dir: &Path, request: &Request) -> Result<T> {
+    answer(BufReader::new(send(state_dir, request)?))
+}
+
+/// For an answer that more follows. Nothing after it is read.
+pub fn ask_and_stay<T: DeserializeOwned>(
+    state_dir: &Path,
+    request: &Request,
+) -> Result<(T, UnixStream)> {
+    let stream = send(state_dir, request)?;
+    Ok((answer(&stream)?, stream))
+}
+
+fn answer<T: DeserializeOwned>(stream: impl Read) -> Result<T> {
+    let mut json = serde_json::Deserializer::from_reader(stream);
+    let answer = Result::<T, String>::deserialize(&mut json).context(LOST)?;
+    answer.map_err(anyhow::Error::msg)
+}
+
+fn send(state_dir: &Path, request: &Request) -> Result<UnixStream> {
     let state = state_dir.display();
     let connected = SocketPath::new(state_dir).and_then(|path| UnixStream::connect(path.get()));
     let mut stream = connected.map_err(|error| match error.kind() {
@@ -36,10 +58,7 @@ pub fn ask<T: DeserializeOwned>(state_dir: &Path, request: &Request) -> Result<T
             "no daemon is running on {state}; start `provision serve`, or name its folder with --state"
         ),
     })?;
-    let lost = "the daemon did not answer; is it the same version as this command?";
     let line = serde_json::to_string(request)? + "\n";
-    stream.write_all(line.as_bytes()).context(lost)?;
-    let answer: Result<T, String> =
-        serde_json::from_reader(BufReader::new(stream)).context(lost)?;
-    answer.map_err(anyhow::Error::msg)
+    stream.write_all(line.as_bytes()).context(LOST)?;
+    Ok(stream)
 }

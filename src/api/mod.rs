@@ -6,6 +6,7 @@ mod adopt;
 mod client;
 mod discover;
 mod doctor;
+mod hardware;
 mod once;
 mod plan;
 mod power;
@@ -19,9 +20,10 @@ use std::path::PathBuf;
 
 pub use action::Deed;
 pub use adopt::AdoptRequest;
-pub use client::{SocketPath, ask};
+pub use client::{SocketPath, ask, ask_and_stay};
 pub use discover::*;
 pub use doctor::{Grade, HeadCheck, Remark};
+pub use hardware::*;
 use jiff::Timestamp;
 pub use once::{OnceProposal, OnceRequest};
 pub use plan::{Affected, EditPlan, FileDiff, Readdressed};
@@ -50,6 +52,13 @@ pub enum Request {
         nodes: String,
         since: Option<Timestamp>,
     },
+    /// Answered with a list of [`LogEntry`].
+    ConsoleLog {
+        nodes: String,
+        since: Option<Timestamp>,
+    },
+    /// Each says how it is answered.
+    Hardware(HardwareRequest),
     /// Answered with a [`WebLink`].
     Web { new_token: bool },
     /// Each says how it is answered.
@@ -105,7 +114,8 @@ pub enum Request {
     },
     /// Answered with a `batch::queues::Plan` of what was done.
     BatchApply { force: bool },
-    /// Answered with a `hardware::Console`.
+    /// Answered with a `hardware::Console`, or with `None` if the daemon holds that console. The
+    /// socket then carries it, both ways.
     Console { node: String },
 }
 

@@ -29,7 +29,7 @@ pub struct Diagnosis {
 /// A line that someone else said or logged.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Quote {
-    /// `timeline`, `installer`, `manager`, `dhcp` or `batch`. More may come.
+    /// `timeline`, `installer`, `console`, `manager`, `events`, `dhcp` or `batch`. More may come.
     pub source: String,
     pub time: Option<Timestamp>,
     pub text: String,

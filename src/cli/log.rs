@@ -24,6 +24,9 @@ pub struct Log {
     /// What their installers sent by syslog, and not the timeline
     #[arg(long)]
     installer: bool,
+    /// What their serial consoles printed, where that is logged
+    #[arg(long, conflicts_with = "installer")]
+    console: bool,
     /// Keep printing new lines; with --json, one object a line
     #[arg(long, short)]
     follow: bool,
@@ -67,6 +70,7 @@ impl Log {
         let nodes = self.nodes.clone();
         match self.installer {
             true => Request::InstallerLog { nodes, since },
+            false if self.console => Request::ConsoleLog { nodes, since },
             false => Request::Log { nodes, since },
         }
     }

@@ -7,6 +7,7 @@ mod batch;
 mod boot;
 mod chassis;
 mod check;
+mod compare;
 mod console;
 mod discover;
 mod doctor;
@@ -18,6 +19,7 @@ mod import;
 mod init;
 mod install;
 mod log;
+mod manager;
 mod manual;
 mod mirror;
 mod nodes;
@@ -25,6 +27,7 @@ mod plan;
 mod power;
 mod rehearse;
 mod render;
+mod replace;
 mod rollout;
 mod schema;
 mod select;
@@ -112,6 +115,13 @@ enum Command {
     /// Set up blade chassis
     #[command(subcommand)]
     Chassis(chassis::Command),
+    /// Give BMCs and management modules their declared login and address
+    #[command(subcommand)]
+    Manager(manager::Command),
+    /// Put a node's name and disk on a new board: drain, bind the new MAC, check, resume
+    Replace(replace::ReplaceCommand),
+    /// Show hardware and firmware that differ among the nodes of a profile
+    Compare(compare::Compare),
     /// Drain nodes, arm them for one install, and netboot them
     Install(install::Install),
     /// Enrol running nodes over SSH, with no reinstall
@@ -175,6 +185,9 @@ impl Command {
             Self::Apply(command) => command.run(paths),
             Self::Discover(command) => command.run(paths),
             Self::Chassis(command) => command.run(paths),
+            Self::Manager(command) => command.run(paths),
+            Self::Replace(command) => command.run(paths),
+            Self::Compare(command) => command.run(paths),
             Self::Export(command) => command.run(paths),
             Self::Install(command) => command.run(paths),
             Self::Adopt(command) => command.run(paths),

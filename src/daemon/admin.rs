@@ -17,7 +17,7 @@ use tokio::task::block_in_place;
 
 use super::Daemon;
 use super::history::failure_in;
-use crate::api::{Request, SocketPath};
+use crate::api::{HardwareRequest, Request, SocketPath};
 use crate::store::Who;
 
 const REQUEST_LIMIT: u64 = 256 << 20;
@@ -40,6 +40,12 @@ pub fn listen(state_dir: &Path) -> Result<UnixListener> {
 
 impl Daemon {
     pub(super) async fn serve_admins(self: Arc<Self>, listener: UnixListener) {
+        // Admins reach the consoles that we hold through this socket, so none comes before them.
+        self.hold_consoles();
+        tokio::join!(self.keep_consoles_held(), self.accept_admins(listener));
+    }
+
+    async fn accept_admins(self: &Arc<Self>, listener: UnixListener) {
         loop {
             match listener.accept().await {
                 Ok((stream, _)) => drop(tokio::spawn(self.clone().converse(stream))),
@@ -53,16 +59,24 @@ impl Daemon {
         let mut line = String::new();
         let mut reader = BufReader::new((&mut stream).take(REQUEST_LIMIT));
         reader.read_line(&mut line).await?;
-        let answer = match self.answer_on_record(&line, peer).await {
+        let request = serde_json::from_str::<Request>(&line)
+            .context("the daemon is another version than this command; restart it");
+        let viewer = match &request {
+            Ok(Request::Console { node }) => self.viewer(node),
+            _ => None,
+        };
+        let answer = match async { self.answer_on_record(request?, peer).await }.await {
             Ok(answer) => answer,
             Err(error) => serde_json::to_vec(&Err::<(), _>(format!("{error:#}")))?,
         };
-        Ok(stream.write_all(&answer).await?)
+        stream.write_all(&answer).await?;
+        match viewer {
+            Some(viewer) => viewer.relay(stream).await,
+            None => Ok(()),
+        }
     }
 
-    async fn answer_on_record(self: &Arc<Self>, line: &str, peer: UCred) -> Result<Vec<u8>> {
-        let request: Request = serde_json::from_str(line)
-            .context("the daemon is another version than this command; restart it")?;
+    async fn answer_on_record(self: &Arc<Self>, request: Request, peer: UCred) -> Result<Vec<u8>> {
         let Some(deed) = request.deed() else {
             return self.answer(request).await;
         };
@@ -78,7 +92,9 @@ impl Daemon {
             Request::Why { node } => {
                 self.look_again(&node).await?;
                 let _ = self.store.flush().await;
-                success(block_in_place(|| self.why(&node))?)
+                let mut diagnosis = block_in_place(|| self.why(&node))?;
+                self.quote_events(&mut diagnosis).await;
+                success(diagnosis)
             }
             Request::Log { nodes, since } => {
                 // What is stored is worth showing even if the newest entries cannot be.
@@ -88,6 +104,10 @@ impl Daemon {
             Request::InstallerLog { nodes, since } => {
                 success(block_in_place(|| self.installer_log(&nodes, since))?)
             }
+            Request::ConsoleLog { nodes, since } => {
+                success(block_in_place(|| self.console_log(&nodes, since))?)
+            }
+            Request::Hardware(request) => self.answer_on_hardware(request).await,
             Request::Rollout(request) => success(self.rollout(request).await?),
             Request::Adopt(request) => self.adopt(request).await,
             Request::Once(request) => self.boot_once(request).await,
@@ -122,6 +142,17 @@ impl Daemon {
             } => success(self.power(&nodes, action, force).await?),
             Request::BatchApply { force } => success(self.apply_queues(force).await?),
             Request::Console { node } => success(self.console(&node)?),
+        }
+    }
+
+    async fn answer_on_hardware(&self, request: HardwareRequest) -> Result<Vec<u8>> {
+        use HardwareRequest::*;
+        match request {
+            Replace(request) => success(self.replace(request).await?),
+            CancelReplace { node } => success(self.cancel_replacement(&node).await?),
+            PlanSetup { nodes, from } => success(self.plan_setup(&nodes, from)?),
+            SetUp { manager, from } => success(self.set_up(manager, from).await?),
+            Compare { nodes } => success(self.compare(nodes.as_deref()).await?),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! `power`, `console`, and the part of `install` that starts the nodes.
+//! `power`, and the part of `install` that starts the nodes.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::Daemon;
 use crate::api::{Outcome, PowerAction, PowerReport, PowerResult};
 use crate::batch::{self, BatchNode, Scheduler};
-use crate::hardware::{Console, Machine, Netboot};
+use crate::hardware::{Machine, Netboot};
 use crate::inventory::{Boot, Cluster, Node};
 use crate::lifecycle::{Cause, Phase, State};
 
@@ -210,12 +210,6 @@ impl Daemon {
             self.fleet.tell(name, step.into());
         }
         Ok(Some(step))
-    }
-
-    pub(super) fn console(&self, nodes: &str) -> Result<Console> {
-        let view = self.fleet.view();
-        let node = self.select_one(&view, nodes)?;
-        Console::of(&view.cluster, node).context(node.name.clone())
     }
 }
 

@@ -12,6 +12,8 @@ use crate::text::{counted, printable};
 
 const TIMELINE_LINES: usize = 3;
 const INSTALLER_LINES: usize = 8;
+const CONSOLE_LINES: usize = 10;
+const EVENT_LINES: usize = 5;
 const NEWCOMER_LINES: usize = 3;
 
 impl Daemon {
@@ -74,6 +76,28 @@ impl Daemon {
         })
     }
 
+    /// Adds the end of the manager's own log, whose times are by the manager's clock.
+    pub(super) async fn quote_events(&self, diagnosis: &mut Diagnosis) {
+        let view = self.fleet.view();
+        let node = view.cluster.node(&diagnosis.node);
+        let Some(node) = node.filter(|_| diagnosis.cause.is_some_and(may_be_the_machine)) else {
+            return;
+        };
+        let look = self.looks.at(node, &self.fleet.record(&node.name));
+        let is_silent = matches!(look, Some((_, ManagerSays::Nothing(_))));
+        let Some(machine) = self
+            .hardware
+            .machine(&view.cluster, node)
+            .ok()
+            .filter(|_| !is_silent)
+        else {
+            return;
+        };
+        let lines = machine.events(EVENT_LINES).await;
+        let lines = lines.unwrap_or_else(|error| vec![format!("cannot be read: {error:#}")]);
+        (diagnosis.evidence).extend(lines.iter().map(|text| quote("events", None, text)));
+    }
+
     pub(super) fn select_one<'a>(&self, view: &'a View, nodes: &str) -> Result<&'a Node> {
         match self.select_some(view, nodes)?[..] {
             [node] => Ok(node),
@@ -115,6 +139,11 @@ impl Daemon {
             let lines = last(&log, INSTALLER_LINES).iter();
             quotes.extend(lines.map(|(at, text)| quote("installer", Some(*at), text)));
         }
+        if may_be_the_machine(cause) {
+            let log = self.hardware.consoles.read(&node.name, None)?;
+            let lines = last(&log, CONSOLE_LINES).iter();
+            quotes.extend(lines.map(|(at, text)| quote("console", Some(*at), text)));
+        }
         if cause == Cause::NeverHeard {
             let mut newcomers = self.newcomers(cluster);
             newcomers.retain(|one| one.last_seen >= record.since);
@@ -133,6 +162,22 @@ impl Daemon {
         }));
         Ok(quotes)
     }
+}
+
+/// Whether its console or its manager's log may explain it.
+fn may_be_the_machine(cause: Cause) -> bool {
+    use Cause::*;
+    matches!(
+        cause,
+        BeingReplaced | NotStarted | PoweredOff | NeverHeard | OldSystem
+    ) || matches!(
+        cause,
+        NothingFetched | NoConfigRequest | KernelNotFetched | NeverCalledHome
+    ) || matches!(
+        cause,
+        InstallerQuiet | InstallerFailed | InstallLoop | NeverCameBack
+    ) || (NoReport..=ProbeFailed).contains(&cause)
+        || cause == ReportsStopped
 }
 
 /// How things stand with a node that has no fault and is not on its way.

@@ -9,7 +9,9 @@ use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Driver, Health, Netboot, Power, credentials, open};
+use super::console::Recorder;
+use super::keyring::{LastGood, candidates};
+use super::{Driver, Health, Netboot, Power, Versions, open};
 use crate::inventory::{Cluster, Credentials, HardwareAddress, Manager, ManagerKind, Node, Site};
 
 /// Between off and on. IPMI asks a second of its own power cycle.
@@ -21,10 +23,14 @@ pub struct Hardware {
     in_use: Mutex<HashMap<Ipv4Addr, Vec<InUse>>>,
     /// By rack. Nodes without one count as one rack.
     circuits: Mutex<HashMap<Option<u32>, Arc<Circuit>>>,
+    last_good: Mutex<HashMap<(Ipv4Addr, Option<u16>), LastGood>>,
+    /// Held while a manager is set up, so that there is one at a time.
+    pub setting_up: tokio::sync::Mutex<()>,
+    pub consoles: Recorder,
 }
 
 struct InUse {
-    declared: (Manager, Credentials),
+    declared: (Manager, Vec<Credentials>),
     driver: Weak<dyn Driver>,
 }
 
@@ -32,8 +38,11 @@ impl Hardware {
     /// Those who hold a manager's driver at the same time share it. The next one reads the secret
     /// again.
     pub fn driver(&self, site: &Site, manager: &Manager) -> Result<Arc<dyn Driver>> {
-        let credentials = credentials(site, manager.credentials.as_ref())?;
-        let declared = (manager.clone(), credentials.clone());
+        let credentials = candidates(site, manager.credentials.as_ref())?;
+        let declared = (
+            manager.clone(),
+            credentials.iter().copied().cloned().collect(),
+        );
         let mut in_use = self.in_use.lock();
         let here = in_use.entry(manager.address).or_default();
         here.retain(|one| one.driver.strong_count() > 0);
@@ -41,10 +50,18 @@ impl Hardware {
         if let Some(driver) = same.and_then(|one| one.driver.upgrade()) {
             return Ok(driver);
         }
-        let opened = open(manager, credentials)?;
+        let place = (manager.address, manager.unusual_port());
+        let last_good = self.last_good.lock().entry(place).or_default().clone();
+        let opened = open(manager, &credentials, last_good)?;
         let driver = Arc::downgrade(&opened);
         here.push(InUse { declared, driver });
         Ok(opened)
+    }
+
+    /// The manager is known to have the declared login.
+    pub fn forget_login(&self, manager: &Manager) {
+        (self.last_good.lock()).remove(&(manager.address, manager.unusual_port()));
+        self.in_use.lock().remove(&manager.address);
     }
 
     pub fn machine(&self, cluster: &Cluster, node: &Node) -> Result<Machine> {
@@ -134,6 +151,14 @@ impl Machine {
 
     pub async fn health(&self) -> Result<Health> {
         self.driver.health(self.slot).await
+    }
+
+    pub async fn events(&self, count: usize) -> Result<Vec<String>> {
+        self.driver.events(self.slot, count).await
+    }
+
+    pub async fn versions(&self) -> Result<Versions> {
+        self.driver.versions(self.slot).await
     }
 
     async fn reach(&self, wanted: Power) -> Result<bool> {

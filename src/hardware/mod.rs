@@ -4,18 +4,22 @@ mod bladecenter;
 mod console;
 mod gate;
 mod ipmi;
+mod keyring;
 mod machine;
 mod redfish;
+mod setup;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use async_trait::async_trait;
 pub use bladecenter::{BladeCenter, BootDevice, BootOrder, IoModule};
-pub use console::Console;
+pub use console::{Console, Viewer, attach_shared};
+use keyring::{Account, Keyring, LastGood};
 pub use machine::{Hardware, Machine};
+pub use setup::{Progress, Setup};
 
-use crate::inventory::{Credentials, HardwareAddress, Manager, ManagerKind, Secret, Site};
+use crate::inventory::{Credentials, HardwareAddress, Manager, ManagerKind};
 use crate::text::printable;
 
 /// One manager. Slots count from 1, and a server's own manager has only that one. Each request has
@@ -35,6 +39,10 @@ pub trait Driver: Send + Sync {
     async fn macs(&self, _slot: u32) -> Result<Vec<HardwareAddress>> {
         Ok(Vec::new())
     }
+
+    /// The newest lines of the manager's log about this slot, oldest first and safe to print.
+    async fn events(&self, slot: u32, count: usize) -> Result<Vec<String>>;
+    async fn versions(&self, slot: u32) -> Result<Versions>;
 
     fn as_bladecenter(&self) -> Option<&BladeCenter> {
         None
@@ -104,37 +112,43 @@ pub struct Slot {
     pub width: u32,
 }
 
-/// Reads the manager's secret, and sends nothing yet.
-fn open(manager: &Manager, credentials: &Credentials) -> Result<Arc<dyn Driver>> {
+/// What a machine is, as far as its manager tells. The texts are safe to print.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Versions {
+    pub model: Option<String>,
+    /// Its BIOS, UEFI or Open Firmware.
+    pub firmware: Option<String>,
+    /// That of its BMC, or a blade's service processor.
+    pub manager_firmware: Option<String>,
+}
+
+/// Reads the manager's secrets, and sends nothing yet.
+fn open(
+    manager: &Manager,
+    credentials: &[&Credentials],
+    last_good: LastGood,
+) -> Result<Arc<dyn Driver>> {
+    let accounts = |last_good| {
+        let accounts = credentials.iter().map(|one| Account::read(one));
+        Keyring::of(accounts, last_good)
+    };
     Ok(match manager.kind {
-        ManagerKind::Bladecenter => Arc::new(BladeCenter::new(manager, credentials)?),
-        ManagerKind::Ipmi => Arc::new(ipmi::Ipmi::new(manager, credentials)?),
-        ManagerKind::Redfish => Arc::new(redfish::Redfish::new(manager, credentials)?),
+        ManagerKind::Bladecenter => Arc::new(BladeCenter::new(manager, credentials, last_good)?),
+        ManagerKind::Ipmi => Arc::new(ipmi::Ipmi::new(manager, accounts(last_good)?)),
+        ManagerKind::Redfish => Arc::new(redfish::Redfish::new(manager, accounts(last_good)?)?),
     })
-}
-
-fn credentials<'a>(site: &'a Site, name: Option<&String>) -> Result<&'a Credentials> {
-    let credentials = name.and_then(|name| site.credentials.get(name));
-    credentials.context("its manager has no `credentials`")
-}
-
-fn login(credentials: &Credentials) -> Result<(&String, &Secret)> {
-    match credentials {
-        Credentials::Login { user, password } | Credentials::SnmpV3 { user, password, .. } => {
-            Ok((user, password))
-        }
-        Credentials::SnmpV1 { .. } => bail!("this needs credentials with `user` and `password`"),
-    }
 }
 
 /// A manager's text, unless it only says that there is none.
 fn meaningful(text: &str) -> Option<String> {
-    const PLACEHOLDERS: [&str; 6] = [
+    const PLACEHOLDERS: [&str; 8] = [
         "",
         "not available",
         "not installed",
         "(no name)",
         "(no description)",
+        "(no revision)",
+        "(no build id)",
         "to be filled by o.e.m.",
     ];
     let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\0');

@@ -82,6 +82,8 @@ pub struct ConsoleOptions {
     pub port: Option<u16>,
     /// Instead of the manager's.
     pub credentials: Option<String>,
+    /// The daemon keeps it open, and stores what it prints.
+    pub log: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

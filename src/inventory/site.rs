@@ -25,6 +25,8 @@ pub struct Site {
     pub images: BTreeMap<String, ImageRecipe>,
     pub repos: BTreeMap<String, Repo>,
     pub credentials: BTreeMap<String, Credentials>,
+    /// By set of credentials, the name of the set that it replaces.
+    pub previous_credentials: BTreeMap<String, String>,
     pub batch: Option<Batch>,
     /// From `ldap`, or `users` and `groups`. `None` also if the service is off.
     pub directory: Option<Directory>,

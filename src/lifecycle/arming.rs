@@ -98,6 +98,10 @@ impl Record {
         });
         (self.window, self.once, self.invitation) = (None, None, None);
         self.owed_resume = false;
+        // An admin's install ends a replacement. A rollout's must not resume a node that waits for one.
+        if !self.stage().holds() {
+            self.replacement = None;
+        }
         self.armed_at = Some(now);
         self.timing = Default::default();
         self.advance(Phase::Armed, "armed", now);
@@ -132,8 +136,8 @@ impl Record {
 
     /// The system that we installed is on a machine that no longer has this name, and must run no jobs.
     pub fn lost_its_machine(&mut self, now: Timestamp) {
-        if self.installed.is_some() && self.arming.is_none() {
-            let why = "the machine that we installed is no longer bound to it; install it, or `install --cancel` if the disk is the same";
+        if self.installed.is_some() && self.arming.is_none() && self.replacement.is_none() {
+            let why = "the machine that we installed is no longer bound to it; install it, or run `provision replace` if the disk is the same";
             self.fail(Cause::MachineChanged, why.into(), now);
         }
     }

@@ -74,6 +74,7 @@ impl Record {
         let reported = report.is_some();
         let wanted = match self.phase {
             _ if !self.in_use() => false,
+            Phase::Ready if self.has_new_board(node) => true,
             // The inventory may have come to ask for more.
             Phase::Ready | Phase::HandingOver if reported => {
                 report.is_some_and(|report| !report.shortfalls(&node.settings).is_empty())
@@ -117,6 +118,7 @@ impl Record {
         now: Timestamp,
     ) -> Result<(), Denied> {
         self.sign_in(key_hash, now)?;
+        self.end_replacement(node, &report, now);
         let mut shortfalls = report.shortfalls(&node.settings);
         let same_boot = (self.report.as_ref()).is_some_and(|last| last.boot == report.boot);
         let in_service = same_boot && (self.phase == Phase::Ready || self.is_spared());
@@ -158,8 +160,8 @@ impl Record {
                 self.reason = Some(reason);
             }
             Phase::Ready | Phase::HandingOver if same_boot => {}
-            // Nothing is handed over until the admin has dealt with its rollout.
-            _ if to_batch && self.stage() != TurnStage::Failed => {
+            // Nothing is handed over until the admin has dealt with its rollout or its board.
+            _ if to_batch && self.stage() != TurnStage::Failed && self.replacement.is_none() => {
                 self.advance(Phase::HandingOver, "passed its checks", now)
             }
             _ => self.advance(Phase::Ready, "passed its checks", now),
@@ -194,6 +196,7 @@ impl Record {
         match self.phase {
             _ if self.drained.is_some() => self.drained.as_deref(),
             _ if self.once.is_some() => Some("one-off boot"),
+            _ if self.replacement.is_some() => Some("board replacement"),
             _ if self.is_spared() => None,
             // It ran jobs before we knew it.
             Phase::Checking if self.is_adopted() && self.report.is_none() => None,

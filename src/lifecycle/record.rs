@@ -39,6 +39,7 @@ pub struct Record {
     pub offline: bool,
     /// The reason of an admin's `drain`, until `resume`.
     pub drained: Option<String>,
+    pub replacement: Option<super::replacement::Replacement>,
     pub enrolment: Option<super::Enrolment>,
     pub examined: super::health::Examined,
     /// Its part in the last rollout that took it.

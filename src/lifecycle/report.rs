@@ -10,6 +10,7 @@ use crate::text::printable;
 const TEXT_LIMIT: usize = 300;
 /// Of one kind of repeated field.
 const ITEM_LIMIT: usize = 512;
+const PART_LIMIT: usize = 64;
 
 /// A request body of the node protocol: one `FIELD VALUE` a line.
 pub struct Fields<'a>(pub &'a str);
@@ -58,6 +59,8 @@ pub struct Report {
     pub disks: BTreeMap<String, u64>,
     /// Name to MAC.
     pub nics: BTreeMap<String, String>,
+    /// Models and firmware versions, by what they are of.
+    pub parts: BTreeMap<String, String>,
     /// Name to `None` if it passed, or else what it said.
     pub checks: BTreeMap<String, Option<String>>,
     /// The probes that passed.
@@ -90,6 +93,9 @@ impl Report {
                 .collect(),
             nics: pairs("nic")
                 .map(|(name, mac)| (shown(name), shown(mac)))
+                .collect(),
+            parts: (pairs("part").take(PART_LIMIT))
+                .map(|(name, value)| (printable(name, 40), printable(value, 80)))
                 .collect(),
             checks: pairs("check").map(check).collect(),
             probes: pairs("probe")

@@ -20,6 +20,33 @@ report_hardware() {
 	for port in /sys/class/net/*; do
 		[ ! -e "$port/device" ] || echo "nic ${port##*/} $(cat "$port/address")"
 	done | head -n 256
+	report_parts
+}
+
+# NAME: the distinct lines of standard input as one value, since devices swap names between boots.
+part() {
+	LC_ALL=C tr -d '\000-\011\013-\037' | LC_ALL=C sort -u | awk -v name="$1" '
+		NF { $1 = $1; all = all (all == "" ? "" : ", ") $0 }
+		END { if (all != "") print "part", name, substr(all, 1, 200) }'
+}
+
+# NAME FILE...
+part_from() {
+	part_name=$1
+	shift
+	for file; do [ ! -r "$file" ] || { cat "$file" && echo; }; done | part "$part_name"
+}
+
+report_parts() {
+	sys=${SYS:-/sys}
+	sed -n 's/^\(model name\|cpu\)[[:space:]]*: *//p' /proc/cpuinfo | part cpu_model
+	sed -n 's/^microcode[[:space:]]*: *//p' /proc/cpuinfo | part microcode
+	part_from board "$sys/class/dmi/id/board_name" "$sys/firmware/devicetree/base/model"
+	part_from bios "$sys/class/dmi/id/bios_version" "$sys/firmware/devicetree/base/openprom/model"
+	part_from disk_model "$sys"/block/nvme*/device/model "$sys"/block/sd*/device/model
+	part_from disk_firmware "$sys"/block/nvme*/device/firmware_rev "$sys"/block/sd*/device/rev
+	part_from infiniband_card "$sys"/class/infiniband/*/board_id
+	part_from infiniband_firmware "$sys"/class/infiniband/*/fw_ver
 }
 
 # Sets $status. The output goes to a file: a command stuck on a dead mount would hold a pipe open.

@@ -2,6 +2,7 @@
 
 mod chassis;
 mod managers;
+mod replace;
 mod strangers;
 
 use std::sync::atomic::{AtomicU32, Ordering};

@@ -2,9 +2,12 @@
 
 mod bladecenter;
 mod commands;
+mod compare;
 mod console;
+mod logged;
 mod recorded;
 mod redfish;
+mod setup;
 
 use std::fs;
 use std::path::Path;

@@ -1,6 +1,7 @@
 //! The scripts that nodes run, rendered and then run for real.
 
 mod agent;
+mod board;
 mod disk;
 mod head;
 mod http;

@@ -5,7 +5,8 @@ use anyhow::{Result, bail, ensure};
 use super::plan::{MOST_MACS, Plan, taken};
 use crate::api::Discovery;
 use crate::daemon::Daemon;
-use crate::inventory::{Anchor, Binding, HardwareAddress};
+use crate::daemon::view::View;
+use crate::inventory::{Anchor, Binding, HardwareAddress, Node};
 use crate::text::counted;
 
 impl Daemon {
@@ -21,30 +22,10 @@ impl Daemon {
             [node] => node,
             ref several => bail!("`{name}` is {}; name one", counted(several.len(), "node")),
         };
-        ensure!(
-            !view.has_typed_macs(node),
-            "{} has a `mac` in the inventory; change it there",
-            node.name
-        );
-        ensure!(
-            (1..=MOST_MACS).contains(&macs.len()),
-            "a node can be bound to at most {MOST_MACS} MACs"
-        );
-        for (position, &mac) in macs.iter().enumerate() {
-            ensure!(mac.is_unicast(), "no machine can have the address {mac}");
-            ensure!(!macs[..position].contains(&mac), "{mac} is given twice");
-            match view.cluster.client_with_mac(mac) {
-                Some(holder) if holder.name != node.name => bail!(taken(&view, mac, holder)),
-                _ => {}
-            }
-        }
+        require_bindable(&view, node, &macs)?;
         let mut plan = Plan::empty(&view, consent);
         let binding = Binding { macs, serial: None };
-        let anchor = view
-            .cluster
-            .slot_of(node)
-            .unwrap_or_else(|| Anchor::Node(node.name.clone()));
-        let verdict = plan.bind(node, anchor, binding, None);
+        let verdict = plan.bind(node, anchor_by_hand(&view, node), binding, None);
         plan.report(node, verdict, None);
         self.carry_out(&view, plan).await
     }
@@ -72,4 +53,29 @@ impl Daemon {
             });
         Ok(unbound.collect())
     }
+}
+
+pub(super) fn anchor_by_hand(view: &View, node: &Node) -> Anchor {
+    (view.cluster.slot_of(node)).unwrap_or_else(|| Anchor::Node(node.name.clone()))
+}
+
+pub(super) fn require_bindable(view: &View, node: &Node, macs: &[HardwareAddress]) -> Result<()> {
+    ensure!(
+        !view.has_typed_macs(node),
+        "{} has a `mac` in the inventory; change it there",
+        node.name
+    );
+    ensure!(
+        (1..=MOST_MACS).contains(&macs.len()),
+        "a node can be bound to at most {MOST_MACS} MACs"
+    );
+    for (position, &mac) in macs.iter().enumerate() {
+        ensure!(mac.is_unicast(), "no machine can have the address {mac}");
+        ensure!(!macs[..position].contains(&mac), "{mac} is given twice");
+        match view.cluster.client_with_mac(mac) {
+            Some(holder) if holder.name != node.name => bail!(taken(view, mac, holder)),
+            _ => {}
+        }
+    }
+    Ok(())
 }

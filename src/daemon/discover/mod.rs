@@ -3,6 +3,7 @@
 mod by_hand;
 mod chassis;
 mod plan;
+mod replace;
 mod strangers;
 
 use std::collections::{BTreeMap, HashSet};

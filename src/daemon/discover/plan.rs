@@ -204,7 +204,7 @@ impl<'a> Plan<'a> {
     }
 }
 
-fn has_another_serial(view: &View, node: &Node, slot: &Slot) -> bool {
+pub fn has_another_serial(view: &View, node: &Node, slot: &Slot) -> bool {
     let binding = view.cluster.binding_of(node, &view.bindings);
     let known = binding.and_then(|binding| binding.serial.as_ref());
     known

@@ -1,8 +1,10 @@
 //! IBM BladeCenter management modules, by SNMP.
 
+mod admin;
 mod setup;
 mod snmp;
 
+pub use admin::{CommandLine, factory_login};
 use anyhow::{Context, Result, bail, ensure};
 use async_snmp::Value;
 use async_trait::async_trait;
@@ -10,7 +12,8 @@ use futures_util::future::try_join_all;
 pub use setup::{BootDevice, BootOrder, IoModule};
 use snmp::{Column, Setting, Snmp};
 
-use super::{Driver, Health, HealthLevel, Netboot, Power, Slot, port_address};
+use super::keyring::LastGood;
+use super::{Driver, Health, HealthLevel, Netboot, Power, Slot, Versions, port_address};
 use crate::inventory::{Credentials, HardwareAddress, Manager};
 
 const PRESENT: Column = Column(&[22, 1, 5, 1, 1, 3]);
@@ -22,6 +25,12 @@ const EVENT_TEXT: Column = Column(&[22, 1, 5, 2, 1, 4]);
 const SERIAL: Column = Column(&[2, 21, 4, 1, 1, 6]);
 const MACHINE_TYPE: Column = Column(&[2, 21, 4, 1, 1, 7]);
 const MODEL: Column = Column(&[2, 21, 4, 1, 1, 12]);
+/// A revision and a build.
+const FIRMWARE: [Column; 2] = [Column(&[2, 21, 5, 1, 1, 7]), Column(&[2, 21, 5, 1, 1, 6])];
+const PROCESSOR_FIRMWARE: [Column; 2] =
+    [Column(&[2, 21, 5, 3, 1, 7]), Column(&[2, 21, 5, 3, 1, 6])];
+/// The whole chassis's, newest first.
+const LOG: Column = Column(&[3, 4, 2, 1, 2]);
 /// Four on board, then four on a daughter card.
 const MACS: [Column; 8] = [
     Column(&[2, 21, 4, 2, 1, 2]),
@@ -43,8 +52,12 @@ pub struct BladeCenter {
 }
 
 impl BladeCenter {
-    pub(super) fn new(manager: &Manager, credentials: &Credentials) -> Result<Self> {
-        Snmp::new(manager, credentials).map(|snmp| Self { snmp })
+    pub(super) fn new(
+        manager: &Manager,
+        logins: &[&Credentials],
+        last_good: LastGood,
+    ) -> Result<Self> {
+        Snmp::new(manager, logins, last_good).map(|snmp| Self { snmp })
     }
 
     /// An empty bay answers like a blade that is off. Messages leave the number out, so they fold.
@@ -71,10 +84,7 @@ impl BladeCenter {
         }
         let text = |column| self.snmp.text(column, number);
         slot.serial = text(SERIAL).await?;
-        slot.model = match (text(MACHINE_TYPE).await?, text(MODEL).await?) {
-            (Some(kind), Some(model)) => Some(format!("{kind}-{model}")),
-            (kind, _) => kind,
-        };
+        slot.model = self.joined([MACHINE_TYPE, MODEL], "-", number).await?;
         let width = self.snmp.number(WIDTH, number).await?;
         slot.width = width.unwrap_or(1).clamp(1, MOST_BAYS as i32) as u32;
         for column in MACS {
@@ -87,8 +97,16 @@ impl BladeCenter {
         Ok(Some(slot))
     }
 
+    async fn joined(&self, columns: [Column; 2], by: &str, bay: u32) -> Result<Option<String>> {
+        let mut parts = Vec::new();
+        for column in columns {
+            parts.extend(self.snmp.text(column, bay).await?);
+        }
+        Ok((!parts.is_empty()).then(|| parts.join(by)))
+    }
+
     /// The table has a row for each event, in the order of the bays.
-    async fn events(&self, bay: u32) -> Result<Vec<String>> {
+    async fn ailments(&self, bay: u32) -> Result<Vec<String>> {
         let mut events = Vec::new();
         for row in 1..=MOST_EVENTS {
             match self.snmp.number(EVENT_BAY, row).await? {
@@ -174,7 +192,7 @@ impl Driver for BladeCenter {
         };
         let detail = match (level, cause) {
             (HealthLevel::Warning | HealthLevel::Critical, None) => {
-                Some(self.events(bay).await?.join("; ")).filter(|text| !text.is_empty())
+                Some(self.ailments(bay).await?.join("; ")).filter(|text| !text.is_empty())
             }
             _ => cause.map(str::to_owned),
         };
@@ -199,9 +217,39 @@ impl Driver for BladeCenter {
             .unwrap_or_default())
     }
 
+    async fn events(&self, bay: u32, count: usize) -> Result<Vec<String>> {
+        let mut events = Vec::new();
+        for row in 1..=MOST_EVENTS {
+            match self.snmp.text(LOG, row).await? {
+                Some(line) if events.len() < count => events.extend(event_of(bay, &line)),
+                _ => break,
+            }
+        }
+        events.reverse();
+        Ok(events)
+    }
+
+    async fn versions(&self, bay: u32) -> Result<Versions> {
+        self.require_blade(bay).await?;
+        Ok(Versions {
+            model: self.joined([MACHINE_TYPE, MODEL], "-", bay).await?,
+            firmware: self.joined(FIRMWARE, " ", bay).await?,
+            manager_firmware: self.joined(PROCESSOR_FIRMWARE, " ", bay).await?,
+        })
+    }
+
     fn as_bladecenter(&self) -> Option<&BladeCenter> {
         Some(self)
     }
+}
+
+/// From `Severity:ERR  Source:BLADE_05  Name:n05  Date:08/02/06  Time:09:49:27  Text:...`.
+fn event_of(bay: u32, line: &str) -> Option<String> {
+    let (head, text) = line.split_once("Text:")?;
+    let field = |name| (head.split_whitespace()).find_map(|word| word.strip_prefix(name));
+    let is_its = field("Source:")?.eq_ignore_ascii_case(&format!("BLADE_{bay:02}"));
+    let (date, time, severity) = (field("Date:")?, field("Time:")?, field("Severity:")?);
+    is_its.then(|| format!("{date} {time} {severity} {text}"))
 }
 
 /// One address, or `first -> last` as POWER blades report theirs.

@@ -14,6 +14,7 @@ use secrecy::ExposeSecret;
 use tokio::sync::OnceCell;
 
 use crate::hardware::gate::Gate;
+use crate::hardware::keyring::{Keyring, LastGood, NotLetIn};
 use crate::hardware::meaningful;
 use crate::inventory::{Credentials, Manager, Privacy};
 
@@ -65,7 +66,42 @@ impl Column {
     }
 }
 
-pub struct Snmp {
+pub struct Snmp(Keyring<Session>);
+
+impl Snmp {
+    pub fn new(manager: &Manager, logins: &[&Credentials], last_good: LastGood) -> Result<Self> {
+        let sessions = logins.iter().map(|one| Session::new(manager, one));
+        Keyring::of(sessions, last_good).map(Self)
+    }
+
+    /// `None` if the module has no such row.
+    async fn get(&self, column: Column, row: u32) -> Result<Option<Value>> {
+        self.0.try_each(|session| session.get(column, row)).await
+    }
+
+    pub async fn number(&self, column: Column, row: u32) -> Result<Option<i32>> {
+        Ok(self
+            .get(column, row)
+            .await?
+            .and_then(|value| value.as_i32()))
+    }
+
+    pub async fn text(&self, column: Column, row: u32) -> Result<Option<String>> {
+        let value = self.get(column, row).await?;
+        let bytes = value.as_ref().and_then(Value::as_bytes);
+        Ok(bytes.and_then(|bytes| meaningful(&String::from_utf8_lossy(bytes))))
+    }
+
+    pub async fn set(&self, setting: Setting, row: u32, value: Value) -> Result<()> {
+        (self
+            .0
+            .try_each(|session| session.set(setting, row, value.clone())))
+        .await
+    }
+}
+
+/// With one login.
+struct Session {
     target: SocketAddr,
     auth: Auth,
     timeout: Duration,
@@ -73,8 +109,8 @@ pub struct Snmp {
     gate: Gate,
 }
 
-impl Snmp {
-    pub fn new(manager: &Manager, credentials: &Credentials) -> Result<Self> {
+impl Session {
+    fn new(manager: &Manager, credentials: &Credentials) -> Result<Self> {
         let (auth, advice) = match credentials {
             Credentials::SnmpV1 { community } => (
                 Auth::v1(community.read_text()?.expose_secret()),
@@ -128,10 +164,15 @@ impl Snmp {
         self.client.get_or_try_init(connect).await
     }
 
-    /// `None` if the module has no such row.
+    /// A wrong community or password looks like silence.
+    async fn pass<T>(&self, request: impl Future<Output = T>) -> Result<T> {
+        let answer = self.gate.pass(request).await;
+        answer.map_err(|silence| NotLetIn(silence.to_string()).into())
+    }
+
     async fn get(&self, column: Column, row: u32) -> Result<Option<Value>> {
         let (client, oid) = (self.client().await?, column.row(row));
-        match self.gate.pass(client.get(&oid)).await? {
+        match self.pass(client.get(&oid)).await? {
             Ok(answer) => {
                 let answer = answer.single().context("its manager's answer is garbled")?;
                 Ok(Some(answer.value.clone()).filter(|value| !value.is_exception()))
@@ -141,22 +182,9 @@ impl Snmp {
         }
     }
 
-    pub async fn number(&self, column: Column, row: u32) -> Result<Option<i32>> {
-        Ok(self
-            .get(column, row)
-            .await?
-            .and_then(|value| value.as_i32()))
-    }
-
-    pub async fn text(&self, column: Column, row: u32) -> Result<Option<String>> {
-        let value = self.get(column, row).await?;
-        let bytes = value.as_ref().and_then(Value::as_bytes);
-        Ok(bytes.and_then(|bytes| meaningful(&String::from_utf8_lossy(bytes))))
-    }
-
-    pub async fn set(&self, setting: Setting, row: u32, value: Value) -> Result<()> {
+    async fn set(&self, setting: Setting, row: u32, value: Value) -> Result<()> {
         let (client, oid) = (self.client().await?, setting.column().row(row));
-        let Err(error) = self.gate.pass(client.set(&oid, value)).await? else {
+        let Err(error) = self.pass(client.set(&oid, value)).await? else {
             return Ok(());
         };
         match status(&error) {
@@ -178,7 +206,7 @@ fn status(error: &Error) -> Option<ErrorStatus> {
 fn explain(error: &Error) -> anyhow::Error {
     match error.kind() {
         ErrorKind::Auth | ErrorKind::Report => {
-            anyhow!("its manager refused the login; check `user`, `password` and `privacy`")
+            NotLetIn::check("`user`, `password` and `privacy`").into()
         }
         _ => anyhow!("{error}"),
     }

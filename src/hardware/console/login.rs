@@ -4,10 +4,12 @@
 use anyhow::{Result, bail};
 use secrecy::{ExposeSecret, SecretString};
 
+use crate::hardware::keyring::{Account, NotLetIn};
 use crate::text::printable;
 
 const LONGEST_DIALOGUE: usize = 64 << 10;
 const SOL_GREETING: &str = "for help]";
+pub const MODULE_PROMPT: &str = "system>";
 
 pub struct Login {
     module: Option<Module>,
@@ -19,15 +21,14 @@ struct Module {
     user: Option<String>,
     password: SecretString,
     password_given: bool,
-    bay: u32,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Next {
     Listen,
     Answer(String),
-    /// Send the first, show the second, and leave the rest to the user.
-    Attach(String, Vec<u8>),
+    /// We are signed in, and this came after the greeting.
+    Done(Vec<u8>),
 }
 
 impl Login {
@@ -38,13 +39,11 @@ impl Login {
         }
     }
 
-    pub fn module(user: &str, password: SecretString, bay: u32) -> Self {
-        let user = Some(user.to_owned());
+    pub fn module(account: &Account) -> Self {
         let module = Module {
-            user,
-            password,
+            user: Some(account.user.clone()),
+            password: account.password.clone(),
             password_given: false,
-            bay,
         };
         Self {
             module: Some(module),
@@ -61,9 +60,7 @@ impl Login {
             let mut windows = self.heard.windows(SOL_GREETING.len());
             return Ok(
                 match windows.position(|text| text == SOL_GREETING.as_bytes()) {
-                    Some(at) => {
-                        Next::Attach(String::new(), self.heard.split_off(at + SOL_GREETING.len()))
-                    }
+                    Some(at) => Next::Done(self.heard.split_off(at + SOL_GREETING.len())),
                     None => Next::Listen,
                 },
             );
@@ -71,10 +68,7 @@ impl Login {
         let heard = String::from_utf8_lossy(&self.heard).to_lowercase();
         let line = heard.rsplit(['\r', '\n']).next().unwrap_or_default().trim();
         let answer = match line {
-            "system>" => {
-                let command = format!("console -o -T system:blade[{}]\r", module.bay);
-                return Ok(Next::Attach(command, Vec::new()));
-            }
+            MODULE_PROMPT => return Ok(Next::Done(Vec::new())),
             "username:" | "login:" => module.user.take(),
             _ if line.ends_with("password:") => {
                 let again = std::mem::replace(&mut module.password_given, true);
@@ -84,7 +78,7 @@ impl Login {
         };
         // A second try would count towards locking the account.
         let Some(answer) = answer else {
-            bail!("its manager refused the login; check `user` and `password`");
+            bail!(NotLetIn::check("`user` and `password`"));
         };
         self.heard.clear();
         Ok(Next::Answer(answer + "\r"))
@@ -107,7 +101,10 @@ mod tests {
     use super::*;
 
     fn login() -> Login {
-        Login::module("USERID", "marker".into(), 7)
+        Login::module(&Account {
+            user: "USERID".into(),
+            password: "marker".into(),
+        })
     }
 
     #[test]
@@ -120,7 +117,7 @@ mod tests {
             [
                 Next::Answer("USERID\r".into()),
                 Next::Answer("marker\r".into()),
-                Next::Attach("console -o -T system:blade[7]\r".into(), Vec::new()),
+                Next::Done(Vec::new()),
             ]
         );
     }

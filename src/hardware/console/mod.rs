@@ -1,122 +1,205 @@
 //! A node's serial console: IPMI's Serial over LAN, or a management module's command line.
 
+mod lines;
 mod login;
+mod recorder;
+mod session;
 mod terminal;
 
 use std::net::Ipv4Addr;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use login::Login;
+pub use recorder::{Recorder, Viewer};
 use serde::{Deserialize, Serialize};
+pub use session::Session;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::runtime::Runtime;
+use tokio::time::timeout;
 
-use super::ipmi::{IPMI_PORT, Ipmitool};
+use super::ipmi::{IPMI_PORT, Ipmitool, explain};
+use super::keyring::{Account, Keyring, LastGood, NotLetIn, candidates, login};
 use super::machine::slot_of;
-use super::{credentials, login};
-use crate::inventory::{Cluster, ManagerKind, Node, Secret};
+use crate::inventory::{Cluster, Manager, ManagerKind, Node, Secret};
 
-/// How to reach one. The daemon works it out, and the command that attaches reads the secret.
-#[derive(Debug, Serialize, Deserialize)]
+/// How to reach one. The daemon works it out, and the process that attaches reads the secret.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Console {
+    line: Line,
+    bay: u32,
+    /// Each user with its password, the declared one first.
+    logins: Vec<(String, Secret)>,
+}
+
+/// The way to a manager's terminal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Line {
     way: Way,
     address: Ipv4Addr,
-    port: u16,
-    user: String,
-    password: Secret,
+    pub port: u16,
     timeout: Duration,
+    /// For ssh, instead of the user's own file.
+    pub known_hosts: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 enum Way {
     Sol { cipher_suite: Option<u8> },
-    Ssh { bay: u32 },
-    Telnet { bay: u32 },
+    Ssh,
+    Telnet,
 }
 
-impl Console {
-    pub fn of(cluster: &Cluster, node: &Node) -> Result<Self> {
-        let manager = cluster.manager_of(node).context("it has no `manager`")?;
-        let (options, bay) = (&manager.options, slot_of(manager, node)?);
+impl Line {
+    pub fn to(manager: &Manager) -> Self {
+        let options = &manager.options;
         let sol = Way::Sol {
             cipher_suite: options.cipher_suite,
         };
         let (way, usual_port) = match manager.kind {
             ManagerKind::Ipmi => (sol, manager.port.unwrap_or(IPMI_PORT)),
             ManagerKind::Redfish => (sol, IPMI_PORT),
-            ManagerKind::Bladecenter if options.console.telnet => (Way::Telnet { bay }, 23),
-            ManagerKind::Bladecenter => (Way::Ssh { bay }, 22),
+            ManagerKind::Bladecenter if options.console.telnet => (Way::Telnet, 23),
+            ManagerKind::Bladecenter => (Way::Ssh, 22),
         };
-        let name = options
-            .console
-            .credentials
-            .as_ref()
-            .or(manager.credentials.as_ref());
-        let Ok((user, password)) = login(credentials(&cluster.site, name)?) else {
-            bail!(
-                "a console needs a `user` and `password`; give the `manager` \
-                 `console: {{credentials: NAME}}`"
-            );
-        };
-        Ok(Self {
+        Self {
             way,
             address: manager.address,
             port: options.console.port.unwrap_or(usual_port),
-            user: user.clone(),
-            password: password.clone(),
             timeout: options.timeout,
+            known_hosts: None,
+        }
+    }
+
+    /// As far as a module's prompt, or a BMC's console.
+    pub async fn sign_in(&self, account: &Account) -> Result<Session> {
+        let (address, port) = (self.address.to_string(), self.port.to_string());
+        let (command, login) = match self.way {
+            Way::Sol { .. } => {
+                self.end_sol(account).await?;
+                let mut ipmitool = session::command("ipmitool");
+                self.ipmitool(&mut ipmitool, account)?;
+                ipmitool.args(["sol", "activate"]);
+                (ipmitool, Login::sol())
+            }
+            Way::Ssh => {
+                let mut ssh = session::command("ssh");
+                ssh.args(["-e", "none", "-o", "StrictHostKeyChecking=accept-new"]);
+                ssh.args(["-o", "ServerAliveInterval=30"]);
+                if let Some(file) = &self.known_hosts {
+                    let file = file.to_string_lossy().replace('%', "%%");
+                    ssh.args(["-o", &format!("UserKnownHostsFile={file:?}")]);
+                }
+                ssh.args(["-l", &account.user, "-p", &port, &address]);
+                (ssh, Login::module(account))
+            }
+            Way::Telnet => {
+                let mut telnet = session::command("telnet");
+                telnet.args(["-E", &address, &port]);
+                (telnet, Login::module(account))
+            }
+        };
+        Session::open(command, login, self.timeout.saturating_mul(4)).await
+    }
+
+    fn ipmitool(&self, command: &mut Command, account: &Account) -> Result<()> {
+        let tool = Ipmitool {
+            address: self.address,
+            port: self.port,
+            cipher_suite: match self.way {
+                Way::Sol { cipher_suite } => cipher_suite,
+                Way::Ssh | Way::Telnet => None,
+            },
+        };
+        tool.sign_in(command, account)
+    }
+
+    /// A BMC has one session, and keeps it when its client dies. With none the request fails, so
+    /// only a refused login is an error.
+    async fn end_sol(&self, account: &Account) -> Result<()> {
+        let mut command = Command::new("ipmitool");
+        self.ipmitool(&mut command, account)?;
+        command
+            .args(["-v", "sol", "deactivate"])
+            .stdin(Stdio::null());
+        let mut command = tokio::process::Command::from(command);
+        match timeout(self.timeout, command.kill_on_drop(true).output()).await {
+            Ok(Ok(output)) if !output.status.success() => {
+                let error = explain(&String::from_utf8_lossy(&output.stderr));
+                if error.is::<NotLetIn>() {
+                    Err(error)
+                } else {
+                    Ok(())
+                }
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Console {
+    pub fn of(cluster: &Cluster, node: &Node) -> Result<Self> {
+        let manager = cluster.manager_of(node).context("it has no `manager`")?;
+        let name = manager.options.console.credentials.as_ref();
+        let sets = candidates(&cluster.site, name.or(manager.credentials.as_ref()))?;
+        ensure!(
+            login(sets[0]).is_ok(),
+            "a console needs a `user` and `password`; give the `manager` \
+             `console: {{credentials: NAME}}`"
+        );
+        let logins = sets.into_iter().flat_map(login);
+        Ok(Self {
+            line: Line::to(manager),
+            bay: slot_of(manager, node)?,
+            logins: logins
+                .map(|(user, secret)| (user.clone(), secret.clone()))
+                .collect(),
         })
+    }
+
+    fn accounts(&self, last_good: LastGood) -> Result<Keyring<Account>> {
+        let accounts = self.logins.iter().map(|(user, secret)| {
+            let (user, password) = (user.clone(), secret.read_text()?);
+            Ok(Account { user, password })
+        });
+        Keyring::of(accounts, last_good)
+    }
+
+    async fn connect(&self, accounts: &Keyring<Account>) -> Result<Session> {
+        let mut session = accounts.try_each(|one| self.line.sign_in(one)).await?;
+        if !matches!(self.line.way, Way::Sol { .. }) {
+            let command = format!("console -o -T system:blade[{}]\r", self.bay);
+            session.input.write_all(command.as_bytes()).await?;
+        }
+        Ok(session)
     }
 
     /// Joins the console to this process's terminal until the user leaves. `attached` is called
     /// once we are signed in.
     pub fn attach(&self, attached: impl FnOnce()) -> Result<()> {
-        let (address, port) = (self.address.to_string(), self.port.to_string());
-        let patience = self.timeout.saturating_mul(4);
-        let (command, bay) = match self.way {
-            Way::Sol { cipher_suite } => return self.attach_by_ipmi(cipher_suite, attached),
-            Way::Ssh { bay } => {
-                let mut ssh = terminal::command("ssh");
-                ssh.args(["-e", "none", "-o", "StrictHostKeyChecking=accept-new"]);
-                ssh.args(["-l", &self.user, "-p", &port, &address]);
-                (ssh, bay)
+        let accounts = self.accounts(LastGood::default())?;
+        Runtime::new()?.block_on(async {
+            let mut session = self.connect(&accounts).await?;
+            attached();
+            let output = AsyncReadExt::chain(&session.early[..], &mut session.output);
+            terminal::relay(output, &mut session.input).await?;
+            drop(session);
+            if matches!(self.line.way, Way::Sol { .. }) {
+                let _ = accounts.try_each(|one| self.line.end_sol(one)).await;
             }
-            Way::Telnet { bay } => {
-                let mut telnet = terminal::command("telnet");
-                telnet.args(["-E", &address, &port]);
-                (telnet, bay)
-            }
-        };
-        let login = Login::module(&self.user, self.password.read_text()?, bay);
-        terminal::relay(command, login, patience, attached)
+            Ok(())
+        })
     }
+}
 
-    fn attach_by_ipmi(&self, cipher_suite: Option<u8>, attached: impl FnOnce()) -> Result<()> {
-        let tool = Ipmitool::new(
-            self.address,
-            self.port,
-            cipher_suite,
-            &self.user,
-            &self.password,
-        )?;
-        // A BMC has one session, and keeps it when its client dies. With none, this fails.
-        let end_session = || {
-            let mut command = Command::new("ipmitool");
-            tool.sign_in(&mut command);
-            command.args(["sol", "deactivate"]).stdin(Stdio::null());
-            drop(command.output());
-        };
-        end_session();
-        let mut command = terminal::command("ipmitool");
-        tool.sign_in(&mut command);
-        command.args(["sol", "activate"]);
-        terminal::relay(
-            command,
-            Login::sol(),
-            self.timeout.saturating_mul(4),
-            attached,
-        )?;
-        end_session();
-        Ok(())
-    }
+/// As [`Console::attach`], for a console that the daemon holds and passes on through `stream`.
+pub fn attach_shared(stream: UnixStream) -> Result<()> {
+    stream.set_nonblocking(true)?;
+    Runtime::new()?.block_on(async {
+        let (output, input) = tokio::net::UnixStream::from_std(stream)?.into_split();
+        terminal::relay(output, input).await
+    })
 }

@@ -1,118 +1,58 @@
-//! Runs a console's client on a terminal of its own, which is the only place where ssh and telnet
-//! take a password.
+//! Joins a console to this process's terminal.
 
-use std::fs::File;
 use std::io::{self, Read, Write};
-use std::process::{Child, Command};
-use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
 use std::thread;
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
-use nix::fcntl::{FcntlArg, FdFlag, fcntl};
-use nix::pty::openpty;
+use anyhow::{Result, bail};
 use nix::sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
-
-use super::login::{Login, Next};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::mpsc::{Receiver, channel};
 
 /// Ctrl-]
 const LEAVE: u8 = 0x1d;
 
-enum Event {
-    Printed(Vec<u8>),
-    Ended,
-    Left,
-}
-
-/// `program`, such that its standard input becomes its controlling terminal.
-pub fn command(program: &str) -> Command {
-    let mut command = Command::new("setsid");
-    command.args(["--ctty", program]);
-    command
-}
-
-pub fn relay(
-    mut command: Command,
-    mut login: Login,
-    patience: Duration,
-    attached: impl FnOnce(),
+/// Until the user leaves.
+pub async fn relay(
+    mut output: impl AsyncRead + Unpin,
+    mut input: impl AsyncWrite + Unpin,
 ) -> Result<()> {
-    let pty = openpty(None, None)?;
-    // Only so does the client get a hang-up if we are killed.
-    fcntl(&pty.master, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
-    command
-        .stdin(pty.slave.try_clone()?)
-        .stdout(pty.slave.try_clone()?)
-        .stderr(pty.slave);
-    let _client = Client(command.spawn().context("cannot run setsid")?);
-    drop(command);
-    let mut line = File::from(pty.master);
-    let (tell, events) = sync_channel(16);
-    listen(line.try_clone()?, tell.clone());
-
-    let deadline = Instant::now() + patience;
-    let early = loop {
-        match events.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-            Ok(Event::Printed(bytes)) => match login.hear(&bytes)? {
-                Next::Listen => {}
-                Next::Answer(answer) => line.write_all(answer.as_bytes())?,
-                Next::Attach(answer, early) => {
-                    line.write_all(answer.as_bytes())?;
-                    break early;
-                }
-            },
-            Err(RecvTimeoutError::Timeout) => {
-                bail!("no console after {patience:?}: {}", login.last_words())
-            }
-            _ => bail!("cannot sign in to its manager: {}", login.last_words()),
-        }
-    };
-
-    attached();
     let _raw = RawMode::enter();
-    forward_keys(line, tell);
-    let mut out = io::stdout().lock();
-    for event in [Event::Printed(early)].into_iter().chain(events) {
-        match event {
-            Event::Printed(bytes) => out.write_all(&bytes).and_then(|()| out.flush())?,
-            Event::Left => return Ok(()),
-            Event::Ended => break,
+    let show = async {
+        let (mut out, mut buffer) = (io::stdout(), [0; 4096]);
+        while let Ok(count @ 1..) = output.read(&mut buffer).await {
+            out.write_all(&buffer[..count]).and_then(|()| out.flush())?;
         }
+        bail!("the console was closed at its other end")
+    };
+    let forward = async {
+        let mut typed = keys();
+        while let Some(keys) = typed.recv().await {
+            let leave = keys.iter().position(|&key| key == LEAVE);
+            let _ = input.write_all(&keys[..leave.unwrap_or(keys.len())]).await;
+            if leave.is_some() {
+                return Ok(());
+            }
+        }
+        // The end of the input does not end the session, so that it can go to a file.
+        std::future::pending().await
+    };
+    tokio::select! {
+        ended = show => ended,
+        left = forward => left,
     }
-    bail!("its manager closed the console")
 }
 
-fn listen(mut line: File, tell: SyncSender<Event>) {
-    thread::spawn(move || {
-        let mut buffer = [0; 4096];
-        while let Ok(count @ 1..) = line.read(&mut buffer) {
-            tell.send(Event::Printed(buffer[..count].to_vec()))?;
-        }
-        tell.send(Event::Ended)
-    });
-}
-
-/// The end of the input does not end the session, so that a console can be logged.
-fn forward_keys(mut line: File, tell: SyncSender<Event>) {
+fn keys() -> Receiver<Vec<u8>> {
+    let (tell, typed) = channel(16);
     thread::spawn(move || {
         let mut buffer = [0; 4096];
         while let Ok(count @ 1..) = io::stdin().read(&mut buffer) {
-            let leave = buffer[..count].iter().position(|&key| key == LEAVE);
-            let _ = line.write_all(&buffer[..leave.unwrap_or(count)]);
-            if leave.is_some() {
-                return drop(tell.send(Event::Left));
+            if tell.blocking_send(buffer[..count].to_vec()).is_err() {
+                return;
             }
         }
     });
-}
-
-struct Client(Child);
-
-impl Drop for Client {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
+    typed
 }
 
 /// Every key goes to the node, Ctrl-C too.

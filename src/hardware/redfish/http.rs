@@ -4,13 +4,13 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, ETAG, HeaderValue, IF_MATCH};
 use reqwest::redirect::Policy;
 use reqwest::{Client, Method, StatusCode};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 use serde_json::Value;
 
 use super::tls;
 use crate::hardware::gate::Gate;
-use crate::hardware::login;
-use crate::inventory::{Credentials, Manager};
+use crate::hardware::keyring::{Account, Keyring, NotLetIn};
+use crate::inventory::Manager;
 use crate::text::printable;
 
 const LARGEST_ANSWER: usize = 1 << 20;
@@ -18,8 +18,7 @@ const LARGEST_ANSWER: usize = 1 << 20;
 pub struct Service {
     origin: String,
     client: Client,
-    user: String,
-    password: SecretString,
+    pub accounts: Keyring<Account>,
     gate: Gate,
 }
 
@@ -35,10 +34,30 @@ pub struct Resource {
 pub struct Refusal {
     status: StatusCode,
     detail: String,
+    /// The account whose factory password must be changed before anything else is allowed.
+    pub must_change: Option<String>,
 }
 
 impl Refusal {
-    fn is(error: &anyhow::Error, status: StatusCode) -> bool {
+    fn new<'a>(status: StatusCode, bytes: &[u8], secrets: impl Iterator<Item = &'a str>) -> Self {
+        let body: Value = serde_json::from_slice(bytes).unwrap_or_default();
+        let error = body.get("error").unwrap_or(&body);
+        let info = &error["@Message.ExtendedInfo"][0];
+        let message = info["Message"].as_str().or(error["message"].as_str());
+        let detail = message.map(|text| {
+            let masked = secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "***"));
+            format!(": {}", printable(&masked, 200))
+        });
+        let id = info["MessageId"].as_str().unwrap_or_default();
+        let account = info["MessageArgs"][0].as_str().map(str::to_owned);
+        Self {
+            status,
+            detail: detail.unwrap_or_default(),
+            must_change: account.filter(|_| id.ends_with(".PasswordChangeRequired")),
+        }
+    }
+
+    pub fn is(error: &anyhow::Error, status: StatusCode) -> bool {
         error
             .downcast_ref::<Self>()
             .is_some_and(|refusal| refusal.status == status)
@@ -46,8 +65,7 @@ impl Refusal {
 }
 
 impl Service {
-    pub fn new(manager: &Manager, credentials: &Credentials) -> Result<Self> {
-        let (user, password) = login(credentials)?;
+    pub fn new(manager: &Manager, accounts: Keyring<Account>) -> Result<Self> {
         let client = Client::builder()
             .tls_backend_preconfigured(tls::config(&manager.options.trust)?)
             .no_proxy()
@@ -62,8 +80,7 @@ impl Service {
                 manager.port.unwrap_or(443)
             ),
             client: client.build()?,
-            user: user.clone(),
-            password: password.read_text()?,
+            accounts,
             gate: Gate::new(1, manager.options.timeout, "check its address"),
         })
     }
@@ -108,6 +125,18 @@ impl Service {
         body: Option<&Value>,
         etag: Option<&str>,
     ) -> Result<(Option<String>, Vec<u8>)> {
+        let request = |account| self.send_as(account, method.clone(), path, body, etag);
+        self.accounts.try_each(request).await
+    }
+
+    async fn send_as(
+        &self,
+        account: &Account,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+        etag: Option<&str>,
+    ) -> Result<(Option<String>, Vec<u8>)> {
         // Any other link could take the password to another host.
         ensure!(
             path.starts_with('/'),
@@ -117,7 +146,7 @@ impl Service {
         let mut request = (self
             .client
             .request(method, format!("{}{path}", self.origin)))
-        .basic_auth(&self.user, Some(self.password.expose_secret()))
+        .basic_auth(&account.user, Some(account.password.expose_secret()))
         .header(ACCEPT, "application/json")
         .header("OData-Version", "4.0");
         if let Some(body) = body {
@@ -149,25 +178,13 @@ impl Service {
                     .and_then(|etag| etag.to_str().ok());
                 Ok((etag.map(str::to_owned), bytes))
             }
-            StatusCode::UNAUTHORIZED => {
-                bail!("its manager refused the login; check `user` and `password`")
+            StatusCode::UNAUTHORIZED => bail!(NotLetIn::check("`user` and `password`")),
+            status => {
+                let sent = body.and_then(|body| body["Password"].as_str());
+                let secrets = [Some(account.password.expose_secret()), sent];
+                bail!(Refusal::new(status, &bytes, secrets.into_iter().flatten()))
             }
-            status => bail!(Refusal {
-                status,
-                detail: self.complaint(&bytes)
-            }),
         }
-    }
-
-    fn complaint(&self, bytes: &[u8]) -> String {
-        let body: Value = serde_json::from_slice(bytes).unwrap_or_default();
-        let error = &body["error"];
-        let message = error["@Message.ExtendedInfo"][0]["Message"].as_str();
-        let message = message.or(error["message"].as_str());
-        let masked = message.map(|text| text.replace(self.password.expose_secret(), "***"));
-        masked
-            .map(|text| format!(": {}", printable(&text, 200)))
-            .unwrap_or_default()
     }
 }
 

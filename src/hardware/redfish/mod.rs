@@ -1,7 +1,11 @@
 //! Redfish: the few resources that power and boot order need.
 
+mod admin;
+mod events;
 mod http;
 mod tls;
+
+use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
@@ -9,8 +13,11 @@ use http::{Refusal, Resource, Service};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::{Driver, Health, HealthLevel, Netboot, Power, Slot, meaningful, port_address};
-use crate::inventory::{BootMode, Credentials, Manager};
+use super::keyring::{Account, Keyring};
+use super::{
+    Driver, Health, HealthLevel, Netboot, Power, Slot, Versions, meaningful, port_address,
+};
+use crate::inventory::{BootMode, Manager};
 use crate::text::printable;
 
 const MOST_PORTS: usize = 64;
@@ -20,15 +27,17 @@ const MODE: &str = "BootSourceOverrideMode";
 
 pub struct Redfish {
     service: Service,
+    address: Ipv4Addr,
     system_id: Option<String>,
     system_path: OnceCell<String>,
     boot_mode: Option<BootMode>,
 }
 
 impl Redfish {
-    pub fn new(manager: &Manager, credentials: &Credentials) -> Result<Self> {
+    pub(super) fn new(manager: &Manager, accounts: Keyring<Account>) -> Result<Self> {
         Ok(Self {
-            service: Service::new(manager, credentials)?,
+            service: Service::new(manager, accounts)?,
+            address: manager.address,
             system_id: manager.options.system.clone(),
             system_path: OnceCell::new(),
             boot_mode: manager.options.firmware,
@@ -64,6 +73,22 @@ impl Redfish {
             Some(path) => self.service.get(path).await.map(Some),
             None => Ok(None),
         }
+    }
+
+    /// The BMC itself.
+    async fn manager_of(&self, system: &Value) -> Result<Option<Resource>> {
+        self.follow(&system["Links"]["ManagedBy"][0]).await
+    }
+
+    /// The first members of a collection.
+    async fn each_of(&self, collection: &Value, most: usize) -> Result<Vec<Resource>> {
+        let collection = self.follow(collection).await?;
+        let collection = collection.map(|one| one.body).unwrap_or_default();
+        let mut all = Vec::new();
+        for path in Vec::from_iter(members(&collection).take(most)) {
+            all.push(self.service.get(path).await?);
+        }
+        Ok(all)
     }
 
     /// Some services take boot changes only in a separate settings resource.
@@ -202,11 +227,12 @@ impl Driver for Redfish {
 
     async fn survey(&self) -> Result<Vec<Slot>> {
         let system = self.system().await?.body;
-        let ports = self.follow(&system["EthernetInterfaces"]).await?;
-        let ports = ports.map(|ports| ports.body).unwrap_or_default();
         let mut macs = Vec::new();
-        for path in Vec::from_iter(members(&ports).take(MOST_PORTS)) {
-            let port = self.service.get(path).await?.body;
+        for port in self
+            .each_of(&system["EthernetInterfaces"], MOST_PORTS)
+            .await?
+        {
+            let port = port.body;
             let address = |key: &str| port_address(port[key].as_str()?);
             let mac = address("PermanentMACAddress").or_else(|| address("MACAddress"));
             macs.extend(mac.filter(|mac| !macs.contains(mac)));
@@ -219,6 +245,21 @@ impl Driver for Redfish {
             macs,
             width: 1,
         }])
+    }
+
+    async fn events(&self, _: u32, count: usize) -> Result<Vec<String>> {
+        self.newest_events(count).await
+    }
+
+    async fn versions(&self, _: u32) -> Result<Versions> {
+        let system = self.system().await?.body;
+        let manager = self.manager_of(&system).await?;
+        let text = |value: &Value| meaningful(value.as_str()?);
+        Ok(Versions {
+            model: text(&system["Model"]),
+            firmware: text(&system["BiosVersion"]),
+            manager_firmware: manager.and_then(|one| text(&one.body["FirmwareVersion"])),
+        })
     }
 }
 

@@ -87,6 +87,7 @@ const CREDENTIALS: Shape = record("a set of credentials", &[&[
     optional("user", Text(LINE), "For all but SNMP v1"),
     optional("password", Secret, "For all but SNMP v1"),
     optional("privacy", Choice(&["des", "aes"]), "SNMP v3's cipher; by default des"),
+    optional("previous", Reference("credentials"), "The set that managers have until `provision manager setup` gives them this one"),
 ]]);
 
 #[rustfmt::skip]
@@ -243,7 +244,8 @@ const MANAGER: Shape = record("`manager`", &[&[
         optional("protocol", Choice(&["ssh", "telnet"]), "For a BladeCenter; by default ssh"),
         optional("port", Text(FORMULA), "If not the protocol's usual one (a formula)"),
         optional("credentials", Reference("credentials"), "A `user` and `password`, if not the manager's"),
-    ]]), "How `provision console` signs in"),
+        optional("log", Flag, "Keep what it prints, for `provision log --console` and `why`"),
+    ]]), "Its serial console"),
 ]]);
 
 const NODE: Shape = layer("a node", &[MACHINE, USES_PROFILE, SETTINGS]);

@@ -172,6 +172,14 @@ impl<'a> Claims<'a> {
             let fix = "add a set under `credentials`, and name it here";
             return report.warning(at, "a `manager` without `credentials` cannot be used", fix);
         };
+        let console = &manager.options.console;
+        let for_console = self
+            .credentials
+            .get(console.credentials.as_ref().unwrap_or(name));
+        if console.log && matches!(for_console, Some(Credentials::SnmpV1 { .. })) {
+            let fix = "add `credentials` with a `user` and `password` to its `console`";
+            report.error(at, "a console cannot be logged with an SNMP community", fix);
+        }
         let fix = match (manager.kind, self.credentials.get(name)) {
             (ManagerKind::Bladecenter, Some(Credentials::Login { .. })) => {
                 "give them `snmp: v3`, or write {snmp: v1, community}"

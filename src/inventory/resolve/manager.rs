@@ -45,6 +45,7 @@ pub fn resolve(
         telnet: console.and_then(|console| console.text("protocol")) == Some("telnet"),
         port: console_port?,
         credentials: console.and_then(|console| console.parsed("credentials")),
+        log: console.and_then(|console| console.parsed("log")) == Some(true),
     };
     let mac = value.get("mac").and_then(|formula| {
         let mac = variables.apply(formula, &MAC, &subject, report)?;

@@ -27,6 +27,7 @@ pub fn resolve(root: &Value, report: &mut Report) -> Site {
         images: section(root, "images", |entry| image(entry, root, report)),
         repos: section(root, "repos", |entry| repos::repo(entry, report)),
         credentials: section(root, "credentials", |entry| credentials(entry, report)),
+        previous_credentials: section(root, "credentials", |entry| previous(entry, report)),
         batch: root
             .get("batch")
             .and_then(|value| batch::resolve(value, report))
@@ -222,6 +223,18 @@ fn image(entry: &Entry, root: &Value, report: &mut Report) -> Option<ImageRecipe
         repos,
         pins,
     })
+}
+
+fn previous(entry: &Entry, report: &mut Report) -> Option<String> {
+    let name: String = entry.value.parsed("previous")?;
+    if name == *entry.key {
+        report.error(
+            entry.value.span_of("previous"),
+            format!("the credentials `{name}` cannot replace themselves"),
+            "give the old password a set of its own, and name that",
+        );
+    }
+    Some(name)
 }
 
 fn credentials(entry: &Entry, report: &mut Report) -> Option<Credentials> {

@@ -12,6 +12,7 @@ const POWER: &str = "provision power status NODE";
 const HEALTH: &str = "provision power health NODE";
 const POWER_ON: &str = "provision power on NODE";
 const PREPARE: &str = "provision chassis prepare @chassis:CHASSIS";
+const REPLACE: &str = "provision replace NODE";
 const LOG: &str = "provision log NODE";
 
 impl Cause {
@@ -44,7 +45,11 @@ impl Cause {
             Self::SlotEmpty => ("Fit a blade, or give it `absent: true`.", &[DISCOVER]),
             Self::MachineChanged => (
                 "See what is in its place now, and accept that or put the old machine back.",
-                &[DISCOVER],
+                &[DISCOVER, REPLACE],
+            ),
+            Self::BeingReplaced => (
+                "With the new board in, bind it and let it boot. It is resumed once it passes its checks.",
+                &[REPLACE, CONSOLE, "provision replace NODE --cancel"],
             ),
             Self::ManagerUnreachable => (
                 "Check the manager's cable, address and credentials, or reseat it.",

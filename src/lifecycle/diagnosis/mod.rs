@@ -2,10 +2,12 @@
 
 mod advice;
 mod cause;
+mod likeness;
 mod peers;
 mod trail;
 
 pub use cause::{Cause, Hint};
+pub use likeness::{Oddity, Parts, measures, oddities};
 pub use peers::{Newcomer, Peers};
 pub use trail::{Stage, Trail};
 
@@ -39,6 +41,7 @@ impl Evidence<'_> {
             State::Unmanaged => None,
             _ if let Some((_, hint)) = record.once_state() => Some(hint),
             State::Failed => Some(self.failure()),
+            _ if record.replacement.is_some() => record.replacement_hint(self.node),
             State::Unhealthy if record.phase == Phase::Unhealthy => Some(self.shortfall()),
             State::Unhealthy => self.batch.clone(),
             State::Ready => (self.batch.clone())

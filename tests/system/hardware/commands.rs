@@ -47,7 +47,7 @@ pub fn serving(site: &str) -> Head {
     head
 }
 
-fn module(head: &Head) -> Module {
+pub fn module(head: &Head) -> Module {
     head.network
         .run(|| Module::start(([127, 0, 0, 1], 161).into(), Chassis::full(1)))
 }

@@ -11,13 +11,13 @@ use crate::ipmi::{PASSWORD, USER};
 use crate::support::head::Head;
 use crate::support::{Background, eventually};
 
-struct Session<'a> {
+pub struct Session<'a> {
     head: &'a Head,
     process: Background,
 }
 
 impl<'a> Session<'a> {
-    fn start(head: &'a Head, mut command: Command) -> Self {
+    pub fn start(head: &'a Head, mut command: Command) -> Self {
         let screen = File::create(head.path("screen")).unwrap();
         command
             .stdin(Stdio::piped())
@@ -27,7 +27,7 @@ impl<'a> Session<'a> {
         Self { head, process }
     }
 
-    fn shows(&mut self, text: &str) -> String {
+    pub fn shows(&mut self, text: &str) -> String {
         eventually(&format!("the console shows {text}"), || {
             let ended = self.process.0.try_wait().unwrap().is_some();
             let screen = fs::read_to_string(self.head.path("screen")).unwrap();
@@ -36,7 +36,7 @@ impl<'a> Session<'a> {
         })
     }
 
-    fn press(&mut self, keys: &str) {
+    pub fn press(&mut self, keys: &str) {
         self.process
             .0
             .stdin
@@ -46,13 +46,13 @@ impl<'a> Session<'a> {
             .unwrap();
     }
 
-    fn leave(mut self) {
+    pub fn leave(mut self) {
         self.press("\x1d");
         assert!(self.process.0.wait().unwrap().success());
     }
 }
 
-fn accept(listener: &TcpListener) -> TcpStream {
+pub fn accept(listener: &TcpListener) -> TcpStream {
     listener.set_nonblocking(true).unwrap();
     let (stream, _) = eventually("a client connects", || listener.accept().ok());
     stream
@@ -62,7 +62,7 @@ fn accept(listener: &TcpListener) -> TcpStream {
 }
 
 /// The printable part of the next line.
-fn line(stream: &mut TcpStream) -> String {
+pub fn line(stream: &mut TcpStream) -> String {
     let (mut line, mut byte) = (String::new(), [0]);
     loop {
         stream.read_exact(&mut byte).unwrap();

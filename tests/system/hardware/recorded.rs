@@ -52,6 +52,11 @@ fn a_recorded_chassis_is_understood() {
             js20.macs,
             ["00:0d:60:1e:81:1a", "00:0d:60:1e:81:1b"].map(|mac| mac.parse().unwrap())
         );
+        let versions = driver.versions(1).await.unwrap();
+        assert_eq!(versions.firmware.as_deref(), Some("1.08 BKE121AUS"));
+        let versions = driver.versions(5).await.unwrap();
+        assert_eq!(versions.firmware, None);
+        assert_eq!(versions.manager_firmware.as_deref(), Some("17 BQ8T18A"));
         assert_eq!(driver.power(5).await.unwrap(), Power::On);
         assert_eq!(driver.health(5).await.unwrap().level, HealthLevel::Ok);
         assert_fails(driver.power(2).await, "its slot is empty");

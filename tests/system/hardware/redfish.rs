@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
 use provision::hardware::{HealthLevel, Netboot, Power};
 use rustls::pki_types::pem::PemObject;
@@ -36,7 +37,7 @@ fn openssl(folder: &Path, words: &str) -> String {
 }
 
 /// `bmc.pem` and `bmc.key` for 127.0.0.1, signed by `ca.pem`.
-fn certificates() -> TempDir {
+pub fn certificates() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
     openssl(
@@ -79,6 +80,9 @@ fn sushy_is_surveyed_netbooted_and_cycled() {
         assert_eq!(slots[0].macs, ["00:5c:52:31:3a:9c".parse().unwrap()]);
         let machine = lab.machine("n01");
         assert_eq!(machine.health().await.unwrap().level, HealthLevel::Ok);
+        let versions = machine.versions().await.unwrap();
+        assert_eq!(versions.manager_firmware.unwrap(), "1.00");
+        assert!(machine.events(5).await.unwrap().is_empty());
         machine.identify(false).await.unwrap();
         machine.identify(true).await.unwrap();
         machine.set_netboot(Netboot::Once).await.unwrap();
@@ -90,15 +94,25 @@ fn sushy_is_surveyed_netbooted_and_cycled() {
     });
 }
 
-struct Request {
+pub struct Request {
     /// The method and the path.
-    line: String,
+    pub line: String,
     if_match: Option<String>,
-    body: Value,
+    /// `USER:PASSWORD`
+    pub login: String,
+    pub body: Value,
 }
 
 /// Serves until the test ends, and returns its port and the lines of the requests so far.
 fn mock(
+    folder: &Path,
+    answer: impl FnMut(&Request) -> (u16, Value) + Send + 'static,
+) -> (u16, Arc<Mutex<Vec<String>>>) {
+    mock_at("127.0.0.1:0", folder, answer)
+}
+
+pub fn mock_at(
+    address: &str,
     folder: &Path,
     mut answer: impl FnMut(&Request) -> (u16, Value) + Send + 'static,
 ) -> (u16, Arc<Mutex<Vec<String>>>) {
@@ -107,7 +121,7 @@ fn mock(
     #[expect(deprecated, reason = "ring is the only provider")]
     let config = ServerConfig::builder().with_no_client_auth();
     let config = Arc::new(config.with_single_cert(vec![certificate], key).unwrap());
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let listener = TcpListener::bind(address).unwrap();
     let (port, seen) = (
         listener.local_addr().unwrap().port(),
         Arc::new(Mutex::new(Vec::new())),
@@ -124,6 +138,12 @@ fn mock(
         let request = Request {
             line: head.first()?.replace(" HTTP/1.1", ""),
             if_match: header("If-Match: ").map(str::to_owned),
+            login: String::from_utf8(
+                BASE64_STANDARD
+                    .decode(header("Authorization: Basic ")?)
+                    .ok()?,
+            )
+            .ok()?,
             body: serde_json::from_slice(&body).unwrap_or_default(),
         };
         log.lock().push(request.line.clone());
@@ -146,7 +166,7 @@ fn mock(
     (port, seen)
 }
 
-fn systems(paths: &[&str]) -> (u16, Value) {
+pub fn systems(paths: &[&str]) -> (u16, Value) {
     let members = paths.iter().map(|path| json!({"@odata.id": path}));
     (200, json!({"Members": Vec::from_iter(members)}))
 }
@@ -236,4 +256,40 @@ async fn no_system_is_guessed_and_odd_answers_are_named_without_the_password() {
         );
         assert_fails(lab.machine("n01").power().await, cause);
     }
+}
+
+#[tokio::test]
+async fn versions_are_read_and_the_newest_events_are_found_on_the_hardware_logs_last_page() {
+    let page = |days: std::ops::Range<u8>| {
+        let entry = |day| json!({"Created": format!("2026-01-{day:02}"), "Severity": "Critical", "Message": format!("DIMM {day}\x1b")});
+        let members = Vec::from_iter(days.map(entry));
+        (200, json!({"Members": members, "Members@odata.count": 20}))
+    };
+    let (port, _) = mock(certificates().path(), move |request| match &*request.line {
+        "GET /redfish/v1/Systems" => systems(&["/s"]),
+        "GET /s" => (
+            200,
+            json!({"BiosVersion": "U30", "Links": {"ManagedBy": [{"@odata.id": "/m"}]}}),
+        ),
+        "GET /m" => (
+            200,
+            json!({"FirmwareVersion": "2.7", "LogServices": {"@odata.id": "/logs"}}),
+        ),
+        "GET /logs" => systems(&["/logs/Audit", "/logs/Sel"]),
+        "GET /logs/Sel" => (200, json!({"Entries": {"@odata.id": "/entries"}})),
+        "GET /entries" => page(1..11),
+        "GET /entries?$skip=18" => page(19..21),
+        _ => (404, json!({})),
+    });
+    let machine = lab(PASSWORD, &format!("port: {port}, verify: false")).machine("n01");
+    let versions = machine.versions().await.unwrap();
+    assert_eq!(versions.firmware.unwrap(), "U30");
+    assert_eq!(versions.manager_firmware.unwrap(), "2.7");
+    assert_eq!(
+        machine.events(2).await.unwrap(),
+        [
+            r"2026-01-19 Critical DIMM 19\u{1b}",
+            r"2026-01-20 Critical DIMM 20\u{1b}"
+        ]
+    );
 }

@@ -1,18 +1,22 @@
 //! IPMI, through `ipmitool`, which carries years of BMCs' quirks.
 
+mod admin;
+
 use std::io::ErrorKind;
 use std::net::Ipv4Addr;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
+use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 
 use super::gate::Gate;
-use super::{Driver, Health, HealthLevel, Netboot, Power, Slot, login, meaningful};
-use crate::inventory::{BootMode, Credentials, Manager, Secret};
+use super::keyring::{Account, Keyring, NotLetIn};
+use super::{Driver, Health, HealthLevel, Netboot, Power, Slot, Versions, meaningful};
+use crate::inventory::{BootMode, Manager};
 use crate::text::printable;
 
 pub const IPMI_PORT: u16 = 623;
@@ -38,38 +42,20 @@ const DEVICE_BITS: u8 = 0x3c;
 
 /// How to run `ipmitool` against one BMC.
 pub struct Ipmitool {
-    address: Ipv4Addr,
-    port: u16,
-    cipher_suite: Option<u8>,
-    user: String,
-    password: SecretString,
+    pub address: Ipv4Addr,
+    pub port: u16,
+    pub cipher_suite: Option<u8>,
 }
 
 impl Ipmitool {
-    pub fn new(
-        address: Ipv4Addr,
-        port: u16,
-        cipher_suite: Option<u8>,
-        user: &str,
-        secret: &Secret,
-    ) -> Result<Self> {
-        let password = secret.read_text()?;
-        ensure!(
-            password.expose_secret().len() <= 20,
-            "{secret} has more than the 20 bytes that IPMI allows a password"
-        );
-        Ok(Self {
-            address,
-            port,
-            cipher_suite,
-            user: user.to_owned(),
-            password,
-        })
-    }
-
     /// Adds the options to a command that ends in `ipmitool`. The password goes by the environment.
-    pub fn sign_in(&self, command: &mut Command) {
-        command.args(["-I", "lanplus", "-E", "-U", &self.user]);
+    pub fn sign_in(&self, command: &mut Command, account: &Account) -> Result<()> {
+        let password = account.password.expose_secret();
+        ensure!(
+            password.len() <= 20,
+            "its `password` has more than the 20 bytes that IPMI allows"
+        );
+        command.args(["-I", "lanplus", "-E", "-U", &account.user]);
         command.args([
             "-H",
             &self.address.to_string(),
@@ -79,43 +65,62 @@ impl Ipmitool {
         if let Some(suite) = self.cipher_suite {
             command.args(["-C", &suite.to_string()]);
         }
-        command.env("IPMITOOL_PASSWORD", self.password.expose_secret());
+        command.env("IPMITOOL_PASSWORD", password);
+        Ok(())
     }
 }
 
 pub struct Ipmi {
     tool: Ipmitool,
+    accounts: Keyring<Account>,
     boot_mode: Option<BootMode>,
     gate: Gate,
 }
 
 impl Ipmi {
-    pub fn new(manager: &Manager, credentials: &Credentials) -> Result<Self> {
+    pub(super) fn new(manager: &Manager, accounts: Keyring<Account>) -> Self {
         let advice = "check its address, and that IPMI over LAN is on";
-        let (user, password) = login(credentials)?;
-        let (port, suite) = (
-            manager.port.unwrap_or(IPMI_PORT),
-            manager.options.cipher_suite,
-        );
-        Ok(Self {
-            tool: Ipmitool::new(manager.address, port, suite, user, password)?,
+        Self {
+            tool: Ipmitool {
+                address: manager.address,
+                port: manager.port.unwrap_or(IPMI_PORT),
+                cipher_suite: manager.options.cipher_suite,
+            },
+            accounts,
             boot_mode: manager.options.firmware,
             gate: Gate::new(1, manager.options.timeout, advice),
-        })
+        }
     }
 
     /// What it printed.
     async fn run(&self, words: &str) -> Result<String> {
+        // Only with -v does it tell a refused login from silence.
+        self.feed(&format!("-v {words}"), "").await
+    }
+
+    async fn feed(&self, words: &str, input: &str) -> Result<String> {
+        let request = |account| self.feed_as(account, words, input);
+        self.accounts.try_each(request).await
+    }
+
+    async fn feed_as(&self, account: &Account, words: &str, input: &str) -> Result<String> {
         let mut tries = 1;
         loop {
             let mut command = Command::new("ipmitool");
-            self.tool.sign_in(&mut command);
-            // Only with -v does it tell a refused login from silence.
-            command.arg("-v").args(words.split(' '));
+            self.tool.sign_in(&mut command, account)?;
+            command.args(words.split(' ')).stdin(Stdio::piped());
+            command.stdout(Stdio::piped()).stderr(Stdio::piped());
             let mut command = tokio::process::Command::from(command);
-            command.stdin(Stdio::null()).kill_on_drop(true);
+            let run = async {
+                let mut child = command.kill_on_drop(true).spawn()?;
+                if let Some(mut stdin) = child.stdin.take() {
+                    // If it has ended already, its output says why.
+                    let _ = stdin.write_all(input.as_bytes()).await;
+                }
+                child.wait_with_output().await
+            };
             let child = CHILDREN.acquire().await?;
-            let output = self.gate.pass(async { command.output().await }).await?;
+            let output = self.gate.pass(run).await?;
             drop(child);
             let output = output.map_err(|error| match error.kind() {
                 ErrorKind::NotFound => anyhow!("IPMI needs the program ipmitool; install it"),
@@ -126,7 +131,7 @@ impl Ipmi {
             }
             let said = String::from_utf8_lossy(&output.stderr);
             if tries == TRIES || !BUSY.iter().any(|busy| said.contains(busy)) {
-                bail!(explain(&said));
+                return Err(explain(&said));
             }
             tries += 1;
             tokio::time::sleep(Duration::from_secs(5)).await;
@@ -134,8 +139,7 @@ impl Ipmi {
     }
 
     async fn raw(&self, bytes: &[u8]) -> Result<Vec<u8>> {
-        let words: String = bytes.iter().map(|byte| format!(" {byte:#04x}")).collect();
-        let answer = self.run(&format!("raw{words}")).await?;
+        let answer = self.run(&raw_command(bytes)).await?;
         let answer = hex::decode(String::from_iter(answer.split_whitespace()));
         answer.context("ipmitool's answer is garbled")
     }
@@ -221,6 +225,35 @@ impl Driver for Ipmi {
             width: 1,
         }])
     }
+
+    async fn events(&self, _: u32, count: usize) -> Result<Vec<String>> {
+        // With -v each event takes a dozen lines, so another request finds the login first.
+        self.status().await?;
+        let list = self.feed(&format!("sel list last {count}"), "").await?;
+        let event = |line: &str| {
+            let fields = line.split_once('|')?.1.split('|').map(str::trim);
+            meaningful(&Vec::from_iter(fields).join(" "))
+        };
+        Ok(list.lines().filter_map(event).take(count).collect())
+    }
+
+    async fn versions(&self, _: u32) -> Result<Versions> {
+        // Get Device ID. The minor number is in BCD.
+        let version = match self.raw(&[6, 1]).await?[..] {
+            [_, _, major, minor, ..] => Some(format!("{}.{minor:02x}", major & 0x7f)),
+            _ => None,
+        };
+        Ok(Versions {
+            model: self.survey().await?.pop().and_then(|slot| slot.model),
+            firmware: None,
+            manager_firmware: version,
+        })
+    }
+}
+
+fn raw_command(bytes: &[u8]) -> String {
+    let words: String = bytes.iter().map(|byte| format!(" {byte:#04x}")).collect();
+    format!("raw{words}")
 }
 
 /// No BMC tells how its node boots, and without the EFI bit some switch the node to legacy boot.
@@ -233,22 +266,20 @@ fn boot_flags(netboot: Netboot, mode: Option<BootMode>) -> u8 {
     VALID | persistent | if mode == Some(BootMode::Bios) { 0 } else { EFI }
 }
 
-fn explain(said: &str) -> String {
+pub fn explain(said: &str) -> anyhow::Error {
     let says = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
     if says(&["cipher suite", "algorithm"]) && says(&["Error in open session response"]) {
-        "its manager refused the cipher suite; set `cipher_suite` to 17 or 3".into()
+        anyhow!("its manager refused the cipher suite; set `cipher_suite` to 17 or 3")
     } else if says(&["RAKP", "Set Session Privilege Level"]) && !says(&BUSY) {
-        "its manager refused the login; check `user` and `password`, and that it is an administrator".into()
+        NotLetIn::check("`user` and `password`, and that it is an administrator").into()
     } else if says(&["Get Auth Capabilities error"]) {
-        "its manager did not answer; check its address, and that IPMI over LAN is on".into()
+        anyhow!("its manager did not answer; check its address, and that IPMI over LAN is on")
     } else {
-        let lines: Vec<_> = said
-            .lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty())
-            .collect();
+        // It dumps a request's bytes, which may be a new password.
+        let is_dump = |line: &str| line.chars().all(|c| c == ' ' || c.is_ascii_hexdigit());
+        let lines = Vec::from_iter(said.lines().map(str::trim).filter(|line| !is_dump(line)));
         let last = &lines[lines.len().saturating_sub(2)..];
-        format!("ipmitool failed: {}", printable(&last.join("; "), 300))
+        anyhow!("ipmitool failed: {}", printable(&last.join("; "), 300))
     }
 }
 
@@ -290,6 +321,15 @@ mod tests {
         assert_eq!(boot_flags(Netboot::Always, Some(BootMode::Uefi)), 0xe0);
         assert_eq!(boot_flags(Netboot::Once, Some(BootMode::Bios)), 0x80);
         assert_eq!(boot_flags(Netboot::Always, Some(BootMode::Bios)), 0xc0);
+    }
+
+    #[test]
+    fn a_failure_does_not_quote_the_bytes_of_the_request() {
+        let said = "RAW REQUEST (18 bytes)\n 02 02 73 33 63 72 33 74\n 00 00\nUnable to send\n";
+        assert_eq!(
+            explain(said).to_string(),
+            "ipmitool failed: RAW REQUEST (18 bytes); Unable to send"
+        );
     }
 
     #[test]

@@ -1,0 +1,78 @@
+//! `provision replace`, `provision manager` and `provision compare`
+
+use std::net::Ipv4Addr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::inventory::HardwareAddress;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum HardwareRequest {
+    /// Answered with [`Replaced`].
+    Replace(Replace),
+    /// Answered with the node's name.
+    CancelReplace { node: String },
+    /// Answered with an `Outcome` of managers' names, each with what may be changed.
+    PlanSetup {
+        nodes: String,
+        from: Option<Ipv4Addr>,
+    },
+    /// Answered with an `Outcome` of the changes. It is an error if it stopped after it began one.
+    SetUp {
+        manager: String,
+        from: Option<Ipv4Addr>,
+    },
+    /// Answered with a [`Comparison`].
+    Compare { nodes: Option<String> },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Replace {
+    pub node: String,
+    pub macs: Vec<HardwareAddress>,
+    pub force: bool,
+    pub no_power: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Replaced {
+    pub node: String,
+    pub steps: Vec<String>,
+    pub warnings: Vec<String>,
+    /// What kept it from its new board.
+    pub refused: Vec<(String, String)>,
+    /// It has its new board, and a system that should now report.
+    pub will_report: bool,
+}
+
+/// What `compare --json` prints. Its texts are safe for a terminal.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Comparison {
+    pub differences: Vec<Difference>,
+    /// The nodes that could be compared with another.
+    pub compared: usize,
+    pub errors: Vec<NodeError>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Difference {
+    pub nodes: Vec<String>,
+    pub profile: Option<String>,
+    pub part: String,
+    /// `None` if they lack the part.
+    pub value: Option<String>,
+    /// `None` if no value is the most common.
+    pub usual: Option<Usual>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Usual {
+    pub value: Option<String>,
+    pub count: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NodeError {
+    pub name: String,
+    pub error: String,
+}

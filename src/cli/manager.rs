@@ -1,0 +1,72 @@
+//! `provision manager`
+
+use std::net::Ipv4Addr;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::Subcommand;
+
+use super::Paths;
+use super::install::{agreed, grouped, report_refusals};
+use crate::api::{HardwareRequest, Outcome, Request, ask};
+use crate::text::counted;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Change managers from their `previous` or factory login to the declared one, one at a time
+    Setup {
+        /// The nodes whose managers are meant, such as n[01-16] or @r1c2
+        nodes: String,
+        /// The address that one manager has now; it is given the declared one. A new BladeCenter
+        /// module takes 192.168.70.125
+        #[arg(long, value_name = "ADDRESS")]
+        from: Option<Ipv4Addr>,
+        /// Do not ask
+        #[arg(long, short)]
+        yes: bool,
+    },
+}
+
+impl Command {
+    pub fn run(self, paths: &Paths) -> Result<ExitCode> {
+        let Self::Setup { nodes, from, yes } = self;
+        let request = Request::Hardware(HardwareRequest::PlanSetup { nodes, from });
+        let plan: Outcome<(String, String)> = ask(&paths.state, &request)?;
+        report_refusals(&plan.refused);
+        if plan.done.is_empty() {
+            return Ok(ExitCode::FAILURE);
+        }
+        let changes = plan.done.iter().map(|(name, what)| (&**name, what.clone()));
+        for (what, names) in grouped(changes) {
+            eprintln!("{names}: {what}");
+        }
+        let question = format!("Set up {}?", counted(plan.done.len(), "manager"));
+        ensure!(
+            yes || agreed(&question)?,
+            "nothing was changed; answer `y`, or add --yes"
+        );
+
+        let (mut failed, mut left) = (!plan.refused.is_empty(), plan.done.len());
+        for (name, _) in plan.done {
+            let manager = name.clone();
+            let request = Request::Hardware(HardwareRequest::SetUp { manager, from });
+            left -= 1;
+            match ask::<Outcome<String>>(&paths.state, &request) {
+                Ok(outcome) if !outcome.refused.is_empty() => {
+                    report_refusals(&outcome.refused);
+                    failed = true;
+                }
+                Ok(outcome) if outcome.done.is_empty() => eprintln!("{name}: already as declared"),
+                Ok(outcome) => eprintln!("{name}: {}", outcome.done.join("; ")),
+                // What went wrong with this one would with the next.
+                Err(error) => {
+                    eprintln!("error: {error:#}");
+                    let rest = counted(left, "more manager");
+                    eprintln!("Stopped, with {rest} to go. Keep `previous`, and run this again.");
+                    return Ok(ExitCode::FAILURE);
+                }
+            }
+        }
+        Ok(ExitCode::from(u8::from(failed)))
+    }
+}

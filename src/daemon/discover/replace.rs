@@ -1,0 +1,276 @@
+//! `replace`: a node's disk and name on a new board. It arms nothing and cuts no power, and each
+//! run takes the node as far as it can go.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::by_hand::{anchor_by_hand, require_bindable};
+use super::plan::{Answers, MOST_MACS, Plan, has_another_serial};
+use crate::api::{Found, Replace, Replaced};
+use crate::daemon::Daemon;
+use crate::daemon::handoff::hands_over;
+use crate::daemon::view::View;
+use crate::hardware::{Netboot, Slot};
+use crate::inventory::{Anchor, Binding, Boot, Cluster, HardwareAddress, Node};
+use crate::lifecycle::Report;
+
+const AGAIN: &str = "run this again";
+
+impl Daemon {
+    pub(in crate::daemon) async fn replace(&self, request: Replace) -> Result<Replaced> {
+        let view = self.fleet.view();
+        let (cluster, node) = (&*view.cluster, self.select_one(&view, &request.node)?);
+        let name = &node.name;
+        ensure!(
+            self.fleet.record(name).is_managed(node),
+            "{name} is not managed by us; change its MAC with `discover`"
+        );
+        if !request.macs.is_empty() {
+            require_bindable(&view, node, &request.macs)?;
+        }
+        let begun = self.fleet.update(name, |record, _, node, now| {
+            let is_new = record.replacement.is_none();
+            (!record.is_being_written())
+                .then(|| record.begin_replacement(node, view.has_typed_macs(node), now))?;
+            Some(is_new)
+        });
+        let busy =
+            || format!("{name} is being installed; wait, or stop that with `install --cancel`");
+        if begun.flatten().with_context(busy)? {
+            self.fleet
+                .tell(name, "an admin asked to replace its board".into());
+        }
+        self.store.saved().await?;
+        let mut replaced = Replaced {
+            node: name.clone(),
+            ..Replaced::default()
+        };
+        self.drain_for_swap(cluster, node, &mut replaced).await;
+
+        let managers = Vec::from_iter(cluster.manager_of(node));
+        let answers = self.ask_managers(cluster, managers).await;
+        if let Err(error) = self.bind_new_board(&request, &answers, &mut replaced).await {
+            replaced.refused.push((name.clone(), format!("{error:#}")));
+            return Ok(replaced);
+        }
+        let taken = self
+            .fleet
+            .update(name, |record, _, _, now| record.take_new_board(now));
+        replaced.will_report = taken == Some(true);
+        self.store.saved().await?;
+        if replaced.will_report && !request.no_power && answers.values().any(Result::is_ok) {
+            match self.start_new_board(cluster, node).await {
+                Ok(did) => replaced.steps.extend(did.then(|| "powered on".into())),
+                Err(error) => (replaced.warnings).push(format!("power it on yourself: {error:#}")),
+            }
+        }
+        Ok(replaced)
+    }
+
+    pub(in crate::daemon) async fn cancel_replacement(&self, node: &str) -> Result<String> {
+        let view = self.fleet.view();
+        let name = &self.select_one(&view, node)?.name;
+        let was = self
+            .fleet
+            .update(name, |record, _, _, now| record.cancel_replacement(now));
+        ensure!(was == Some(true), "{name} is not being replaced");
+        self.store.saved().await?;
+        Ok(name.clone())
+    }
+
+    /// Nothing that follows harms a job, so trouble here is only for the admin to know.
+    async fn drain_for_swap(&self, cluster: &Cluster, node: &Node, replaced: &mut Replaced) {
+        if cluster.site.batch.is_none() || !crate::batch::may_run_jobs(node) {
+            return;
+        }
+        if !hands_over(cluster, node) {
+            let warning = "it is NOT drained, since that is not ours to do; drain it yourself";
+            return replaced.warnings.push(warning.into());
+        }
+        self.batch_pass().await;
+        let seen = self.batch.seen.load();
+        match seen.nodes.as_ref().and_then(|nodes| nodes.get(&node.name)) {
+            Some(there) if there.has_jobs => (replaced.warnings)
+                .push("it is draining, and still has jobs; let them end before you pull it".into()),
+            Some(_) if seen.troubles.is_empty() => replaced.steps.push("drained".into()),
+            _ => (replaced.warnings).push(
+                "the batch system has not confirmed the drain; it is tried until it works".into(),
+            ),
+        }
+    }
+
+    /// Succeeds once the node's MACs are those of the new board.
+    async fn bind_new_board(
+        &self,
+        request: &Replace,
+        answers: &Answers,
+        replaced: &mut Replaced,
+    ) -> Result<()> {
+        // The manager took its time, so judge by what is in service now.
+        let _one_at_a_time = self.listeners.lock().await;
+        let view = self.fleet.view();
+        let node = view
+            .cluster
+            .node(&replaced.node)
+            .context("it has left the inventory")?;
+        let slot = match slot_in(&view.cluster, node, answers) {
+            Ok(slot) => slot,
+            Err(why) if request.macs.is_empty() && !view.has_typed_macs(node) => bail!(
+                "{why}; if its BMC is new too, run `provision manager setup {}`; or give --mac",
+                node.name
+            ),
+            Err(why) => {
+                replaced
+                    .warnings
+                    .push(format!("its MAC is not confirmed, since {why}"));
+                None
+            }
+        };
+        ensure!(
+            slot.is_none_or(|slot| slot.present),
+            "its slot is empty; fit the new blade and {AGAIN}"
+        );
+        let told = slot.filter(|slot| !slot.macs.is_empty());
+        let is_old = self.fleet.record(&node.name).has_old_board(node);
+
+        if view.has_typed_macs(node) {
+            let fix = "correct or remove its `mac`, apply, and run this again";
+            compare(&node.macs, "the inventory", told, fix, request, replaced)?;
+            ensure!(
+                !is_old,
+                "its `mac` is still the old board's; after the swap change it, apply, and {AGAIN}, \
+                 or add --cancel if it is right"
+            );
+            replaced
+                .steps
+                .push(format!("has {} from the inventory", listed(&node.macs)));
+            return Ok(());
+        }
+        let mut plan = Plan::empty(&view, true);
+        let mut outcome = Ok(());
+        if !request.macs.is_empty() {
+            require_bindable(&view, node, &request.macs)?;
+            let fix = "leave --mac out to take the manager's";
+            compare(&request.macs, "--mac", told, fix, request, replaced)?;
+            let (macs, serial) = (
+                request.macs.clone(),
+                slot.and_then(|slot| slot.serial.clone()),
+            );
+            plan.bind(
+                node,
+                anchor_by_hand(&view, node),
+                Binding { macs, serial },
+                None,
+            );
+        } else if let Some(slot) = told {
+            let is_same = node.macs.iter().all(|mac| slot.macs.contains(mac));
+            ensure!(
+                !(is_old && is_same) || has_another_serial(&view, node, slot),
+                "its manager still has the old board; swap it and {AGAIN}, or add --cancel"
+            );
+            plan = Plan::new(&view, answers, &[node], true);
+            if let Some(finding) = plan
+                .findings
+                .iter()
+                .find(|one| one.result == Found::Duplicate)
+            {
+                bail!("{}", finding.detail.as_deref().unwrap_or_default());
+            }
+        } else if is_old || node.macs.is_empty() {
+            plan.forget(node);
+            outcome = Err(how_to_learn(node, self.fleet.record(&node.name).report));
+        }
+        self.rebind(&view, &plan.rebindings).await?;
+        replaced
+            .steps
+            .extend(changes(&view, &self.fleet.view(), node));
+        outcome
+    }
+
+    /// Returns whether it was off.
+    async fn start_new_board(&self, cluster: &Cluster, node: &Node) -> Result<bool> {
+        let machine = self.hardware.machine(cluster, node)?;
+        if node.settings.boot == Boot::Memory {
+            machine.set_netboot(Netboot::Always).await?;
+        }
+        let was_off = machine.power_on().await?;
+        if was_off {
+            self.fleet.tell(&node.name, "powered on".into());
+        }
+        Ok(was_off)
+    }
+}
+
+/// `None` if it has no manager. The error says why that tells nothing.
+fn slot_in<'a>(
+    cluster: &Cluster,
+    node: &Node,
+    answers: &'a Answers,
+) -> Result<Option<&'a Slot>, &'a str> {
+    let Some(Anchor::Slot {
+        manager,
+        port,
+        slot,
+    }) = cluster.slot_of(node)
+    else {
+        return Ok(None);
+    };
+    let slots = answers
+        .get(&(manager, port))
+        .ok_or("its `manager` has just changed")?;
+    let slots = slots.as_ref().map_err(String::as_str)?;
+    let found = slots.iter().find(|one| one.number == slot);
+    found.map(Some).ok_or("its manager knows no such slot")
+}
+
+/// A typed MAC may be right all the same: that of a card which the manager does not see.
+fn compare(
+    typed: &[HardwareAddress],
+    source: &str,
+    told: Option<&Slot>,
+    fix: &str,
+    request: &Replace,
+    replaced: &mut Replaced,
+) -> Result<()> {
+    let Some(slot) = told.filter(|slot| !typed.iter().all(|mac| slot.macs.contains(mac))) else {
+        return Ok(());
+    };
+    let (ours, theirs) = (listed(typed), listed(&slot.macs));
+    let both = format!("{source} says {ours}, but its manager says {theirs}");
+    ensure!(
+        request.force || typed.iter().any(|mac| slot.macs.contains(mac)),
+        "{both}; {fix}, or add --force if the manager does not see that port"
+    );
+    replaced.warnings.push(both);
+    Ok(())
+}
+
+fn how_to_learn(node: &Node, report: Option<Report>) -> anyhow::Error {
+    let name = &node.name;
+    let way = match node.switch {
+        Some(_) => "netboot it from its `switch` port".to_owned(),
+        None => format!("run `provision discover {name} --in-order` and netboot it"),
+    };
+    let report = report.filter(|report| !node.macs.is_empty() && !report.may_be_from(&node.macs));
+    let reported = report.map(|report| {
+        let ports = report.nics.iter().take(MOST_MACS);
+        let ports = Vec::from_iter(ports.map(|(port, mac)| format!("{port} {mac}")));
+        format!(" (it last reported {})", ports.join(", "))
+    });
+    let reported = reported.unwrap_or_default();
+    anyhow!("its new MAC is not known yet{reported}; give --mac, or {way}")
+}
+
+fn changes(before: &View, after: &View, node: &Node) -> Vec<String> {
+    let [old, new] = [before, after].map(|view| view.cluster.binding_of(node, &view.bindings));
+    let forgot = old
+        .filter(|_| old != new)
+        .map(|old| format!("forgot {old}"));
+    forgot
+        .into_iter()
+        .chain(new.map(|new| format!("bound to {new}")))
+        .collect()
+}
+
+fn listed(macs: &[HardwareAddress]) -> String {
+    Vec::from_iter(macs.iter().map(ToString::to_string)).join(", ")
+}

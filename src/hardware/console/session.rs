@@ -1,0 +1,120 @@
+//! A console's client on a terminal of its own, which is the only place where ssh and telnet take
+//! a password.
+
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::fcntl::OFlag;
+use nix::pty::{grantpt, posix_openpt, ptsname_r, unlockpt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::unix::pipe::{Receiver, Sender};
+use tokio::process::Child;
+use tokio::time::{Instant, timeout_at};
+
+use super::login::{Login, MODULE_PROMPT, Next};
+
+const LONGEST_ANSWER: usize = 64 << 10;
+
+/// The client ends when this is dropped.
+pub struct Session {
+    /// What came with the end of the login.
+    pub(super) early: Vec<u8>,
+    pub(super) output: Receiver,
+    pub(super) input: Sender,
+    patience: Duration,
+    _client: Child,
+}
+
+/// `program`, such that its standard input becomes its controlling terminal.
+pub fn command(program: &str) -> Command {
+    let mut command = Command::new("setsid");
+    command.args(["--ctty", program]);
+    command
+}
+
+impl Session {
+    pub(super) async fn open(
+        command: Command,
+        mut login: Login,
+        patience: Duration,
+    ) -> Result<Self> {
+        let mut session = Self::start(command, patience).context("cannot start its client")?;
+        let deadline = Instant::now() + patience;
+        loop {
+            let bytes = match timeout_at(deadline, session.read()).await {
+                Ok(Some(bytes)) => bytes,
+                Ok(None) => bail!("cannot sign in to its manager: {}", login.last_words()),
+                Err(_) => bail!("no prompt after {patience:?}: {}", login.last_words()),
+            };
+            match login.hear(&bytes)? {
+                Next::Listen => {}
+                Next::Answer(answer) => session.input.write_all(answer.as_bytes()).await?,
+                Next::Done(early) => return Ok(Self { early, ..session }),
+            }
+        }
+    }
+
+    fn start(mut command: Command, patience: Duration) -> Result<Self> {
+        // Only if no other child inherits our end does the client get a hang-up when we are killed.
+        let flags = OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK;
+        let ours = posix_openpt(flags)?;
+        grantpt(&ours)?;
+        unlockpt(&ours)?;
+        let mut options = File::options();
+        options.read(true).write(true).custom_flags(libc::O_NOCTTY);
+        let theirs = options.open(ptsname_r(&ours)?)?;
+        command
+            .stdin(theirs.try_clone()?)
+            .stdout(theirs.try_clone()?)
+            .stderr(theirs);
+        let client = tokio::process::Command::from(command)
+            .kill_on_drop(true)
+            .spawn()?;
+        let ours = OwnedFd::from(ours);
+        Ok(Self {
+            early: Vec::new(),
+            output: Receiver::from_owned_fd_unchecked(ours.try_clone()?)?,
+            input: Sender::from_owned_fd_unchecked(ours)?,
+            patience,
+            _client: client,
+        })
+    }
+
+    /// `None` once the client has ended. It loses nothing if it is cancelled.
+    pub(super) async fn read(&mut self) -> Option<Vec<u8>> {
+        if !self.early.is_empty() {
+            return Some(std::mem::take(&mut self.early));
+        }
+        let mut buffer = [0; 4096];
+        match self.output.read(&mut buffer).await {
+            Ok(count @ 1..) => Some(buffer[..count].to_vec()),
+            _ => None,
+        }
+    }
+
+    /// What a management module prints between a command and its next prompt.
+    pub async fn ask(&mut self, command: &str) -> Result<String> {
+        self.input
+            .write_all(format!("{command}\r").as_bytes())
+            .await?;
+        let (deadline, mut said) = (Instant::now() + self.patience, String::new());
+        loop {
+            let bytes = timeout_at(deadline, self.read()).await;
+            let bytes = bytes
+                .ok()
+                .context("its manager's prompt did not come back")?;
+            said += &String::from_utf8_lossy(&bytes.context("its manager hung up")?);
+            if let Some(answer) = said.trim_end().strip_suffix(MODULE_PROMPT) {
+                return Ok(answer.to_owned());
+            }
+            ensure!(
+                said.len() <= LONGEST_ANSWER,
+                "its manager sent 64 KiB and no prompt"
+            );
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The logins that a manager may have: the declared one, or while that is being changed the
+//! previous one. Nothing is stored of which it has, so no crash can lose that.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use anyhow::{Context, Result, bail};
+use secrecy::SecretString;
+
+use crate::inventory::{Credentials, Secret, Site};
+
+/// The manager did not take the login, and so did nothing.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NotLetIn(pub String);
+
+impl NotLetIn {
+    pub fn check(what: &str) -> Self {
+        Self(format!("its manager refused the login; check {what}"))
+    }
+}
+
+#[derive(Clone)]
+pub struct Account {
+    pub user: String,
+    pub password: SecretString,
+}
+
+impl Account {
+    pub fn read(credentials: &Credentials) -> Result<Self> {
+        let (user, password) = login(credentials)?;
+        Ok(Self {
+            user: user.clone(),
+            password: password.read_text()?,
+        })
+    }
+}
+
+pub fn login(credentials: &Credentials) -> Result<(&String, &Secret)> {
+    match credentials {
+        Credentials::Login { user, password } | Credentials::SnmpV3 { user, password, .. } => {
+            Ok((user, password))
+        }
+        Credentials::SnmpV1 { .. } => bail!("this needs credentials with `user` and `password`"),
+    }
+}
+
+/// The named set, and then the one that it replaces.
+pub fn candidates<'a>(site: &'a Site, name: Option<&String>) -> Result<Vec<&'a Credentials>> {
+    let declared = name.and_then(|name| site.credentials.get(name));
+    let declared = declared.context("its manager has no `credentials`")?;
+    let previous = name.and_then(|name| site.credentials.get(site.previous_credentials.get(name)?));
+    Ok([declared].into_iter().chain(previous).collect())
+}
+
+/// Which login worked last. It outlives a driver, since a manager may count failed logins.
+#[derive(Clone, Default)]
+pub struct LastGood(Arc<AtomicUsize>);
+
+pub struct Keyring<T> {
+    /// Never empty.
+    keys: Vec<T>,
+    last_good: LastGood,
+}
+
+impl<T> Keyring<T> {
+    pub fn only(key: T) -> Self {
+        Self {
+            keys: vec![key],
+            last_good: LastGood::default(),
+        }
+    }
+
+    /// Only the first must be usable. The file of a previous password may be gone, and a
+    /// module's factory login is no SNMP login.
+    pub fn of(mut keys: impl Iterator<Item = Result<T>>, last_good: LastGood) -> Result<Self> {
+        let declared = keys.next().context("its manager has no `credentials`")??;
+        let keys = [declared].into_iter().chain(keys.flatten()).collect();
+        Ok(Self { keys, last_good })
+    }
+
+    pub fn declared(&self) -> &T {
+        &self.keys[0]
+    }
+
+    /// Makes the request with each login, until one is let in.
+    pub async fn try_each<'a, Answer, Request>(
+        &'a self,
+        request: impl Fn(&'a T) -> Request,
+    ) -> Result<Answer>
+    where
+        Request: Future<Output = Result<Answer>>,
+    {
+        let count = self.keys.len();
+        let first = self.last_good.0.load(Relaxed) % count;
+        let mut position = first;
+        loop {
+            let answer = request(&self.keys[position]).await;
+            if !answer.as_ref().is_err_and(|error| error.is::<NotLetIn>()) {
+                self.last_good.0.store(position, Relaxed);
+                return answer;
+            }
+            position = (position + 1) % count;
+            if position == first {
+                return answer;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use parking_lot::Mutex;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_login_that_worked_last_goes_first_and_only_a_refusal_is_repeated() {
+        let keys = ["new", "old"].into_iter().map(Ok);
+        let keyring = Keyring::of(keys, LastGood::default()).unwrap();
+        for (has, expected) in [
+            ("old", "new old"),
+            ("old", "old"),
+            ("new", "old new"),
+            ("neither", "new old"),
+            ("broken", "new"),
+        ] {
+            let tried = Mutex::new(Vec::new());
+            let request = keyring.try_each(|&key| {
+                tried.lock().push(key);
+                async move {
+                    match has {
+                        "broken" => bail!("it is broken"),
+                        _ if has == key => Ok(()),
+                        _ => bail!(NotLetIn::check("it")),
+                    }
+                }
+            });
+            assert_eq!(request.await.is_ok(), ["old", "new"].contains(&has));
+            assert_eq!(tried.lock().join(" "), expected);
+        }
+    }
+}

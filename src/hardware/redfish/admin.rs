@@ -1,0 +1,110 @@
+//! A Redfish service's accounts and address.
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use reqwest::StatusCode;
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+
+use super::http::{Refusal, Resource};
+use super::{MOST_PORTS, Redfish, link};
+use crate::hardware::keyring::Account;
+use crate::hardware::setup::{Admin, Place};
+
+const MOST_ACCOUNTS: usize = 64;
+
+impl Redfish {
+    /// The link to its accounts.
+    async fn account_list(&self) -> Result<Value> {
+        let mut service = self.service.get("/redfish/v1/AccountService").await?;
+        Ok(service.body["Accounts"].take())
+    }
+
+    /// Our own account, if it may do nothing until its password is changed.
+    async fn account_to_change(&self) -> Result<Option<String>> {
+        let Err(error) = self.service.get("/redfish/v1/Systems").await else {
+            return Ok(None);
+        };
+        let refusal = error.downcast_ref::<Refusal>();
+        let account = refusal.and_then(|refusal| refusal.must_change.clone());
+        account.map(Some).ok_or(error)
+    }
+}
+
+fn named<'a>(accounts: &'a [Resource], user: &str) -> Option<&'a Resource> {
+    accounts.iter().find(|one| one.body["UserName"] == user)
+}
+
+#[async_trait]
+impl Admin for Redfish {
+    async fn sign_in(&self) -> Result<()> {
+        self.account_to_change().await.map(drop)
+    }
+
+    async fn grant(&self, account: &Account) -> Result<()> {
+        let own = &self.service.accounts.declared().user;
+        let mut change = json!({"Password": account.password.expose_secret()});
+        if let Some(path) = self.account_to_change().await? {
+            ensure!(
+                account.user == *own,
+                "it allows nothing until the password of `{own}` is changed, so declare that `user` first"
+            );
+            let resource = self.service.get(&path).await?;
+            return self.service.patch(&resource, &change).await;
+        }
+        let list = self.account_list().await?;
+        let accounts = self.each_of(&list, MOST_ACCOUNTS).await?;
+        if account.user != *own {
+            change["RoleId"] = "Administrator".into();
+            change["Enabled"] = true.into();
+        }
+        if let Some(known) = named(&accounts, &account.user) {
+            return self.service.patch(known, &change).await;
+        }
+        change["UserName"] = account.user.as_str().into();
+        let path = link(&list).context("it lists no accounts")?;
+        match self.service.post(path, &change).await {
+            // It has a fixed number of accounts, of which the first is reserved.
+            Err(error) if Refusal::is(&error, StatusCode::METHOD_NOT_ALLOWED) => {
+                let free = named(accounts.get(1..).unwrap_or_default(), "");
+                let free = free.context("it has no free account")?;
+                self.service.patch(free, &change).await
+            }
+            result => result,
+        }
+    }
+
+    async fn retire(&self, user: &str) -> Result<()> {
+        let accounts = self
+            .each_of(&self.account_list().await?, MOST_ACCOUNTS)
+            .await?;
+        let account = named(&accounts, user).context("it does not list that account")?;
+        self.service
+            .patch(account, &json!({"Enabled": false}))
+            .await
+    }
+
+    async fn move_to(&self, place: &Place) -> Result<()> {
+        let manager = self.manager_of(&self.system().await?.body).await?;
+        let manager = manager.context("its system names no manager")?.body;
+        let ports = self
+            .each_of(&manager["EthernetInterfaces"], MOST_PORTS)
+            .await?;
+        let here = self.address.to_string();
+        let is_here = |port: &&Resource| {
+            let mut addresses = port.body["IPv4Addresses"].as_array().into_iter().flatten();
+            addresses.any(|one| one["Address"] == here)
+        };
+        let port = ports.iter().find(is_here);
+        let port = port.with_context(|| format!("none of its ports has the address {here}"))?;
+        let mut address = json!({"Address": place.address, "SubnetMask": place.mask});
+        if let Some(gateway) = place.gateway {
+            address["Gateway"] = json!(gateway);
+        }
+        let mut change = json!({"IPv4StaticAddresses": [address]});
+        if port.body["DHCPv4"]["DHCPEnabled"] == true {
+            change["DHCPv4"] = json!({"DHCPEnabled": false});
+        }
+        self.service.patch(port, &change).await
+    }
+}

@@ -1,0 +1,108 @@
+//! A board swap. The node keeps its disk and key, and runs no jobs until it has reported from a
+//! new machine that is bound to it.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Cause, Hint, Phase, Record, Report};
+use crate::inventory::{HardwareAddress, Node};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Replacement {
+    /// The MACs of the board that goes. Empty once the node's own are known to be the new one's.
+    old: BTreeSet<HardwareAddress>,
+}
+
+impl Replacement {
+    fn is_old(&self, macs: &[HardwareAddress]) -> bool {
+        !macs.is_empty() && self.old == macs.iter().copied().collect()
+    }
+}
+
+impl Report {
+    /// A report may list no port at all, and never has an InfiniBand GUID.
+    pub fn may_be_from(&self, macs: &[HardwareAddress]) -> bool {
+        let is_listed = |mac: &HardwareAddress| match mac {
+            HardwareAddress::Ethernet(_) => self.nics.values().any(|nic| nic.parse() == Ok(*mac)),
+            HardwareAddress::Infiniband(_) => true,
+        };
+        !macs.is_empty() && (self.nics.is_empty() || macs.iter().any(is_listed))
+    }
+}
+
+impl Record {
+    /// Also disarms it: that consent was for another machine.
+    pub fn begin_replacement(&mut self, node: &Node, is_typed: bool, now: Timestamp) {
+        if self.is_armed() {
+            self.disarm("disarmed, because its board is being replaced", now);
+        }
+        // `discover --yes` or an edit of its `mac` may have come first.
+        let is_rebound = self.cause == Some(Cause::MachineChanged)
+            || is_typed
+                && (self.report.as_ref()).is_some_and(|report| !report.may_be_from(&node.macs));
+        let old = node.macs.iter().copied().filter(|_| !is_rebound).collect();
+        self.replacement.get_or_insert(Replacement { old });
+    }
+
+    pub fn has_old_board(&self, node: &Node) -> bool {
+        (self.replacement.as_ref()).is_some_and(|swap| swap.is_old(&node.macs))
+    }
+
+    /// Whether its next report may end a replacement.
+    pub(super) fn has_new_board(&self, node: &Node) -> bool {
+        self.replacement.is_some() && !node.macs.is_empty() && !self.has_old_board(node)
+    }
+
+    /// Its MACs are now those of the new board. Returns whether it has a system that will report.
+    pub fn take_new_board(&mut self, now: Timestamp) -> bool {
+        let has_failed = self.phase == Phase::Failed && self.cause != Some(Cause::MachineChanged);
+        let will_report = self.installed.is_some() && !has_failed;
+        self.replacement = will_report.then(Replacement::default);
+        if will_report {
+            (self.last_heard, self.offline) = (None, false);
+            self.advance(Phase::Rebooting, "its new board was bound", now);
+        }
+        self.owed_resume |= self.installed.is_none();
+        will_report
+    }
+
+    /// Returns whether there was one. The node is checked before it takes jobs again.
+    pub fn cancel_replacement(&mut self, now: Timestamp) -> bool {
+        if self.replacement.take().is_none() {
+            return false;
+        }
+        match self.phase {
+            Phase::Declared => self.owed_resume = true,
+            Phase::Failed => {}
+            _ => self.advance(Phase::Checking, "its replacement was cancelled", now),
+        }
+        true
+    }
+
+    /// From here on the report's checks decide, as after any boot.
+    pub(super) fn end_replacement(&mut self, node: &Node, report: &Report, now: Timestamp) {
+        if self.has_new_board(node) && report.may_be_from(&node.macs) && self.phase != Phase::Failed
+        {
+            self.replacement = None;
+            self.advance(Phase::Checking, "reported from its new board", now);
+        }
+    }
+
+    /// What a replacement waits for.
+    pub(super) fn replacement_hint(&self, node: &Node) -> Option<Hint> {
+        self.replacement.as_ref()?;
+        let is_anothers = |report: &Report| !report.may_be_from(&node.macs);
+        Some(Cause::BeingReplaced.because(if node.macs.is_empty() {
+            "its old MAC is forgotten, and the new one is not known yet"
+        } else if self.has_old_board(node) {
+            "drained for a new board"
+        } else if self.phase == Phase::Ready && self.report.as_ref().is_some_and(is_anothers) {
+            "it reports from a machine that has none of its MACs"
+        } else {
+            "its new board has not reported yet"
+        }))
+    }
+}

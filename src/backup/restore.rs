@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::site::{Placed, place};
 use super::{Manifest, SITE, STATE};
-use crate::store::{self, Database};
+use crate::store::{self, Database, Owner};
 
 /// In the state folder.
 const STAGING: &str = ".restoring";
@@ -27,24 +27,34 @@ pub struct Restored {
 pub fn restore(file: &Path, state: &Path, inventory: &Path) -> Result<Restored> {
     let archive = File::open(file)?;
     let _lock = store::lock(state)?;
+    let owner = Owner::of(state);
+    let acting = owner.act();
     for entry in fs::read_dir(state)? {
         match entry?.file_name().to_str() {
             Some(STAGING) => fs::remove_dir_all(state.join(STAGING))?,
             Some("lost+found") => {}
             _ => bail!(
-                "{} is not empty; move it aside, or name another with --state",
+                "{} is not empty; move what is in it elsewhere, or name another with --state",
                 state.display()
             ),
         }
     }
     let staging = state.join(STAGING);
     DirBuilder::new().mode(0o700).create(&staging)?;
-    let restored = fill(archive, &staging, state, inventory);
+    drop(acting);
+    let restored = fill(archive, &staging, state, inventory, owner);
     fs::remove_dir_all(staging)?;
     restored
 }
 
-fn fill(archive: File, staging: &Path, state: &Path, inventory: &Path) -> Result<Restored> {
+fn fill(
+    archive: File,
+    staging: &Path,
+    state: &Path,
+    inventory: &Path,
+    owner: Owner,
+) -> Result<Restored> {
+    let acting = owner.act();
     let manifest = unpack(archive, staging)?;
     let unpacked = staging.join(STATE);
     ensure!(
@@ -63,7 +73,8 @@ fn fill(archive: File, staging: &Path, state: &Path, inventory: &Path) -> Result
     }
     let aside = std::path::absolute(state.join(ASIDE))?;
     DirBuilder::new().mode(0o700).create(&aside)?;
-    let site = place(&staging.join(SITE), &manifest, inventory, &aside)?;
+    drop(acting);
+    let site = place(&staging.join(SITE), &manifest, inventory, &aside, owner)?;
     if site.aside.is_empty() {
         fs::remove_dir(aside)?;
     }

@@ -1,14 +1,17 @@
 //! Where the inventory and the files that it names go. No file is ever replaced, and none is
 //! written outside the inventory's folder and the state folder.
 
-use std::fs::{self, File};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use super::Manifest;
 use crate::inventory::Sources;
+use crate::store::Owner;
+
+const OTHERS_READ: u32 = 0o004;
 
 pub struct Placed {
     /// The inventory was written, where there was none.
@@ -25,6 +28,7 @@ pub fn place(
     manifest: &Manifest,
     inventory: &Path,
     aside: &Path,
+    owner: Owner,
 ) -> Result<Placed> {
     let inventory = &std::path::absolute(inventory)?;
     let is_file = Sources::is_yaml(inventory) || inventory.is_file();
@@ -48,29 +52,41 @@ pub fn place(
         };
         let wanted = inside.as_ref().unwrap_or(&old);
         if placed.written && inside.is_some() && !wanted.exists() {
-            duplicate(&copy, wanted)?;
+            duplicate(&copy, wanted, owner)?;
         } else if fs::read(wanted).ok() != Some(fs::read(&copy)?) {
-            duplicate(&copy, &aside.join(relative))?;
+            let _owner = owner.act();
+            duplicate(&copy, &aside.join(relative), owner)?;
             placed.aside.push((aside.join(relative), wanted.clone()));
         }
     }
     Ok(placed)
 }
 
-/// A secret has its mode from the moment that it exists.
-fn duplicate(from: &Path, to: &Path) -> Result<()> {
+/// A secret has its mode from the moment that it exists. Whatever the umask, the daemon can read
+/// it: it goes to the state folder's owner, while the inventory stays root's.
+fn duplicate(from: &Path, to: &Path, owner: Owner) -> Result<()> {
     let write = || {
-        fs::create_dir_all(to.parent().unwrap_or(to))?;
+        create_open_folders(to.parent().unwrap_or(to))?;
         let mode = fs::metadata(from)?.permissions().mode();
         let mut new = File::options()
             .write(true)
             .create_new(true)
             .mode(mode)
             .open(to)?;
+        new.set_permissions(Permissions::from_mode(mode))?;
+        if let Some((user, group)) = owner.other().filter(|_| mode & OTHERS_READ == 0) {
+            fchown(&new, Some(user.as_raw()), Some(group.as_raw()))?;
+        }
         std::io::copy(&mut File::open(from)?, &mut new)?;
         new.sync_all()
     };
     write().with_context(|| format!("cannot write {}", to.display()))
+}
+
+fn create_open_folders(folder: &Path) -> std::io::Result<()> {
+    let missing = Vec::from_iter(folder.ancestors().take_while(|one| !one.exists()));
+    fs::create_dir_all(folder)?;
+    (missing.iter()).try_for_each(|one| fs::set_permissions(one, Permissions::from_mode(0o755)))
 }
 
 fn files_below(top: &Path) -> Result<Vec<PathBuf>> {

@@ -1,14 +1,17 @@
 //! `provision serve`
 
 use std::io::IsTerminal;
-use std::process::ExitCode;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
+use nix::unistd::{Gid, Uid, User};
 use tracing_subscriber::EnvFilter;
 
 use super::Paths;
 use crate::daemon::{observe, serve};
+use crate::store::Owner;
 
 #[derive(Args)]
 pub struct Serve {
@@ -22,12 +25,17 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
+        if let Some((user, group)) = Owner::of(&paths.state).other().filter(|_| !self.observe) {
+            return start_again_as(user, group);
+        }
         let filter = EnvFilter::try_from_env("PROVISION_LOG");
         tracing_subscriber::fmt()
             .with_env_filter(filter.unwrap_or_else(|_| "provision=info".into()))
             .with_writer(std::io::stderr)
             .with_ansi(std::io::stderr().is_terminal())
             .with_target(false)
+            // Its complaint would panic when the log's disk is full.
+            .log_internal_errors(false)
             .init();
         let runtime = tokio::runtime::Runtime::new()?;
         let served = match self.observe {
@@ -37,4 +45,19 @@ impl Serve {
         runtime.shutdown_background();
         served.map(|()| ExitCode::SUCCESS)
     }
+}
+
+/// What a daemon wrote as root, the one that the service manager starts next could not use.
+fn start_again_as(user: Uid, group: Gid) -> Result<ExitCode> {
+    let mut setpriv = Command::new("setpriv");
+    setpriv.args([format!("--reuid={user}"), format!("--regid={group}")]);
+    match User::from_uid(user)? {
+        Some(account) => setpriv.arg("--init-groups").env("HOME", account.dir),
+        None => setpriv.arg("--clear-groups"),
+    };
+    setpriv
+        .args(["--inh-caps", "--ambient-caps"].map(|set| format!("{set}=-all,+net_bind_service")));
+    setpriv.arg(std::env::current_exe()?);
+    Err(setpriv.args(std::env::args_os().skip(1)).exec())
+        .context("cannot run setpriv, which is part of util-linux")
 }

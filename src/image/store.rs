@@ -14,6 +14,7 @@ use sha2::{Digest, Sha256};
 use super::Contents;
 use crate::inventory::{Arch, ImageRef};
 use crate::render::ImageVariables;
+use crate::store::Owner;
 
 const MANIFEST: &str = "manifest.json";
 const CONTENTS: &str = "contents.json";
@@ -99,12 +100,14 @@ pub struct NewImage<'a> {
 #[derive(Clone, Debug)]
 pub struct Images {
     pub(super) folder: PathBuf,
+    owner: Owner,
 }
 
 impl Images {
     pub fn new(state_dir: &Path) -> Self {
         Self {
             folder: state_dir.join("images"),
+            owner: Owner::of(state_dir),
         }
     }
 
@@ -165,6 +168,7 @@ impl Images {
 
     /// Needed to make or remove a build. Clears away what a holder that was killed has left.
     pub fn lock(&self) -> Result<File> {
+        let owner = self.owner.act();
         let file =
             fs::create_dir_all(&self.folder).and_then(|()| File::create(self.folder.join(".lock")));
         let file = file.with_context(|| format!("cannot write to {}", self.folder.display()))?;
@@ -172,6 +176,8 @@ impl Images {
             eprintln!("waiting for another `provision image` to end");
         }
         file.lock()?;
+        // A build's tree is root's.
+        drop(owner);
         for entry in fs::read_dir(&self.folder)? {
             let entry = entry?;
             let name = entry.file_name();
@@ -184,19 +190,26 @@ impl Images {
 
     /// The caller holds the lock.
     pub fn remove(&self, image: &Image) -> Result<()> {
+        let _owner = self.owner.act();
         let (home, doomed) = (self.folder.join(&image.hash), self.folder.join(".old"));
         let removed = fs::rename(&home, &doomed).and_then(|()| fs::remove_dir_all(doomed));
         removed.with_context(|| format!("cannot remove {}", home.display()))
     }
 
     fn store(&self, new: &NewImage, origin: Origin) -> Result<Image> {
+        let open = |path: &Path| {
+            File::open(path).with_context(|| format!("cannot read {}", path.display()))
+        };
+        let (kernel, initrd, root) = (open(new.kernel)?, open(new.initrd)?, open(new.root)?);
+        let root_size = root.metadata()?.len();
+        let _owner = self.owner.act();
         fs::create_dir_all(&self.folder)?;
-        // Whatever the builder's umask, a daemon that is not root must be able to read images.
+        // Whatever the builder's umask, every admin must be able to read images.
         seal(&self.folder, 0o755)?;
         let staging = tempfile::TempDir::with_prefix_in(".add-", &self.folder)?;
-        let copy = |from: &Path, part: Part| -> Result<String> {
+        let copy = |mut from: File, part: Part| -> Result<String> {
             let to = staging.path().join(part.name());
-            fs::copy(from, &to).with_context(|| format!("cannot copy {}", from.display()))?;
+            std::io::copy(&mut from, &mut File::create(&to)?)?;
             seal(&to, 0o444)?;
             sha256(&to)
         };
@@ -206,10 +219,10 @@ impl Images {
             arch: new.arch,
             built: Timestamp::now(),
             recipe: new.recipe.to_owned(),
-            kernel_sha256: copy(new.kernel, Part::Kernel)?,
-            initrd_sha256: copy(new.initrd, Part::Initrd)?,
-            root_sha256: copy(new.root, Part::Root)?,
-            root_size: fs::metadata(new.root)?.len(),
+            kernel_sha256: copy(kernel, Part::Kernel)?,
+            initrd_sha256: copy(initrd, Part::Initrd)?,
+            root_sha256: copy(root, Part::Root)?,
+            root_size,
             unpacked_size: new.unpacked_size,
             snapshots: origin.snapshots,
             parent: origin.parent,

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use indicatif::HumanBytes;
 
 use super::digest::{Digest, Hasher};
+use crate::store::Owner;
 
 pub const CHUNK: usize = 256 << 10;
 /// The database shares the disk, so we leave it this, or a fiftieth of a smaller disk.
@@ -19,21 +20,24 @@ const RESERVE: u64 = 1 << 30;
 pub struct Artifacts {
     whole: PathBuf,
     partial: PathBuf,
+    pub owner: Owner,
 }
 
 /// A file being written, locked against other threads and processes.
 pub struct Partial {
     pub file: File,
     path: PathBuf,
+    owner: Owner,
     /// Leave it for the next attempt.
     pub keep: bool,
 }
 
 impl Artifacts {
-    pub fn new(folder: &Path) -> Self {
+    pub fn new(folder: &Path, owner: Owner) -> Self {
         Self {
             whole: folder.join("artifacts"),
             partial: folder.join("partial"),
+            owner,
         }
     }
 
@@ -53,6 +57,7 @@ impl Artifacts {
 
     /// Waits for whoever else is writing the file of this name.
     pub fn partial(&self, name: &str) -> Result<Partial> {
+        let _owner = self.owner.act();
         let path = self.partial.join(name);
         let open = || loop {
             fs::create_dir_all(&self.partial)?;
@@ -72,17 +77,20 @@ impl Artifacts {
         Ok(Partial {
             file,
             path,
+            owner: self.owner,
             keep: false,
         })
     }
 
     /// A folder that `gc` removes if we are killed.
     pub fn scratch(&self) -> Result<tempfile::TempDir> {
+        let _owner = self.owner.act();
         fs::create_dir_all(&self.partial)?;
         Ok(tempfile::tempdir_in(&self.partial)?)
     }
 
     pub fn ensure_room(&self, bytes: u64) -> Result<()> {
+        let _owner = self.owner.act();
         fs::create_dir_all(&self.partial)?;
         let disk = nix::sys::statvfs::statvfs(&self.partial)?;
         let free = disk.blocks_available().saturating_mul(disk.fragment_size());
@@ -102,6 +110,7 @@ impl Artifacts {
     }
 
     pub fn commit(&self, mut partial: Partial, digest: &Digest) -> Result<()> {
+        let _owner = self.owner.act();
         let path = self.path(digest);
         let folder = path.parent().unwrap_or(&self.whole);
         let mut commit = || {
@@ -131,6 +140,7 @@ impl Artifacts {
 
     /// Removes every other file, and unfinished ones that nobody is writing. Returns their sizes.
     pub fn sweep(&self, keep: &HashSet<Digest>, dry_run: bool) -> Result<Vec<u64>> {
+        let _owner = self.owner.act();
         let keep: HashSet<_> = keep.iter().map(|digest| self.path(digest)).collect();
         let mut paths = children(&self.partial)?;
         for algorithm in children(&self.whole)? {
@@ -161,6 +171,7 @@ impl Artifacts {
 impl Drop for Partial {
     fn drop(&mut self) {
         if !self.keep {
+            let _owner = self.owner.act();
             let _ = fs::remove_file(&self.path);
         }
         // Clients that still read it share the lock.

@@ -18,6 +18,7 @@ use super::artifacts::{absent_ok, children};
 use super::digest::Digest;
 use super::snapshot::{Entry, Files, Snapshot, Summary};
 use crate::inventory::is_snapshot_id;
+use crate::store::Owner;
 
 const IDLE: Duration = Duration::from_secs(600);
 
@@ -25,6 +26,7 @@ type Loaded = HashMap<PathBuf, (Arc<Snapshot>, Instant)>;
 
 pub struct Catalog {
     folder: PathBuf,
+    owner: Owner,
     loaded: Mutex<Loaded>,
     /// A boot storm must not read one large file list many times over.
     loading: Mutex<()>,
@@ -43,21 +45,24 @@ pub struct Current {
 pub struct Hold(#[expect(dead_code)] File);
 
 impl Catalog {
-    pub fn new(folder: &Path) -> Self {
+    pub fn new(folder: &Path, owner: Owner) -> Self {
         Self {
             folder: folder.join("repos"),
+            owner,
             loaded: Mutex::default(),
             loading: Mutex::default(),
         }
     }
 
     pub fn hold_shared(&self) -> Result<Hold> {
+        let _owner = self.owner.act();
         let folder = open_folder(&self.folder)?;
         folder.lock_shared()?;
         Ok(Hold(folder))
     }
 
     pub fn hold_alone(&self) -> Result<Hold> {
+        let _owner = self.owner.act();
         let folder = open_folder(&self.folder)?;
         match folder.try_lock() {
             Ok(()) => Ok(Hold(folder)),
@@ -70,6 +75,7 @@ impl Catalog {
 
     /// Needed to add a snapshot or to switch.
     pub fn lock(&self, repo: &str) -> Result<Hold> {
+        let _owner = self.owner.act();
         let folder = open_folder(&self.folder.join(repo))?;
         folder.lock()?;
         Ok(Hold(folder))
@@ -87,6 +93,7 @@ impl Catalog {
     }
 
     pub fn switch(&self, repo: &str, id: &str, folder_seen: Option<Digest>) -> Result<()> {
+        let _owner = self.owner.act();
         let old = self.current(repo)?;
         let current = Current {
             id: id.to_owned(),
@@ -108,6 +115,7 @@ impl Catalog {
     }
 
     pub fn set_filling(&self, repo: &str, id: Option<&str>) -> Result<()> {
+        let _owner = self.owner.act();
         write(&self.folder.join(repo).join("filling.json"), &id, true)
     }
 
@@ -174,6 +182,7 @@ impl Catalog {
         files: Files,
         joined: &Files,
     ) -> Result<Arc<Snapshot>> {
+        let _owner = self.owner.act();
         let staging = self.folder.join(repo).join(".new");
         absent_ok(fs::remove_dir_all(&staging))?;
         fs::create_dir_all(staging.join("joined"))?;
@@ -188,6 +197,7 @@ impl Catalog {
     }
 
     pub fn remove(&self, repo: &str, id: &str) -> Result<()> {
+        let _owner = self.owner.act();
         let folder = self.folder.join(repo);
         if self.current(repo)?.is_some_and(|current| current.id == id) {
             fs::remove_file(self.current_file(repo))?;
@@ -215,6 +225,7 @@ impl Catalog {
     }
 
     pub fn join(&self, snapshot: &Snapshot, path: &str, entry: &Entry) -> Result<()> {
+        let _owner = self.owner.act();
         let home = self.home(&snapshot.repo, snapshot.id());
         write(&joined_file(&home, path), &(path, entry), false)
     }

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{Read, Write as _};
 use std::os::unix::fs::symlink;
 use std::path::absolute;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use deb822_fast::Paragraph;
@@ -38,11 +38,12 @@ pub fn rpm_metadata(draft: &mut Draft) -> Result<()> {
         .iter()
         .filter(|(path, _)| path.ends_with(".rpm"))
     {
+        let _owner = artifacts.owner.act();
         let link = scratch.path().join(path);
         fs::create_dir_all(link.parent().unwrap_or(&link))?;
         symlink(absolute(artifacts.path(&entry.digest))?, link)?;
     }
-    let output = Command::new("createrepo_c")
+    let output = (artifacts.owner.command("createrepo_c"))
         .args([
             "--quiet",
             "--database",

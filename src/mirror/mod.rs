@@ -45,6 +45,8 @@ use tokio::runtime::{Builder, Runtime};
 pub use upkeep::{Change, Collected, Difference, Missing};
 pub use upstream::CLIENT as HTTP_CLIENT;
 
+use crate::store::Owner;
+
 pub struct Mirror {
     artifacts: artifacts::Artifacts,
     catalog: catalog::Catalog,
@@ -54,12 +56,12 @@ pub struct Mirror {
 }
 
 impl Mirror {
-    /// Touches nothing yet.
+    /// Writes nothing yet.
     pub fn new(state_dir: &Path) -> Self {
-        let folder = state_dir.join("mirror/v1");
+        let (folder, owner) = (state_dir.join("mirror/v1"), Owner::of(state_dir));
         Self {
-            artifacts: artifacts::Artifacts::new(&folder),
-            catalog: catalog::Catalog::new(&folder),
+            artifacts: artifacts::Artifacts::new(&folder, owner),
+            catalog: catalog::Catalog::new(&folder, owner),
             flights: Default::default(),
             readers: Default::default(),
             troubles: Default::default(),

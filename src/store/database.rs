@@ -8,11 +8,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
+use nix::unistd::{AccessFlags, access};
 use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 use serde::de::DeserializeOwned;
 
-use super::{Changes, Entry, Lease};
+use super::{Changes, Entry, Lease, damage};
 use crate::inventory::{Bindings, Sources};
 use crate::lifecycle::Record;
 
@@ -44,9 +45,11 @@ impl Database {
     pub fn open(state_dir: &Path) -> Result<Self> {
         let path = state_dir.join(Self::FILE);
         let open = || -> Result<Self> {
+            damage::refuse_if_emptied(state_dir)?;
             create_private(&path)?;
             let mut connection = Connection::open(&path)?;
             let version = known_version(&connection)?;
+            damage::check(&connection)?;
             connection.pragma_update(None, "journal_mode", "WAL")?;
             connection.pragma_update(None, "synchronous", "FULL")?;
             let transaction = connection.transaction()?;
@@ -81,11 +84,15 @@ impl Database {
             if !path.try_exists()? {
                 return Ok(T::default());
             }
+            access(&path, AccessFlags::R_OK).context("it is for its owner alone; try sudo")?;
+            damage::refuse_if_emptied(state_dir)?;
             let connection = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
             known_version(&connection)?;
             query(&Self(Mutex::new(connection)))
         };
-        read().with_context(|| format!("cannot read the state database {}", path.display()))
+        read()
+            .with_context(|| format!("cannot read the state database {}", path.display()))
+            .map_err(|error| damage::advise(state_dir, error))
     }
 
     pub fn records(&self) -> Result<HashMap<String, Record>> {

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use nix::unistd::{Uid, User, geteuid};
 use serde::{Deserialize, Serialize};
 
+use super::Owner;
 use crate::text::printable;
 
 const FILE: &str = "history.jsonl";
@@ -135,6 +136,7 @@ impl History {
     }
 
     fn append(&self, mut line: String) -> io::Result<()> {
+        let _owner = Owner::of(&self.0).act();
         let mut file = self.open_locked()?;
         let mut last = [b'\n'];
         if let Some(end) = file.metadata()?.len().checked_sub(1) {
@@ -161,9 +163,8 @@ impl History {
                 continue; // Another writer has just moved it aside.
             }
             if opened.len() == 0 {
-                // What root begins, a daemon that is not root must be able to continue.
-                let owner = geteuid().is_root().then_some(folder.uid());
-                let _ = fchown(&file, owner, Some(folder.gid()));
+                // The folder's group are admins, and may read it.
+                let _ = fchown(&file, None, Some(folder.gid()));
             }
             if opened.len() < FILE_LIMIT {
                 return Ok(file);

@@ -2,20 +2,24 @@
 //! writer, and whoever must acknowledge one waits for it.
 
 mod copy;
+mod damage;
 mod database;
 mod history;
 mod installer_logs;
 mod lock;
+mod owner;
 mod writer;
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
 
+pub use damage::advise;
 pub use database::Database;
 pub use history::{Action, ActionResult, History, Who};
 pub use installer_logs::InstallerLogs;
 use jiff::Timestamp;
 pub use lock::lock;
+pub use owner::{Acting, Owner};
 use serde::{Deserialize, Serialize};
 pub use writer::Store;
 

@@ -117,7 +117,7 @@ impl dhcp::Host for Daemon {
         file.ok().flatten()
     }
 
-    fn firmware_asked(&self, node: &Node, port: &HardwareAddress, firmware: Firmware) {
+    fn firmware_asked(&self, node: &Node, port: &HardwareAddress, firmware: Firmware) -> bool {
         let asked = format!("{firmware} asked to boot");
         self.fleet.annotate(&node.name, asked);
         let trouble = self.fleet.update(&node.name, |record, cluster, node, now| {
@@ -138,6 +138,7 @@ impl dhcp::Host for Daemon {
         if let Some(error) = trouble.flatten() {
             self.trouble(node, Cause::CannotServe, format!("cannot boot: {error:#}"));
         }
+        self.fleet.record(&node.name).window.is_some()
     }
 
     fn set_lease(&self, address: Ipv4Addr, lease: Option<Lease>) {

@@ -1,6 +1,9 @@
 //! Every node's record in memory, and the inventory they are judged by. Both change under one
 //! lock, so no request meets an arming that the inventory in service has made void.
 
+mod clock;
+mod timeline;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -9,33 +12,59 @@ use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
+use self::clock::Clock;
+use self::timeline::Timeline;
 use super::view::View;
 use crate::inventory::{Cluster, Node};
 use crate::lifecycle::{Hint, Newcomer, Peers, Record, Sighting};
-use crate::store::{Entry, Store};
+use crate::store::Store;
 
 pub struct Fleet {
     view: ArcSwap<View>,
-    /// Records of nodes that left the inventory stay, so that a rollback loses no key.
-    records: Mutex<HashMap<String, Record>>,
-    /// Each node's last annotation, so that a repeated packet is not written again.
-    annotations: Mutex<HashMap<String, (String, Timestamp)>>,
+    known: Mutex<Known>,
+    timeline: Timeline,
     store: Arc<Store>,
-    started: Timestamp,
     /// Some node's phase has changed.
     pub changed: Notify,
+}
+
+struct Known {
+    /// Records of nodes that left the inventory stay, so that a rollback loses no key.
+    records: HashMap<String, Record>,
+    clock: Clock,
 }
 
 impl Fleet {
     pub fn new(view: View, records: HashMap<String, Record>, store: Arc<Store>) -> Self {
         Self {
             view: ArcSwap::from_pointee(view),
-            records: Mutex::new(records),
-            annotations: Mutex::default(),
+            known: Mutex::new(Known {
+                records,
+                clock: Clock::new(),
+            }),
+            timeline: Timeline::new(store.clone()),
             store,
-            started: Timestamp::now(),
             changed: Notify::new(),
         }
+    }
+
+    /// Nobody sees a record before it has followed a jump of the clock.
+    fn lock(&self) -> MutexGuard<'_, Known> {
+        let mut known = self.known.lock();
+        if let Some(from) = known.clock.read() {
+            let to = known.clock.now;
+            tracing::warn!("the clock was set from {from:.0} to {to:.0}; time limits follow it");
+            for (name, record) in &mut known.records {
+                record.clock_was_set(from, to);
+                self.store.set_record_lazily(name, record);
+            }
+        }
+        known
+    }
+
+    /// Since when we have been listening, by a clock that has not jumped.
+    pub fn awake(&self) -> Timestamp {
+        self.lock().clock.steady_since
     }
 
     pub fn view(&self) -> Arc<View> {
@@ -43,11 +72,11 @@ impl Fleet {
     }
 
     pub fn record(&self, name: &str) -> Record {
-        self.records.lock().get(name).cloned().unwrap_or_default()
+        self.lock().records.get(name).cloned().unwrap_or_default()
     }
 
     pub fn peers<'a>(&self, cluster: &'a Cluster, newcomers: &[Newcomer]) -> Peers<'a> {
-        Peers::of(cluster, &self.records.lock(), newcomers)
+        Peers::of(cluster, &self.lock().records, newcomers)
     }
 
     /// The nodes that have a record which passes `test`.
@@ -56,18 +85,18 @@ impl Fleet {
         cluster: &'a Cluster,
         test: impl Fn(&Node, &Record) -> bool,
     ) -> Vec<&'a Node> {
-        let records = self.records.lock();
+        let records = &self.lock().records;
         let passes = |node: &&Node| records.get(&node.name).is_some_and(|one| test(node, one));
         cluster.nodes().iter().filter(passes).collect()
     }
 
     /// For a look at many records, or at one without a copy. All changes wait meanwhile.
     pub fn read<T>(&self, look: impl FnOnce(&HashMap<String, Record>) -> T) -> T {
-        look(&self.records.lock())
+        look(&self.lock().records)
     }
 
     pub fn armed_images(&self) -> HashSet<String> {
-        let records = self.records.lock();
+        let records = &self.lock().records;
         let armings = records.values().filter_map(|record| record.arming.as_ref());
         let one_offs = records.values().filter_map(Record::one_off);
         let images = armings.map(|arming| &arming.image);
@@ -81,12 +110,12 @@ impl Fleet {
         name: &str,
         change: impl FnOnce(&mut Record, &Cluster, &Node, Timestamp) -> T,
     ) -> Option<T> {
-        let mut records = self.records.lock();
+        let Known { records, clock } = &mut *self.lock();
         let view = self.view.load();
         let node = view.cluster.node(name)?;
         let record = records.entry(node.name.clone()).or_default();
-        let (before, now) = (record.clone(), Timestamp::now());
-        record.review(&view.cluster, node, self.started, now);
+        let (before, now) = (record.clone(), clock.now);
+        record.review(&view.cluster, node, clock.steady_since, now);
         let result = change(record, &view.cluster, node, now);
         self.save(name, before, record, now);
         Some(result)
@@ -94,41 +123,41 @@ impl Fleet {
 
     /// Like [`Self::update`], but also for a node that has left the inventory.
     pub fn amend<T>(&self, name: &str, change: impl FnOnce(&mut Record) -> T) -> T {
-        let mut records = self.records.lock();
+        let Known { records, clock } = &mut *self.lock();
         let record = records.entry(name.to_owned()).or_default();
         let before = record.clone();
         let result = change(record);
-        self.save(name, before, record, Timestamp::now());
+        self.save(name, before, record, clock.now);
         result
     }
 
     /// Those that have left the inventory too.
     pub fn names_where(&self, holds: impl Fn(&str, &Record) -> bool) -> Vec<String> {
-        let records = self.records.lock();
+        let records = &self.lock().records;
         let found = records.iter().filter(|(name, record)| holds(name, record));
         found.map(|(name, _)| name.clone()).collect()
     }
 
     /// Puts another inventory in service, and returns the nodes that this disarmed.
     pub fn switch(&self, view: View) -> Vec<String> {
-        let records = self.records.lock();
+        let mut known = self.lock();
         self.view.store(Arc::new(view));
         self.changed.notify_one();
-        self.review_all(records)
+        self.review_all(&mut known)
     }
 
     /// Lets time pass: armings expire, idle windows close, silent nodes go offline.
     pub fn review(&self) {
-        self.review_all(self.records.lock());
+        self.review_all(&mut self.lock());
     }
 
-    fn review_all(&self, mut records: MutexGuard<HashMap<String, Record>>) -> Vec<String> {
-        let (view, now) = (self.view.load(), Timestamp::now());
+    fn review_all(&self, Known { records, clock }: &mut Known) -> Vec<String> {
+        let (view, started, now) = (self.view.load(), clock.steady_since, clock.now);
         let mut disarmed = Vec::new();
         for (name, record) in records.iter_mut() {
             let node = view.cluster.node(name);
             let due = match node {
-                Some(node) => record.review_is_due(&view.cluster, node, self.started, now),
+                Some(node) => record.review_is_due(&view.cluster, node, started, now),
                 None => record.is_armed() || record.window.is_some(),
             };
             if !due {
@@ -136,7 +165,7 @@ impl Fleet {
             }
             let before = record.clone();
             match node {
-                Some(node) => record.review(&view.cluster, node, self.started, now),
+                Some(node) => record.review(&view.cluster, node, started, now),
                 None => record.disarm("it left the inventory", now),
             }
             if before.is_armed() && !record.is_armed() {
@@ -152,8 +181,7 @@ impl Fleet {
             return;
         }
         if let Some(text) = record.news_since(&before) {
-            tracing::info!("{name}: {text}");
-            self.note(name, false, text, now);
+            self.timeline.add(name, false, text, now);
         }
         if (before.phase, before.hold(), before.owed_resume)
             != (record.phase, record.hold(), record.owed_resume)
@@ -181,29 +209,11 @@ impl Fleet {
 
     /// Adds to the timeline something that anyone could have caused.
     pub fn annotate(&self, name: &str, text: String) {
-        let now = Timestamp::now();
-        let mut annotations = self.annotations.lock();
-        let repeated = |(last, at): &(String, Timestamp)| {
-            *last == text && now.duration_since(*at).as_mins() == 0
-        };
-        if !annotations.get(name).is_some_and(repeated) {
-            annotations.insert(name.to_owned(), (text.clone(), now));
-            self.note(name, true, text, now);
-        }
+        self.timeline.add(name, true, text, Timestamp::now());
     }
 
     /// Adds to the timeline something that we did.
     pub fn tell(&self, name: &str, text: String) {
-        tracing::info!("{name}: {text}");
-        self.note(name, false, text, Timestamp::now());
-    }
-
-    fn note(&self, name: &str, sighting: bool, text: String, at: Timestamp) {
-        self.store.note(Entry {
-            node: name.to_owned(),
-            at,
-            sighting,
-            text,
-        });
+        self.timeline.add(name, false, text, Timestamp::now());
     }
 }

@@ -1,5 +1,8 @@
 //! Starting, ticking and stopping.
 
+mod notify;
+
+use std::io::Write;
 use std::path::{Path, absolute};
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +21,7 @@ use crate::inventory::Sources;
 use crate::mirror::Mirror;
 use crate::services::dhcp::Pool;
 use crate::services::throttle::Throttle;
-use crate::store::{Database, Store};
+use crate::store::{Database, Store, advise};
 use crate::text::counted;
 
 const TICK: Duration = Duration::from_secs(2);
@@ -43,23 +46,32 @@ pub async fn serve(inventory: &Path, state_dir: &Path, apply: bool) -> Result<()
     duties.spawn(daemon.clone().look_after_repos());
     duties.spawn(daemon.clone().look_into_silences());
     duties.spawn(daemon.clone().bind_by_switch_port());
+    // Apart from the loop below, since an apply may wait for the batch system.
+    let reloading = daemon.clone();
+    duties.spawn(async move {
+        while hangup.recv().await.is_some() {
+            reloading.apply_on_hangup().await;
+        }
+    });
+    notify::service_manager("READY=1");
     let mut tick = tokio::time::interval(TICK);
     loop {
         tokio::select! {
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
-            _ = hangup.recv() => daemon.apply_on_hangup().await,
             _ = tick.tick() => daemon.tick().await?,
             _ = duties.join_next() => bail!("a part of the daemon has stopped; see above"),
         }
     }
+    notify::service_manager("STOPPING=1");
     daemon.store.flush().await
 }
 
 impl Daemon {
     async fn start(inventory: &Path, state_dir: &Path, apply: bool) -> Result<Arc<Self>> {
-        let database = Database::open(state_dir)?;
-        let stored = database.inventory(0)?;
+        let damage = |error| advise(state_dir, error);
+        let database = Database::open(state_dir).map_err(damage)?;
+        let stored = database.inventory(0).map_err(damage)?;
         let resuming = stored.is_some() && !apply;
         let way_out = |error: anyhow::Error| match resuming {
             true => error.context(
@@ -71,11 +83,13 @@ impl Daemon {
             Some(sources) if resuming => sources.clone(),
             _ => Sources::read(inventory)?,
         };
-        let bindings = Arc::new(database.bindings()?);
+        let bindings = Arc::new(database.bindings().map_err(damage)?);
         let (view, warnings) = View::new(sources, bindings, state_dir).map_err(way_out)?;
-        eprint!("{warnings}");
-        let rollouts = super::rollout::Rollouts::new(database.rollouts()?);
-        let (records, leases) = (database.records()?, database.leases()?);
+        // The log may be on a disk that is full.
+        let _ = write!(std::io::stderr(), "{warnings}");
+        let rollouts = super::rollout::Rollouts::new(database.rollouts().map_err(damage)?);
+        let records = database.records().map_err(damage)?;
+        let leases = database.leases().map_err(damage)?;
         let store = Store::start(database);
         let daemon = Arc::new(Self {
             state_dir: state_dir.to_owned(),
@@ -107,6 +121,9 @@ impl Daemon {
 
         let view = daemon.fleet.view();
         let mut listeners = daemon.listeners.lock().await;
+        if resuming {
+            listeners.expect(&view.cluster);
+        }
         let sockets = listeners.prepare(&daemon, &view.cluster).map_err(way_out)?;
         daemon
             .directory
@@ -126,10 +143,15 @@ impl Daemon {
         Ok(daemon)
     }
 
-    async fn tick(&self) -> Result<()> {
-        // Better to be restarted than to run on with a service silently missing.
-        if let Some(service) = self.listeners.lock().await.dead() {
-            bail!("{service} has stopped; see above");
+    async fn tick(self: &Arc<Self>) -> Result<()> {
+        // An apply holds them, perhaps for as long as the batch system hangs.
+        if let Ok(mut listeners) = self.listeners.try_lock() {
+            // Better to be restarted than to run on with a service silently missing.
+            if let Some(service) = listeners.dead() {
+                bail!("{service} has stopped; see above");
+            }
+            let view = self.fleet.view();
+            listeners.follow_interfaces(self, &view.cluster).await?;
         }
         block_in_place(|| self.refresh());
         Ok(())

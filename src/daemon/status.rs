@@ -157,6 +157,7 @@ impl Daemon {
 
     fn warnings(&self, view: &View, seen: &Seen) -> Vec<String> {
         let mut warnings = Vec::from_iter(self.store.trouble());
+        warnings.extend(super::listeners::warnings(&view.cluster));
         warnings.extend(self.inventory_drift(view));
         warnings.extend(self.web.warnings());
         warnings.extend(

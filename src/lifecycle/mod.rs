@@ -2,6 +2,7 @@
 
 mod adoption;
 mod arming;
+mod clock;
 mod config;
 mod diagnosis;
 mod enrolment;

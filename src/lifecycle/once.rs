@@ -12,7 +12,7 @@ use crate::inventory::{HardwareAddress, Node};
 pub struct Once {
     pub entry: OneOff,
     macs: Vec<HardwareAddress>,
-    expires: Timestamp,
+    pub(super) expires: Timestamp,
     pub(super) attempts: u32,
     /// How it went. The node's next boot request then ends it.
     outcome: Option<Result<(), String>>,

@@ -53,6 +53,30 @@ fn installing(cluster: &Cluster) -> Record {
 }
 
 #[test]
+fn an_install_and_a_one_off_boot_keep_the_time_they_had_left_when_the_clock_is_set() {
+    let cluster = cluster(SITE);
+    let (node, day) = (&cluster.nodes()[0], 24 * 60);
+    for (from, to) in [(0, 400 * day), (400 * day, 0)] {
+        let (mut install, mut one_off) = (Record::default(), Record::default());
+        arm(&mut install, &cluster, minute(from));
+        let entry = OneOff {
+            name: "rescue".into(),
+            image: "hash".into(),
+            program: None,
+        };
+        one_off.boot_once(node, entry, minute(from));
+        for mut record in [install, one_off] {
+            record.clock_was_set(minute(from + 60), minute(to + 60));
+            let armed_until = [day - 1, day].map(|later| {
+                record.review(&cluster, node, minute(to), minute(to + later));
+                record.is_armed()
+            });
+            assert_eq!(armed_until, [true, false]);
+        }
+    }
+}
+
+#[test]
 fn a_change_to_what_was_agreed_disarms_and_any_other_does_not() {
     let disarmed_by = |yaml: String| {
         let (mut record, edited) = (installing(&cluster(SITE)), cluster(&yaml));

@@ -12,6 +12,7 @@ mod discover;
 mod dns;
 mod doctor;
 mod export;
+mod faults;
 mod firmware;
 mod four;
 mod hardware;

@@ -19,10 +19,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 impl Daemon {
     pub(in crate::daemon) async fn drive_rollouts(self: Arc<Self>) {
-        let (awake, mut pause) = (Timestamp::now(), Duration::ZERO);
+        let mut pause = Duration::ZERO;
         let mut last = Vec::new();
         loop {
-            let obstacle = self.rollout_pass(awake).await.err();
+            let obstacle = self.rollout_pass().await.err();
             *self.rollouts.obstacle.lock() = obstacle.map(|error| format!("{error:#}"));
             let stages = self.stages_out();
             pause = match stages == last {
@@ -45,7 +45,7 @@ impl Daemon {
         })
     }
 
-    async fn rollout_pass(self: &Arc<Self>, awake: Timestamp) -> Result<()> {
+    async fn rollout_pass(self: &Arc<Self>) -> Result<()> {
         let all = self.rollouts.all.load_full();
         let running = all.iter().any(|one| one.state == RolloutState::Running);
         let out = self.stages_out();
@@ -65,7 +65,7 @@ impl Daemon {
             let world = World {
                 nodes: &self.fleet,
                 load: &|node| Some(load(&view.cluster, node, known?.get(&node.name))),
-                awake,
+                awake: self.fleet.awake(),
                 now: Timestamp::now(),
             };
             Ok(rollout::pass(all, &world))

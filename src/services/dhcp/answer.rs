@@ -154,9 +154,9 @@ impl Exchange<'_> {
             Kind::Release => return Err(Silence::Released(client)),
         };
         let mut reply = self.assignment(kind, address, Some(node));
-        let booting = self.trusted_firmware(node, source_port);
-        if let Some(firmware) = booting {
-            self.host.firmware_asked(node, &client, firmware);
+        let mut needs_saving = false;
+        if let Some(firmware) = self.trusted_firmware(node, source_port) {
+            needs_saving = self.host.firmware_asked(node, &client, firmware);
             reply.boot_file = self.host.boot_file(self.cluster, node, firmware);
             // HTTP boot ignores an offer without its class. PXE must not get its own, which would
             // send it on to port 4011.
@@ -166,7 +166,7 @@ impl Exchange<'_> {
             }
         }
         Ok(Answer {
-            needs_saving: booting.is_some(),
+            needs_saving,
             addressed: (request.kind != Kind::Discover).then_some(address),
             ..finish(&reply)?
         })

@@ -40,8 +40,8 @@ pub trait Host: Send + Sync + 'static {
     fn boot_file(&self, cluster: &Cluster, node: &Node, firmware: Firmware) -> Option<String>;
 
     /// A firmware request came from port 68, or from port 67 of a declared relay. This may open a
-    /// boot window, so the reply waits for [`Host::saved`].
-    fn firmware_asked(&self, node: &Node, port: &HardwareAddress, firmware: Firmware);
+    /// boot window. Returns whether one is open, so that the reply must wait for [`Host::saved`].
+    fn firmware_asked(&self, node: &Node, port: &HardwareAddress, firmware: Firmware) -> bool;
 
     /// Queues a pool lease to be stored under its address; `None` frees the address.
     fn set_lease(&self, address: Ipv4Addr, lease: Option<Lease>);

@@ -41,14 +41,13 @@ impl Exchange<'_> {
         // Firmware that knows no proxy, such as Open Firmware, gets its window all the same: the
         // site's server can send it to us.
         let booting = self.trusted_firmware(node, source_port);
-        if let Some(firmware) = booting {
-            self.host
-                .firmware_asked(node, &self.request.client, firmware);
-        }
+        let client = &self.request.client;
+        let needs_saving =
+            booting.is_some_and(|firmware| self.host.firmware_asked(node, client, firmware));
         match (self.request.kind, self.request.address(), booting) {
             (Kind::Discover, _, Some(firmware)) => {
                 return Ok(Answer {
-                    needs_saving: true,
+                    needs_saving,
                     ..finish(&self.boot_offer(MessageType::Offer, node, firmware)?)?
                 });
             }

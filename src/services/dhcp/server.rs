@@ -1,11 +1,12 @@
 //! The socket of one interface, and the loop that moves its packets.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::{self, ErrorKind, IoSlice};
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::os::fd::AsRawFd;
 use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -26,6 +27,7 @@ const MAX_WAITING: usize = 16_384;
 const MAX_PACKET: usize = 4096;
 /// Racks that are powered on together ask together.
 const RECEIVE_BUFFER: usize = 4 << 20;
+const ADDRESSES_LIFE: Duration = Duration::from_secs(2);
 
 pub struct Server {
     socket: UdpSocket,
@@ -38,10 +40,18 @@ pub struct Server {
 }
 
 impl Server {
+    /// This machine's addresses, each with the first interface that has it.
+    pub fn devices() -> io::Result<HashMap<Ipv4Addr, String>> {
+        let mut devices = HashMap::new();
+        for (device, address) in interface_addresses()? {
+            devices.entry(address).or_insert(device);
+        }
+        Ok(devices)
+    }
+
     /// The interface that has this address.
     pub fn device_of(head: Ipv4Addr) -> io::Result<String> {
-        let found = interface_addresses()?.find(|(_, address)| *address == head);
-        found.map(|(device, _)| device).ok_or_else(|| {
+        Self::devices()?.remove(&head).ok_or_else(|| {
             let message = format!(
                 "no interface has the address {head}; \
                  add it to the one on that network, or correct the network's `head`"
@@ -179,22 +189,26 @@ impl Server {
     }
 }
 
-/// An interface's addresses, read again for each new inventory, which may bring another `head`.
+/// An interface's addresses, read again for each new inventory, which may bring another `head`,
+/// and now and then, since one may appear late.
 #[derive(Default)]
 struct DeviceAddresses {
     addresses: Vec<Ipv4Addr>,
     read_for: Weak<Cluster>,
+    read_at: Option<Instant>,
 }
 
 impl DeviceAddresses {
     fn refresh(&mut self, device: &str, cluster: &Arc<Cluster>) -> io::Result<()> {
-        if self.read_for.as_ptr() != Arc::as_ptr(cluster) {
+        let is_old = self.read_at.is_none_or(|at| at.elapsed() > ADDRESSES_LIFE);
+        if is_old || self.read_for.as_ptr() != Arc::as_ptr(cluster) {
             // Those seen before stay: the interface may be without them just for this moment.
             for (owner, address) in interface_addresses()? {
                 self.addresses.retain(|&known| known != address);
                 self.addresses.extend((owner == device).then_some(address));
             }
             self.read_for = Arc::downgrade(cluster);
+            self.read_at = Some(Instant::now());
         }
         Ok(())
     }

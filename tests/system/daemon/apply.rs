@@ -137,7 +137,9 @@ fn a_new_network_is_served_at_once_unless_its_port_is_taken() {
 fn a_stored_inventory_that_cannot_be_served_has_a_way_out() {
     let mut head = Head::serving(SITE);
     head.kill();
-    head.network.ip("address del 192.0.2.1/24 dev boot0");
+    let _taken = head
+        .network
+        .run(|| TcpListener::bind("192.0.2.1:80").unwrap());
     has(
         &head.messages("serve", 1),
         "`serve --apply` starts from the files",

@@ -192,8 +192,9 @@ impl Host for Daemon {
         _: &Node,
         _: &provision::inventory::HardwareAddress,
         firmware: Firmware,
-    ) {
+    ) -> bool {
         self.firmware.lock().unwrap().push(firmware);
+        true
     }
 
     fn set_lease(&self, address: Ipv4Addr, lease: Option<Lease>) {

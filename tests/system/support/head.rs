@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Command, Output};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use provision::image::{Image, Images, NewImage};
 use provision::inventory::Arch;
 use serde_json::Value;
@@ -98,11 +100,15 @@ impl Head {
     }
 
     pub fn start(&mut self) {
+        self.start_by(self.command("serve"));
+    }
+
+    /// `serve` must be the daemon, or become it.
+    pub fn start_by(&mut self, mut serve: Command) {
         let log = File::options()
             .create(true)
             .append(true)
             .open(self.path("log"));
-        let mut serve = self.command("serve");
         serve.stderr(log.unwrap());
         self.daemon = Some(self.network.run(|| Background::start(&mut serve)));
         eventually("the daemon answers", || {
@@ -117,6 +123,18 @@ impl Head {
         self.daemon = None;
     }
 
+    /// SIGTERM
+    pub fn stop(&mut self) {
+        self.signal(Signal::SIGTERM);
+        let mut daemon = self.daemon.take().unwrap();
+        let ended = eventually("the daemon ends", || daemon.0.try_wait().unwrap());
+        assert!(ended.success(), "{ended}");
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
+    }
+
     pub fn restart(&mut self) {
         self.kill();
         self.start();
@@ -127,8 +145,14 @@ impl Head {
     }
 
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_provision"));
-        command.args(arguments.split_whitespace());
+        self.command_behind(&[], arguments)
+    }
+
+    /// `prefix` is a program that runs another, such as `setpriv`, with its arguments.
+    pub fn command_behind(&self, prefix: &[&str], arguments: &str) -> Command {
+        let line = [prefix, &[env!("CARGO_BIN_EXE_provision")]].concat();
+        let mut command = Command::new(line[0]);
+        command.args(&line[1..]).args(arguments.split_whitespace());
         command.env("PROVISION_INVENTORY", self.path("site.yaml"));
         command.env("PROVISION_STATE", self.path("state"));
         command.env("ROOT_HASH", ROOT_HASH);
@@ -174,6 +198,13 @@ impl Head {
             let said = node["reason"].as_str().unwrap_or_default();
             (node["state"] == state && said.contains(reason)).then_some(node)
         })
+    }
+
+    /// What `status` warns of, one a line.
+    pub fn warnings(&self) -> String {
+        let status: Value = serde_json::from_str(&self.run("status --json")).unwrap();
+        let warnings = status["warnings"].as_array().unwrap().iter();
+        Vec::from_iter(warnings.map(|one| one.as_str().unwrap())).join("\n")
     }
 
     pub fn why(&self, name: &str) -> Value {

@@ -11,6 +11,12 @@ use super::succeed;
 
 pub struct Netns(File);
 
+impl Clone for Netns {
+    fn clone(&self) -> Self {
+        Self(self.0.try_clone().unwrap())
+    }
+}
+
 impl Netns {
     /// A namespace that has only loopback.
     pub fn new() -> Self {

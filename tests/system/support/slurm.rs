@@ -156,6 +156,11 @@ impl Slurm {
         network.run(|| Background::start(&mut command))
     }
 
+    /// Words before a command that is to see this munged, and stay in its own process namespace.
+    pub fn beside(&self) -> String {
+        format!("nsenter -t {} -m -u unshare --mount-proc", self.head.0.id())
+    }
+
     fn inside(&self) -> Command {
         let mut command = Command::new("env");
         command.args(self.prefix());

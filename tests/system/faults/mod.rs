@@ -1,0 +1,10 @@
+//! What goes wrong around the daemon: the network, the process, the disk, the clock, other
+//! services and single nodes.
+
+mod blade;
+mod clock;
+mod disk;
+mod hanging;
+mod interfaces;
+mod noise;
+mod storm;

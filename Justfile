@@ -6,6 +6,10 @@ default:
 build:
     cargo build --locked --release
 
+# Make a deb and an rpm in target/package, from a release build or from the binary named
+package *binary:
+    scripts/package {{ binary }}
+
 # Netboot two emulated blades and run a Slurm job on them; --keep leaves them up
 demo *flags:
     scripts/demo {{ flags }}

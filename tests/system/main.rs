@@ -27,6 +27,8 @@ mod manual;
 mod mirror;
 mod node_scripts;
 mod once;
+mod package;
+mod privilege;
 mod queues;
 mod roles;
 mod rollout;

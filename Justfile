@@ -17,3 +17,11 @@ test:
 # The other VM scenarios
 test-vm:
     scripts/test --vm
+
+# Measure provision beside the daemons that it replaces; --help lists the jobs
+bench *arguments:
+    scripts/bench {{ arguments }}
+
+# An hour of light load, which fails if the daemon grows
+soak *flags:
+    scripts/bench soak {{ flags }}

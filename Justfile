@@ -26,6 +26,10 @@ test-vm:
 bench *arguments:
     scripts/bench {{ arguments }}
 
+# Five minutes of random input for each parser, or for those named
+fuzz *targets:
+    scripts/fuzz {{ targets }}
+
 # An hour of light load, which fails if the daemon grows
 soak *flags:
     scripts/bench soak {{ flags }}

@@ -33,8 +33,8 @@ networks:
 services: {dns: {forward: []}}
 images: {base: {release: bookworm}}
 systems: {debian: {installer: image, image: base, arch: x86_64}}
-users: {ada: {uid: 2001}}
-groups: {physics: {gid: 3000, members: [ada]}}
+users: {ada: {uid: 2001, groups: [physics]}}
+groups: {physics: {gid: 3000}}
 nodes:
   n01: {address: 192.0.2.11, mac: "02:00:00:0a:00:01", system: debian}
   n02: {address: 198.51.100.12, mac: "02:00:00:0a:00:02", system: debian}

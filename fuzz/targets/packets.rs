@@ -36,8 +36,9 @@ impl dhcp::Host for Head {
         provision::boot::boot_file(cluster, node, firmware, true).ok()?
     }
 
-    fn firmware_asked(&self, node: &Node, port: &HardwareAddress, _: Firmware) {
+    fn firmware_asked(&self, node: &Node, port: &HardwareAddress, _: Firmware) -> bool {
         assert!(node.macs.contains(port));
+        false
     }
 
     fn set_lease(&self, address: Ipv4Addr, _: Option<Lease>) {

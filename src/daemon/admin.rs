@@ -40,12 +40,6 @@ pub fn listen(state_dir: &Path) -> Result<UnixListener> {
 
 impl Daemon {
     pub(super) async fn serve_admins(self: Arc<Self>, listener: UnixListener) {
-        // Admins reach the consoles that we hold through this socket, so none comes before them.
-        self.hold_consoles();
-        tokio::join!(self.keep_consoles_held(), self.accept_admins(listener));
-    }
-
-    async fn accept_admins(self: &Arc<Self>, listener: UnixListener) {
         loop {
             match listener.accept().await {
                 Ok((stream, _)) => drop(tokio::spawn(self.clone().converse(stream))),

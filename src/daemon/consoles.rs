@@ -19,7 +19,7 @@ fn is_logged(cluster: &Cluster, node: &Node) -> bool {
 }
 
 impl Daemon {
-    pub(super) async fn keep_consoles_held(&self) {
+    pub(super) async fn keep_consoles_held(self: Arc<Self>) {
         let mut followed = std::sync::Weak::new();
         loop {
             let current = Arc::downgrade(&self.fleet.view().declared);

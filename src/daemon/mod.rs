@@ -66,7 +66,7 @@ struct Daemon {
     making_token: Mutex<()>,
     strangers: discover::Strangers,
     images: Images,
-    installer_logs: crate::store::InstallerLogs,
+    installer_logs: crate::store::NodeLogs,
     installers: crate::boot::Installers,
     mirror: Arc<Mirror>,
     /// The images on disk, so that packet paths need not look.

@@ -39,6 +39,9 @@ pub async fn serve(inventory: &Path, state_dir: &Path, apply: bool) -> Result<()
     daemon.open_web().await;
     let admins = admin::listen(state_dir).context("cannot make the admin socket")?;
     let mut duties = JoinSet::new();
+    // Before any admin asks for one.
+    daemon.hold_consoles();
+    duties.spawn(daemon.clone().keep_consoles_held());
     duties.spawn(daemon.clone().serve_admins(admins));
     duties.spawn(daemon.clone().keep_looking());
     duties.spawn(daemon.clone().keep_batch_in_step());
@@ -102,7 +105,7 @@ impl Daemon {
             strangers: Default::default(),
             looks: Default::default(),
             images: Images::new(state_dir),
-            installer_logs: crate::store::InstallerLogs::start(state_dir),
+            installer_logs: crate::store::NodeLogs::start(state_dir.join("installer-logs")),
             installers: crate::boot::Installers::new(state_dir),
             mirror: Arc::new(Mirror::new(state_dir)),
             builds: Default::default(),

@@ -19,7 +19,7 @@ profiles:
     system: debian
     boot: disk                     # or memory, for diskless nodes
     # disk: /dev/disk/by-path/pci-0000:00:17.0-ata-1   # needed if a node has several disks
-    # admin_keys: [/root/.ssh/id_ed25519.pub]          # who may log in as root
+    # admin_keys: [keys/admin.pub]                     # who may log in as root
 
 nodes:
   n01: {address: 10.10.0.11, mac: "02:00:00:00:00:01", profile: compute}

@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use provision::lifecycle::TransferOutcome::{self, *};
 use provision::services::tftp::{Content, Host, Refusal, Server};
 use tempfile::TempDir;
@@ -306,6 +307,31 @@ fn one_client_cannot_starve_another() {
         held.iter()
             .for_each(|client| client.reply(&[0, 5, 0, 0, 0]));
         site.expect(&[("file", Aborted); 64]);
+    });
+}
+
+#[test]
+fn a_request_past_the_limit_of_transfers_waits_for_its_turn() {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
+    with_server(|site| {
+        let file = site.add("file", 10);
+        let holding = (0..2048).map(|n| {
+            let mut client = TftpClient::new([127, 0, 1, 1 + (n / 64) as u8].into(), SERVER);
+            client.request(b"file", "timeout 255");
+            client.offer();
+            client
+        });
+        let holding = Vec::from_iter(holding);
+        let mut late = ask(b"file", "");
+        late.request(b"file", "");
+        (holding.iter()).for_each(|client| client.reply(&[0, 5, 0, 0, 0]));
+        assert_eq!(late.download(512), Ok(file));
+        eventually("all have ended", || {
+            (site.outcomes.lock().unwrap().len() == 2049).then_some(())
+        });
+        (site.outcomes.lock().unwrap()).retain(|(_, outcome)| *outcome != Aborted);
+        site.expect(&[("file", Delivered)]);
     });
 }
 

@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::lines::Lines;
 use super::{Console, Session};
 use crate::hardware::keyring::{LastGood, NotLetIn};
-use crate::store::InstallerLogs;
+use crate::store::NodeLogs;
 
 /// For all managers together.
 static SIGNING_IN: Semaphore = Semaphore::const_new(64);
@@ -33,7 +33,7 @@ const QUIET: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Recorder {
-    logs: OnceLock<Arc<InstallerLogs>>,
+    logs: OnceLock<Arc<NodeLogs>>,
     held: Mutex<HashMap<String, Held>>,
 }
 
@@ -62,7 +62,7 @@ struct Door {
 impl Recorder {
     /// Holds these consoles, by node, and lets all others go.
     pub fn hold(&self, state_dir: &Path, known_hosts: &Path, mut wanted: HashMap<String, Console>) {
-        let start = || Arc::new(InstallerLogs::start(&state_dir.join("consoles")));
+        let start = || Arc::new(NodeLogs::start(state_dir.join("consoles")));
         let logs = self.logs.get_or_init(start);
         for console in wanted.values_mut() {
             console.line.known_hosts = Some(known_hosts.to_owned());
@@ -118,7 +118,7 @@ struct Recording {
     node: String,
     console: Console,
     door: Arc<Door>,
-    logs: Arc<InstallerLogs>,
+    logs: Arc<NodeLogs>,
     output: broadcast::Sender<Vec<u8>>,
     typed: mpsc::Receiver<Vec<u8>>,
     wanted: Arc<Notify>,

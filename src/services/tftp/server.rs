@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::sync::Arc;
 
 use tokio::net::UdpSocket;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 
 use super::packet::{self, ErrorCode, Packet, Request};
@@ -15,8 +15,10 @@ use super::{Host, path};
 use crate::lifecycle::TransferOutcome;
 use crate::services::quota::Quota;
 
+/// Further requests wait for their turn, since firmware gives up on an error.
 const MAX_TRANSFERS: usize = 2048;
-const MAX_TRANSFERS_PER_CLIENT: usize = 64;
+const MAX_REQUESTS: usize = 32_768;
+const MAX_REQUESTS_PER_CLIENT: usize = 64;
 /// Four times what RFC 2347 allows.
 const MAX_REQUEST_BYTES: usize = 2048;
 /// Requests from one port that its task has not looked at yet. More are dropped.
@@ -28,6 +30,7 @@ pub struct Server {
     socket: UdpSocket,
     address: Ipv4Addr,
     quota: Quota,
+    turns: Arc<Semaphore>,
     inboxes: HashMap<SocketAddrV4, mpsc::Sender<Request>>,
     sessions: JoinSet<Session>,
 }
@@ -44,7 +47,8 @@ impl Server {
         Ok(Self {
             socket: UdpSocket::from_std(socket)?,
             address: *address.ip(),
-            quota: Quota::new(MAX_TRANSFERS, MAX_TRANSFERS_PER_CLIENT),
+            quota: Quota::new(MAX_REQUESTS, MAX_REQUESTS_PER_CLIENT),
+            turns: Arc::new(Semaphore::new(MAX_TRANSFERS)),
             inboxes: HashMap::new(),
             sessions: JoinSet::new(),
         })
@@ -83,7 +87,9 @@ impl Server {
                 client,
                 requests,
             };
+            let turns = self.turns.clone();
             self.sessions.spawn(async move {
+                let _turn = turns.acquire().await;
                 session.serve(request).await;
                 drop(permit);
                 session

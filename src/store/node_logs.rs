@@ -1,4 +1,4 @@
-//! What installers logged: for each node a file of `TIME TEXT` lines, and the one before it.
+//! What installers or consoles printed: for each node a file of `TIME TEXT` lines, and the one before it.
 
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File};
@@ -16,16 +16,15 @@ const LINES_A_MINUTE: u32 = 6000;
 /// Lines waiting for the disk. Past this they are dropped, as the network might have done.
 const QUEUE: usize = 32_768;
 
-pub struct InstallerLogs {
+pub struct NodeLogs {
     folder: PathBuf,
     queue: SyncSender<(String, String)>,
     /// For each node, when its minute began and the lines since.
     rates: Mutex<HashMap<String, (Timestamp, u32)>>,
 }
 
-impl InstallerLogs {
-    pub fn start(state_dir: &Path) -> Self {
-        let folder = state_dir.join("installer-logs");
+impl NodeLogs {
+    pub fn start(folder: PathBuf) -> Self {
         let (queue, lines) = sync_channel(QUEUE);
         let place = folder.clone();
         std::thread::spawn(move || write_all(&place, lines));
@@ -95,10 +94,7 @@ fn write_all(folder: &Path, lines: Receiver<(String, String)>) {
         if let Err(error) = &written
             && !failing
         {
-            tracing::warn!(
-                "cannot keep installers' logs in {}: {error}",
-                folder.display()
-            );
+            tracing::warn!("cannot keep nodes' logs in {}: {error}", folder.display());
         }
         failing = written.is_err();
     }
@@ -130,7 +126,7 @@ mod tests {
     fn a_flood_is_cut_off_for_a_minute_and_only_the_newest_lines_are_kept() {
         let folder = tempfile::tempdir().unwrap();
         let (queue, lines) = sync_channel(QUEUE);
-        let logs = InstallerLogs {
+        let logs = NodeLogs {
             folder: folder.path().into(),
             queue,
             rates: Mutex::default(),

@@ -47,25 +47,27 @@ impl Daemon {
     async fn invite(&self, view: &View, node: &Node, configure: bool) -> Result<String> {
         let subject = Subject::preview(&view.cluster, node, None);
         let script = subject.render(&view.templates, Document::Adopt, Disclosure::Masked)?;
-        let key = random_secret().context("the head has no randomness")?;
-        let key_hash = key_hash(&key);
+        let new_key = || random_secret().context("the head has no randomness");
+        let (key, own_key) = (new_key()?, new_key()?);
         let invited = self.fleet.update(&node.name, |record, _, node, _| {
             record.allow_adoption(node)?;
             record.invitation = Some(Invitation {
-                key_hash,
+                key_hash: key_hash(&key),
+                own_key_hash: key_hash(&own_key),
                 configure,
             });
             Ok(())
         });
         (invited.unwrap_or(Err("it has left the inventory"))).map_err(|why| anyhow!(why))?;
         self.store.saved().await?;
-        Ok(format!("NODE_KEY={}\n{script}", shell_word(&key)))
+        let [key, own_key] = [&key, &own_key].map(|key| shell_word(key));
+        Ok(format!("NODE_KEY={key} OWN_KEY={own_key}\n{script}"))
     }
 
     async fn keep_adopted(&self, node: &Node, host_keys: Vec<KeyPair>) -> Result<()> {
         let record = self.fleet.record(&node.name);
         ensure!(
-            record.is_adopted() && record.invitation.is_none(),
+            record.installed.is_some() && record.invitation.is_none(),
             "it has not signed in here; another head may have our address"
         );
         let kept = self.keep_host_keys(node, host_keys).await;

@@ -10,6 +10,8 @@ use crate::inventory::Node;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Invitation {
     pub key_hash: String,
+    /// The key that it takes instead if its system is one that we installed.
+    pub own_key_hash: String,
     /// The admin asked for its profile's configuration too.
     pub configure: bool,
 }
@@ -46,10 +48,12 @@ impl Record {
     }
 
     pub(super) fn accept_invitation(&mut self, key_hash: &str, now: Timestamp) {
-        let Some(invitation) = self.invitation.take_if(|one| one.key_hash == key_hash) else {
+        let fits = |one: &mut Invitation| one.key_hash == key_hash || one.own_key_hash == key_hash;
+        let Some(invitation) = self.invitation.take_if(fits) else {
             return;
         };
-        if !self.is_adopted() {
+        let only_lost_its_key = self.installed.is_some() && invitation.own_key_hash == key_hash;
+        if !self.is_adopted() && !only_lost_its_key {
             self.installed = Some(Installed {
                 adopted: true,
                 image: String::new(),
@@ -65,7 +69,7 @@ impl Record {
             self.advance(Phase::Checking, "adopted", now);
         }
         if let Some(system) = &mut self.installed {
-            system.key_hash = invitation.key_hash;
+            system.key_hash = key_hash.to_owned();
         }
         self.config.held &= !invitation.configure;
     }

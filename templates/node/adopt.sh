@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # Enrols a running system. It adds /etc/provision, /usr/lib/provision and the agent's services,
-# and changes nothing that was there. The head sets $NODE_KEY.
+# and changes nothing that was there. The head sets $NODE_KEY and $OWN_KEY.
 
 PATH=$PATH:/usr/sbin:/sbin
 # shellcheck disable=SC2034 # The installers' hooks, which this borrows, work below it.
@@ -48,8 +48,13 @@ write_files() {
 	write_agent /usr/lib/provision
 	chmod 755 "$agent"
 	echo "$HEAD_URL" >/etc/provision/url
-	# Jobs are running, and it has its own source of time.
-	: >/etc/provision/keep-clock
+	if grep -qs '^platform=' /var/lib/provision/installed; then
+		# The key tells the head that we installed this system.
+		NODE_KEY=$OWN_KEY
+	else
+		# Jobs are running, and it has its own source of time.
+		: >/etc/provision/keep-clock
+	fi
 	rm -f /etc/provision/key
 	(umask 377 && printf '%s\n' "$NODE_KEY" >/etc/provision/key)
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use crate::installers::assert_has;
 use crate::ldap::machine::Machine;
-use crate::support::blade::Blade;
+use crate::support::blade::{Blade, GOOD_REPORT};
 use crate::support::head::{Head, SITE};
 use crate::support::{Slurm, eventually, succeed};
 
@@ -37,6 +37,7 @@ fn old_node(head: &Head) -> Machine {
     let mut keygen = Command::new("ssh-keygen");
     succeed((keygen.args(["-qt", "ed25519", "-N", "", "-f"])).arg(head.path("admin")));
     head.nodes.ip("link set eth0 address 02:00:00:0a:00:01");
+    head.network.ip("neighbour flush all");
     head.nodes.ip("address del 192.0.2.12/24 dev eth0");
     let admin = fs::read_to_string(head.path("admin.pub")).unwrap();
     let node = Machine::start(&head.nodes, &[("admin.pub", &admin), ("motd", "theirs\n")]);
@@ -174,6 +175,30 @@ fn the_sites_own_slurm_is_not_touched_and_yet_a_rollout_drains_the_node() {
     node.run(&round);
     eventually("the rollout is done", || {
         let status = head.run("rollout status --json");
-        (status.contains(r#""state": "done""#) && sinfo() == "idle none\n").then_some(())
+        (status.contains(r#""state":"done""#) && sinfo() == "idle none\n").then_some(())
     });
+}
+
+#[test]
+fn a_node_of_ours_that_lost_its_key_stays_ours_unless_another_tool_has_reinstalled_it() {
+    for is_ours in [true, false] {
+        let head = Head::serving(&SITE.replace(
+            "    system: debian\n",
+            "    system: debian\n    limits: {silence: 3s}\n",
+        ));
+        head.run("install n01 --yes");
+        let blade = Blade::new(&head.nodes, 1);
+        blade.report_in(&blade.install(), "boot-1", GOOD_REPORT);
+        let image = head.reaches("n01", "offline", "")["image"].clone();
+        assert!(image.is_string());
+        let node = old_node(&head);
+        node.run("mkdir -p /var/lib/provision; : >/var/lib/provision/installed");
+        if is_ours {
+            node.run("echo 'platform=other boot=1' >/var/lib/provision/installed");
+        }
+        adopt(&head, "n01 --yes", 0);
+        let status = head.node("n01");
+        assert_eq!(status["image"] == image, is_ours, "{status}");
+        assert_eq!(node.succeeds("test -e /etc/provision/keep-clock"), !is_ours);
+    }
 }

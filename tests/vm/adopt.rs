@@ -83,7 +83,7 @@ fn a_node_is_imported_and_adopted_under_a_running_job_and_then_rolled() {
     wait_until("the rollout is done", || {
         let rollout = head.run("rollout status --json");
         assert!(!rollout.contains("halted"), "{rollout}");
-        rollout.contains(r#""state": "done""#)
+        rollout.contains(r#""state":"done""#)
     });
     assert_ne!(
         head.node("old1")["report"]["boot"],

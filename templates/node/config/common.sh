@@ -91,9 +91,10 @@ compare_with_install() {
 	[ -z "$absent" ] || wants_reinstall "packages (it lacks ${absent% })"
 }
 
-# Another platform's files would take away this one's network.
+# Another platform's files would take away this one's network. So would an adopted node's, which
+# come with no facts.
 is_another_platform() {
-	is_live && [ -n "$INSTALL_FACTS" ] && grep -qs '^platform=' "$state/installed" &&
+	is_live && grep -qs '^platform=' "$state/installed" &&
 		! grep -q "^${INSTALL_FACTS%% *} " "$state/installed"
 }
 

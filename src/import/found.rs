@@ -7,6 +7,7 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 
 use crate::inventory::HardwareAddress;
+use crate::inventory::scalars::WORD;
 use crate::nodeset;
 use crate::text::printable;
 
@@ -154,10 +155,24 @@ impl Found {
     }
 }
 
-impl Machine {
-    pub fn set_kernel_args(&mut self, line: &str) {
-        let words = Vec::from_iter(line.split_whitespace().map(super::write::text));
-        (self.settings).insert("kernel_args", format!("[{}]", words.join(", ")));
+impl Found {
+    pub fn set_kernel_args(&mut self, machine: &mut Machine, line: &str) {
+        // A quoted value may have spaces, and half of it is no argument.
+        let mut in_quotes = false;
+        let words = line.split(|c: char| {
+            in_quotes ^= c == '"';
+            c.is_whitespace() && !in_quotes
+        });
+        let (plain, others): (Vec<_>, Vec<_>) =
+            (words.filter(|word| !word.is_empty())).partition(|word| (WORD.read)(word).is_some());
+        if !others.is_empty() {
+            self.ignore(
+                "a kernel argument that is not a plain word",
+                Some(&machine.name),
+            );
+        }
+        let words = Vec::from_iter(plain.into_iter().map(super::write::text));
+        (machine.settings).insert("kernel_args", format!("[{}]", words.join(", ")));
     }
 }
 

@@ -32,7 +32,8 @@ pub fn read(text: &str, found: &mut Found) -> Result<()> {
         })
     };
     let below_header = layout(by_heading).map(|(separator, at, all)| (separator, at + 1, all));
-    let Some((separator, first, columns)) = below_header.or_else(|| layout(by_content)) else {
+    let headless = || layout(by_content).map(|(separator, _, all)| (separator, 0, all));
+    let Some((separator, first, columns)) = below_header.or_else(headless) else {
         bail!(
             "no row names the columns; add one such as `name,mac,address`, \
              and save the sheet as CSV"
@@ -45,14 +46,16 @@ pub fn read(text: &str, found: &mut Found) -> Result<()> {
         }
     }
     for (line, cells) in rows(text, separator).skip(first) {
-        if by_heading(&cells).is_none() {
+        if !cells[0].starts_with('#') && by_heading(&cells).is_none() {
             read_row(line, &columns, &cells, found);
+        } else if cells.iter().any(|cell| ipv4(cell).is_some()) {
+            found.ignore("a row that starts with `#`", Some(&format!("line {line}")));
         }
     }
     Ok(())
 }
 
-/// Without the empty ones and comments.
+/// Without the empty ones.
 fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
     let mut reader = csv::ReaderBuilder::new();
     reader
@@ -65,10 +68,7 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
         let line = record.position().map_or(0, csv::Position::line);
         (line, Vec::from_iter(record.iter().map(cell)))
     });
-    rows.filter(|(_, cells)| {
-        let is_comment = cells[0].starts_with('#') && by_heading(cells).is_none();
-        !is_comment && cells.iter().any(|cell| !cell.is_empty())
-    })
+    rows.filter(|(_, cells)| cells.iter().any(|cell| !cell.is_empty()))
 }
 
 /// `="0200"` and `'0200` are how a cell is kept from becoming a number.
@@ -104,14 +104,17 @@ fn by_content(cells: &[String]) -> Option<Vec<Column>> {
         _ => Column::Name,
     }));
     let needed = [Column::Name, Column::Address, Column::Mac];
-    (needed.iter().all(|one| columns.contains(one))).then_some(columns)
+    let is_comment = cells[0].starts_with('#');
+    (!is_comment && needed.iter().all(|one| columns.contains(one))).then_some(columns)
 }
 
 fn read_row(line: u64, columns: &[Column], cells: &[String], found: &mut Found) {
     let filled = || (columns.iter().zip(cells)).filter(|(_, cell)| !cell.is_empty());
     let get = |wanted| filled().find_map(|(column, cell)| (*column == wanted).then_some(&**cell));
     let place = format!("line {line}");
-    if cells.iter().any(|cell| cell.contains('\n')) && cells.len() < columns.len() {
+    if cells.last().is_some_and(|cell| has_rows(cell))
+        || cells.iter().any(|cell| cell.contains('\n')) && cells.len() < columns.len()
+    {
         return found.lose(
             &place,
             "a quote is never closed, and swallows the rows below",
@@ -159,4 +162,12 @@ fn read_row(line: u64, columns: &[Column], cells: &[String], found: &mut Found) 
         found.ignore("a column that has no heading", Some(name));
     }
     found.machines.push(machine);
+}
+
+/// Whether a cell's later lines look like nodes, as they do after a quote that is not closed.
+fn has_rows(cell: &str) -> bool {
+    cell.lines().skip(1).any(|line| {
+        let cells = Vec::from_iter(line.split([',', ';', '\t']));
+        cells.len() > 1 && cells.iter().any(|cell| ipv4(cell).is_some())
+    })
 }

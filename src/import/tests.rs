@@ -103,6 +103,40 @@ boss,,10.0.0.1,
 }
 
 #[test]
+fn no_row_and_no_mac_goes_missing_without_a_word() {
+    let told = |format, text| {
+        let imported = attempt(format, text).unwrap();
+        [summary(&imported), imported.notes, imported.lost]
+            .concat()
+            .join("\n")
+    };
+    let stanza = "n1:\n objtype=node\n ip=10.0.0.11\n mac=02:00:00:00:00:01!N1.hall\n \
+                  addkcmdline=quiet a=\"b c d\"\n";
+    for (format, text, expected) in [
+        (
+            Format::Csv,
+            "n1,,10.0.0.11\nn2,020000000002,10.0.0.12\n",
+            "n1 10.0.0.11\n",
+        ),
+        (
+            Format::Csv,
+            "name,ip,note\nn1,10.0.0.11,\nn2,10.0.0.12,\"a\nn3,10.0.0.13,\n",
+            "never closed",
+        ),
+        (
+            Format::Csv,
+            "name,ip\nn1,10.0.0.11\n#n2,10.0.0.12\n",
+            "starts with `#`",
+        ),
+        (Format::Xcat, stanza, "n1 10.0.0.11 02:00:00:00:00:01"),
+        (Format::Xcat, stanza, "not a plain word"),
+    ] {
+        let told = told(format, text);
+        assert!(told.contains(expected), "{told}");
+    }
+}
+
+#[test]
 fn a_file_that_cannot_be_read_in_one_way_is_refused_with_the_cause() {
     for (format, text, cause) in [
         (

@@ -146,7 +146,7 @@ fn node(name: &str, profile: Option<&str>, mut values: Values, found: &mut Found
         manager.user = user;
     }
     if let Some(line) = values.remove("kernel.args") {
-        machine.set_kernel_args(&line);
+        found.set_kernel_args(&mut machine, &line);
     }
     machine.profile = profile.map(String::from);
     values.retain(|path, _| !["profiles", "primary network"].contains(&&**path));

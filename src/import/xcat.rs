@@ -120,6 +120,7 @@ fn node(mut object: Object, by_name: &HashMap<&str, &Object>, found: &mut Found)
     let Some(mut machine) = found.machine(object.name, object.take("ip")) else {
         return;
     };
+    let short = |host: &str| host.split('.').next().unwrap_or(host).to_lowercase();
     // `MAC!HOST` gives the port another host's address, and `MAC!*NOIP*` none.
     for port in object
         .take("mac")
@@ -127,7 +128,7 @@ fn node(mut object: Object, by_name: &HashMap<&str, &Object>, found: &mut Found)
         .flat_map(|all| all.split('|'))
     {
         match port.split_once('!').unwrap_or((port, object.name)) {
-            (mac, host) if host == object.name => found.add_mac(&mut machine, mac),
+            (mac, host) if short(host) == short(object.name) => found.add_mac(&mut machine, mac),
             _ => found.ignore("the MACs of other ports", Some(object.name)),
         }
     }
@@ -142,7 +143,7 @@ fn node(mut object: Object, by_name: &HashMap<&str, &Object>, found: &mut Found)
         object.take("rack");
     }
     if let Some(line) = object.take("addkcmdline") {
-        machine.set_kernel_args(line);
+        found.set_kernel_args(&mut machine, line);
     }
     manager(&mut object, by_name, &mut machine, found);
     for attribute in object.attributes.keys() {

@@ -64,19 +64,23 @@ fn fill(
     let (nodes, disarmed, paused) = Database::open(&unpacked)?.after_restore(Timestamp::now())?;
     nix::unistd::syncfs(File::open(staging)?)?;
 
+    let aside = std::path::absolute(state.join(ASIDE))?;
+    DirBuilder::new().mode(0o700).create(&aside)?;
+    drop(acting);
+    let site = place(&staging.join(SITE), &manifest, inventory, &aside, owner);
+    // After a failure the folder is empty again, for another try.
+    if !site.as_ref().is_ok_and(|site| !site.aside.is_empty()) {
+        fs::remove_dir_all(aside)?;
+    }
+    let site = site?;
+
     // The database comes last: without it, no daemon takes the folder for a whole one.
     let entries = fs::read_dir(&unpacked)?.map(|entry| Ok(entry?.file_name()));
     let mut names = entries.collect::<io::Result<Vec<_>>>()?;
     names.sort_by_key(|name| name == Database::FILE);
+    let _acting = owner.act();
     for name in names {
         fs::rename(unpacked.join(&name), state.join(name))?;
-    }
-    let aside = std::path::absolute(state.join(ASIDE))?;
-    DirBuilder::new().mode(0o700).create(&aside)?;
-    drop(acting);
-    let site = place(&staging.join(SITE), &manifest, inventory, &aside, owner)?;
-    if site.aside.is_empty() {
-        fs::remove_dir(aside)?;
     }
     nix::unistd::syncfs(File::open(state)?)?;
     Ok(Restored {

@@ -174,15 +174,18 @@ impl Writer<'_> {
         let name =
             |path: &Path| Path::new(SITE).join(PathBuf::from_iter(plain(path).iter().skip(1)));
         for (path, text) in sources.by_path() {
-            self.bytes(&name(&path), text.as_bytes(), 0o644)?;
+            let mode = fs::metadata(&path).map_or(0o640, |found| found.permissions().mode());
+            self.bytes(&name(&path), text.as_bytes(), mode)?;
         }
         let (mut paths, mut left_out) = (references.paths.clone(), Vec::new());
+        let mut secrets = BTreeSet::new();
         for secret in &references.secrets {
             match secret {
-                Secret::File(path) => drop(paths.insert(path.clone())),
+                Secret::File(path) => drop(secrets.insert(path.clone())),
                 Secret::Env(_) => left_out.push(secret.to_string()),
             }
         }
+        paths.extend(secrets.iter().cloned());
         for path in paths
             .iter()
             .filter(|path| Some(*path) != references.templates.as_ref())
@@ -197,7 +200,11 @@ impl Writer<'_> {
                 }
                 found => {
                     let context = || format!("cannot read {shown}, which the inventory names");
-                    let mode = found.with_context(context)?.permissions().mode();
+                    let mut mode = found.with_context(context)?.permissions().mode();
+                    // Its folder may have been what kept others out, and that is not restored.
+                    if secrets.contains(path) {
+                        mode &= 0o770;
+                    }
                     self.bytes(&name(path), &fs::read(path).with_context(context)?, mode)?;
                 }
             }

@@ -22,7 +22,7 @@ fn a_restored_head_knows_its_nodes_has_its_keys_and_arms_nothing() {
         + "repos: {tools: {type: files, dir: tools/}}\ntemplates: templates/\n";
     let mut head = Head::stopped(&site);
     head.write("secrets/root", "$6$salt$hash");
-    fs::set_permissions(head.path("secrets/root"), fs::Permissions::from_mode(0o600)).unwrap();
+    fs::set_permissions(head.path("secrets/root"), fs::Permissions::from_mode(0o604)).unwrap();
     head.write("tools/flash", "firmware");
     head.write("templates/own/motd.tera", "hello");
     head.start();

@@ -40,6 +40,8 @@ pub struct Record {
     /// The reason of an admin's `drain`, until `resume`.
     pub drained: Option<String>,
     pub replacement: Option<super::replacement::Replacement>,
+    /// When a replacement ended before `replace` was run again.
+    pub replaced_unasked: Option<Timestamp>,
     pub enrolment: Option<super::Enrolment>,
     pub examined: super::health::Examined,
     /// Its part in the last rollout that took it.

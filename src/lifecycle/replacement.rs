@@ -3,11 +3,14 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Cause, Hint, Phase, Record, Report};
 use crate::inventory::{HardwareAddress, Node};
+
+/// Long enough for a weekend.
+const SECOND_RUN: SignedDuration = SignedDuration::from_hours(72);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -45,6 +48,13 @@ impl Record {
                 && (self.report.as_ref()).is_some_and(|report| !report.may_be_from(&node.macs));
         let old = node.macs.iter().copied().filter(|_| !is_rebound).collect();
         self.replacement.get_or_insert(Replacement { old });
+    }
+
+    /// Whether a `replace` now is the admin's second run, which the new board has overtaken.
+    /// It is true once.
+    pub fn take_finished_replacement(&mut self, now: Timestamp) -> bool {
+        let at = self.replaced_unasked.take();
+        self.replacement.is_none() && at.is_some_and(|at| now.duration_since(at) < SECOND_RUN)
     }
 
     pub fn has_old_board(&self, node: &Node) -> bool {
@@ -86,7 +96,11 @@ impl Record {
     pub(super) fn end_replacement(&mut self, node: &Node, report: &Report, now: Timestamp) {
         if self.has_new_board(node) && report.may_be_from(&node.macs) && self.phase != Phase::Failed
         {
-            self.replacement = None;
+            let was_awaited = self
+                .replacement
+                .take()
+                .is_some_and(|swap| swap.old.is_empty());
+            self.replaced_unasked = (!was_awaited).then_some(now);
             self.advance(Phase::Checking, "reported from its new board", now);
         }
     }

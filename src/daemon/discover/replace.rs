@@ -27,6 +27,18 @@ impl Daemon {
         if !request.macs.is_empty() {
             require_bindable(&view, node, &request.macs)?;
         }
+        let finished = (self.fleet).update(name, |record, _, _, now| {
+            record.take_finished_replacement(now)
+        });
+        if finished == Some(true) && request.macs.is_empty() {
+            let step = "is on its new board already; to replace that too, run this again";
+            return Ok(Replaced {
+                node: name.clone(),
+                steps: vec![step.into()],
+                will_report: true,
+                ..Replaced::default()
+            });
+        }
         let begun = self.fleet.update(name, |record, _, node, now| {
             let is_new = record.replacement.is_none();
             (!record.is_being_written())

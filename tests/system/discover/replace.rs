@@ -181,6 +181,10 @@ fn without_a_manager_the_old_mac_is_forgotten_and_the_new_one_comes_from_the_swi
     n01.report_in(&key, "boot-2", &report_from(NEW));
     assert_eq!(head.reaches("n01", "ready", "")["cause"], json!(null));
 
+    // The admin runs it again, as told, and the new MAC is not forgotten.
+    has(&head.messages("replace n01", 0), "on its new board already");
+    assert_eq!(macs(&head, "n01"), json!([NEW]));
+
     // With its static address, it can be back before anyone has told us.
     let third = "02:00:00:00:03:03";
     n01.report_in(&key, "boot-3", &report_from(third));

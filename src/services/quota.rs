@@ -18,6 +18,8 @@ struct Used {
 
 /// Places, given back when dropped.
 pub struct Permit {
+    /// How many the client had when it took these.
+    pub held_before: usize,
     places: usize,
     client: IpAddr,
     used: Arc<Mutex<Used>>,
@@ -45,6 +47,7 @@ impl Quota {
         used.total += places;
         used.by_client.insert(client, held + places);
         Some(Permit {
+            held_before: held,
             places,
             client,
             used: self.used.clone(),

@@ -316,19 +316,22 @@ fn a_request_past_the_limit_of_transfers_waits_for_its_turn() {
     setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
     with_server(|site| {
         let file = site.add("file", 10);
-        let holding = (0..2048).map(|n| {
-            let mut client = TftpClient::new([127, 0, 1, 1 + (n / 64) as u8].into(), SERVER);
+        let hold = |host: u32| {
+            let mut client = TftpClient::new(Ipv4Addr::from(0x7f00_0100 + host), SERVER);
             client.request(b"file", "timeout 255");
             client.offer();
             client
-        });
-        let holding = Vec::from_iter(holding);
+        };
+        // Greedy clients use up the surplus turns, and leave the others all of theirs.
+        let greedy = (0..16).flat_map(|host| [host; 32 + 4]);
+        let modest = (16..512).flat_map(|host| [host; 4]);
+        let holding = Vec::from_iter(greedy.chain(modest).map(hold));
         let mut late = ask(b"file", "");
         late.request(b"file", "");
         (holding.iter()).for_each(|client| client.reply(&[0, 5, 0, 0, 0]));
         assert_eq!(late.download(512), Ok(file));
         eventually("all have ended", || {
-            (site.outcomes.lock().unwrap().len() == 2049).then_some(())
+            (site.outcomes.lock().unwrap().len() == holding.len() + 1).then_some(())
         });
         (site.outcomes.lock().unwrap()).retain(|(_, outcome)| *outcome != Aborted);
         site.expect(&[("file", Delivered)]);

@@ -17,6 +17,10 @@ use crate::services::quota::Quota;
 
 /// Further requests wait for their turn, since firmware gives up on an error.
 const MAX_TRANSFERS: usize = 2048;
+/// A client's requests past its first few share turns of their own, so that some clients that
+/// leave theirs hanging cannot take all.
+const FIRST_FEW: usize = 4;
+const MAX_SURPLUS_TRANSFERS: usize = 512;
 const MAX_REQUESTS: usize = 32_768;
 const MAX_REQUESTS_PER_CLIENT: usize = 64;
 /// Four times what RFC 2347 allows.
@@ -31,6 +35,7 @@ pub struct Server {
     address: Ipv4Addr,
     quota: Quota,
     turns: Arc<Semaphore>,
+    surplus_turns: Arc<Semaphore>,
     inboxes: HashMap<SocketAddrV4, mpsc::Sender<Request>>,
     sessions: JoinSet<Session>,
 }
@@ -49,6 +54,7 @@ impl Server {
             address: *address.ip(),
             quota: Quota::new(MAX_REQUESTS, MAX_REQUESTS_PER_CLIENT),
             turns: Arc::new(Semaphore::new(MAX_TRANSFERS)),
+            surplus_turns: Arc::new(Semaphore::new(MAX_SURPLUS_TRANSFERS)),
             inboxes: HashMap::new(),
             sessions: JoinSet::new(),
         })
@@ -87,7 +93,10 @@ impl Server {
                 client,
                 requests,
             };
-            let turns = self.turns.clone();
+            let turns = match permit.held_before < FIRST_FEW {
+                true => self.turns.clone(),
+                false => self.surplus_turns.clone(),
+            };
             self.sessions.spawn(async move {
                 let _turn = turns.acquire().await;
                 session.serve(request).await;

@@ -1,5 +1,9 @@
 //! Text from nodes and packets, made safe to show.
 
+const MASK: &str = "********";
+/// The hex digits of a window's token or a node's key.
+const SECRET_DIGITS: usize = 32;
+
 /// Escapes control characters and cuts the text to `limit` characters.
 pub fn printable(text: &str, limit: usize) -> String {
     let mut shown = String::new();
@@ -13,6 +17,35 @@ pub fn printable(text: &str, limit: usize) -> String {
         shown.push('…');
     }
     shown
+}
+
+/// Masks tokens, keys and password hashes.
+pub fn redact(text: &str) -> String {
+    Vec::from_iter(text.split(' ').map(redacted)).join(" ")
+}
+
+/// Installers log their command line and their answer file. Secrets are known by their shape, so
+/// that those of an earlier window are hidden too.
+fn redacted(word: &str) -> String {
+    let is_scheme = |id: &str| id.len() <= 2 && id.starts_with(['1', '2', '5', '6', '7', 'g', 'y']);
+    let mut dollars = word.match_indices('$').map(|(at, _)| at);
+    let crypt_hash = dollars.find(|at| {
+        word[at + 1..]
+            .split_once('$')
+            .is_some_and(|(id, _)| is_scheme(id))
+    });
+    let mut rest = &word[..crypt_hash.unwrap_or(word.len())];
+    let mut shown = String::new();
+    while let Some(start) = rest.find(|c: char| c.is_ascii_hexdigit()) {
+        let (before, digits) = rest.split_at(start);
+        let length = digits.bytes().take_while(u8::is_ascii_hexdigit).count();
+        // A sender may have cut its line in the middle of a token.
+        let secret = length == SECRET_DIGITS || before.ends_with("ow/");
+        shown.push_str(before);
+        shown.push_str(if secret { MASK } else { &digits[..length] });
+        rest = &digits[length..];
+    }
+    shown + rest + crypt_hash.map_or("", |_| MASK)
 }
 
 /// `1 node`, `2 nodes`.

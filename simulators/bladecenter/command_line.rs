@@ -204,7 +204,11 @@ impl State {
         };
         self.agent = None;
         if access.community.is_some() || !access.users.is_empty() {
-            let address = (self.address, 161).into();
+            let address = std::net::SocketAddr::from((self.address, 161));
+            // A child that another thread is starting may hold the last agent's socket for a moment.
+            for _ in (0..500).take_while(|_| std::net::UdpSocket::bind(address).is_err()) {
+                std::thread::sleep(std::time::Duration::from_millis(10));
+            }
             self.agent = Some(Module::with_access(address, Chassis::full(1), access));
         }
     }

@@ -199,13 +199,13 @@ impl Host for Daemon {
             WindowRequest::Log => &|record, now| record.enter(token, now).map(drop),
             WindowRequest::Done => &|record, now| record.finish(token, now),
             WindowRequest::Failed => {
-                let reason = syslog::redact(&required(&fields, "reason")?);
+                let reason = crate::text::redact(&required(&fields, "reason")?);
                 &move |record, now| record.give_up(token, &reason, now)
             }
         };
         (self.transition(node, |record, _, _, now| change(record, now))).await?;
         for line in fields.texts("log") {
-            syslog::Host::logged(self, client, syslog::redact(&line));
+            syslog::Host::logged(self, client, crate::text::redact(&line));
         }
         Ok(String::new())
     }

@@ -31,7 +31,7 @@ impl Account {
         let (user, password) = login(credentials)?;
         Ok(Self {
             user: user.clone(),
-            password: password.read_text()?,
+            password: password.read_line()?,
         })
     }
 }

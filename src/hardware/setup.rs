@@ -131,6 +131,14 @@ impl<'a> Setup<'a> {
             admin.vet(declared)?;
             progress.begun = true;
             let granted = admin.grant(declared).await;
+            // A password that it refused is not tried, since that counts towards locking the account.
+            let old = &self.accounts[position];
+            if granted.is_err()
+                && old.user == declared.user
+                && self.admin(address, old)?.sign_in().await.is_ok()
+            {
+                return granted;
+            }
             // If it failed, only the answer may have been lost.
             if let Err(refusal) = self.confirm_login(address).await {
                 granted?;
@@ -191,7 +199,7 @@ impl<'a> Setup<'a> {
             (Err(error), None) => return Err(error),
             (Err(error), Some((from, _))) => (error, *from),
         };
-        if error.is::<NotLetIn>() || self.listens(home).await {
+        if error.is::<NotLetIn>() || self.is_taken(home, &error).await {
             bail!(
                 "something has the address {home} already, so nothing was moved there: {error:#}"
             );
@@ -212,9 +220,10 @@ impl<'a> Setup<'a> {
         ))
     }
 
-    async fn listens(&self, address: Ipv4Addr) -> bool {
+    /// `error` is what came of signing in there.
+    async fn is_taken(&self, address: Ipv4Addr, error: &anyhow::Error) -> bool {
         let port = match self.manager.kind {
-            ManagerKind::Ipmi => return false,
+            ManagerKind::Ipmi => return !format!("{error:#}").contains("did not answer"),
             ManagerKind::Redfish => self.manager.port.unwrap_or(443),
             ManagerKind::Bladecenter => Line::to(self.manager).port,
         };

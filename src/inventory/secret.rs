@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use secrecy::{SecretSlice, SecretString};
+use secrecy::{ExposeSecret, SecretSlice, SecretString};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -25,7 +25,19 @@ impl Secret {
         let bytes = self.read()?;
         let text = str::from_utf8(&bytes).with_context(|| format!("{self} is not UTF-8 text"))?;
         let text = text.trim_start_matches('\u{feff}');
-        Ok(text.trim_end_matches(['\r', '\n']).into())
+        let text = text.trim_end_matches(['\r', '\n']);
+        ensure!(!text.is_empty(), "{self} is empty");
+        Ok(text.into())
+    }
+
+    /// A password that is typed at a prompt, where a second line would be a command.
+    pub fn read_line(&self) -> Result<SecretString> {
+        let text = self.read_text()?;
+        ensure!(
+            !text.expose_secret().contains(char::is_control),
+            "{self} has several lines or a control character; leave only the password in it"
+        );
+        Ok(text)
     }
 
     fn read(&self) -> Result<Vec<u8>> {
@@ -48,5 +60,25 @@ impl std::fmt::Display for Secret {
             Self::Env(name) => write!(f, "the environment variable {name}"),
             Self::File(path) => write!(f, "the secret file {}", path.display()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_is_one_line_that_is_not_empty() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let read = |text: &str| {
+            std::fs::write(&file, text).unwrap();
+            match Secret::File(file.path().into()).read_line() {
+                Ok(password) => password.expose_secret().to_owned(),
+                Err(error) => error.to_string(),
+            }
+        };
+        assert_eq!(read("\u{feff}a b \r\n"), "a b ");
+        assert!(read("\r\n").ends_with("is empty"));
+        assert!(read("a\nreset\n").contains("several lines"));
     }
 }

@@ -1,6 +1,6 @@
 //! From what a console prints to lines that are safe to show. Escape sequences are dropped.
 
-use crate::text::printable;
+use crate::text::{printable, redact};
 
 /// In bytes. A longer line goes on in the next.
 const LONGEST: usize = 1000;
@@ -31,7 +31,7 @@ impl Lines {
     pub fn flush(&mut self) -> Option<String> {
         let line = std::mem::take(&mut self.line);
         let line = String::from_utf8_lossy(&line);
-        (!line.trim().is_empty()).then(|| printable(line.trim_end(), LONGEST))
+        (!line.trim().is_empty()).then(|| printable(&redact(line.trim_end()), LONGEST))
     }
 
     pub fn is_pending(&self) -> bool {
@@ -68,6 +68,11 @@ mod tests {
         let heard = Vec::from_iter(printed.bytes().flat_map(|byte| lines.hear(&[byte])));
         assert_eq!(heard, ["BIOS", "[ OK ] up", r"é\u{202e}"]);
         assert_eq!(lines.flush().unwrap(), "login:");
+        let booting = format!("ks=/window/{}/answers\n", "5a".repeat(16));
+        assert_eq!(
+            lines.hear(booting.as_bytes()),
+            ["ks=/window/********/answers"]
+        );
         assert_eq!(lines.hear(&[b'x'; 3 * LONGEST + 1]).len(), 3);
     }
 }

@@ -160,9 +160,13 @@ impl Console {
         })
     }
 
+    fn is_modules(&self) -> bool {
+        !matches!(self.line.way, Way::Sol { .. })
+    }
+
     fn accounts(&self, last_good: LastGood) -> Result<Keyring<Account>> {
         let accounts = self.logins.iter().map(|(user, secret)| {
-            let (user, password) = (user.clone(), secret.read_text()?);
+            let (user, password) = (user.clone(), secret.read_line()?);
             Ok(Account { user, password })
         });
         Keyring::of(accounts, last_good)
@@ -170,7 +174,7 @@ impl Console {
 
     async fn connect(&self, accounts: &Keyring<Account>) -> Result<Session> {
         let mut session = accounts.try_each(|one| self.line.sign_in(one)).await?;
-        if !matches!(self.line.way, Way::Sol { .. }) {
+        if self.is_modules() {
             let command = format!("console -o -T system:blade[{}]\r", self.bay);
             session.input.write_all(command.as_bytes()).await?;
         }

@@ -17,6 +17,7 @@ use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::lines::Lines;
+use super::login::MODULE_PROMPT;
 use super::{Console, Session};
 use crate::hardware::keyring::{LastGood, NotLetIn};
 use crate::store::NodeLogs;
@@ -178,7 +179,14 @@ impl Recording {
                     // A client that takes no keys must not stop the log.
                     let _ = timeout(QUIET, session.input.write_all(&keys)).await;
                 }
-                () = sleep(QUIET), if lines.is_pending() => self.store(lines.flush()),
+                () = sleep(QUIET), if lines.is_pending() => {
+                    let last = lines.flush();
+                    // A module whose blade's console has ended stays connected, and logs nothing.
+                    if self.console.is_modules() && last.as_deref() == Some(MODULE_PROMPT) {
+                        break;
+                    }
+                    self.store(last);
+                }
             }
         }
         self.store(lines.flush());

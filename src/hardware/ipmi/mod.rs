@@ -272,7 +272,7 @@ pub fn explain(said: &str) -> anyhow::Error {
         anyhow!("its manager refused the cipher suite; set `cipher_suite` to 17 or 3")
     } else if says(&["RAKP", "Set Session Privilege Level"]) && !says(&BUSY) {
         NotLetIn::check("`user` and `password`, and that it is an administrator").into()
-    } else if says(&["Get Auth Capabilities error"]) {
+    } else if says(&["Get Auth Capabilities error", "Could not open socket"]) {
         anyhow!("its manager did not answer; check its address, and that IPMI over LAN is on")
     } else {
         // It dumps a request's bytes, which may be a new password.

@@ -5,7 +5,7 @@ mod server;
 
 use std::net::Ipv4Addr;
 
-pub use message::{line, redact};
+pub use message::line;
 pub use server::Server;
 
 pub trait Host: Send + Sync + 'static {

@@ -4,10 +4,11 @@ Version: %{version}
 Release: 1
 Summary: Bare-metal cluster provisioning
 License: Apache-2.0
-Requires: iproute, openssh, util-linux
+Requires: iproute, openssh-clients, util-linux
 Requires(post): coreutils, systemd
 Requires(preun): systemd
 Recommends: ipmitool, createrepo_c
+Suggests: telnet
 
 %description
 From racks declared in YAML to nodes that run batch jobs. One daemon serves

@@ -1,6 +1,6 @@
 //! The kernel and initrd that a node starts, from an image or from its distribution's installer.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
@@ -60,9 +60,14 @@ impl Daemon {
                 )
             }
         };
+        Ok((self.keep_boot_files(&kernel, Some(&initrd))?, snapshots))
+    }
+
+    /// Sets a copy aside, and removes the old ones that nothing needs.
+    pub(super) fn keep_boot_files(&self, kernel: &Path, initrd: Option<&Path>) -> Result<String> {
         let mut needed = self.fleet.armed_images();
         needed.extend(self.images_of_rollouts());
         self.installers.prune(&needed);
-        Ok((self.installers.keep(&kernel, Some(&initrd))?, snapshots))
+        self.installers.keep(kernel, initrd)
     }
 }

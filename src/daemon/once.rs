@@ -87,7 +87,7 @@ impl Daemon {
         let initrd = entry.initrd.as_ref().map(file).transpose()?;
         Ok(OneOff {
             name: name.to_owned(),
-            image: (self.installers).keep(&file(&entry.kernel)?, initrd.as_deref())?,
+            image: self.keep_boot_files(&file(&entry.kernel)?, initrd.as_deref())?,
             program: Some(Program {
                 has_initrd: initrd.is_some(),
                 args: entry.kernel_args.clone(),

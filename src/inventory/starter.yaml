@@ -25,8 +25,8 @@ nodes:
   n01: {address: 10.10.0.11, mac: "02:00:00:00:00:01", profile: compute}
   n02: {address: 10.10.0.12, mac: "02:00:00:00:00:02", profile: compute}
 
-# batch:                           # hands ready nodes to Slurm on this machine
-#   type: slurm
-#   manage: all                    # writes the whole slurm.conf; `nodes` writes one include file
-#   queues:
-#     main: {default: true}
+batch:                             # hands ready nodes to Slurm on this machine; remove it for none
+  type: slurm
+  manage: all                      # writes the whole slurm.conf; `nodes` writes one include file
+  queues:
+    main: {default: true}

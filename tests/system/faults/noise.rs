@@ -37,7 +37,7 @@ fn a_node_that_never_stops_talking_holds_no_other_up_and_fills_no_log() {
     let packets = || {
         let (socket, dhcp) = (
             UdpSocket::bind((n02.address, 0)).unwrap(),
-            Client::bind("eth0", 0),
+            Client::bind("eth0", 68),
         );
         let send = |port, text: String| {
             socket.send_to(text.as_bytes(), SocketAddrV4::new(HEAD.into(), port))
@@ -99,6 +99,8 @@ fn a_node_that_leaves_requests_and_downloads_hanging_gets_only_its_share() {
             .unwrap()
             .count()
     };
+    // The first request starts the HTTP server's threads.
+    assert_eq!(n02.as_root("http://192.0.2.1/files/none", None).0, 404);
     let at_rest = descriptors();
     let kinds = [
         (

@@ -181,7 +181,7 @@ fn a_partition_made_by_hand_keeps_its_jobs_and_a_reconfigure_opens_none() {
     head.run("batch apply");
     let admin = |line: &str| slurm.run(&["sh", "-c", line]);
     admin("scontrol update PartitionName=main State=DOWN; scontrol reconfigure");
-    assert_eq!(admin("sinfo -h -o %a"), "down\n");
+    has(&admin("scontrol show partition main"), "State=DOWN");
     admin("scontrol create PartitionName=extra Nodes=n01; sbatch --hold -p extra --wrap true");
     head.apply(&inventory(&slurm, &json!({})).replace("cpus: 1", "cpus: 1\n    features: [new]"));
     eventually("status says why the file waits", || {
@@ -192,6 +192,12 @@ fn a_partition_made_by_hand_keeps_its_jobs_and_a_reconfigure_opens_none() {
     assert_eq!(admin("squeue -h -o %P"), "extra\n");
     admin("scancel -p extra");
     eventually("the file is loaded", || {
-        (admin("sinfo -h -o '%R %f'") == "main new\n").then_some(())
+        // The controller is away for a moment.
+        let shown = admin("scontrol show partitions || :");
+        (shown.contains("=main") && !shown.contains("=extra")).then_some(())
     });
+    has(
+        &fs::read_to_string(slurm.path("slurm.conf")).unwrap(),
+        "Features=new",
+    );
 }

@@ -61,7 +61,8 @@ pub fn run(lab: &Lab, targets: &mut Targets) -> Result<()> {
 }
 
 /// Doubles or halves the offered rate until it has one that holds and one that does not, and then
-/// narrows the gap to 5%. A rate that perfdhcp cannot offer does not hold.
+/// narrows the gap to 5%. perfdhcp offers less than it is asked to, so what counts is the rate that
+/// was reached, and the doubling ends when that stops growing.
 fn highest_rate(lab: &Lab, server: &Server, fleet: Fleet, mut rate: f64) -> Result<Run> {
     let (mut best, mut low, mut high) = (None, 0.0, f64::INFINITY);
     while high / low > 1.05 && rate >= 10.0 {
@@ -69,7 +70,10 @@ fn highest_rate(lab: &Lab, server: &Server, fleet: Fleet, mut rate: f64) -> Resu
         let is_whole = run.failed < (run.done + run.failed) / 1000.0;
         // A long queue can hide an overload for the length of a run.
         let keeps_up = run.latency[0] < 0.05;
-        if is_whole && keeps_up && run.rate() > rate * 0.9 {
+        if is_whole && keeps_up {
+            if best.is_some_and(|best: Run| run.rate() < best.rate() * 1.02) {
+                break;
+            }
             (best, low) = (Some(run), rate);
         } else {
             high = rate;

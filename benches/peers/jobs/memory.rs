@@ -36,7 +36,7 @@ fn measure(lab: &Lab, name: &str, start: impl Fn() -> Result<Server>) -> Result<
             on_nodes(lab, fleet, nodes, async |node| {
                 node.lease(false).await.map(drop)
             })?;
-            thread::sleep(Duration::from_secs(1));
+            thread::sleep(Duration::from_secs(5));
             anyhow::Ok(anonymous_memory(server.id()) / MB)
         };
         // The first shows that it has finished starting.

@@ -12,6 +12,7 @@ use std::time::Instant;
 
 use nix::errno::Errno;
 use nix::sys::socket::{MsgFlags, getsockopt, recv, send, sockopt};
+use tokio::io::Interest;
 use tokio::net::UdpSocket;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
@@ -27,6 +28,7 @@ use crate::services::throttle::Throttle;
 
 /// IPv4, UDP and TFTP. Firmware often cannot put fragments together.
 const HEADER_BYTES: u64 = 20 + 8 + 4;
+const NEWS: Interest = Interest::READABLE.add(Interest::ERROR);
 
 pub struct Session {
     pub host: Arc<dyn Host>,
@@ -125,8 +127,6 @@ impl Session {
         next: &mut Option<Request>,
     ) -> io::Result<TransferOutcome> {
         let mut timer = pin!(sleep_until(transfer.deadline().into()));
-        // An opcode and a number are all we read of a client's packet.
-        let mut buffer = [0; 4];
         let (mut step, mut completed) = (Step::Send, false);
         loop {
             if let Step::End(outcome) = step {
@@ -160,7 +160,7 @@ impl Session {
                 biased;
                 Some(newer) = self.requests.recv() => {
                     // The last ACK or ERROR was sent before the new request, and must count first.
-                    match catch_up(socket, &mut transfer) {
+                    match catch_up(socket, &mut transfer, None) {
                         step @ (Step::Send | Step::Wait) if newer == *request => {
                             transfer.request_repeated(Instant::now());
                             step
@@ -175,32 +175,45 @@ impl Session {
                     }
                 }
                 () = &mut timer => transfer.expired(Instant::now()),
-                received = socket.recv(&mut buffer) => match received {
-                    Ok(length) => transfer.received(&buffer[..length], Instant::now()),
-                    Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
-                        Step::End(TransferOutcome::Aborted)
-                    }
-                    // Such as a router that has no route for the moment.
-                    Err(_) => Step::Wait,
-                },
+                ready = socket.ready(NEWS) => {
+                    ready?;
+                    // This clears the readiness, and spares each block a read that finds nothing.
+                    let _ = socket.try_io(NEWS, || Err::<(), _>(ErrorKind::WouldBlock.into()));
+                    // Without a window no other ACK can count yet, and the next wakes us again.
+                    let enough = transfer.is_lockstep().then_some(Step::Send);
+                    catch_up(socket, &mut transfer, enough)
+                }
             };
         }
     }
 }
 
-/// Takes in what has arrived, asking the kernel because the runtime may not have noticed yet.
-fn catch_up(socket: &UdpSocket, transfer: &mut Transfer) -> Step {
-    const MAX_PACKETS: usize = 256;
+/// Takes in what has arrived, until the step `enough` is due.
+fn catch_up(socket: &UdpSocket, transfer: &mut Transfer, enough: Option<Step>) -> Step {
+    // More than a socket's queue holds.
+    const MAX_PACKETS: usize = 1024;
+    // An opcode and a number are all we read of a client's packet.
     let mut buffer = [0; 4];
     let mut due = Step::Wait;
     for _ in 0..MAX_PACKETS {
-        let Ok(length) = recv(socket.as_raw_fd(), &mut buffer, MsgFlags::empty()) else {
-            break;
+        let step = match recv(socket.as_raw_fd(), &mut buffer, MsgFlags::empty()) {
+            Ok(length) => transfer.received(&buffer[..length], Instant::now()),
+            Err(Errno::EAGAIN) => break,
+            Err(Errno::ECONNREFUSED) => {
+                // The kernel reports this before the packets that came earlier, such as a last ACK.
+                due = Step::End(TransferOutcome::Aborted);
+                continue;
+            }
+            // Such as a router that has no route for the moment.
+            Err(_) => Step::Wait,
         };
-        match transfer.received(&buffer[..length], Instant::now()) {
-            Step::Wait => {}
-            Step::Send => due = Step::Send,
-            end => return end,
+        match step {
+            Step::End(_) => return step,
+            Step::Send if due == Step::Wait => due = step,
+            Step::Send | Step::Wait => {}
+        }
+        if Some(due) == enough {
+            break;
         }
     }
     due

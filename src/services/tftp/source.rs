@@ -9,7 +9,7 @@ use super::Content;
 use super::packet::Mode;
 
 /// Reading blocks, so it happens on another thread: once for this many bytes, not once a block.
-const CHUNK: u64 = 256 * 1024;
+const CHUNK: u64 = 128 * 1024;
 
 pub struct Source {
     reader: Box<dyn Read + Send + Sync>,

@@ -102,6 +102,11 @@ impl Transfer {
         self.offer.is_empty()
     }
 
+    /// Whether each block waits for its ACK.
+    pub fn is_lockstep(&self) -> bool {
+        self.window == 1
+    }
+
     /// Emits the offer, or the next window. `bytes` is [`Self::wanted`], or less at the file's end.
     pub fn send(&mut self, mut bytes: &[u8], now: Instant, mut emit: impl FnMut(&[u8])) {
         let backoff = FIRST_RETRY * (1 << self.retries.min(2));

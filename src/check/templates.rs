@@ -1,14 +1,18 @@
 //! Renders everything that any node could be served, so that no template fails first at boot.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::panic::resume_unwind;
+use std::thread;
 
 use crate::batch::{self, Measured};
-use crate::inventory::{Cluster, Diagnostics, FileSource, Sources};
+use crate::inventory::{Cluster, Diagnostics, FileSource, Node, Sources};
 use crate::nodeset::fold;
 use crate::render::{Disclosure, Document, Subject, Templates};
 
 /// What ends an install. Every format of answer file runs it by these words.
 pub const LATE_HOOK: &str = "/tmp/provision/hooks late";
+/// Fewer nodes are not worth a thread.
+const LEAST_SHARE: usize = 100;
 
 pub fn load(
     sources: &Sources,
@@ -66,23 +70,19 @@ pub fn load(
 pub fn render_all(cluster: &Cluster, templates: &Templates, diagnostics: &mut Diagnostics) {
     let mut failures: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     let mut endless: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for node in cluster.nodes() {
-        // A node that we cannot boot is served nothing.
-        let documents = Document::all_for(cluster, node).unwrap_or_default();
-        let subject = Subject::preview(cluster, node, None);
-        for document in documents {
-            match subject.render(templates, document, Disclosure::Placeholders) {
-                Err(error) => failures
-                    .entry(format!("{error:#}"))
-                    .or_default()
-                    .push(&node.name),
-                Ok(text) if document.is_answers() && !text.contains(LATE_HOOK) => {
-                    endless.entry(document.name()).or_default().push(&node.name);
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let shares = (cluster.nodes()).chunks(cluster.nodes().len().div_ceil(cores).max(LEAST_SHARE));
+    thread::scope(|scope| {
+        let work = shares.map(|nodes| scope.spawn(move || flaws(cluster, templates, nodes)));
+        for share in Vec::from_iter(work) {
+            for (node, flaw) in share.join().unwrap_or_else(|panic| resume_unwind(panic)) {
+                match flaw {
+                    Flaw::Fails(error) => failures.entry(error).or_default().push(node),
+                    Flaw::Endless(format) => endless.entry(format).or_default().push(node),
                 }
-                Ok(_) => {}
             }
         }
-    }
+    });
     for (format, nodes) in endless {
         diagnostics.warning(
             format!("the {format} file of {} lacks our hooks: no disk is checked, and the install never counts as done", fold(nodes)),
@@ -100,4 +100,29 @@ pub fn render_all(cluster: &Cluster, templates: &Templates, diagnostics: &mut Di
     {
         diagnostics.error(format!("{error:#}"), "correct the template or `batch`");
     }
+}
+
+enum Flaw {
+    Fails(String),
+    /// An answer file of this format lacks the hook that ends an install.
+    Endless(&'static str),
+}
+
+fn flaws<'a>(cluster: &Cluster, templates: &Templates, nodes: &'a [Node]) -> Vec<(&'a str, Flaw)> {
+    let mut flaws = Vec::new();
+    for node in nodes {
+        let subject = Subject::preview(cluster, node, None);
+        // A node that we cannot boot is served nothing.
+        for document in Document::all_for(cluster, node).unwrap_or_default() {
+            let flaw = match subject.render(templates, document, Disclosure::Placeholders) {
+                Err(error) => Flaw::Fails(format!("{error:#}")),
+                Ok(text) if document.is_answers() && !text.contains(LATE_HOOK) => {
+                    Flaw::Endless(document.name())
+                }
+                Ok(_) => continue,
+            };
+            flaws.push((&*node.name, flaw));
+        }
+    }
+    flaws
 }

@@ -34,7 +34,7 @@ pub fn select_without_daemon<'a>(
     };
     let (blank, now) = (Record::default(), Timestamp::now());
     cluster.select(nodes, &|node| {
-        let record = records.get(&node.name).unwrap_or(&blank);
+        let record = records.get(&node.name).map(Box::as_ref).unwrap_or(&blank);
         Some(record.state(node, now).0.name())
     })
 }

@@ -4,7 +4,7 @@
 mod clock;
 mod timeline;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -16,7 +16,7 @@ use self::clock::Clock;
 use self::timeline::Timeline;
 use super::view::View;
 use crate::inventory::{Cluster, Node};
-use crate::lifecycle::{Hint, Newcomer, Peers, Record, Sighting};
+use crate::lifecycle::{Hint, Newcomer, Peers, Record, Records, Sighting};
 use crate::store::Store;
 
 pub struct Fleet {
@@ -30,12 +30,12 @@ pub struct Fleet {
 
 struct Known {
     /// Records of nodes that left the inventory stay, so that a rollback loses no key.
-    records: HashMap<String, Record>,
+    records: Records,
     clock: Clock,
 }
 
 impl Fleet {
-    pub fn new(view: View, records: HashMap<String, Record>, store: Arc<Store>) -> Self {
+    pub fn new(view: View, records: Records, store: Arc<Store>) -> Self {
         Self {
             view: ArcSwap::from_pointee(view),
             known: Mutex::new(Known {
@@ -72,7 +72,12 @@ impl Fleet {
     }
 
     pub fn record(&self, name: &str) -> Record {
-        self.lock().records.get(name).cloned().unwrap_or_default()
+        self.read(|records| {
+            records
+                .get(name)
+                .map(|one| (**one).clone())
+                .unwrap_or_default()
+        })
     }
 
     pub fn peers<'a>(&self, cluster: &'a Cluster, newcomers: &[Newcomer]) -> Peers<'a> {
@@ -91,14 +96,14 @@ impl Fleet {
     }
 
     /// For a look at many records, or at one without a copy. All changes wait meanwhile.
-    pub fn read<T>(&self, look: impl FnOnce(&HashMap<String, Record>) -> T) -> T {
+    pub fn read<T>(&self, look: impl FnOnce(&Records) -> T) -> T {
         look(&self.lock().records)
     }
 
     pub fn armed_images(&self) -> HashSet<String> {
         let records = &self.lock().records;
         let armings = records.values().filter_map(|record| record.arming.as_ref());
-        let one_offs = records.values().filter_map(Record::one_off);
+        let one_offs = records.values().filter_map(|record| record.one_off());
         let images = armings.map(|arming| &arming.image);
         (images.chain(one_offs.map(|entry| &entry.image)).cloned()).collect()
     }
@@ -114,7 +119,7 @@ impl Fleet {
         let view = self.view.load();
         let node = view.cluster.node(name)?;
         let record = records.entry(node.name.clone()).or_default();
-        let (before, now) = (record.clone(), clock.now);
+        let (before, now) = (Record::clone(record), clock.now);
         record.review(&view.cluster, node, clock.steady_since, now);
         let result = change(record, &view.cluster, node, now);
         self.save(name, before, record, now);
@@ -125,7 +130,7 @@ impl Fleet {
     pub fn amend<T>(&self, name: &str, change: impl FnOnce(&mut Record) -> T) -> T {
         let Known { records, clock } = &mut *self.lock();
         let record = records.entry(name.to_owned()).or_default();
-        let before = record.clone();
+        let before = Record::clone(record);
         let result = change(record);
         self.save(name, before, record, clock.now);
         result
@@ -163,7 +168,7 @@ impl Fleet {
             if !due {
                 continue;
             }
-            let before = record.clone();
+            let before = Record::clone(record);
             match node {
                 Some(node) => record.review(&view.cluster, node, started, now),
                 None => record.disarm("it left the inventory", now),

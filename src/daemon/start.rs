@@ -156,7 +156,10 @@ impl Daemon {
             let view = self.fleet.view();
             listeners.follow_interfaces(self, &view.cluster).await?;
         }
-        block_in_place(|| self.refresh());
+        block_in_place(|| {
+            self.refresh();
+            give_memory_back();
+        });
         Ok(())
     }
 
@@ -164,5 +167,15 @@ impl Daemon {
         // `status` shows the failure.
         let _ = self.find_builds();
         self.fleet.review();
+    }
+}
+
+/// glibc would keep all that an `apply` or a boot storm has freed.
+#[allow(unsafe_code)]
+fn give_memory_back() {
+    // SAFETY: It takes no pointer, and may be called from any thread.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0);
     }
 }

@@ -37,12 +37,13 @@ impl View {
         let Some((cluster, templates)) = checked.site else {
             bail!("the inventory has errors\n\n{}", diagnostics.trim_end());
         };
+        let cluster = Arc::new(cluster);
         let view = Self {
             sources,
             zone: Arc::new(Zone::new(&cluster)),
             known_hosts: Arc::new(KnownHosts::new(&cluster, cluster.nodes())),
-            cluster: Arc::new(cluster.with_bindings(&bindings)),
-            declared: Arc::new(cluster),
+            cluster: bound(&cluster, &bindings),
+            declared: cluster,
             bindings,
             templates: Arc::new(templates),
             digests: Arc::default(),
@@ -52,7 +53,7 @@ impl View {
 
     pub fn with_bindings(&self, bindings: Bindings) -> Self {
         Self {
-            cluster: Arc::new(self.declared.with_bindings(&bindings)),
+            cluster: bound(&self.declared, &bindings),
             bindings: Arc::new(bindings),
             digests: Arc::default(),
             ..self.clone()
@@ -61,5 +62,12 @@ impl View {
 
     pub fn has_typed_macs(&self, node: &Node) -> bool {
         (self.declared.node(&node.name)).is_some_and(|node| !node.macs.is_empty())
+    }
+}
+
+fn bound(declared: &Arc<Cluster>, bindings: &Bindings) -> Arc<Cluster> {
+    match bindings.is_empty() {
+        true => declared.clone(),
+        false => Arc::new(declared.with_bindings(bindings)),
     }
 }

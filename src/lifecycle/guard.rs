@@ -1,12 +1,12 @@
 //! When many nodes fail one check at once, the fault is seldom theirs: a file server is down, or
 //! the check is wrong. So only a few are drained for it, and the admin is told.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Phase, Record};
+use super::{Phase, Records};
 use crate::inventory::{Cluster, Node};
 use crate::nodeset::fold;
 
@@ -38,7 +38,7 @@ impl Tally {
 }
 
 impl Guard {
-    pub fn new(cluster: &Cluster, records: &HashMap<String, Record>) -> Self {
+    pub fn new(cluster: &Cluster, records: &Records) -> Self {
         let mut tallies: BTreeMap<&str, Tally> = BTreeMap::new();
         for node in cluster.nodes() {
             let Some(record) = records.get(&node.name).filter(|one| one.report.is_some()) else {

@@ -31,7 +31,7 @@ pub use diagnosis::{Oddity, Parts, measures, oddities};
 pub use enrolment::Enrolment;
 pub use guard::Guard;
 pub use once::{OneOff, Program};
-pub use record::{Installed, Phase, Record, Window};
+pub use record::{Installed, Phase, Record, Records, Window};
 pub use report::{Fields, Report};
 pub use sighting::{Firmware, Sighting, TransferOutcome};
 pub use snapshots::Snapshots;

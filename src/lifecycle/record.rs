@@ -50,6 +50,9 @@ pub struct Record {
     pub owed_resume: bool,
 }
 
+/// By node. They are boxed, since a record is large and a map has many empty places.
+pub type Records = std::collections::HashMap<String, Box<Record>>;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {

@@ -9,6 +9,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
+use super::catalog::Current;
 use super::flight::Content;
 use super::snapshot::{Entry, Snapshot};
 use super::trust::Keyring;
@@ -80,8 +81,13 @@ impl Mirror {
                 found => return found,
             }
         }
-        self.catch_up(repo, path, top).await?;
-        let current = self.catalog.current(&repo.name);
+        let mut current = self.catalog.current(&repo.name);
+        if self
+            .catch_up(wanted, current.as_ref().ok().and_then(Option::as_ref), top)
+            .await?
+        {
+            current = self.catalog.current(&repo.name);
+        }
         let current = current.map_err(|error| self.troubled(&repo.name, &error))?;
         let current = current.ok_or(Miss::NotFound)?;
         if top {
@@ -163,15 +169,21 @@ impl Mirror {
     }
 
     /// A request takes a snapshot if there is none, if a `dir` has changed, or if it is the first
-    /// for a suite. Nothing that was served from a `url` changes by that.
-    async fn catch_up(self: &Arc<Self>, repo: &Repo, path: &str, top: bool) -> Result<(), Miss> {
+    /// for a suite. Nothing that was served from a `url` changes by that. Returns whether it tried.
+    async fn catch_up(
+        self: &Arc<Self>,
+        wanted: &Wanted<'_>,
+        current: Option<&Current>,
+        top: bool,
+    ) -> Result<bool, Miss> {
+        let Wanted { repo, path, .. } = *wanted;
         // Once the inventory tells which suites are wanted, no client can add to them.
         let undecided = repo.any_suite && repo.suites.is_empty();
         let suite = deb::suite_of(path).filter(|_| {
             top && undecided && matches!(repo.source, RepoSource::Url(_) | RepoSource::Host)
         });
-        let Ok(Some(current)) = self.catalog.current(&repo.name) else {
-            return self.take_once(repo, suite).await;
+        let Some(current) = current else {
+            return self.take_once(repo, suite).await.map(|()| true);
         };
         let behind = match (&repo.source, suite) {
             (RepoSource::Dir(folder), _) if repo.kind == RepoKind::Files => {
@@ -195,7 +207,7 @@ impl Mirror {
             // If this fails, the current snapshot is still good.
             let _ = self.take_once(repo, suite).await;
         }
-        Ok(())
+        Ok(behind)
     }
 
     /// Those who waited behind an attempt that failed share its failure.

@@ -17,7 +17,8 @@ pub fn register(tera: &mut Tera) {
 
 /// One word for POSIX sh. No line of it starts with `%`, which would end a kickstart's section.
 pub fn shell_word(text: &str) -> String {
-    let (mut word, mut line_start) = (String::from("'"), false);
+    let (mut word, mut line_start) = (String::with_capacity(text.len() + 2), false);
+    word.push('\'');
     for character in text.chars() {
         match character {
             '\'' => word.push_str(r"'\''"),

@@ -1,6 +1,6 @@
 //! The state database's tables. Every call blocks.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fs::OpenOptions;
 use std::net::Ipv4Addr;
 use std::os::unix::fs::OpenOptionsExt;
@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Changes, Entry, Lease, damage};
 use crate::inventory::{Bindings, Sources};
-use crate::lifecycle::Record;
+use crate::lifecycle::Records;
 
 mod rollouts;
 
@@ -64,7 +64,7 @@ impl Database {
     }
 
     /// For commands that run without the daemon. With no database yet, there are no records.
-    pub fn read_records(state_dir: &Path) -> Result<HashMap<String, Record>> {
+    pub fn read_records(state_dir: &Path) -> Result<Records> {
         Self::peek(state_dir, Self::records)
     }
 
@@ -95,7 +95,7 @@ impl Database {
             .map_err(|error| damage::advise(state_dir, error))
     }
 
-    pub fn records(&self) -> Result<HashMap<String, Record>> {
+    pub fn records(&self) -> Result<Records> {
         Ok(self.pairs("SELECT name, record FROM nodes")?.collect())
     }
 

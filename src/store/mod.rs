@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 pub use writer::Store;
 
 use crate::inventory::HardwareAddress;
-use crate::lifecycle::Record;
+use crate::lifecycle::Records;
 
 /// A pool address that is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ pub struct Entry {
 /// What one transaction writes.
 #[derive(Default)]
 struct Changes {
-    records: HashMap<String, Record>,
+    records: Records,
     leases: HashMap<Ipv4Addr, Option<Lease>>,
     timeline: Vec<Entry>,
 }

@@ -64,7 +64,7 @@ impl Store {
     /// For changes that may be lost in a crash, such as the time of a heartbeat.
     pub fn set_record_lazily(&self, name: &str, record: &Record) {
         let records = &mut self.queue.lock().changes.records;
-        records.insert(name.to_owned(), record.clone());
+        records.insert(name.to_owned(), Box::new(record.clone()));
     }
 
     pub fn set_lease(&self, address: Ipv4Addr, lease: Option<Lease>) {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Cause, Hint};
 use crate::inventory::{Cluster, HardwareAddress, Node, SwitchPort};
-use crate::lifecycle::{Phase, Record};
+use crate::lifecycle::{Phase, Record, Records};
 
 /// The ports of one board have consecutive MACs.
 const SAME_BOARD: u64 = 7;
@@ -67,11 +67,7 @@ impl Record {
 }
 
 impl<'a> Peers<'a> {
-    pub fn of(
-        cluster: &'a Cluster,
-        records: &HashMap<String, Record>,
-        newcomers: &[Newcomer],
-    ) -> Self {
+    pub fn of(cluster: &'a Cluster, records: &Records, newcomers: &[Newcomer]) -> Self {
         let mut peers = Self::default();
         let mut awaited = Awaited::default();
         for node in cluster.nodes() {

@@ -15,7 +15,7 @@ use nix::sys::socket::{MsgFlags, getsockopt, recv, send, sockopt};
 use tokio::io::Interest;
 use tokio::net::UdpSocket;
 use tokio::sync::mpsc;
-use tokio::task::spawn_blocking;
+use tokio::task::{coop::consume_budget, spawn_blocking};
 use tokio::time::sleep_until;
 
 use super::packet::{self, ErrorCode, Request};
@@ -28,7 +28,6 @@ use crate::services::throttle::Throttle;
 
 /// IPv4, UDP and TFTP. Firmware often cannot put fragments together.
 const HEADER_BYTES: u64 = 20 + 8 + 4;
-const NEWS: Interest = Interest::READABLE.add(Interest::ERROR);
 
 pub struct Session {
     pub host: Arc<dyn Host>,
@@ -175,10 +174,8 @@ impl Session {
                     }
                 }
                 () = &mut timer => transfer.expired(Instant::now()),
-                ready = socket.ready(NEWS) => {
-                    ready?;
-                    // This clears the readiness, and spares each block a read that finds nothing.
-                    let _ = socket.try_io(NEWS, || Err::<(), _>(ErrorKind::WouldBlock.into()));
+                woken = next_packet(socket) => {
+                    woken?;
                     // Without a window no other ACK can count yet, and the next wakes us again.
                     let enough = transfer.is_lockstep().then_some(Step::Send);
                     catch_up(socket, &mut transfer, enough)
@@ -186,6 +183,17 @@ impl Session {
             };
         }
     }
+}
+
+/// Waits for a packet or an error. Unlike `recv`, it spares each block a read that finds nothing.
+async fn next_packet(socket: &UdpSocket) -> io::Result<()> {
+    consume_budget().await;
+    socket.ready(Interest::READABLE | Interest::ERROR).await?;
+    // `try_io` clears only a single interest.
+    for interest in [Interest::READABLE, Interest::ERROR] {
+        let _ = socket.try_io(interest, || Err::<(), _>(ErrorKind::WouldBlock.into()));
+    }
+    Ok(())
 }
 
 /// Takes in what has arrived, until the step `enough` is due.

@@ -2,9 +2,9 @@
 //! is replaced by rename.
 
 use std::collections::HashMap;
-use std::fs::{self, File, Permissions, TryLockError};
-use std::io::{BufWriter, ErrorKind};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, File, Metadata, Permissions, TryLockError};
+use std::io::{BufReader, BufWriter, ErrorKind};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -30,6 +30,15 @@ pub struct Catalog {
     loaded: Mutex<Loaded>,
     /// A boot storm must not read one large file list many times over.
     loading: Mutex<()>,
+    currents: Mutex<HashMap<String, Parsed>>,
+}
+
+/// A `current.json` as it was last read. Commands replace it while the daemon runs.
+struct Parsed {
+    current: Current,
+    version: [i64; 3],
+    /// While it is open, its replacement cannot get the same inode number.
+    _file: File,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,6 +60,7 @@ impl Catalog {
             owner,
             loaded: Mutex::default(),
             loading: Mutex::default(),
+            currents: Mutex::default(),
         }
     }
 
@@ -89,7 +99,29 @@ impl Catalog {
     }
 
     pub fn current(&self, repo: &str) -> Result<Option<Current>> {
-        read(&self.current_file(repo))
+        let path = self.current_file(repo);
+        let version = |file: Metadata| [file.ino() as i64, file.ctime(), file.ctime_nsec()];
+        let found = fs::metadata(&path).map(version).ok();
+        if let Some(parsed) = self.currents.lock().get(repo)
+            && Some(parsed.version) == found
+        {
+            return Ok(Some(parsed.current.clone()));
+        }
+        let parse = || {
+            let Some(file) = absent_ok(File::open(&path))? else {
+                return anyhow::Ok(None);
+            };
+            let version = version(file.metadata()?);
+            let current: Current = serde_json::from_reader(BufReader::new(&file))?;
+            let parsed = Parsed {
+                current: current.clone(),
+                version,
+                _file: file,
+            };
+            self.currents.lock().insert(repo.to_owned(), parsed);
+            Ok(Some(current))
+        };
+        parse().with_context(|| format!("cannot read {}", path.display()))
     }
 
     pub fn switch(&self, repo: &str, id: &str, folder_seen: Option<Digest>) -> Result<()> {

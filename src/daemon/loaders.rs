@@ -40,7 +40,7 @@ impl Daemon {
         let document = config.document(system.arch, window.is_some());
         let document = document.ok_or(Refusal::NotFound)?;
         self.reached(node, Stage::Config);
-        let text = self.serve_document(view, node, window.as_ref(), document, Disclosure::Masked);
+        let text = self.serve_document(view, node, window.as_deref(), document, Disclosure::Masked);
         text.ok_or(SEE_STATUS)
     }
 

@@ -80,15 +80,24 @@ impl Daemon {
             Some(nodes) => self.select(&view, nodes)?,
             None => view.cluster.nodes().iter().collect(),
         };
-        let (seen, now) = (self.batch.seen.load(), Timestamp::now());
-        let peers = self.peers(&view.cluster);
-        let status = |node| self.node_status(&view.cluster, node, &seen, &peers, now);
+        let time = Timestamp::now();
+        let status = self.status_at(&view.cluster, time);
         Ok(Status {
             cluster: view.cluster.site.name.clone(),
-            time: now,
-            warnings: self.warnings(&view, &seen),
+            time,
+            warnings: self.warnings(&view),
             nodes: nodes.into_iter().map(status).collect(),
         })
+    }
+
+    /// Tells of one node at a time.
+    pub(super) fn status_at(
+        &self,
+        cluster: &Cluster,
+        now: Timestamp,
+    ) -> impl Fn(&Node) -> NodeStatus {
+        let (seen, peers) = (self.batch.seen.load_full(), self.peers(cluster));
+        move |node| self.node_status(cluster, node, &seen, &peers, now)
     }
 
     /// The record's state, corrected by what the batch system shows.
@@ -155,7 +164,8 @@ impl Daemon {
         }
     }
 
-    fn warnings(&self, view: &View, seen: &Seen) -> Vec<String> {
+    pub(super) fn warnings(&self, view: &View) -> Vec<String> {
+        let seen = self.batch.seen.load_full();
         let mut warnings = Vec::from_iter(self.store.trouble());
         warnings.extend(super::listeners::warnings(&view.cluster));
         warnings.extend(self.inventory_drift(view));

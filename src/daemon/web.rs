@@ -10,6 +10,7 @@ use tokio::task::block_in_place;
 
 use super::Daemon;
 use super::booting::random_secret;
+use super::view::View;
 use crate::api::{LogEntry, NodeStatus, Quote, RolloutStatus, WebLink};
 use crate::inventory::{Cluster, Node};
 use crate::lifecycle::{Cause, TimedStep};
@@ -47,10 +48,7 @@ impl Daemon {
 
     async fn look(self: &Arc<Self>) {
         let view = self.fleet.view();
-        match block_in_place(|| self.picture(&view.cluster)) {
-            Ok(picture) => block_in_place(|| self.web.publish(picture, &view.cluster.site)),
-            Err(error) => tracing::error!("cannot work out the nodes' states: {error:#}"),
-        }
+        block_in_place(|| self.web.publish(self.picture(&view), &view.cluster.site));
         // `status` shows the failure.
         let _ = self.serve_web().await;
     }
@@ -60,27 +58,25 @@ impl Daemon {
         self.web.follow(&view.cluster.site, self.clone()).await
     }
 
-    fn picture(&self, cluster: &Cluster) -> Result<Picture> {
-        let status = self.status(None)?;
-        let summarize = |status: NodeStatus| {
-            let node = cluster.node(&status.name)?;
-            Some(Arc::new(summary(node, status)))
-        };
+    fn picture(&self, view: &View) -> Picture {
+        let (cluster, time) = (&*view.cluster, jiff::Timestamp::now());
+        let status = self.status_at(cluster, time);
+        let summarize = |node| Arc::new(summary(node, status(node)));
         let overview = Overview {
-            cluster: status.cluster,
-            time: status.time,
-            warnings: status.warnings,
-            nodes: status.nodes.into_iter().filter_map(summarize).collect(),
+            cluster: cluster.site.name.clone(),
+            time,
+            warnings: self.warnings(view),
+            nodes: cluster.nodes().iter().map(summarize).collect(),
         };
         let before = self.web.picture();
         let install_times = match steps(&overview).eq(steps(&before.overview)) {
             true => before.install_times.clone(),
             false => Arc::new(self.install_times(cluster)),
         };
-        Ok(Picture {
+        Picture {
             overview,
             install_times,
-        })
+        }
     }
 
     fn install_times(&self, cluster: &Cluster) -> InstallTimes {

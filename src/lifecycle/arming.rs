@@ -89,13 +89,13 @@ impl Record {
         now: Timestamp,
     ) {
         let expires = now.checked_add(node.settings.limits.armed);
-        self.arming = Some(Arming {
+        self.arming = Some(Box::new(Arming {
             order,
             image,
             snapshots,
             expires: expires.unwrap_or(Timestamp::MAX),
             attempts: 0,
-        });
+        }));
         (self.window, self.once, self.invitation) = (None, None, None);
         self.owed_resume = false;
         // An admin's install ends a replacement. A rollout's must not resume a node that waits for one.

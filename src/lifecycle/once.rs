@@ -61,14 +61,14 @@ impl Record {
         });
         let reason = format!("starts `{}` once; nothing is installed", entry.name);
         let expires = now.checked_add(node.settings.limits.armed);
-        self.once = Some(Once {
+        self.once = Some(Box::new(Once {
             entry,
             macs: node.macs.clone(),
             expires: expires.unwrap_or(Timestamp::MAX),
             attempts: 0,
             outcome: None,
             failure: own_failure.or(self.once.take().and_then(|last| last.failure)),
-        });
+        }));
         (self.window, self.invitation, self.owed_resume) = (None, None, false);
         self.armed_at = Some(now);
         self.advance(Phase::Armed, "armed for one boot", now);

@@ -23,10 +23,10 @@ pub struct Record {
     pub trail: Trail,
     /// When it was last armed.
     pub armed_at: Option<Timestamp>,
-    pub arming: Option<Arming>,
-    pub once: Option<super::once::Once>,
+    pub arming: Option<Box<Arming>>,
+    pub once: Option<Box<super::once::Once>>,
     pub invitation: Option<super::Invitation>,
-    pub window: Option<Window>,
+    pub window: Option<Box<Window>>,
     /// The token of the window that the node closed last, so that it can repeat that request.
     pub closed_token: Option<String>,
     pub timing: super::Timing,
@@ -45,12 +45,12 @@ pub struct Record {
     pub enrolment: Option<super::Enrolment>,
     pub examined: super::health::Examined,
     /// Its part in the last rollout that took it.
-    pub turn: Option<super::Turn>,
+    pub turn: Option<Box<super::Turn>>,
     /// We drained it for an install that did not happen, and it will never report to us.
     pub owed_resume: bool,
 }
 
-/// By node. They are boxed, since a record is large and a map has many empty places.
+/// By node. Records, and their parts that are usually absent, are boxed to keep thousands small.
 pub type Records = std::collections::HashMap<String, Box<Record>>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -81,7 +81,7 @@ impl Record {
         let same_boot = earlier.as_ref().filter(|window| !window.delivered());
         let progress = same_boot.map(|window| (window.kernel, window.initrd));
         let (kernel, initrd) = progress.unwrap_or_default();
-        self.window = Some(Window {
+        self.window = Some(Box::new(Window {
             started: earlier.as_ref().is_some_and(|window| window.started),
             token: earlier.map_or(token, |window| window.token),
             image,
@@ -91,7 +91,7 @@ impl Record {
             initrd,
             active: now,
             next_key: None,
-        });
+        }));
         // Firmware that asks for ever and loads nothing must come to show as stalled.
         if progress.is_none() {
             self.advance(Phase::Booting, "its firmware asked to boot", now);
@@ -105,7 +105,7 @@ impl Record {
         let program = self.one_off().and_then(|entry| entry.program.as_ref());
         let has_initrd = program.map(|program| program.has_initrd);
         let open = |window: &&mut Window| window.image == image && !window.delivered();
-        let Some(window) = self.window.as_mut().filter(open) else {
+        let Some(window) = self.window.as_deref_mut().filter(open) else {
             return;
         };
         match file {

@@ -151,7 +151,10 @@ impl Rollout {
     }
 
     pub fn turn_of<'a>(&self, record: &'a Record) -> Option<&'a Turn> {
-        record.turn.as_ref().filter(|turn| turn.rollout == self.id)
+        record
+            .turn
+            .as_deref()
+            .filter(|turn| turn.rollout == self.id)
     }
 
     pub fn progress(&self, nodes: &impl Nodes) -> Vec<Progress> {

@@ -106,10 +106,10 @@ impl Rollout {
             } else if owner.is_some() && owner == self.plan.undoes {
                 world.nodes.change(name, |record, _, _, now| {
                     record.withdraw(now);
-                    record.turn = Some(Turn {
+                    record.turn = Some(Box::new(Turn {
                         unproven: true,
                         ..self.new_turn(now)
-                    });
+                    }));
                 });
             }
         }
@@ -255,7 +255,7 @@ impl Rollout {
                     Some(why) => turn.enter(TurnStage::Skipped, Some(why), now),
                     None => room -= 1,
                 }
-                record.turn = Some(turn);
+                record.turn = Some(Box::new(turn));
             });
         }
     }

@@ -5,11 +5,12 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+// Unlike that of `std`, it takes no memory for its empty places.
+use tokio::sync::mpsc::{Receiver, Sender, channel};
 
 const FILE_LIMIT: u64 = 1 << 20;
 const LINES_A_MINUTE: u32 = 6000;
@@ -18,14 +19,14 @@ const QUEUE: usize = 32_768;
 
 pub struct NodeLogs {
     folder: PathBuf,
-    queue: SyncSender<(String, String)>,
+    queue: Sender<(String, String)>,
     /// For each node, when its minute began and the lines since.
     rates: Mutex<HashMap<String, (Timestamp, u32)>>,
 }
 
 impl NodeLogs {
     pub fn start(folder: PathBuf) -> Self {
-        let (queue, lines) = sync_channel(QUEUE);
+        let (queue, lines) = channel(QUEUE);
         let place = folder.clone();
         std::thread::spawn(move || write_all(&place, lines));
         Self {
@@ -87,9 +88,9 @@ fn files(folder: &Path, node: &str) -> [PathBuf; 2] {
     ["old", "log"].map(|ending| folder.join(format!("{node}.{ending}")))
 }
 
-fn write_all(folder: &Path, lines: Receiver<(String, String)>) {
+fn write_all(folder: &Path, mut lines: Receiver<(String, String)>) {
     let mut failing = false;
-    for (node, line) in lines {
+    while let Some((node, line)) = lines.blocking_recv() {
         let written = append(folder, &node, &line);
         if let Err(error) = &written
             && !failing
@@ -125,7 +126,7 @@ mod tests {
     #[test]
     fn a_flood_is_cut_off_for_a_minute_and_only_the_newest_lines_are_kept() {
         let folder = tempfile::tempdir().unwrap();
-        let (queue, lines) = sync_channel(QUEUE);
+        let (queue, mut lines) = channel(QUEUE);
         let logs = NodeLogs {
             folder: folder.path().into(),
             queue,
@@ -137,7 +138,7 @@ mod tests {
         }
         assert!(logs.add("n02", "another node", start));
         assert!(logs.add("n01", "later", Timestamp::from_second(60).unwrap()));
-        let queued: Vec<_> = lines.try_iter().collect();
+        let queued = Vec::from_iter(std::iter::from_fn(|| lines.try_recv().ok()));
         assert_eq!(queued.len(), LINES_A_MINUTE as usize + 2);
         for (node, line) in queued {
             append(folder.path(), &node, &line).unwrap();

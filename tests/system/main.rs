@@ -24,6 +24,7 @@ mod inventory;
 #[path = "../../simulators/ipmi.rs"]
 mod ipmi;
 mod ldap;
+mod limits;
 mod manual;
 mod mirror;
 mod node_scripts;

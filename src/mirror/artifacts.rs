@@ -1,14 +1,16 @@
 //! Files by content hash. A file is written under `partial/`, and gets its name only when it is
 //! whole, checked and on the disk.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::HumanBytes;
+use parking_lot::Mutex;
 
 use super::digest::{Digest, Hasher};
 use crate::store::Owner;
@@ -16,11 +18,14 @@ use crate::store::Owner;
 pub const CHUNK: usize = 256 << 10;
 /// The database shares the disk, so we leave it this, or a fiftieth of a smaller disk.
 const RESERVE: u64 = 1 << 30;
+const KEPT_OPEN: usize = 256;
 
 pub struct Artifacts {
     whole: PathBuf,
     partial: PathBuf,
     pub owner: Owner,
+    /// Nodes that install together ask for the same files.
+    kept_open: Mutex<HashMap<Digest, Arc<File>>>,
 }
 
 /// A file being written, locked against other threads and processes.
@@ -38,6 +43,7 @@ impl Artifacts {
             whole: folder.join("artifacts"),
             partial: folder.join("partial"),
             owner,
+            kept_open: Mutex::default(),
         }
     }
 
@@ -53,6 +59,30 @@ impl Artifacts {
     pub fn open(&self, digest: &Digest) -> Result<File> {
         let path = self.path(digest);
         File::open(&path).with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    /// The file and its size. Others have the same descriptor, so read only at offsets.
+    pub fn open_shared(&self, digest: &Digest) -> Option<(Arc<File>, u64)> {
+        let unless_removed = |file: Arc<File>| {
+            let about = file.metadata().ok().filter(|about| about.nlink() > 0)?;
+            Some((file, about.len()))
+        };
+        let kept = self.kept_open.lock().get(digest).cloned();
+        kept.and_then(unless_removed).or_else(|| {
+            let file = Arc::new(File::open(self.path(digest)).ok()?);
+            let size = file.metadata().ok()?.len();
+            let mut kept = self.kept_open.lock();
+            if kept.len() >= KEPT_OPEN {
+                kept.clear();
+            }
+            kept.insert(digest.clone(), file.clone());
+            Some((file, size))
+        })
+    }
+
+    /// A removed file takes its space for as long as it is open.
+    pub fn close_shared(&self) {
+        self.kept_open.lock().clear();
     }
 
     /// Waits for whoever else is writing the file of this name.

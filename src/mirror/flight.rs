@@ -45,10 +45,10 @@ pub struct Content {
 
 impl Mirror {
     pub(super) fn stored(&self, digest: &Digest) -> Option<Content> {
-        let file = File::open(self.artifacts.path(digest)).ok()?;
+        let (file, size) = self.artifacts.open_shared(digest)?;
         Some(Content {
-            size: file.metadata().ok()?.len(),
-            file: Arc::new(file),
+            size,
+            file,
             progress: None,
         })
     }

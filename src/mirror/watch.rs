@@ -104,8 +104,9 @@ impl Mirror {
         let _ = probe.await;
     }
 
-    /// Frees memory that is no longer needed.
+    /// Frees memory and files that are no longer needed.
     pub fn tidy(&self) {
+        self.artifacts.close_shared();
         self.catalog.forget_unused();
         self.readers.forget_old();
     }

@@ -112,7 +112,7 @@ impl dhcp::Host for Daemon {
 
     fn boot_file(&self, cluster: &Cluster, node: &Node, firmware: Firmware) -> Option<String> {
         let report = |why| self.trouble(node, Cause::NoLoader, why);
-        let window_is_open = self.fleet.record(&node.name).window.is_some();
+        let window_is_open = self.fleet.has_window(&node.name);
         let file = boot::boot_file(cluster, node, firmware, window_is_open).map_err(report);
         file.ok().flatten()
     }
@@ -138,7 +138,7 @@ impl dhcp::Host for Daemon {
         if let Some(error) = trouble.flatten() {
             self.trouble(node, Cause::CannotServe, format!("cannot boot: {error:#}"));
         }
-        self.fleet.record(&node.name).window.is_some()
+        self.fleet.has_window(&node.name)
     }
 
     fn set_lease(&self, address: Ipv4Addr, lease: Option<Lease>) {

@@ -80,6 +80,10 @@ impl Fleet {
         })
     }
 
+    pub fn has_window(&self, name: &str) -> bool {
+        self.read(|records| records.get(name).is_some_and(|one| one.window.is_some()))
+    }
+
     pub fn peers<'a>(&self, cluster: &'a Cluster, newcomers: &[Newcomer]) -> Peers<'a> {
         Peers::of(cluster, &self.lock().records, newcomers)
     }

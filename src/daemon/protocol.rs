@@ -111,7 +111,7 @@ impl Host for Daemon {
     fn not_found(&self, client: Ipv4Addr, path: &str) {
         let view = self.fleet.view();
         let node = view.cluster.node_at(client);
-        if let Some(node) = node.filter(|node| self.fleet.record(&node.name).window.is_some()) {
+        if let Some(node) = node.filter(|node| self.fleet.has_window(&node.name)) {
             let file = printable(path, 200);
             self.fleet.saw(&node.name, &Sighting::NotOnHttp { file });
         }

@@ -61,14 +61,14 @@ impl Daemon {
     fn picture(&self, view: &View) -> Picture {
         let (cluster, time) = (&*view.cluster, jiff::Timestamp::now());
         let status = self.status_at(cluster, time);
-        let summarize = |node| Arc::new(summary(node, status(node)));
+        let summarize = |node| summary(node, status(node));
+        let before = self.web.picture();
         let overview = Overview {
             cluster: cluster.site.name.clone(),
             time,
             warnings: self.warnings(view),
-            nodes: cluster.nodes().iter().map(summarize).collect(),
+            nodes: before.next_nodes(cluster.nodes().iter().map(summarize)),
         };
-        let before = self.web.picture();
         let install_times = match steps(&overview).eq(steps(&before.overview)) {
             true => before.install_times.clone(),
             false => Arc::new(self.install_times(cluster)),

@@ -54,9 +54,8 @@ impl Web {
         self.picture.borrow().clone()
     }
 
-    pub fn publish(&self, mut picture: Picture, site: &Site) {
+    pub fn publish(&self, picture: Picture, site: &Site) {
         let before = self.picture();
-        picture.share_unchanged(&before);
         let changes = picture.update_since(&before).changes;
         let mut entered = self.entered.lock();
         for change in &changes {

@@ -13,13 +13,15 @@ pub struct Picture {
 }
 
 impl Picture {
-    /// So that a slow client, which holds on to an old picture, costs little memory.
-    pub(super) fn share_unchanged(&mut self, before: &Self) {
-        for (node, old) in self.overview.nodes.iter_mut().zip(&before.overview.nodes) {
-            if node == old {
-                *node = old.clone();
-            }
-        }
+    /// The nodes of the next picture. It shares those that are unchanged, so that neither it nor a
+    /// slow client, which holds on to an old one, costs much memory.
+    pub fn next_nodes(&self, nodes: impl Iterator<Item = NodeSummary>) -> Vec<Arc<NodeSummary>> {
+        let mut before = self.overview.nodes.iter();
+        let shared = |node| match before.next() {
+            Some(old) if **old == node => old.clone(),
+            _ => Arc::new(node),
+        };
+        nodes.map(shared).collect()
     }
 
     pub(super) fn has_the_nodes_of(&self, other: &Self) -> bool {

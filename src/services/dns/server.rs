@@ -26,6 +26,8 @@ const IDLE: Duration = Duration::from_secs(10);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// Room for a whole cluster asking at once. The kernel may grant less.
 const RECEIVE_BUFFER_BYTES: usize = 4 << 20;
+/// Most of an answer's cost is the kernel's sending of it, which two cores can do at once.
+const UDP_READERS: usize = 2;
 
 pub struct Server {
     udp: UdpSocket,
@@ -54,10 +56,13 @@ impl Server {
     /// Serves until dropped.
     pub async fn run(self, host: Arc<dyn Host>) {
         let handler = Handler::new(host, self.address);
-        // A task of its own, so that a flood by UDP leaves TCP its turn.
-        let mut tcp = JoinSet::new();
-        tcp.spawn(accept(self.tcp, handler.clone()));
-        super::udp::serve(&self.udp, &handler).await;
+        let (udp, mut tasks) = (Arc::new(self.udp), JoinSet::new());
+        for _ in 0..UDP_READERS {
+            let (udp, handler) = (udp.clone(), handler.clone());
+            tasks.spawn(async move { super::udp::serve(&udp, &handler).await });
+        }
+        tasks.spawn(accept(self.tcp, handler));
+        tasks.join_next().await;
     }
 }
 

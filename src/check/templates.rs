@@ -73,9 +73,17 @@ pub fn render_all(cluster: &Cluster, templates: &Templates, diagnostics: &mut Di
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let shares = (cluster.nodes()).chunks(cluster.nodes().len().div_ceil(cores).max(LEAST_SHARE));
     thread::scope(|scope| {
-        let work = shares.map(|nodes| scope.spawn(move || flaws(cluster, templates, nodes)));
+        let work = shares.map(|nodes| {
+            let render = move || flaws(cluster, templates, nodes);
+            (thread::Builder::new().spawn_scoped(scope, render)).map_err(|_| render)
+        });
         for share in Vec::from_iter(work) {
-            for (node, flaw) in share.join().unwrap_or_else(|panic| resume_unwind(panic)) {
+            let found = match share {
+                Ok(thread) => thread.join().unwrap_or_else(|panic| resume_unwind(panic)),
+                // A daemon at its limit of tasks must survive an `apply`.
+                Err(render) => render(),
+            };
+            for (node, flaw) in found {
                 match flaw {
                     Flaw::Fails(error) => failures.entry(error).or_default().push(node),
                     Flaw::Endless(format) => endless.entry(format).or_default().push(node),

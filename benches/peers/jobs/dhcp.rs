@@ -62,7 +62,7 @@ pub fn run(lab: &Lab, targets: &mut Targets) -> Result<()> {
 
 /// Doubles or halves the offered rate until it has one that holds and one that does not, and then
 /// narrows the gap to 5%. perfdhcp offers less than it is asked to, so what counts is the rate that
-/// was reached, and the doubling ends when that stops growing.
+/// was reached, and the search ends when that stops growing.
 fn highest_rate(lab: &Lab, server: &Server, fleet: Fleet, mut rate: f64) -> Result<Run> {
     let (mut best, mut low, mut high) = (None, 0.0, f64::INFINITY);
     while high / low > 1.05 && rate >= 10.0 {

@@ -173,10 +173,13 @@ impl Session {
                         }
                     }
                 }
-                () = &mut timer => transfer.expired(Instant::now()),
+                () = &mut timer => match catch_up(socket, &mut transfer, None) {
+                    Step::Wait => transfer.expired(Instant::now()),
+                    step => step,
+                },
                 woken = next_packet(socket) => {
                     woken?;
-                    // Without a window no other ACK can count yet, and the next wakes us again.
+                    // Without a window no other ACK can count yet. The next wake-up reads the rest.
                     let enough = transfer.is_lockstep().then_some(Step::Send);
                     catch_up(socket, &mut transfer, enough)
                 }

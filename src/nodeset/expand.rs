@@ -94,6 +94,11 @@ pub fn expand_term(term: &str) -> Result<Vec<String>> {
             "`{}` has a space in it; separate names with commas",
             shown()
         );
+        ensure!(
+            !text.contains(char::is_control),
+            "`{}` has a control character in it; type the name again",
+            shown()
+        );
     }
     ensure!(count <= MAX_NAMES as u64, too_many(term));
     ensure!(

@@ -33,6 +33,7 @@ fn a_malformed_or_huge_expression_is_refused_with_its_cause() {
         ("n[5-1]", "runs backwards"),
         ("n[01-100]", "padded differently"),
         ("n1 n2", "separate names with commas"),
+        ("n\0[1-2]", "a control character"),
         ("n[0-18446744073709551615]", "past the limit"),
         (
             "a[1-9999]b[1-9999]c[1-9999]d[1-9999]e[1-9999]f[1-9999]",

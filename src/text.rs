@@ -4,17 +4,20 @@ const MASK: &str = "********";
 /// The hex digits of a window's token or a node's key.
 const SECRET_DIGITS: usize = 32;
 
-/// Escapes control characters and cuts the text to `limit` characters.
+/// Escapes control characters and cuts the result to `limit` characters, and `…`.
 pub fn printable(text: &str, limit: usize) -> String {
-    let mut shown = String::new();
-    for character in text.chars().take(limit) {
-        match character {
-            '"' | '\'' | '\\' => shown.push(character),
-            _ => shown.extend(character.escape_debug()),
+    let (mut shown, mut length) = (String::new(), 0);
+    for character in text.chars() {
+        let escaped = character.escape_debug();
+        let is_plain = matches!(character, '"' | '\'' | '\\');
+        length += if is_plain { 1 } else { escaped.len() };
+        if length > limit {
+            return shown + "…";
+        } else if is_plain {
+            shown.push(character);
+        } else {
+            shown.extend(escaped);
         }
-    }
-    if text.chars().nth(limit).is_some() {
-        shown.push('…');
     }
     shown
 }
@@ -81,6 +84,7 @@ mod tests {
             printable("a\x1b[2J\n\u{202e}é'", 80),
             r"a\u{1b}[2J\n\u{202e}é'"
         );
+        assert_eq!(printable("\x07\x07\x07", 12), r"\u{7}\u{7}…");
     }
 
     #[test]

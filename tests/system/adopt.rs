@@ -18,7 +18,7 @@ printf '%s\n' '#!/bin/sh' 'case $* in *enable*) exec /usr/bin/systemctl --root=/
     'echo "$@" >>/run/calls' >/usr/local/bin/systemctl
 chmod 755 /usr/local/bin/systemctl
 id sshd || echo sshd:x:499:65534::/run/sshd:/bin/false >>/etc/passwd
-rm -rf /etc/ssh/ssh_host_* /etc/ssh/sshd_config.d; : >/etc/ssh/sshd_config
+rm -rf /etc/provision /etc/ssh/ssh_host_* /etc/ssh/sshd_config.d; : >/etc/ssh/sshd_config
 ssh-keygen -q -t ecdsa -N '' -f /etc/ssh/ssh_host_ecdsa_key
 /usr/sbin/sshd -E /var/log/sshd -o UsePAM=no -o AuthorizedKeysFile=/etc/admin.pub -o StrictModes=no
 "#;

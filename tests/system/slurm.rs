@@ -139,12 +139,6 @@ fn held() -> Want {
     Want::Held("it's \"being\" installed; $(true) [a@b]".into())
 }
 
-/// Slurm counts in seconds, and sees a reboot only in a later one than the last answer.
-fn power_cut(slurmd: Background) {
-    drop(slurmd);
-    std::thread::sleep(std::time::Duration::from_secs(2));
-}
-
 #[test]
 fn a_drain_outlives_a_controller_restart_and_a_quick_reinstall_ends_in_service() {
     let (mut lab, slurmd) = Lab::running();
@@ -155,7 +149,7 @@ fn a_drain_outlives_a_controller_restart_and_a_quick_reinstall_ends_in_service()
     assert_eq!(batch::step(&held(), lab.seen().as_ref()), Step::Settled);
 
     // The node reports before its slurmd starts, while Slurm has not yet missed the old one.
-    power_cut(slurmd);
+    Slurm::cut_power(slurmd);
     wait(lab.scheduler().resume(&["n01"])).unwrap();
     let step = batch::step(&Want::InService, lab.seen().as_ref());
     assert!(matches!(step, Step::Wait(_)), "{step:?}");
@@ -166,7 +160,7 @@ fn a_drain_outlives_a_controller_restart_and_a_quick_reinstall_ends_in_service()
 #[test]
 fn a_node_that_rebooted_by_itself_is_resumed() {
     let (lab, slurmd) = Lab::running();
-    power_cut(slurmd);
+    Slurm::cut_power(slurmd);
     let _slurmd = lab.boot();
     let node = lab.until("Slurm sees the reboot", BatchNode::awaits_resume);
     assert_eq!(node.reason.unwrap(), "Node unexpectedly rebooted");
@@ -261,7 +255,7 @@ fn f48_an_admins_drain_or_down_outlives_a_reinstall() {
         let boot_time = || lab.slurm.run(&["scontrol", "show", "node", "n01"]);
         let boot_time = || boot_time().split("BootTime=").nth(1).unwrap()[..19].to_owned();
         let before = boot_time();
-        power_cut(slurmd);
+        Slurm::cut_power(slurmd);
         let _slurmd = lab.boot();
         eventually("n01 is back", || (boot_time() != before).then_some(()));
         wait(lab.scheduler().resume(&["n01"])).unwrap();

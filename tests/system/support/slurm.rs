@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use provision::inventory::{Batch, BatchKind, Manage, Secret};
 use tempfile::TempDir;
@@ -27,7 +28,7 @@ const NODE: &str = r#"set -e
 hostname "$1"
 mkdir -p /run/slurm
 for folder in /run/slurm /var/lib/slurm /sys/fs/cgroup; do mount -t tmpfs none $folder; done
-slurmd -D -b --conf-server "$2" -L "$3" &
+slurmd -D --conf-server "$2" -L "$3" &
 read -r _"#;
 
 /// slurmdbd and its database, with their files in memory.
@@ -39,6 +40,10 @@ printf '%s\n' DbdHost=localhost SlurmUser=slurm PidFile=/run/slurmdbd.pid Storag
     StorageType=accounting_storage/mysql StorageUser=root >/run/slurmdbd.conf
 install -o slurm -m 600 /run/slurmdbd.conf "$1"
 (until mariadb --no-defaults -h 127.0.0.1 -e '' 2>/dev/null; do sleep 0.1; done; exec slurmdbd -D) >"$1/slurmdbd.log" 2>&1 &"#;
+
+/// A node's uptime when its slurmd starts. Slurm derives the boot time from whole seconds, and with
+/// no uptime to spare (`slurmd -b`) it can take a second registration for a reboot.
+const SECONDS_UP: i64 = 2;
 
 pub struct Slurm {
     head: Background,
@@ -146,7 +151,11 @@ impl Slurm {
     /// Starts a configless slurmd that says its machine has just booted. `network` must have the
     /// node's address and reach `controller`. Dropping the result is a power cut.
     pub fn boot(&self, name: &str, network: &Netns, controller: &str) -> Background {
-        let mut command = Command::new("nsenter");
+        let uptime = fs::read_to_string("/proc/uptime").unwrap();
+        let uptime: i64 = uptime.split('.').next().unwrap().parse().unwrap();
+        let mut command = Command::new("unshare");
+        command.args(["--time", &format!("--boottime={}", SECONDS_UP - uptime)]);
+        command.arg("nsenter");
         command.arg(format!("--mount=/proc/{}/ns/mnt", self.head.0.id()));
         command.args(["unshare", "--uts", "--pid", "--kill-child", "--mount-proc"]);
         command.args(["sh", "-c", NODE, "sh", name, controller]);
@@ -154,6 +163,13 @@ impl Slurm {
         command.stdin(Stdio::piped());
         command.stdout(Stdio::null()).stderr(Stdio::null());
         network.run(|| Background::start(&mut command))
+    }
+
+    /// Ends a slurmd, and waits until Slurm would take the next one for a reboot: its boot time,
+    /// which rounding can put three seconds early, must be after the last answer.
+    pub fn cut_power(slurmd: Background) {
+        drop(slurmd);
+        std::thread::sleep(Duration::from_secs(SECONDS_UP as u64 + 3));
     }
 
     /// Words before a command that is to see this munged, and stay in its own process namespace.

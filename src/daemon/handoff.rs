@@ -45,6 +45,24 @@ pub struct Seen {
     pub(super) waiting: bool,
 }
 
+/// What a pass goes by when it decides that a node is handed over.
+#[derive(PartialEq)]
+struct Standing {
+    since: Timestamp,
+    hold: Option<String>,
+    owed_resume: bool,
+}
+
+impl Standing {
+    fn of(record: &Record) -> Self {
+        Self {
+            since: record.since,
+            hold: record.hold().map(String::from),
+            owed_resume: record.owed_resume,
+        }
+    }
+}
+
 /// A change that failed. A try may be costly, as a restart of the controller is, so they grow rarer.
 #[derive(Clone)]
 pub struct Retry {
@@ -87,9 +105,9 @@ impl Daemon {
     pub(super) async fn batch_pass(&self) -> bool {
         let _changing = self.batch.changing.lock().await;
         let view = self.fleet.view();
-        let mut seen = Seen::default();
+        let (mut seen, mut taken) = (Seen::default(), Vec::new());
         if let Some(batch) = &view.cluster.site.batch
-            && let Err(error) = self.reconcile(&view, batch, &mut seen).await
+            && let Err(error) = self.reconcile(&view, batch, &mut seen, &mut taken).await
         {
             seen.troubles.push(format!("{error:#}"));
         }
@@ -108,10 +126,26 @@ impl Daemon {
         }
         let waiting = seen.waiting || !seen.troubles.is_empty();
         self.batch.seen.store(Arc::new(seen));
+        // Only now, so that no node is ready beside an older view of the batch system.
+        for (name, asked) in taken {
+            self.fleet.update(name, |record, _, _, now| {
+                // It may have rebooted, or been resumed, while we asked.
+                if Standing::of(record) == asked {
+                    record.handed_over(now);
+                }
+            });
+        }
         waiting
     }
 
-    async fn reconcile(&self, view: &View, batch: &Batch, seen: &mut Seen) -> Result<()> {
+    /// Adds to `taken` the nodes whose hand-over is complete.
+    async fn reconcile<'a>(
+        &self,
+        view: &'a View,
+        batch: &Batch,
+        seen: &mut Seen,
+        taken: &mut Vec<(&'a str, Standing)>,
+    ) -> Result<()> {
         let scheduler = Scheduler::new(batch)?;
         let before = self.batch.seen.load_full();
         let manages = batch.manage != Manage::Observe;
@@ -180,16 +214,7 @@ impl Daemon {
             match batch::step(&want, there) {
                 Step::Drain(reason) => drains.entry(reason).or_default().push(name),
                 Step::Resume => resumes.push(name),
-                Step::Settled if is_fit => {
-                    self.fleet.update(name, |now_record, _, _, now| {
-                        // It may have rebooted, or been resumed, while we asked.
-                        if (now_record.since, &now_record.drained)
-                            == (record.since, &record.drained)
-                        {
-                            now_record.handed_over(now);
-                        }
-                    });
-                }
+                Step::Settled if is_fit => taken.push((name, Standing::of(&record))),
                 Step::Wait(_) => seen.waiting |= record.phase == Phase::HandingOver,
                 Step::Settled | Step::Refused(_) => {}
             }

@@ -1,5 +1,7 @@
 //! What `status` and `log` show.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use jiff::Timestamp;
 
@@ -65,9 +67,9 @@ fn batch_fault(cluster: &Cluster, node: &Node, record: &Record, seen: &Seen) -> 
 
 impl Daemon {
     pub(super) fn select<'a>(&self, view: &'a View, nodes: &str) -> Result<Vec<&'a Node>> {
-        let (seen, now) = (self.batch.seen.load(), Timestamp::now());
+        let now = Timestamp::now();
         let state = |node: &Node| {
-            let record = self.fleet.record(&node.name);
+            let (record, seen) = self.record_and_batch(node);
             self.judge(&view.cluster, node, &record, &seen, now).state
         };
         view.cluster.select(nodes, &|node| Some(state(node).name()))
@@ -96,8 +98,13 @@ impl Daemon {
         cluster: &Cluster,
         now: Timestamp,
     ) -> impl Fn(&Node) -> NodeStatus {
-        let (seen, peers) = (self.batch.seen.load_full(), self.peers(cluster));
-        move |node| self.node_status(cluster, node, &seen, &peers, now)
+        let peers = self.peers(cluster);
+        move |node| self.node_status(cluster, node, &peers, now)
+    }
+
+    /// Read in this order, the batch system's view is no older than the node's hand-over.
+    pub(super) fn record_and_batch(&self, node: &Node) -> (Record, Arc<Seen>) {
+        (self.fleet.record(&node.name), self.batch.seen.load_full())
     }
 
     /// The record's state, corrected by what the batch system shows.
@@ -126,12 +133,11 @@ impl Daemon {
         &self,
         cluster: &Cluster,
         node: &Node,
-        seen: &Seen,
         peers: &Peers,
         now: Timestamp,
     ) -> NodeStatus {
-        let record = self.fleet.record(&node.name);
-        let judged = self.judge(cluster, node, &record, seen, now);
+        let (record, seen) = self.record_and_batch(node);
+        let judged = self.judge(cluster, node, &record, &seen, now);
         let fault = judged.evidence(node, &record, peers).fault();
         let (cause, text) = fault.map(|fault| (fault.cause, fault.text)).unzip();
         let (state, reason) = (judged.state, text.or(judged.reason));

@@ -21,8 +21,8 @@ impl Daemon {
     pub(super) fn why(&self, name: &str) -> Result<Diagnosis> {
         let view = self.fleet.view();
         let (cluster, node) = (&*view.cluster, self.select_one(&view, name)?);
-        let (seen, now) = (self.batch.seen.load(), Timestamp::now());
-        let (record, peers) = (self.fleet.record(&node.name), self.peers(cluster));
+        let (record, seen) = self.record_and_batch(node);
+        let (peers, now) = (self.peers(cluster), Timestamp::now());
         let judged = self.judge(cluster, node, &record, &seen, now);
         let evidence = judged.evidence(node, &record, &peers);
         let (state, fault) = (judged.state, evidence.fault());

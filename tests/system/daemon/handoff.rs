@@ -57,6 +57,24 @@ fn a_good_node_is_resumed_with_its_features_and_a_bad_one_is_drained() {
 }
 
 #[test]
+fn a_node_is_never_ready_beside_an_older_word_from_slurm() {
+    // Each pass ends with a drain of n02 that takes its time, and fails.
+    let slow = tempfile::NamedTempFile::new().unwrap();
+    let script = r#"case $* in *NodeName=n02*) sleep 1; exit 1; esac; exec "$@""#;
+    std::fs::write(&slow, script).unwrap();
+    let prefix = format!(r#""prefix":["sh",{:?},"#, slow.path());
+    let (head, slurm) = site(|site| site.replace(r#""prefix":["#, &prefix));
+    batch_reaches(&head, "");
+    head.messages("drain n02 --reason slow", 1);
+    let _node = bring_up(&head, &slurm, "boot-1");
+    let n01 = head.reaches("n01", "ready", "");
+    assert!(
+        n01["cause"].is_null() && n01["batch"]["state"] == "idle",
+        "{n01}"
+    );
+}
+
+#[test]
 fn f47_the_hand_over_waits_for_a_slurm_that_is_away() {
     let away =
         |site: String| site.replace("\"reload\":\"", "\"reload\":\"test -e $SLURM_CONF.up && ");

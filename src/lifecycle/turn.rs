@@ -54,6 +54,10 @@ pub struct Turn {
     pub rollout: u32,
     pub stage: TurnStage,
     pub since: Timestamp,
+    /// Tells one try from the next. Unlike `since`, it stays when the clock is set.
+    pub attempt: i64,
+    /// The time of the install that this try replaces. The next may be earlier by the clock.
+    pub old_install: Option<Timestamp>,
     pub reason: Option<String>,
     /// The stage that follows `resuming`.
     pub then: TurnStage,
@@ -98,12 +102,7 @@ pub enum Errand {
 impl Turn {
     pub fn enter(&mut self, stage: TurnStage, reason: Option<String>, now: Timestamp) {
         (self.stage, self.reason, self.since) = (stage, reason, now);
-        self.errand = None;
-    }
-
-    /// Tells one try from the next.
-    pub fn attempt(&self) -> String {
-        self.since.as_millisecond().to_string()
+        (self.attempt, self.errand) = (now.as_millisecond(), None);
     }
 }
 
@@ -162,7 +161,7 @@ impl Record {
         let words = Vec::from_iter(said.splitn(3, ' '));
         let updating = matches!(turn.errand, Some(Errand::Update { .. }));
         match words[..] {
-            [attempt, ..] if attempt != turn.attempt() => {}
+            [attempt, ..] if attempt.parse() != Ok(turn.attempt) => {}
             [_, "done"] if updating => {
                 turn.enter(TurnStage::Changing, Some("rebooting".into()), now);
                 turn.errand = Some(Errand::Reboot { boot: None });

@@ -8,8 +8,6 @@ use super::Change;
 use crate::inventory::{Cluster, Node};
 use crate::lifecycle::{Errand, Order, Phase, Record, State, TurnStage, Version};
 
-pub(super) const PROTECTED: &str = "it is protected";
-
 /// The time, and since when we have been listening. A delay before that is not the node's.
 #[derive(Clone, Copy)]
 pub(super) struct Clock {
@@ -23,11 +21,20 @@ impl Clock {
     }
 }
 
+/// Why not even a rollback may restart this node, if it may not.
+pub fn off_limits(record: &Record, node: &Node) -> Option<&'static str> {
+    match record.replacement {
+        _ if node.settings.protected => Some("it is protected"),
+        Some(_) => Some("its board is being replaced"),
+        None => None,
+    }
+}
+
 /// Why a rollout must leave this node out, if it must.
 pub fn unfit(record: &Record, node: &Node, now: Timestamp) -> Option<String> {
     let state = record.state(node, now).0;
     match state {
-        _ if node.settings.protected => Some(PROTECTED.into()),
+        _ if let Some(why) = off_limits(record, node) => Some(why.into()),
         State::Failed | State::Stalled | State::Offline => Some(format!("it is {}", state.name())),
         _ if record.once.is_some() => Some("it is armed for a one-off boot".into()),
         _ if record.phase == Phase::Declared => Some("it has never reported to us".into()),
@@ -56,13 +63,14 @@ pub(super) fn begin(
         kernel: report.kernel,
         probes: report.probes,
     });
+    let installed = record.installed.as_ref().map(|system| system.at);
     let (errand, doing) = match prepare(record, cluster, node, change, now) {
         Ok(prepared) => prepared,
         Err(why) => return record.fail_turn(why.into(), now),
     };
     if let Some(turn) = &mut record.turn {
         turn.enter(TurnStage::Changing, Some(doing.into()), now);
-        turn.errand = Some(errand);
+        (turn.errand, turn.old_install) = (Some(errand), installed);
         turn.before = turn.before.take().or(before);
         turn.unproven = true;
     }
@@ -145,8 +153,8 @@ fn is_changed(record: &Record, node: &Node, change: &Change, clock: Clock) -> Re
     };
     if let Some(image) = change.image() {
         let installed = record.installed.as_ref();
-        let has_it =
-            installed.is_some_and(|system| system.image == image && system.at >= turn.since);
+        let has_it = installed
+            .is_some_and(|system| system.image == image && Some(system.at) != turn.old_install);
         return match (&record.arming, &record.reason) {
             (None, _) if has_it => Ok(true),
             (None, reason) => Err(reason.as_deref().unwrap_or("it was disarmed").into()),
@@ -156,7 +164,7 @@ fn is_changed(record: &Record, node: &Node, change: &Change, clock: Clock) -> Re
     }
     let (limit, overdue) = match &turn.errand {
         None => return Ok(true),
-        Some(_) if node.settings.protected => return Err(PROTECTED.into()),
+        Some(_) if let Some(why) = off_limits(record, node) => return Err(why.into()),
         Some(Errand::Update { .. }) => (
             limits.install,
             "its update did not end in time; see /var/log/provision-update.log on it",

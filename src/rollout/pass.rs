@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::node::{self, Clock, PROTECTED};
+use super::node::{self, Clock};
 use super::{Rollout, RolloutState, Step};
 use crate::inventory::{Cluster, Node};
 use crate::lifecycle::{Phase, Record, Turn, TurnStage};
@@ -165,7 +165,7 @@ impl Rollout {
                     }
                     record.errand().is_some()
                         && load == Some(Load::FREE)
-                        && !node.settings.protected
+                        && node::off_limits(record, node).is_none()
                 });
             cleared.extend((clear == Some(true)).then(|| step.node.clone()));
         }
@@ -216,7 +216,7 @@ impl Rollout {
         now: Timestamp,
     ) -> Option<String> {
         match unproven || self.plan.undoes.is_some() {
-            true => node.settings.protected.then(|| PROTECTED.to_owned()),
+            true => node::off_limits(record, node).map(String::from),
             false => node::unfit(record, node, now),
         }
     }

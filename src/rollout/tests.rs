@@ -259,7 +259,7 @@ impl<'a> Model<'a> {
             let boot = machine.boots.to_string();
             let wanted = record.hello("key", node, &boot, now).unwrap();
             let errand = match record.errand() {
-                _ if !cleared || node.settings.protected => None,
+                _ if !cleared || off_limits(record, node).is_some() => None,
                 Some(Errand::PowerCycle) => record.turn.as_mut().unwrap().errand.take(),
                 _ => record.send_on_errand(&boot),
             };
@@ -268,7 +268,7 @@ impl<'a> Model<'a> {
                 assert!(machine.drained_by_us || machine.drained_by_admin);
                 machine.up = matches!(errand, Errand::Update { .. });
                 let result = if goes_wrong { "failed broken" } else { "done" };
-                let said = format!("{} {result}", record.turn.as_ref().unwrap().attempt());
+                let said = format!("{} {result}", record.turn.as_ref().unwrap().attempt);
                 if machine.up {
                     record.reported_errand("key", &said, now).unwrap();
                 }
@@ -279,6 +279,23 @@ impl<'a> Model<'a> {
                 let report = Report::parse(&Fields(&body)).unwrap();
                 (record.reported("key", node, report, true, &mut Guard::default(), now)).unwrap();
             }
+        });
+    }
+
+    fn set_clock_back(&mut self) {
+        let (from, to) = (
+            self.fleet.now,
+            self.fleet.now - Duration::from_hours(24 * 400),
+        );
+        for record in self.fleet.records.borrow_mut().values_mut() {
+            record.clock_was_set(from, to);
+        }
+        (self.fleet.now, self.awake) = (to, to);
+    }
+
+    fn begin_replacement(&self, at: usize) {
+        self.fleet.change(&name(at), |record, _, node, now| {
+            record.begin_replacement(node, false, now);
         });
     }
 
@@ -329,7 +346,8 @@ impl<'a> Model<'a> {
         assert!(count(TurnStage::is_out) <= limit, "{records:#?}");
         for (record, machine) in records.iter().zip(&self.machines) {
             // So the count above misses no node that is out because of us.
-            let uncounted = record.phase == Phase::Ready && !record.stage().is_out();
+            let is_ours = record.phase == Phase::Ready && record.replacement.is_none();
+            let uncounted = is_ours && !record.stage().is_out();
             assert!(!(uncounted && machine.drained_by_us), "{record:#?}");
             assert!(!(record.arming.is_some() && machine.has_job), "{record:#?}");
         }
@@ -389,6 +407,57 @@ fn a_node_that_becomes_protected_is_left_out() {
         (n3.stage, n3.reason.as_deref()),
         (TurnStage::Skipped, Some("it is protected"))
     );
+}
+
+#[test]
+fn a_node_is_not_restarted_from_the_moment_that_its_board_is_being_replaced() {
+    use Event::*;
+    // Before its turn, while it drains, and when it is due to restart.
+    for (method, events) in METHODS
+        .into_iter()
+        .flat_map(|method| [0, 2, 3].map(|n| (method, n)))
+    {
+        let mut model = Model::new(clusters(), method, 2);
+        for &event in &[Pass, Reconcile, Pass][..events] {
+            model.happen(event);
+        }
+        model.begin_replacement(0);
+        for event in [Run(0, false), Pass] {
+            model.happen(event);
+        }
+        let halted = model.rollouts[0].state == RolloutState::Halted;
+        assert_eq!(halted, events == 3, "{method:?} {events}");
+        model.finish();
+        assert_eq!(model.machines.map(|machine| machine.boots), [1, 2, 2, 2, 2]);
+        let n1 = &model.rollouts[0].progress(&model.fleet)[0];
+        assert_eq!(
+            (n1.stage, n1.reason.as_deref()),
+            (TurnStage::Skipped, Some("its board is being replaced"))
+        );
+        assert!(model.machines[0].drained_by_us);
+    }
+}
+
+#[test]
+fn a_clock_that_is_set_back_fails_no_turn_and_hides_no_lost_node() {
+    use Event::*;
+    let restarting = |method| {
+        let mut model = Model::new(clusters(), method, 2);
+        for event in [Pass, Reconcile, Pass, Run(0, false)] {
+            model.happen(event);
+        }
+        model.set_clock_back();
+        model
+    };
+    for method in METHODS {
+        let mut model = restarting(method);
+        model.finish();
+        assert_eq!(model.machines.map(|machine| machine.boots), [2; NODES]);
+    }
+    let mut model = restarting(Method::Reboot);
+    model.happen(Minutes(16));
+    model.happen(Pass);
+    assert_eq!(model.rollouts[0].state, RolloutState::Halted);
 }
 
 #[test]

@@ -84,9 +84,9 @@ impl Daemon {
     fn power_cycle(self: &Arc<Self>, name: String) {
         let due = Nodes::read(&self.fleet, &name, |record, _| {
             let turn = record.turn.as_ref()?;
-            (record.errand() == Some(&Errand::PowerCycle)).then_some(turn.since)
+            (record.errand() == Some(&Errand::PowerCycle)).then_some(turn.attempt)
         });
-        let Some(since) = due.flatten() else {
+        let Some(attempt) = due.flatten() else {
             return;
         };
         if !self.rollouts.cycling.lock().insert(name.clone()) {
@@ -97,7 +97,7 @@ impl Daemon {
             // A failure goes into the record, where the next pass finds it.
             daemon.start_armed(vec![name.clone()]).await;
             daemon.fleet.update(&name, |record, _, _, _| {
-                if let Some(turn) = record.turn.as_mut().filter(|turn| turn.since == since) {
+                if let Some(turn) = record.turn.as_mut().filter(|turn| turn.attempt == attempt) {
                     turn.errand = None;
                 }
             });

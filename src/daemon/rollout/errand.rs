@@ -6,6 +6,7 @@ use crate::daemon::Daemon;
 use crate::inventory::{Cluster, Node};
 use crate::lifecycle::{Errand, Record};
 use crate::render::shell_word;
+use crate::rollout::off_limits;
 
 /// How long a pass's word holds that a node has no jobs.
 const CLEARANCE: Duration = Duration::from_secs(30);
@@ -21,11 +22,11 @@ impl Daemon {
     ) -> Option<String> {
         record.errand()?;
         let seen = *self.rollouts.cleared.lock().get(&node.name)?;
-        if seen.elapsed() > CLEARANCE || node.settings.protected {
+        if seen.elapsed() > CLEARANCE || off_limits(record, node).is_some() {
             return None;
         }
         let errand = record.send_on_errand(boot)?;
-        let mut variables = vec![("ATTEMPT", record.turn.as_ref()?.attempt())];
+        let mut variables = vec![("ATTEMPT", record.turn.as_ref()?.attempt.to_string())];
         let script = match errand {
             Errand::Update { back_to_kernel } => {
                 let head = cluster.network_of(node.address)?.head?;

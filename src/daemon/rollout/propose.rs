@@ -124,7 +124,9 @@ impl Daemon {
         done: &Change,
         before: &Version,
     ) -> Result<Change> {
-        ensure!(!node.settings.protected, "it is protected");
+        if let Some(why) = rollout::off_limits(&self.fleet.record(&node.name), node) {
+            bail!(why);
+        }
         let snapshots = before.snapshots.clone();
         let change = match done {
             Change::Reboot => bail!("it was only rebooted, so there is nothing to go back to"),

@@ -6,13 +6,13 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tokio::task::{JoinHandle, block_in_place};
 
 use super::Daemon;
 use crate::api::{Moved, Outcome};
 use crate::inventory::{Cluster, Node, Repo, RepoSource, System};
-use crate::lifecycle::{Cause, Record, Snapshots};
+use crate::lifecycle::{Cause, Hint, Record, Records, Snapshots};
 use crate::mirror::{Mirror, Miss};
 use crate::services::http::mirror::Repos;
 use crate::text::printable;
@@ -55,12 +55,35 @@ impl Repos for Daemon {
         let Some(node) = view.cluster.node_at(client).filter(installs) else {
             return;
         };
-        let path = printable(path, 200);
-        let text = match miss {
-            Miss::NotFound => format!("the repo `{repo}` has no {path}"),
-            Miss::Unavailable => format!("the repo `{repo}` cannot fetch {path} from upstream"),
+        self.trouble(node, Cause::PackageMissing, describe(miss, repo, path));
+    }
+
+    /// An installer tries again, and then its miss explains nothing.
+    fn supplied(&self, client: Ipv4Addr, repo: &str, path: &str) {
+        let view = self.fleet.view();
+        let Some(node) = view.cluster.node_at(client) else {
+            return;
         };
-        self.trouble(node, Cause::PackageMissing, text);
+        let is_past = |hint: &Hint| {
+            let is_about = |miss| hint.text == describe(miss, repo, path);
+            hint.cause == Cause::PackageMissing
+                && (is_about(Miss::NotFound) || is_about(Miss::Unavailable))
+        };
+        // A look is much cheaper than a change, and this runs for every package.
+        let has_one = |records: &Records| Some(is_past(records.get(&node.name)?.hint.as_ref()?));
+        if self.fleet.read(has_one) == Some(true) {
+            self.fleet.update(&node.name, |record, _, _, _| {
+                record.hint.take_if(|hint| is_past(hint))
+            });
+        }
+    }
+}
+
+fn describe(miss: Miss, repo: &str, path: &str) -> String {
+    let path = printable(path, 200);
+    match miss {
+        Miss::NotFound => format!("the repo `{repo}` has no {path}"),
+        Miss::Unavailable => format!("the repo `{repo}` cannot fetch {path} from upstream"),
     }
 }
 
@@ -92,15 +115,24 @@ impl Daemon {
         system: &System,
         image: &str,
     ) -> Result<Snapshots> {
-        let mut snapshots = self
-            .build(image)
-            .map(|image| image.snapshots)
-            .unwrap_or_default();
+        let build = self.build(image);
+        let mut snapshots =
+            (build.as_ref().map(|build| build.snapshots.clone())).unwrap_or_default();
         for repo in cluster.site.repos_of(system) {
             if system.pins.contains_key(&repo.name) || !snapshots.contains_key(&repo.name) {
                 let target = self.target_snapshot(repo, Some(system))?;
                 snapshots.extend(target.map(|id| (repo.name.clone(), id)));
             }
+        }
+        let gone = snapshots
+            .iter()
+            .find(|(repo, id)| !self.mirror.has(repo, id));
+        if let Some(((repo, id), build)) = gone.zip(build) {
+            let name = build.name;
+            bail!(
+                "{name}@{image} was built from the snapshot {repo}@{id}, which the mirror does not have; \
+                 run `provision image build {name}`"
+            );
         }
         Ok(snapshots)
     }

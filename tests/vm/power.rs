@@ -21,7 +21,10 @@ fn install_alone_takes_a_machine_from_powered_off_to_ready() {
     };
     base_root();
     fs::create_dir(path("state")).unwrap();
-    std::os::unix::fs::symlink(state().join("images"), path("state/images")).unwrap();
+    // An image is installed together with the snapshots that it was built from.
+    for part in ["images", "mirror"] {
+        std::os::unix::fs::symlink(state().join(part), path("state").join(part)).unwrap();
+    }
 
     let small = fs::read_to_string(SMALL).unwrap();
     let (without_batch, _) = small.split_once("\nbatch:").unwrap();

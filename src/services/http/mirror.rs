@@ -32,6 +32,9 @@ pub trait Repos: Send + Sync + 'static {
 
     /// A client asked for a package, and did not get it.
     fn missed(&self, _client: Ipv4Addr, _repo: &str, _path: &str, _miss: Miss) {}
+
+    /// A client is getting a package.
+    fn supplied(&self, _client: Ipv4Addr, _repo: &str, _path: &str) {}
 }
 
 pub(super) fn router(repos: Arc<dyn Repos>) -> Router {
@@ -143,11 +146,11 @@ async fn file(
     {
         return Ok(key.into_response());
     }
+    let is_package = [".rpm", ".deb", ".udeb"]
+        .iter()
+        .any(|end| path.ends_with(end));
     let missed = |miss: &Miss| {
-        if [".rpm", ".deb", ".udeb"]
-            .iter()
-            .any(|end| path.ends_with(end))
-        {
+        if is_package {
             repos.missed(client, name, path, *miss);
         }
     };
@@ -183,6 +186,9 @@ async fn file(
             .body(Body::empty())
     } else {
         let content = mirror.open(&wanted, &found).await.inspect_err(missed)?;
+        if is_package {
+            repos.supplied(client, name, path);
+        }
         let size = content.size;
         let asked = text(&request.headers, header::RANGE)
             .filter(|_| validators.allow_range(&request.headers));

@@ -2,11 +2,13 @@
 
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::packages::{Signer, deb, publish_debs};
 use super::site::{Site, inventory};
+use super::upstream::Fault;
 use crate::support::blade::Blade;
+use crate::support::{eventually, has};
 
 const FILES: &str = "base: {type: files, url: 'UP/base'}";
 
@@ -70,6 +72,48 @@ fn a_diskless_node_stays_on_what_it_first_used_across_reboots() {
     publish(&site, "two");
     boot();
     assert_eq!(seen_by(&site, 3), "one");
+}
+
+#[test]
+fn a_package_that_an_installer_gets_at_its_next_try_is_no_longer_its_trouble() {
+    let site = Site::serving(FILES, "base");
+    publish(&site, "one");
+    site.run("install n01 --yes --no-power");
+    let blade = Blade::new(&site.nodes, 1);
+    let window = blade.netboot().unwrap();
+    assert_eq!(blade.as_root(&format!("{window}/script"), None).0, 200);
+    let gets = |name: &str| {
+        let url = format!("http://192.0.2.1/mirror/base/{name}");
+        blade.as_root(&url, None).0 == 200
+    };
+    for name in ["gm.rpm", "other.rpm"] {
+        site.write(&format!("upstream/base/{name}"), name);
+    }
+    site.upstream
+        .set("base/gm.rpm", Fault::Redirect("/gone".into()));
+    assert!(!gets("gm.rpm") && gets("other.rpm"));
+    assert_eq!(site.node("n01")["cause"], "package_missing");
+    site.upstream.heal();
+    eventually("the package comes", || gets("gm.rpm").then_some(()));
+    assert_eq!(site.node("n01")["cause"], json!(null));
+}
+
+#[test]
+fn an_image_that_was_copied_without_its_snapshot_is_refused_with_the_fix() {
+    let site = Site::serving(FILES, "base");
+    let manifest = site.path(&format!(
+        "state/images/{}/manifest.json",
+        site.build_image().hash
+    ));
+    let mut fields: Value = serde_json::from_slice(&fs::read(&manifest).unwrap()).unwrap();
+    fields["image"]["snapshots"] = json!({"base": "20200101-000000"});
+    fs::write(manifest, fields.to_string()).unwrap();
+    has(
+        &site.messages("install n01 --yes --no-power", 1),
+        "base@20200101-000000, which the mirror does not have; run `provision image build base`",
+    );
+    site.build_image();
+    site.run("install n01 --yes --no-power");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::support::has;
+use crate::support::{CAPPED, has};
 
 const SITE: &str = "version: 1
 cluster: {name: c, domain: c.test}
@@ -16,12 +16,10 @@ systems: {debian: {installer: image, image: base, arch: x86_64}}
 
 /// What the command said. One that a cap stops has no exit status.
 fn refusal(arguments: &[&str]) -> String {
-    let mut capped = Command::new("prlimit");
-    capped.args([
-        "--data=2147483648",
-        "--cpu=120",
-        env!("CARGO_BIN_EXE_provision"),
-    ]);
+    let mut capped = Command::new(CAPPED[0]);
+    capped
+        .args(&CAPPED[1..])
+        .arg(env!("CARGO_BIN_EXE_provision"));
     let output = (capped.args(["--state", "/no-state"]).args(arguments))
         .output()
         .unwrap();

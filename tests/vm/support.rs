@@ -13,5 +13,5 @@ mod process;
 mod slurm;
 
 pub use netns::Netns;
-pub use process::{Background, eventually, succeed};
+pub use process::{Background, CAPPED, eventually, succeed};
 pub use slurm::Slurm;

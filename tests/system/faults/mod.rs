@@ -7,4 +7,5 @@ mod disk;
 mod hanging;
 mod interfaces;
 mod noise;
+mod oversized;
 mod storm;

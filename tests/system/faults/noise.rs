@@ -18,7 +18,7 @@ use crate::support::{eventually, has};
 
 const HEAD: [u8; 4] = [192, 0, 2, 1];
 
-fn n01_comes_up(head: &Head) {
+pub fn n01_comes_up(head: &Head) {
     let (number, pace) = (1, &|| ());
     assert_eq!(
         head.nodes.run(|| PatientBlade { number, pace }.come_up()),

@@ -11,7 +11,7 @@ use provision::inventory::Arch;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Background, Netns, eventually, succeed};
+use super::{Background, CAPPED, Netns, eventually, succeed};
 
 pub const ROOT_HASH: &str = "$6$salt$ROOTHASHMARKER";
 
@@ -100,7 +100,7 @@ impl Head {
     }
 
     pub fn start(&mut self) {
-        self.start_by(self.command("serve"));
+        self.start_by(self.command_behind(&CAPPED, "serve"));
     }
 
     /// `serve` must be the daemon, or become it.

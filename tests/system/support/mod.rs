@@ -7,7 +7,7 @@ mod slurm;
 mod tftp;
 
 pub use netns::Netns;
-pub use process::{Background, eventually, succeed};
+pub use process::{Background, CAPPED, eventually, succeed};
 pub use slurm::Slurm;
 pub use tftp::{TftpClient, tftp_fetch};
 

@@ -3,6 +3,9 @@
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
+/// Words before a command that cap its memory at 2 GiB, and its processor time at 120 s.
+pub const CAPPED: [&str; 3] = ["prlimit", "--data=2147483648", "--cpu=120"];
+
 /// Runs a command that must succeed, and returns what it printed.
 pub fn succeed(command: &mut Command) -> String {
     let output = command.output();

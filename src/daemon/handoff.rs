@@ -190,8 +190,9 @@ impl Daemon {
                     && there.is_some_and(BatchNode::awaits_resume) =>
                 {
                     // If it rebooted, its next hello says so, and it is checked first.
-                    let since = before.lapsed.get(name).copied();
-                    let since = since.unwrap_or_else(Timestamp::now);
+                    // The clock may have been set back since.
+                    let now = Timestamp::now();
+                    let since = before.lapsed.get(name).map_or(now, |&since| since.min(now));
                     seen.lapsed.insert(name.clone(), since);
                     if record.last_heard < Some(since) {
                         continue;

@@ -131,7 +131,7 @@ impl Daemon {
             let name = build.name;
             bail!(
                 "{name}@{image} was built from the snapshot {repo}@{id}, which the mirror does not have; \
-                 run `provision image build {name}`"
+                 run `provision image build {name}` or import it again, and drop any pin on this build"
             );
         }
         Ok(snapshots)

@@ -97,11 +97,7 @@ impl Record {
             attempts: 0,
         }));
         (self.window, self.once, self.invitation) = (None, None, None);
-        self.owed_resume = false;
-        // An admin's install ends a replacement. A rollout's must not resume a node that waits for one.
-        if !self.stage().holds() {
-            self.replacement = None;
-        }
+        (self.owed_resume, self.replacement) = (false, None);
         self.armed_at = Some(now);
         self.timing = Default::default();
         self.advance(Phase::Armed, "armed", now);

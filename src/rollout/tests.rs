@@ -439,6 +439,21 @@ fn a_node_is_not_restarted_from_the_moment_that_its_board_is_being_replaced() {
 }
 
 #[test]
+fn an_admins_install_ends_the_replacement_that_a_rollout_halted_on() {
+    let mut model = Model::new(clusters(), Method::Reboot, 2);
+    for event in [Event::Pass, Event::Reconcile, Event::Pass] {
+        model.happen(event);
+    }
+    model.begin_replacement(0);
+    model.happen(Event::Pass);
+    model.fleet.change("n1", |record, cluster, node, now| {
+        let order = Order::new(cluster, node).unwrap();
+        record.arm(node, order, "old".into(), Snapshots::new(), now);
+    });
+    assert_eq!(model.record(0).replacement, None);
+}
+
+#[test]
 fn a_clock_that_is_set_back_fails_no_turn_and_hides_no_lost_node() {
     use Event::*;
     let restarting = |method| {

@@ -40,11 +40,11 @@ fn two_blank_blades_are_installed_and_serve_a_user_of_the_directory() {
     let key = fs::read_to_string(lab.path("ssh-key.pub")).unwrap();
     let slapd = Slapd::in_network(&lab.network(), key.trim());
     let homes = FileServer::start(&lab.network());
-    apply_real_servers(&lab, &slapd);
-    // Meanwhile, the nodes hear of that.
     let apt = lab.on_node("apt-get update && apt-get install --yes hello && hello");
     assert!(apt.contains("http://10.10.0.1/mirror/debian"), "{apt}");
     assert!(apt.ends_with("Hello, world!"), "{apt}");
+    // Nobody logs in meanwhile, since the change restarts n01's sshd.
+    apply_real_servers(&lab, &slapd);
     wait_until("both nodes have the new configuration", || {
         let status = lab.run(&["provision", "status", "--json"]);
         let status: Value = serde_json::from_str(&status).unwrap();

@@ -162,13 +162,16 @@ fn a_diskless_node_stays_on_its_image_until_install_moves_it() {
 
 #[test]
 fn stalls_expiry_and_silence_are_noticed() {
-    let head = Head::serving(&with_limits("{boot: 3s, silence: 1s, armed: 10s}"));
+    let head = Head::serving(&with_limits("{boot: 3s, silence: 1s}"));
     head.run("install n01 --yes");
     has(&head.messages("install n02 --yes --wait", 1), "Armed n02");
     head.reaches("n01", "stalled", "no boot request came");
     let n03 = Blade::new(&head.nodes, 3);
     n03.report_in(&n03.install(), "boot-1", GOOD_REPORT);
     head.reaches("n03", "offline", "reports have stopped");
+    head.apply(&with_limits("{armed: 1s}"));
+    head.run("install n01 --cancel");
+    head.run("install n01 --yes");
     head.reaches("n01", "declared", "the arming expired");
     assert_eq!(Blade::new(&head.nodes, 1).netboot(), None);
 }

@@ -78,7 +78,7 @@ fn refusals_name_their_cause_and_a_failed_node_can_be_tried_again_or_left_out() 
 #[test]
 fn a_node_with_a_manager_is_power_cycled_and_one_that_cannot_be_halts_the_rollout() {
     let managed = "overrides:\n  \"n[01-02]\": {manager: {type: ipmi, address: 127.0.0.1, \
-        port: \"{6230+n}\", credentials: bmc, cipher_suite: 3, timeout: 2s}}";
+        port: \"{6230+n}\", credentials: bmc, cipher_suite: 3}}\n  n02: {manager: {timeout: 2s}}";
     let mut lab = Lab::new(false, |head, site| {
         head.write("password", PASSWORD);
         site.replace("overrides:", managed)

@@ -31,9 +31,10 @@ for folder in /run/slurm /var/lib/slurm /sys/fs/cgroup; do mount -t tmpfs none $
 slurmd -D --conf-server "$2" -L "$3" &
 read -r _"#;
 
-/// slurmdbd and its database, with their files in memory.
+/// slurmdbd and its database, with their files in memory. MariaDB names temporary tables after its
+/// process id, which is the same in another test's namespace, so they must stay out of `/tmp`.
 const ACCOUNTING: &str = r#"set -e
-options="--no-defaults --user=root --datadir=/run/db --innodb-log-file-size=8M"
+options="--no-defaults --user=root --datadir=/run/db --tmpdir=/run --innodb-log-file-size=8M"
 mariadb-install-db $options --skip-test-db --skip-name-resolve >"$1/mariadb.log" 2>&1
 mariadbd $options --socket=/run/db/socket --bind-address=127.0.0.1 --skip-grant-tables >>"$1/mariadb.log" 2>&1 &
 printf '%s\n' DbdHost=localhost SlurmUser=slurm PidFile=/run/slurmdbd.pid StorageHost=127.0.0.1 \

@@ -24,11 +24,12 @@ munged --force --origin=127.0.0.1 --key-file="$1/munge.key" \
 echo ready
 read -r _"#;
 
+/// Restarts a failed slurmd, as a node's unit does: 22.05 can crash on a reconfigure while it starts.
 const NODE: &str = r#"set -e
 hostname "$1"
 mkdir -p /run/slurm
 for folder in /run/slurm /var/lib/slurm /sys/fs/cgroup; do mount -t tmpfs none $folder; done
-slurmd -D --conf-server "$2" -L "$3" &
+until slurmd -D --conf-server "$2" -L "$3"; do sleep 1; done &
 read -r _"#;
 
 /// slurmdbd and its database, with their files in memory. MariaDB names temporary tables after its

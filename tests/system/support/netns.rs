@@ -7,7 +7,7 @@ use std::thread;
 
 use nix::sched::{CloneFlags, setns, unshare};
 
-use super::succeed;
+use super::{eventually, succeed};
 
 pub struct Netns(File);
 
@@ -55,5 +55,12 @@ impl Netns {
             "link add {device} up type veth peer name {other_device} netns {there}"
         ));
         other.ip(&format!("link set {other_device} up"));
+        // The kernel notes the carrier in its own time, and drops packets until then.
+        for (side, device) in [(self, device), (other, other_device)] {
+            eventually(&format!("{device} is up"), || {
+                let link = side.ip(&format!("link show dev {device}"));
+                link.contains("state UP").then_some(())
+            });
+        }
     }
 }

@@ -23,11 +23,18 @@ pub struct Browser {
     session: Option<Value>,
     /// Exceptions, and breaches of the page's policy.
     pub faults: Vec<Value>,
+    /// Requests that failed, which a page may or may not get over.
+    failed_requests: Vec<String>,
     _profile: TempDir,
 }
 
 impl Browser {
     pub fn start(network: &Netns) -> Self {
+        // Chromium drops its requests when an address changes, as a new link's IPv6 one soon does.
+        eventually("the addresses are settled", || {
+            let unsettled = network.ip("address show tentative");
+            unsettled.is_empty().then_some(())
+        });
         let profile = tempfile::tempdir().unwrap();
         let mut command = Command::new("sh");
         // It wants its pipes as descriptors 3 and 4.
@@ -46,6 +53,7 @@ impl Browser {
             sent: 0,
             session: None,
             faults: Vec::new(),
+            failed_requests: Vec::new(),
             _profile: profile,
         };
         let tab = browser.call("Target.createTarget", json!({"url": "about:blank"}));
@@ -76,9 +84,11 @@ impl Browser {
             if message["id"] == self.sent {
                 return message["result"].take();
             }
-            if message["method"] == "Runtime.exceptionThrown"
-                || message["params"]["entry"]["source"] == "security"
-            {
+            let entry = &message["params"]["entry"];
+            if entry["source"] == "network" {
+                (self.failed_requests).push(format!("{} {}", entry["url"], entry["text"]));
+            }
+            if message["method"] == "Runtime.exceptionThrown" || entry["source"] == "security" {
                 self.faults.push(message);
             }
         }
@@ -148,5 +158,8 @@ impl Drop for Browser {
     fn drop(&mut self) {
         let leader = Pid::from_raw(self.process.0.id().cast_signed());
         let _ = killpg(leader, Signal::SIGKILL);
+        if std::thread::panicking() {
+            eprintln!("--- failed requests\n{}", self.failed_requests.join("\n"));
+        }
     }
 }

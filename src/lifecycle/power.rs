@@ -8,7 +8,10 @@ impl Record {
     /// The wait for its boot request counts from here, however long it queued to be powered on.
     pub fn started(&mut self, step: &str, now: Timestamp) {
         if self.phase == Phase::Armed {
+            // Its firmware may be quicker than its manager's answer, and have shown a fault already.
+            let seen = self.hint.take_if(|hint| hint.cause != Cause::PoweredOff);
             self.advance(Phase::Armed, step, now);
+            self.hint = seen;
         }
     }
 

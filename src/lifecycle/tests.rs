@@ -231,3 +231,31 @@ proptest! {
         prop_assert!(!texts.any(|text| text.contains(char::is_control)));
     }
 }
+
+#[test]
+fn a_fault_seen_before_the_manager_confirms_the_start_is_kept() {
+    let cluster = cluster(SITE);
+    let cause_once_started = |meanwhile: &dyn Fn(&mut Record)| {
+        let mut record = Record::default();
+        record.saw(&Sighting::Declined);
+        arm(&mut record, &cluster, START);
+        meanwhile(&mut record);
+        record.started("powered on", minute(1));
+        assert_eq!((&*record.step, record.since), ("powered on", minute(1)));
+        record.hint.map(|hint| hint.cause)
+    };
+    let stranger = [192, 0, 2, 99].into();
+    for sighting in [
+        Sighting::OtherDhcpServer(stranger),
+        Sighting::OtherAddress(stranger),
+        Sighting::UndeclaredRelay(stranger),
+        Sighting::WrongNetwork("storage".into()),
+        Sighting::Declined,
+    ] {
+        let cause = cause_once_started(&|record| record.saw(&sighting));
+        assert_eq!(cause, sighting.cause());
+    }
+    assert_eq!(cause_once_started(&|_| ()), None);
+    let switched_off = |record: &mut Record| record.hint = Some(Cause::PoweredOff.because("off"));
+    assert_eq!(cause_once_started(&switched_off), None);
+}

@@ -7,8 +7,8 @@ ROOT=/target
 # It keeps nothing.
 inspect_disk() { :; }
 
-# A kernel argument has done it.
-start_logging() { :; }
+# A kernel argument has started its logging.
+prepare_installer() { :; }
 
 use_disk() {
 	# It would format the swap partitions of every other disk too.

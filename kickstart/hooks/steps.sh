@@ -1,13 +1,18 @@
 # shellcheck shell=sh
-# The hooks. Each installer's own file sets $ROOT, and has start_logging, inspect_disk,
+# The hooks. Each installer's own file sets $ROOT, and has prepare_installer, inspect_disk,
 # use_disk and adapt_system.
 # shellcheck disable=SC2154 # disk and http_error come from disk.sh and http.sh.
 
 early_hook() {
-	start_logging
+	prepare_installer
 	step "its installer called home"
 	# Before any signature or release file is looked at.
 	follow_head_clock
+}
+
+# DISK: the kernel's cciss!c0d0 is /dev/cciss/c0d0.
+device_name() {
+	echo "$1" | sed 's|!|/|g'
 }
 
 # The installer is told of no disk until the head has answered `erase`.
@@ -21,8 +26,7 @@ disk_hook() {
 	description=$(describe_disk "$disk")
 	inspect_disk "$disk"
 	tell erase disk "$description" || fail "the head did not allow erasing the disk: $http_error"
-	# The kernel's cciss!c0d0 is /dev/cciss/c0d0.
-	disk_name=$(echo "$disk" | sed 's|!|/|g')
+	disk_name=$(device_name "$disk")
 	use_disk "${disk_name:?}"
 	step "partitioning $description, and installing packages"
 }

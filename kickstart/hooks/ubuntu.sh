@@ -8,7 +8,7 @@ ROOT=/target
 inspect_disk() { :; }
 
 # It has no remote log of its own.
-start_logging() {
+prepare_installer() {
 	[ -n "$SYSLOG_PORT" ] || return 0
 	systemd-run --quiet --unit=provision-log sh -c \
 		"journalctl --follow --lines=200 | logger --udp --rfc3164 --server $SYSLOG_SERVER --port $SYSLOG_PORT" || :

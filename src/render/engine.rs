@@ -101,8 +101,10 @@ const ANSWERS: &[(&str, &str)] = embed_answers![".tera":
 const HOOKS: &[(&str, &str)] = embed_answers!["":
     "hooks/anaconda.sh",
     "hooks/debian.sh",
+    "hooks/fedora12.sh",
     "hooks/head.sh",
     "hooks/keep.sh",
+    "hooks/redhat.sh",
     "hooks/steps.sh",
     "hooks/systemd.sh",
     "hooks/sysv.sh",

@@ -1,6 +1,7 @@
 //! Distributions' own installers: their answer files, the hooks in them, their logs and their clock.
 
 mod answers;
+mod fedora12;
 mod hooks;
 pub mod machine;
 mod services;

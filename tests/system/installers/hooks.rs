@@ -12,7 +12,7 @@ use crate::support::blade::Blade;
 use crate::support::head::{Head, ROOT_HASH};
 use crate::support::succeed;
 
-const SETTINGS: &str = r#"    disk: /dev/disk/by-path/ata1
+pub const SETTINGS: &str = r#"    disk: /dev/disk/by-path/ata1
     kernel_args: [console=ttyS0]
     pre: echo early >/pre
     post: |
@@ -22,7 +22,7 @@ const SETTINGS: &str = r#"    disk: /dev/disk/by-path/ata1
       EOF"#;
 
 /// Returns the head, and the answer file that `n01` was served.
-fn installing(inventory: &str) -> (Head, String) {
+pub fn installing(inventory: &str) -> (Head, String) {
     let mut head = head(inventory);
     head.write("munge.key", "a munge key, of at least thirty-two bytes");
     head.start();
@@ -32,7 +32,7 @@ fn installing(inventory: &str) -> (Head, String) {
     (head, answers)
 }
 
-fn run_section(machine: &Machine, kickstart: &str, name: &str) -> Result<(), String> {
+pub fn run_section(machine: &Machine, kickstart: &str, name: &str) -> Result<(), String> {
     machine.write("/tmp/ks-script", section(kickstart, name));
     machine.in_installer("bash --posix /tmp/ks-script && rm /tmp/ks-script")
 }
@@ -65,7 +65,7 @@ fn assert_installed(head: &Head, machine: &Machine) {
 }
 
 /// The kickstart as Anaconda reads it after the pre section.
-fn validate_whole(machine: &Machine, release: &str, kickstart: &str) -> String {
+pub fn validate_whole(machine: &Machine, release: &str, kickstart: &str) -> String {
     let lines = kickstart
         .lines()
         .map(|line| match line.strip_prefix("%include ") {

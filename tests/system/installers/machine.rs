@@ -1,5 +1,6 @@
 //! A node in an installer: a scratch root with made-up disks, in mount and PID namespaces of its
-//! own. Debian's has the real installer's programs, and the others this machine's, read-only.
+//! own. Debian's has the real installer's programs, and the others this machine's, read-only:
+//! Fedora 12's only those that its image has too.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -21,11 +22,45 @@ const RECORDED: [&str; 5] = [
     "systemd-run",
 ];
 
+/// Of those that Anaconda 12.46 puts in its image, the ones that a script might want.
+const FEDORA_12_PROGRAMS: &str = "awk basename bash blkid cat chmod chown chroot cp cut dd env false \
+    grep head ln logger ls mkdir mktemp mount mv parted readlink rm sed sleep sort sync tail tee touch \
+    true umount uniq wc wget";
+
+/// Fedora 12's udev knows nothing of a disk until it is triggered. Of rules it takes those that
+/// set properties by device path.
+const FEDORA_12_UDEVADM: &str = r#"
+apply() {
+    for term; do
+        value=${term#*\"} && value=${value%\"*}
+        case $term in
+        'SUBSYSTEM=="block"'*) ;;
+        DEVPATH!=*) case ${device#/sys} in $value) return ;; esac ;;
+        ENV{*}=\"*) key=${term#*\{} && echo "${key%\}*}=$value" | sed "s/%k/${device##*/}/" ;;
+        *) exit 1 ;;
+        esac
+    done
+}
+case $1 in
+control) cat /etc/udev/rules.d/* >/dev/.rules 2>/dev/null ;;
+trigger)
+    [ ! -d /dev/.disk ] || mv /dev/.disk /dev/disk
+    for size in /sys/devices/*/block/*/size /sys/devices/*/block/*/*/size; do
+        device=${size%/size}
+        [ ! -d "$device" ] || {
+            cat "$device/udev" 2>/dev/null
+            while read -r rule; do (set -f && apply $rule); done </dev/.rules
+        } >"$device/record"
+    done ;;
+info) cat "${3#--path=}/record" 2>/dev/null || : ;;
+esac"#;
+
 const PREPARE: &str = r#"
 [ -z "$INITRD" ] || zcat "$INITRD" | cpio -id --quiet --nonmatching 'lib/modules/*' 'dev/*'
 for root in . ".$TARGET"; do
     mkdir -p $root/dev $root/proc $root/sys $root/tmp $root/root $root/etc/default
     mknod $root/dev/null c 1 3
+    mknod $root/dev/zero c 1 5
     mknod $root/dev/urandom c 1 9
 done
 mkdir -p dev/disk/by-path sys/block ".$TARGET/var/lock/subsys"
@@ -38,22 +73,36 @@ for disk in sda:ata2 sdb:ata1 sdc:usb1; do
     ln -s /$block sys/block/$name
     ln -s ../../$name dev/disk/by-path/${disk#*:}
 done
+if [ -n "$PROGRAMS" ]; then
+    mv dev/disk dev/.disk
+    mkdir -p usr/bin usr/sbin
+    for name in $PROGRAMS; do
+        ln -s "/lent$(readlink -e "/usr/bin/$name" || readlink -e "/usr/sbin/$name")" usr/bin/$name
+    done
+    ln -s bash usr/bin/sh
+    ln -s "/lent$(readlink -e /usr/bin/python3)" usr/bin/python
+fi
 "#;
 
 const ENTER: &str = r#"
 lend_programs() {
-    for folder in /usr/bin /usr/sbin /usr/lib64 /usr/lib/x86_64-linux-gnu /etc/alternatives; do
-        mkdir -p "$1$folder"
-        mount -o bind,ro "$folder" "$1$folder"
+    for folder in /usr/bin /usr/sbin /usr/lib64 /usr/lib/x86_64-linux-gnu /usr/lib/python3.* /etc/alternatives; do
+        case $folder in *bin) place=$1${2:-}$folder ;; *) place=$1$folder ;; esac
+        mkdir -p "$place"
+        mount -o bind,ro "$folder" "$place"
     done
     for link in bin sbin lib lib64; do ln -sfn usr/$link "$1/$link"; done
-    [ -z "$NO_CURL" ] || mount -o bind dev/null "$1/usr/bin/curl"
 }
-[ -n "$INITRD" ] || lend_programs .
+[ -n "$INITRD" ] || lend_programs . ${PROGRAMS:+/lent}
 lend_programs ".$TARGET"
+path=/usr/local/bin:/usr/bin:/bin
+if [ -n "$PROGRAMS" ]; then
+    mount -o bind dev/null ".$TARGET/usr/bin/curl"
+    path=$path:$TARGET/usr/local/bin:$TARGET/usr/bin
+fi
 mount -t proc proc ".$INSIDE/proc"
 exec setpriv --bounding-set=-sys_time --inh-caps=-sys_time chroot ".$INSIDE" \
-    env -i PATH=/usr/local/bin:/usr/bin:/bin sh -c "$1"
+    env -i PATH=$path sh -c "$1"
 "#;
 
 pub struct Machine<'a> {
@@ -83,10 +132,11 @@ impl<'a> Machine<'a> {
             machine.program(&format!("/usr/local/bin/{name}"), &record);
             machine.program(&format!("{target}/usr/local/bin/{name}"), &record);
         }
-        machine.program(
-            "/usr/local/bin/udevadm",
-            r#"[ "$1" = settle ] || cat "${3#--path=}/udev""#,
-        );
+        let udevadm = match release {
+            "f12" => FEDORA_12_UDEVADM,
+            _ => r#"[ "$1" = settle ] || cat "${3#--path=}/udev""#,
+        };
+        machine.program("/usr/local/bin/udevadm", udevadm);
         machine.program(
             "/usr/local/bin/date",
             r#"echo date "$@" >>/calls; echo 1000000000"#,
@@ -101,7 +151,7 @@ impl<'a> Machine<'a> {
         command.current_dir(&self.root).env("TARGET", self.target);
         command
             .env("INITRD", only("bookworm", DEBIAN_INITRD))
-            .env("NO_CURL", only("f12", "yes"))
+            .env("PROGRAMS", only("f12", FEDORA_12_PROGRAMS))
     }
 
     pub fn path(&self, path: &str) -> PathBuf {

@@ -1,0 +1,173 @@
+//! Fedora 12's Anaconda scans every disk before it is told which to use, and sleeps at any question.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::process::Command;
+
+use super::hooks::{SETTINGS, installing, run_section, validate_whole};
+use super::machine::Machine;
+use super::{assert_has, site, system};
+use crate::support::head::Head;
+use crate::support::succeed;
+
+const DISK_BYTES: u64 = 320 << 20;
+
+fn node(settings: &str) -> (Head, String) {
+    installing(&site(&system("f12"), &[SETTINGS, settings].concat()))
+}
+
+/// Its disks are blank, and small enough to compare.
+fn machine(head: &Head) -> Machine<'_> {
+    let machine = Machine::new(&head.nodes, "f12");
+    for (bus, disk) in [("ata2", "sda"), ("ata1", "sdb"), ("usb1", "sdc")] {
+        let size = format!("/sys/devices/{bus}/block/{disk}/size");
+        machine.write(&size, &format!("{}\n", DISK_BYTES / 512));
+        fill(&machine, disk, ":");
+    }
+    machine
+}
+
+/// Blanks the disk, and runs a command that has it as `$0`.
+fn fill(machine: &Machine, disk: &str, command: &str) {
+    let device = machine.path(&format!("/dev/{disk}"));
+    File::create(&device).unwrap().set_len(DISK_BYTES).unwrap();
+    succeed(Command::new("sh").args(["-ec", command]).arg(device));
+}
+
+fn checksum(machine: &Machine, disk: &str) -> String {
+    let device = machine.path(&format!("/dev/{disk}"));
+    succeed(Command::new("cksum").arg(device))
+}
+
+/// The chosen disk as parted, with which Anaconda reads it, and blkid see it.
+fn assert_only_an_empty_table(machine: &Machine, table: &str) {
+    let device = machine.path("/dev/sdb");
+    let printed = succeed(Command::new("parted").arg("-sm").arg(&device).arg("print"));
+    assert_has(printed.lines().last().unwrap(), &[&format!(":{table}:")]);
+    let mut blkid = Command::new("blkid");
+    blkid.args(["-p", "-s", "TYPE", "-o", "value"]).arg(&device);
+    assert_eq!(succeed(&mut blkid), "");
+}
+
+#[test]
+fn the_chosen_disk_gets_an_empty_table_whatever_it_held() {
+    let (head, kickstart) = node("");
+    let machine = machine(&head);
+    for contents in [
+        ":",
+        "parted -s $0 mklabel gpt mkpart old 1MiB 100%",
+        "parted -s $0 mklabel mac",
+        "parted -s $0 mklabel sun",
+        "parted -s $0 mklabel msdos mkpart primary 1MiB 100% set 1 lvm on",
+        "mkfs.ext4 -qF $0",
+        // AIX's label, and LUKS.
+        r"printf '\311\302\324\301' | dd of=$0 conv=notrunc",
+        r"printf 'LUKS\272\276\0\1' | dd of=$0 conv=notrunc",
+    ] {
+        fill(&machine, "sdb", contents);
+        run_section(&machine, &kickstart, "pre").unwrap();
+        assert_only_an_empty_table(&machine, "msdos");
+    }
+
+    // Of RAID cards' marks, Promise's can be the furthest from the end.
+    let disk = File::options().write(true).open(machine.path("/dev/sdb"));
+    let mark = b"Promise Technology, Inc.";
+    (disk.unwrap().write_all_at(mark, DISK_BYTES - 3087 * 512)).unwrap();
+    run_section(&machine, &kickstart, "pre").unwrap();
+    assert_only_an_empty_table(&machine, "msdos");
+}
+
+#[test]
+fn other_disks_are_hidden_from_the_installer_and_not_written() {
+    let (head, kickstart) = node("");
+    let machine = machine(&head);
+    fill(&machine, "sdc", "mkfs.ext4 -qF $0");
+    let partitions = ["ata2/block/sda/sda1", "ata1/block/sdb/sdb1"];
+    for device in partitions.into_iter().chain(["virtual/block/dm-0"]) {
+        machine.write(&format!("/sys/devices/{device}/size"), "8\n");
+    }
+    let others = || ["sda", "sdc"].map(|disk| checksum(&machine, disk));
+    let before = others();
+    run_section(&machine, &kickstart, "pre").unwrap();
+    assert_eq!(others(), before);
+    for (device, hidden) in [
+        ("ata2/block/sda", true),
+        ("ata2/block/sda/sda1", true),
+        ("usb1/block/sdc", true),
+        ("ata1/block/sdb", false),
+        ("ata1/block/sdb/sdb1", false),
+        // Such as a logical volume of a site's own layout.
+        ("virtual/block/dm-0", false),
+    ] {
+        let record = machine.read(&format!("/sys/devices/{device}/record"));
+        assert_eq!(record.contains("DM_NAME=loop"), hidden, "{device}");
+    }
+}
+
+#[test]
+fn nothing_is_erased_for_an_install_that_cannot_work_or_is_not_allowed() {
+    let deaf_udev = r#"sed -i 's|^control) .*|control) : >/dev/.rules ;;|' /usr/local/bin/udevadm"#;
+    let too_large = "\n    partitions: [{mount: /, size: 1GiB}]";
+    for (settings, mishap, reason) in [
+        (too_large, ":", "they need 1288 MiB, and sdb has 320 MiB"),
+        ("", "echo 4294967296 >/sys/block/sdb/size", "2 TiB or more"),
+        ("", deaf_udev, "udev did not hide sda"),
+        ("", "rm -r /sys/class/net/eth1", "no port has the MAC"),
+    ] {
+        let (head, kickstart) = node(settings);
+        // As for a PowerPC, which would take yaboot and an ELF kernel to boot here.
+        let kickstart = kickstart.replace("LOADER_PLACE=mbr", "LOADER_PLACE=partition");
+        let machine = machine(&head);
+        machine.in_installer(mishap).unwrap();
+        let before = checksum(&machine, "sdb");
+        run_section(&machine, &kickstart, "pre").unwrap_err();
+        head.reaches("n01", "failed", reason);
+        assert!(!head.run("log n01").contains("erasing"));
+        assert_eq!(checksum(&machine, "sdb"), before);
+    }
+
+    let (head, kickstart) = node("");
+    let machine = machine(&head);
+    let before = checksum(&machine, "sdb");
+    let refused = kickstart.replace("tell erase ", "tell refused ");
+    let error = run_section(&machine, &refused, "pre").unwrap_err();
+    assert_has(&error, &["the head did not allow erasing the disk"]);
+    assert_eq!(checksum(&machine, "sdb"), before);
+}
+
+#[test]
+fn a_disk_that_cannot_be_written_is_named() {
+    let (head, kickstart) = node("");
+    let machine = machine(&head);
+    let full = "echo 'dd: writing: Input/output error' >&2; exit 1";
+    machine.program("/usr/local/bin/dd", full);
+    run_section(&machine, &kickstart, "pre").unwrap_err();
+    head.reaches("n01", "failed", "to sdb: dd: writing: Input/output error");
+}
+
+#[test]
+fn a_kickstart_that_does_not_take_our_disk_commands_gets_the_disks_as_they_are() {
+    let (head, kickstart) = node("");
+    let machine = machine(&head);
+    let before = checksum(&machine, "sdb");
+    let own = kickstart.replace("\n%include /tmp/provision/disk.ks\n", "\n");
+    machine.write("/tmp/ks.cfg", &own);
+    run_section(&machine, &own, "pre").unwrap();
+    assert_eq!(checksum(&machine, "sdb"), before);
+    assert!(!machine.path("/etc/udev/rules.d").exists());
+
+    machine.write("/tmp/ks.cfg", &kickstart);
+    run_section(&machine, &kickstart, "pre").unwrap();
+    assert_only_an_empty_table(&machine, "msdos");
+}
+
+#[test]
+fn uefi_gets_a_gpt_and_a_system_partition() {
+    let (head, kickstart) = node("");
+    let machine = machine(&head);
+    fs::create_dir_all(machine.path("/sys/firmware/efi")).unwrap();
+    run_section(&machine, &kickstart, "pre").unwrap();
+    assert_only_an_empty_table(&machine, "gpt");
+    let whole = validate_whole(&machine, "f12", &kickstart);
+    assert_has(&whole, &["\npart /boot/efi "]);
+}

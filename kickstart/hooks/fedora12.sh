@@ -10,6 +10,15 @@ PATH=$(echo "$PATH" | sed "s|:$ROOT/[^:]*||g")
 prepare_installer() {
 	# The disks were found by a first stage whose udev has no rules for paths and serial numbers.
 	probe_disks
+	report_messages
+}
+
+# Anaconda prefers the modules in /tmp/updates, and loads this one only after the pre section.
+report_messages() {
+	module=/tmp/updates/exception.py
+	mkdir -p /tmp/updates
+	[ -f "$module" ] || cp /usr/lib/anaconda/exception.py "$module" || return 0
+	print_reporter >>"$module"
 }
 
 # With the rules as they are now. Who needs the result checks it.

@@ -10,9 +10,6 @@ jitter() {
 	echo $((0x$(cut -c 1-4 /proc/sys/kernel/random/uuid) % ($1 + 1)))
 }
 
-# Fedora 12's has gawk under no other name, and no tr, so the hooks use none.
-command -v awk >/dev/null || awk() { gawk "$@"; }
-
 # COMMAND...: the head takes a source port below 1024 as proof that root is asking. The range is
 # the whole machine's, and too small for a package manager, so it is lowered for one request only.
 from_low_port() {
@@ -80,7 +77,7 @@ run_hook() {
 		disk_hook
 		;;
 	early | disk | late) "${1}_hook" ;;
-	failed) fail "the installer gave up; see \`provision log --installer $NODE_NAME\`" ;;
+	failed) fail "the installer gave up${2:+ ($2)}; see \`provision log --installer $NODE_NAME\`" ;;
 	*) fail "there is no hook \`$1\`" ;;
 	esac
 }

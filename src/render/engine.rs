@@ -101,6 +101,7 @@ const ANSWERS: &[(&str, &str)] = embed_answers![".tera":
 const HOOKS: &[(&str, &str)] = embed_answers!["":
     "hooks/anaconda.sh",
     "hooks/debian.sh",
+    "hooks/fedora12.py",
     "hooks/fedora12.sh",
     "hooks/head.sh",
     "hooks/keep.sh",

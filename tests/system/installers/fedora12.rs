@@ -171,3 +171,51 @@ fn uefi_gets_a_gpt_and_a_system_partition() {
     let whole = validate_whole(&machine, "f12", &kickstart);
     assert_has(&whole, &["\npart /boot/efi "]);
 }
+
+/// Anaconda's interface for `cmdline`, down to the names that we use, with no sleep.
+const INTERFACE: &str = r#"
+stepToClasses = {"install": None}
+class InstallInterface:
+    def messageWindow(self, title, text, type="ok", default=None, custom_icon=None, custom_buttons=[]):
+        open("/shown", "w").write(title)
+    def run(self, anaconda):
+        while anaconda.dispatch.currentStep()[0]: pass
+    kickstartErrorWindow = enableNetwork = passphraseEntryWindow = None
+"#;
+
+const ANACONDA: &str = r#"
+import sys, types
+sys.path[:0] = ["/tmp/updates", "/usr/lib/anaconda"]
+import cmdline
+interface = cmdline.InstallInterface()
+from exception import initExceptionHandling
+def run(*steps):
+    steps = iter(steps + (None,))
+    dispatch = types.SimpleNamespace(currentStep=lambda: (next(steps), None))
+    interface.run(types.SimpleNamespace(dispatch=dispatch))
+"#;
+
+#[test]
+fn a_question_after_the_pre_section_fails_the_node_with_its_text() {
+    let question = r#"interface.messageWindow("Missing Package", "No 'gm'.\n\nGo on?", type="custom")
+assert open("/shown").read() == "Missing Package""#;
+    for (script, reason) in [
+        (question, "gave up (Missing Package: No 'gm'. Go on?)"),
+        ("run('timezone')", "does not answer the step timezone"),
+    ] {
+        let (head, kickstart) = node("");
+        let machine = machine(&head);
+        machine.write("/usr/lib/anaconda/cmdline.py", INTERFACE);
+        let module = "initExceptionHandling = None\n";
+        machine.write("/usr/lib/anaconda/exception.py", module);
+        run_section(&machine, &kickstart, "pre").unwrap();
+        let anaconda = |script: &str| {
+            machine.write("/anaconda", &[ANACONDA, script].concat());
+            machine.in_installer("python -B /anaconda").unwrap();
+        };
+        anaconda("run('install')");
+        assert_eq!(head.state("n01"), "installing");
+        anaconda(script);
+        head.reaches("n01", "failed", reason);
+    }
+}

@@ -1,0 +1,46 @@
+# Unattended, every message of Anaconda's is fatal: it then sleeps for ever, reboots, or finishes a
+# system that cannot start. This tells the head first. It is for Python 2.6, and tested with 3.
+def report_messages():
+    import cmdline
+    import logging
+    import subprocess
+
+    def report(text):
+        if not isinstance(text, str):
+            text = text.encode("ascii", "replace")
+        text = " ".join(text.split())[:500]
+        logging.getLogger("anaconda").error(text)
+        subprocess.call(["sh", "/tmp/provision/hooks", "failed", text])
+
+    def watch(method, describe):
+        original = getattr(cmdline.InstallInterface, method)
+
+        def watched(self, *args, **options):
+            report(describe(*args))
+            return original(self, *args, **options)
+
+        setattr(cmdline.InstallInterface, method, watched)
+
+    watch("messageWindow", lambda title, text, *_: "%s: %s" % (title, text))
+    watch("kickstartErrorWindow", lambda text: text)
+    watch("enableNetwork", lambda *_: "The network is down")
+    watch("passphraseEntryWindow", lambda device: "It wants the passphrase of %s" % device)
+
+    run = cmdline.InstallInterface.run
+
+    def run_watched(self, anaconda):
+        current_step = anaconda.dispatch.currentStep
+
+        def watched():
+            step = current_step()
+            if step[0] and step[0] not in cmdline.stepToClasses:
+                report("The kickstart does not answer the step %s" % step[0])
+            return step
+
+        anaconda.dispatch.currentStep = watched
+        return run(self, anaconda)
+
+    cmdline.InstallInterface.run = run_watched
+
+
+report_messages()

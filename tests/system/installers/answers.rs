@@ -63,7 +63,9 @@ fn f21_f25_every_kickstart_passes_ksvalidator() {
                 "\npart / --fstype=ext4 --size=8192\npart swap --fstype=swap --size=1024\npart /scratch --fstype=xfs --size=1 --grow\n",
                 "\nless\n%end\n",
                 match release {
-                    "f12" => "\npart prepboot --size=8\npart /boot --fstype=ext3 ",
+                    "f12" => {
+                        "\npart prepboot --size=8\npart /boot --fstype=ext4 --size=256 --asprimary\n"
+                    }
                     "rhel8" => "--ntpservers=192.0.2.1\n",
                     _ => "\ntimesource --ntp-server=192.0.2.1\n",
                 },

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use super::hooks::{SETTINGS, installing, run_section, validate_whole};
 use super::machine::Machine;
-use super::{assert_has, site, system};
+use super::{assert_has, head, site, system};
 use crate::support::head::Head;
 use crate::support::succeed;
 
@@ -218,4 +218,14 @@ assert open("/shown").read() == "Missing Package""#;
         anaconda(script);
         head.reaches("n01", "failed", reason);
     }
+}
+
+#[test]
+fn a_powerpc_boots_from_prep_and_a_primary_partition() {
+    let system = system("f12").replace("x86_64", "ppc64");
+    let layout = "    partitions: [{mount: /, size: 9GiB}, {mount: /boot, size: 1GiB}]";
+    let kickstart = head(&site(&system, layout)).run("render n01 kickstart");
+    let partitions = "\npart prepboot --size=8\npart / --fstype=ext4 --size=9216\n\
+        part /boot --fstype=ext4 --size=1024 --asprimary\n";
+    assert_has(&kickstart, &[partitions, "\nLOADER_PLACE=partition\n"]);
 }

@@ -229,3 +229,10 @@ fn a_powerpc_boots_from_prep_and_a_primary_partition() {
         part /boot --fstype=ext4 --size=1024 --asprimary\n";
     assert_has(&kickstart, &[partitions, "\nLOADER_PLACE=partition\n"]);
 }
+
+#[test]
+fn the_log_is_asked_for_once() {
+    let head = head(&site(&system("f12"), ""));
+    assert_has(&head.run("render n01 ipxe"), &[" syslog=192.0.2.1:514"]);
+    assert!(!head.run("render n01 kickstart").contains("\nlogging "));
+}

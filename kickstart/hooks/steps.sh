@@ -49,6 +49,8 @@ late_hook() {
 	start_agent_at_boot
 	[ ! -d /sys/firmware/efi ] || enter_disk || echo "the firmware took no boot entry, so it must find the disk by itself"
 	run_post
+	# Anaconda waits until all who inherited its pipes have ended.
+	stop_leftovers
 	rm -f "$ROOT/run/post"
 	# After `post`, which may be what installs them.
 	run_configuration install

@@ -58,10 +58,14 @@ enter_system() {
 }
 
 # A daemon that `post` started would keep the disk busy and, on a diskless node, live on unmanaged.
-leave_system() {
+stop_leftovers() {
 	for process in /proc/[0-9]*; do
 		[ "$(readlink "$process/root" 2>/dev/null)" != "$ROOT" ] || kill -KILL "${process#/proc/}" || :
 	done
+}
+
+leave_system() {
+	stop_leftovers
 	for folder in dev proc sys run; do umount -l "$ROOT/$folder"; done
 }
 

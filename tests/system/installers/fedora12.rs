@@ -236,3 +236,17 @@ fn the_log_is_asked_for_once() {
     assert_has(&head.run("render n01 ipxe"), &[" syslog=192.0.2.1:514"]);
     assert!(!head.run("render n01 kickstart").contains("\nlogging "));
 }
+
+#[test]
+fn the_post_section_needs_no_program_of_the_new_system_and_leaves_none_running() {
+    let settings = "    disk: {serial: Serial-sdb}\n    post: sleep 600 &";
+    let (head, kickstart) = installing(&site(&system("f12"), settings));
+    let machine = machine(&head);
+    run_section(&machine, &kickstart, "pre").unwrap();
+    let broken = "echo HTTP/1.1 400 >/tmp/provision/headers; exit 127";
+    machine.program("/mnt/sysimage/usr/local/bin/curl", broken);
+    // As Anaconda does, `cat` waits for the end of the output.
+    let post = "sh /tmp/provision/hooks late 2>&1 | cat >&2";
+    machine.in_installer(post).unwrap();
+    assert_eq!(head.state("n01"), "rebooting");
+}

@@ -31,12 +31,15 @@ http_try() {
 		[ -z "$http_body" ] || set -- "$@" -H Expect: --data-binary "@$http_body"
 		curl "$@" -D "$WORK/headers" -o "$http_file" "$http_url" 2>"$WORK/errors"
 	else
-		set -- -S --progress=dot:mega --no-proxy --tries=1 --timeout=30
-		if [ "$http_mode" = resume ]; then
-			set -- "$@" --continue
-		elif wget --help | grep -q content-on-error; then
-			set -- "$@" --content-on-error
-		fi
+		set -- -S --proxy=off --tries=1
+		# BusyBox's may have none of these options, and Fedora 12's lacks the last.
+		http_options=$(wget --help 2>&1) || :
+		case $http_options in *timeout*) set -- "$@" --timeout=30 ;; esac
+		case $http_options in *--progress*) set -- "$@" --progress=dot:mega ;; esac
+		case $http_mode:$http_options in
+		resume:*) set -- "$@" --continue ;;
+		*content-on-error*) set -- "$@" --content-on-error ;;
+		esac
 		[ -z "$http_body" ] || set -- "$@" "--post-file=$http_body"
 		LC_ALL=C wget "$@" -O "$http_file" "$http_url" 2>"$WORK/errors" && http_exit=0 || http_exit=$?
 		sed -n 's/^  //p' "$WORK/errors" >"$WORK/headers"

@@ -6,7 +6,7 @@ output=$(mktemp) || exit
 trap 'rm -f "$output"' EXIT
 
 report_hardware() {
-	echo "cpus $(getconf _NPROCESSORS_ONLN)"
+	echo "cpus $(grep -c '^cpu[0-9]' /proc/stat)"
 	awk '$1 == "MemTotal:" { print "memory_kib", $2 }' /proc/meminfo
 	echo "kernel $(uname -r)"
 	# At most 256 of each, to stay within the size of a request.
@@ -41,8 +41,11 @@ report_parts() {
 	sys=${SYS:-/sys}
 	sed -n 's/^\(model name\|cpu\)[[:space:]]*: *//p' /proc/cpuinfo | part cpu_model
 	sed -n 's/^microcode[[:space:]]*: *//p' /proc/cpuinfo | part microcode
-	part_from board "$sys/class/dmi/id/board_name" "$sys/firmware/devicetree/base/model"
-	part_from bios "$sys/class/dmi/id/bios_version" "$sys/firmware/devicetree/base/openprom/model"
+	# Before Linux 3.15 the device tree is only in /proc.
+	tree=$sys/firmware/devicetree/base
+	[ -d "$tree" ] || tree=/proc/device-tree
+	part_from board "$sys/class/dmi/id/board_name" "$tree/model"
+	part_from bios "$sys/class/dmi/id/bios_version" "$tree/openprom/model"
 	part_from disk_model "$sys"/block/nvme*/device/model "$sys"/block/sd*/device/model
 	part_from disk_firmware "$sys"/block/nvme*/device/firmware_rev "$sys"/block/sd*/device/rev
 	part_from infiniband_card "$sys"/class/infiniband/*/board_id

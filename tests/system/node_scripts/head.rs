@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::support::Netns;
 
-pub const CLIENTS: [&str; 2] = ["curl", "wget"];
+pub const CLIENTS: [&str; 3] = ["curl", "wget", "busybox"];
 
 pub struct Head {
     pub netns: Netns,
@@ -63,7 +63,8 @@ pub fn tools_with(client: &str) -> TempDir {
     for tool in tools.split(' ').chain([client]) {
         let program = Path::new("/usr/bin").join(tool);
         assert!(program.exists(), "{tool} is not installed");
-        symlink(program, folder.path().join(tool)).unwrap();
+        let name = if tool == "busybox" { "wget" } else { tool };
+        symlink(program, folder.path().join(name)).unwrap();
     }
     folder
 }

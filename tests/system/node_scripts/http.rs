@@ -1,4 +1,4 @@
-//! The requests that every node script makes, with curl and with wget.
+//! The requests that every node script makes, with curl, GNU's wget and BusyBox's.
 
 use super::head::{CLIENTS, Head, answer, tools_with};
 use super::{assert_refused, outcome, shell_with};
@@ -64,7 +64,13 @@ fn a_refusal_is_final_and_gives_the_heads_reason() {
     for client in CLIENTS {
         let head = Head::answering(vec![answer(403, "the window is closed\n")]);
         let refusal = run(&head, client, "fetch http://127.0.0.1/ out || refused");
-        assert_refused(refusal, &["403: the window is closed", "after 0 seconds"]);
+        // BusyBox's wget drops the body of an error.
+        let reason = if client == "busybox" {
+            "403"
+        } else {
+            "403: the window is closed"
+        };
+        assert_refused(refusal, &[reason, "after 0 seconds"]);
     }
 }
 

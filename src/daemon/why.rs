@@ -172,7 +172,7 @@ fn may_be_the_machine(cause: Cause) -> bool {
         BeingReplaced | NotStarted | PoweredOff | NeverHeard | OldSystem
     ) || matches!(
         cause,
-        NothingFetched | NoConfigRequest | KernelNotFetched | NeverCalledHome
+        NothingFetched | NoConfigRequest | KernelNotFetched | InitrdNotFetched | NeverCalledHome
     ) || matches!(
         cause,
         InstallerQuiet | InstallerFailed | InstallLoop | NeverCameBack

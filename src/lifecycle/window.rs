@@ -127,6 +127,8 @@ impl Record {
             let foreign = self.trail.foreign.take();
             self.advance(Phase::Booting, "kernel and initrd delivered", now);
             (self.trail.stage, self.trail.foreign) = (Stage::Kernel, foreign);
+        } else if window.kernel {
+            self.trail.reached(Stage::KernelAlone);
         }
     }
 

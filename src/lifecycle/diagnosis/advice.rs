@@ -127,6 +127,10 @@ impl Cause {
                 "The loader waits at a prompt, rejects its config, or cannot reach our HTTP port.",
                 &[CONSOLE, "provision render NODE", DOCTOR],
             ),
+            Self::InitrdNotFetched => (
+                "The loader refused the kernel, ran out of memory, or started it with no initrd, as yaboot does a zImage.",
+                &[CONSOLE, "provision check", "provision render NODE"],
+            ),
             Self::NeverCalledHome => (
                 "The kernel panicked, lacks the driver for its network card, or cannot reach our HTTP port.",
                 &[CONSOLE, DOCTOR],

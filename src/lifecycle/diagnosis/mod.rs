@@ -146,6 +146,7 @@ impl Record {
             Stage::Addressed => "it was given its address",
             Stage::Loader => "it asked for its loader",
             Stage::Config => "its loader asked for its config",
+            Stage::KernelAlone => "its loader fetched the kernel",
             _ if self.step.is_empty() => return None,
             _ => self.step.as_str(),
         })
@@ -169,6 +170,7 @@ impl Record {
             (_, Stage::Addressed) => "it asks for its loader",
             (_, Stage::Loader) => "the loader arrives, and asks for its config",
             (_, Stage::Config) => "the loader fetches the kernel and initrd",
+            (_, Stage::KernelAlone) => "the loader fetches the initrd",
             (_, Stage::Kernel) => "the kernel starts, and calls home",
             (Phase::Booting, _) => "its image starts, and it signs in",
             (Phase::Failed, _) if self.cause == Some(Cause::MachineChanged) => return None,

@@ -39,6 +39,8 @@ pub enum Stage {
     Addressed,
     Loader,
     Config,
+    KernelAlone,
+    /// With its initrd.
     Kernel,
 }
 
@@ -165,6 +167,7 @@ impl Trail {
             Stage::Addressed => Cause::NothingFetched,
             Stage::Loader => Cause::NoConfigRequest,
             Stage::Config => Cause::KernelNotFetched,
+            Stage::KernelAlone => Cause::InitrdNotFetched,
             Stage::Kernel => Cause::NeverCalledHome,
         };
         cause.because(cause.title())

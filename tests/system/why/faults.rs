@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 
 use parking_lot::Mutex;
 
-use crate::support::blade::{Blade, GOOD_REPORT, HEAD_URL};
+use crate::support::blade::{Blade, GOOD_REPORT, HEAD_URL, downloads};
 use crate::support::dhcp::{Client, DECLINE, DISCOVER, Packet, REQUEST};
 use crate::support::head::Head;
 use crate::support::{TftpClient, eventually, tftp_fetch};
@@ -85,6 +85,11 @@ pub const FAULTS: &[Fault] = &[
     }),
     ("kernel_not_fetched", "asked for its config", |it| {
         it.blade.boot_script();
+    }),
+    ("initrd_not_fetched", "fetched the kernel", |it| {
+        let script = it.blade.boot_script();
+        let kernel = downloads(&script).find(|url| url.ends_with("/kernel"));
+        it.blade.as_user(kernel.unwrap(), None);
     }),
     ("never_called_home", "provision doctor", |it| {
         it.blade.netboot();

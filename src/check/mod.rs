@@ -15,7 +15,7 @@ use crate::render::Templates;
 pub use templates::LATE_HOOK;
 
 pub struct Checked {
-    /// `None` if there is any error.
+    /// `None` if there is any error but refusals.
     pub site: Option<(Cluster, Templates)>,
     pub diagnostics: Diagnostics,
 }
@@ -33,7 +33,7 @@ pub fn check(sources: &Sources, state_dir: &Path) -> Checked {
         host::check(cluster, &mut diagnostics);
     }
     Checked {
-        site: site.filter(|_| diagnostics.errors() == 0),
+        site: site.filter(|_| diagnostics.can_be_served()),
         diagnostics,
     }
 }

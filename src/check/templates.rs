@@ -106,7 +106,7 @@ pub fn render_all(cluster: &Cluster, templates: &Templates, diagnostics: &mut Di
     if cluster.site.batch.is_some()
         && let Err(error) = batch::render(cluster, templates, &|_| Measured::default())
     {
-        diagnostics.error(format!("{error:#}"), "correct the template or `batch`");
+        diagnostics.refusal(format!("{error:#}"), "correct the template or `batch`");
     }
 }
 

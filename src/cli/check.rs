@@ -23,7 +23,7 @@ impl Check {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let Checked { site, diagnostics } = check_files(paths);
         let (errors, warnings) = (diagnostics.errors(), diagnostics.warnings());
-        let cluster = site.map(|(cluster, _)| cluster);
+        let cluster = site.map(|(cluster, _)| cluster).filter(|_| errors == 0);
         if self.json {
             let nodes = cluster.as_ref().map(|cluster| cluster.nodes().len());
             let report = json!({"errors": errors, "warnings": warnings, "nodes": nodes, "diagnostics": diagnostics});

@@ -39,7 +39,9 @@ impl Daemon {
                 (self.store.database.inventory(1)?).context("there is no earlier inventory")?
             }
         };
-        View::new(sources, self.fleet.view().bindings.clone(), &self.state_dir)
+        let now = self.fleet.view();
+        let accepted = matches!(from, Origin::Previous) || sources == now.sources;
+        View::new(sources, accepted, now.bindings.clone(), &self.state_dir)
     }
 
     async fn try_apply(self: &Arc<Self>, from: Origin, force: bool) -> Result<Applied> {

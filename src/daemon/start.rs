@@ -87,7 +87,9 @@ impl Daemon {
             _ => Sources::read(inventory)?,
         };
         let bindings = Arc::new(database.bindings().map_err(damage)?);
-        let (view, warnings) = View::new(sources, bindings, state_dir).map_err(way_out)?;
+        let accepted = stored.as_ref() == Some(&sources);
+        let (view, warnings) =
+            View::new(sources, accepted, bindings, state_dir).map_err(way_out)?;
         // The log may be on a disk that is full.
         let _ = write!(std::io::stderr(), "{warnings}");
         let rollouts = super::rollout::Rollouts::new(database.rollouts().map_err(damage)?);

@@ -175,6 +175,8 @@ impl Daemon {
         let mut warnings = Vec::from_iter(self.store.trouble());
         warnings.extend(super::listeners::warnings(&view.cluster));
         warnings.extend(self.inventory_drift(view));
+        let refused = |why| format!("the inventory in service has an error: {why}");
+        warnings.extend(view.refusals.iter().map(refused));
         warnings.extend(self.web.warnings());
         warnings.extend(
             self.find_builds()

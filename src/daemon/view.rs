@@ -23,18 +23,23 @@ pub struct View {
     pub zone: Arc<Zone>,
     pub digests: Arc<super::config::Digests>,
     pub known_hosts: Arc<KnownHosts>,
+    /// Errors that it was put in service with, by a release that did not know them.
+    pub refusals: Vec<String>,
 }
 
 impl View {
-    /// Also returns the warnings, rendered. This blocks.
+    /// Also returns the warnings, rendered. `accepted` sources have been in service. This blocks.
     pub fn new(
         sources: Sources,
+        accepted: bool,
         bindings: Arc<Bindings>,
         state_dir: &Path,
     ) -> Result<(Self, String)> {
         let checked = check(&sources, state_dir);
         let diagnostics = checked.diagnostics.render(false);
-        let Some((cluster, templates)) = checked.site else {
+        let refusals = checked.diagnostics.refusals();
+        let site = checked.site.filter(|_| accepted || refusals.is_empty());
+        let Some((cluster, templates)) = site else {
             bail!("the inventory has errors\n\n{}", diagnostics.trim_end());
         };
         let cluster = Arc::new(cluster);
@@ -47,6 +52,7 @@ impl View {
             bindings,
             templates: Arc::new(templates),
             digests: Arc::default(),
+            refusals,
         };
         Ok((view, diagnostics))
     }

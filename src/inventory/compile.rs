@@ -11,7 +11,7 @@ use crate::text::counted;
 
 #[derive(Debug)]
 pub struct Compiled {
-    /// `None` if there is any error.
+    /// `None` if there is any error but refusals.
     pub cluster: Option<Cluster>,
     pub diagnostics: Diagnostics,
 }
@@ -38,7 +38,7 @@ pub fn compile(sources: &Sources, state_dir: &Path) -> Compiled {
     });
     let diagnostics = report.finish();
     Compiled {
-        cluster: cluster.filter(|_| diagnostics.errors() == 0),
+        cluster: cluster.filter(|_| diagnostics.can_be_served()),
         diagnostics,
     }
 }

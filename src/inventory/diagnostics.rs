@@ -29,6 +29,9 @@ pub(super) struct Diagnostic {
 #[serde(rename_all = "lowercase")]
 pub(super) enum Severity {
     Error,
+    /// An error in an inventory that can still be served, so that one already in service stays so.
+    #[serde(rename = "error")]
+    Refusal,
     Warning,
 }
 
@@ -56,6 +59,11 @@ impl Diagnostics {
         self.push(Severity::Error, message.into(), fix.into());
     }
 
+    /// Likewise, for one that does not stop an inventory that is already in service.
+    pub fn refusal(&mut self, message: impl Into<String>, fix: impl Into<String>) {
+        self.push(Severity::Refusal, message.into(), fix.into());
+    }
+
     /// Adds a warning that has no place in a file.
     pub fn warning(&mut self, message: impl Into<String>, fix: impl Into<String>) {
         self.push(Severity::Warning, message.into(), fix.into());
@@ -71,7 +79,17 @@ impl Diagnostics {
     }
 
     pub fn errors(&self) -> usize {
-        self.of(Severity::Error).count()
+        self.0.len() - self.warnings()
+    }
+
+    /// Whether any errors are only refusals.
+    pub fn can_be_served(&self) -> bool {
+        self.of(Severity::Error).next().is_none()
+    }
+
+    /// The message of each refusal.
+    pub fn refusals(&self) -> Vec<String> {
+        Vec::from_iter(self.of(Severity::Refusal).map(|it| it.message.clone()))
     }
 
     pub fn warnings(&self) -> usize {
@@ -84,7 +102,8 @@ impl Diagnostics {
     }
 
     pub fn without_warnings(&self) -> Self {
-        Self(self.of(Severity::Error).cloned().collect())
+        let errors = self.of(Severity::Error).chain(self.of(Severity::Refusal));
+        Self(errors.cloned().collect())
     }
 
     fn of(&self, severity: Severity) -> impl Iterator<Item = &Diagnostic> {
@@ -101,7 +120,7 @@ impl Diagnostics {
             Renderer::plain()
         };
         let mut text = String::new();
-        for severity in [Severity::Warning, Severity::Error] {
+        for severity in [Severity::Warning, Severity::Refusal, Severity::Error] {
             let mut all = self.of(severity);
             for diagnostic in all.by_ref().take(MAX_RENDERED) {
                 text += &renderer.render(&[diagnostic.group()]);
@@ -118,7 +137,7 @@ impl Diagnostics {
 impl Diagnostic {
     fn group(&self) -> Group<'_> {
         let level = match self.severity {
-            Severity::Error => Level::ERROR,
+            Severity::Error | Severity::Refusal => Level::ERROR,
             Severity::Warning => Level::WARNING,
         };
         // A template's error has several lines; the other control characters must not get through.

@@ -67,6 +67,12 @@ impl<'a> Report<'a> {
         self.add(Severity::Error, spans, message.into(), fix.into());
     }
 
+    /// An error that does not stop an inventory that is already in service.
+    #[track_caller]
+    pub fn refusal(&mut self, at: Span, message: impl Into<String>, fix: impl Into<String>) {
+        self.add(Severity::Refusal, vec![at], message.into(), fix.into());
+    }
+
     #[track_caller]
     pub fn warning(&mut self, at: Span, message: impl Into<String>, fix: impl Into<String>) {
         self.add(Severity::Warning, vec![at], message.into(), fix.into());

@@ -18,26 +18,22 @@ pub struct Names {
 }
 
 pub const QUEUE: Names = Names {
-    flags: "enabled started from_route_only acl_host_enable acl_user_enable acl_group_enable \
-        acl_group_sloppy acl_logic_or route_held_jobs route_waiting_jobs",
-    numbers: "Priority max_queuable max_user_queuable max_running max_user_run max_group_run \
-        kill_delay keep_completed route_retry_time route_lifetime",
-    lists: "acl_hosts acl_users acl_groups route_destinations disallowed_types",
+    flags: "enabled started from_route_only acl_user_enable acl_group_enable acl_group_sloppy \
+        acl_logic_or",
+    numbers: "Priority max_running kill_delay",
+    lists: "acl_users acl_groups route_destinations",
     texts: "queue_type",
 };
 
 pub const SERVER: Names = Names {
-    flags: "scheduling query_other_jobs acl_host_enable acl_user_enable acl_logic_or \
-        acl_group_sloppy node_pack mom_job_sync allow_node_submit auto_node_np poll_jobs",
-    numbers: "log_events log_level scheduler_iteration node_check_rate node_ping_rate tcp_timeout \
-        job_stat_rate kill_delay keep_completed max_running max_user_run max_group_run",
-    lists: "acl_hosts acl_users acl_roots managers operators submit_hosts",
-    texts: "default_queue default_node mail_from mail_domain comment server_name",
+    flags: "scheduling query_other_jobs",
+    numbers: "keep_completed",
+    lists: "managers submit_hosts",
+    texts: "default_queue mail_from",
 };
 
-const LIMITS: &str = "resources_min resources_max resources_default resources_available";
-const RESOURCES: &str = "walltime cput pcput nodect nodes neednodes ncpus procct procs mem pmem \
-    vmem pvmem file nice arch";
+const LIMITS: &str = "resources_min resources_max resources_default";
+const RESOURCES: &str = "walltime cput nodect nodes neednodes mem vmem";
 
 fn among(names: &'static str, name: &str) -> Option<&'static str> {
     let mut names = names.split_whitespace();
@@ -75,7 +71,8 @@ impl Names {
         let lower = value.to_lowercase();
         let value = match name.rsplit('.').next().unwrap() {
             _ if operator != "=" || value.is_empty() => None,
-            "walltime" | "cput" | "pcput" => seconds(value).map(clock),
+            "walltime" | "cput" => seconds(value).map(clock),
+            "mem" | "vmem" => Some(format!("{}b", lower.trim_end_matches('b'))),
             "queue_type" if "execution".starts_with(&lower) => Some("Execution".into()),
             "queue_type" => "route".starts_with(&lower).then(|| "Route".into()),
             _ if among(self.flags, &name).is_some() => match &*lower {
@@ -119,7 +116,7 @@ pub fn seconds(text: &str) -> Option<u64> {
     total.filter(|_| parts.next().is_none())
 }
 
-fn clock(seconds: u64) -> String {
+pub fn clock(seconds: u64) -> String {
     format!(
         "{:02}:{:02}:{:02}",
         seconds / 3600,
@@ -128,25 +125,21 @@ fn clock(seconds: u64) -> String {
     )
 }
 
-/// As `print` shows them: the type first, the switches last, and a line for each item of a list.
+pub fn value<'a>(attributes: &'a Attributes, name: &str) -> Option<&'a str> {
+    attributes.get(name).map(|values| values[0].as_str())
+}
+
+pub fn is_on(attributes: &Attributes, name: &str) -> bool {
+    value(attributes, name) == Some("True")
+}
+
+/// As `print` shows them, with a line for each item of a list.
 pub fn directives(object: &str, attributes: &Attributes) -> String {
-    let mut sorted = Vec::from_iter(attributes);
-    sorted.sort_by_key(|(name, _)| {
-        (
-            *name != "queue_type",
-            ["enabled", "started"].contains(&name.as_str()),
-        )
-    });
     let mut text = String::new();
-    for (name, values) in sorted {
+    for (name, values) in attributes {
         for (index, value) in values.iter().enumerate() {
             let operator = if index == 0 { "=" } else { "+=" };
-            let quote = if value.contains([' ', ',', '#']) {
-                "\""
-            } else {
-                ""
-            };
-            text += &format!("set {object} {name} {operator} {quote}{value}{quote}\n");
+            text += &format!("set {object} {name} {operator} {value}\n");
         }
     }
     text

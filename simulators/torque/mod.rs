@@ -1,11 +1,9 @@
-//! Torque 2.5's server, played by a thread, and `qmgr`, `pbsnodes`, `qsub`, `qstat`, `qselect`,
-//! `qsig` and `qdel` as programs that talk to it. It has the real one's false successes.
-
-// Each program that includes this uses a part of it.
-#![allow(dead_code)]
+//! Torque 2.5's server and Maui, played by a thread, and their commands as programs that talk to
+//! it. It takes only what the tests use, and `just test-real` runs those against the real programs.
 
 mod attributes;
 mod jobs;
+mod maui;
 mod pbsnodes;
 mod qmgr;
 mod server;
@@ -14,25 +12,27 @@ use std::fs::{self, Permissions};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
 use std::sync::Arc;
 use std::thread;
 
-use parking_lot::{Mutex, MutexGuard};
-pub use server::{Reply, Server};
+use parking_lot::Mutex;
+use server::Server;
 use tempfile::TempDir;
 
-const PROGRAMS: [&str; 7] = [
-    "qmgr", "pbsnodes", "qsub", "qstat", "qselect", "qsig", "qdel",
+const PROGRAMS: [&str; 9] = [
+    "host.sh", "pbsnodes", "qdel", "qmgr", "qrun", "qselect", "qsig", "qstat", "qsub",
 ];
 
-pub struct Torque {
+pub struct Simulator {
     server: Arc<Mutex<Server>>,
     folder: TempDir,
 }
 
-impl Torque {
-    /// A server named `head`, with no nodes and no queues. It is reached from any namespace.
-    pub fn start() -> Self {
+impl Simulator {
+    /// A server with no nodes and no queues, which is reached from any namespace. `lab` has its
+    /// host's `server_name`, `etc/hosts`, `etc/group` and `maui/maui.cfg`.
+    pub fn start(lab: &Path) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let client = folder.path().join("client.sh");
         fs::write(&client, include_str!("client.sh")).unwrap();
@@ -41,7 +41,7 @@ impl Torque {
             symlink(&client, folder.path().join(program)).unwrap();
         }
         let listener = UnixListener::bind(folder.path().join("socket")).unwrap();
-        let server = Arc::new(Mutex::new(Server::new()));
+        let server = Arc::new(Mutex::new(Server::new(lab)));
         let shared = Arc::downgrade(&server);
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -61,39 +61,20 @@ impl Torque {
         vec!["env".into(), path]
     }
 
-    /// The `batch:` line of an inventory. `more` is further keys, such as `manage: all`.
-    pub fn yaml(&self, more: &str) -> String {
-        let (server, prefix) = (self.server().name.clone(), self.prefix());
-        format!("batch: {{type: torque, server: {server}, prefix: {prefix:?}, {more}}}\n")
+    /// The server does not miss a MOM that stops.
+    pub fn set_mom(&self, host: &str, runs: bool) {
+        self.server.lock().moms.insert(host.into(), runs);
     }
 
-    pub fn server(&self) -> MutexGuard<'_, Server> {
-        self.server.lock()
-    }
-
-    /// Runs one of Torque's commands as an admin would.
-    pub fn attempt(&self, words: &[&str]) -> Reply {
-        self.server().run(words)
-    }
-
-    /// Likewise, for one that must succeed in silence. Returns what it printed.
-    #[track_caller]
-    pub fn run(&self, words: &[&str]) -> String {
-        let reply = self.attempt(words);
-        assert_eq!((reply.status, &*reply.stderr), (0, ""), "{words:?}");
-        reply.stdout
-    }
-
-    #[track_caller]
-    pub fn qmgr(&self, directive: &str) -> String {
-        self.run(&["qmgr", "-a", "-c", directive])
+    /// From now on, every name resolves.
+    pub fn use_dns(&self) {
+        self.server.lock().has_dns = true;
     }
 }
 
-impl Drop for Torque {
+impl Drop for Simulator {
     fn drop(&mut self) {
-        let old = std::mem::replace(&mut self.server, Arc::new(Mutex::new(Server::new())));
-        drop(old);
+        self.server = Arc::default();
         // Wakes the thread, which finds its server gone.
         let _ = UnixStream::connect(self.folder.path().join("socket"));
     }
@@ -113,11 +94,7 @@ fn converse(mut stream: &UnixStream, server: &Mutex<Server>) -> io::Result<()> {
     reader.read_exact(&mut body)?;
     let body = String::from_utf8_lossy(&body);
     let words = Vec::from_iter(body.split_terminator('\0'));
-    let reply = {
-        let mut server = server.lock();
-        server.history.push(words.join(" "));
-        server.run(&words)
-    };
+    let reply = server.lock().run(&words);
     let [stdout, stderr] = [reply.stdout, reply.stderr].map(|text| text.replace('\'', r"'\''"));
     let status = reply.status;
     let script = format!("printf %s '{stdout}'; printf %s '{stderr}' >&2; exit {status}");

@@ -1,29 +1,31 @@
-//! What pbs_server knows, and what a test can do to it.
+//! What pbs_server knows, and whom it obeys.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use super::attributes::Attributes;
 use super::jobs::Job;
+use super::maui::Maui;
 
 pub const UNAUTHORIZED: &str = "Unauthorized Request";
 pub const UNKNOWN_NODE: &str = "Unknown node";
 pub const UNKNOWN_QUEUE: &str = "Unknown queue";
 pub const BAD_VALUE: &str = "Illegal attribute or resource value";
-/// `server_priv/nodes` is read this many bytes at a time.
-const LINE_LIMIT: usize = 255;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Default)]
 pub struct Node {
     pub np: usize,
-    pub gpus: usize,
     pub properties: Vec<String>,
     pub offline: bool,
     /// Until its MOM next reports.
     pub down: bool,
     pub note: Option<String>,
+    /// A new node is offline for this many looks. Then that is cleared, whoever else wanted it.
+    pub looks_to_wait: u8,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Reply {
     pub status: i32,
     pub stdout: String,
@@ -31,14 +33,14 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub(super) fn printing(stdout: String) -> Self {
+    pub fn printing(stdout: String) -> Self {
         Self {
             stdout,
             ..Self::default()
         }
     }
 
-    pub(super) fn failure(status: i32, message: &str) -> Self {
+    pub fn failure(status: i32, message: &str) -> Self {
         Self {
             status,
             stdout: String::new(),
@@ -47,119 +49,161 @@ impl Reply {
     }
 }
 
+/// A command line, and who gave it.
+pub struct Request<'a> {
+    pub user: &'a str,
+    pub is_manager: bool,
+    flags: Vec<(char, &'a str)>,
+    pub operands: Vec<&'a str>,
+}
+
+impl<'a> Request<'a> {
+    /// `known` is as for getopt. `None` if there is another flag.
+    fn parse(user: &'a str, words: &[&'a str], known: &str) -> Option<Self> {
+        let (mut flags, mut operands) = (Vec::new(), Vec::new());
+        let mut words = words.iter().copied();
+        while let Some(word) = words.next() {
+            match word.strip_prefix('-') {
+                None => operands.push(word),
+                Some(letter) => {
+                    let takes_value = known.split_once(letter)?.1.starts_with(':');
+                    let value = if takes_value { words.next()? } else { "" };
+                    flags.push((letter.parse().ok()?, value));
+                }
+            }
+        }
+        Some(Self {
+            user,
+            is_manager: false,
+            flags,
+            operands,
+        })
+    }
+
+    pub fn flag(&self, letter: char) -> Option<&'a str> {
+        let found = self.flags.iter().find(|flag| flag.0 == letter);
+        found.map(|flag| flag.1)
+    }
+
+    /// The server that it names.
+    fn server(&self, program: &str) -> Option<&'a str> {
+        let mut places = self.flag('q').into_iter().chain(self.operands.clone());
+        match program {
+            "qmgr" => places.next(),
+            "pbsnodes" => self.flag('s'),
+            _ => places.find_map(|place| Some(place.split_once('@')?.1)),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Server {
+    lab: PathBuf,
     pub name: String,
-    pub running: bool,
-    /// Whether it is the commands' default server. If not, they must name it.
-    pub local: bool,
-    /// Whether the caller is among the `managers`. Anyone may look.
-    pub authorized: bool,
-    /// Names that the server's host cannot look up.
-    pub unresolvable: BTreeSet<String>,
-    /// The hosts whose MOM runs. Each reports after every look at the nodes. The server does not
-    /// miss one that is taken out of here; see [`Self::lose_mom`].
-    pub moms: BTreeSet<String>,
+    port: String,
+    running: bool,
+    pub has_dns: bool,
+    /// Whether each host's MOM runs. Those that do report after every look at the nodes.
+    pub moms: BTreeMap<String, bool>,
     pub nodes: BTreeMap<String, Node>,
-    pub queues: BTreeMap<String, Attributes>,
+    /// In the order of their creation.
+    pub queues: Vec<(String, Attributes)>,
     pub attributes: Attributes,
     pub jobs: BTreeMap<u32, Job>,
-    pub(super) next_job: u32,
-    /// The command lines that came through the programs.
-    pub history: Vec<String>,
+    pub next_job: u32,
+    maui: Option<Maui>,
+}
+
+/// `HOST` or `HOST:PORT`.
+fn host_and_port(server: &str) -> (&str, &str) {
+    server.split_once(':').unwrap_or((server, "15001"))
 }
 
 impl Server {
-    pub(super) fn new() -> Self {
-        let defaults = [
-            ("acl_hosts", "head"),
-            ("log_events", "511"),
-            ("mail_from", "adm"),
-            ("scheduler_iteration", "600"),
-            ("node_check_rate", "150"),
-            ("tcp_timeout", "6"),
-        ];
+    pub fn new(lab: &Path) -> Self {
+        let server = fs::read_to_string(lab.join("server_name")).unwrap();
+        let (name, port) = host_and_port(server.trim());
         Self {
-            name: "head".into(),
+            lab: lab.into(),
+            name: name.into(),
+            port: port.into(),
             running: true,
-            local: true,
-            authorized: true,
-            attributes: defaults
-                .map(|(key, value)| (key.into(), vec![value.into()]))
-                .into(),
             ..Self::default()
         }
     }
 
-    pub(super) fn run(&mut self, words: &[&str]) -> Reply {
-        let reply = match words {
-            ["qmgr", rest @ ..] => self.qmgr(rest),
-            ["pbsnodes", rest @ ..] => self.pbsnodes(rest),
-            [program, rest @ ..] => self.job_command(program, rest),
-            [] => Reply::failure(127, "no command"),
-        };
-        self.schedule();
+    /// `words` are the user, the program and its arguments.
+    pub fn run(&mut self, words: &[&str]) -> Reply {
+        let mut reply = Reply::default();
+        match words {
+            [_, "host.sh", "stop-server"] => self.running = false,
+            [_, "host.sh", "start-server"] => reply.status = i32::from(!self.start()),
+            [_, "host.sh", "restart-maui"] => {
+                self.maui = Some(Maui::start(&self.file("maui/maui.cfg")));
+            }
+            [user, program, rest @ ..] => reply = self.command(user, program, rest),
+            _ => unreachable!("the client always sends both"),
+        }
+        if let Some(mut maui) = self.maui.take() {
+            maui.schedule(self);
+            self.maui = Some(maui);
+        }
         reply
     }
 
-    /// The failure of a command that asks `server`, unless that is us and we run.
-    pub(super) fn unreachable(&self, program: &str, server: Option<&str>) -> Option<Reply> {
-        let host = server.and_then(|server| server.split(':').next());
-        let is_us = host.map_or(self.local, |host| host == self.name);
-        let host = host.unwrap_or("localhost");
-        let message =
-            format!("{program}: cannot connect to server {host} (errno=111) Connection refused");
-        (!self.running || !is_us).then(|| Reply::failure(1, &message))
-    }
-
-    /// A MOM has been silent for long enough to be missed.
-    pub fn lose_mom(&mut self, host: &str) {
-        self.moms.remove(host);
-        if let Some(node) = self.nodes.get_mut(host) {
-            node.down = true;
-        }
-    }
-
-    pub(super) fn hear_moms(&mut self) {
-        for (name, node) in &mut self.nodes {
-            node.down &= !self.moms.contains(name);
-        }
-    }
-
-    /// Starts anew from `server_priv/nodes`. A bad line aborts that, and a name that does not
-    /// resolve is skipped.
-    pub fn restart(&mut self) {
-        let is_word = |word: &String| word.starts_with(|c: char| c.is_ascii_alphabetic());
-        self.running = self.nodes.iter().all(|(name, node)| {
-            let line = format!("{name} np={} {}\n", node.np, node.properties.join(" "));
-            line.len() <= LINE_LIMIT && is_word(name) && node.properties.iter().all(is_word)
-        });
-        self.nodes
-            .retain(|name, _| !self.unresolvable.contains(name));
-        self.nodes.values_mut().for_each(|node| node.down = true);
-    }
-}
-
-/// The flags of a command line with their values, and its operands. Those in `valued` take one.
-pub(super) fn options<'a>(words: &[&'a str], valued: &str) -> (Vec<(char, &'a str)>, Vec<&'a str>) {
-    let (mut flags, mut operands) = (Vec::new(), Vec::new());
-    let mut words = words.iter().copied();
-    while let Some(word) = words.next() {
-        let Some(letters) = word.strip_prefix('-') else {
-            operands.push(word);
-            continue;
+    fn command(&mut self, user: &str, program: &str, words: &[&str]) -> Reply {
+        let known = match program {
+            "qmgr" => "ac:",
+            "pbsnodes" => "acorN:s:",
+            "qsub" => "l:q:",
+            "qselect" => "l:q:s:",
+            "qstat" => "f",
+            "qsig" => "s:",
+            "qrun" => "H:",
+            _ => "",
         };
-        for letter in letters.chars() {
-            let value = valued.contains(letter).then(|| words.next()).flatten();
-            flags.push((letter, value.unwrap_or_default()));
+        let Some(mut request) = Request::parse(user, words, known) else {
+            return Reply::failure(2, &format!("usage: {program}"));
+        };
+        let ours = (&*self.name, &*self.port);
+        let (host, port) = request.server(program).map_or(ours, host_and_port);
+        if !self.running || port != self.port || ![ours.0, "localhost"].contains(&host) {
+            let message = format!("{program}: cannot connect to server {host} (errno=111)");
+            return Reply::failure(1, &message);
+        }
+        let managers = self.attributes.get("managers");
+        request.is_manager = user == "root" && (host == ours.0 || port == "15001")
+            || managers.is_some_and(|all| all.contains(&format!("{user}@{host}")));
+        match program {
+            "qmgr" => self.qmgr(&request),
+            "pbsnodes" => self.pbsnodes(&request),
+            "qsub" => self.qsub(&request),
+            "qselect" => self.qselect(&request),
+            _ => self.act_on_jobs(program, &request),
         }
     }
-    (flags, operands)
-}
 
-pub(super) fn flag<'a>(flags: &[(char, &'a str)], letter: char) -> Option<&'a str> {
-    flags
-        .iter()
-        .find(|flag| flag.0 == letter)
-        .map(|flag| flag.1)
+    pub fn file(&self, name: &str) -> String {
+        fs::read_to_string(self.lab.join(name)).unwrap()
+    }
+
+    pub fn resolves(&self, name: &str) -> bool {
+        self.has_dns || (self.file("etc/hosts").split_whitespace()).any(|word| word == name)
+    }
+
+    pub fn queue(&self, name: &str) -> Option<&Attributes> {
+        let found = self.queues.iter().find(|queue| queue.0 == name);
+        found.map(|queue| &queue.1)
+    }
+
+    /// Reads its list of nodes. A bad line aborts that, and a name that does not resolve is skipped.
+    fn start(&mut self) -> bool {
+        let is_word = |word: &String| word.starts_with(|c: char| c.is_ascii_alphabetic());
+        let mut nodes = std::mem::take(&mut self.nodes);
+        self.running = (nodes.values()).all(|node| node.properties.iter().all(is_word));
+        nodes.retain(|name, _| self.resolves(name));
+        nodes.values_mut().for_each(|node| node.down = true);
+        self.nodes = nodes;
+        self.running
+    }
 }

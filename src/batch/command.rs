@@ -46,7 +46,9 @@ pub async fn output(mut command: Command, name: &str, limit: Duration) -> Result
     let stdout = String::from_utf8_lossy(&output.stdout);
     if !output.status.success() {
         let stderr = String::from_utf8_lossy(&output.stderr);
-        let said = stderr.lines().chain(stdout.lines()).collect::<Vec<_>>();
+        let lines = stderr.lines().chain(stdout.lines());
+        let squeezed = lines.map(|line| Vec::from_iter(line.split_whitespace()).join(" "));
+        let said = Vec::from_iter(squeezed.filter(|line| !line.is_empty()));
         let said = printable(&said.join("; "), 400);
         bail!("`{name}` failed ({}): {said}", output.status);
     }
@@ -74,6 +76,14 @@ mod tests {
             let command = prefixed(&prefix, &["printf", "%s", text]);
             assert_eq!(output(command, "printf", LIMIT).await.unwrap(), text);
         }
+    }
+
+    #[tokio::test]
+    async fn a_usage_text_becomes_one_plain_line() {
+        let script = r"printf 'usage: x    [-a]\n\n\t  [-b]\n' >&2; exit 2";
+        let error = output(prefixed(&[], &["sh", "-c", script]), "x", LIMIT).await;
+        let said = error.unwrap_err().to_string();
+        assert_eq!(said, "`x` failed (exit status: 2): usage: x [-a]; [-b]");
     }
 
     #[tokio::test]

@@ -13,4 +13,4 @@ pub use config::{File, Measured, may_run_jobs, render, takes};
 pub use handoff::{BatchNode, Condition, Step, Want, step};
 pub use scheduler::{Jobs, Nodes, Scheduler};
 pub use slurm::Slurm;
-pub use torque::{Directive, Listing, Member, Torque};
+pub use torque::{Directive, Listing, Roll, Torque};

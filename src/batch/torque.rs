@@ -6,22 +6,28 @@ mod member;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 pub use listing::Listing;
 use listing::{NOTE_LIMIT, THEN};
-pub use member::{Directive, Member};
+pub use member::{Directive, Roll};
 
 use super::command::{self, COMMAND_LIMIT, NAMES_PER_COMMAND};
 use super::scheduler::{chosen, require_writable};
 use super::{BatchNode, Condition, Jobs, Nodes};
 use crate::inventory::{Batch, TORQUE_PORT};
+use crate::render::this_host;
 
 /// How `pbsnodes` fails on a server that has none, from one version to another.
 const NO_NODES: [&str; 2] = ["No nodes found", "has no node list"];
+const NOT_PERMITTED: &str = "insufficient permission";
+/// `qselect` refuses the state `S`, so we ask for none of the states that it takes.
+const SUSPENDED: [&str; 2] = ["-s", ".ne.CEHQRTW"];
 /// qmgr reads lines of at most 4 KiB.
 const NAMES_PER_DIRECTIVE: usize = 50;
 /// The work of one [`Torque::direct`], so that a large site's first keeps no `install` waiting.
 const TIME_TO_CREATE: Duration = Duration::from_secs(5);
+/// Torque 2.5 takes 5 seconds and 6.1 takes 10, if its MOMs answer.
+const TIME_TO_ADMIT: Duration = Duration::from_secs(30);
 const DIFFERENT_CHANGES: usize = 50;
 
 #[derive(Clone, Debug)]
@@ -35,9 +41,10 @@ impl Torque {
     pub fn new(batch: &Batch) -> Self {
         let server = match (&batch.server, batch.port) {
             (server, TORQUE_PORT) => server.clone(),
+            // Root is a manager only if it comes from the host's own name, and not from localhost.
             (server, port) => Some(format!(
                 "{}:{port}",
-                server.as_deref().unwrap_or("localhost")
+                server.clone().unwrap_or_else(this_host)
             )),
         };
         let batch = batch.clone();
@@ -95,6 +102,20 @@ impl Torque {
         failures
     }
 
+    /// The nodes, once Torque has admitted those that were just `created`. It keeps a new node
+    /// offline while it tells the MOMs, and then clears that, along with any drain.
+    pub async fn admitted(&self, created: &[&str]) -> Result<Nodes> {
+        let started = Instant::now();
+        loop {
+            let nodes = self.nodes().await?;
+            let waiting = chosen(created, &nodes, |node| node.listing.offline);
+            if waiting.is_empty() || started.elapsed() > TIME_TO_ADMIT {
+                return Ok(nodes);
+            }
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    }
+
     async fn attempt(&self, directive: &str) -> Option<String> {
         tracing::info!("batch system: {directive}");
         let error = self.qmgr(directive).await.err()?;
@@ -110,21 +131,19 @@ impl Torque {
     }
 
     async fn look(&self) -> Result<(Nodes, Jobs)> {
-        // A node need not list the jobs that are suspended on it, and one may be resumed as we look.
-        let at = self.server.as_ref().map(|server| format!("@{server}"));
-        let mut select = vec!["qselect", "-s", "S"];
-        select.extend(at.iter().flat_map(|at| ["-q", at.as_str()]));
-        let before = self.run(&select).await?;
+        self.require_sight().await?;
+        // A node does not list the jobs that are suspended on it, and one may be resumed as we look.
+        let before = self.qselect(SUSPENDED).await?;
         let nodes = match self.pbsnodes(&["-a"]).await {
             Err(error) if NO_NODES.iter().any(|text| error.to_string().contains(text)) => {
                 String::new()
             }
             result => result?,
         };
-        let ids = format!("{before} {}", self.run(&select).await?);
-        let there = |id: &str| match id.contains('@') {
-            true => id.to_owned(),
-            false => format!("{id}{}", at.as_deref().unwrap_or_default()),
+        let ids = format!("{before} {}", self.qselect(SUSPENDED).await?);
+        let there = |id: &str| match &self.server {
+            Some(server) if !id.contains('@') => format!("{id}@{server}"),
+            _ => id.to_owned(),
         };
         let mut ids = Vec::from_iter(ids.split_whitespace().map(there));
         ids.sort_unstable();
@@ -136,6 +155,29 @@ impl Torque {
             suspended += &self.run(&words).await?;
         }
         Ok(listing::parse(&nodes, &suspended, &self.batch.domain))
+    }
+
+    /// By default Torque leaves other users' jobs out of what it tells a plain account, with no
+    /// error, and a node with a suspended job would pass for idle.
+    async fn require_sight(&self) -> Result<()> {
+        // Only a manager may name this resource.
+        match self.qselect(["-l", "neednodes.eq.none"]).await {
+            Err(error) if error.to_string().contains(NOT_PERMITTED) => {}
+            result => return result.map(drop),
+        }
+        let server = self.qmgr("list server").await?;
+        ensure!(
+            server.contains("query_other_jobs = True"),
+            "Torque hides other users' jobs from this account; add it to the server's `managers`, or run `qmgr -c 'set server query_other_jobs = true'`"
+        );
+        Ok(())
+    }
+
+    async fn qselect(&self, criterion: [&str; 2]) -> Result<String> {
+        let at = self.server.as_ref().map(|server| format!("@{server}"));
+        let mut words = vec!["qselect", criterion[0], criterion[1]];
+        words.extend(at.iter().flat_map(|at| ["-q", at.as_str()]));
+        self.run(&words).await
     }
 
     /// A note that someone else left on a node in service is kept after ours.

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use crate::batch::{self, Member};
-use crate::inventory::{BatchKind, Cluster, Diagnostics, Manage};
+use crate::batch::{self, Roll};
+use crate::inventory::{Batch, BatchKind, Cluster, Diagnostics, Manage};
 use crate::nodeset::fold;
 
 pub fn check(cluster: &Cluster, diagnostics: &mut Diagnostics) {
     let batch = cluster.site.batch.as_ref();
-    if !batch
-        .is_some_and(|batch| batch.kind == BatchKind::Torque && batch.manage != Manage::Observe)
-    {
+    let is_told =
+        |batch: &&Batch| batch.kind == BatchKind::Torque && batch.manage != Manage::Observe;
+    let Some(roll) = batch.filter(is_told).map(Roll::new) else {
         return;
-    }
+    };
     let mut flaws: BTreeMap<_, Vec<&str>> = BTreeMap::new();
     for node in cluster.nodes().iter().filter(|node| batch::takes(node)) {
-        let mut member = Member::new(node, None);
+        let mut member = roll.member(node, None);
         member
             .properties
             .extend(node.settings.probes.keys().cloned());
@@ -24,6 +24,6 @@ pub fn check(cluster: &Cluster, diagnostics: &mut Diagnostics) {
         }
     }
     for ((problem, fix), names) in flaws {
-        diagnostics.error(format!("{}: {problem}", fold(names)), fix);
+        diagnostics.refusal(format!("{}: {problem}", fold(names)), fix);
     }
 }

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use super::Daemon;
 use super::members::{Members, Refusals};
 use super::view::View;
-use crate::batch::{self, BatchNode, Scheduler, Step, Want};
+use crate::batch::{self, BatchNode, Roll, Scheduler, Step, Want};
 use crate::inventory::{Batch, Cluster, Manage, Node};
 use crate::lifecycle::{Phase, Record, TurnStage};
 
@@ -42,6 +42,8 @@ pub struct Seen {
     /// A failure to put our file in service, and the settings that it was tried with.
     unwritten: Option<(Batch, Retry)>,
     pub(super) refusals: Refusals,
+    /// Some of Torque's nodes were changed, and others may be yet to come.
+    pub(super) changed_members: bool,
     pub(super) waiting: bool,
 }
 
@@ -168,6 +170,7 @@ impl Daemon {
                 batch,
                 scheduler: &scheduler,
                 torque,
+                roll: Roll::new(batch),
             }),
             _ => None,
         };

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::Daemon;
 use super::handoff::{Retry, Seen};
-use crate::batch::{self, BatchNode, Condition, Directive, Member, Nodes, Scheduler, Torque};
+use crate::batch::{self, BatchNode, Condition, Directive, Nodes, Roll, Scheduler, Torque, queues};
 use crate::inventory::{Batch, Cluster, Node};
 use crate::lifecycle::{Enrolment, Record};
 use crate::nodeset::fold;
@@ -23,6 +23,7 @@ pub struct Members<'a> {
     pub batch: &'a Batch,
     pub scheduler: &'a Scheduler,
     pub torque: &'a Torque,
+    pub roll: Roll<'a>,
 }
 
 impl Members<'_> {
@@ -70,7 +71,7 @@ impl Members<'_> {
         if !due.is_empty() || !to_drain.is_empty() {
             seen.waiting = true;
             self.daemon.store.saved().await?;
-            seen.refusals = self.direct(due, known, before).await?;
+            self.direct(due, known, before, seen).await?;
         }
         for (name, refusal) in &seen.refusals {
             trouble(name, &refusal.why);
@@ -79,6 +80,10 @@ impl Members<'_> {
             format!("{}: {why}", fold(names.iter().map(String::as_str)))
         };
         seen.troubles.extend(troubles.into_iter().map(describe));
+        if queues::is_restart_owed(self.batch) {
+            let advice = "Maui has yet to learn of a change; run `provision batch apply`";
+            seen.troubles.push(advice.into());
+        }
         if !to_drain.is_empty() {
             self.scheduler.drain(&to_drain, LEFT).await?;
         }
@@ -87,7 +92,7 @@ impl Members<'_> {
 
     /// Whether Torque has the node as this record describes it.
     pub fn is_current(&self, node: &Node, record: &Record, there: Option<&BatchNode>) -> bool {
-        let member = Member::new(node, record.report.as_ref());
+        let member = self.roll.member(node, record.report.as_ref());
         let given = self.enrolment(record).properties;
         member
             .directives(there.map(|there| &there.listing), &given)
@@ -108,17 +113,20 @@ impl Members<'_> {
     fn claim(&self, node: &Node, there: Option<&BatchNode>) -> Result<Vec<Directive>, String> {
         let record = self.daemon.fleet.record(&node.name);
         let there = there.map(|there| &there.listing);
-        let member = Member::new(node, record.report.as_ref());
+        let member = self.roll.member(node, record.report.as_ref());
         let mut enrolment = self.enrolment(&record);
         let directives = member.directives(there, &enrolment.properties);
         if let Some((problem, fix)) = member.flaw(there).filter(|_| !directives.is_empty()) {
             return Err(format!("{problem}; {fix}"));
         }
+        if there.is_some_and(|there| member.outgrows(there)) {
+            queues::owe_restart(self.batch).map_err(|error| format!("{error:#}"))?;
+        }
         if directives.is_empty() {
             enrolment.properties.clear();
         }
         enrolment.properties.extend(member.properties);
-        enrolment.created |= there.is_none();
+        enrolment.created |= directives.iter().any(Directive::creates);
         let is_back = std::mem::take(&mut enrolment.leaving);
         if record.enrolment.as_ref() != Some(&enrolment) {
             self.daemon.fleet.amend(&node.name, |record| {
@@ -155,7 +163,8 @@ impl Members<'_> {
         mut due: Vec<(String, Vec<Directive>)>,
         known: &mut Nodes,
         before: &Refusals,
-    ) -> Result<Refusals> {
+        seen: &mut Seen,
+    ) -> Result<()> {
         let last_refusal =
             |(name, _): &(String, _)| Some((name.clone(), before.get(name)?.clone()));
         let mut refusals: Refusals = due.iter().filter_map(last_refusal).collect();
@@ -165,14 +174,17 @@ impl Members<'_> {
         let lists = Vec::from_iter(due.iter().map(|(_, directives)| directives.as_slice()));
         let failures = self.torque.direct(&lists).await;
         if !failures.is_empty() {
-            *known = self.scheduler.nodes().await?;
+            let created = (due.iter().take(failures.len()))
+                .filter(|(_, directives)| directives.iter().any(Directive::creates));
+            let created = Vec::from_iter(created.map(|(name, _)| name.as_str()));
+            *known = self.torque.admitted(&created).await?;
         }
         for ((name, directives), failure) in due.into_iter().zip(failures) {
             let (record, there) = (self.daemon.fleet.record(&name), known.get(&name));
             let done = match self.cluster.node(&name).filter(|node| batch::takes(node)) {
                 Some(node) => {
                     // A report may have come meanwhile, so only the same directives are a failure.
-                    let member = Member::new(node, record.report.as_ref());
+                    let member = self.roll.member(node, record.report.as_ref());
                     let given = self.enrolment(&record).properties;
                     let left = member.directives(there.map(|there| &there.listing), &given);
                     !left.iter().any(|directive| directives.contains(directive))
@@ -181,6 +193,7 @@ impl Members<'_> {
             };
             if done {
                 refusals.remove(&name);
+                seen.changed_members = true;
             } else {
                 let why =
                     failure.unwrap_or_else(|| "qmgr succeeded, but Torque did not change".into());
@@ -188,6 +201,7 @@ impl Members<'_> {
                 refusals.insert(name, retry);
             }
         }
-        Ok(refusals)
+        seen.refusals = refusals;
+        Ok(())
     }
 }

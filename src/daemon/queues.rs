@@ -7,7 +7,7 @@ use super::Daemon;
 use super::view::View;
 use crate::batch::queues::{self, Plan};
 use crate::batch::{self, File, Measured};
-use crate::inventory::Node;
+use crate::inventory::{Batch, Node};
 
 impl Daemon {
     pub(super) fn batch_files(&self, view: &View) -> Result<Vec<File>> {
@@ -19,12 +19,29 @@ impl Daemon {
     }
 
     pub(super) async fn apply_queues(&self, force: bool) -> Result<Plan> {
+        self.finish_members().await;
         let _changing = self.batch.changing.lock().await;
         let view = self.fleet.view();
         // `batch plan` reads the files, so it would have shown something else.
         if let Some(drift) = block_in_place(|| self.inventory_drift(&view)) {
             bail!(drift);
         }
-        queues::apply(&view.cluster, &self.batch_files(&view)?, force).await
+        if let Some(refusal) = view.refusals.first() {
+            bail!("{refusal}; `provision check` has the fix");
+        }
+        let made = queues::apply(&view.cluster, &self.batch_files(&view)?, force).await;
+        // So that `status` stops asking for this.
+        self.fleet.changed.notify_one();
+        made
+    }
+
+    /// Maui must start with the cores and properties that the inventory now gives Torque's nodes.
+    async fn finish_members(&self) {
+        let view = self.fleet.view();
+        let mut more = (view.cluster.site.batch.as_ref()).is_some_and(Batch::configures_maui);
+        while more {
+            self.batch_pass().await;
+            more = self.batch.seen.load().changed_members;
+        }
     }
 }

@@ -24,6 +24,12 @@ pub struct Queue {
 }
 
 impl Queue {
+    /// The walltime that a job gets here if it asks for none.
+    pub fn time_given(&self) -> Option<Duration> {
+        let longest = self.max_walltime.filter(|_| self.routes.is_empty());
+        self.default_walltime.or(longest)
+    }
+
     /// Whether its jobs can run on a node that `has` features and is owned by `owner`.
     pub fn may_use(&self, has: impl Fn(&String) -> bool, owner: Option<&Reservation>) -> bool {
         self.routes.is_empty()
@@ -75,6 +81,13 @@ pub struct Reservation {
     pub queues: Vec<String>,
     /// `None` is always.
     pub period: Option<Period>,
+}
+
+impl Reservation {
+    /// What Torque calls its nodes, which is how Maui finds them.
+    pub fn property(&self) -> String {
+        format!("rsv_{}", self.name)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -201,6 +201,13 @@ pub struct Batch {
     pub policy: Policy,
 }
 
+impl Batch {
+    /// Whether `maui.cfg` is ours.
+    pub fn configures_maui(&self) -> bool {
+        self.kind == BatchKind::Torque && self.manage == Manage::All && !self.policy.pbs_sched
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BatchKind {
     Slurm,

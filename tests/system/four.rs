@@ -1,9 +1,10 @@
 //! The reference site, from dark racks to Torque, with faults planted in it. The daemon and the
-//! commands are real; the 18 management modules, 252 blades and Torque are simulated.
-//! `scripts/demo four` shows this.
+//! commands are real; the 18 management modules and 252 blades are simulated, and so are Torque
+//! and Maui, except in `just test-real`. `scripts/demo four` shows this.
 
 mod blade;
 mod faults;
+mod jobs;
 mod page;
 mod site;
 mod stage;
@@ -54,6 +55,7 @@ fn the_reference_site_comes_up_and_each_blade_that_cannot_is_named_with_its_caus
         discover(&site);
         install(&site);
         mend_myrinet(&site);
+        jobs::run(&site);
         explain(&site, &page);
         stage::finale(&site.head, &page.link);
     };
@@ -129,11 +131,6 @@ fn explain(site: &Site, page: &Page) {
             println!("{found:?}");
         }
         (*told.insert(found) == expected).then_some(())
-    });
-    eventually("Torque knows which blades Myrinet sees", || {
-        let server = site.torque.server();
-        let sees = |name: &str| server.nodes[name].properties.contains(&"myrinet".into());
-        (sees("r2c5b10") && !sees("r2c5b11")).then_some(())
     });
     for (cause, nodes) in CAUSES {
         let first = nodes.split([',', '-']).next().unwrap().replace('[', "");

@@ -38,7 +38,6 @@ mod slurm;
 mod ssh;
 mod support;
 mod tftp;
-#[path = "../../simulators/torque/mod.rs"]
 mod torque;
 mod web;
 mod why;

@@ -1,10 +1,9 @@
-//! Queues against a real slurmctld and slurmdbd, and against the simulator of Torque.
+//! Queues against a real slurmctld and slurmdbd. Torque's are in `torque/`.
 
 mod login;
 mod mistakes;
 mod sites;
 mod slurm;
-mod torque;
 
 use std::fs;
 
@@ -57,7 +56,7 @@ fn assert_trials(slurm: &Slurm, cases: &[(&str, &str, &str)]) {
 }
 
 /// What `batch plan` or `batch apply` lists.
-fn changed(head: &Head, command: &str) -> Vec<String> {
+pub fn changed(head: &Head, command: &str) -> Vec<String> {
     let plan: Value = serde_json::from_str(&head.run(&format!("batch {command} --json"))).unwrap();
     let what = |change: &Value| {
         change["what"]
@@ -75,7 +74,7 @@ fn changed(head: &Head, command: &str) -> Vec<String> {
         .collect()
 }
 
-fn example(name: &str) -> String {
+pub fn example(name: &str) -> String {
     let path = format!("{}/inventory/{name}.yaml", env!("CARGO_MANIFEST_DIR"));
     fs::read_to_string(path).unwrap()
 }

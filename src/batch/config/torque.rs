@@ -7,16 +7,15 @@ use serde::Serialize;
 
 use super::File;
 use crate::batch::file;
-use crate::inventory::{Batch, Cluster, Days, Queue, Reservation};
+use crate::inventory::{Batch, Days, Queue, Reservation};
+use crate::nodeset::fold;
 use crate::render::{Templates, this_host};
 
-/// Maui reads lines of 1024 bytes.
-const LONGEST_HOST_LIST: usize = 800;
 /// With a decay of 0.84 from one to the next, past use counts half after this many.
 const WINDOWS_A_HALF_LIFE: u32 = 4;
 
-pub fn render(cluster: &Cluster, batch: &Batch, templates: &Templates) -> Result<Vec<File>> {
-    let variables = variables(cluster, batch);
+pub fn render(batch: &Batch, templates: &Templates) -> Result<Vec<File>> {
+    let variables = variables(batch);
     let mut files = vec![File {
         name: "qmgr".into(),
         path: None,
@@ -38,8 +37,6 @@ struct Variables<'a> {
     reservations: Vec<Standing<'a>>,
     fairshare_window: Option<String>,
     shares: &'a [(String, u32)],
-    /// Each node that has any, and how many.
-    gpus: Vec<(&'a str, u32)>,
     server_settings: Vec<&'a String>,
     settings: Vec<&'a String>,
     /// The keys of `settings`, in upper case.
@@ -62,8 +59,11 @@ struct TorqueQueue<'a> {
 
 #[derive(Serialize)]
 struct Standing<'a> {
-    name: String,
-    hosts: String,
+    name: &'a str,
+    /// As a range.
+    nodes: String,
+    count: usize,
+    property: String,
     queues: &'a [String],
     /// `None` is always.
     days: Option<&'static str>,
@@ -71,7 +71,7 @@ struct Standing<'a> {
     end: Option<String>,
 }
 
-fn variables<'a>(cluster: &'a Cluster, batch: &'a Batch) -> Variables<'a> {
+fn variables(batch: &Batch) -> Variables<'_> {
     let main = TorqueQueue {
         name: "main",
         default: true,
@@ -83,41 +83,40 @@ fn variables<'a>(cluster: &'a Cluster, batch: &'a Batch) -> Variables<'a> {
         priority: None,
         settings: &[],
     };
-    let mut queues = Vec::from_iter(batch.queues.iter().map(queue));
+    let mut queues = Vec::from_iter(batch.queues.iter().map(|one| queue(one, &batch.queues)));
     queues.extend(batch.queues.is_empty().then_some(main));
     queues.sort_by_key(|queue| !queue.routes.is_empty());
     let (server_settings, settings): (Vec<_>, Vec<_>) =
         (batch.settings.iter()).partition(|line| line.starts_with("set server "));
     let key = |line: &&String| Some(line.split([' ', '[']).next()?.to_uppercase());
-    let (policy, nodes) = (&batch.policy, cluster.nodes().iter());
+    let policy = &batch.policy;
     let fairshare = policy.fairshare.as_ref();
     Variables {
         server: batch.server.clone().unwrap_or_else(this_host),
         queues,
         kill_delay: policy.kill_delay.map(|delay| delay.as_secs()),
-        reservations: policy.reservations.iter().flat_map(standing).collect(),
+        reservations: policy.reservations.iter().map(standing).collect(),
         fairshare_window: fairshare.map(|it| clock(it.half_life / WINDOWS_A_HALF_LIFE)),
         shares: fairshare.map_or(&[][..], |it| &it.shares[..]),
-        gpus: (nodes.filter(|node| node.runs_jobs()))
-            .filter_map(|node| Some((&*node.name, node.settings.gpus?)))
-            .collect(),
         set: settings.iter().filter_map(key).collect(),
         server_settings,
         settings,
     }
 }
 
-fn queue(queue: &Queue) -> TorqueQueue<'_> {
+/// Torque holds a job only to the limits on what it asks for, so the defaults must fit them.
+fn queue<'a>(queue: &'a Queue, all: &[Queue]) -> TorqueQueue<'a> {
     let count = |count: u32| count.to_string();
+    let several = |queue: &Queue| queue.min_nodes.filter(|least| *least > 1);
+    let mut routes = all.iter().filter(|one| queue.routes.contains(&one.name));
+    let default_nodes = several(queue).or(routes.any(|one| several(one).is_some()).then_some(1));
     let limits = [
         ("resources_min.walltime", queue.min_walltime.map(clock)),
         ("resources_max.walltime", queue.max_walltime.map(clock)),
-        (
-            "resources_default.walltime",
-            queue.default_walltime.map(clock),
-        ),
+        ("resources_default.walltime", queue.time_given().map(clock)),
         ("resources_min.nodect", queue.min_nodes.map(count)),
         ("resources_max.nodect", queue.max_nodes.map(count)),
+        ("resources_default.nodes", default_nodes.map(count)),
     ];
     let given = |(name, value): (_, Option<String>)| Some((name, value?));
     TorqueQueue {
@@ -133,19 +132,14 @@ fn queue(queue: &Queue) -> TorqueQueue<'_> {
     }
 }
 
-/// As many as it takes to keep their lines short.
-fn standing(reservation: &Reservation) -> Vec<Standing<'_>> {
-    // Maui takes these for patterns, so that a bare n1 would also hold n10.
-    let patterns = Vec::from_iter(reservation.nodes.iter().map(|name| format!("^{name}$")));
-    let longest = patterns.iter().map(String::len).max().unwrap_or(0);
+fn standing(reservation: &Reservation) -> Standing<'_> {
     let period = reservation.period;
     let time = |minutes: u32| clock(Duration::from_secs(u64::from(minutes) * 60));
-    let part = |(number, hosts): (usize, &[String])| Standing {
-        name: match number {
-            0 => reservation.name.clone(),
-            _ => format!("{}_{number}", reservation.name),
-        },
-        hosts: hosts.join(","),
+    Standing {
+        name: &reservation.name,
+        nodes: fold(reservation.nodes.iter().map(String::as_str)),
+        count: reservation.nodes.len(),
+        property: reservation.property(),
         queues: &reservation.queues,
         days: period.map(|period| match period.days {
             Days::All => "Mon,Tue,Wed,Thu,Fri,Sat,Sun",
@@ -154,9 +148,7 @@ fn standing(reservation: &Reservation) -> Vec<Standing<'_>> {
         }),
         start: period.map(|period| time(period.start)),
         end: period.map(|period| time(period.end)),
-    };
-    let parts = patterns.chunks(LONGEST_HOST_LIST / (longest + 1));
-    parts.enumerate().map(part).collect()
+    }
 }
 
 fn clock(time: Duration) -> String {

@@ -45,6 +45,20 @@ pub fn changes(batch: &Batch, files: &[File]) -> Result<Vec<Change>> {
     Ok(changes)
 }
 
+/// Notes on disk that any Maui of ours must be restarted, so that no crash loses that.
+pub fn owe_restart(batch: &Batch) -> Result<()> {
+    let was_started = batch.configures_maui() && file::loaded_path(&batch.config).exists();
+    match was_started && !is_restart_owed(batch) {
+        true => file::record_loaded(&batch.config, ""),
+        false => Ok(()),
+    }
+}
+
+pub fn is_restart_owed(batch: &Batch) -> bool {
+    let loaded = fs::metadata(file::loaded_path(&batch.config));
+    batch.configures_maui() && loaded.is_ok_and(|file| file.len() == 0)
+}
+
 /// Makes the scheduler run with `files`.
 pub async fn install(batch: &Batch, files: &[File]) -> Result<()> {
     let Some((path, text)) = on_disk(files).find(|(path, _)| *path == batch.config) else {

@@ -7,7 +7,7 @@ mod qmgr;
 mod reservations;
 
 use anyhow::{Context, Result, ensure};
-pub use files::install;
+pub use files::{install, is_restart_owed, owe_restart};
 pub use partitions::{refuse_stranding, spare_hand_made};
 use serde::{Deserialize, Serialize};
 
@@ -106,19 +106,19 @@ pub async fn apply(cluster: &Cluster, files: &[File], force: bool) -> Result<Pla
         force || forced.is_empty(),
         "this would remove or replace {forced}; see `provision batch plan`, and add --force if that is meant"
     );
-    let mut unwritten = None;
-    if !made.is_empty() {
-        match install(batch, files).await {
-            // Torque's queues do not depend on Maui's file.
-            Err(error) if batch.kind == BatchKind::Torque => {
-                made.clear();
-                unwritten = Some(format!("{}: {error:#}", batch.config.display()));
-            }
-            result => result?,
+    match batch.kind {
+        // Slurm's partitions come from its file.
+        BatchKind::Slurm if !made.is_empty() => {
+            install(batch, files).await?;
+            let before = std::mem::replace(&mut live, live_plan(cluster, files).await?);
+            let settled = |old: &Change| live.changes.iter().all(|left| left.what != old.what);
+            made.extend(before.changes.into_iter().filter(settled));
         }
-        let before = std::mem::replace(&mut live, live_plan(cluster, files).await?);
-        let settled = |old: &Change| live.changes.iter().all(|left| left.what != old.what);
-        made.extend(before.changes.into_iter().filter(settled));
+        // Maui learns what a queue gains but never what it loses, so it must start again.
+        BatchKind::Torque if live.changes.iter().any(qmgr::is_of_a_queue) => {
+            owe_restart(batch)?;
+        }
+        _ => {}
     }
     let scheduler = Scheduler::new(batch)?;
     let mut results = Vec::new();
@@ -134,7 +134,13 @@ pub async fn apply(cluster: &Cluster, files: &[File], force: bool) -> Result<Pla
         changes: left,
         mut problems,
     } = live_plan(cluster, files).await?;
-    problems.extend(unwritten);
+    if batch.kind == BatchKind::Torque
+        && !files::changes(batch, files)?.is_empty()
+        && let Err(error) = install(batch, files).await
+    {
+        made.clear();
+        problems.push(format!("{}: {error:#}", batch.config.display()));
+    }
     for (change, result) in results {
         match (result, left.iter().find(|left| left.what == change.what)) {
             (Err(error), _) => problems.push(format!("{}: {error:#}", change.what)),

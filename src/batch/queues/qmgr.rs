@@ -102,6 +102,12 @@ fn meaning(name: &str, value: &str) -> String {
         }
         return items.join(",");
     }
+    // Torque prints a size with its unit: 1024M as 1024mb, and 2048 as 2048b.
+    let is_size = value.starts_with(|c: char| c.is_ascii_digit());
+    let value = value
+        .strip_suffix(['b', 'B'])
+        .filter(|_| is_size)
+        .unwrap_or(value);
     let add = |sum: u64, part: &str| sum.checked_mul(60)?.checked_add(part.parse().ok()?);
     match (&*value.to_lowercase(), value.split(':').try_fold(0, add)) {
         (_, Some(seconds)) => seconds.to_string(),
@@ -136,6 +142,10 @@ pub async fn changes(torque: &Torque, script: &str) -> Result<Vec<Change>> {
         }
     }
     Ok(changes)
+}
+
+pub fn is_of_a_queue(change: &Change) -> bool {
+    change.what != SERVER
 }
 
 fn change(wanted: &Object, live: Option<&Object>) -> Change {

@@ -19,6 +19,8 @@ pub struct Listing {
     pub np: u32,
     pub properties: BTreeSet<String>,
     pub others_note: Option<String>,
+    /// It is offline, for whatever reason.
+    pub offline: bool,
     /// The note had no room for all of our reason.
     pub reason_is_cut: bool,
 }
@@ -100,8 +102,10 @@ fn node(name: &str, fields: &Fields, has_jobs: bool) -> BatchNode {
         },
         note => (None, note),
     };
-    let drained = has(&["offline"]);
-    let responding = !has(&["down", "state-unknown", "MOM-list-not-sent"]);
+    // From version 5, this marks the time for which Torque itself keeps a new node offline.
+    let is_new = has(&["MOM-list-not-sent"]);
+    let drained = has(&["offline"]) && !is_new;
+    let responding = !has(&["down", "state-unknown"]) && !is_new && fields.contains_key("status");
     let condition = match ours {
         Some(_) => Condition::HeldByUs,
         None if drained => Condition::HeldByOthers,
@@ -134,6 +138,7 @@ fn node(name: &str, fields: &Fields, has_jobs: bool) -> BatchNode {
                 .unwrap_or(1),
             properties: list("properties").into_iter().map(String::from).collect(),
             others_note: theirs.map(String::from),
+            offline: has(&["offline"]),
             // The cut may have fallen inside a character.
             reason_is_cut: note.is_some_and(|note| note.len() + 3 >= NOTE_LIMIT),
         },

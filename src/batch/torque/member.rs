@@ -1,13 +1,17 @@
 //! A node as Torque should have it, and the directives that make it so.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use super::Listing;
-use crate::inventory::Node;
+use crate::inventory::{Batch, Manage, Node};
 use crate::lifecycle::Report;
 
 /// pbs_server reads its list of nodes this many bytes at a time, and does not start if a line is longer.
 const LINE_LIMIT: usize = 255;
+
+/// Maui replaces a node's features only while Torque lists some, so it would keep the last one
+/// that a node has lost. A node that has none gets this.
+const NO_FEATURES: &str = "no_features";
 
 /// One change to one node, which is named as Torque spells it.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,24 +21,48 @@ pub enum Directive {
     Delete { node: String },
 }
 
+impl Directive {
+    pub fn creates(&self) -> bool {
+        matches!(self, Self::Create { .. })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Member {
     name: String,
-    /// `None` leaves whatever Torque has.
+    /// `None` until it is known, which leaves whatever Torque has.
     np: Option<u32>,
     pub properties: BTreeSet<String>,
     /// Its probes that fail.
     lacks: BTreeSet<String>,
 }
 
-impl Member {
-    pub fn new(node: &Node, report: Option<&Report>) -> Self {
+/// Makes members, with the property of any reservation that has them.
+pub struct Roll<'a>(HashMap<&'a str, String>);
+
+impl<'a> Roll<'a> {
+    pub fn new(batch: &'a Batch) -> Self {
+        let mut reserved = HashMap::new();
+        for reservation in
+            (batch.policy.reservations.iter()).filter(|_| batch.manage == Manage::All)
+        {
+            reserved
+                .extend((reservation.nodes.iter()).map(|name| (&**name, reservation.property())));
+        }
+        Self(reserved)
+    }
+
+    pub fn member(&self, node: &Node, report: Option<&Report>) -> Member {
         let settings = &node.settings;
         let passes = |probe: &String| report.is_some_and(|report| report.probes.contains(probe));
         let probes = settings.probes.keys().filter(|_| report.is_some()).cloned();
         let (mut properties, lacks): (BTreeSet<_>, _) = probes.partition(passes);
         properties.extend(settings.features.iter().cloned());
-        Self {
+        properties.extend(self.0.get(&*node.name).cloned());
+        if properties.is_empty() {
+            properties.insert(NO_FEATURES.into());
+        }
+        Member {
             name: node.name.clone(),
             np: settings
                 .cpus
@@ -43,6 +71,13 @@ impl Member {
             properties,
             lacks,
         }
+    }
+}
+
+impl Member {
+    /// Maui uses no more of a node than the cores that it first saw, until it is restarted.
+    pub fn outgrows(&self, there: &Listing) -> bool {
+        self.np.is_some_and(|np| np > there.np)
     }
 
     /// Why Torque must not be told of it, and the fix: qmgr would accept this, and the server
@@ -82,15 +117,18 @@ impl Member {
             change,
         };
         let mut directives = Vec::from_iter(match (there, self.np) {
-            (None, np) => Some(Directive::Create {
+            // Maui would hold it to a guess; see `outgrows`.
+            (None, None) => return Vec::new(),
+            (None, Some(np)) => Some(Directive::Create {
                 node: name.clone(),
-                np: np.unwrap_or(1),
+                np,
             }),
             (Some(there), Some(np)) if there.np != np => Some(set(format!("np = {np}"))),
             _ => None,
         });
-        let is_ours =
-            |property: &&String| given.contains(*property) || self.lacks.contains(*property);
+        let is_ours = |property: &&String| {
+            given.contains(*property) || self.lacks.contains(*property) || *property == NO_FEATURES
+        };
         for (operator, properties) in [
             (
                 "-=",

@@ -2,7 +2,7 @@
 
 use super::config_keys as config;
 use super::directory_keys::{ACCOUNT, GROUP, LDAP, USER};
-use super::queue_keys::{FAIRSHARE, QUEUE, RESERVATION};
+use super::queue_keys::{FAIRSHARE, MAUI_LIMITS, QUEUE, RESERVATION};
 use super::scalars::*;
 use super::shape::Shape::{self, *};
 use super::shape::{Key, layer, optional, record, required};
@@ -275,6 +275,7 @@ const BLADE: Shape = layer("a blade", &[&[
 const BATCH: Shape = record("`batch`", &[&[
     required("type", Choice(&["slurm", "torque"]), "Which one: slurm or torque"),
     optional("scheduler", Choice(&["maui", "pbs_sched"]), "Torque's scheduler; by default maui"),
+    optional("maui_limits", MAUI_LIMITS, "What a Maui that was built with more room can hold"),
     optional("manage", Choice(&["observe", "nodes", "all"]), "Change nothing, only our nodes (the default), or queues too"),
     optional("server", Text(SERVER), "The controller's host name; by default the head's own"),
     optional("address", Text(ADDRESS), "Where nodes reach the controller; by default the node named `server`, or their network's `head`"),

@@ -37,6 +37,13 @@ pub const FAIRSHARE: Shape = Either(&Flag, &record("`fairshare`", &[&[
     optional("shares", Named(NAME, &Number(1, 100)), "By group, the percentage of the cluster that is its due"),
 ]]));
 
+#[rustfmt::skip]
+pub const MAUI_LIMITS: Shape = record("`maui_limits`", &[&[
+    optional("queues", Number(1, 1_000_000), "Its MAX_MCLASS less 3; by default 13"),
+    optional("features", Number(1, 1_000_000), "Its MAX_MATTR less 2; by default 126"),
+    optional("nodes", NODE_COUNT, "Its MAX_MNODE; by default 5120"),
+]]);
+
 /// Minutes after midnight, as `START-END`. An end on the next day counts on from 24 hours.
 const HOURS: Scalar = Scalar {
     what: "a time of day from one hour to another",

@@ -50,6 +50,11 @@ fn check_effect(value: &Value, kind: BatchKind, manage: Manage, report: &mut Rep
         let message = "`scheduler` has no effect with Slurm";
         report.warning(scheduler.span, message, "remove it");
     }
+    let has_maui = kind == BatchKind::Torque && value.text("scheduler") != Some("pbs_sched");
+    if let Some(limits) = value.get("maui_limits").filter(|_| !has_maui) {
+        let message = "`maui_limits` has no effect without Maui";
+        report.warning(limits.span, message, "remove it");
+    }
     if manage == Manage::All || value.get("manage").is_some_and(Value::is_invalid) {
         return;
     }

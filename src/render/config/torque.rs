@@ -19,7 +19,12 @@ pub fn add(config: &mut Configuration, source: &Source) {
     let mounts = source.node.settings.config.mounts.iter();
     let shared = mounts.filter(|(_, mount)| mount.is_remote());
     let copies = shared.map(|(point, _)| format!("$usecp *:{point} {point}"));
-    let settings = format!("$pbsserver {server}\n{}", lines(copies));
+    // 2.5 looks the server up with its port, and would then refuse its jobs.
+    let trust = (batch.port != TORQUE_PORT).then(|| format!("$pbsclient {}", batch.server));
+    let settings = format!(
+        "$pbsserver {server}\n{}",
+        lines(trust.into_iter().chain(copies))
+    );
     for (name, file) in [
         ("server_name", File::new(lines([server]))),
         ("mom_priv/config", File::of_kind(Kind::Head, settings)),

@@ -8,7 +8,6 @@ mod plan;
 mod secrets;
 mod status;
 mod templates;
-mod torque;
 
 #[track_caller]
 fn has(text: &str, part: &str) {

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 use std::sync::atomic::Ordering;
 
 use super::faults::{Fault, fault_of};
-use super::site::{KERNEL, Place, SCRIPTED, Site, address_of};
+use super::site::{HEAD, KERNEL, Place, SCRIPTED, Site, address_of};
 use crate::bladecenter::{NETWORK, PowerEvent};
 use crate::installers::machine::Machine;
 use crate::installers::section;
@@ -14,10 +14,9 @@ use crate::support::blade::{Blade, node_key};
 use crate::support::dhcp::{Client, Packet, REQUEST};
 use crate::yaboot::{self, Outcome, Version};
 
-const HEAD: Ipv4Addr = Ipv4Addr::new(10, 4, 0, 1);
-
 /// A blade whose system is up.
 pub struct Running {
+    name: String,
     address: Ipv4Addr,
     protocol: String,
     key: String,
@@ -62,6 +61,13 @@ pub fn patch_myrinet(site: &Site) {
     for running in site.running.lock().iter() {
         running.report(site);
     }
+}
+
+pub fn set_myrinet(site: &Site, name: &str, works: bool) {
+    let mut all = site.running.lock();
+    let running = all.iter_mut().find(|one| one.name == name).unwrap();
+    running.fault = (!works).then_some(Fault::UnseenByMyrinet);
+    running.report(site);
 }
 
 impl Running {
@@ -163,7 +169,7 @@ impl Boot<'_> {
     fn reboot(&self) {
         assert_eq!(self.power_on(), Outcome::NextDevice);
         if self.fault != Some(Fault::MomDoesNotStart) {
-            self.site.torque.server().moms.insert(self.name.clone());
+            (self.site.torque).start_mom_at(&self.name, self.blade.address);
         }
     }
 
@@ -224,6 +230,7 @@ impl Boot<'_> {
         }
         self.reboot();
         let running = Running {
+            name: self.name.clone(),
             address: self.blade.address,
             protocol: window.split_once("/window/").unwrap().0.to_owned(),
             key,

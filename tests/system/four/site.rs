@@ -16,7 +16,9 @@ use crate::torque::Torque;
 /// Rack and chassis.
 pub type Place = (u8, u8);
 
-/// The slot of the blade that runs the real scripts: `r1c1b01`.
+pub const HEAD: Ipv4Addr = Ipv4Addr::new(10, 4, 0, 1);
+/// The blade that runs the real scripts, and its slot.
+pub const SCRIPTED_NAME: &str = "r1c1b01";
 pub const SCRIPTED: (Place, u32) = ((1, 1), 1);
 pub const KERNEL: &[u8] = b"\x7fELF, and no real kernel";
 const YABOOT: &str = "\x7fELF\0Welcome to yaboot version 1.3.14 (Red Hat 1.3.14-23.fc12)\n\0";
@@ -47,7 +49,6 @@ fn inventory(torque: &Torque, limits: &str) -> String {
     let mut site = Vec::from_iter(parts.filter(|part| !left_out(part))).join("\n\n");
     let upstream = r#"url: "https://mirror.example.org/fedora/releases/12/Fedora/ppc64/os""#;
     let limits = format!("cpus: 2\n    limits: {{silence: 2h, {limits}}}");
-    let batch = format!("\nbatch:\n  prefix: {:?}\n", torque.prefix());
     for (from, to) in [
         (upstream, "dir: tree/"),
         ("{env: MM_COMMUNITY}", "{file: community}"),
@@ -56,7 +57,6 @@ fn inventory(torque: &Torque, limits: &str) -> String {
             "credentials: modules, starts_per_minute: 600}",
         ),
         ("cpus: 2", &*limits),
-        ("\nbatch:\n", &*batch),
         (
             "{memory: 2GiB}",
             "{memory: 2GiB}\n  r1c1b01: {cpus: null, memory: null}",
@@ -65,12 +65,12 @@ fn inventory(torque: &Torque, limits: &str) -> String {
         has(&site, from);
         site = site.replace(from, to);
     }
-    site + "\nfiles: files/\nservices: {dns: {forward: []}}\n"
+    torque.lead_here(&site) + "\nfiles: files/\nservices: {dns: {forward: []}}\n"
 }
 
 impl Site {
     pub fn start() -> Self {
-        let torque = Torque::start();
+        let torque = Torque::start_as("head", HEAD);
         let mut head = Head::stopped(&inventory(&torque, ""));
         head.write("community", COMMUNITY);
         head.write("keys/admin.pub", "ssh-rsa AAAA admin\n");
@@ -112,6 +112,8 @@ impl Site {
         let batch = format!("-batch {}", head.path("addresses").display());
         head.nodes.ip(&batch);
         crate::ssh::share_one_rsa_key(&head);
+        torque.use_dns(&head, "four.test");
+        torque.configure_moms(&head, SCRIPTED_NAME);
         head.start();
         Self {
             head,

@@ -149,13 +149,13 @@ fn power_is_not_cut_under_jobs_that_run_or_cannot_be_seen() {
 #[test]
 fn power_is_not_cut_under_torques_jobs() {
     let torque = Torque::start();
-    torque.qmgr("create queue q queue_type=e, enabled=t, started=t");
+    torque.add_queue();
     for name in ["b01", "b02.cluster.test", "b03"] {
-        torque.qmgr(&format!("create node {name} state=free"));
+        torque.qmgr(&format!("create node {name}"));
     }
-    torque.run(&["qsub", "-q", "q", "-l", "nodes=b01"]);
-    torque.run(&["qsub", "-q", "q", "-l", "nodes=b02.cluster.test"]);
-    torque.run(&["qsig", "-s", "suspend", "1.head"]);
+    torque.start_moms(&["b01", "b02.cluster.test"]);
+    torque.start_job("b01");
+    torque.suspend(&torque.start_job("b02.cluster.test"));
     let head = serving(&(site() + &torque.yaml("manage: observe")));
     let module = module(&head);
     let are_on = || [1, 2, 3].map(|slot| module.chassis().blade(slot).on);
@@ -164,7 +164,7 @@ fn power_is_not_cut_under_torques_jobs() {
         let said = head.messages(&format!("power {action} b[01-03]"), 1);
         has(&said, "b[01-02]: it has running jobs");
     }
-    torque.server().running = false;
+    torque.run(&["host.sh", "stop-server"]);
     has(
         &head.messages("power off b01", 1),
         "its jobs cannot be seen",

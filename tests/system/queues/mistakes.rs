@@ -115,6 +115,14 @@ fn what_a_scheduler_cannot_express_is_refused_by_name() {
         (night, "error: Maui's `hours` cannot pass midnight"),
         ("queues: {a_very_long_name: }", "error: Torque cannot have a queue named"),
         ("queues: {q: {needs: ['2010']}}", "error: Maui takes a feature of digits"),
+        ("queues: {r: {routes: [q], default_walltime: 1h}, q: }", "error: Torque ignores the `default_walltime`"),
+        ("queues: {r: {routes: [q], max_walltime: 1h}, q: {max_walltime: 2h}}", "error: Torque would give a job that asks for no time"),
+        ("queues: {r: {routes: [q], max_walltime: 1h}, q: {default_walltime: 1h}}", ""),
+        ("maui_limits: {features: 3}", "error: Maui has room for 3 features, and there are 4"),
+        ("maui_limits: {nodes: 2}", "warning: Maui has room for 2 nodes"),
+        ("maui_limits: {queues: 1}, queues: {r: {routes: [a]}, a: {needs: [big]}, b: }", ""),
+        ("maui_limits: {queues: 1}, queues: {a: , b: {priority: 1}}", "error: Maui has room for 1 queues that run jobs, so it would ignore the `priority`"),
+        ("maui_limits: {queues: 1}, queues: {a: , b: }, reservations: {r: {nodes: n1, queues: b}}", "error: Maui has room for 1 queues that run jobs, so it would ignore the reservation"),
     ]);
     assert_findings("torque, scheduler: pbs_sched", &[
         ("queues: {q: {priority: 3}}, fairshare: false", ""),

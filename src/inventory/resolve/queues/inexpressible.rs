@@ -1,10 +1,10 @@
 //! What the site's scheduler cannot express is refused by name, and never dropped.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use crate::inventory::format::Value;
 use crate::inventory::report::Report;
-use crate::inventory::{Batch, BatchKind, Cluster, MINUTES_A_DAY, OTHER_USERS};
+use crate::inventory::{Batch, BatchKind, Cluster, Manage, OTHER_USERS};
 
 const LONGEST_KILL_WAIT: u64 = 65_533;
 const LONGEST_TORQUE_QUEUE: usize = 15;
@@ -14,9 +14,12 @@ pub fn check(value: &Value, batch: &Batch, cluster: &Cluster, report: &mut Repor
         BatchKind::Slurm => slurm(value, batch, report),
         BatchKind::Torque => {
             torque(value, report);
+            if batch.manage == Manage::All {
+                torque_routes(value, batch, report);
+            }
             match batch.policy.pbs_sched {
                 true => pbs_sched(value, cluster, report),
-                false => maui(value, batch, cluster, report),
+                false => super::maui::check(value, batch, cluster, report),
             }
         }
     }
@@ -76,6 +79,27 @@ fn torque(value: &Value, report: &mut Report) {
     }
 }
 
+/// Torque takes back the time that a routing queue gave, as the job moves on.
+fn torque_routes(value: &Value, batch: &Batch, report: &mut Report) {
+    for (queue, entry) in batch.queues.iter().zip(value.entries("queues")) {
+        if queue.routes.is_empty() || queue.default_walltime.is_none() {
+            continue;
+        }
+        match entry.value.get("default_walltime") {
+            Some(given) => report.refusal(
+                given.span,
+                "Torque ignores the `default_walltime` of a routing queue",
+                "move it to the queues that it routes to",
+            ),
+            None => report.refusal(
+                entry.value.span_of("max_walltime"),
+                "Torque would give a job that asks for no time more than this",
+                "give each queue that it routes to a `default_walltime` within it",
+            ),
+        }
+    }
+}
+
 fn pbs_sched(value: &Value, cluster: &Cluster, report: &mut Report) {
     let (scheduler, fix) = (value.span_of("scheduler"), "use `scheduler: maui`");
     for queue in value.entries("queues") {
@@ -96,7 +120,11 @@ fn pbs_sched(value: &Value, cluster: &Cluster, report: &mut Report) {
     let mut nodes = cluster.nodes().iter().filter(|node| node.runs_jobs());
     if let Some(node) = nodes.find(|node| node.settings.gpus.is_some()) {
         let message = format!("pbs_sched does not count `gpus`, which {} has", node.name);
-        report.error(scheduler, message, fix);
+        report.error(
+            scheduler,
+            message,
+            "remove `gpus`, and give such nodes a feature",
+        );
     }
     for line in value.items("settings") {
         if line
@@ -106,43 +134,6 @@ fn pbs_sched(value: &Value, cluster: &Cluster, report: &mut Report) {
             let message = "this line would go to maui.cfg, and there is no Maui";
             let fix = "start a line for qmgr with `set server`";
             report.clash(line.span, scheduler, message, fix);
-        }
-    }
-}
-
-fn maui(value: &Value, batch: &Batch, cluster: &Cluster, report: &mut Report) {
-    let queues = value.entries("queues").iter();
-    for need in queues.flat_map(|queue| queue.value.items("needs")) {
-        if need.parse::<u64>().is_some() {
-            let message = "Maui takes a feature of digits alone for a number of nodes";
-            report.error(need.span, message, "start its name with a letter");
-        }
-    }
-    for reservation in &batch.policy.reservations {
-        if reservation.period.is_some_and(|it| it.end > MINUTES_A_DAY)
-            && let Some(declared) = value.get("reservations")
-            && let Some(declared) = declared.get(&reservation.name)
-        {
-            let message = "Maui's `hours` cannot pass midnight";
-            report.error(declared.span_of("hours"), message, "end them at 24:00");
-        }
-    }
-    let nodes = || cluster.nodes().iter().filter(|node| node.runs_jobs());
-    let features = nodes().flat_map(|node| {
-        let settings = &node.settings;
-        settings.features.iter().chain(settings.probes.keys())
-    });
-    for (what, count, limit) in [
-        ("queues", batch.queues.len(), 16),
-        ("features", BTreeSet::from_iter(features).len(), 128),
-        ("nodes", nodes().count(), 5120),
-    ] {
-        if count > limit {
-            report.warning(
-                value.span,
-                format!("Maui as it is shipped has room for {limit} {what}, and there are {count}"),
-                "use fewer, or build Maui with a higher limit",
-            );
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod dead;
 mod inexpressible;
+mod maui;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -56,7 +57,21 @@ pub fn resolve(batch: &Value, report: &mut Report) -> Vec<Queue> {
             }
         }
     }
-    entries.iter().map(queue).collect()
+    let mut queues = Vec::from_iter(entries.iter().map(queue));
+    for position in 0..queues.len() {
+        queues[position].default_walltime = routing_default(&queues[position], &queues);
+    }
+    queues
+}
+
+/// A job that asks for no time gets it from the queue that it is routed to, unless that could be
+/// more than the routing queue allows.
+fn routing_default(queue: &Queue, all: &[Queue]) -> Option<Duration> {
+    let gives_more = |longest: &Duration| {
+        let mut targets = all.iter().filter(|it| queue.routes.contains(&it.name));
+        targets.any(|it| it.time_given().is_none_or(|given| given > *longest))
+    };
+    (queue.default_walltime).or(queue.max_walltime.filter(gives_more))
 }
 
 fn queue(entry: &Entry) -> Queue {

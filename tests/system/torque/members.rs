@@ -4,14 +4,9 @@ use super::*;
 
 #[test]
 fn f47_a_node_is_ready_once_a_server_elsewhere_has_it_with_its_properties() {
-    let torque = torque();
+    let torque = Torque::start_named("pbs");
+    torque.set_resolves("n01", false);
     let mut head = Head::stopped(SITE);
-    {
-        let mut server = torque.server();
-        (server.name, server.local) = ("pbs".into(), false);
-        server.unresolvable.insert("n01".into());
-        server.moms.clear();
-    }
     let server = "nodes:\n  pbs: {address: 192.0.2.5, role: service}\n";
     head.write("site.yaml", inventory(&torque).replace("nodes:\n", server));
     head.start();
@@ -20,31 +15,27 @@ fn f47_a_node_is_ready_once_a_server_elsewhere_has_it_with_its_properties() {
     let key = install(&head, "boot-1");
     head.reaches("n01", "checking", "does not know this node yet");
 
-    torque.server().unresolvable.clear();
+    torque.set_resolves("n01", true);
     head.restart();
     head.reaches("n01", "checking", "pbs_mom has not registered");
-    torque.server().moms.insert("n01".into());
+    torque.start_moms(&["n01"]);
     assert_eq!(head.reaches("n01", "ready", "")["batch"]["state"], "idle");
-    let properties = |server: &Server| server.nodes["n01"].properties.join(" ");
-    assert_eq!(properties(&torque.server()), "myrinet rack1");
+    assert_eq!(torque.node("n01").hardware(), "1 myrinet rack1");
 
     report(&head, &key, "boot-2", "probe myrinet 1\n");
     head.reaches("n01", "ready", "");
-    assert_eq!(properties(&torque.server()), "rack1");
+    assert_eq!(torque.node("n01").hardware(), "1 rack1");
 
     // A server that starts while the name does not resolve forgets the node.
-    torque.server().running = false;
-    prod(&head);
+    torque.run(&["host.sh", "stop-server"]);
+    head.run("apply");
     warns(&head, "cannot connect to server pbs");
-    {
-        let mut server = torque.server();
-        server.unresolvable.insert("n01".into());
-        server.restart();
-        assert!(!server.nodes.contains_key("n01"));
-        server.unresolvable.clear();
-    }
+    torque.set_resolves("n01", false);
+    torque.run(&["host.sh", "start-server"]);
+    assert!(!torque.nodes().contains_key("n01"));
+    torque.set_resolves("n01", true);
     shows(&head, "n01", "idle");
-    assert_eq!(properties(&torque.server()), "rack1");
+    assert_eq!(torque.node("n01").hardware(), "1 rack1");
 }
 
 #[test]
@@ -52,16 +43,16 @@ fn only_what_we_gave_torque_is_taken_away_and_never_from_under_a_job() {
     let torque = torque();
     torque.qmgr("create node theirs np=8, properties=\"rack1,myrinet\"");
     torque.qmgr("create node n02.cluster.test np=4, properties=bigmem");
-    let theirs = torque.server().nodes["theirs"].clone();
+    until("they are admitted", || {
+        !torque.nodes().values().any(|node| node.is("offline"))
+    });
+    let theirs = torque.node("theirs");
     let all = inventory(&torque);
     let mut head = Head::serving(&all);
     shows(&head, "n03", "down");
-    let n02 = |server: &Server| {
-        let node = &server.nodes["n02.cluster.test"];
-        format!("{} {}", node.np, node.properties.join(" "))
-    };
-    assert_eq!(n02(&torque.server()), "1 bigmem rack1");
-    assert!(!torque.server().nodes.contains_key("n02"));
+    let n02 = || torque.node("n02.cluster.test");
+    assert_eq!(n02().hardware(), "1 bigmem rack1");
+    assert!(!torque.nodes().contains_key("n02"));
 
     // qmgr would take these, and the server then not start.
     head.write("site.yaml", all.replace("[rack1]", "[10g]"));
@@ -69,18 +60,18 @@ fn only_what_we_gave_torque_is_taken_away_and_never_from_under_a_job() {
         &head.messages("apply", 1),
         "n[01-03]: Torque takes only features that start with a letter",
     );
-    let long = "y".repeat(200);
+    let long = "y".repeat(220);
     torque.qmgr(&format!("set node n03 properties += {long}"));
-    head.apply(&all.replace("rack1", &"z".repeat(60)));
+    head.apply(&all.replace("rack1", &"z".repeat(30)));
     warns(&head, "n03: Torque takes only 255 bytes");
-    torque.server().restart();
-    assert!(torque.server().running);
+    torque.run(&["host.sh", "stop-server"]);
+    torque.run(&["host.sh", "start-server"]);
     head.apply(&all.replace("[rack1]", "[rack2]"));
-    until(&torque, "the feature is replaced", |server| {
-        n02(server) == "1 bigmem rack2"
+    until("the feature is replaced", || {
+        n02().hardware() == "1 bigmem rack2"
     });
 
-    let job = start_job(&torque, "n01");
+    let job = torque.start_job("n01");
     torque.run(&["pbsnodes", "-o", "-N", "bad DIMM", "n03"]);
     let others = all
         .replace("n[01-03]", "n04")
@@ -88,15 +79,11 @@ fn only_what_we_gave_torque_is_taken_away_and_never_from_under_a_job() {
     let remove = |head: &Head| {
         head.write("site.yaml", &others);
         head.run("apply --force");
-        until(&torque, "n01 is drained", |server| {
-            server.nodes["n01"].offline
-        });
+        until("n01 is drained", || torque.node("n01").is("offline"));
     };
     remove(&head);
     head.apply(&all);
-    until(&torque, "n01 is back", |server| {
-        !server.nodes["n01"].offline
-    });
+    until("n01 is back", || !torque.node("n01").is("offline"));
 
     remove(&head);
     head.restart();
@@ -104,30 +91,33 @@ fn only_what_we_gave_torque_is_taken_away_and_never_from_under_a_job() {
         &head,
         "n03: it left the inventory, but someone else has it offline",
     );
-    assert!(torque.server().nodes.contains_key("n01"));
-    torque.run(&["qdel", &job]);
-    until(&torque, "n01 is deleted", |server| {
-        !server.nodes.contains_key("n01")
-    });
-    let server = torque.server();
-    let names = Vec::from_iter(server.nodes.keys());
+    assert!(torque.nodes().contains_key("n01"));
+    torque.delete(&job);
+    until("n01 is deleted", || !torque.nodes().contains_key("n01"));
+    let names = Vec::from_iter(torque.nodes().into_keys());
     assert_eq!(names, ["n02.cluster.test", "n03", "n04", "theirs"]);
-    assert_eq!(server.nodes["theirs"], theirs);
-    assert!(!server.nodes["n02.cluster.test"].offline);
+    assert_eq!(torque.node("theirs"), theirs);
+    assert!(!n02().is("offline"));
 }
 
 #[test]
 fn an_observed_torque_is_never_changed() {
     let torque = torque();
     torque.qmgr("create node n01 np=4");
-    let head = Head::serving(&(SITE.to_owned() + &torque.yaml("manage: observe")));
+    let (log, script) = (torque.path("commands"), torque.path("logged"));
+    let inner = torque.prefix().join(" ");
+    let text = format!(r#"echo "$@" >>{}; exec {inner} "$@""#, log.display());
+    std::fs::write(&script, text).unwrap();
+    let prefix = ["sh", script.to_str().unwrap()];
+    let batch = format!("batch: {{type: torque, manage: observe, prefix: {prefix:?}}}\n");
+    let head = Head::serving(&(SITE.to_owned() + &batch));
     shows(&head, "n01", "idle");
     has(&head.messages("drain n01 --reason x", 1), "manage: observe");
     install(&head, "boot-1");
     head.reaches("n01", "ready", "");
-    let looks = |line: &String| line.ends_with(" -a") || line.starts_with("qselect");
-    let history = torque.server().history.clone();
-    assert!(history.iter().all(looks), "{history:?}");
+    let looks = |line: &str| line == "pbsnodes -a" || line.starts_with("qselect");
+    let commands = std::fs::read_to_string(log).unwrap();
+    assert!(commands.lines().all(looks), "{commands}");
 }
 
 #[test]
@@ -139,6 +129,18 @@ fn a_node_with_an_image_is_told_its_server_and_what_is_shared() {
     assert_eq!(file("server_name"), "pbs:15101\n");
     assert_eq!(
         file("mom_priv/config"),
-        "$pbsserver pbs:15101\n$usecp *:/home /home\n"
+        "$pbsserver pbs:15101\n$pbsclient pbs\n$usecp *:/home /home\n"
     );
+}
+
+#[test]
+fn root_is_a_manager_of_a_server_here_on_another_port() {
+    let here = provision::render::this_host();
+    let torque = Torque::start_named(&format!("{here}:15051"));
+    let head = with_queues(&torque, "queues: {q: {default: true, needs: [N2]}}");
+    assert_eq!(head.run("batch plan"), "");
+    // On another port, 2.5 does not know its own host as a source of jobs.
+    torque.qmgr(&format!("set server submit_hosts = {here}:15051"));
+    assert_eq!(torque.place(""), ["n02"]);
+    head.run("drain n01 --reason x");
 }

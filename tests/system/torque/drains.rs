@@ -3,28 +3,30 @@
 use super::*;
 
 fn offline_and_note(torque: &Torque) -> (bool, String) {
-    let node = torque.server().nodes["n01"].clone();
-    (node.offline, node.note.unwrap_or_default())
+    let node = torque.node("n01");
+    (node.is("offline"), node.get("note").into())
 }
 
 #[test]
 fn an_admins_drain_lasts_until_resume() {
     let torque = torque();
-    let mut head = Head::serving(&inventory(&torque));
-    let job = start_job(&torque, "n01");
+    torque.qmgr("set server managers += ada@head, query_other_jobs = true");
+    let [root, ada] = [torque.prefix(), torque.prefix_as("ada")].map(|it| format!("{it:?}"));
+    let mut head = Head::serving(&inventory(&torque).replace(&root, &ada));
+    let job = torque.start_job("n01");
     head.messages("drain n01", 2);
     assert_eq!(
         head.messages("drain n[01-02] --reason fan<2|$(id)", 0),
-        "n02: drained\nn01: draining, with the jobs 0.head\n"
+        format!("n02: drained\nn01: draining, with the jobs {job}\n")
     );
     let held = (true, "provision: fan(2/$(id)".to_owned());
     assert_eq!(offline_and_note(&torque), held);
-    torque.run(&["qsig", "-s", "suspend", &job]);
+    torque.suspend(&job);
     has(
         &head.messages("install n01 --yes", 1),
         "it has running jobs",
     );
-    torque.run(&["qdel", &job]);
+    torque.delete(&job);
 
     let key = install(&head, "boot-1");
     head.reaches("n01", "ready", "");
@@ -47,12 +49,12 @@ fn an_admins_drain_lasts_until_resume() {
     assert_eq!(offline_and_note(&torque), (false, String::new()));
 
     // pbsnodes exits 0 all the same.
-    torque.server().authorized = false;
+    torque.qmgr("set server managers -= ada@head");
     has(
         &head.messages("drain n01 --reason x", 1),
         "Torque did not drain n01",
     );
-    torque.server().authorized = true;
+    torque.qmgr("set server managers += ada@head");
     shows(&head, "n01", "drained");
     has(&head.messages("resume n01", 0), "n01: resumed");
     shows(&head, "n01", "idle");
@@ -91,9 +93,37 @@ fn a_reinstalled_node_is_not_ready_on_the_word_of_its_old_mom() {
     let torque = torque();
     let head = Head::serving(&inventory(&torque));
     shows(&head, "n01", "idle");
-    torque.server().moms.clear();
+    torque.stop_mom("n01");
     install(&head, "boot-1");
     head.reaches("n01", "checking", "pbs_mom has not registered");
-    torque.server().moms.insert("n01".into());
+    torque.start_moms(&["n01"]);
     head.reaches("n01", "ready", "");
+}
+
+#[test]
+fn an_account_that_cannot_see_all_jobs_takes_no_node_for_idle() {
+    let torque = torque();
+    torque.qmgr("create node n01");
+    torque.suspend(&torque.start_job("n01"));
+    let prefix = torque.prefix_as("ada");
+    let batch = format!("batch: {{type: torque, manage: observe, prefix: {prefix:?}}}\n");
+    let head = Head::serving(&(SITE.to_owned() + &batch));
+    let refusal = || head.messages("install n01 --yes", 1);
+    has(
+        &refusal(),
+        "Torque hides other users' jobs from this account",
+    );
+    torque.qmgr("set server query_other_jobs = true");
+    has(&refusal(), "it has running jobs");
+}
+
+#[test]
+fn a_drain_holds_on_a_node_that_torque_has_only_just_been_given() {
+    let torque = torque();
+    let head = Head::serving(&inventory(&torque));
+    assert_eq!(head.messages("drain n01 --reason x", 0), "n01: drained\n");
+    until("Torque has admitted the others", || {
+        !torque.node("n02").is("offline")
+    });
+    assert_eq!(offline_and_note(&torque), (true, "provision: x".into()));
 }

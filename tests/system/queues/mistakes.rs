@@ -118,6 +118,7 @@ fn what_a_scheduler_cannot_express_is_refused_by_name() {
         ("queues: {r: {routes: [q], default_walltime: 1h}, q: }", "error: Torque ignores the `default_walltime`"),
         ("queues: {r: {routes: [q], max_walltime: 1h}, q: {max_walltime: 2h}}", "error: Torque would give a job that asks for no time"),
         ("queues: {r: {routes: [q], max_walltime: 1h}, q: {default_walltime: 1h}}", ""),
+        ("queues: {q: }, reservations: {a_name_of_twenty_eight_signs: {nodes: n1, queues: q}}", "error: the name `a_name_of_twenty_eight_signs` is too long"),
         ("maui_limits: {features: 3}", "error: Maui has room for 3 features, and there are 4"),
         ("maui_limits: {nodes: 2}", "warning: Maui has room for 2 nodes"),
         ("maui_limits: {queues: 1}, queues: {r: {routes: [a]}, a: {needs: [big]}, b: }", ""),
@@ -131,4 +132,12 @@ fn what_a_scheduler_cannot_express_is_refused_by_name() {
         (night, "error: pbs_sched cannot be given `reservations`"),
         ("settings: [LOGLEVEL 3]", "error: this line would go to maui.cfg"),
     ]);
+}
+
+#[test]
+fn a_feature_that_maui_would_cut_is_refused() {
+    let with =
+        |length| findings(&(SITE.replace("old", &"x".repeat(length)) + "batch: {type: torque}"));
+    assert_eq!(with(31), [""; 0]);
+    assert!(with(32)[0].ends_with("is too long for Maui"));
 }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{ASLEEP, add_people, assert_trials, example};
-use crate::support::head::Head;
+use crate::support::head::{Head, SITE};
 use crate::support::{Slurm, eventually};
 
 const WRONG_SIZE: &str = "Node count specification invalid";
@@ -137,4 +137,14 @@ fn campus_keeps_owned_nodes_and_gpus_for_their_queues() {
             ("ada", "--gres=gpu:1", "failure"),
         ],
     );
+}
+
+#[test]
+fn a_routing_queue_gives_its_longest_time_only_where_a_route_would_give_more() {
+    for (route, gives) in [("max_walltime: 2h", true), ("default_walltime: 10m", false)] {
+        let queues = format!("r: {{routes: [q], max_walltime: 1h}}, q: {{{route}}}");
+        let batch = format!("batch: {{type: slurm, manage: all, queues: {{{queues}}}}}\n");
+        let rules = Head::stopped(&(SITE.to_owned() + &batch)).run("render --batch job_submit.lua");
+        assert_eq!(rules.contains("default_time = 60,"), gives, "{rules}");
+    }
 }

@@ -1,6 +1,7 @@
 //! Reservations, fairshare and the ends of jobs. The simulator has none of these, so without the
 //! real programs only the lines that they were seen to obey are checked.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use super::*;
@@ -65,6 +66,31 @@ fn a_reserved_node_stays_so_if_it_was_out_when_maui_started_or_has_its_full_name
     head.run("batch apply");
     is_reserved("n03");
     assert_eq!(torque.place(""), ["n01"]);
+}
+
+#[test]
+#[ignore = "needs the real Maui"]
+fn timed_reservations_have_their_own_nodes_days_and_hours() {
+    let torque = Torque::start();
+    torque.require_real();
+    let keys = "queues: {q: }, reservations: {end: {nodes: n02, queues: [q], days: weekends}, \
+        day: {nodes: n01, queues: [q], days: weekdays, hours: '08:00-21:00'}}";
+    let _head = with_queues(&torque, keys);
+    // The node, name, length, day and time of those that are yet to begin.
+    let coming = |line: &str| match Vec::from_iter(line.split_whitespace())[..] {
+        [node, "User", name, _, _, _, length, day, _, _, time] if !name.contains(".0.") => {
+            Some(format!("{node} {} {length} {day} {time}", &name[..3]))
+        }
+        _ => None,
+    };
+    let weekdays =
+        ["Mon", "Tue", "Wed", "Thu", "Fri"].map(|day| format!("n01 day 13:00:00 {day} 08:00:00"));
+    let weekend = ["Sat", "Sun"].map(|day| format!("n02 end 1:00:00:00 {day} 00:00:00"));
+    let expected = BTreeSet::from_iter(weekdays.into_iter().chain(weekend));
+    until("Maui has them all, and no others", || {
+        let shown = torque.attempt("root", &["showres", "-n"]).stdout;
+        BTreeSet::from_iter(String::from_utf8_lossy(&shown).lines().filter_map(coming)) == expected
+    });
 }
 
 #[test]

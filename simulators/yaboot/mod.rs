@@ -5,11 +5,13 @@
 //! address that each will be given.
 
 mod config;
+mod elf;
 mod network;
 
 use std::net::Ipv4Addr;
 
 use config::Config;
+pub use elf::Elf;
 use network::Reply;
 
 const CONFIG_BYTES: usize = 32 << 10;
@@ -49,7 +51,6 @@ pub enum Outcome {
 #[derive(Debug, PartialEq)]
 pub struct Kernel {
     pub address: Ipv4Addr,
-    pub image: Vec<u8>,
     pub initrd: Vec<u8>,
     pub command_line: String,
 }
@@ -90,7 +91,6 @@ impl Blade<'_> {
         let initrd = value("initrd").map(|name| self.load(name)).transpose()?;
         Ok(Kernel {
             address: reply.address,
-            image: kernel,
             initrd: initrd.unwrap_or_default(),
             command_line: value("append").unwrap_or_default().into(),
         })

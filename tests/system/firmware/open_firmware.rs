@@ -8,7 +8,6 @@ use crate::support::blade::Blade;
 use crate::support::head::Head;
 use crate::yaboot::{self, Kernel, Outcome, Version};
 
-const KERNEL: &[u8] = b"\x7fELF, and no more of a kernel";
 const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 4, 1, 21);
 const FEDORA_12: &str = "1.3.14 (Red Hat 1.3.14-23.fc12)";
 const TREEINFO: &str = "[general]\nfamily = Fedora\nversion = 12\narch = ppc64\n\
@@ -33,7 +32,7 @@ fn stopped() -> Head {
     head.write("keys/admin.pub", "ssh-rsa AAAA admin\n");
     head.write("rpms/README", "");
     write_tree(&head, TREEINFO);
-    head.write("tree/ppc/ppc64/vmlinuz", KERNEL);
+    head.write("tree/ppc/ppc64/vmlinuz", yaboot::Elf::VMLINUX.file());
     head.write("tree/ppc/ppc64/ramdisk.image.gz", [7; 2048]);
     write_yaboot(&head, FEDORA_12);
     head
@@ -74,7 +73,7 @@ fn a_blade_goes_from_bootp_to_its_kickstart_and_its_report_and_then_boots_from_d
 
     head.run("install r1c1b01 --yes --no-power");
     let kernel = started(power_on());
-    assert_eq!((&*kernel.image, &*kernel.initrd), (KERNEL, &[7; 2048][..]));
+    assert_eq!(kernel.initrd, [7; 2048]);
     // F23
     has(&kernel.command_line, "BOOTIF=01-00-0d-60-01-01-03 ");
     has(&kernel.command_line, "ksdevice=00:0d:60:01:01:03");

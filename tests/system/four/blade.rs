@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 use std::sync::atomic::Ordering;
 
 use super::faults::{Fault, fault_of};
-use super::site::{HEAD, KERNEL, Place, SCRIPTED, Site, address_of};
+use super::site::{HEAD, Place, SCRIPTED, Site, address_of};
 use crate::bladecenter::{NETWORK, PowerEvent};
 use crate::installers::machine::Machine;
 use crate::installers::section;
@@ -140,10 +140,7 @@ impl Boot<'_> {
                 let Outcome::Started(kernel) = self.power_on() else {
                     panic!("{} started no kernel", self.name);
                 };
-                assert_eq!(
-                    (&*kernel.image, kernel.address),
-                    (KERNEL, self.blade.address)
-                );
+                assert_eq!(kernel.address, self.blade.address);
                 let mut arguments = kernel.command_line.split_whitespace();
                 let answers = arguments.find_map(|word| word.strip_prefix("ks="));
                 return Some(accepted(self.blade.as_user(answers.unwrap(), None)));

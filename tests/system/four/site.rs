@@ -20,7 +20,7 @@ pub const HEAD: Ipv4Addr = Ipv4Addr::new(10, 4, 0, 1);
 /// The blade that runs the real scripts, and its slot.
 pub const SCRIPTED_NAME: &str = "r1c1b01";
 pub const SCRIPTED: (Place, u32) = ((1, 1), 1);
-pub const KERNEL: &[u8] = b"\x7fELF, and no real kernel";
+const KERNEL: crate::yaboot::Elf = crate::yaboot::Elf::VMLINUX;
 const YABOOT: &str = "\x7fELF\0Welcome to yaboot version 1.3.14 (Red Hat 1.3.14-23.fc12)\n\0";
 const TREEINFO: &str = "[general]\nfamily = Fedora\nversion = 12\narch = ppc\n\
     [images-ppc64]\nkernel = ppc/ppc64/vmlinuz\ninitrd = ppc/ppc64/ramdisk.image.gz\n";
@@ -77,7 +77,7 @@ impl Site {
         head.write("rpms/README", "");
         head.write("tree/.treeinfo", TREEINFO);
         head.write("files/yaboot", YABOOT);
-        head.write("tree/ppc/ppc64/vmlinuz", KERNEL);
+        head.write("tree/ppc/ppc64/vmlinuz", KERNEL.file());
         head.write("tree/ppc/ppc64/ramdisk.image.gz", [7; 2048]);
         succeed(Command::new("createrepo_c").arg(head.path("tree")));
 

@@ -2,6 +2,7 @@
 //! The system tests run them on `seeds/`, where each finding is kept too.
 
 mod files;
+mod loader;
 mod packets;
 mod texts;
 
@@ -12,7 +13,7 @@ use provision::inventory::{Cluster, Sources, compile};
 
 pub type Target = fn(&[u8]);
 
-pub const ALL: [(&str, Target); 10] = [
+pub const ALL: [(&str, Target); 11] = [
     ("dhcp", packets::dhcp),
     ("dns", packets::dns),
     ("formula", texts::formula),
@@ -23,6 +24,7 @@ pub const ALL: [(&str, Target); 10] = [
     ("report", texts::report),
     ("syslog", texts::syslog),
     ("tftp", packets::tftp),
+    ("yaboot", loader::yaboot),
 ];
 
 const SITE: &str = r#"version: 1

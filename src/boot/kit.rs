@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::loader::{LoaderFile, YABOOT};
 use super::{Platform, TreeLoaders, yaboot};
 use crate::inventory::{Cluster, Loader, Node};
-use crate::lifecycle::Delivery;
+use crate::lifecycle::{Delivery, OneOff};
 use crate::render::{Disclosure, Document, Subject, Templates};
 
 /// As long as a real one, since length is what is checked.
@@ -50,8 +50,8 @@ impl Kit {
         let Some(limits) = &self.yaboot else {
             return Ok(());
         };
-        let mut files = [Delivery::Kernel, Delivery::Initrd].into_iter();
-        files.try_for_each(|file| path(file).map_or(Ok(()), |at| limits.check_file(file, &at)))
+        let [kernel, initrd] = [Delivery::Kernel, Delivery::Initrd].map(path);
+        limits.check_files(kernel.as_deref(), initrd.as_deref())
     }
 
     pub fn check_config(
@@ -59,13 +59,14 @@ impl Kit {
         cluster: &Cluster,
         node: &Node,
         templates: &Templates,
+        one_off: Option<&OneOff>,
     ) -> Result<(), Obstacle> {
         let Some(limits) = &self.yaboot else {
             return Ok(());
         };
         let mut subject = Subject::preview(cluster, node, None);
         if let Some(window) = &mut subject.window {
-            window.token = TOKEN;
+            (window.token, window.one_off) = (TOKEN, one_off);
         }
         // A template that does not render is reported with all the others.
         let config = subject.render(templates, Document::Yaboot, Disclosure::Placeholders);

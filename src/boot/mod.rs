@@ -6,7 +6,7 @@ mod kit;
 mod loader;
 mod offer;
 mod wanted;
-mod yaboot;
+pub mod yaboot;
 
 pub use files::site_file;
 pub use installers::{Installers, installer_lacks, is_installer};

@@ -36,7 +36,7 @@ pub fn check(
         for obstacle in found.missing.iter().cloned() {
             warnings.entry(obstacle).or_default().push(&node.name);
         }
-        let unreadable = found.kit.check_config(cluster, node, templates).err();
+        let unreadable = found.kit.check_config(cluster, node, templates, None).err();
         for obstacle in unreadable.into_iter().chain(found.unloadable.clone()) {
             errors.entry(obstacle).or_default().push(&node.name);
         }

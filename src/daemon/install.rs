@@ -94,7 +94,7 @@ impl Daemon {
             target.map_err(|error| format!("{error:#}"))
         });
         let (image, snapshots) = target.clone().map_err(anyhow::Error::msg)?;
-        self.require_loaders(view, node, &image)?;
+        self.require_loaders(view, node, &image, None)?;
         Ok(Proposal {
             node: node.name.clone(),
             order,

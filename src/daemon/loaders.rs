@@ -9,7 +9,7 @@ use super::Daemon;
 use super::view::View;
 use crate::boot::{self, Config, Kit, LoaderFile, Platform, TreeLoaders, Wanted};
 use crate::inventory::{Loader, Node};
-use crate::lifecycle::{Cause, Delivery, Sighting, Snapshots, Stage, TransferOutcome};
+use crate::lifecycle::{Cause, Delivery, OneOff, Sighting, Snapshots, Stage, TransferOutcome};
 use crate::render::Disclosure;
 use crate::services::tftp::{self, Content, Refusal};
 
@@ -17,7 +17,13 @@ const SEE_STATUS: Refusal = Refusal::Failed("see `provision status` on the head"
 
 impl Daemon {
     /// Fails if the node could not get as far as the kernel of `image`. This blocks.
-    pub(super) fn require_loaders(&self, view: &View, node: &Node, image: &str) -> Result<()> {
+    pub(super) fn require_loaders(
+        &self,
+        view: &View,
+        node: &Node,
+        image: &str,
+        one_off: Option<&OneOff>,
+    ) -> Result<()> {
         let platform = Platform::of(&view.cluster, node).context("it is not ours to boot")?;
         let tree = self.tree_loaders(platform, &platform.system.pins);
         let kit = Kit::gather(platform, tree.as_deref().unwrap_or(&Vec::new()));
@@ -26,7 +32,7 @@ impl Daemon {
             return Err(obstacle.clone().into());
         }
         kit.check_files(|file| self.boot_path(image, file))?;
-        Ok(kit.check_config(&view.cluster, node, &view.templates)?)
+        Ok(kit.check_config(&view.cluster, node, &view.templates, one_off)?)
     }
 
     pub(super) fn serve_config(

@@ -113,7 +113,7 @@ impl Daemon {
             Some(entry) => entry.clone(),
             None => self.rescue_for(view, node)?,
         };
-        self.require_loaders(view, node, &entry.image)?;
+        self.require_loaders(view, node, &entry.image, Some(&entry))?;
         Ok(entry)
     }
 

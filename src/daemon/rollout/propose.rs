@@ -152,7 +152,7 @@ impl Daemon {
                     suits,
                     "it had another installer; put that back in the inventory, and start a new rollout"
                 );
-                self.require_loaders(view, node, &before.image)?;
+                self.require_loaders(view, node, &before.image, None)?;
                 Change::Netboot {
                     order: Box::new(current),
                     image: before.image.clone(),

@@ -38,14 +38,12 @@ impl Config {
         self.0[0].get(key).map(String::as_str)
     }
 
-    pub fn value<'a>(&'a self, image: &'a Section, key: &str) -> Option<&'a str> {
-        image.get(key).map(String::as_str).or(self.global(key))
-    }
-
-    pub fn default_image(&self, dashed_mac: &str) -> Option<&Section> {
-        let images = &self.0[1..];
-        let labelled = |label| (images.iter()).find(|one| self.value(one, "label") == Some(label));
-        labelled(dashed_mac).or(self.global("default").map_or(images.first(), labelled))
+    pub fn default_image(&self) -> Option<&Section> {
+        let mut images = self.0[1..].iter();
+        match self.0[0].get("default") {
+            None => images.next(),
+            label => images.find(|image| image.get("label") == label),
+        }
     }
 }
 
@@ -57,7 +55,7 @@ fn tokens(text: &[u8], longest: usize) -> Option<Vec<Token>> {
         match first {
             ' ' | '\t' | '\r' | '\n' => continue,
             '#' => {
-                chars.find(|&c| c == '\n');
+                chars.find(|&c| c == '\n' || c == '\r');
                 continue;
             }
             '=' => {
@@ -71,7 +69,10 @@ fn tokens(text: &[u8], longest: usize) -> Option<Vec<Token>> {
                     '\\' => match chars.next()? {
                         c @ ('"' | '\\') => c,
                         'n' => '\n',
-                        '\n' => ' ',
+                        '\n' => {
+                            while chars.next_if(|&c| c == ' ' || c == '\t').is_some() {}
+                            ' '
+                        }
                         _ => return None,
                     },
                     c => c,

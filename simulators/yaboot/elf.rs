@@ -1,4 +1,5 @@
-//! Kernels of a few hundred bytes, which say on the console what yaboot handed them.
+//! Kernels of a few hundred bytes, which say on the console what yaboot handed them, and yaboot's
+//! way of reading them.
 
 const EXECUTABLE: u16 = 2;
 const POWERPC_64: u16 = 21;
@@ -80,4 +81,28 @@ fn program() -> Vec<u8> {
     words
         .chain(format!("interpret\0{REPORT}\0").bytes())
         .collect()
+}
+
+/// Reads a kernel as yaboot does. `None` if it is refused, and otherwise whether it is a vmlinux.
+pub fn load(file: &[u8], starts_relocatable: bool) -> Option<bool> {
+    let number = |at: u64, width: u64| {
+        let bytes = file.get(at as usize..(at + width) as usize)?;
+        Some((bytes.iter()).fold(0, |sum, &byte| sum << 8 | u64::from(byte)))
+    };
+    let (word, vmlinux_entry) = match (file.get(..6)?, number(16, 2)?, number(18, 2)?) {
+        (b"\x7fELF\x01\x02", 2, 20) => (4, 0xc000_0000),
+        (b"\x7fELF\x02\x02", 2, 21) => (8, Elf::VMLINUX.entry),
+        (b"\x7fELF\x02\x02", 3, 21) if starts_relocatable => (8, Elf::VMLINUX.entry),
+        _ => return None,
+    };
+    let mut has_segment = false;
+    for index in 0..number(32 + 3 * word, 2)? {
+        let at = number(24 + word, word)? + index * (8 + 6 * word);
+        let (offset, size) = (number(at + word, word)?, number(at + 4 * word, word)?);
+        if number(at, 4)? == 1 && offset != 0 {
+            file.get(offset as usize..(offset + size) as usize)?;
+            has_segment = true;
+        }
+    }
+    has_segment.then_some(number(24, word)? == vmlinux_entry)
 }

@@ -1,5 +1,6 @@
-//! A PowerPC blade from power-on to a started kernel: Open Firmware, then yaboot. It is written from
-//! yaboot's source, knows no name but those that yaboot has built in, and follows what it is served.
+//! A PowerPC blade from power-on to a started kernel: Open Firmware, then yaboot. It knows no name but
+//! those that yaboot has built in, and follows what it is served. The tests in `firmware/` hold it to
+//! the real yaboot.
 //!
 //! Any number can boot at once, a thread each, on one device. The device must already have the
 //! address that each will be given.
@@ -12,23 +13,31 @@ use std::net::Ipv4Addr;
 
 use config::Config;
 pub use elf::Elf;
-use network::Reply;
 
 const CONFIG_BYTES: usize = 32 << 10;
 
 /// What differs between versions of yaboot.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Version {
-    pub longest_value: usize,
-    pub load_buffer: usize,
-    pub has_host_names: bool,
+    pub name: &'static str,
+    longest_value: usize,
+    load_buffer: usize,
+    starts_relocatable: bool,
 }
 
 impl Version {
     pub const FEDORA_12: Self = Self {
+        name: "1.3.14 (Red Hat 1.3.14-23.fc12)",
         longest_value: 510,
         load_buffer: 32 << 20,
-        has_host_names: true,
+        starts_relocatable: true,
+    };
+    /// It has the narrowest limits.
+    pub const UPSTREAM_1_3_14: Self = Self {
+        name: "1.3.14",
+        longest_value: 199,
+        load_buffer: 6 << 20,
+        starts_relocatable: false,
     };
 }
 
@@ -63,70 +72,56 @@ impl Blade<'_> {
         };
         // Some firmware fails on a relative name.
         let loader = (reply.file.starts_with('/')).then(|| network::tftp(&reply, &reply.file));
-        if !loader.flatten().is_some_and(|loader| is_elf(&loader)) {
+        if !(loader.flatten()).is_some_and(|loader| loader.starts_with(b"\x7fELF")) {
             return Outcome::NextDevice;
         }
-        self.run_yaboot(&reply)
+        self.run_yaboot(reply.address)
             .map_or_else(Outcome::Prompt, Outcome::Started)
     }
 
-    fn run_yaboot(&self, reply: &Reply) -> Result<Kernel, String> {
+    fn run_yaboot(&self, address: Ipv4Addr) -> Result<Kernel, String> {
         let parse = |name: &String| {
             let mut text = self.load(name).ok()?;
             text.truncate(CONFIG_BYTES);
             Config::parse(&text, self.yaboot.longest_value)
         };
-        let names = self.config_names(reply.address);
+        let names = self.config_names(address);
         let config = names.iter().find_map(parse).ok_or("no usable config")?;
-        config
-            .global("timeout")
-            .ok_or("the config has no timeout")?;
-        let image = config.default_image(&self.dashed_mac());
-        let value = |key| config.value(image?, key);
+        (config.global("timeout")).ok_or("the config has no timeout")?;
+        let image = config.default_image().ok_or("no default image")?;
 
-        let kernel = self.load(value("image").ok_or("no default image")?)?;
-        if !is_elf(&kernel) {
-            return Err("the kernel is not ELF".into());
-        }
-        let initrd = value("initrd").map(|name| self.load(name)).transpose()?;
+        let kernel = self.load(&image["image"])?;
+        let is_vmlinux = elf::load(&kernel, self.yaboot.starts_relocatable);
+        let is_vmlinux = is_vmlinux.ok_or("it cannot load the kernel")?;
+        let initrd = image.get("initrd").filter(|_| is_vmlinux);
+        let initrd = initrd.map(|name| self.load(name)).transpose()?;
         Ok(Kernel {
-            address: reply.address,
+            address,
             initrd: initrd.unwrap_or_default(),
-            command_line: value("append").unwrap_or_default().into(),
+            command_line: (image.get("append")).map_or(String::new(), |line| format!("{line} ")),
         })
     }
 
     /// In the order of the search.
     pub fn config_names(&self, address: Ipv4Addr) -> Vec<String> {
-        let mut names = Vec::new();
-        if self.yaboot.has_host_names {
-            let hex = format!("{:08x}", address.to_bits());
-            names.push(format!("/etc/01-{}", self.dashed_mac()));
-            names.extend(
-                (1..=8)
-                    .rev()
-                    .map(|digits| format!("/etc/{}", &hex[..digits])),
-            );
-        }
+        let mac = self.mac.map(|byte| format!("{byte:02x}")).join("-");
+        let hex = format!("{:08x}", address.to_bits());
+        let mut names = vec![format!("/etc/01-{mac}")];
+        names.extend((1..=8).rev().map(|end| format!("/etc/{}", &hex[..end])));
         names.push("/etc/yaboot.conf".into());
         names
     }
 
-    /// The firmware forgets its address between files. What does not fit the buffer is lost
-    /// without a word.
+    /// The firmware forgets its address between files.
     pub fn load(&self, name: &str) -> Result<Vec<u8>, String> {
         let reply = network::bootp(self.device, self.mac).ok_or("no answer to BOOTP")?;
         let file = network::tftp(&reply, &name.replace('/', "\\"));
-        let mut file = file.ok_or(format!("cannot load {name}"))?;
-        file.truncate(self.yaboot.load_buffer);
+        let file = file.ok_or(format!("cannot load {name}"))?;
+        // The firmware is not told the buffer's size, so what a real one does then is anyone's guess.
+        assert!(
+            file.len() <= self.yaboot.load_buffer,
+            "{name} overran the buffer"
+        );
         Ok(file)
     }
-
-    fn dashed_mac(&self) -> String {
-        self.mac.map(|byte| format!("{byte:02x}")).join("-")
-    }
-}
-
-fn is_elf(file: &[u8]) -> bool {
-    file.starts_with(b"\x7fELF")
 }

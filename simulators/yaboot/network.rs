@@ -46,9 +46,8 @@ pub fn bootp(device: &str, mac: [u8; 6]) -> Option<Reply> {
 }
 
 fn parse(packet: &[u8]) -> Reply {
-    assert_eq!(packet[236..240], COOKIE, "yaboot would ignore the options");
     let mut options = &packet[240..];
-    loop {
+    while packet[236..240] == COOKIE {
         options = match options {
             [255, ..] => break,
             [0, rest @ ..] => rest,

@@ -1,8 +1,13 @@
 //! How each kind of firmware is brought to a kernel, or to its disk.
 
+mod blades;
 mod boot_order;
+mod bootp_crowd;
+mod counterpart;
 mod loaders;
 mod open_firmware;
+mod slof;
+mod yaboot_limits;
 
 use std::process::Command;
 

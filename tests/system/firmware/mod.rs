@@ -6,6 +6,7 @@ mod bootp_crowd;
 mod counterpart;
 mod loaders;
 mod open_firmware;
+mod ppc64;
 mod slof;
 mod yaboot_limits;
 

@@ -48,8 +48,9 @@ pub fn check(
             fix,
         );
     }
+    // A file in a tree may change under a daemon, which must still start.
     for (Obstacle { problem, fix }, nodes) in errors {
-        diagnostics.error(format!("for {}: {problem}", fold(nodes)), fix);
+        diagnostics.refusal(format!("for {}: {problem}", fold(nodes)), fix);
     }
 }
 

@@ -120,6 +120,7 @@ fn a_zimage_stops_check_and_install_but_not_a_daemon_that_was_in_service() {
             has(&refusal, "start it without its initrd");
             has(&refusal, "use the uncompressed vmlinux");
         }
+        has(&head.warnings(), "start it without its initrd");
         assert_eq!(head.state("r1c1b01"), "declared");
     }
 }

@@ -27,7 +27,7 @@ pub const QUEUE: Names = Names {
 
 pub const SERVER: Names = Names {
     flags: "scheduling query_other_jobs",
-    numbers: "keep_completed",
+    numbers: "keep_completed scheduler_iteration",
     lists: "managers submit_hosts",
     texts: "default_queue mail_from",
 };

@@ -71,6 +71,6 @@ pub fn render(
     let batch = batch.context("the inventory has no `batch` section")?;
     match batch.kind {
         BatchKind::Slurm => slurm::render(cluster, batch, templates, measured),
-        BatchKind::Torque => torque::render(batch, templates),
+        BatchKind::Torque => torque::render(cluster, batch, templates),
     }
 }

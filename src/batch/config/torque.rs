@@ -7,15 +7,15 @@ use serde::Serialize;
 
 use super::File;
 use crate::batch::file;
-use crate::inventory::{Batch, Days, Queue, Reservation};
+use crate::inventory::{Batch, Cluster, Days, Queue, Reservation, Role};
 use crate::nodeset::fold;
 use crate::render::{Templates, this_host};
 
 /// With a decay of 0.84 from one to the next, past use counts half after this many.
 const WINDOWS_A_HALF_LIFE: u32 = 4;
 
-pub fn render(batch: &Batch, templates: &Templates) -> Result<Vec<File>> {
-    let variables = variables(batch);
+pub fn render(cluster: &Cluster, batch: &Batch, templates: &Templates) -> Result<Vec<File>> {
+    let variables = variables(cluster, batch);
     let mut files = vec![File {
         name: "qmgr".into(),
         path: None,
@@ -37,6 +37,9 @@ struct Variables<'a> {
     reservations: Vec<Standing<'a>>,
     fairshare_window: Option<String>,
     shares: &'a [(String, u32)],
+    /// The login nodes.
+    submit_hosts: Vec<&'a str>,
+    pbs_sched: bool,
     server_settings: Vec<&'a String>,
     settings: Vec<&'a String>,
     /// The keys of `settings`, in upper case.
@@ -71,7 +74,7 @@ struct Standing<'a> {
     end: Option<String>,
 }
 
-fn variables(batch: &Batch) -> Variables<'_> {
+fn variables<'a>(cluster: &'a Cluster, batch: &'a Batch) -> Variables<'a> {
     let main = TorqueQueue {
         name: "main",
         default: true,
@@ -98,6 +101,11 @@ fn variables(batch: &Batch) -> Variables<'_> {
         reservations: policy.reservations.iter().map(standing).collect(),
         fairshare_window: fairshare.map(|it| clock(it.half_life / WINDOWS_A_HALF_LIFE)),
         shares: fairshare.map_or(&[][..], |it| &it.shares[..]),
+        submit_hosts: (cluster.nodes().iter())
+            .filter(|node| node.settings.role == Role::Login)
+            .map(|node| &*node.name)
+            .collect(),
+        pbs_sched: policy.pbs_sched,
         set: settings.iter().filter_map(key).collect(),
         server_settings,
         settings,
@@ -116,6 +124,8 @@ fn queue<'a>(queue: &'a Queue, all: &[Queue]) -> TorqueQueue<'a> {
         ("resources_default.walltime", queue.time_given().map(clock)),
         ("resources_min.nodect", queue.min_nodes.map(count)),
         ("resources_max.nodect", queue.max_nodes.map(count)),
+        // `qalter` is held to this one, and not to the one above.
+        ("resources_max.nodes", queue.max_nodes.map(count)),
         ("resources_default.nodes", default_nodes.map(count)),
     ];
     let given = |(name, value): (_, Option<String>)| Some((name, value?));

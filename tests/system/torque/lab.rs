@@ -154,7 +154,7 @@ impl Torque {
             Some((_, port)) => format!("port: {port}"),
             None => format!("server: {}", self.server),
         });
-        if more.contains("manage: all") {
+        if more.contains("manage: all") && !more.contains("pbs_sched") {
             keys.push(format!("settings: [{PROMPT_MAUI:?}]"));
         }
         format!("batch: {{type: torque, {}, {more}}}\n", keys.join(", "))

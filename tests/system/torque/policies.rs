@@ -159,3 +159,22 @@ fn a_parallel_job_that_asks_for_no_time_runs_on_its_nodes_until_the_longest() {
         has(&output, line);
     }
 }
+
+#[test]
+#[ignore = "needs the real qalter"]
+fn a_queued_job_cannot_be_altered_to_more_nodes_than_its_queue_allows() {
+    let torque = Torque::start();
+    torque.require_real();
+    let _head = with_queues(&torque, "queues: {q: {default: true, max_nodes: 2}}");
+    let job = torque.submit("ada", "-h -l nodes=1:ppn=4").unwrap();
+    let alter = |nodes| {
+        torque
+            .attempt("ada", &["qalter", "-l", nodes, &job])
+            .status
+            .success()
+    };
+    assert_eq!(
+        ["nodes=2:ppn=4", "nodes=3", "nodes=10"].map(alter),
+        [true, false, false]
+    );
+}

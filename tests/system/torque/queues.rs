@@ -121,7 +121,11 @@ fn queues_are_made_kept_and_removed() {
         apply.output().unwrap().status.success()
     });
     assert!(changed(&head, "plan").is_empty());
-    has(&torque.qmgr("print server"), "s2 kill_delay = 60\n");
+    let printed = torque.qmgr("print server");
+    has(&printed, "s2 kill_delay = 60\n");
+    let submit_hosts = printed.lines().filter(|line| line.contains("submit_hosts"));
+    let submit_hosts = submit_hosts.filter_map(|line| line.rsplit(' ').next());
+    assert_eq!(Vec::from_iter(submit_hosts), ["login1", "login2"]);
 
     torque.qmgr("set queue s1 max_running = 3, resources_max.walltime = 60");
     torque.qmgr("set server mail_from = admin");
@@ -156,4 +160,13 @@ fn a_job_that_asks_for_no_nodes_is_held_to_min_nodes() {
     assert_eq!(torque.place(""), ["n03"]);
     assert_eq!(torque.place("-q big").len(), 2);
     assert_eq!(torque.place("-q wide").len(), 3);
+}
+
+#[test]
+fn pbs_sched_looks_often_and_has_no_file() {
+    let torque = Torque::start();
+    let head =
+        Head::serving(&(SITE.to_owned() + &torque.yaml("scheduler: pbs_sched, manage: all")));
+    assert_eq!(changed(&head, "apply"), ["queue main", "server"]);
+    has(&torque.qmgr("print server"), "scheduler_iteration = 30\n");
 }

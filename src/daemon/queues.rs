@@ -7,7 +7,7 @@ use super::Daemon;
 use super::view::View;
 use crate::batch::queues::{self, Plan};
 use crate::batch::{self, File, Measured};
-use crate::inventory::{Batch, Node};
+use crate::inventory::Node;
 
 impl Daemon {
     pub(super) fn batch_files(&self, view: &View) -> Result<Vec<File>> {
@@ -19,7 +19,7 @@ impl Daemon {
     }
 
     pub(super) async fn apply_queues(&self, force: bool) -> Result<Plan> {
-        self.finish_members().await;
+        self.catch_up().await;
         let _changing = self.batch.changing.lock().await;
         let view = self.fleet.view();
         // `batch plan` reads the files, so it would have shown something else.
@@ -35,13 +35,12 @@ impl Daemon {
         made
     }
 
-    /// Maui must start with the cores and properties that the inventory now gives Torque's nodes.
-    async fn finish_members(&self) {
-        let view = self.fleet.view();
-        let mut more = (view.cluster.site.batch.as_ref()).is_some_and(Batch::configures_maui);
-        while more {
+    /// Finishes what the last `apply` began. Slurm then has none of the queues that it removed, and
+    /// Maui starts with the cores and properties that it gave Torque's nodes.
+    async fn catch_up(&self) {
+        self.batch_pass().await;
+        while self.batch.seen.load().changed_members {
             self.batch_pass().await;
-            more = self.batch.seen.load().changed_members;
         }
     }
 }

@@ -3,14 +3,22 @@
 def report_messages():
     import cmdline
     import logging
+    import os
     import subprocess
+
+    # rpm reports a package that it cannot unpack while it has us in the new system's root.
+    installer_root = os.open("/", os.O_RDONLY)
+
+    def leave_new_system():
+        os.fchdir(installer_root)
+        os.chroot(".")
 
     def report(text):
         if not isinstance(text, str):
             text = text.encode("ascii", "replace")
         text = " ".join(text.split())[:500]
         logging.getLogger("anaconda").error(text)
-        subprocess.call(["sh", "/tmp/provision/hooks", "failed", text])
+        subprocess.call(["sh", "/tmp/provision/hooks", "failed", text], preexec_fn=leave_new_system)
 
     def watch(method, describe):
         original = getattr(cmdline.InstallInterface, method)
@@ -22,7 +30,6 @@ def report_messages():
         setattr(cmdline.InstallInterface, method, watched)
 
     watch("messageWindow", lambda title, text, *_: "%s: %s" % (title, text))
-    watch("kickstartErrorWindow", lambda text: text)
     watch("enableNetwork", lambda *_: "The network is down")
     watch("passphraseEntryWindow", lambda device: "It wants the passphrase of %s" % device)
 

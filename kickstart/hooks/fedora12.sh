@@ -4,6 +4,8 @@
 # disk, with an empty table.
 # shellcheck disable=SC2154 # sys and dev come from disk.sh.
 
+ESP_MIB=200
+
 # Its PATH ends in the new system, whose curl would be run with the installer's libraries.
 PATH=$(echo "$PATH" | sed "s|:$ROOT/[^:]*||g")
 
@@ -42,8 +44,10 @@ inspect_disk() {
 	if [ -d "$sys/firmware/efi" ] || [ "$sectors" -gt 4294967295 ]; then table=gpt; fi
 	[ "$table-$LOADER_PLACE" != gpt-partition ] ||
 		fail "Fedora 12 cannot boot a PowerPC from $1, which has 2 TiB or more; set \`disk\` to a smaller one. Nothing was erased"
-	[ "$LAYOUT_MIB" -lt $((sectors / 2048)) ] ||
-		fail "the partitions do not fit: they need $LAYOUT_MIB MiB, and $1 has $((sectors / 2048)) MiB. Nothing was erased"
+	needed=$LAYOUT_MIB
+	[ ! -d "$sys/firmware/efi" ] || needed=$((needed + ESP_MIB))
+	[ "$needed" -lt $((sectors / 2048)) ] ||
+		fail "the partitions do not fit: they need $needed MiB, and $1 has $((sectors / 2048)) MiB. Nothing was erased"
 	head -c 1048576 "$dev/$(device_name "$1")" >/dev/null || fail "cannot read $1. Nothing was erased"
 	hide_other_disks "$1"
 }
@@ -71,7 +75,7 @@ use_disk() {
 		echo "ignoredisk --only-use=$1"
 		echo "clearpart --all --initlabel --drives=$1"
 		print_bootloader "--location=$LOADER_PLACE" "--driveorder=$1"
-		[ ! -d "$sys/firmware/efi" ] || echo "part /boot/efi --size=200"
+		[ ! -d "$sys/firmware/efi" ] || echo "part /boot/efi --size=$ESP_MIB"
 	} >"$WORK/disk.ks"
 }
 

@@ -26,10 +26,10 @@ disk_bytes() {
 
 # DISK KEY...: the values that udev has for these keys, one a line.
 disk_properties() {
-	properties=$(udevadm info --query=property --path="$sys/block/$1")
+	properties=$(udevadm info --query=all --path="$sys/block/$1")
 	shift
 	for key; do
-		printf '%s\n' "$properties" | sed -n "s/^$key=//p"
+		printf '%s\n' "$properties" | sed -n "s/^E: $key=//p"
 	done
 }
 

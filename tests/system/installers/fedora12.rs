@@ -166,10 +166,17 @@ fn uefi_gets_a_gpt_and_a_system_partition() {
     let (head, kickstart) = node("");
     let machine = machine(&head);
     fs::create_dir_all(machine.path("/sys/firmware/efi")).unwrap();
+    let disk = File::create(machine.path("/dev/sdb")).unwrap();
+    disk.set_len(1 << 30).unwrap();
+    machine.write("/sys/devices/ata1/block/sdb/size", "2097152\n");
     run_section(&machine, &kickstart, "pre").unwrap();
     assert_only_an_empty_table(&machine, "gpt");
     let whole = validate_whole(&machine, "f12", &kickstart);
     assert_has(&whole, &["\npart /boot/efi "]);
+
+    machine.write("/sys/devices/ata1/block/sdb/size", "655360\n");
+    run_section(&machine, &kickstart, "pre").unwrap_err();
+    head.reaches("n01", "failed", "they need 464 MiB, and sdb has 320 MiB");
 }
 
 /// Anaconda's interface for `cmdline`, down to the names that we use, with no sleep.
@@ -180,7 +187,7 @@ class InstallInterface:
         open("/shown", "w").write(title)
     def run(self, anaconda):
         while anaconda.dispatch.currentStep()[0]: pass
-    kickstartErrorWindow = enableNetwork = passphraseEntryWindow = None
+    enableNetwork = passphraseEntryWindow = None
 "#;
 
 const ANACONDA: &str = r#"
@@ -199,8 +206,13 @@ def run(*steps):
 fn a_question_after_the_pre_section_fails_the_node_with_its_text() {
     let question = r#"interface.messageWindow("Missing Package", "No 'gm'.\n\nGo on?", type="custom")
 assert open("/shown").read() == "Missing Package""#;
+    let in_new_system = r#"import os
+os.chdir("/mnt/sysimage")
+os.chroot(".")
+interface.messageWindow("Error Installing Package", "gm")"#;
     for (script, reason) in [
         (question, "gave up (Missing Package: No 'gm'. Go on?)"),
+        (in_new_system, "gave up (Error Installing Package: gm)"),
         ("run('timezone')", "does not answer the step timezone"),
     ] {
         let (head, kickstart) = node("");

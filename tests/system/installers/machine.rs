@@ -52,7 +52,7 @@ trigger)
             while read -r rule; do (set -f && apply $rule); done </dev/.rules
         } >"$device/record"
     done ;;
-info) cat "${3#--path=}/record" 2>/dev/null || : ;;
+info) sed 's/^/E: /' "${3#--path=}/record" 2>/dev/null || : ;;
 esac"#;
 
 const PREPARE: &str = r#"
@@ -134,7 +134,7 @@ impl<'a> Machine<'a> {
         }
         let udevadm = match release {
             "f12" => FEDORA_12_UDEVADM,
-            _ => r#"[ "$1" = settle ] || cat "${3#--path=}/udev""#,
+            _ => r#"[ "$1" = settle ] || sed 's/^/E: /' "${3#--path=}/udev""#,
         };
         machine.program("/usr/local/bin/udevadm", udevadm);
         machine.program(

@@ -49,7 +49,7 @@ impl Machine {
         let script = format!(
             r#"{FAIL}sys=$(pwd -P)/sys dev=$(pwd -P)/dev now=0
             DISK_PATH= DISK_WWN= DISK_SERIAL= DISK_SIZE=
-            udevadm() {{ [ "$1" = settle ] || cat "${{3#--path=}}/udev"; }}
+            udevadm() {{ [ "$1" = settle ] || sed 's/^/E: /' "${{3#--path=}}/udev"; }}
             seconds_up() {{ echo $now; }}
             each_pause() {{ :; }}
             sleep() {{ now=$((now + disk_quiet / 2)); each_pause; }}

@@ -10,7 +10,7 @@ use super::assert_printable;
 pub fn yaboot(input: &[u8]) {
     let limits = Limits::of_binary(input);
     let [alone, with_initrd] =
-        [false, true].map(|has| limits.check_kernel(Cursor::new(input), has));
+        [None, Some(3 << 20)].map(|initrd| limits.check_kernel(Cursor::new(input), initrd));
     assert!(alone.is_ok() || with_initrd.is_err());
     assert!(alone.is_err() || input.starts_with(b"\x7fELF"));
     let config = limits.check_config(&String::from_utf8_lossy(input));

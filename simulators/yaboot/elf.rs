@@ -15,6 +15,8 @@ pub struct Elf {
     pub kind: u16,
     pub machine: u16,
     pub entry: u64,
+    /// What it takes once loaded.
+    pub memory: u64,
 }
 
 impl Elf {
@@ -24,6 +26,7 @@ impl Elf {
         kind: EXECUTABLE,
         machine: POWERPC_64,
         entry: 0xc000_0000_0000_0000,
+        memory: 8 << 20,
     };
 
     /// The header, one program header, and the segment that it describes.
@@ -52,7 +55,7 @@ impl Elf {
         put(2, &[header, segment, 1, 0, 0, 0]);
         // PT_LOAD. The two classes have its flags in different places.
         put(4, if self.is_64_bit { &[1, 7] } else { &[1] });
-        put(word, &[offset, self.entry, 0, size, size]);
+        put(word, &[offset, self.entry, 0, size, self.memory]);
         put(4, if self.is_64_bit { &[] } else { &[7] });
         put(word, &[4]);
         [file, program].concat()
@@ -83,8 +86,13 @@ fn program() -> Vec<u8> {
         .collect()
 }
 
-/// Reads a kernel as yaboot does. `None` if it is refused, and otherwise whether it is a vmlinux.
-pub fn load(file: &[u8], starts_relocatable: bool) -> Option<bool> {
+pub struct Loaded {
+    pub is_vmlinux: bool,
+    pub mebibytes: u64,
+}
+
+/// Reads a kernel as yaboot does. `None` if it is refused.
+pub fn load(file: &[u8], starts_relocatable: bool) -> Option<Loaded> {
     let number = |at: u64, width: u64| {
         let bytes = file.get(at as usize..(at + width) as usize)?;
         Some((bytes.iter()).fold(0, |sum, &byte| sum << 8 | u64::from(byte)))
@@ -95,14 +103,17 @@ pub fn load(file: &[u8], starts_relocatable: bool) -> Option<bool> {
         (b"\x7fELF\x02\x02", 3, 21) if starts_relocatable => (8, Elf::VMLINUX.entry),
         _ => return None,
     };
-    let mut has_segment = false;
+    let mut memory = None;
     for index in 0..number(32 + 3 * word, 2)? {
         let at = number(24 + word, word)? + index * (8 + 6 * word);
         let (offset, size) = (number(at + word, word)?, number(at + 4 * word, word)?);
         if number(at, 4)? == 1 && offset != 0 {
             file.get(offset as usize..(offset + size) as usize)?;
-            has_segment = true;
+            memory = number(at + 5 * word, word);
         }
     }
-    has_segment.then_some(number(24, word)? == vmlinux_entry)
+    Some(Loaded {
+        is_vmlinux: number(24, word)? == vmlinux_entry,
+        mebibytes: memory?.div_ceil(1 << 20) + u64::from(word == 4),
+    })
 }

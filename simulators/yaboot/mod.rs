@@ -23,6 +23,8 @@ pub struct Version {
     longest_value: usize,
     load_buffer: usize,
     starts_relocatable: bool,
+    /// Mebibytes between where it first tries to put a kernel and its buffer, if that comes later.
+    below_buffer: u64,
 }
 
 impl Version {
@@ -31,6 +33,7 @@ impl Version {
         longest_value: 510,
         load_buffer: 32 << 20,
         starts_relocatable: true,
+        below_buffer: 0,
     };
     /// It has the narrowest limits.
     pub const UPSTREAM_1_3_14: Self = Self {
@@ -38,6 +41,13 @@ impl Version {
         longest_value: 199,
         load_buffer: 6 << 20,
         starts_relocatable: false,
+        below_buffer: 0,
+    };
+    pub const UPSTREAM_1_3_16: Self = Self {
+        name: "1.3.16",
+        load_buffer: 16 << 20,
+        below_buffer: 4,
+        ..Self::FEDORA_12
     };
 }
 
@@ -91,10 +101,16 @@ impl Blade<'_> {
         let image = config.default_image().ok_or("no default image")?;
 
         let kernel = self.load(&image["image"])?;
-        let is_vmlinux = elf::load(&kernel, self.yaboot.starts_relocatable);
-        let is_vmlinux = is_vmlinux.ok_or("it cannot load the kernel")?;
-        let initrd = image.get("initrd").filter(|_| is_vmlinux);
+        let kernel = elf::load(&kernel, self.yaboot.starts_relocatable);
+        let kernel = kernel.ok_or("it cannot load the kernel")?;
+        let initrd = image.get("initrd").filter(|_| kernel.is_vmlinux);
         let initrd = initrd.map(|name| self.load(name)).transpose()?;
+        let room = self.yaboot.below_buffer.checked_sub(kernel.mebibytes);
+        if (initrd.as_ref().zip(room))
+            .is_some_and(|(initrd, room)| initrd.len() as u64 >> 20 >= room)
+        {
+            return Err("the initrd ran into the buffer".into());
+        }
         Ok(Kernel {
             address,
             initrd: initrd.unwrap_or_default(),

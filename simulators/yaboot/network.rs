@@ -46,8 +46,9 @@ pub fn bootp(device: &str, mac: [u8; 6]) -> Option<Reply> {
 }
 
 fn parse(packet: &[u8]) -> Reply {
-    let mut options = &packet[240..];
-    while packet[236..240] == COOKIE {
+    // Without the cookie, yaboot reads no options.
+    let mut options = packet[236..].strip_prefix(&COOKIE).unwrap_or(&[255]);
+    loop {
         options = match options {
             [255, ..] => break,
             [0, rest @ ..] => rest,

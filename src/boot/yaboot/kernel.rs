@@ -13,10 +13,11 @@ use super::{Limits, Obstacle};
 const USE_VMLINUX: &str = "use the uncompressed vmlinux of a big-endian PowerPC kernel, which Fedora calls ppc/ppc64/vmlinuz";
 
 impl Limits {
+    /// `initrd` is the size of the one that goes with it.
     pub fn check_kernel(
         &self,
         mut file: impl Read + Seek,
-        has_initrd: bool,
+        initrd: Option<u64>,
     ) -> Result<(), Obstacle> {
         let unfit = |problem: &str| Obstacle::new(format!("the kernel {problem}"), USE_VMLINUX);
         let damaged = || Obstacle::new("the kernel is damaged or cut short", "copy it again");
@@ -63,12 +64,35 @@ impl Limits {
             return Err(damaged());
         }
 
-        if has_initrd && header.e_entry != vmlinux_entry {
+        let Some(initrd) = initrd else {
+            return Ok(());
+        };
+        if header.e_entry != vmlinux_entry {
             return Err(unfit(&format!(
                 "has its entry at {:#x}, so yaboot would take it for a zImage and start it without its initrd",
                 header.e_entry
             )));
         }
+        let claimed = memory_claimed(&loaded, header.class);
+        if claimed <= self.gap && initrd >= self.gap - claimed {
+            return Err(Obstacle::new(
+                format!(
+                    "the kernel is so small that {} puts it where the initrd has no room",
+                    self.name
+                ),
+                "use Fedora 12's yaboot, or 1.3.17",
+            ));
+        }
         Ok(())
     }
+}
+
+/// In whole mebibytes, with one to spare for a 32-bit kernel.
+fn memory_claimed(loaded: &[&ProgramHeader], class: Class) -> u64 {
+    let start = loaded.first().map_or(0, |one| one.p_offset);
+    let end = loaded
+        .last()
+        .map_or(0, |one| one.p_offset.saturating_add(one.p_memsz));
+    let mebibytes = end.saturating_sub(start).div_ceil(1 << 20) + u64::from(class == Class::ELF32);
+    mebibytes.max(1).saturating_mul(1 << 20)
 }

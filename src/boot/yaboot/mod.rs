@@ -23,6 +23,8 @@ pub struct Limits {
     file: u64,
     /// Whether it starts a 64-bit kernel of the ELF type `ET_DYN`.
     relocatable: bool,
+    /// The room below its buffer. A kernel that fits there is put there, and its initrd right after it.
+    gap: u64,
 }
 
 impl Limits {
@@ -54,10 +56,15 @@ impl Limits {
             (Some(15..), _) if number_after("Red Hat ").is_some() => (510, 32, true),
             (_, Some(12..)) => (510, 25, true),
             (_, Some(11)) => (510, 20, true),
-            (_, Some(release @ 7..)) => (510, 6, release >= 9),
+            (_, Some(release @ 7..)) => (510, 16, release >= 9),
+            (_, Some(_)) => (199, 16, false),
             (Some(..15), _) => (199, 6, false),
             (Some(15 | 16), _) => (510, 16, true),
             (Some(17..), _) => (510, 24, true),
+        };
+        let gap = match numbers {
+            (Some(15 | 16), _) if number_after("Red Hat ").is_none() => 4 << 20,
+            _ => 0,
         };
         let version = version.map(|version| crate::text::printable(version, 60));
         Self {
@@ -65,6 +72,7 @@ impl Limits {
             value,
             file: mebibytes << 20,
             relocatable,
+            gap,
         }
     }
 
@@ -74,16 +82,16 @@ impl Limits {
         kernel: Option<&Path>,
         initrd: Option<&Path>,
     ) -> Result<(), Obstacle> {
-        self.check_size(Delivery::Kernel, kernel)?;
-        if let Some(opened) = kernel.and_then(|path| File::open(path).ok()) {
-            self.check_kernel(opened, initrd.is_some())?;
+        let size = |path: Option<&Path>| Some(path?.metadata().ok()?.len());
+        self.check_size(Delivery::Kernel, size(kernel).unwrap_or_default())?;
+        self.check_size(Delivery::Initrd, size(initrd).unwrap_or_default())?;
+        match kernel.and_then(|path| File::open(path).ok()) {
+            Some(opened) => self.check_kernel(opened, size(initrd)),
+            None => Ok(()),
         }
-        self.check_size(Delivery::Initrd, initrd)
     }
 
-    fn check_size(&self, file: Delivery, path: Option<&Path>) -> Result<(), Obstacle> {
-        let about = path.and_then(|path| path.metadata().ok());
-        let size = about.map_or(0, |about| about.len());
+    fn check_size(&self, file: Delivery, size: u64) -> Result<(), Obstacle> {
         if size > self.file {
             let (name, limit) = (&self.name, HumanBytes(self.file));
             return Err(Obstacle::new(
@@ -106,9 +114,9 @@ mod tests {
     fn each_version_has_its_own_limits() {
         for (version, limits) in [
             (Some("1.3.13"), (199, 6, false)),
-            (Some("1.3.14 (Red Hat 1.3.14-6.fc10)"), (199, 6, false)),
-            (Some("1.3.14 (Red Hat 1.3.14-7.fc11)"), (510, 6, false)),
-            (Some("1.3.14 (Red Hat 1.3.14-9.fc11)"), (510, 6, true)),
+            (Some("1.3.14 (Red Hat 1.3.14-6.fc10)"), (199, 16, false)),
+            (Some("1.3.14 (Red Hat 1.3.14-7.fc11)"), (510, 16, false)),
+            (Some("1.3.14 (Red Hat 1.3.14-9.fc11)"), (510, 16, true)),
             (Some("1.3.14 (Red Hat 1.3.14-12.fc11)"), (510, 25, true)),
             (Some("1.3.14 (Red Hat 1.3.14-23.fc12)"), (510, 32, true)),
             (Some("1.3.16"), (510, 16, true)),

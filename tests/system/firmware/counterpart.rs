@@ -21,7 +21,12 @@ impl Yaboot {
     }
 
     pub fn each() -> Vec<Self> {
-        let simulated = [Version::FEDORA_12, Version::UPSTREAM_1_3_14].map(Self::Simulated);
+        let simulated = [
+            Version::FEDORA_12,
+            Version::UPSTREAM_1_3_14,
+            Version::UPSTREAM_1_3_16,
+        ]
+        .map(Self::Simulated);
         Self::real().map_or(simulated.into(), |real| vec![real])
     }
 
@@ -72,6 +77,7 @@ fn stoppage(console: &str) -> Option<Outcome> {
     let prompts = Vec::from_iter(session.split("boot: ").skip(1));
     let before_prompt = match prompts[..] {
         [_] if !search.trim_end().ends_with(" bytes") => search,
+        [attempt] if attempt.contains("Claim failed") => attempt,
         [attempt, _] => attempt,
         _ => return None,
     };

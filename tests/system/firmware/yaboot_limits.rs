@@ -56,8 +56,8 @@ impl Bench {
         self.head.write("templates/yaboot.tera", config);
         self.head.write(FIRST_NAME, config);
         self.head.write(KERNEL, kernel);
-        let boots =
-            matches!(self.power_on(), Outcome::Started(kernel) if kernel.initrd == initrd(2048));
+        let whole = fs::read(self.head.path(INITRD)).unwrap();
+        let boots = matches!(self.power_on(), Outcome::Started(kernel) if kernel.initrd == whole);
         let messages = self.head.messages("check", if boots { 0 } else { 1 });
         (!boots).then_some(messages)
     }
@@ -132,6 +132,28 @@ fn check_refuses_the_kernels_that_yaboot_does_not_start_with_their_initrd() {
         // Fedora 12's is of this type.
         if let Some(refusal) = bench.refusal(CONFIG, &Elf { kind: 3, ..vmlinux }.file()) {
             has(&refusal, "relocatable, and yaboot 1.3.14 starts none");
+        }
+    }
+}
+
+#[test]
+fn check_refuses_an_initrd_that_has_no_room_after_a_small_kernel() {
+    for bench in Yaboot::each().into_iter().map(Bench::new) {
+        let refusal = |memory, size| {
+            bench.head.write(INITRD, initrd(size));
+            bench.refusal(
+                CONFIG,
+                &Elf {
+                    memory,
+                    ..Elf::VMLINUX
+                }
+                .file(),
+            )
+        };
+        assert_eq!(refusal(3 << 20, (1 << 20) - 1), None);
+        assert_eq!(refusal((4 << 20) + 1, 1 << 20), None);
+        if let Some(refusal) = refusal(3 << 20, 1 << 20) {
+            has(&refusal, "the initrd has no room");
         }
     }
 }

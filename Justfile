@@ -22,6 +22,10 @@ test:
 test-vm:
     scripts/test --vm
 
+# The tests of Torque, Maui and yaboot on the real ones, which are installed in this folder
+test-real folder:
+    scripts/test --real {{ quote(join(invocation_directory(), folder)) }}
+
 # Measure provision beside the daemons that it replaces; --help lists the jobs
 bench *arguments:
     scripts/bench {{ arguments }}

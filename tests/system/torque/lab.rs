@@ -249,9 +249,11 @@ impl Torque {
 
     pub fn wait_until_up(&self, name: &str) {
         eventually(&format!("{name} is up"), || {
-            self.nodes()
-                .remove(name)
-                .filter(|node| !node.is("down") && !node.is("offline"))
+            self.nodes().remove(name).filter(|node| {
+                !["down", "offline", "state-unknown"]
+                    .iter()
+                    .any(|it| node.is(it))
+            })
         });
     }
 
@@ -303,7 +305,11 @@ impl Torque {
     pub fn start_job(&self, host: &str) -> String {
         self.wait_until_up(host);
         let id = self.submit("bob", "").unwrap();
-        self.run(&["qrun", "-H", host, &id]);
+        // A node that is up is unknown again for a moment when its MOM greets a restarted server.
+        eventually("qrun takes the job", || {
+            let output = self.attempt("root", &["qrun", "-H", host, &id]);
+            output.status.success().then_some(())
+        });
         self.hosts_of(&id);
         id
     }

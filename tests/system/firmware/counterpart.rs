@@ -77,7 +77,6 @@ fn stoppage(console: &str) -> Option<Outcome> {
     let prompts = Vec::from_iter(session.split("boot: ").skip(1));
     let before_prompt = match prompts[..] {
         [_] if !search.trim_end().ends_with(" bytes") => search,
-        [attempt] if attempt.contains("Claim failed") => attempt,
         [attempt, _] => attempt,
         _ => return None,
     };

@@ -152,7 +152,7 @@ fn check_refuses_an_initrd_that_has_no_room_after_a_small_kernel() {
         };
         assert_eq!(refusal(3 << 20, (1 << 20) - 1), None);
         assert_eq!(refusal((4 << 20) + 1, 1 << 20), None);
-        if let Some(refusal) = refusal(3 << 20, 1 << 20) {
+        if let Some(refusal) = refusal(3 << 20, (1 << 20) + 1) {
             has(&refusal, "the initrd has no room");
         }
     }

@@ -10,6 +10,7 @@ use super::view::View;
 use crate::boot::{self, Config, Kit, LoaderFile, Platform, TreeLoaders, Wanted};
 use crate::inventory::{Loader, Node};
 use crate::lifecycle::{Cause, Delivery, OneOff, Sighting, Snapshots, Stage, TransferOutcome};
+use crate::mirror::Tree;
 use crate::render::Disclosure;
 use crate::services::tftp::{self, Content, Refusal};
 
@@ -25,10 +26,14 @@ impl Daemon {
         one_off: Option<&OneOff>,
     ) -> Result<()> {
         let platform = Platform::of(&view.cluster, node).context("it is not ours to boot")?;
-        let tree = self.tree_loaders(platform, &platform.system.pins);
-        let kit = Kit::gather(platform, tree.as_deref().unwrap_or(&Vec::new()));
+        let tree = tree_of(platform, &platform.system.pins);
+        let mut kit = Kit::gather(platform, &self.loaders_at_hand(tree.as_ref()));
+        // The repo's source is waited for only if nothing else will do.
+        if let (Some((_, obstacle)), Some(tree)) = (kit.missing.first(), &tree) {
+            let fetched = self.mirror.fetch_loaders(tree);
+            kit = Kit::gather(platform, &fetched.context(obstacle.problem.clone())?);
+        }
         if let Some((_, obstacle)) = kit.missing.first() {
-            tree.context(obstacle.problem.clone())?;
             return Err(obstacle.clone().into());
         }
         kit.check_files(|file| self.boot_path(image, file))?;
@@ -50,36 +55,32 @@ impl Daemon {
         text.ok_or(SEE_STATUS)
     }
 
-    /// Those of the installer in the system's first repo, from its snapshot among `snapshots` or else
-    /// its current one. This blocks.
-    fn tree_loaders(&self, platform: Platform, snapshots: &Snapshots) -> Result<Arc<TreeLoaders>> {
-        let (Some(repo), system) = (platform.tree(), platform.system) else {
-            return Ok(Arc::default());
+    /// Those that the mirror has now. What it lacks is fetched in the background.
+    fn loaders_at_hand(&self, tree: Option<&Tree>) -> Arc<TreeLoaders> {
+        let Some(tree) = tree else {
+            return Arc::default();
         };
-        let snapshot =
-            (self.mirror).snapshot(repo, snapshots.get(&repo.name).map(String::as_str))?;
-        let release = system.release.as_deref();
+        let (name, mut tree) = (&tree.repo.name, tree.clone());
+        tree.snapshot = (tree.snapshot).or_else(|| self.mirror.current_id(name).ok()?);
         let key = format!(
-            "{}@{} {:?} {release:?}",
-            repo.name,
-            snapshot.id(),
-            system.arch
+            "{name}@{:?} {:?} {:?}",
+            tree.snapshot, tree.arch, tree.release
         );
         let known = self.tree_loaders.lock().get(&key).cloned();
         if let Some(known) = known.filter(|known| known.iter().all(|(_, file)| file.exists())) {
-            return Ok(known);
+            return known;
         }
-        let files = (self.mirror).installer_files(repo, &snapshot, system.arch, release)?;
-        let mut loaders = TreeLoaders::new();
-        for path in files.loaders {
-            let local = self.mirror.local_file(repo, &snapshot, &path)?;
-            loaders.extend(local.map(|local| (path, local)));
-        }
+        let (loaders, whole) = self.mirror.loaders_at_hand(&tree).unwrap_or_default();
         let loaders = Arc::new(loaders);
-        self.tree_loaders.lock().insert(key, loaders.clone());
-        Ok(loaders)
+        if whole {
+            self.tree_loaders.lock().insert(key, loaders.clone());
+        } else {
+            self.mirror.fetch_loaders_later(tree);
+        }
+        loaders
     }
 
+    /// Firmware gives up within seconds, so this never waits for an upstream.
     fn serve_loader(
         &self,
         view: &View,
@@ -88,8 +89,13 @@ impl Daemon {
         file: &LoaderFile,
     ) -> Result<Content, Refusal> {
         let snapshots = self.snapshots_of(&view.cluster, node, &self.fleet.record(&node.name));
-        let tree = self.tree_loaders(platform, &snapshots).unwrap_or_default();
-        let found = platform.find(file, &tree);
+        let tree = tree_of(platform, &snapshots);
+        let find = || platform.find(file, &self.loaders_at_hand(tree.as_ref()));
+        let found = find().or_else(|| {
+            let tree = tree.as_ref().filter(|tree| tree.snapshot.is_none())?;
+            self.mirror.follow_local_source(&tree.repo, node.address);
+            find()
+        });
         if found.is_some() {
             self.reached(node, Stage::Loader);
         } else {
@@ -102,6 +108,17 @@ impl Daemon {
     fn reached(&self, node: &Node, stage: Stage) {
         (self.fleet).update(&node.name, |record, _, _, _| record.trail.reached(stage));
     }
+}
+
+/// The system's first repo, at its snapshot among `snapshots` or else its current one.
+fn tree_of(platform: Platform, snapshots: &Snapshots) -> Option<Tree> {
+    let repo = platform.tree()?;
+    Some(Tree {
+        repo: repo.clone(),
+        snapshot: snapshots.get(&repo.name).cloned(),
+        arch: platform.system.arch,
+        release: platform.system.release.clone(),
+    })
 }
 
 impl tftp::Host for Daemon {

@@ -28,8 +28,8 @@ pub struct Catalog {
     folder: PathBuf,
     owner: Owner,
     loaded: Mutex<Loaded>,
-    /// A boot storm must not read one large file list many times over.
-    loading: Mutex<()>,
+    /// A boot storm must not read one large file list many times over. By repo.
+    loading: Mutex<HashMap<String, Arc<Mutex<()>>>>,
     currents: Mutex<HashMap<String, Parsed>>,
 }
 
@@ -178,7 +178,16 @@ impl Catalog {
         let Some(summary) = self.summary(repo, id)? else {
             return Ok(None);
         };
-        let _loading = self.loading.lock();
+        if let Some(snapshot) = self.cached(repo, id) {
+            return Ok(Some(snapshot));
+        }
+        let loading = self
+            .loading
+            .lock()
+            .entry(repo.to_owned())
+            .or_default()
+            .clone();
+        let _loading = loading.lock();
         if let Some(snapshot) = self.cached(repo, id) {
             return Ok(Some(snapshot));
         }

@@ -60,7 +60,7 @@ impl Mirror {
         path: &str,
         observer: Observer,
     ) -> Result<Option<Entry>> {
-        let upstream = Upstream::of(repo)?;
+        let upstream = self.upstream(repo)?;
         if let Some(entry) = self.entry(snapshot, path)? {
             let fetched = self.download_listed(upstream.as_ref(), path, &entry, observer);
             return fetched.map(|()| Some(entry)).map_err(|error| match error.is::<Mismatch>() {
@@ -99,7 +99,9 @@ impl Mirror {
         }
         let upstream = upstream
             .with_context(|| format!("our copy of {path} is gone; run `provision mirror sync`"))?;
-        let mut partial = self.artifacts.partial(digest.hex())?;
+        // Another repo may have the same file, and must not wait for an upstream that hangs.
+        let name = format!("{}-{}", digest.hex(), upstream.id());
+        let mut partial = self.artifacts.partial(&name)?;
         if self.artifacts.size(digest).is_some() {
             return Ok(());
         }

@@ -11,21 +11,31 @@ use bytes::Bytes;
 use futures_util::Stream;
 use parking_lot::Mutex;
 use rustix::io::{ReadWriteFlags, preadv2};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 
 use super::artifacts::CHUNK;
 use super::digest::Digest;
 use super::snapshot::Snapshot;
-use super::{Mirror, Miss, runtime};
+use super::turns::{Turn, Turns};
+use super::{Mirror, Miss, Wanted, runtime};
 use crate::inventory::Repo;
 
 const DOWNLOADS_PER_REPO: usize = 32;
-const WAITING_LIMIT: usize = 4096;
+const DOWNLOADS_PER_CLIENT: usize = 8;
 
-#[derive(Default)]
 pub struct Flights {
+    /// Only those that have a turn, so that nobody joins one at the back of another's queue.
     active: Mutex<HashMap<String, watch::Receiver<Progress>>>,
-    turns: Mutex<HashMap<String, Arc<Semaphore>>>,
+    pub turns: Turns,
+}
+
+impl Default for Flights {
+    fn default() -> Self {
+        Self {
+            active: Mutex::default(),
+            turns: Turns::new(DOWNLOADS_PER_REPO, DOWNLOADS_PER_CLIENT),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -56,37 +66,33 @@ impl Mirror {
     /// Starts the download or joins it, and returns when the size is known.
     pub(super) async fn board(
         self: &Arc<Self>,
-        repo: &Repo,
+        wanted: &Wanted<'_>,
         snapshot: &Arc<Snapshot>,
-        path: &str,
         digest: Option<&Digest>,
     ) -> Result<Content, Miss> {
+        let Wanted { repo, path, .. } = *wanted;
         let key = match digest {
             Some(digest) => format!("{} {digest}", repo.name),
             None => format!("{}@{}/{path}", repo.name, snapshot.id()),
         };
-        let mut progress = {
-            let mut active = self.flights.active.lock();
-            match active
-                .get(&key)
-                .filter(|progress| progress.has_changed().is_ok())
+        let mut turn = None;
+        let mut progress = loop {
             {
-                Some(progress) => progress.clone(),
-                None if active.len() >= WAITING_LIMIT => return Err(Miss::Unavailable),
-                None => {
+                let mut active = self.flights.active.lock();
+                if let Some(progress) = active.get(&key).filter(|one| one.has_changed().is_ok()) {
+                    break progress.clone();
+                }
+                if let Some(turn) = turn.take() {
                     let (sender, progress) = watch::channel(Progress::default());
                     active.insert(key.clone(), progress.clone());
-                    runtime().spawn(self.clone().fly(
-                        key,
-                        repo.clone(),
-                        snapshot.clone(),
-                        path.to_owned(),
-                        sender,
-                    ));
-                    progress
+                    let (repo, snapshot, path) = (repo.clone(), snapshot.clone(), path.to_owned());
+                    self.clone().fly(turn, key, repo, snapshot, path, sender);
+                    break progress;
                 }
             }
+            turn = Some(self.flights.turns.wait(&repo.name, wanted.client).await?);
         };
+        drop(turn);
         let begun = progress.wait_for(|now| now.arriving.is_some() || now.outcome.is_some());
         let (arriving, outcome) = begun
             .await
@@ -105,24 +111,16 @@ impl Mirror {
         }
     }
 
-    async fn fly(
+    fn fly(
         self: Arc<Self>,
+        turn: Turn,
         key: String,
         repo: Repo,
         snapshot: Arc<Snapshot>,
         path: String,
         sender: watch::Sender<Progress>,
     ) {
-        let new = || Arc::new(Semaphore::new(DOWNLOADS_PER_REPO));
-        let turns = self
-            .flights
-            .turns
-            .lock()
-            .entry(repo.name.clone())
-            .or_insert_with(new)
-            .clone();
-        let turn = turns.acquire_owned().await;
-        tokio::task::spawn_blocking(move || {
+        runtime().spawn_blocking(move || {
             let _turn = turn;
             let mut streamed = None;
             let fetched = self.fetch(&repo, &snapshot, &path, &mut |file, size, have| {

@@ -1,14 +1,20 @@
 //! Where a repo keeps its installer.
 
+use std::collections::HashSet;
 use std::fs;
-use std::path::Path;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 
+use super::lookup::FOLDER_PATIENCE;
+use super::refresh::Reason;
 use super::snapshot::Snapshot;
 use super::treeinfo::{self, Treeinfo};
-use super::{Mirror, path};
-use crate::inventory::{Arch, Repo, RepoKind};
+use super::{Mirror, path, runtime};
+use crate::inventory::{Arch, Repo, RepoKind, RepoSource};
 
 /// Paths inside one snapshot: for `/mirror/NAME@SNAPSHOT/PATH` (see [`path::to_url`]) or for
 /// [`Mirror::local_file`].
@@ -22,6 +28,22 @@ pub struct InstallerFiles {
     /// kernel modules.
     pub modules: Vec<String>,
 }
+
+/// Whose loaders are wanted.
+#[derive(Clone)]
+pub struct Tree {
+    pub repo: Repo,
+    /// `None` for the current one.
+    pub snapshot: Option<String>,
+    pub arch: Arch,
+    pub release: Option<String>,
+}
+
+/// Each loader's path in the repo, and on this machine.
+pub type Loaders = Vec<(String, PathBuf)>;
+
+/// The repos whose loaders are being fetched in the background.
+pub type Errands = Mutex<HashSet<String>>;
 
 impl InstallerFiles {
     /// Those of Anaconda's tree in a folder as it is now, for a look that takes no snapshot.
@@ -46,13 +68,9 @@ impl Mirror {
         release: Option<&str>,
     ) -> Result<InstallerFiles> {
         let name = format!("{}@{}", repo.name, snapshot.id());
-        let mut trees = treeinfo::NAMES
-            .iter()
-            .filter_map(|name| self.local_file(repo, snapshot, name).transpose());
-        let files = match trees.next().transpose()? {
-            Some(tree) => anaconda(&Treeinfo::parse(&fs::read(tree)?), arch),
-            None => debian(snapshot, arch, release),
-        };
+        let files = locate(snapshot, arch, release, |path| {
+            self.local_file(repo, snapshot, path)
+        })?;
         let mut files = files.with_context(|| {
             format!(
                 "{name} has no installer for {}: no `.treeinfo` or Debian netboot folder names one",
@@ -77,6 +95,91 @@ impl Mirror {
         }
         Ok(files)
     }
+
+    /// The loaders that are on the head now, and whether the tree is known to have no others. It
+    /// asks nothing of the repo's source.
+    pub fn loaders_at_hand(&self, tree: &Tree) -> Result<(Loaders, bool)> {
+        let name = &tree.repo.name;
+        let Some(id) = tree.snapshot.clone().or(self.current_id(name)?) else {
+            return Ok((Loaders::new(), false));
+        };
+        let (snapshot, mut whole) = (self.load(name, &id)?, true);
+        let loaders = loaders(tree, &snapshot, |path| {
+            let entry = self.entry(&snapshot, path)?;
+            let may_exist =
+                entry.is_some() || (tree.repo.kind == RepoKind::Files && snapshot.admits(path));
+            let file = entry.map(|entry| self.artifacts.path(&entry.digest));
+            let file = file.filter(|file| file.exists());
+            whole &= file.is_some() || !may_exist;
+            Ok(file)
+        })?;
+        Ok((loaders, whole))
+    }
+
+    /// Takes the first snapshot and fetches the loaders, if that is still to do.
+    pub fn fetch_loaders(&self, tree: &Tree) -> Result<Loaders> {
+        let snapshot = self.snapshot(&tree.repo, tree.snapshot.as_deref())?;
+        loaders(tree, &snapshot, |path| {
+            self.local_file(&tree.repo, &snapshot, path)
+        })
+    }
+
+    /// [`Self::fetch_loaders`] in the background, for the next node that asks.
+    pub fn fetch_loaders_later(self: &Arc<Self>, tree: Tree) {
+        if !self.errands.lock().insert(tree.repo.name.clone()) {
+            return;
+        }
+        let (mirror, name) = (self.clone(), tree.repo.name.clone());
+        runtime().spawn(async move {
+            let worker = mirror.clone();
+            let fetched = runtime().spawn_blocking(move || worker.fetch_loaders(&tree));
+            match fetched.await {
+                Ok(Err(error)) => _ = mirror.troubled(&name, &error),
+                _ => mirror.fetched_a_file(&name),
+            }
+            mirror.errands.lock().remove(&name);
+        });
+    }
+
+    /// Copies in a `dir` or an `iso` that is new or has changed. Does nothing for a `url`.
+    pub fn follow_local_source(self: &Arc<Self>, repo: &Repo, client: Ipv4Addr) {
+        if matches!(repo.source, RepoSource::Dir(_) | RepoSource::Iso(_))
+            && !self.waits(&repo.name).hang()
+        {
+            let look = self.refresh(repo, client, Reason::Routine);
+            // A failure is in the warnings.
+            let _ = runtime().block_on(async { tokio::time::timeout(FOLDER_PATIENCE, look).await });
+        }
+    }
+}
+
+/// `file` gives a file of the snapshot as a path on this machine.
+fn locate(
+    snapshot: &Snapshot,
+    arch: Arch,
+    release: Option<&str>,
+    mut file: impl FnMut(&str) -> Result<Option<PathBuf>>,
+) -> Result<Option<InstallerFiles>> {
+    let tree = (treeinfo::NAMES.iter()).find_map(|name| file(name).transpose());
+    Ok(match tree.transpose()? {
+        Some(tree) => anaconda(&Treeinfo::parse(&fs::read(tree)?), arch),
+        None => debian(snapshot, arch, release),
+    })
+}
+
+fn loaders(
+    tree: &Tree,
+    snapshot: &Snapshot,
+    mut file: impl FnMut(&str) -> Result<Option<PathBuf>>,
+) -> Result<Loaders> {
+    let files = locate(snapshot, tree.arch, tree.release.as_deref(), &mut file)?;
+    let mut loaders = Loaders::new();
+    for path in files.into_iter().flat_map(|files| files.loaders) {
+        if snapshot.lists(&path) || tree.repo.kind == RepoKind::Files {
+            loaders.extend(file(&path)?.map(|local| (path, local)));
+        }
+    }
+    Ok(loaders)
 }
 
 fn anaconda(tree: &Treeinfo, arch: Arch) -> Option<InstallerFiles> {

@@ -5,11 +5,12 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use hadris_iso::read::{DirEntry, IsoImage};
 
-use super::artifacts::Artifacts;
+use super::artifacts::{Artifacts, absent_ok};
 use super::digest::Digest;
 use super::draft::FILES_LIMIT;
 use super::path::{below, split};
@@ -44,10 +45,44 @@ fn is_hidden(name: &str) -> bool {
     name.starts_with('.') && !matches!(name, ".treeinfo" | ".discinfo" | ".disk")
 }
 
-/// What a listing of `folder` would now give as the stamp of `path`.
-pub fn stamp_of(folder: &Path, path: &str) -> Option<String> {
+/// What a listing of `folder` would now give as the stamp of `path`, and when that last changed.
+pub fn stamp_of(folder: &Path, path: &str) -> Option<(String, SystemTime)> {
     let file = fs::metadata(folder.join(path)).ok()?;
-    (file.is_file() && !path.split('/').any(is_hidden)).then(|| stamp(&file))
+    let changed = Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
+    (file.is_file() && !path.split('/').any(is_hidden))
+        .then(|| (stamp(&file), UNIX_EPOCH + changed))
+}
+
+/// The folders of a `dir` with their stamps, which change when a file is added, removed or renamed.
+/// Checking them is far cheaper than a listing.
+pub struct Outline(Vec<(PathBuf, Option<String>)>);
+
+impl Outline {
+    pub fn of(top: &Path) -> Self {
+        let (mut stamps, mut folders) = (Vec::new(), vec![top.to_owned()]);
+        while let Some(folder) = folders.pop() {
+            stamps.push((folder.clone(), Self::stamp(&folder)));
+            for child in fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .map_while(Result::ok)
+            {
+                let is_folder = child.file_type().is_ok_and(|kind| kind.is_dir());
+                if is_folder && !is_hidden(&child.file_name().to_string_lossy()) {
+                    folders.push(child.path());
+                }
+            }
+        }
+        Self(stamps)
+    }
+
+    pub fn holds(&self) -> bool {
+        (self.0.iter()).all(|(folder, stamp)| Self::stamp(folder) == *stamp)
+    }
+
+    fn stamp(folder: &Path) -> Option<String> {
+        fs::metadata(folder).ok().as_ref().map(stamp)
+    }
 }
 
 impl Listing {
@@ -64,12 +99,16 @@ impl Listing {
                 let Some(path) = name.and_then(|name| below(&folder, name).ok()) else {
                     continue;
                 };
-                if child.file_type()?.is_dir() {
+                let kind = child.file_type()?;
+                if kind.is_dir() {
                     folders.push(path);
                     continue;
                 }
-                let Ok(file) = child.path().canonicalize() else {
-                    continue;
+                let file = match kind.is_symlink().then(|| child.path().canonicalize()) {
+                    None => child.path(),
+                    Some(Ok(file)) => file,
+                    Some(Err(error)) if leads_nowhere(&error) => continue,
+                    Some(Err(error)) => return Err(error).context(cannot_read(&child.path())),
                 };
                 // Every user on every node can read what we serve.
                 ensure!(
@@ -77,7 +116,10 @@ impl Listing {
                     "{} is a link that leads out of the repo; copy the file in",
                     child.path().display()
                 );
-                let metadata = fs::metadata(&file).with_context(|| cannot_read(&file))?;
+                let metadata = absent_ok(fs::metadata(&file));
+                let Some(metadata) = metadata.with_context(|| cannot_read(&file))? else {
+                    continue;
+                };
                 if metadata.is_file() {
                     files.insert(
                         path,
@@ -218,6 +260,13 @@ impl Source {
         }
         Ok(whole)
     }
+}
+
+fn leads_nowhere(error: &io::Error) -> bool {
+    matches!(
+        error.raw_os_error(),
+        Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP)
+    )
 }
 
 fn disc_name(entry: &DirEntry, joliet: bool) -> String {

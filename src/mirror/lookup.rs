@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,14 +12,20 @@ use parking_lot::Mutex;
 
 use super::catalog::Current;
 use super::flight::Content;
+use super::refresh::Reason;
 use super::snapshot::{Entry, Snapshot};
 use super::trust::Keyring;
-use super::{Mirror, deb, local, path, runtime};
+use super::turns::Turns;
+use super::{Mirror, deb, local, path};
 use crate::inventory::{Repo, RepoKind, RepoSource};
 
 /// How long after reading a top-level index a client gets the files that go with it.
 const SESSION: Duration = Duration::from_secs(600);
 const SESSIONS_LIMIT: usize = 100_000;
+/// How long a request waits for a newer snapshot of a `dir`. dnf gives up after 30 seconds.
+pub const FOLDER_PATIENCE: Duration = Duration::from_secs(20);
+const READS_PER_REPO: usize = 8;
+const READS_PER_CLIENT: usize = 2;
 
 pub struct Wanted<'a> {
     pub repo: &'a Repo,
@@ -42,13 +49,22 @@ pub struct Found {
     entry: Option<Entry>,
 }
 
-/// When the last attempt at a snapshot failed.
-type Taking = Arc<tokio::sync::Mutex<Option<Instant>>>;
-
-#[derive(Default)]
 pub struct Readers {
     sessions: Mutex<HashMap<(Ipv4Addr, String), (String, Instant)>>,
-    taking: Mutex<HashMap<String, Taking>>,
+    /// For the admin's files, which may be on a file server that hangs.
+    reads: Turns,
+    /// For snapshots' file lists.
+    loads: Turns,
+}
+
+impl Default for Readers {
+    fn default() -> Self {
+        Self {
+            sessions: Mutex::default(),
+            reads: Turns::new(READS_PER_REPO, READS_PER_CLIENT),
+            loads: Turns::new(1, 1),
+        }
+    }
 }
 
 impl Found {
@@ -70,13 +86,13 @@ impl Mirror {
     pub async fn find(self: &Arc<Self>, wanted: &Wanted<'_>) -> Result<Found, Miss> {
         let Wanted { repo, path, .. } = *wanted;
         if let Some(id) = wanted.snapshot {
-            return self.find_in(repo, id, path).await;
+            return self.find_in(wanted, id).await;
         }
         let top = repo.kind != RepoKind::Files
             && matches!(path::split(path).1, "InRelease" | "Release" | "repomd.xml");
         let session = (wanted.client, repo.name.clone());
         if !top && let Some(id) = self.readers.session(&session) {
-            match self.find_in(repo, &id, path).await {
+            match self.find_in(wanted, &id).await {
                 Err(Miss::NotFound) => {}
                 found => return found,
             }
@@ -93,12 +109,9 @@ impl Mirror {
         if top {
             self.readers.begin(session, &current.id);
         }
-        match (
-            self.find_in(repo, &current.id, path).await,
-            current.previous,
-        ) {
+        match (self.find_in(wanted, &current.id).await, current.previous) {
             (Err(Miss::NotFound), Some(previous)) if is_named_by_hash(path) => {
-                self.find_in(repo, &previous, path).await
+                self.find_in(wanted, &previous).await
             }
             (found, _) => found,
         }
@@ -120,13 +133,14 @@ impl Mirror {
             .or_else(|| self.current_id(&repo.name).ok()?);
         if let Some(id) = id
             && self
-                .loaded(repo, &id)
+                .loaded(wanted, &id)
                 .await
                 .is_ok_and(|snapshot| snapshot.lists(Repo::KEY_FILE))
         {
             return Ok(None);
         }
-        let armored = blocking(move || Keyring::read(&key)?.armored()).await?;
+        let turn = self.readers.reads.wait(&repo.name, wanted.client).await?;
+        let armored = turn.run(move || Keyring::read(&key)?.armored()).await?;
         armored
             .map(Some)
             .map_err(|error| self.troubled(&repo.name, &error))
@@ -141,15 +155,13 @@ impl Mirror {
         let digest = found.entry.as_ref().map(|entry| &entry.digest);
         match digest.and_then(|digest| self.stored(digest)) {
             Some(content) => Ok(content),
-            None => {
-                self.board(wanted.repo, &found.snapshot, wanted.path, digest)
-                    .await
-            }
+            None => self.board(wanted, &found.snapshot, digest).await,
         }
     }
 
-    async fn find_in(self: &Arc<Self>, repo: &Repo, id: &str, path: &str) -> Result<Found, Miss> {
-        let snapshot = self.loaded(repo, id).await?;
+    async fn find_in(self: &Arc<Self>, wanted: &Wanted<'_>, id: &str) -> Result<Found, Miss> {
+        let Wanted { repo, path, .. } = *wanted;
+        let snapshot = self.loaded(wanted, id).await?;
         let entry = self.entry(&snapshot, path);
         match entry.map_err(|error| self.troubled(&repo.name, &error))? {
             None if !snapshot.admits(path) => Err(Miss::NotFound),
@@ -157,12 +169,18 @@ impl Mirror {
         }
     }
 
-    async fn loaded(self: &Arc<Self>, repo: &Repo, id: &str) -> Result<Arc<Snapshot>, Miss> {
+    async fn loaded(
+        self: &Arc<Self>,
+        wanted: &Wanted<'_>,
+        id: &str,
+    ) -> Result<Arc<Snapshot>, Miss> {
+        let repo = wanted.repo;
         if let Some(snapshot) = self.catalog.cached(&repo.name, id) {
             return Ok(snapshot);
         }
         let (mirror, name, id) = (self.clone(), repo.name.clone(), id.to_owned());
-        let loaded = blocking(move || mirror.catalog.load(&name, &id)).await?;
+        let turn = self.readers.loads.wait(&name, wanted.client).await?;
+        let loaded = turn.run(move || mirror.catalog.load(&name, &id)).await?;
         loaded
             .map_err(|error| self.troubled(&repo.name, &error))?
             .ok_or(Miss::NotFound)
@@ -176,75 +194,64 @@ impl Mirror {
         current: Option<&Current>,
         top: bool,
     ) -> Result<bool, Miss> {
-        let Wanted { repo, path, .. } = *wanted;
+        let Wanted {
+            repo, path, client, ..
+        } = *wanted;
         // Once the inventory tells which suites are wanted, no client can add to them.
         let undecided = repo.any_suite && repo.suites.is_empty();
         let suite = deb::suite_of(path).filter(|_| {
             top && undecided && matches!(repo.source, RepoSource::Url(_) | RepoSource::Host)
         });
+        let reason = suite.map_or(Reason::Routine, |suite| Reason::Suite(suite.into()));
         let Some(current) = current else {
-            return self.take_once(repo, suite).await.map(|()| true);
+            return self.refresh(repo, client, reason).await.map(|()| true);
         };
-        let behind = match (&repo.source, suite) {
-            (RepoSource::Dir(folder), _) if repo.kind == RepoKind::Files => {
-                let snapshot = self.loaded(repo, &current.id).await?;
-                let (folder, file) = (folder.clone(), path.to_owned());
-                let stamp = blocking(move || local::stamp_of(&folder, &file)).await?;
-                stamp.as_ref()
-                    != snapshot
-                        .files
-                        .get(path)
-                        .and_then(|entry| entry.stamp.as_ref())
+        // If a look fails, the current snapshot is still good.
+        match (&repo.source, suite) {
+            (RepoSource::Dir(folder), _) if top || repo.kind == RepoKind::Files => {
+                if !self.waits(&repo.name).hang() {
+                    let look = self.follow_folder(wanted, folder, &current.id);
+                    let _ = tokio::time::timeout(FOLDER_PATIENCE, look).await;
+                }
+                Ok(true)
             }
-            (RepoSource::Dir(_), _) => top,
             (_, Some(suite)) => {
-                let snapshot = self.loaded(repo, &current.id).await?;
-                !snapshot.summary.suites.iter().any(|known| known == suite)
+                let snapshot = self.loaded(wanted, &current.id).await?;
+                let lacks = !snapshot.summary.suites.iter().any(|known| known == suite);
+                if lacks {
+                    let _ = self.refresh(repo, client, reason).await;
+                }
+                Ok(lacks)
             }
-            _ => false,
-        };
-        if behind {
-            // If this fails, the current snapshot is still good.
-            let _ = self.take_once(repo, suite).await;
+            _ => Ok(false),
         }
-        Ok(behind)
     }
 
-    /// Those who waited behind an attempt that failed share its failure.
-    pub(super) async fn take_once(
+    /// Without an index, only the file that is asked for has to be up to date.
+    async fn follow_folder(
         self: &Arc<Self>,
-        repo: &Repo,
-        suite: Option<&str>,
+        wanted: &Wanted<'_>,
+        folder: &Path,
+        current: &str,
     ) -> Result<(), Miss> {
-        let asked = Instant::now();
-        let taking = self
-            .readers
-            .taking
-            .lock()
-            .entry(repo.name.clone())
-            .or_default()
-            .clone();
-        let mut failed = taking.lock_owned().await;
-        if *failed > Some(asked) {
-            return Err(Miss::Unavailable);
+        let Wanted { repo, client, .. } = *wanted;
+        if repo.kind != RepoKind::Files {
+            return self.refresh(repo, client, Reason::Routine).await;
         }
-        let (mirror, repo, suite) = (self.clone(), repo.clone(), suite.map(String::from));
-        blocking(
-            move || match mirror.take_if_needed(&repo, suite.as_deref()) {
-                Ok(_) => {
-                    mirror.recovered(&repo.name);
-                    Ok(())
-                }
-                Err(error) if error.is::<deb::NoSuite>() && repo.any_suite && suite.is_some() => {
-                    Err(Miss::NotFound)
-                }
-                Err(error) => {
-                    *failed = Some(Instant::now());
-                    Err(mirror.troubled(&repo.name, &error))
-                }
-            },
-        )
-        .await?
+        let snapshot = self.loaded(wanted, current).await?;
+        let ours = (snapshot.files.get(wanted.path)).and_then(|entry| entry.stamp.as_ref());
+        let (folder, path) = (folder.to_owned(), wanted.path.to_owned());
+        let (turn, waits) = (
+            self.readers.reads.wait(&repo.name, client).await?,
+            self.waits(&repo.name),
+        );
+        let found = turn.run(move || waits.during(|| local::stamp_of(&folder, &path)));
+        let reason = match found.await? {
+            Some((stamp, changed)) if ours != Some(&stamp) => Reason::Changed(changed),
+            None if ours.is_some() => Reason::Routine,
+            _ => return Ok(()),
+        };
+        self.refresh(repo, client, reason).await
     }
 }
 
@@ -263,6 +270,8 @@ impl Readers {
     }
 
     pub fn forget_old(&self) {
+        self.reads.forget_idle();
+        self.loads.forget_idle();
         self.sessions
             .lock()
             .retain(|_, (_, began)| began.elapsed() < SESSION);
@@ -273,11 +282,4 @@ fn is_named_by_hash(path: &str) -> bool {
     let (folder, name) = path::split(path);
     let digits = name.bytes().take_while(u8::is_ascii_hexdigit).count();
     digits >= 32 && (folder.contains("by-hash/") || folder.ends_with("repodata"))
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Miss> {
-    runtime()
-        .spawn_blocking(work)
-        .await
-        .map_err(|_| Miss::Unavailable)
 }

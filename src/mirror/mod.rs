@@ -5,7 +5,7 @@
 //!
 //! A command that needs packages calls [`Mirror::hold`], then [`Mirror::snapshot`] for each repo,
 //! and serves those with `services::http::mirror::Loopback`. An install calls
-//! [`Mirror::installer_files`] before the node is reset, and [`Mirror::local_file`] for TFTP.
+//! [`Mirror::installer_files`] before the node is reset, and [`Mirror::loaders_at_hand`] for TFTP.
 
 mod artifacts;
 mod catalog;
@@ -23,11 +23,13 @@ mod local;
 mod lookup;
 pub mod path;
 mod probe;
+mod refresh;
 mod rpm;
 mod snapshot;
 mod take;
 mod treeinfo;
 mod trust;
+mod turns;
 mod upkeep;
 mod upstream;
 mod watch;
@@ -38,7 +40,7 @@ use std::sync::LazyLock;
 pub use catalog::Hold;
 pub use flight::Content;
 pub use host::apt_targets;
-pub use installer::InstallerFiles;
+pub use installer::{InstallerFiles, Tree};
 pub use lookup::{Found, Miss, Wanted};
 pub use snapshot::{Snapshot, Summary};
 use tokio::runtime::{Builder, Runtime};
@@ -50,7 +52,9 @@ use crate::store::Owner;
 pub struct Mirror {
     artifacts: artifacts::Artifacts,
     catalog: catalog::Catalog,
+    errands: installer::Errands,
     flights: flight::Flights,
+    looks: refresh::Looks,
     readers: lookup::Readers,
     troubles: watch::Troubles,
 }
@@ -62,7 +66,9 @@ impl Mirror {
         Self {
             artifacts: artifacts::Artifacts::new(&folder, owner),
             catalog: catalog::Catalog::new(&folder, owner),
+            errands: Default::default(),
             flights: Default::default(),
+            looks: Default::default(),
             readers: Default::default(),
             troubles: Default::default(),
         }
@@ -75,6 +81,8 @@ pub fn runtime() -> &'static Runtime {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         let mut builder = Builder::new_multi_thread();
         let builder = builder.worker_threads(2).thread_name("mirror").enable_all();
+        // Downloads that hang hold a thread each, and only their repo's turns may limit them.
+        builder.max_blocking_threads(8192);
         builder.build().expect("threads can be started")
     });
     &RUNTIME

@@ -1,6 +1,7 @@
 //! Taking a snapshot. It becomes current only when all of its metadata is here and checked.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,7 +14,6 @@ use super::draft::Draft;
 use super::local::Listing;
 use super::snapshot::{Files, Snapshot, Summary};
 use super::trust::Keyring;
-use super::upstream::Upstream;
 use super::{Mirror, deb, generate, rpm, treeinfo};
 use crate::inventory::{Repo, RepoKind, RepoSource, Signed};
 
@@ -110,7 +110,7 @@ impl Mirror {
             };
             let good = match (&repo.source, suite) {
                 (RepoSource::Dir(folder), _) => {
-                    current.folder_seen == Some(Listing::of_folder(folder)?.fingerprint())
+                    current.folder_seen == Some(self.listing(repo, folder)?.fingerprint())
                 }
                 (_, Some(suite)) => self
                     .load(&repo.name, &current.id)?
@@ -133,6 +133,10 @@ impl Mirror {
         self.catalog
             .switch(&repo.name, taken.snapshot.id(), taken.folder_seen)?;
         Ok(taken.snapshot.id().to_owned())
+    }
+
+    fn listing(&self, repo: &Repo, folder: &Path) -> Result<Listing> {
+        (self.waits(&repo.name)).during(|| Listing::of_folder(folder))
     }
 
     /// Stores upstream's present state, or finds the snapshot that has it. With `suite`, adds only
@@ -162,13 +166,13 @@ impl Mirror {
         let keyring = repo.key.as_deref().map(Keyring::read).transpose()?;
         let listing = match &repo.source {
             RepoSource::Url(_) | RepoSource::Host => None,
-            RepoSource::Dir(folder) => Some(Listing::of_folder(folder)?),
+            RepoSource::Dir(folder) => Some(self.listing(repo, folder)?),
             RepoSource::Iso(iso) => Some(Listing::of_disc(iso)?),
         };
         let mut draft = Draft {
             mirror: self,
             repo,
-            upstream: Upstream::of(repo)?,
+            upstream: self.upstream(repo)?,
             keyring: keyring.as_ref().filter(|_| repo.signed == Signed::Metadata),
             files: Files::new(),
             suites: Vec::new(),

@@ -8,7 +8,9 @@ use bytes::Bytes;
 use reqwest::header::{CONTENT_RANGE, LOCATION, RANGE};
 use reqwest::{Client, Method, Response, StatusCode, Url, redirect};
 
-use super::{path, runtime};
+use super::digest::Digest;
+use super::watch::Waits;
+use super::{Mirror, path, runtime};
 use crate::inventory::{Repo, RepoSource};
 use crate::text::printable;
 
@@ -33,14 +35,24 @@ pub static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
 pub struct Upstream {
     base: Url,
     also: Vec<Url>,
+    waits: Waits,
 }
 
 pub struct Transfer {
     response: Response,
+    waits: Waits,
     /// The offset of its first byte: the one asked for, or 0.
     pub start: u64,
     /// Of the whole file.
     pub size: Option<u64>,
+}
+
+impl Mirror {
+    /// One whose silence shows in [`Mirror::warnings`].
+    pub(super) fn upstream(&self, repo: &Repo) -> Result<Option<Upstream>> {
+        let waits = self.waits(&repo.name);
+        Ok(Upstream::of(repo)?.map(|upstream| Upstream { waits, ..upstream }))
+    }
 }
 
 impl Upstream {
@@ -56,19 +68,25 @@ impl Upstream {
         Ok(Some(Self {
             base: folder(url).context("its `url` is not valid")?,
             also: also.context("one of its `redirects` is not valid")?,
+            waits: Waits::default(),
         }))
+    }
+
+    /// Tells it from other upstreams in a file's name.
+    pub fn id(&self) -> String {
+        Digest::of(self.base.as_str().as_bytes()).hex()[..16].to_owned()
     }
 
     /// Any answer will do.
     pub fn probe(&self) -> Result<()> {
-        send(Method::HEAD, &self.base, 0).map(drop)
+        (self.waits).during(|| send(Method::HEAD, &self.base, 0).map(drop))
     }
 
     /// `None` if upstream has no such file.
     pub fn get(&self, file: &str, offset: u64) -> Result<Option<Transfer>> {
         let mut url = self.base.join(&format!("./{}", path::to_url(file)))?;
         for _ in 0..=REDIRECTS {
-            let response = send(Method::GET, &url, offset)?;
+            let response = self.waits.during(|| send(Method::GET, &url, offset))?;
             let header = |name| response.headers().get(name)?.to_str().ok();
             let resumed = header(CONTENT_RANGE)
                 .is_some_and(|range| range.starts_with(&format!("bytes {offset}-")));
@@ -100,6 +118,7 @@ impl Upstream {
                 .map(|length| length.saturating_add(start));
             return Ok(Some(Transfer {
                 response,
+                waits: self.waits.clone(),
                 start,
                 size,
             }));
@@ -144,7 +163,7 @@ impl Upstream {
 
 impl Transfer {
     pub fn chunk(&mut self) -> Result<Option<Bytes>> {
-        let chunk = runtime().block_on(self.response.chunk());
+        let chunk = (self.waits).during(|| runtime().block_on(self.response.chunk()));
         chunk.map_err(|error| anyhow!("{} broke off: {}", shown(self.response.url()), cause(error)))
     }
 }
@@ -185,6 +204,7 @@ mod tests {
         let upstream = Upstream {
             base: url("http://a.test/repo/"),
             also: vec![url("https://cdn.test/x/")],
+            waits: Waits::default(),
         };
         let permit = |text| upstream.permit(url(text));
         assert!(permit("https://a.test/repo/b").is_ok() && permit("https://cdn.test/x/b").is_ok());

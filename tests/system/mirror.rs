@@ -2,6 +2,7 @@
 
 mod apt;
 mod dnf;
+mod fairness;
 mod nodes;
 pub mod packages;
 mod site;

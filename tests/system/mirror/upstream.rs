@@ -22,6 +22,10 @@ pub enum Fault {
     /// Wait after this many bytes, until the fault is lifted or becomes a `Cut`.
     Stall(u64),
     Redirect(String),
+    /// Say nothing, until the fault is lifted.
+    Hang,
+    /// Answer with this status and no file.
+    Refuse(u16),
 }
 
 #[derive(Default)]
@@ -67,6 +71,7 @@ impl Upstream {
         upstream
     }
 
+    /// A `path` that ends in `/` stands for all below it.
     pub fn set(&self, path: &str, fault: Fault) {
         self.shared.lock().faults.insert(path.into(), fault);
     }
@@ -114,7 +119,15 @@ fn answer(mut stream: TcpStream, shared: &Mutex<Shared>, folder: PathBuf) -> io:
         .lock()
         .requests
         .push((path.clone(), first.unwrap_or(0)));
-    let fault = || shared.lock().faults.get(&path).cloned();
+    let fault = || {
+        let covers = |set: &str| set == path || (set.ends_with('/') && path.starts_with(set));
+        let shared = shared.lock();
+        let mut faults = shared.faults.iter();
+        faults.find_map(|(set, fault)| covers(set).then(|| fault.clone()))
+    };
+    eventually("the hang is lifted", || {
+        (fault() != Some(Fault::Hang) || shared.lock().down).then_some(())
+    });
     let mut begin = |status: &str, length: u64| {
         write!(
             stream,
@@ -123,6 +136,9 @@ fn answer(mut stream: TcpStream, shared: &Mutex<Shared>, folder: PathBuf) -> io:
     };
     if let Some(Fault::Redirect(to)) = fault() {
         return begin(&format!("302 Found\r\nLocation: {to}"), 0);
+    }
+    if let Some(Fault::Refuse(status)) = fault() {
+        return begin(&format!("{status} No"), 0);
     }
     if !folder.join(&path).is_file() || target.contains('^') {
         return begin("404 Not Found", 0);

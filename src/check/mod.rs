@@ -2,6 +2,7 @@
 
 pub mod doctor;
 mod host;
+mod images;
 mod installers;
 mod loaders;
 mod templates;
@@ -28,6 +29,7 @@ pub fn check(sources: &Sources, state_dir: &Path) -> Checked {
     if let Some((cluster, templates)) = &site {
         templates::render_all(cluster, templates, &mut diagnostics);
         loaders::check(cluster, templates, state_dir, &mut diagnostics);
+        images::check(cluster, state_dir, &mut diagnostics);
         installers::check(cluster, &mut diagnostics);
         torque::check(cluster, &mut diagnostics);
         host::check(cluster, &mut diagnostics);

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::Paths;
 use super::select::{load_with_bindings, select_without_daemon};
-use crate::inventory::{self, Disk, Node, Origins};
+use crate::inventory::{self, BootMode, Disk, Manager, ManagerKind, Node, Origins, Trust};
 use crate::text::printable;
 
 #[derive(Args)]
@@ -98,10 +98,11 @@ fn describe(node: &Node) -> Value {
         "chassis": node.chassis,
         "slot": node.slot,
         "switch": node.switch,
-        "manager": node.manager,
+        "manager": node.manager.as_ref().map(describe_manager),
         "profile": node.profile,
         "system": settings.system,
         "boot": settings.boot,
+        "firmware": settings.firmware,
         "role": settings.role,
         "protected": settings.protected,
         "cpus": settings.cpus,
@@ -114,6 +115,7 @@ fn describe(node: &Node) -> Value {
         "kernel_args": settings.kernel_args,
         "admin_keys": settings.admin_keys,
         "root_password_hash": settings.root_password_hash,
+        "answers": settings.answers,
         "pre": settings.pre,
         "post": settings.post,
         "checks": settings.checks,
@@ -127,6 +129,7 @@ fn describe(node: &Node) -> Value {
             "reboot": limits.reboot.as_secs(),
             "check": limits.check.as_secs(),
             "silence": limits.silence.as_secs(),
+            "recheck": limits.recheck.as_secs(),
         },
     });
     let interfaces = node.interfaces.iter().map(|one| (&one.name, one));
@@ -135,6 +138,42 @@ fn describe(node: &Node) -> Value {
         described[key] = value.clone();
     }
     described
+}
+
+/// A key that is not for its type of manager is `null`.
+fn describe_manager(manager: &Manager) -> Value {
+    let (options, console) = (&manager.options, &manager.options.console);
+    let (fingerprint, ca) = match &options.trust {
+        Trust::Fingerprint(digest) => (Some(hex::encode(digest)), None),
+        Trust::Authority(path) => (None, Some(path)),
+        Trust::Nobody | Trust::Anyone => (None, None),
+    };
+    let is = |kind| manager.kind == kind;
+    let protocol = if console.telnet { "telnet" } else { "ssh" };
+    json!({
+        "type": manager.kind,
+        "address": manager.address,
+        "port": manager.port,
+        "mac": options.mac,
+        "credentials": manager.credentials,
+        "timeout": options.timeout.as_secs(),
+        "starts_per_minute": (60.0 / options.stagger.as_secs_f64()).round() as u64,
+        "firmware": options.firmware.map(|mode| match mode {
+            BootMode::Bios => "bios",
+            BootMode::Uefi => "uefi",
+        }),
+        "cipher_suite": options.cipher_suite,
+        "fingerprint": fingerprint,
+        "ca": ca,
+        "verify": is(ManagerKind::Redfish).then_some(options.trust != Trust::Anyone),
+        "system": options.system,
+        "console": {
+            "protocol": is(ManagerKind::Bladecenter).then_some(protocol),
+            "port": console.port,
+            "credentials": console.credentials,
+            "log": console.log,
+        },
+    })
 }
 
 fn summary(node: &Node) -> [String; 7] {
@@ -217,7 +256,7 @@ fn cell(key: &str, value: &Value) -> String {
     const DURATIONS: &[(u64, &str)] = &[(3600, "h"), (60, "m"), (1, "s")];
     let units = match key {
         "memory" | "size" | "disk.size" => SIZES,
-        "scratch.purge" => DURATIONS,
+        "scratch.purge" | "manager.timeout" => DURATIONS,
         _ if key.starts_with("limits.") && key != "limits.attempts" => DURATIONS,
         _ => &[],
     };
@@ -232,8 +271,12 @@ fn cell(key: &str, value: &Value) -> String {
             } else {
                 ""
             };
+            let xfs = match partition["filesystem"] == "xfs" {
+                true => " xfs",
+                false => "",
+            };
             format!(
-                "{} ({}{kept})",
+                "{} ({}{xfs}{kept})",
                 cell("", &partition["mount"]),
                 cell("size", &partition["size"])
             )

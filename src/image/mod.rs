@@ -18,7 +18,7 @@ pub use audit::Secrets;
 pub use build::ensure_built;
 pub use contents::{Change, Contents};
 pub use import::import;
-pub use recipe::declared;
+pub use recipe::{Recipe, declared};
 pub use shell::{leave_network, shell};
 pub use store::{Image, Images, NewImage, Part, pick};
 pub use supply::{ServedRepo, Supply};

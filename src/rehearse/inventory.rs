@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Plan, home};
 use crate::inventory::{
-    Filesystem, ImageRef, Installer, Network, Node, Partition, Sources, System,
+    Boot, Filesystem, ImageRef, Installer, Network, Node, Partition, Sources, System,
 };
 
 /// The files of the lab's inventory folder. `builds` has the hash of each image.
@@ -108,6 +108,7 @@ fn standalone_node(node: &Node) -> Value {
 fn machine(node: &Node) -> Value {
     let settings = &node.settings;
     let admin_keys = [&settings.admin_keys[..], &[home("ssh-key.pub")]].concat();
+    let on_disk = settings.boot == Boot::Disk;
     let mut keys = json!({
         "address": node.address,
         "mac": node.macs,
@@ -120,12 +121,12 @@ fn machine(node: &Node) -> Value {
         "protected": false,
         "cpus": settings.cpus,
         "memory": settings.memory.map(size),
-        "partitions": Vec::from_iter(settings.partitions.iter().map(partition)),
+        "partitions": on_disk.then(|| Vec::from_iter(settings.partitions.iter().map(partition))),
         "features": settings.features,
         "packages": settings.packages,
         "kernel_args": settings.kernel_args,
         "admin_keys": admin_keys,
-        "pre": settings.pre,
+        "pre": settings.pre.as_ref().filter(|_| on_disk),
         "post": settings.post,
         "checks": settings.checks,
         "probes": settings.probes,

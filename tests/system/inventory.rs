@@ -240,3 +240,101 @@ fn expanding_agrees_with_clustershell() {
         );
     }
 }
+
+#[test]
+fn an_image_that_could_never_be_built_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("site.yaml");
+    let small = include_str!("../../inventory/small.yaml");
+    let from_rpms = small.replace(
+        "type: deb, from: host, components: main",
+        "type: rpm, url: 'http://mirror.test/el'",
+    );
+    for (yaml, cause) in [
+        (small.replace("x86_64", "aarch64"), "only x86_64 images"),
+        (from_rpms, "only runs in memory"),
+    ] {
+        fs::write(&file, yaml).unwrap();
+        let (_, stderr) = fail(provision(&file, "check"));
+        assert!(stderr.contains(cause), "{stderr}");
+    }
+}
+
+/// Whether some value among `shown` has each key that the schema has at `path`, at any depth.
+fn missing_keys(schema: &Value, shown: &[&Value], path: &str, missing: &mut Vec<String>) {
+    let forms = schema["anyOf"].as_array().into_iter().flatten();
+    for form in forms.chain([schema]) {
+        let is_secret = form["maxProperties"] == 1;
+        let keys = form["properties"].as_object().filter(|_| !is_secret);
+        for (key, schema) in keys.into_iter().flatten() {
+            let name = match (path, &**key) {
+                // An empty slot is no node.
+                ("", "absent") => continue,
+                ("", "mac") => "macs",
+                _ if key.ends_with('+') => continue,
+                _ => key,
+            };
+            match &Vec::from_iter(shown.iter().filter_map(|value| value.get(name)))[..] {
+                [] => missing.push(format!("{path}{key}")),
+                inner => missing_keys(schema, inner, &format!("{path}{key}."), missing),
+            }
+        }
+        let named = shown.iter().filter_map(|value| value.as_object());
+        let items = shown.iter().filter_map(|value| value.as_array()).flatten();
+        let each = Vec::from_iter(named.flat_map(|map| map.values()).chain(items));
+        for inner in [&form["additionalProperties"], &form["items"]] {
+            if inner.is_object() {
+                missing_keys(inner, &each, &format!("{path}*."), missing);
+            }
+        }
+    }
+}
+
+#[test]
+fn nodes_shows_every_key_that_a_node_can_have() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("site.yaml");
+    let yaml = "version: 1
+cluster: {name: a, domain: a.test}
+networks: {a: {subnet: 10.0.0.0/24}, b: {subnet: 10.1.0.0/24}}
+nodes:
+  n1:
+    address: 10.0.0.2
+    firmware: uefi
+    switch: {name: s, port: 1}
+    manager: {type: redfish, address: 10.2.0.1, verify: false, timeout: 2m, starts_per_minute: 7}
+    disk: {size: 1TB}
+    partitions: [{mount: /, size: rest, filesystem: xfs}]
+    limits: {recheck: 1h}
+    mounts: {/home: 'nfs:/home'}
+    scratch: true
+    ulimits: {as: 1, core: 1, data: 1, fsize: 1, memlock: 1, nofile: 64, nproc: 1, stack: 1}
+    files: {/a: text, /b: {template: b}, /c: {secret: {env: C}}}
+    interfaces:
+      eno2: {address: 10.1.0.2, mac: '02:00:00:00:00:01', mtu: 1500}
+      bond0: {ports: [eno3, eno4]}
+      store: {vlan: 2}
+";
+    fs::write(&file, yaml).unwrap();
+    let schema = parsed(&succeed(&mut provision("none", "schema")));
+    let listed = parsed(&succeed(&mut provision(&file, "nodes --json")));
+    let mut missing = Vec::new();
+    let node = &schema["properties"]["nodes"]["additionalProperties"];
+    missing_keys(node, &[&listed["nodes"][0]], "", &mut missing);
+    assert_eq!(missing, [""; 0]);
+
+    let explained = succeed(&mut provision(&file, "nodes --explain"));
+    let squeezed = |row: &str| Vec::from_iter(row.split_whitespace()).join(" ");
+    let rows = Vec::from_iter(explained.lines().map(squeezed));
+    for row in [
+        "firmware site.yaml:7 uefi",
+        "manager.verify site.yaml:9 false",
+        "manager.timeout site.yaml:9 2m",
+        "manager.starts_per_minute site.yaml:9 7",
+        "partitions site.yaml:11 / (rest xfs)",
+        "limits.recheck site.yaml:12 1h",
+    ] {
+        assert!(rows.iter().any(|shown| shown == row), "{explained}");
+    }
+    assert!(!rows.iter().any(|row| row.ends_with(" -")), "{explained}");
+}

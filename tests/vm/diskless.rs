@@ -4,6 +4,7 @@ use crate::rehearsal::{Kept, wait_until};
 fn a_diskless_node_boots_by_pxelinux_and_comes_back_fresh_after_a_reboot() {
     let mut lab = Kept::start(&[
         ("boot: disk", "boot: memory"),
+        ("profile: compute}", "profile: compute, partitions: null}"),
         ("arch: x86_64", "arch: x86_64, loader: pxelinux"),
         ("mountpoint -q /scratch", "test -w /tmp"),
     ]);

@@ -90,6 +90,7 @@ fn reach(lab: &Kept, wanted: [&str; 3]) -> Value {
 fn a_rollout_waits_for_a_job_and_a_bad_image_stops_at_the_canary() {
     let site = fs::read_to_string(SMALL).unwrap();
     let site = site.replace("boot: disk", "boot: memory");
+    let site = site.replace("profile: compute}", "profile: compute, partitions: null}");
     let site = site.replace(
         "mountpoint -q /scratch",
         "has_mount / && test ! -e /etc/broken",

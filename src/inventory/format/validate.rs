@@ -73,12 +73,13 @@ impl Validator<'_, '_> {
                     data: Data::Map(entries.collect()),
                 };
             }
-            (Shape::List(shape), Data::List(items)) => Data::List(
-                items
-                    .iter()
-                    .map(|item| self.item(item, shape, key))
-                    .collect(),
-            ),
+            (Shape::List(shape), Data::List(items)) => {
+                if key == "kernel_args" {
+                    self.check_commas(items);
+                }
+                let items = items.iter().map(|item| self.item(item, shape, key));
+                Data::List(items.collect())
+            }
             (Shape::List(shape), Data::Text(_)) if !matches!(shape, Shape::Record(_)) => {
                 Data::List([self.item(value, shape, key)].into())
             }
@@ -95,12 +96,21 @@ impl Validator<'_, '_> {
                 self.misshapen(owner, key, "a list", "start each item below it with `- `")
             }
             (_, Data::Text(text)) => self.scalar(value, text, shape, key),
-            (_, _) => self.misshapen(
+            (Shape::List(_), _) => self.misshapen(
                 value.span,
                 key,
-                "text",
-                "put quotes around a value that starts with `{` or `[`, or has `: ` in it",
+                "a list",
+                "write [a, b], or start each item below it with `- `",
             ),
+            (_, data) => {
+                let found = match data {
+                    Data::List(_) => "list",
+                    _ => "mapping",
+                };
+                let message = format!("expected one value for `{key}`, and this is a {found}");
+                self.report.error(value.span, message, one_value(shape));
+                Data::Invalid
+            }
         };
         value.with(data)
     }
@@ -109,6 +119,26 @@ impl Validator<'_, '_> {
         self.report
             .error(span, format!("expected {wanted} for `{key}`"), fix);
         Data::Invalid
+    }
+
+    /// In `[console=ttyS0,115200]`, YAML ends an item at the comma.
+    fn check_commas(&mut self, items: &[Value]) {
+        let unquoted = |item: &Value| {
+            let length = (item.span.end - item.span.start) as usize;
+            item.as_text().is_some_and(|text| text.len() == length)
+        };
+        for pair in items.windows(2) {
+            if pair[0].span.end + 1 == pair[1].span.start
+                && pair.iter().all(unquoted)
+                && pair[0].as_text().is_some_and(|text| text.contains('='))
+            {
+                self.report.refusal(
+                    pair[1].span,
+                    "the comma before this starts another argument",
+                    "put quotes around an argument that has a comma, or a space after a comma between two",
+                );
+            }
+        }
     }
 
     fn item(&mut self, item: &Value, shape: &Shape, key: &str) -> Value {
@@ -131,25 +161,19 @@ impl Validator<'_, '_> {
             Shape::Text(scalar) => by(&scalar),
             Shape::Number(low, high) => match text.parse::<u64>() {
                 Ok(number) if (low..=high).contains(&number) => Ok(number.to_string()),
-                _ => Err((
-                    "a number in range".into(),
-                    format!("write a whole number from {low} to {high}"),
-                )),
+                _ => Err(("a number in range".into(), one_value(shape))),
             },
             Shape::Flag => match &*text.to_ascii_lowercase() {
                 "true" | "yes" | "on" => Ok("true".into()),
                 "false" | "no" | "off" => Ok("false".into()),
-                _ => Err(("true or false".into(), "write `true` or `false`".into())),
+                _ => Err(("true or false".into(), one_value(shape))),
             },
             Shape::Choice(choices) => match choices
                 .iter()
                 .find(|choice| choice.eq_ignore_ascii_case(text))
             {
                 Some(&choice) => Ok(choice.into()),
-                None => Err((
-                    "one that this version knows".into(),
-                    format!("write `{}`", choices.join("` or `")),
-                )),
+                None => Err(("one that this version knows".into(), one_value(shape))),
             },
             Shape::Reference(section) => {
                 by(&scalars::NAME).inspect(|_| self.references.push((section, value.clone())))
@@ -354,5 +378,23 @@ impl Validator<'_, '_> {
                 );
             }
         }
+    }
+}
+
+/// What to write where a scalar of this shape is wanted.
+fn one_value(shape: &Shape) -> String {
+    match shape {
+        Shape::Number(low, high) => format!("write a whole number from {low} to {high}"),
+        Shape::Flag => "write `true` or `false`".into(),
+        Shape::Choice(choices) => format!("write `{}`", choices.join("` or `")),
+        Shape::Reference(section) => format!("write one name from `{section}`"),
+        // Only in free text and commands could `[…]` or `a: b` be the value itself.
+        Shape::Text(scalar)
+            if scalar.what != scalars::FORMULA.what && (scalar.read)("[a: b]").is_some() =>
+        {
+            format!("write {}; if this is it, put quotes around it", scalar.what)
+        }
+        Shape::Text(scalar) => format!("write {} in its place", scalar.what),
+        _ => "write one path".into(),
     }
 }

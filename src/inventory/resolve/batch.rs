@@ -24,8 +24,7 @@ pub fn resolve(value: &Value, report: &mut Report) -> Option<Batch> {
         (_, Manage::All) => ("/etc/slurm/slurm.conf", restart),
         _ => ("/etc/slurm/provision-nodes.conf", restart),
     };
-    check_effect(value, kind, manage, report);
-    Some(Batch {
+    let batch = Batch {
         kind,
         domain: String::new(),
         manage,
@@ -42,34 +41,28 @@ pub fn resolve(value: &Value, report: &mut Report) -> Option<Batch> {
         settings: value.list("settings"),
         queues: queues::resolve(value, report),
         policy: queues::policy(value, report),
-    })
+    };
+    if kind == BatchKind::Slurm {
+        check_port(value, batch.port, report);
+    }
+    Some(batch)
 }
 
-fn check_effect(value: &Value, kind: BatchKind, manage: Manage, report: &mut Report) {
-    if let Some(scheduler) = value.get("scheduler").filter(|_| kind == BatchKind::Slurm) {
-        let message = "`scheduler` has no effect with Slurm";
-        report.warning(scheduler.span, message, "remove it");
-    }
-    let has_maui = kind == BatchKind::Torque && value.text("scheduler") != Some("pbs_sched");
-    if let Some(limits) = value.get("maui_limits").filter(|_| !has_maui) {
-        let message = "`maui_limits` has no effect without Maui";
-        report.warning(limits.span, message, "remove it");
-    }
-    if manage == Manage::All || value.get("manage").is_some_and(Value::is_invalid) {
-        return;
-    }
-    for key in [
-        "queues",
-        "reservations",
-        "fairshare",
-        "kill_delay",
-        "settings",
-    ] {
-        if value.get(key).is_some() {
-            report.warning(
-                value.span_of(key),
-                format!("`{key}` has no effect without `manage: all`"),
-                "add `manage: all`, or keep this in the batch system's own configuration",
+/// Nodes are sent to `port`, whatever `settings` tells the controller.
+fn check_port(value: &Value, port: u16, report: &mut Report) {
+    for line in value.items("settings") {
+        let mut words = line.as_text().unwrap_or_default().split_whitespace();
+        let ports = words.find_map(|word| {
+            let (key, ports) = word.split_once('=')?;
+            let (first, last) = ports.split_once('-').unwrap_or((ports, ports));
+            let ports = first.parse::<u16>().ok()?..=last.parse().ok()?;
+            key.eq_ignore_ascii_case("SlurmctldPort").then_some(ports)
+        });
+        if let Some(ports) = ports.filter(|ports| !ports.contains(&port)) {
+            report.refusal(
+                line.span,
+                format!("this moves the controller, and nodes would still ask on port {port}"),
+                format!("add `port: {}` to `batch`", ports.start()),
             );
         }
     }

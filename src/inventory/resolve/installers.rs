@@ -14,13 +14,6 @@ pub fn release(system: &Value, installer: &str, report: &mut Report) -> Option<S
         "autoinstall" => "write focal, jammy, noble or resolute",
         _ => return None,
     };
-    if installer != "autoinstall" && system.get("iso").is_some() {
-        report.error(
-            system.span_of("iso"),
-            format!("`iso` has no effect with `installer: {installer}`"),
-            "give the ISO to a repo, and name that in `repos`",
-        );
-    }
     let Some(value) = system.get("release") else {
         report.error(
             system.span,
@@ -51,6 +44,14 @@ pub fn release(system: &Value, installer: &str, report: &mut Report) -> Option<S
 }
 
 pub fn check_settings(merged: &Value, settings: &Settings, system: &System, report: &mut Report) {
+    let is_boot = |item: &&Value| item.text("mount") == Some("/boot");
+    if let Some(boot) = merged.items("partitions").iter().find(is_boot)
+        && boot.text("filesystem") == Some("xfs")
+        && system.native() == Some(Release::Fedora(12))
+    {
+        let message = "Fedora 12 makes /boot ext4, whatever it is told";
+        report.refusal(boot.span_of("filesystem"), message, "remove `filesystem`");
+    }
     if matches!(system.installer, Installer::Image(_)) {
         if settings.answers.is_some() {
             report.clash(

@@ -47,9 +47,43 @@ pub fn resolve(
         if let Some((fault, fix)) = repeated.or(misfit).or(too_large) {
             let message = format!("the interface `{}` {fault}", interface.name);
             report.error(entry.span, message, fix);
+        } else if let Some((fault, fix)) = misread(interface, &interfaces) {
+            let message = format!("the interface `{}` {fault}", interface.name);
+            report.refusal(entry.span, message, fix);
         }
     }
     interfaces
+}
+
+fn is_named_infiniband(name: &str) -> bool {
+    name.starts_with("ib")
+}
+
+/// A name that stands for a device which would be set up as something else, and the fix.
+fn misread(interface: &Interface, all: &[Interface]) -> Option<(&'static str, &'static str)> {
+    let is_infiniband =
+        |name: &String| is_named_infiniband(name) && all.iter().all(|other| other.name != *name);
+    let suffix = interface.name.rsplit_once('.').map(|(_, suffix)| suffix);
+    let is_child = suffix.is_some_and(|suffix| u16::from_str_radix(suffix, 16).is_ok());
+    Some(match &interface.kind {
+        InterfaceKind::Bond { ports, .. } if ports.iter().any(is_infiniband) => (
+            "has an InfiniBand port, and only Ethernet can be bonded",
+            "give each InfiniBand port an address of its own; if the port is Ethernet, list it with `type: ethernet`",
+        ),
+        InterfaceKind::Vlan { parent, .. } if is_infiniband(parent) => (
+            "is on an InfiniBand port, which has no VLANs",
+            "give it another `parent`; if the port is Ethernet, list it with `type: ethernet`",
+        ),
+        InterfaceKind::Infiniband if is_child => (
+            "names an InfiniBand partition, and no partition key is set up",
+            "give the address to the port itself, or make the partition with `files`",
+        ),
+        InterfaceKind::Ethernet if is_child && interface.mac.is_none() => (
+            "is named like a VLAN, and would be taken for a port",
+            "add `vlan` and `parent`",
+        ),
+        _ => return None,
+    })
 }
 
 fn ports(interface: &Interface) -> &[String] {
@@ -187,7 +221,7 @@ fn kind(entry: &Entry, report: &mut Report) -> InterfaceKind {
     let value = &entry.value;
     let ports: Vec<String> = value.list("ports");
     let infiniband =
-        (value.text("type")).map_or(entry.key.starts_with("ib"), |kind| kind == "infiniband");
+        (value.text("type")).map_or(is_named_infiniband(&entry.key), |kind| kind == "infiniband");
     let (kind, what, foreign) = if !ports.is_empty() {
         let mode = value.text("mode").unwrap_or("active-backup").into();
         let kind = InterfaceKind::Bond { ports, mode };

@@ -8,6 +8,7 @@ mod claims;
 mod config;
 mod declare;
 mod directory;
+pub(super) mod effect;
 mod formula;
 mod installers;
 mod interfaces;
@@ -15,6 +16,7 @@ mod loader;
 mod machine;
 mod manager;
 mod merge;
+mod needs;
 mod networks;
 mod nodes;
 mod overrides;
@@ -62,6 +64,8 @@ pub fn cluster(
     let resolved = nodes::resolve(root, &site, &declared, &mut claims, report, observe);
     let mut cluster = Cluster::new(site, resolved.nodes);
     cluster.absent = resolved.absent;
+    (resolved.effects).report(root, &cluster, &networks, report);
+    needs::check(root, &cluster, report);
     queues::complete(root, &mut cluster, report);
     cluster
 }

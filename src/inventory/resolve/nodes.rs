@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::claims::{Claim, Claims};
 use super::declare::{Declaration, Declared, is_inherited};
+use super::effect::Effects;
 use super::formula::Variables;
 use super::merge::merge;
 use super::overrides::Overrides;
@@ -13,7 +14,7 @@ use super::{interfaces, machine, settings};
 use crate::inventory::format::scalars::{ADDRESS, POSITION};
 use crate::inventory::format::{Data, Span, Value, is_setting};
 use crate::inventory::report::Report;
-use crate::inventory::{Network, Node, Settings, Site};
+use crate::inventory::{ManagerKind, Network, Node, Settings, Site};
 use crate::nodeset;
 
 /// The most that resolving may copy, in [`Value::weight`]s.
@@ -25,6 +26,7 @@ pub struct Resolved {
     pub absent: HashSet<String>,
     /// Each distinct value once.
     pub settings: HashSet<Arc<Settings>>,
+    pub effects: Effects,
     /// How much was copied, which is what resolving costs.
     work: usize,
 }
@@ -109,8 +111,7 @@ pub fn resolve<'a>(
         managed_chassis: site
             .chassis
             .iter()
-            .filter(|chassis| chassis.manager.is_some())
-            .map(|chassis| &*chassis.name)
+            .filter_map(|chassis| Some((&*chassis.name, chassis.manager.as_ref()?.kind)))
             .collect(),
         site,
         declared,
@@ -153,7 +154,7 @@ struct Resolver<'a, 'x, 'c, 'r> {
     /// By the profile, and the layers above it that have any setting.
     by_layers: HashMap<(Option<&'a str>, Vec<*const Value>), Inherited>,
     resolved: Resolved,
-    managed_chassis: HashSet<&'x str>,
+    managed_chassis: HashMap<&'x str, ManagerKind>,
     site: &'x Site,
     declared: &'a Declared<'a>,
     claims: &'x mut Claims<'c>,
@@ -175,7 +176,9 @@ impl<'a> Resolver<'a, '_, '_, '_> {
             declaration.span,
         );
         self.resolved.work += machine.weight();
-        if machine.parsed("absent") == Some(true) {
+        let is_absent = machine.parsed("absent") == Some(true);
+        self.resolved.effects.slot(&own, is_absent, name);
+        if is_absent {
             self.resolved.absent.insert(name.clone());
             return None;
         }
@@ -196,7 +199,7 @@ impl<'a> Resolver<'a, '_, '_, '_> {
                 .chain(chassis)
                 .chain(own),
         );
-        let (settings, interfaces) = self.settings(&layers, declaration.span);
+        let (settings, interfaces) = self.settings(&layers, declaration);
         observe(
             name,
             &Trace {
@@ -260,6 +263,7 @@ impl<'a> Resolver<'a, '_, '_, '_> {
             node.interfaces =
                 interfaces::resolve(&declared, &node, mtu, &variables, claims, report);
         }
+        self.check_manager(&node, &machine, chassis);
         self.check_bootable(&node, &machine, network);
         Some(node)
     }
@@ -291,7 +295,7 @@ impl<'a> Resolver<'a, '_, '_, '_> {
         }
     }
 
-    fn settings(&mut self, layers: &[&'a Value], span: Span) -> Inherited {
+    fn settings(&mut self, layers: &[&'a Value], node: &Declaration) -> Inherited {
         self.resolved.work += layers.len() * Value::OVERHEAD;
         let contributing = layers
             .iter()
@@ -309,8 +313,9 @@ impl<'a> Resolver<'a, '_, '_, '_> {
                 .flat_map(|layer| layer.as_map())
                 .filter(|entry| is_setting(&entry.key));
             self.resolved.work += read.map(|entry| entry.value.weight()).sum::<usize>();
-            let merged = merge(&layers, is_setting, span);
+            let merged = merge(&layers, is_setting, node.span);
             let settings = Arc::new(settings::resolve(&merged, self.site, self.report));
+            (self.resolved.effects).settings(&layers, &merged, &settings, self.site, &node.name);
             let settings = self
                 .resolved
                 .settings
@@ -323,13 +328,37 @@ impl<'a> Resolver<'a, '_, '_, '_> {
         shared.clone()
     }
 
+    /// A BladeCenter's module controls slots, and any other manager one machine.
+    fn check_manager(&mut self, node: &Node, machine: &Value, chassis: Option<&Value>) {
+        let is_module = |kind: ManagerKind| kind == ManagerKind::Bladecenter;
+        let shared = (node.chassis.as_deref()).and_then(|name| self.managed_chassis.get(name));
+        if let Some(declared) = machine.get("manager") {
+            self.resolved.effects.manager(declared, &node.name);
+            if node.slot.is_none() && node.manager.as_ref().is_some_and(|it| is_module(it.kind)) {
+                self.report.refusal(
+                    declared.span_of("type"),
+                    format!("a BladeCenter controls slots, and {} is in none", node.name),
+                    "declare it among the `blades` of a chassis that has this `manager`",
+                );
+            }
+        } else if let Some(chassis) = chassis
+            && shared.is_some_and(|&kind| !is_module(kind))
+        {
+            self.report.refusal(
+                chassis.span_of("manager"),
+                "only a manager with `type: bladecenter` can control the blades of a chassis",
+                "give each blade its own `manager`",
+            );
+        }
+    }
+
     fn check_bootable(&mut self, node: &Node, machine: &Value, network: Option<&Network>) {
         if !node.is_ours() {
             return;
         }
         let name = &node.name;
         if let Some(network) = network.filter(|network| network.head.is_none()) {
-            self.report.warning(
+            self.report.refusal(
                 machine.span_of("address"),
                 format!(
                     "node {name} cannot boot from us: its network `{}` has no `head`",
@@ -345,7 +374,7 @@ impl<'a> Resolver<'a, '_, '_, '_> {
             && !node
                 .chassis
                 .as_deref()
-                .is_some_and(|chassis| self.managed_chassis.contains(chassis))
+                .is_some_and(|chassis| self.managed_chassis.contains_key(chassis))
         {
             self.report.warning(
                 machine.span,

@@ -72,15 +72,27 @@ fn secrets(document: &Document) -> Vec<(Span, Secret)> {
 }
 
 pub fn check_paths(document: &Document, state_dir: &Path, report: &mut Report) {
+    let mut folders = HashSet::<&Span>::from_iter(document.served.iter().map(|(span, _)| span));
+    folders.extend(document.root.get("templates").map(|value| &value.span));
     let mut seen = HashSet::new();
     for (span, path) in &document.paths {
-        if seen.insert(path) && is_absent(path) {
+        let wants_folder = folders.contains(span);
+        if !seen.insert((path, wants_folder)) {
+            continue;
+        }
+        if is_absent(path) {
             report.warning(
                 *span,
                 format!("{} does not exist", path.display()),
                 "create it before it is needed; a relative path starts at the inventory's folder",
             );
+        } else {
+            check_kind(*span, path, wants_folder, report);
         }
+    }
+    if let Some(config) = document.root.get("batch").and_then(|it| it.get("config")) {
+        let path = Path::new(config.as_text().unwrap_or_default());
+        check_kind(config.span, path, false, report);
     }
 
     let served = Served::new(document);
@@ -119,9 +131,21 @@ pub fn check_paths(document: &Document, state_dir: &Path, report: &mut Report) {
                         format!("{secret} does not exist"),
                         "create it before a node needs it",
                     );
+                } else {
+                    check_kind(*span, path, false, report);
                 }
             }
         }
+    }
+}
+
+fn check_kind(at: Span, path: &Path, wants_folder: bool, report: &mut Report) {
+    if path.metadata().is_ok_and(|it| it.is_dir() != wants_folder) {
+        let (fault, fix) = match wants_folder {
+            true => ("a file, and a folder is needed", "name its folder"),
+            false => ("a folder, and a file is needed", "name one file in it"),
+        };
+        report.refusal(at, format!("{} is {fault} here", path.display()), fix);
     }
 }
 

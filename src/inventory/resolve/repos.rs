@@ -22,28 +22,11 @@ pub fn repo(entry: &Entry, report: &mut Report) -> Option<Repo> {
             return None;
         }
     };
-    let (kind, foreign): (_, &[&str]) = match value.text("type")? {
-        "rpm" => (RepoKind::Rpm, &["suites", "components", "from"]),
-        "deb" => (RepoKind::Deb, &["signed"]),
-        _ => (
-            RepoKind::Files,
-            &[
-                "key",
-                "signed",
-                "suites",
-                "components",
-                "architectures",
-                "from",
-            ],
-        ),
+    let kind = match value.text("type")? {
+        "rpm" => RepoKind::Rpm,
+        "deb" => RepoKind::Deb,
+        _ => RepoKind::Files,
     };
-    for key in foreign.iter().filter(|key| value.get(key).is_some()) {
-        report.error(
-            value.span_of(key),
-            format!("`{key}` has no effect with `type: {}`", kind.name()),
-            "remove it",
-        );
-    }
     if value.get("key").is_none()
         && kind != RepoKind::Files
         && !matches!(source, RepoSource::Dir(_) | RepoSource::Host)

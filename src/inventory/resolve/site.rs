@@ -134,20 +134,6 @@ fn system(
 ) -> Option<System> {
     let value = &entry.value;
     let installer = value.text("installer")?;
-    let foreign: &[&str] = if installer == "image" {
-        &["release", "kernel", "initrd", "iso", "answers"]
-    } else {
-        &["image"]
-    };
-    for key in foreign {
-        if let Some(unused) = value.get(key) {
-            report.error(
-                unused.span,
-                format!("`{key}` has no effect with `installer: {installer}`"),
-                "remove it; an image's release goes under `images`",
-            );
-        }
-    }
     for key in ["kernel", "initrd", "iso"] {
         if value.get(key).is_some() && installer != "image" && root.get("files").is_none() {
             report.error(

@@ -1,3 +1,4 @@
+mod effects;
 mod limits;
 mod merging;
 mod mistakes;

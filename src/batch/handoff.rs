@@ -28,6 +28,9 @@ pub struct BatchNode {
     pub daemon: &'static str,
     #[serde(skip)]
     pub listing: Listing,
+    /// The scheduler's further entries for the same machine.
+    #[serde(skip)]
+    pub twins: Vec<BatchNode>,
 }
 
 /// Who took a node out of service.

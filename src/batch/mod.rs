@@ -4,6 +4,7 @@ mod command;
 mod config;
 mod file;
 mod handoff;
+mod names;
 pub mod queues;
 mod scheduler;
 mod slurm;

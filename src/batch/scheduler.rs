@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::handoff::our_reason;
 use super::{BatchNode, Slurm, Step, Torque, Want, step};
-use crate::inventory::{Batch, BatchKind, Manage};
+use crate::inventory::{Batch, BatchKind, Cluster, Manage};
 use crate::nodeset::fold;
 
 /// Nodes by the names that the inventory has for them.
@@ -22,10 +22,12 @@ pub enum Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(batch: &Batch) -> Result<Self> {
+    pub fn new(cluster: &Cluster) -> Result<Self> {
+        let batch = cluster.site.batch.as_ref();
+        let batch = batch.context("the inventory has no `batch` section")?;
         Ok(match batch.kind {
-            BatchKind::Slurm => Self::Slurm(Slurm::new(batch)),
-            BatchKind::Torque => Self::Torque(Torque::new(batch)),
+            BatchKind::Slurm => Self::Slurm(Slurm::of(cluster, batch)),
+            BatchKind::Torque => Self::Torque(Torque::of(cluster, batch)),
         })
     }
 
@@ -68,7 +70,7 @@ impl Scheduler {
         for (reason, names) in reasons {
             let (names, reason) = (chosen(names, &nodes, due(reason)), our_reason(reason));
             match self {
-                Self::Slurm(slurm) => slurm.hold(&names, &reason).await?,
+                Self::Slurm(slurm) => slurm.hold(&names, &nodes, &reason).await?,
                 Self::Torque(torque) => torque.hold(&names, &nodes, &reason).await?,
             }
         }

@@ -1,16 +1,17 @@
 //! Slurm, through its commands.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
 use super::command::{self, COMMAND_LIMIT, NAMES_PER_COMMAND, RELOAD_LIMIT};
 use super::handoff::{OURS, is_shortfall};
-use super::scheduler::{chosen, require_writable};
-use super::{BatchNode, Condition, Jobs, Nodes, file};
-use crate::inventory::{Batch, Manage};
+use super::names::{Entry, Names, entries};
+use super::scheduler::require_writable;
+use super::{BatchNode, Condition, Jobs, Listing, Nodes, file};
+use crate::inventory::{Batch, Cluster, Manage};
 use crate::nodeset::expand;
 use crate::text::printable;
 
@@ -20,6 +21,7 @@ const USUAL_CONF: &str = "/etc/slurm/slurm.conf";
 pub struct Slurm {
     batch: Batch,
     slurm_conf: PathBuf,
+    names: Arc<Names>,
 }
 
 impl Slurm {
@@ -28,54 +30,69 @@ impl Slurm {
             Manage::All => batch.config.clone(),
             Manage::Nodes | Manage::Observe => batch.config.with_file_name("slurm.conf"),
         };
-        let batch = batch.clone();
-        Self { batch, slurm_conf }
+        Self {
+            batch: batch.clone(),
+            slurm_conf,
+            names: Arc::default(),
+        }
+    }
+
+    /// One that can also be asked about nodes.
+    pub(super) fn of(cluster: &Cluster, batch: &Batch) -> Self {
+        Self {
+            names: Arc::new(Names::new(cluster, batch)),
+            ..Self::new(batch)
+        }
     }
 
     pub(super) async fn nodes(&self) -> Result<Nodes> {
         // A node whose jobs are all suspended shows as idle, and one may be resumed as we look.
         let mut suspended = self.jobs_in("--states=S").await?;
-        let mut nodes = parse_nodes(&self.run(&["scontrol", "--all", "show", "nodes"]).await?);
+        let entries = self.entries().await?;
         suspended.extend(self.jobs_in("--states=S").await?);
-        for name in suspended.keys() {
-            if let Some(node) = nodes.get_mut(name) {
-                node.has_jobs = true;
-            }
-        }
-        Ok(nodes)
+        Ok(self.names.translate(entries, &suspended).0)
     }
 
     pub(super) async fn jobs(&self) -> Result<Jobs> {
-        self.jobs_in("--states=R,S,ST,CF,CG").await
+        let jobs = self.jobs_in("--states=R,S,ST,CF,CG").await?;
+        Ok(self.names.translate(self.entries().await?, &jobs).1)
     }
 
-    async fn jobs_in(&self, states: &str) -> Result<Jobs> {
+    async fn entries(&self) -> Result<Vec<Entry>> {
+        let shown = self.run(&["scontrol", "--all", "show", "nodes"]).await?;
+        Ok(parse_nodes(&shown))
+    }
+
+    /// Each host of a job, with the job's id.
+    async fn jobs_in(&self, states: &str) -> Result<Vec<(String, String)>> {
         let words = ["squeue", "--all", "--noheader", states, "--format=%i %N"];
-        let mut jobs = Jobs::new();
+        let mut jobs = Vec::new();
         for line in self.run(&words).await?.lines() {
             let Some((id, hosts)) = line.trim().split_once(' ') else {
                 continue;
             };
-            for host in expand(hosts).context("cannot read squeue's list of nodes")? {
-                jobs.entry(host).or_default().push(printable(id, 100));
-            }
+            let hosts = expand(hosts).context("cannot read squeue's list of nodes")?;
+            jobs.extend(hosts.into_iter().map(|host| (host, printable(id, 100))));
         }
         Ok(jobs)
     }
 
-    pub(super) async fn hold(&self, names: &[&str], reason: &str) -> Result<()> {
+    pub(super) async fn hold(&self, names: &[&str], nodes: &Nodes, reason: &str) -> Result<()> {
         let change = ["State=DRAIN", &format!("Reason={reason}")];
-        self.update(names, &change).await
+        self.update(&entries(names, nodes), &change).await
     }
 
     pub(super) async fn release(&self, names: &[&str], nodes: &Nodes) -> Result<()> {
+        let mut held = entries(names, nodes);
+        held.retain(|node| node.condition != Condition::InService);
         // After a quick reinstall Slurm still shows the old system's registration, and would send
         // jobs to it, then take the node down for rebooting. Resuming from DOWN makes it ask again.
         // DOWN kills jobs, but these nodes have none and can get none.
-        let empty = |node: &BatchNode| node.drained && !node.has_jobs;
+        let mut empty = held.clone();
+        empty.retain(|node| node.drained && !node.has_jobs);
         let down = ["State=DOWN", &format!("Reason={OURS}resuming")];
-        self.update(&chosen(names, nodes, empty), &down).await?;
-        self.update(names, &["State=RESUME"]).await
+        self.update(&empty, &down).await?;
+        self.update(&held, &["State=RESUME"]).await
     }
 
     /// Makes the controller run with `text`, and tells whether anything had to be done.
@@ -149,9 +166,10 @@ impl Slurm {
         }
     }
 
-    async fn update(&self, names: &[&str], change: &[&str]) -> Result<()> {
+    async fn update(&self, nodes: &[&BatchNode], change: &[&str]) -> Result<()> {
         require_writable(&self.batch)?;
-        for names in names.chunks(NAMES_PER_COMMAND) {
+        for nodes in nodes.chunks(NAMES_PER_COMMAND) {
+            let names = Vec::from_iter(nodes.iter().map(|node| node.listing.name.as_str()));
             let names = format!("NodeName={}", names.join(","));
             let words = [&["scontrol", "update", &names], change].concat();
             self.run(&words).await?;
@@ -185,14 +203,12 @@ impl Slurm {
 }
 
 /// Reads `scontrol show nodes`, which has no JSON form before Slurm 23.02.
-fn parse_nodes(text: &str) -> HashMap<String, BatchNode> {
+fn parse_nodes(text: &str) -> Vec<Entry> {
     let text = format!("\n{text}");
-    let records = text.split("\nNodeName=").skip(1);
-    let named = |record: &str| Some((record.split_whitespace().next()?.into(), parse_node(record)));
-    records.filter_map(named).collect()
+    text.split("\nNodeName=").skip(1).map(parse_node).collect()
 }
 
-fn parse_node(record: &str) -> BatchNode {
+fn parse_node(record: &str) -> Entry {
     let line = |key: &str| (record.lines()).find_map(|line| line.trim_start().strip_prefix(key));
     let word = |key| line(key).and_then(|rest| rest.split(' ').next());
     let flags: Vec<_> = word("State=").unwrap_or("UNKNOWN").split('+').collect();
@@ -222,7 +238,12 @@ fn parse_node(record: &str) -> BatchNode {
         "IDLE" if !responding => "unknown".into(),
         base => printable(&base.to_lowercase(), 40),
     };
-    BatchNode {
+    let mut words = record.split_whitespace();
+    let name = words.next().unwrap_or_default().to_owned();
+    let host = |key| words.clone().find_map(|word| word.strip_prefix(key));
+    let hosts = ["NodeHostName=", "NodeAddr="].into_iter().filter_map(host);
+    let hosts = hosts.map(String::from).collect();
+    let node = BatchNode {
         state,
         reason: reason.map(|reason| printable(reason, 300)),
         has_jobs,
@@ -230,6 +251,11 @@ fn parse_node(record: &str) -> BatchNode {
         responding,
         condition,
         daemon: "slurmd",
-        ..BatchNode::default()
-    }
+        listing: Listing {
+            name,
+            ..Listing::default()
+        },
+        twins: Vec::new(),
+    };
+    Entry { node, hosts }
 }

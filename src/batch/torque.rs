@@ -4,6 +4,7 @@ mod listing;
 mod member;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -12,9 +13,10 @@ use listing::{NOTE_LIMIT, THEN};
 pub use member::{Directive, Roll};
 
 use super::command::{self, COMMAND_LIMIT, NAMES_PER_COMMAND};
+use super::names::{Names, entries};
 use super::scheduler::{chosen, require_writable};
 use super::{BatchNode, Condition, Jobs, Nodes};
-use crate::inventory::{Batch, TORQUE_PORT};
+use crate::inventory::{Batch, Cluster, TORQUE_PORT};
 use crate::render::this_host;
 
 /// How `pbsnodes` fails on a server that has none, from one version to another.
@@ -35,10 +37,11 @@ pub struct Torque {
     batch: Batch,
     /// As the commands take it. With none, they ask their own default server.
     server: Option<String>,
+    names: Arc<Names>,
 }
 
 impl Torque {
-    pub fn new(batch: &Batch) -> Self {
+    pub(super) fn of(cluster: &Cluster, batch: &Batch) -> Self {
         let server = match (&batch.server, batch.port) {
             (server, TORQUE_PORT) => server.clone(),
             // Root is a manager only if it comes from the host's own name, and not from localhost.
@@ -47,8 +50,11 @@ impl Torque {
                 server.clone().unwrap_or_else(this_host)
             )),
         };
-        let batch = batch.clone();
-        Self { batch, server }
+        Self {
+            batch: batch.clone(),
+            server,
+            names: Arc::new(Names::new(cluster, batch)),
+        }
     }
 
     /// Runs one directive, and returns what it printed. Without `-a`, Torque 2.5 would exit 0 on failure.
@@ -154,7 +160,7 @@ impl Torque {
             words.extend(ids.iter().map(String::as_str));
             suspended += &self.run(&words).await?;
         }
-        Ok(listing::parse(&nodes, &suspended, &self.batch.domain))
+        Ok(listing::parse(&nodes, &suspended, &self.names))
     }
 
     /// By default Torque leaves other users' jobs out of what it tells a plain account, with no
@@ -191,52 +197,48 @@ impl Torque {
             }
             None => reason.to_owned(),
         };
-        self.annotate(&["-o"], names, nodes, note).await
+        self.annotate(&["-o"], &entries(names, nodes), note).await
     }
 
     pub(super) async fn release(&self, names: &[&str], nodes: &Nodes) -> Result<()> {
         // After a quick reinstall the server may not have missed the old system's MOM. `-r` keeps
         // jobs away until the new one reports, but a node with jobs must not look down.
         for (flag, has_jobs) in [("-r", false), ("-c", true)] {
-            let due = |node: &BatchNode| node.drained && node.has_jobs == has_jobs;
-            self.mark(&[flag], &chosen(names, nodes, due), nodes)
-                .await?;
+            let mut due = entries(names, nodes);
+            due.retain(|node| node.drained && node.has_jobs == has_jobs);
+            self.mark(&[flag], &due).await?;
         }
         // The note goes last: an offline node without it would look like someone else's.
         let nodes = self.nodes().await?;
-        let released = |node: &BatchNode| !node.drained && node.condition == Condition::HeldByUs;
+        let mut released = entries(names, &nodes);
+        released.retain(|node| !node.drained && node.condition == Condition::HeldByUs);
         let theirs = |listing: &Listing| listing.others_note.clone().unwrap_or_default();
-        self.annotate(&[], &chosen(names, &nodes, released), &nodes, theirs)
-            .await
+        self.annotate(&[], &released, theirs).await
     }
 
     async fn annotate(
         &self,
         flags: &[&str],
-        names: &[&str],
-        nodes: &Nodes,
+        nodes: &[&BatchNode],
         note: impl Fn(&Listing) -> String,
     ) -> Result<()> {
-        let mut by_note: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-        for &name in names {
-            by_note
-                .entry(note(&nodes[name].listing))
-                .or_default()
-                .push(name);
+        let mut by_note: BTreeMap<String, Vec<&BatchNode>> = BTreeMap::new();
+        for &node in nodes {
+            by_note.entry(note(&node.listing)).or_default().push(node);
         }
-        for (note, names) in &by_note {
+        for (note, nodes) in &by_note {
             let flags = [flags, &["-N", note.as_str()]].concat();
-            self.mark(&flags, names, nodes).await?;
+            self.mark(&flags, nodes).await?;
         }
         Ok(())
     }
 
     /// This succeeds even if the server refuses.
-    async fn mark(&self, flags: &[&str], names: &[&str], nodes: &Nodes) -> Result<()> {
+    async fn mark(&self, flags: &[&str], nodes: &[&BatchNode]) -> Result<()> {
         require_writable(&self.batch)?;
-        for names in names.chunks(NAMES_PER_COMMAND) {
+        for nodes in nodes.chunks(NAMES_PER_COMMAND) {
             let mut words = flags.to_vec();
-            words.extend(names.iter().map(|name| nodes[*name].listing.name.as_str()));
+            words.extend(nodes.iter().map(|node| node.listing.name.as_str()));
             self.pbsnodes(&words).await?;
         }
         Ok(())

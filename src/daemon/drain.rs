@@ -61,7 +61,10 @@ impl Daemon {
         let mut jobs = Jobs::new();
         if drain && seen.nodes.is_some() {
             // They only add detail.
-            jobs = Scheduler::new(batch)?.jobs().await.unwrap_or_default();
+            jobs = Scheduler::new(&view.cluster)?
+                .jobs()
+                .await
+                .unwrap_or_default();
         }
         for name in names {
             let there = seen.nodes.as_ref().and_then(|nodes| nodes.get(&name));

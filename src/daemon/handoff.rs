@@ -148,7 +148,7 @@ impl Daemon {
         seen: &mut Seen,
         taken: &mut Vec<(&'a str, Standing)>,
     ) -> Result<()> {
-        let scheduler = Scheduler::new(batch)?;
+        let scheduler = Scheduler::new(&view.cluster)?;
         let before = self.batch.seen.load_full();
         let manages = batch.manage != Manage::Observe;
         if matches!(scheduler, Scheduler::Slurm(_)) && manages {

@@ -74,7 +74,7 @@ impl Daemon {
 }
 
 async fn scheduler_view(cluster: &Cluster) -> Option<HashMap<String, BatchNode>> {
-    let scheduler = Scheduler::new(cluster.site.batch.as_ref()?).ok()?;
+    let scheduler = Scheduler::new(cluster).ok()?;
     scheduler.nodes().await.ok()
 }
 

@@ -204,7 +204,7 @@ pub(super) async fn drain<'a>(
     };
     let may_drain = batch.manage != Manage::Observe;
     let look = async {
-        let scheduler = Scheduler::new(batch)?;
+        let scheduler = Scheduler::new(cluster)?;
         let known = scheduler.nodes().await?;
         let ours = nodes.iter().filter(|node| may_drain && batch::takes(node));
         let names = ours.map(|node| &node.name);

@@ -31,8 +31,8 @@ impl Daemon {
         let nodes = self.select_some(&view, nodes)?;
         let cuts_power = matches!(action, PowerAction::Off | PowerAction::Cycle);
         let jobs = match &cluster.site.batch {
-            Some(batch) if cuts_power && !force => {
-                async { Scheduler::new(batch)?.nodes().await }.await
+            Some(_) if cuts_power && !force => {
+                async { Scheduler::new(cluster)?.nodes().await }.await
             }
             _ => Ok(HashMap::new()),
         };

@@ -31,6 +31,8 @@ impl Lab {
         let (head, wire) = (Netns::new(), Netns::new());
         head.connect("eth0", &wire, "eth0");
         head.ip("address add 10.0.0.1/24 dev eth0");
+        // Where a site's own configuration has the controller.
+        head.ip("address add 192.0.2.1/24 dev eth0");
         wire.ip("address add 10.0.0.11/24 dev eth0");
         let slurm = Slurm::new(&head);
         Self {
@@ -58,7 +60,7 @@ impl Lab {
         (lab, slurmd)
     }
 
-    fn text(&self) -> String {
+    fn cluster(&self) -> Cluster {
         let node = |(name, host): (&&str, u8)| Node {
             name: name.to_string(),
             address: [10, 0, 0, host].into(),
@@ -83,7 +85,11 @@ impl Lab {
             batch: Some(self.batch.clone()),
             ..Site::default()
         };
-        let cluster = Cluster::new(site, self.names.iter().zip(11..).map(node).collect());
+        Cluster::new(site, self.names.iter().zip(11..).map(node).collect())
+    }
+
+    fn text(&self) -> String {
+        let cluster = self.cluster();
         let templates = Templates::new(&Default::default()).unwrap();
         let rendered = batch::render(&cluster, &templates, &|_| self.measured.clone());
         rendered.unwrap().remove(0).text
@@ -91,7 +97,7 @@ impl Lab {
 
     /// A new one each time, as after a restart of the daemon.
     fn scheduler(&self) -> Scheduler {
-        Scheduler::new(&self.batch).unwrap()
+        Scheduler::new(&self.cluster()).unwrap()
     }
 
     fn install(&self) -> anyhow::Result<bool> {
@@ -368,4 +374,41 @@ fn a_reconfigure_that_fails_does_not_restart_the_controller_again() {
     assert!(lab.install().is_err());
     (lab.batch.prefix, lab.batch.reload) = (working, "false".into());
     assert!(lab.install().unwrap());
+}
+
+#[test]
+fn nodes_are_found_and_drained_however_slurm_spells_them() {
+    let mut lab = Lab::new();
+    lab.names = vec!["n01", "n02", "n03", "n04", "n05", "n06", "n07"];
+    lab.settings.system = None;
+    lab.batch.manage = Manage::Nodes;
+    // A node that is off to save power can be given a job, and needs no slurmd.
+    lab.slurm.start_as_the_sites_own(
+        "SuspendTime=600\nSuspendProgram=/bin/true\nResumeProgram=/bin/true\n\
+         PrivateData=cloud\nNodeName=DEFAULT State=CLOUD\n\
+         NodeName=N01\nNodeName=n02.Cluster.test\nNodeName=third NodeHostname=n03\n\
+         NodeName=fourth NodeAddr=10.0.0.14\nNodeName=n05.campus.test\n\
+         NodeName=n06\nNodeName=sixth NodeAddr=10.0.0.16\n\
+         NodeName=n07\nNodeName=n07.campus.test",
+    );
+    let nodes = || wait(lab.scheduler().nodes()).unwrap();
+    eventually("Slurm answers", || wait(lab.scheduler().nodes()).ok());
+    assert!(lab.names.iter().all(|name| !nodes()[*name].has_jobs));
+    let theirs = "N01,n02.Cluster.test,third,fourth,n05.campus.test,sixth,n07.campus.test";
+    (lab.slurm).run(&["sbatch", "-w", theirs, "-o/dev/null", "--wrap=true"]);
+    eventually("the job starts", || nodes()["n01"].has_jobs.then_some(()));
+    let (seen, jobs) = (nodes(), wait(lab.scheduler().jobs()).unwrap());
+    for name in &lab.names {
+        assert!(seen[*name].has_jobs && jobs[*name] == ["1"], "{name}");
+    }
+
+    // The namesake of n07 may be someone else's machine.
+    wait(lab.scheduler().drain(&lab.names, "install")).unwrap();
+    let open = ["sinfo", "--all", "-hN", "-o%N %E"];
+    let open = lab.slurm.run(&open);
+    let open = Vec::from_iter(
+        open.lines()
+            .filter(|it| !it.ends_with("provision: install")),
+    );
+    assert_eq!(open, ["n07.campus.test none"]);
 }

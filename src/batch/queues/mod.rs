@@ -69,7 +69,7 @@ pub async fn plan(cluster: &Cluster, files: &[File]) -> Result<Plan> {
 async fn live_plan(cluster: &Cluster, files: &[File]) -> Result<Plan> {
     let batch = batch_of(cluster)?;
     let text = &files.first().context("nothing was rendered")?.text;
-    let parts = match Scheduler::new(batch)? {
+    let parts = match Scheduler::new(cluster)? {
         Scheduler::Torque(torque) => vec![qmgr::changes(&torque, text).await],
         Scheduler::Slurm(_) if batch.manage != Manage::All => Vec::new(),
         Scheduler::Slurm(slurm) => match partitions::changes(&slurm, text).await {
@@ -120,7 +120,7 @@ pub async fn apply(cluster: &Cluster, files: &[File], force: bool) -> Result<Pla
         }
         _ => {}
     }
-    let scheduler = Scheduler::new(batch)?;
+    let scheduler = Scheduler::new(cluster)?;
     let mut results = Vec::new();
     for change in live.changes {
         // It may have come to light only now that the controller is up.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::batch::handoff::OURS;
+use crate::batch::names::{Entry, Names};
 use crate::batch::{BatchNode, Condition, Jobs, Nodes};
 use crate::text::printable;
 
@@ -11,10 +12,10 @@ pub const NOTE_LIMIT: usize = 256;
 /// In a note, between our reason and what someone else had written. No reason of ours has it.
 pub const THEN: &str = " | ";
 
-/// What only Torque has of a node.
+/// A node's entry in the scheduler. Slurm's has only the name.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Listing {
-    /// As Torque spells it, perhaps with the domain.
+    /// As the scheduler spells it.
     pub name: String,
     pub np: u32,
     pub properties: BTreeSet<String>,
@@ -42,18 +43,9 @@ fn records(text: &str) -> Vec<(&str, Fields<'_>)> {
     records
 }
 
-pub fn parse(pbsnodes: &str, suspended: &str, domain: &str) -> (Nodes, Jobs) {
-    let suffix = format!(".{domain}");
-    let our_name = |name: &str| {
-        let name = name.to_lowercase();
-        name.strip_suffix(&suffix).unwrap_or(&name).to_owned()
-    };
-    let mut jobs = Jobs::new();
-    let mut add_job = |host: &str, id: &str| {
-        jobs.entry(our_name(host))
-            .or_default()
-            .push(printable(id.trim(), 100));
-    };
+pub fn parse(pbsnodes: &str, suspended: &str, names: &Names) -> (Nodes, Jobs) {
+    let mut jobs = Vec::new();
+    let mut add_job = |host: &str, id: &str| jobs.push((host.into(), printable(id.trim(), 100)));
     // Prefixes such as ssh may print a banner.
     let mut listed = records(pbsnodes);
     listed.retain(|(_, fields)| fields.contains_key("state"));
@@ -74,17 +66,15 @@ pub fn parse(pbsnodes: &str, suspended: &str, domain: &str) -> (Nodes, Jobs) {
             add_job(host, title.trim_start_matches("Job Id:"));
         }
     }
-    for ids in jobs.values_mut() {
-        ids.sort();
-        ids.dedup();
-    }
-    let named = |(name, fields): &(&str, Fields)| {
-        let ours = our_name(name);
-        let has_jobs = jobs.contains_key(&ours) || fields.contains_key("jobs");
-        (ours, node(name, fields, has_jobs))
+    let busy = BTreeSet::from_iter(jobs.iter().map(|(host, _): &(String, _)| host.as_str()));
+    let entry = |(name, fields): &(&str, Fields)| {
+        let has_jobs = busy.contains(name) || fields.contains_key("jobs");
+        Entry {
+            node: node(name, fields, has_jobs),
+            hosts: Vec::new(),
+        }
     };
-    let nodes = listed.iter().map(named).collect();
-    (nodes, jobs)
+    names.translate(listed.iter().map(entry).collect(), &jobs)
 }
 
 fn node(name: &str, fields: &Fields, has_jobs: bool) -> BatchNode {
@@ -142,5 +132,6 @@ fn node(name: &str, fields: &Fields, has_jobs: bool) -> BatchNode {
             // The cut may have fallen inside a character.
             reason_is_cut: note.is_some_and(|note| note.len() + 3 >= NOTE_LIMIT),
         },
+        twins: Vec::new(),
     }
 }

@@ -147,7 +147,7 @@ pub async fn batch(patient: &Patient) -> Vec<Remark> {
     let Some(batch) = &patient.cluster.site.batch else {
         return vec![Remark::skipped("the inventory has no `batch`")];
     };
-    let nodes = async { Scheduler::new(batch)?.nodes().await };
+    let nodes = async { Scheduler::new(&patient.cluster)?.nodes().await };
     let mut remark = match timeout_at(patient.deadline, nodes).await {
         Ok(Ok(nodes)) => Remark::ok(format!(
             "it answers, and knows {}",

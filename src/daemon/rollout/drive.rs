@@ -109,7 +109,7 @@ impl Daemon {
 
 async fn jobs(cluster: &Cluster) -> Result<HashMap<String, BatchNode>> {
     match &cluster.site.batch {
-        Some(batch) => Scheduler::new(batch)?.nodes().await,
+        Some(_) => Scheduler::new(cluster)?.nodes().await,
         None => Ok(HashMap::new()),
     }
 }

@@ -127,3 +127,26 @@ fn a_drain_holds_on_a_node_that_torque_has_only_just_been_given() {
     });
     assert_eq!(offline_and_note(&torque), (true, "provision: x".into()));
 }
+
+#[test]
+fn a_node_is_found_and_drained_under_an_alias_in_capitals() {
+    let torque = Torque::start();
+    torque.add_queue();
+    let hosts = torque.path("etc/hosts");
+    let listed = std::fs::read_to_string(&hosts).unwrap();
+    std::fs::write(hosts, listed.replace("b01", "B01")).unwrap();
+    torque.qmgr("create node B01.cluster.test");
+    torque.start_mom_at("B01.cluster.test", [10, 0, 1, 5].into());
+    let job = torque.start_job("B01.cluster.test");
+    let site = SITE.replace(
+        "profile: compute}",
+        "profile: compute, aliases: ['b{n:02}']}",
+    );
+    let head = Head::serving(&(site + &torque.yaml("")));
+    assert_eq!(
+        head.messages("drain n01 --reason fan", 0),
+        format!("n01: draining, with the jobs {job}\n")
+    );
+    assert!(torque.node("B01.cluster.test").is("offline"));
+    assert!(!torque.nodes().contains_key("n01"));
+}

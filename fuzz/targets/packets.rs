@@ -137,7 +137,7 @@ impl ldap::Host for Head {
             let (state, site) = (tempfile::tempdir().unwrap(), &CLUSTER.site);
             let tls = HeadCertificate::open(state.path(), &CLUSTER, Timestamp::now()).unwrap();
             let (config, tls) = (site.directory.as_ref().unwrap(), tls.into_config().unwrap());
-            ldap::Directory::new(config, &site.networks, tls, None).into()
+            ldap::Directory::new(config, &site.networks, tls, state.path(), None).into()
         });
         Some(DIRECTORY.clone())
     }

@@ -34,7 +34,7 @@ pub enum DirectorySchema {
     Rfc2307bis,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Upstream {
     /// In order of preference.
     pub servers: Vec<LdapServer>,
@@ -48,6 +48,18 @@ pub struct Upstream {
     pub outage: Duration,
     /// Attributes to treat as passwords, in lower case.
     pub hide: Vec<String>,
+    /// Further attributes that anonymous look-ups get, in lower case.
+    pub expose: Vec<String>,
+    /// Further object classes whose entries they find, in lower case.
+    pub expose_classes: Vec<String>,
+}
+
+/// Whether `name`, in lower case, is among the passwords, hashes and keys of OpenLDAP, 389, Samba,
+/// Kerberos, FreeIPA and Active Directory.
+pub fn is_secret_attribute(name: &str) -> bool {
+    let endings = "password pwd rootpw passwordhistory pwdhistory nthash credentials secret \
+        secretkey privatekey principalkey krbmkey krb5key otpkey pkcs12";
+    endings.split(' ').any(|ending| name.ends_with(ending))
 }
 
 #[derive(Clone, Debug, PartialEq)]

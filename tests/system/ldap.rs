@@ -4,9 +4,12 @@ mod clients;
 mod failover;
 mod inventory;
 mod listed;
+mod logins;
 pub mod machine;
+mod own_account;
 mod proxy;
 mod slapd;
+mod view;
 mod wire;
 
 use std::process::Command;

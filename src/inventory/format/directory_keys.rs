@@ -17,7 +17,9 @@ pub const LDAP: Shape = record("`ldap`", &[&[
     optional("schema", Choice(&["rfc2307", "rfc2307bis"]), "How groups list their members; by default rfc2307"),
     optional("cache", Text(DURATION), "How long an answer is used without asking again; by default 1m"),
     optional("outage", Text(DURATION), "How much longer it is used while no server answers; by default 3d"),
-    optional("hide", List(&Text(NAME)), "Attributes that nodes may not read or search by, beyond passwords"),
+    optional("expose", List(&Text(SCHEMA_NAME)), "Attributes that any user on a node may read, beyond those that logins need"),
+    optional("expose_classes", List(&Text(SCHEMA_NAME)), "Object classes whose entries any user on a node may find, beyond those that logins need"),
+    optional("hide", List(&Text(NAME)), "Attributes to treat as passwords, which not even a user who has bound may read or search by"),
     optional("clear_binds", Flag, "Accepts passwords from nodes without TLS, for systems too old for it"),
 ]]);
 
@@ -63,6 +65,15 @@ const DN: Scalar = Scalar {
     read: |text| {
         let name = Dn::parse(text.trim()).filter(|name| !name.is_root())?;
         Some(name.as_str().to_owned())
+    },
+};
+
+const SCHEMA_NAME: Scalar = Scalar {
+    what: "a name in the directory's schema",
+    fix: "write one such as mail, of letters, digits and `-`, and not its OID",
+    read: |text| {
+        let named = text.starts_with(|c: char| c.is_ascii_alphabetic());
+        (NAME.read)(text).filter(|_| named && !text.contains(['.', '_']))
     },
 };
 

@@ -8,7 +8,7 @@ use crate::inventory::format::{Entry, Span, Value};
 use crate::inventory::report::Report;
 use crate::inventory::{
     Directory, DirectorySchema, DirectorySource, Dn, Group, LdapSecurity, LdapServer, Site,
-    Upstream, User,
+    Upstream, User, is_secret_attribute,
 };
 
 const MAX_ACCOUNTS: usize = 20_000;
@@ -55,16 +55,29 @@ fn proxied(ldap: &Value, report: &mut Report) -> Option<Directory> {
         let at = ldap.span_of("upstream");
         report.error(at, "`upstream` is empty", "add a server: ldaps://HOST");
     }
-    let servers = urls.iter().filter_map(|url| server(url, ldap, report));
+    let servers = Vec::from_iter(urls.iter().filter_map(|url| server(url, ldap, report)));
     let account = |bind: &Value| Some((bind.parsed("dn")?, secret(bind, "password")?));
-    let hide = ldap.list::<String>("hide");
+    let names = |key| {
+        let names = ldap.list::<String>(key);
+        Vec::from_iter(names.iter().map(|name| name.to_ascii_lowercase()))
+    };
+    let hide = names("hide");
+    for item in ldap.items("expose") {
+        let name = item.as_text().unwrap_or_default().to_ascii_lowercase();
+        if is_secret_attribute(&name) || hide.contains(&name) {
+            let problem = "this attribute is a secret or under `hide`, so nodes never get it";
+            report.error(item.span, problem, "remove it from `expose`");
+        }
+    }
     let upstream = Upstream {
-        servers: servers.collect(),
+        servers,
         ca: ldap.parsed("ca"),
         account: ldap.get("bind").and_then(account),
         cache: duration(ldap, "cache").unwrap_or(Duration::from_secs(60)),
         outage: duration(ldap, "outage").unwrap_or(Duration::from_secs(3 * 86_400)),
-        hide: hide.iter().map(|name| name.to_ascii_lowercase()).collect(),
+        hide,
+        expose: names("expose"),
+        expose_classes: names("expose_classes"),
     };
     Some(Directory {
         base: Dn::parse(ldap.text("base")?)?,

@@ -1,23 +1,24 @@
 //! The directory as nodes see it under one inventory: who may ask what, and where answers come from.
 
 use std::net::IpAddr;
+use std::path::Path;
 use std::sync::Arc;
 
 use ipnet::Ipv4Net;
 use ldap3::Scope;
 use nix::sys::resource::{Resource, getrlimit};
-use percent_encoding::percent_decode_str;
 use rustls::ServerConfig;
 use tokio::sync::{Mutex, Semaphore};
 
 use super::entry::Entry;
-use super::hidden::is_hidden;
-use super::link::Link;
+use super::link::{Link, Query};
 use super::listed::Listed;
 use super::proxy::Proxy;
 use super::reply::{Answer, Held, Memory, Outcome, code};
 use super::request::{PAGING, PASSWORD_POLICY, START_TLS, Search, WHO_AM_I};
+use super::share::Shares;
 use super::upstream::Bound;
+use super::view::View;
 use crate::inventory::{self, DirectorySource, Dn, Network};
 use crate::services::quota::{Permit, Quota};
 
@@ -40,12 +41,13 @@ pub struct Directory {
 
 enum Source {
     Proxy(Arc<Proxy>),
-    Listed(Listed),
+    Listed(Arc<Listed>),
 }
 
 /// Shared by all ports, and kept across an apply.
 pub(super) struct Limits {
     pub connections: Quota,
+    pub shares: Shares,
     users: Quota,
     memory: Memory,
     held: Quota,
@@ -59,14 +61,16 @@ pub(super) struct User {
 }
 
 impl Directory {
-    /// The cache and upstream connections of `previous` are kept if `config` is the same. Call
-    /// this inside the runtime; it waits for no server.
+    /// The cache and upstream connections of `previous` are kept if `config` is the same. This
+    /// waits for no server, and not for the disk.
     pub fn new(
         config: &inventory::Directory,
         networks: &[Network],
         tls: Arc<ServerConfig>,
+        state_dir: &Path,
         previous: Option<&Self>,
     ) -> Self {
+        let limits = previous.map_or_else(|| Arc::new(Limits::new()), |old| old.limits.clone());
         let unchanged = previous.is_some_and(|previous| previous.config == *config);
         let running = previous.and_then(|previous| match &previous.source {
             Source::Proxy(proxy) => Some(proxy),
@@ -75,10 +79,13 @@ impl Directory {
         let source = match (&config.source, running) {
             (_, Some(proxy)) if unchanged => Source::Proxy(proxy.clone()),
             (DirectorySource::Upstream(upstream), _) => {
-                Source::Proxy(Proxy::start(upstream, running.map(Arc::as_ref)).into())
+                let (base, running) = (&config.base, running.map(Arc::as_ref));
+                Source::Proxy(
+                    Proxy::start(base, upstream, state_dir, &limits.memory, running).into(),
+                )
             }
             (DirectorySource::Listed { users, groups }, _) => {
-                Source::Listed(Listed::new(&config.base, users, groups))
+                Source::Listed(Listed::new(&config.base, users, groups).into())
             }
         };
         let served = networks.iter().filter(|network| network.head.is_some());
@@ -92,7 +99,7 @@ impl Directory {
                 .with("supportedExtension", &[START_TLS, WHO_AM_I]),
             source,
             tls,
-            limits: previous.map_or_else(|| Limits::new().into(), |old| old.limits.clone()),
+            limits,
         }
     }
 
@@ -154,19 +161,28 @@ impl Directory {
                 "outside the served base",
             ));
         }
+        let share = self.limits.shares.of(client);
         let proxy = match &self.source {
-            Source::Listed(listed) => return listed.search(&search, memory).map(Arc::new),
+            Source::Listed(listed) => {
+                return (listed.search(&share, request, &search, memory).await).map(Arc::new);
+            }
             Source::Proxy(proxy) => proxy,
         };
-        let hide = &proxy.servers.config.hide;
-        if search.filter.tests(&|name| is_hidden(name, hide)) {
-            let text = "a filter must name its attributes, and no secret one";
-            return Err(Outcome::new(code::INSUFFICIENT_ACCESS, text));
-        }
-        let Some(user) = user else {
-            return Ok(proxy.search(client, request, &search, memory).await);
+        let bound = user.map(|_| View::bound(&proxy.servers.config));
+        let view = bound.as_ref().unwrap_or(&proxy.servers.view);
+        let Some(filter) = view.filter(&search.filter)? else {
+            return Ok(Arc::default());
         };
-        let found = user.link.lock().await.search(&search, hide, memory).await;
+        let query = Query {
+            search: &search,
+            filter,
+            view,
+            memory,
+        };
+        let Some(user) = user else {
+            return Ok(proxy.search(&share, request, &query).await);
+        };
+        let found = user.link.lock().await.search(&query).await;
         found.map(Arc::new).map_err(|_| Outcome::UNAVAILABLE)
     }
 
@@ -197,11 +213,6 @@ impl Directory {
         let (Some(_), Ok(password)) = (inside, str::from_utf8(password)) else {
             return refuse(code::INVALID_CREDENTIALS, "");
         };
-        // Wrong passwords could have it locked, which would end every node's look-ups.
-        let account = proxy.servers.config.account.as_ref();
-        if account.is_some_and(|(own, _)| gist(own) == gist(name)) {
-            return refuse(code::INVALID_CREDENTIALS, "");
-        }
         let Some(place) = self.limits.users.take(client) else {
             return without_user(Outcome::BUSY);
         };
@@ -215,14 +226,6 @@ impl Directory {
     }
 }
 
-/// The letters and digits of a DN's values, which its usual spellings share.
-fn gist(name: &str) -> String {
-    let values = name.split(',').filter_map(|part| part.rsplit('=').next());
-    let escaped = String::from_iter(values).replace('\\', "%");
-    let plain = percent_decode_str(&escaped).decode_utf8_lossy();
-    (plain.to_lowercase()).replace(|c: char| !c.is_alphanumeric(), "")
-}
-
 impl Limits {
     fn new() -> Self {
         // Every node holds connections open, and the other services need descriptors too.
@@ -230,6 +233,7 @@ impl Limits {
         let connections = MAX_CONNECTIONS.min(descriptors / 2) as usize;
         Self {
             connections: Quota::new(connections, MAX_CONNECTIONS_PER_CLIENT),
+            shares: Shares::default(),
             users: Quota::new(MAX_USERS, MAX_USERS_PER_CLIENT),
             memory: Arc::new(Semaphore::new(MEMORY_BYTES)),
             // Clients mostly hold the same answers, so only `memory` limits their sum.

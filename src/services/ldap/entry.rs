@@ -10,6 +10,9 @@ use crate::inventory::Dn;
 const INTEGERS: [&str; 2] = ["uidNumber", "gidNumber"];
 const CASE_EXACT: [&str; 4] = ["memberUid", "homeDirectory", "loginShell", "sshPublicKey"];
 
+/// About as many bytes, names or values are gone through in the time of one comparison.
+const STEPS: usize = 32;
+
 pub struct Entry {
     pub name: Dn,
     pub attributes: Vec<(&'static str, Vec<String>)>,
@@ -49,15 +52,24 @@ impl Entry {
         }
     }
 
-    /// The most comparisons that [`Self::matches`] makes.
+    /// The most comparisons that [`Self::matches`] makes. A long value counts as several.
     pub fn cost(&self, filter: &Filter) -> usize {
         1 + match filter {
             Filter::And(filters) | Filter::Or(filters) => {
                 filters.iter().map(|filter| self.cost(filter)).sum()
             }
             Filter::Not(filter) => self.cost(filter),
-            Filter::Item(attribute, _) => self.values(attribute).len(),
+            Filter::Item(attribute, test) => {
+                let (values, more) = (self.values(attribute).len(), extra_cost(test));
+                values + values.max(1) * more
+            }
         }
+    }
+
+    /// That of [`Self::add_to`], in the same unit.
+    pub fn cost_to_add(&self, search: &Search) -> usize {
+        let values = self.attributes.iter().map(|(_, values)| values.len());
+        (values.sum::<usize>() + self.attributes.len() * search.attributes.len()).div_ceil(STEPS)
     }
 
     fn values(&self, attribute: &str) -> &[String] {
@@ -104,6 +116,19 @@ pub fn index_key(attribute: &str, value: &[u8]) -> (String, String) {
         None => String::from_utf8_lossy(value).to_lowercase(),
     };
     (attribute.to_ascii_lowercase(), value)
+}
+
+fn extra_cost(test: &Test) -> usize {
+    match test {
+        Test::Present | Test::Rule { .. } => 0,
+        Test::Equal(value) | Test::Similar(value) | Test::AtLeast(value) | Test::AtMost(value) => {
+            value.len() / STEPS
+        }
+        Test::Substrings { start, middle, end } => {
+            let parts = middle.iter().chain([start, end]);
+            middle.len() + parts.map(|part| part.len()).sum::<usize>() / STEPS
+        }
+    }
 }
 
 fn is_among(attribute: &str, names: &[&str]) -> bool {

@@ -8,10 +8,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::FutureExt;
+use jiff::Timestamp;
 use ldap3::asn1::{PL, StructureTag};
 use ldap3::controls::RawControl;
+use ldap3::exop::WhoAmI;
 use ldap3::{Ldap, LdapConnAsync, LdapConnSettings, LdapError, LdapResult, Scope};
-use ldap3::{SearchOptions, StdStream};
+use ldap3::{SearchEntry, SearchOptions, StdStream};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -19,9 +21,10 @@ use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 
-use super::hidden::is_hidden;
+use super::disabled::{Attribute, MARKS, apply_marks};
 use super::reply::{Answer, Memory, Outcome, code, paging_value};
 use super::request::{PAGING, PASSWORD_POLICY, Search, read_paging};
+use super::view::{View, plain_name};
 use crate::inventory::{LdapSecurity, LdapServer};
 use crate::text::printable;
 
@@ -31,6 +34,15 @@ const PING: Duration = Duration::from_millis(1500);
 const MAX_SEARCH: Duration = Duration::from_secs(60);
 /// Within what OpenLDAP and Active Directory allow by default.
 const PAGE_SIZE: usize = 500;
+
+/// A client's search, as far as its view reaches.
+pub struct Query<'a> {
+    pub search: &'a Search<'a>,
+    /// From [`View::filter`].
+    pub filter: String,
+    pub view: &'a View,
+    pub memory: &'a Memory,
+}
 
 pub struct Link {
     ldap: Ldap,
@@ -105,20 +117,49 @@ impl Link {
         timeout(PING, ask).await.context("it does not answer")?
     }
 
+    /// The entry called `name`, if there is one and it matches `filter`.
+    pub async fn read(
+        &self,
+        name: &str,
+        filter: &str,
+        attributes: &[&str],
+    ) -> Result<Option<SearchEntry>> {
+        let mut ldap = self.ldap.clone();
+        contained(async {
+            let found = ldap.search(name, Scope::Base, filter, attributes).await?;
+            match found.1.rc {
+                code::SUCCESS => Ok(found.0.into_iter().next().map(SearchEntry::construct)),
+                code::NO_SUCH_OBJECT
+                | code::INVALID_DN_SYNTAX
+                | code::REFERRAL
+                | code::INSUFFICIENT_ACCESS => Ok(None),
+                _ => bail!(describe(&found.1)),
+            }
+        })
+        .await
+    }
+
+    /// The DN or user name that this is bound as, if the server says (RFC 4532).
+    pub async fn who_am_i(&self) -> Result<Option<String>> {
+        let mut ldap = self.ldap.clone();
+        let told = contained(async { Ok(ldap.extended(WhoAmI).await?.0.val) }).await?;
+        let told = String::from_utf8_lossy(told.as_deref().unwrap_or_default());
+        let name = told.strip_prefix("dn:").or(told.strip_prefix("u:"));
+        Ok(name.filter(|name| !name.is_empty()).map(String::from))
+    }
+
     /// Fetches every page. A server keeps the place of only one paged search on a connection.
-    pub async fn search(
-        &mut self,
-        search: &Search<'_>,
-        hide: &[String],
-        memory: &Memory,
-    ) -> Result<Answer> {
+    pub async fn search(&mut self, query: &Query<'_>) -> Result<Answer> {
         let (mut answer, mut cookie) = (Answer::default(), Vec::new());
-        let (base, filter) = (search.base.as_str(), search.filter.to_string());
-        if ldap3::parse_filter(&filter).is_err() {
+        let (search, filter) = (query.search, &query.filter);
+        if ldap3::parse_filter(filter).is_err() {
             return Ok(Outcome::new(code::PROTOCOL_ERROR, "invalid filter").into());
         }
+        let attributes = match &search.attributes[..] {
+            [] => [&["*"], &MARKS[..]].concat(),
+            asked => [asked, &MARKS].concat(),
+        };
         let options = (SearchOptions::new().deref(search.aliases))
-            .typesonly(search.types_only)
             .sizelimit(search.size_limit as i32)
             .timelimit(MAX_SEARCH.as_secs() as i32);
         let deadline = Instant::now() + MAX_SEARCH;
@@ -127,13 +168,13 @@ impl Link {
             ldap.with_search_options(options.clone());
             ldap.with_controls(control(PAGING, Some(paging_value(PAGE_SIZE, &cookie))));
             let page = async {
-                let started =
-                    ldap.streaming_search(base, search.scope, &filter, &search.attributes[..]);
+                let base = search.base.as_str();
+                let started = ldap.streaming_search(base, search.scope, filter, &attributes);
                 let mut stream = self.while_alive(started).await??;
                 while let Some(entry) = self.while_alive(stream.next()).await?? {
                     // A reference would send the node around us.
                     if !entry.is_ref() && !entry.is_intermediate() {
-                        let added = add(&mut answer, &entry.0, hide, memory);
+                        let added = add(&mut answer, &entry.0, query);
                         if let Err(refusal) = added.context("it sent a malformed entry")? {
                             return Ok(Err(refusal));
                         }
@@ -228,22 +269,33 @@ fn outcome(result: LdapResult) -> Outcome {
 }
 
 /// `None` if `entry` is malformed.
-fn add(
-    answer: &mut Answer,
-    entry: &StructureTag,
-    hide: &[String],
-    memory: &Memory,
-) -> Option<Result<(), Outcome>> {
-    let (name, attributes) = named_list(entry)?;
-    let mut kept = Vec::new();
-    for attribute in attributes {
-        let (name, values) = named_list(attribute)?;
-        if !is_hidden(str::from_utf8(name).ok()?, hide) {
-            let values: Vec<_> = values.iter().map(primitive).collect::<Option<_>>()?;
-            kept.push((name, values.into_iter()));
-        }
+fn add(answer: &mut Answer, entry: &StructureTag, query: &Query) -> Option<Result<(), Outcome>> {
+    let (name, tags) = named_list(entry)?;
+    let mut attributes = Vec::<Attribute>::new();
+    for tag in tags {
+        let (name, values) = named_list(tag)?;
+        let values = values.iter().map(|value| Some(primitive(value)?.into()));
+        attributes.push((str::from_utf8(name).ok()?, values.collect::<Option<_>>()?));
     }
-    Some(answer.push(memory, name, kept.into_iter()))
+    apply_marks(&mut attributes, Timestamp::now());
+    let search = query.search;
+    attributes.retain(|(name, _)| query.view.shows(name) && is_asked_for(name, search));
+    let attributes = attributes.iter().map(|(name, values)| {
+        let values = values.iter().filter(|_| !search.types_only);
+        (name.as_bytes(), values.map(|value| &**value))
+    });
+    Some(answer.push(query.memory, name, attributes))
+}
+
+/// The server has chosen among all attributes but those that we add to its request or its answer.
+fn is_asked_for(attribute: &str, search: &Search) -> bool {
+    let mut ours = MARKS.iter().chain(&["loginShell"]);
+    let covers = |asked: &&str| {
+        asked.starts_with(['*', '+', '@']) || plain_name(asked).eq_ignore_ascii_case(attribute)
+    };
+    !ours.any(|name| name.eq_ignore_ascii_case(attribute))
+        || search.attributes.is_empty()
+        || search.attributes.iter().any(covers)
 }
 
 /// The shape of an entry, and of each of its attributes.

@@ -1,17 +1,30 @@
 //! The inventory's own users and groups, as an RFC 2307 tree.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use ldap3::Scope;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
 
 use super::entry::{Entry, index_key};
 use super::filter::{Filter, Test};
 use super::reply::{Answer, Memory, Outcome, code};
 use super::request::Search;
+use super::share::Share;
 use crate::inventory::{Dn, Group, User};
 
-/// For one search, which holds a thread that every service shares. Listing all users takes a third.
-const MAX_COMPARISONS: usize = 1_000_000;
+/// The comparisons that a search may make on its connection's thread.
+const QUICK: usize = 500;
+/// Those that it may make at all. Listing the most users there can be takes under half.
+const MOST: usize = 1_000_000;
+const TOO_LONG: Outcome = Outcome::new(
+    code::ADMIN_LIMIT_EXCEEDED,
+    "the filter takes too long; ask for less",
+);
+
+/// Longer searches are run one at a time, in the order of their coming.
+static SCANS: Semaphore = Semaphore::const_new(1);
 
 pub struct Listed {
     entries: Vec<Entry>,
@@ -65,7 +78,38 @@ impl Listed {
         }
     }
 
-    pub fn search(&self, search: &Search, memory: &Memory) -> Result<Answer, Outcome> {
+    /// `search` is what `request` reads as.
+    pub async fn search(
+        self: &Arc<Self>,
+        share: &Share,
+        request: &[u8],
+        search: &Search<'_>,
+        memory: &Memory,
+    ) -> Result<Answer, Outcome> {
+        match self.search_within(QUICK, search, memory) {
+            Err(refusal) if refusal == TOO_LONG => {}
+            found => return found,
+        }
+        let turn = (
+            share.scan.clone().acquire_owned().await,
+            SCANS.acquire().await,
+        );
+        let (listed, request, memory) = (self.clone(), request.to_vec(), memory.clone());
+        let scan = spawn_blocking(move || {
+            // It goes on even if the client abandons it.
+            let _turn = turn;
+            let search = Search::read(&request).map_err(|_| Outcome::UNAVAILABLE)?;
+            listed.search_within(MOST, &search, &memory)
+        });
+        scan.await.map_err(|_| Outcome::UNAVAILABLE)?
+    }
+
+    fn search_within(
+        &self,
+        mut comparisons: usize,
+        search: &Search,
+        memory: &Memory,
+    ) -> Result<Answer, Outcome> {
         if !self.names.contains(&search.base) {
             return Err(Outcome::new(code::NO_SUCH_OBJECT, ""));
         }
@@ -75,39 +119,88 @@ impl Listed {
                 (Scope::Base, Some(0)) | (Scope::OneLevel, Some(1)) | (Scope::Subtree, Some(_))
             )
         };
-        let candidates: Vec<_> = match self.narrow(&search.filter) {
-            Some(positions) => positions.iter().map(|&at| &self.entries[at]).collect(),
-            None => self.entries.iter().collect(),
+        let mut spend = |cost| {
+            comparisons = comparisons.checked_sub(cost).ok_or(TOO_LONG)?;
+            Ok::<_, Outcome>(())
         };
-        let (mut answer, mut comparisons) = (Answer::default(), 0);
-        for entry in candidates {
-            comparisons += entry.cost(&search.filter);
-            if comparisons > MAX_COMPARISONS {
-                let text = "the filter takes too long; ask for less";
-                return Err(Outcome::new(code::ADMIN_LIMIT_EXCEEDED, text));
-            }
+        let lists = self.narrow(&search.filter);
+        let lists = lists.filter(|lists| total(lists) < self.entries.len());
+        spend(lists.as_deref().map_or(self.entries.len(), total))?;
+        let mut candidates = match lists {
+            Some(lists) => lists.concat(),
+            None => Vec::from_iter(0..self.entries.len()),
+        };
+        candidates.sort_unstable();
+        candidates.dedup();
+        let mut answer = Answer::default();
+        for entry in candidates.into_iter().map(|at| &self.entries[at]) {
+            spend(entry.cost(&search.filter))?;
             if in_scope(entry) && entry.matches(&search.filter) {
                 if search.size_limit > 0 && answer.count() == search.size_limit as usize {
                     answer.outcome = Outcome::new(code::SIZE_LIMIT_EXCEEDED, "");
                     break;
                 }
+                spend(entry.cost_to_add(search))?;
                 entry.add_to(&mut answer, search, memory)?;
             }
         }
         Ok(answer)
     }
 
-    /// The only entries that can match, where the index knows.
-    fn narrow(&self, filter: &Filter) -> Option<&[usize]> {
+    /// Lists that between them have every entry that can match, where the index knows.
+    fn narrow(&self, filter: &Filter) -> Option<Vec<&[usize]>> {
         match filter {
-            Filter::Item(attribute, Test::Equal(value)) => {
+            Filter::Item(attribute, Test::Equal(value) | Test::Similar(value)) => {
                 let holders = self.index.get(&index_key(attribute, value));
-                Some(holders.map_or(&[], Vec::as_slice))
+                Some(Vec::from_iter(holders.map(Vec::as_slice)))
             }
             Filter::And(filters) => (filters.iter())
                 .filter_map(|filter| self.narrow(filter))
-                .min_by_key(|holders| holders.len()),
+                .min_by_key(|lists| total(lists)),
+            Filter::Or(filters) => {
+                let each = filters.iter().map(|filter| self.narrow(filter));
+                Some(each.collect::<Option<Vec<_>>>()?.concat())
+            }
             _ => None,
         }
+    }
+}
+
+fn total(lists: &[&[usize]]) -> usize {
+    lists.iter().map(|list| list.len()).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::services::ldap::request::tests::search;
+
+    #[test]
+    fn look_ups_by_name_or_number_do_not_grow_with_the_users() {
+        let users = (0..5000).map(|number| User {
+            name: format!("u{number}"),
+            uid: 1000 + number,
+            gid: 100,
+            full_name: "A User".into(),
+            home: "/home".into(),
+            shell: "/bin/sh".into(),
+            ssh_keys: Vec::new(),
+        });
+        let listed = Listed::new(&Dn::of_domain("a"), &Vec::from_iter(users), &[]);
+        let memory = Arc::new(Semaphore::new(1 << 20));
+        let count = |filter: &str, comparisons| {
+            let request = search("dc=a", Scope::Subtree, filter, &["uid"]);
+            let found =
+                listed.search_within(comparisons, &Search::read(&request).unwrap(), &memory);
+            found.map(|answer| answer.count())
+        };
+        let either = "(&(objectClass=posixAccount)(|(uid=u7)(uidNumber=1007)(uid=u8)(uid=x)))";
+        assert_eq!(count(either, QUICK), Ok(2));
+        let thirty = String::from_iter((0..30).map(|number| format!("(uid=u{number})")));
+        assert_eq!(count(&format!("(|{thirty})"), 2000), Ok(30));
+        assert_eq!(count("(|(uid=u7)(uid=u499*))", QUICK), Err(TOO_LONG));
+        assert_eq!(count("(|(uid=u7)(uid=u499*))", MOST), Ok(12));
+        let long = format!("(cn=*{})", "a".repeat(30_000));
+        assert_eq!(count(&long, MOST), Err(TOO_LONG));
     }
 }

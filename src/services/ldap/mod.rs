@@ -2,25 +2,39 @@
 
 mod ber;
 mod directory;
+mod disabled;
 mod entry;
 mod filter;
-mod hidden;
+mod last_known;
 mod link;
 mod listed;
+mod own_account;
 mod paging;
 mod proxy;
 mod reply;
 mod request;
 mod server;
 mod session;
+mod share;
 mod upstream;
+mod view;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+
+use tokio::runtime::{Builder, Runtime};
 
 pub use directory::Directory;
+pub use last_known::discard as discard_answers;
 pub use server::Server;
 pub use session::Session;
 pub use upstream::probe;
+
+/// Connections have threads of their own, so that no search delays DHCP, DNS or TFTP.
+static WORKERS: LazyLock<Runtime> = LazyLock::new(|| {
+    let mut builder = Builder::new_multi_thread();
+    let runtime = builder.thread_name("ldap").enable_all().build();
+    runtime.expect("threads can be started")
+});
 
 pub trait Host: Send + Sync + 'static {
     /// Called for each request, so it reads memory only.

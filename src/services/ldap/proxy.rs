@@ -1,33 +1,38 @@
 //! Look-ups in the site's directory, merged and cached. A key is a search request as it was sent.
 
-use std::net::IpAddr;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use moka::future::{Cache, CacheBuilder};
+use jiff::Timestamp;
+use moka::future::Cache;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
+use tokio::time::timeout_at;
 
-use super::reply::{Answer, Memory};
-use super::request::Search;
+use super::WORKERS;
+use super::last_known::{Known, LastKnown};
+use super::link::Query;
+use super::reply::{Answer, Memory, Outcome, code};
+use super::share::Share;
 use super::upstream::Servers;
-use crate::inventory::Upstream;
+use crate::inventory::{Dn, Upstream};
 
-/// For each of the two caches. They share their answers.
+/// The last known answers are the same ones, and take no more.
 const CACHE_BYTES: u64 = 128 << 20;
 const BOOKKEEPING_BYTES: usize = 512;
+/// For a connection to the directory.
+const QUEUE_WAIT: Duration = Duration::from_secs(4);
 /// So that a new user can log in soon after a failed try.
 const EMPTY_ANSWER_LIFE: Duration = Duration::from_secs(10);
 /// How long `status` goes on warning after a stale answer.
 const STALE_WARNING_LIFE: Duration = Duration::from_secs(60);
 
-type Answers = Cache<Vec<u8>, Arc<Answer>>;
-
 pub struct Proxy {
     pub servers: Arc<Servers>,
-    fresh: Answers,
-    /// What is served when no server answers.
-    last_known: Answers,
+    base: Dn,
+    fresh: Cache<Vec<u8>, Arc<Answer>>,
+    last_known: Arc<LastKnown>,
     served_stale: Mutex<Option<Instant>>,
     _watchers: JoinSet<()>,
 }
@@ -54,30 +59,35 @@ impl moka::Expiry<Vec<u8>, Arc<Answer>> for Freshness {
     }
 }
 
-fn bounded() -> CacheBuilder<Vec<u8>, Arc<Answer>, Answers> {
-    (Answers::builder().max_capacity(CACHE_BYTES))
-        .weigher(|key, answer| (key.len() + answer.bytes() + BOOKKEEPING_BYTES) as u32)
-}
-
 impl Proxy {
     /// In an outage an admin adds a server or raises `outage`, and that must not lose the answers
     /// that `previous` is getting by on.
-    pub fn start(config: &Upstream, previous: Option<&Self>) -> Self {
-        let reader = |config: &Upstream| config.account.as_ref().map(|(name, _)| name.clone());
-        let previous = previous.filter(|previous| {
-            let old = &previous.servers.config;
-            reader(old) == reader(config) && old.hide == config.hide
-        });
+    pub fn start(
+        base: &Dn,
+        config: &Upstream,
+        state_dir: &Path,
+        memory: &Memory,
+        previous: Option<&Self>,
+    ) -> Self {
         let servers = Arc::new(Servers::new(config.clone()));
         let mut watchers = JoinSet::new();
         for index in 0..servers.servers.len() {
             let servers = servers.clone();
-            watchers.spawn(async move { servers.watch(&servers.servers[index]).await });
+            let watch = async move { servers.watch(&servers.servers[index]).await };
+            watchers.spawn_on(watch, WORKERS.handle());
         }
+        let reader = config.account.as_ref().map(|(name, _)| name);
+        let settings = serde_json::json!([base.as_str(), reader, servers.view]).to_string();
+        let previous = previous.map(|previous| &previous.last_known);
+        let fresh = Cache::builder().max_capacity(CACHE_BYTES);
+        let weigh = |key: &Vec<u8>, answer: &Arc<Answer>| {
+            (key.len() + answer.bytes() + BOOKKEEPING_BYTES) as u32
+        };
         Self {
             servers,
-            fresh: bounded().expire_after(Freshness(config.cache)).build(),
-            last_known: previous.map_or_else(|| bounded().build(), |old| old.last_known.clone()),
+            base: base.clone(),
+            fresh: (fresh.weigher(weigh).expire_after(Freshness(config.cache))).build(),
+            last_known: LastKnown::open(state_dir, settings, memory, previous),
             served_stale: Mutex::default(),
             _watchers: watchers,
         }
@@ -88,38 +98,51 @@ impl Proxy {
     }
 
     /// Callers with the same key share one query.
-    pub async fn search(
-        &self,
-        client: IpAddr,
-        key: &[u8],
-        search: &Search<'_>,
-        memory: &Memory,
-    ) -> Arc<Answer> {
+    pub async fn search(&self, share: &Share, key: &[u8], query: &Query<'_>) -> Arc<Answer> {
+        let deadline = tokio::time::Instant::now() + QUEUE_WAIT;
         let fetch = async {
-            let mut found = self.servers.search(client, search, memory).await;
-            found.fetched = Some(Instant::now());
-            let answer = Arc::new(found);
+            let found = self.servers.search(query, deadline).await;
+            let (mut answer, server) = found.map_err(|outage| Arc::new(outage.into()))?;
             if !answer.is_complete() {
-                return Err(answer);
+                return Err(Arc::new(answer));
             }
-            // A full cache keeps what is read most, so a read must be counted.
-            self.last_known.get(key).await;
-            self.last_known.insert(key.to_vec(), answer.clone()).await;
+            // Or a client could tell an entry that is out of view from none.
+            if answer.outcome.code == code::NO_SUCH_OBJECT && query.search.base != self.base {
+                answer.outcome = Outcome::SUCCESS;
+            }
+            let answer = Arc::new(answer);
+            let known = Known {
+                answer: answer.clone(),
+                fetched: Timestamp::now(),
+                server: server.to_string().into(),
+            };
+            self.last_known.insert(key, known).await;
             Ok(answer)
         };
-        let failure = match self.fresh.try_get_with_by_ref(key, fetch).await {
-            Ok(answer) => return answer,
-            Err(failure) => Arc::unwrap_or_clone(failure),
+        // Taken first, so that no client joins a query that waits in another's queue.
+        let failure = match timeout_at(deadline, share.upstream_searches.acquire()).await {
+            Ok(_turn) => match self.fresh.try_get_with_by_ref(key, fetch).await {
+                Ok(answer) => return answer,
+                Err(failure) => Arc::unwrap_or_clone(failure),
+            },
+            Err(_) => Arc::new(Outcome::BUSY.into()),
         };
-        let config = &self.servers.config;
         if failure.outcome.is_outage()
             && let Some(stale) = self.last_known.get(key).await
-            && (stale.fetched).is_some_and(|at| at.elapsed() < config.cache + config.outage)
+            && self.may_stand_in(&stale)
         {
             *self.served_stale.lock() = Some(Instant::now());
-            return stale;
+            return stale.answer;
         }
         failure
+    }
+
+    /// A server that has left the inventory may have been another directory's.
+    fn may_stand_in(&self, stale: &Known) -> bool {
+        let config = &self.servers.config;
+        let age = Timestamp::now().duration_since(stale.fetched);
+        age.unsigned_abs() < config.cache + config.outage
+            && (config.servers.iter()).any(|server| server.to_string() == *stale.server)
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -132,6 +155,7 @@ impl Proxy {
         if last_stale.is_some_and(|at| at.elapsed() < STALE_WARNING_LIFE) {
             warnings.push("nodes are getting stale answers about users from the cache".into());
         }
+        warnings.extend(self.last_known.warning());
         warnings
     }
 }

@@ -3,11 +3,10 @@
 use std::borrow::Cow;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::time::Instant;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::ber::{self, ENUMERATED, INTEGER, SEQUENCE, SET, STRING};
+use super::ber::{self, ENUMERATED, INTEGER, Reader, SEQUENCE, SET, STRING};
 use crate::services::quota::Permit;
 
 pub const BIND_RESPONSE: u8 = 0x61;
@@ -29,6 +28,7 @@ pub mod code {
     pub const UNAVAILABLE_CRITICAL_EXTENSION: u32 = 12;
     pub const CONFIDENTIALITY_REQUIRED: u32 = 13;
     pub const NO_SUCH_OBJECT: u32 = 32;
+    pub const INVALID_DN_SYNTAX: u32 = 34;
     pub const INVALID_CREDENTIALS: u32 = 49;
     pub const INSUFFICIENT_ACCESS: u32 = 50;
     pub const BUSY: u32 = 51;
@@ -108,8 +108,6 @@ pub type Memory = Arc<Semaphore>;
 #[derive(Debug, Default)]
 pub struct Answer {
     pub outcome: Outcome,
-    /// When a server gave it, if it is kept for an outage.
-    pub fetched: Option<Instant>,
     entries: Vec<Box<[u8]>>,
     memory: Option<OwnedSemaphorePermit>,
 }
@@ -166,6 +164,10 @@ impl Answer {
                 }
             });
         });
+        self.push_encoded(memory, entry.into())
+    }
+
+    fn push_encoded(&mut self, memory: &Memory, entry: Box<[u8]>) -> Result<(), Outcome> {
         let size = entry.len() + size_of::<Box<[u8]>>();
         if self.bytes() + size > MAX_ANSWER_BYTES {
             let text = "the result is over 32 MiB; ask for less";
@@ -177,8 +179,25 @@ impl Answer {
             Some(held) => held.merge(taken),
             None => self.memory = Some(taken),
         }
-        self.entries.push(entry.into());
+        self.entries.push(entry);
         Ok(())
+    }
+
+    /// The result code and the entries, for [`Self::decode`].
+    pub fn encode(&self) -> (u32, Vec<u8>) {
+        (self.outcome.code, self.entries.concat())
+    }
+
+    /// `None` if it is damaged, or there is no room.
+    pub fn decode(code: u32, entries: &[u8], memory: &Memory) -> Option<Self> {
+        let (mut answer, mut reader) = (Self::from(Outcome::new(code, "")), Reader(entries));
+        while !reader.is_empty() {
+            let rest = reader.0;
+            reader.take(SEARCH_ENTRY).ok()?;
+            let entry = &rest[..rest.len() - reader.0.len()];
+            answer.push_encoded(memory, entry.into()).ok()?;
+        }
+        Some(answer)
     }
 
     pub fn count(&self) -> usize {

@@ -11,8 +11,8 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use super::Host;
 use super::session::{End, Session};
+use super::{Host, WORKERS};
 use crate::services::throttle::Throttle;
 
 const HANDSHAKE: Duration = Duration::from_secs(20);
@@ -53,20 +53,24 @@ impl Server {
             };
             while connections.try_join_next().is_some() {}
             let (host, throttle, client) = (host.clone(), throttle.clone(), client.ip());
-            connections.spawn(async move {
-                if let Err(reason) = converse(stream, client, &*host, self.ldaps).await
+            let Ok(stream) = stream.into_std() else {
+                continue;
+            };
+            let serve = async move {
+                if let Err(reason) = admit(stream, client, &*host, self.ldaps).await
                     && throttle.admits(client, Instant::now())
                 {
                     tracing::warn!("LDAP: closed a connection from {client}: {reason}");
                 }
-            });
+            };
+            connections.spawn_on(serve, WORKERS.handle());
         }
     }
 }
 
 /// Fails only for what an admin should hear of. Clients hang up all the time.
-async fn converse(
-    mut stream: TcpStream,
+async fn admit(
+    stream: std::net::TcpStream,
     client: IpAddr,
     host: &dyn Host,
     ldaps: bool,
@@ -77,9 +81,23 @@ async fn converse(
     let place = directory.limits.connections.take(client);
     let _place = place.ok_or("there are too many connections")?;
     let acceptor = TlsAcceptor::from(directory.tls.clone());
+    let share = directory.limits.shares.of(client);
     // Or an old inventory's cache would live as long as this connection.
     drop(directory);
+    let stream = TcpStream::from_std(stream).map_err(|error| error.to_string())?;
     let _ = stream.set_nodelay(true);
+    share
+        .pace(converse(stream, client, host, acceptor, ldaps))
+        .await
+}
+
+async fn converse(
+    mut stream: TcpStream,
+    client: IpAddr,
+    host: &dyn Host,
+    acceptor: TlsAcceptor,
+    ldaps: bool,
+) -> Result<(), String> {
     if !ldaps {
         let end = Session::new(&mut stream, host, client, false).run().await;
         if end.ok() != Some(End::StartTls) {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use futures_util::FutureExt;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::task::coop::consume_budget;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::timeout;
 
@@ -84,6 +85,8 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Session<'a, S> {
                     self.flush().await?;
                     return Ok(end);
                 }
+                // One read can bring thousands of requests.
+                consume_budget().await;
             }
             self.flush().await?;
             self.input.reserve(READ_BYTES);

@@ -1,26 +1,22 @@
 //! The site's servers: which are up, and a pool of connections to them.
 
-use std::hash::{BuildHasher, RandomState};
-use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 use tokio::sync::{Notify, Semaphore};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::link::Link;
-use super::reply::{Answer, Memory, Outcome, code};
-use super::request::Search;
+use super::link::{Link, Query};
+use super::own_account::other_entry;
+use super::reply::{Answer, Outcome, code};
+use super::view::View;
 use crate::inventory::{LdapServer, Upstream};
 use crate::text::printable;
 
 const POOL_SIZE: usize = 8;
-/// So that one node's slow searches cannot take the whole pool.
-const TURNS_PER_LANE: usize = 3;
-const LANES: usize = 256;
-const POOL_WAIT: Duration = Duration::from_secs(4);
 /// Two dead servers still fit in the 6 s for which sssd waits.
 const CONNECT: Duration = Duration::from_millis(2500);
 /// Servers hash slowly on purpose, and some wait for a second factor.
@@ -34,10 +30,9 @@ const LAST_RETRY: Duration = Duration::from_secs(8);
 pub struct Servers {
     pub config: Upstream,
     pub servers: Vec<Server>,
+    /// Of look-ups with the service account.
+    pub view: View,
     turns: Semaphore,
-    /// Each client waits in the one that its address hashes to.
-    lanes: [Semaphore; LANES],
-    hasher: RandomState,
 }
 
 pub struct Server {
@@ -83,35 +78,31 @@ impl Servers {
         Self {
             servers: servers.collect(),
             turns: Semaphore::new(POOL_SIZE),
-            lanes: std::array::from_fn(|_| Semaphore::new(TURNS_PER_LANE)),
-            hasher: RandomState::new(),
+            view: View::anonymous(&config),
             config,
         }
     }
 
-    /// Searches as the service account, on the first server that answers.
-    pub async fn search(&self, client: IpAddr, search: &Search<'_>, memory: &Memory) -> Answer {
-        let lane = &self.lanes[self.hasher.hash_one(client) as usize % LANES];
-        let turn = async { (lane.acquire().await, self.turns.acquire().await) };
-        let Ok(_turn) = timeout(POOL_WAIT, turn).await else {
-            return Outcome::BUSY.into();
-        };
+    /// Searches as the service account, on the first server that answers. `Err` is an outage, or
+    /// that no connection was free by `deadline`.
+    pub async fn search(
+        &self,
+        query: &Query<'_>,
+        deadline: Instant,
+    ) -> Result<(Answer, &LdapServer), Outcome> {
+        let turn = timeout_at(deadline, self.turns.acquire()).await;
+        let _turn = turn.map_err(|_| Outcome::BUSY)?;
         for server in self.up() {
-            match self.search_on(server, search, memory).await {
+            match self.search_on(server, query).await {
                 Ok(answer) if answer.outcome.is_outage() => {}
-                Ok(answer) => return answer,
+                Ok(answer) => return Ok((answer, &server.address)),
                 Err(error) => server.fail(&error),
             }
         }
-        Outcome::UNAVAILABLE.into()
+        Err(Outcome::UNAVAILABLE)
     }
 
-    async fn search_on(
-        &self,
-        server: &Server,
-        search: &Search<'_>,
-        memory: &Memory,
-    ) -> Result<Answer> {
+    async fn search_on(&self, server: &Server, query: &Query<'_>) -> Result<Answer> {
         let mut idle = server.take_idle();
         loop {
             let reused = idle.is_some();
@@ -119,7 +110,7 @@ impl Servers {
                 Some(link) => link,
                 None => self.sign_in(server).await?,
             };
-            match link.search(search, &self.config.hide, memory).await {
+            match link.search(query).await {
                 Ok(answer) => {
                     server.state.lock().idle.push((link, Instant::now()));
                     return Ok(answer);
@@ -140,7 +131,7 @@ impl Servers {
     pub async fn bind(&self, name: &str, password: &str, wants_policy: bool) -> Bound {
         for server in self.up() {
             let open = async {
-                let link = Link::open(&server.address, self.config.ca.as_deref()).await?;
+                let link = self.sign_in(server).await?;
                 link.ping().await.map(|()| link)
             };
             let mut link = match promptly(open).await {
@@ -150,8 +141,17 @@ impl Servers {
                     continue;
                 }
             };
-            let bound = timeout(USER_BIND, link.bind(name, password, wants_policy)).await;
-            let Ok(Ok((outcome, policy))) = bound else {
+            let bind = async {
+                let name = match &self.config.account {
+                    Some((own, _)) => other_entry(&link, &self.view, own, name).await?,
+                    None => Some(name.to_owned()),
+                };
+                match name {
+                    Some(name) => link.bind(&name, password, wants_policy).await,
+                    None => Ok((Outcome::new(code::INVALID_CREDENTIALS, ""), None)),
+                }
+            };
+            let Ok(Ok((outcome, policy))) = timeout(USER_BIND, bind).await else {
                 break;
             };
             return Bound {
@@ -189,7 +189,8 @@ impl Servers {
         promptly(async {
             let mut link = Link::open(&server.address, self.config.ca.as_deref()).await?;
             if let Some((name, password)) = &self.config.account {
-                let password = password.read_text()?;
+                let password = password.clone();
+                let password = spawn_blocking(move || password.read_text()).await??;
                 let password = password.expose_secret();
                 ensure!(!password.is_empty(), "`ldap.bind.password` is blank");
                 let code = link.bind(name, password, false).await?.0.code;

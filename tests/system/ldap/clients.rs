@@ -9,13 +9,13 @@ use crate::support::eventually;
 use crate::support::head::Head;
 
 #[derive(Clone, Copy)]
-enum Client {
+pub enum Client {
     Sssd,
     Nslcd,
 }
 
 /// A node that has just booted, so its own cache is empty.
-fn boot(head: &Head, client: Client) -> Machine {
+pub fn boot(head: &Head, client: Client) -> Machine {
     let (module, template, path, start) = match client {
         Client::Sssd => (
             "sss",

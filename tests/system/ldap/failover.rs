@@ -1,6 +1,9 @@
 //! With servers that are down, silent or not to be trusted.
 
+use std::fs;
 use std::net::TcpListener;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
 use super::slapd::{ALICE_PASSWORD, Slapd};
 use super::{ALICE, LDAPS, ask, proxied, proxy_site, search, warnings};
@@ -95,6 +98,69 @@ fn known_answers_outlast_an_outage_for_the_time_allowed() {
     slapd.stop();
     eventually("alice's answer is too old", || {
         (search(&head, "(uid=alice)").code == 52).then_some(())
+    });
+}
+
+/// The file of answers, once it has `text`.
+fn saved(head: &Head, text: &str) -> PathBuf {
+    eventually("the answer is saved", || {
+        let files = fs::read_dir(head.path("state/directory-cache")).ok()?;
+        let [file] = &Vec::from_iter(files.flatten().map(|file| file.path()))[..] else {
+            return None;
+        };
+        let has_it = String::from_utf8_lossy(&fs::read(file).ok()?).contains(text);
+        // While its journal is there, a save is not complete.
+        (has_it && !file.with_extension("db-journal").exists()).then(|| file.clone())
+    })
+}
+
+#[test]
+fn known_answers_outlast_a_restart_but_not_other_settings() {
+    let (mut head, slapd) = proxied(&[]);
+    assert!(!finds(&head, "TYPEDPASSWORD") && finds(&head, "alice"));
+    let file = saved(&head, "Alice Smith");
+    let text = String::from_utf8_lossy(&fs::read(&file).unwrap()).into_owned();
+    assert!(!text.contains(ALICE_PASSWORD) && !text.contains("TYPEDPASSWORD"));
+    assert_eq!(file.metadata().unwrap().mode() & 0o777, 0o600);
+    slapd.stop();
+    head.kill();
+    head.start();
+    eventually("alice is known", || finds(&head, "alice").then_some(()));
+    assert_eq!(search(&head, "(uid=TYPEDPASSWORD)").code, 0);
+    assert_eq!(search(&head, "(uid=user1)").code, 52);
+
+    head.apply(&proxy_site("ldaps://127.0.0.1:6362", &[]));
+    assert_eq!(search(&head, "(uid=alice)").code, 52);
+    head.apply(&proxy_site(BOTH, &[]));
+    assert!(finds(&head, "alice"));
+    head.apply(&proxy_site(BOTH, &["hide: [gecos]"]));
+    eventually("the file is gone", || (!file.exists()).then_some(()));
+    head.restart();
+    assert_eq!(search(&head, "(uid=alice)").code, 52);
+    head.apply(crate::support::head::SITE);
+    assert!(!head.path("state/directory-cache").exists());
+}
+
+#[test]
+fn answers_that_cannot_be_read_or_saved_stop_nothing() {
+    let (mut head, _slapd) = proxied(&[]);
+    assert!(finds(&head, "alice"));
+    let file = saved(&head, "Alice Smith");
+    head.kill();
+    fs::write(&file, "damaged ".repeat(1000)).unwrap();
+    head.start();
+    assert!(finds(&head, "user1"));
+    saved(&head, "/home/user1");
+
+    let folder = head.path("state/directory-cache");
+    fs::remove_dir_all(&folder).unwrap();
+    fs::write(&folder, "").unwrap();
+    assert!(finds(&head, "user2"));
+    warns(&head, "would not survive a restart");
+    fs::remove_file(&folder).unwrap();
+    saved(&head, "/home/user1");
+    eventually("the warning ends", || {
+        (warnings(&head) == "[]").then_some(())
     });
 }
 

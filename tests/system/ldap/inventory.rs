@@ -41,6 +41,14 @@ fn mistakes_are_named() {
             "goes in `base`",
         ),
         ("ldap: {upstream: ['ldaps://a:b'], base: dc=a}", "HOST:PORT"),
+        (
+            "ldap: {upstream: [ldaps://a], base: dc=a, expose: [userPassword]}",
+            "remove it from `expose`",
+        ),
+        (
+            "ldap: {upstream: [ldaps://a], base: dc=a, expose: [2.5.4.20]}",
+            "not its OID",
+        ),
         ("ldap: {upstream: [], base: dc=a}", "`upstream`"),
         (
             "ldap: {upstream: [ldaps://a], base: example.org}",

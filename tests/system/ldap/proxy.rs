@@ -51,9 +51,9 @@ fn a_boot_storm_is_one_query_and_an_unrelated_apply_keeps_the_cache() {
     look_up();
     assert_eq!(slapd.logged("(uid=alice)"), 1);
 
-    head.apply(&site.replace("cache: 1h", "hide: [Description]"));
-    assert!(!search(&head, "(uid=alice)").text.contains("private"));
-    assert_eq!(search(&head, "(description=p*)").code, 50);
+    head.apply(&site.replace("cache: 1h", "hide: [Gecos]"));
+    assert!(!search(&head, "(uid=alice)").text.contains("Smith"));
+    assert_eq!(search(&head, "(gecos=A*)").code, 50);
 }
 
 #[test]
@@ -76,12 +76,6 @@ fn f38_a_password_needs_tls_and_is_checked_each_time() {
     let locked = "-D uid=locked,ou=people,dc=example,dc=org -w x -e ppolicy";
     let said = ask(&head, &format!("ldapwhoami {LDAPS} {locked}"));
     assert!(said.text.contains("Account locked"), "{said:?}");
-
-    for reader in ["cn=reader", r"commonName=\52eader"] {
-        let guess = format!("ldapwhoami {LDAPS} -D {reader},dc=example,dc=org -w guess");
-        assert_eq!(ask(&head, &guess).code, 49);
-    }
-    assert_eq!(slapd.logged("err=49"), 3);
 
     let warned = head.apply(&proxy_site(
         "ldaps://127.0.0.1:6361",
@@ -130,20 +124,20 @@ fn a_password_can_be_neither_read_nor_guessed_by_searching() {
 #[test]
 fn nodes_cannot_write_or_look_past_the_base() {
     let (head, slapd) = proxied(&[]);
-    let admin = format!("{LDAPS} -D cn=admin,dc=example,dc=org -w admin");
+    let bound = format!("{LDAPS} {ALICE} -w {ALICE_PASSWORD}");
     let alice = "uid=alice,ou=people,dc=example,dc=org";
     head.write(
         "change",
         format!("dn: {alice}\nchangetype: modify\ndelete: gecos\n"),
     );
     for command in [
-        format!("ldapdelete {admin} {alice}"),
-        format!("ldapmodrdn {admin} {alice} uid=bob"),
-        format!("ldapmodify {admin} -f {}", head.path("change").display()),
+        format!("ldapdelete {bound} {alice}"),
+        format!("ldapmodrdn {bound} {alice} uid=bob"),
+        format!("ldapmodify {bound} -f {}", head.path("change").display()),
     ] {
         assert_eq!(ask(&head, &command).code, 53, "{command}");
     }
-    let said = ask(&head, &format!("ldappasswd {admin} -s new {alice}"));
+    let said = ask(&head, &format!("ldappasswd {bound} -s new {alice}"));
     assert!(said.text.contains("(53)"), "{said:?}");
     assert_eq!(
         ask(&head, &format!("ldapsearch {LDAP} -b cn=config")).code,

@@ -20,6 +20,10 @@ include /etc/ldap/schema/cosine.schema
 include /etc/ldap/schema/nis.schema
 attributetype ( 1.3.6.1.4.1.24552.500.1.1.1.13 NAME 'sshPublicKey'
   EQUALITY octetStringMatch SYNTAX 1.3.6.1.4.1.1466.115.121.1.40 )
+attributetype ( 2.16.840.1.113730.3.1.610 NAME 'nsAccountLock' SUP description )
+attributetype ( 1.2.840.113556.1.4.8 NAME 'userAccountControl' SUP description )
+attributetype ( 1.2.840.113556.1.4.159 NAME 'accountExpires' SUP description )
+attributetype ( 2.16.840.1.113719.1.301.4.6.1 NAME 'krbPrincipalExpiration' SUP description )
 pidfile /run/slapd.pid
 modulepath /usr/lib/ldap
 moduleload back_mdb
@@ -121,6 +125,22 @@ impl Slapd {
         let admin = "-D cn=admin,dc=example,dc=org -w admin";
         self.machine
             .run(&format!("ldapdelete {} {admin} {name}", self.address()));
+    }
+
+    /// Gives `user` this value, or with none takes the attribute away.
+    pub fn set(&self, user: &str, attribute: &str, value: Option<&str>) {
+        let value = value.map_or(String::new(), |value| format!("{attribute}: {value}\n"));
+        let name = format!("uid={user},ou=people,dc=example,dc=org");
+        self.change(&format!(
+            "dn: {name}\nchangetype: modify\nreplace: {attribute}\n{value}"
+        ));
+    }
+
+    /// Entries with no `changetype` are added.
+    pub fn change(&self, ldif: &str) {
+        let admin = "-D cn=admin,dc=example,dc=org -w admin -e relax";
+        let address = self.address();
+        (self.machine).run(&format!("echo '{ldif}' | ldapadd {address} {admin}"));
     }
 
     /// How many lines of its log of operations have `text`.

@@ -104,6 +104,38 @@ fn a_waiting_search_holds_up_no_other_and_can_be_abandoned() {
 }
 
 #[test]
+fn another_clients_long_searches_do_not_have_to_finish_first() {
+    let users = (0..2000).map(|n| format!("  user{n}: {{uid: {}}}\n", 5000 + n));
+    let head = Head::serving(&(listed::site() + &String::from_iter(users)));
+    // Ten times `(cn=x*)`, which no index knows and no entry matches.
+    let scan = [
+        &b"\x30\x81\x9b\x02\x01\x01\x63\x81\x95\x04\x12dc=cluster,dc=test"[..],
+        b"\x0a\x01\x02\x0a\x01\x00\x02\x01\x00\x02\x01\x00\x01\x01\x00\xa1\x6e",
+        &b"\xa4\x09\x04\x02cn\x30\x03\x80\x01x".repeat(10),
+        b"\x30\x00",
+    ];
+    let scan = scan.concat();
+    let mut greedy = Vec::from_iter((0..64).map(|_| Client::connect(&head, "192.0.2.11")));
+    let mut modest = Client::connect(&head, "192.0.2.12");
+    for client in &mut greedy {
+        assert_eq!(client.exchange(ANONYMOUS_BIND), Some((2, 0)));
+    }
+    for client in &mut greedy {
+        client.0.write_all(&scan.repeat(16)).unwrap();
+    }
+    for _ in 0..5 {
+        assert_eq!(modest.exchange(&scan), Some((1, 0)));
+    }
+    // Each answer takes 14 bytes.
+    let answered = greedy.iter().map(|client| {
+        client.0.set_nonblocking(true).unwrap();
+        client.0.peek(&mut [0; 1000]).unwrap_or(0) / 14
+    });
+    let answered: usize = answered.sum();
+    assert!((1..64 * 8).contains(&answered), "{answered}");
+}
+
+#[test]
 fn a_client_that_leaves_its_pages_unread_runs_out_of_memory_alone() {
     let (head, _slapd) = proxied(&["cache: 1h"]);
     let first_of_all_users = [

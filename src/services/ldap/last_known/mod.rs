@@ -1,0 +1,133 @@
+//! The directory's last answer to each search, for when no server answers. A copy on disk outlives
+//! the daemon.
+
+mod file;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use futures_util::FutureExt;
+use jiff::Timestamp;
+use moka::future::Cache;
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use tokio::sync::{Notify, SetOnce};
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::{sleep, timeout};
+
+use self::file::File;
+pub use self::file::discard;
+use super::WORKERS;
+use super::reply::{Answer, Memory};
+
+const BYTES: u64 = 128 << 20;
+const BOOKKEEPING_BYTES: usize = 512;
+/// sssd waits 6 s for an answer.
+const LOAD_WAIT: Duration = Duration::from_secs(3);
+const LEAST_PAUSE: Duration = Duration::from_secs(1);
+const MOST_PAUSE: Duration = Duration::from_secs(10);
+/// Between those, saving takes a twentieth of the time.
+const PAUSES_PER_SAVE: u32 = 20;
+
+/// The hash of a request, which could hold a password that was typed in place of a name.
+type Key = [u8; 32];
+
+#[derive(Clone)]
+pub struct Known {
+    pub answer: Arc<Answer>,
+    pub fetched: Timestamp,
+    /// The URL of the server that gave it.
+    pub server: Arc<str>,
+}
+
+pub struct LastKnown {
+    settings: String,
+    shared: Arc<Shared>,
+    _keeper: JoinSet<()>,
+}
+
+struct Shared {
+    answers: Cache<Key, Known>,
+    loaded: SetOnce<()>,
+    changed: Notify,
+    /// Why the last save failed.
+    fault: Mutex<Option<String>>,
+}
+
+impl LastKnown {
+    /// `settings` has all that decides what an answer holds. Answers from other settings are
+    /// deleted. The disk is used only in the background.
+    pub fn open(
+        state_dir: &Path,
+        settings: String,
+        memory: &Memory,
+        previous: Option<&Arc<Self>>,
+    ) -> Arc<Self> {
+        if let Some(previous) = previous.filter(|previous| previous.settings == settings) {
+            return previous.clone();
+        }
+        let weigh = |_: &Key, known: &Known| (known.answer.bytes() + BOOKKEEPING_BYTES) as u32;
+        let shared = Arc::new(Shared {
+            answers: Cache::builder().max_capacity(BYTES).weigher(weigh).build(),
+            loaded: SetOnce::new(),
+            changed: Notify::new(),
+            fault: Mutex::default(),
+        });
+        let file = File::new(state_dir, &hex::encode(Sha256::digest(&settings)));
+        let (mut keeper, keep) = (JoinSet::new(), shared.clone().keep(file, memory.clone()));
+        keeper.spawn_on(keep.map(drop), WORKERS.handle());
+        Arc::new(Self {
+            settings,
+            shared,
+            _keeper: keeper,
+        })
+    }
+
+    pub async fn get(&self, request: &[u8]) -> Option<Known> {
+        let _ = timeout(LOAD_WAIT, self.shared.loaded.wait()).await;
+        self.shared.answers.get(&key(request)).await
+    }
+
+    pub async fn insert(&self, request: &[u8], known: Known) {
+        let key = key(request);
+        // A full cache keeps what is read most, so a read must be counted.
+        self.shared.answers.get(&key).await;
+        self.shared.answers.insert(key, known).await;
+        self.shared.changed.notify_one();
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let fault = self.shared.fault.lock().clone()?;
+        Some(format!(
+            "the answers kept for a directory outage would not survive a restart: {fault}"
+        ))
+    }
+}
+
+impl Shared {
+    async fn keep(self: Arc<Self>, mut file: File, memory: Memory) -> Result<()> {
+        let stored;
+        (stored, file) = spawn_blocking(move || (file.load(&memory), file)).await?;
+        for (key, known) in stored {
+            self.answers.entry(key).or_insert(known).await;
+        }
+        let _ = self.loaded.set(());
+        loop {
+            if self.fault.lock().is_none() {
+                self.changed.notified().await;
+            }
+            self.answers.run_pending_tasks().await;
+            let (answers, start) = (self.answers.clone(), Instant::now());
+            let outcome;
+            (outcome, file) = spawn_blocking(move || (file.save(answers.iter()), file)).await?;
+            *self.fault.lock() = outcome.err().map(|error| format!("{error:#}"));
+            sleep((start.elapsed() * PAUSES_PER_SAVE).clamp(LEAST_PAUSE, MOST_PAUSE)).await;
+        }
+    }
+}
+
+fn key(request: &[u8]) -> Key {
+    Sha256::digest(request).into()
+}

@@ -2,6 +2,8 @@
 # Talking to the head from inside a distribution's installer.
 # shellcheck disable=SC2154 # http_error comes from http.sh.
 
+# {% include "node/identity.sh" %}
+
 WORK=/tmp/provision
 ipv4=/proc/sys/net/ipv4
 
@@ -27,6 +29,7 @@ from_low_port() {
 # ROUTE FIELD TEXT
 tell() {
 	printf '%s %s\n' "$2" "$3" >"$WORK/body"
+	[ "$1" != erase ] || print_identity >>"$WORK/body"
 	from_low_port post "$WINDOW/$1" "$WORK/body"
 }
 

@@ -25,7 +25,7 @@ pub use discover::*;
 pub use doctor::{Grade, HeadCheck, Remark};
 pub use hardware::*;
 use jiff::Timestamp;
-pub use once::{OnceProposal, OnceRequest};
+pub use once::OnceRequest;
 pub use plan::{Affected, EditPlan, FileDiff, Readdressed};
 pub use power::{PowerAction, PowerReport, PowerResult};
 pub use rollout::*;
@@ -33,7 +33,8 @@ use serde::{Deserialize, Serialize};
 pub use web::WebLink;
 pub use why::{Diagnosis, Quote};
 
-use crate::lifecycle::{Cause, Order, Report, Snapshots, State};
+use crate::lifecycle::{Cause, Report, Snapshots, State};
+pub use crate::lifecycle::{OnceProposal, Proposal};
 
 /// Each needs an arm in `action.rs`, which says whether it is recorded.
 #[derive(Debug, Serialize, Deserialize)]
@@ -104,7 +105,7 @@ pub enum Request {
         nodes: String,
         reason: Option<String>,
     },
-    /// Makes armed nodes netboot. Answered with an [`Outcome`] of names.
+    /// Waits for the managers to start the nodes that were armed. Answered with an [`Outcome`] of names.
     Start { names: Vec<String> },
     /// Answered with a [`PowerReport`].
     Power {
@@ -136,19 +137,6 @@ pub struct Applied {
     pub disarmed: Vec<String>,
     /// Rendered for a terminal.
     pub warnings: String,
-}
-
-/// One install, as the admin is shown it and agrees to it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Proposal {
-    pub node: String,
-    pub order: Order,
-    /// The batch system may give it jobs, and is not ours to change.
-    pub undrained: bool,
-    /// Its manager is to start it.
-    pub power: bool,
-    pub image: String,
-    pub snapshots: Snapshots,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Deed;
-use crate::lifecycle::OneOff;
+use crate::lifecycle::OnceProposal;
 use crate::nodeset::fold;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -17,14 +17,6 @@ pub enum OnceRequest {
     },
     /// Answered with an [`super::Outcome`] of names, each with what was done.
     Cancel { nodes: String },
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct OnceProposal {
-    pub node: String,
-    pub entry: OneOff,
-    /// Its manager may start it.
-    pub power: bool,
 }
 
 impl OnceRequest {

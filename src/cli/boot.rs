@@ -43,7 +43,7 @@ impl Boot {
         let propose = Request::Once(OnceRequest::Propose { nodes, entry });
         let proposed: Outcome<OnceProposal> = ask(&paths.state, &propose)?;
         report_refusals(&proposed.refused);
-        let proposals = proposed.done;
+        let mut proposals = proposed.done;
         if proposals.is_empty() {
             return Ok(ExitCode::FAILURE);
         }
@@ -51,7 +51,10 @@ impl Boot {
         for (effect, nodes) in grouped(effects) {
             eprintln!("{nodes}: {effect}");
         }
-        let powered = proposals.iter().filter(|one| one.power && !self.no_power);
+        for proposal in &mut proposals {
+            proposal.power.take_if(|_| self.no_power);
+        }
+        let powered = proposals.iter().filter(|one| one.power.is_some());
         let powered = BTreeSet::from_iter(powered.map(|one| one.node.clone()));
         if !powered.is_empty() {
             let nodes = fold(powered.iter().map(String::as_str));

@@ -68,7 +68,7 @@ impl Install {
         for (effect, nodes) in grouped(effects) {
             eprintln!("{nodes}: {effect}");
         }
-        let powered = proposals.iter().filter(|one| one.power);
+        let powered = proposals.iter().filter(|one| one.power.is_some());
         let powered: BTreeSet<_> = powered.map(|one| one.node.clone()).collect();
         if !powered.is_empty() {
             let nodes = fold(powered.iter().map(String::as_str));
@@ -180,7 +180,7 @@ pub(super) fn agreed(question: &str) -> Result<bool> {
     Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
-/// Has managers start those of `armed` that are `powered`. The others count as done.
+/// Waits for managers to start those of `armed` that are `powered`. The others count as done.
 pub(super) fn start(
     paths: &Paths,
     armed: Vec<String>,

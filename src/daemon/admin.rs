@@ -82,7 +82,15 @@ impl Daemon {
 
     async fn answer(self: &Arc<Self>, request: Request) -> Result<Vec<u8>> {
         match request {
-            Request::Status { nodes } => success(block_in_place(|| self.status(nodes.as_deref()))?),
+            Request::Status { nodes } => {
+                let (ticket, look) = (self.fleet.ticket(), || self.status(nodes.as_deref()));
+                let status = block_in_place(look)?;
+                // It may show a change that was on its way to the disk, and has since been undone.
+                match self.fleet.saved(ticket).await {
+                    Ok(()) => success(status),
+                    Err(_) => success(block_in_place(look)?),
+                }
+            }
             Request::Why { node } => {
                 self.look_again(&node).await?;
                 let _ = self.store.flush().await;
@@ -128,7 +136,7 @@ impl Daemon {
             Request::Resume { nodes, reason } => {
                 success(self.set_drained(&nodes, false, reason).await?)
             }
-            Request::Start { names } => success(self.start_armed(names).await),
+            Request::Start { names } => success(self.await_starts(names).await),
             Request::Power {
                 nodes,
                 action,
@@ -139,7 +147,7 @@ impl Daemon {
         }
     }
 
-    async fn answer_on_hardware(&self, request: HardwareRequest) -> Result<Vec<u8>> {
+    async fn answer_on_hardware(self: &Arc<Self>, request: HardwareRequest) -> Result<Vec<u8>> {
         use HardwareRequest::*;
         match request {
             Replace(request) => success(self.replace(request).await?),

@@ -1,6 +1,6 @@
 //! The head's part of `adopt`: a key for the node, and a place for its host keys.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use tokio::task::block_in_place;
 
 use super::Daemon;
@@ -49,17 +49,16 @@ impl Daemon {
         let script = subject.render(&view.templates, Document::Adopt, Disclosure::Masked)?;
         let new_key = || random_secret().context("the head has no randomness");
         let (key, own_key) = (new_key()?, new_key()?);
-        let invited = self.fleet.update(&node.name, |record, _, node, _| {
-            record.allow_adoption(node)?;
+        let invited = self.fleet.commit(&node.name, |record, gate| {
+            record.allow_adoption(gate.node)?;
             record.invitation = Some(Invitation {
                 key_hash: key_hash(&key),
                 own_key_hash: key_hash(&own_key),
                 configure,
             });
-            Ok(())
+            Ok::<_, &str>(())
         });
-        (invited.unwrap_or(Err("it has left the inventory"))).map_err(|why| anyhow!(why))?;
-        self.store.saved().await?;
+        invited.await?;
         let [key, own_key] = [&key, &own_key].map(|key| shell_word(key));
         Ok(format!("NODE_KEY={key} OWN_KEY={own_key}\n{script}"))
     }

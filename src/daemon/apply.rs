@@ -64,6 +64,7 @@ impl Daemon {
 
         let path = view.sources.path().to_owned();
         self.inventory_path.lock().clone_from(&path);
+        let ticket = self.fleet.ticket();
         let applied = Applied {
             path,
             changed,
@@ -75,8 +76,7 @@ impl Daemon {
         };
         self.directory.store(directory);
         listeners.switch(sockets);
-        // If this fails, the next start voids the same armings.
-        let _ = self.store.saved().await;
+        self.fleet.keep_disarmed(&applied.disarmed, ticket).await;
         Ok(applied)
     }
 }

@@ -13,7 +13,7 @@ use super::view::View;
 use crate::boot;
 use crate::image::{self, Image};
 use crate::inventory::{Boot, Cluster, HardwareAddress, Installer, Node};
-use crate::lifecycle::{Cause, Firmware, Record, Sighting, Window};
+use crate::lifecycle::{Act, Cause, Firmware, Record, Sighting, Window};
 use crate::render::{Booting, Disclosure, Document, Subject};
 use crate::services::{dhcp, dns};
 use crate::store::Lease;
@@ -120,7 +120,8 @@ impl dhcp::Host for Daemon {
     fn firmware_asked(&self, node: &Node, port: &HardwareAddress, firmware: Firmware) -> bool {
         let asked = format!("{firmware} asked to boot");
         self.fleet.annotate(&node.name, asked);
-        let trouble = self.fleet.update(&node.name, |record, cluster, node, now| {
+        let trouble = self.fleet.update_gated(&node.name, |record, gate| {
+            let (cluster, node, now) = (gate.cluster, gate.node, gate.now);
             record.hint = None;
             record.leave_once(now);
             boot::boot_file(cluster, node, firmware, true).ok()??;
@@ -130,6 +131,10 @@ impl dhcp::Host for Daemon {
             let Some(image) = record.next_image(node, target_hash) else {
                 return target?.err();
             };
+            if let Err(refusal) = gate.allow(record, Act::Netboot) {
+                record.window = None;
+                return Some(refusal.into());
+            }
             record.open_window(node, image.to_owned(), random_secret()?, now);
             (record.trail).firmware_asked(firmware, cluster.system_of(node)?.arch);
             record.window.as_mut()?.mac = Some(*port);

@@ -34,7 +34,7 @@ impl Daemon {
         );
         let reason = reason.map(|reason| printable(reason.trim(), 200));
         let mut outcome = Outcome::default();
-        let mut names = Vec::new();
+        let (mut names, ticket) = (Vec::new(), self.fleet.ticket());
         for node in self.select_some(&view, nodes)? {
             let name = node.name.clone();
             if !batch::may_run_jobs(node) {
@@ -54,7 +54,7 @@ impl Daemon {
                 .tell(&name, format!("an admin asked to {deed} it{why}"));
             names.push(name);
         }
-        self.store.saved().await?;
+        self.fleet.saved(ticket).await?;
         self.batch_pass().await;
 
         let seen = self.batch.seen.load_full();

@@ -2,50 +2,68 @@
 //! lock, so no request meets an arming that the inventory in service has made void.
 
 mod clock;
+mod storing;
 mod timeline;
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use anyhow::{Context, Result};
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use self::clock::Clock;
+pub use self::storing::Failure;
+use self::storing::Ticket;
 use self::timeline::Timeline;
 use super::view::View;
 use crate::inventory::{Cluster, Node};
-use crate::lifecycle::{Hint, Newcomer, Peers, Record, Records, Sighting};
-use crate::store::Store;
+use crate::lifecycle::{Changed, Gate, Hint, Ledger, Newcomer, Peers, Record, Records, Sighting};
+use crate::store::{Store, Withdrawals};
 
 pub struct Fleet {
     view: ArcSwap<View>,
     known: Mutex<Known>,
     timeline: Timeline,
     store: Arc<Store>,
+    pub withdrawals: Withdrawals,
     /// Some node's phase has changed.
     pub changed: Notify,
 }
 
 struct Known {
-    /// Records of nodes that left the inventory stay, so that a rollback loses no key.
-    records: Records,
+    ledger: Ledger,
     clock: Clock,
+    ticket: Ticket,
 }
 
 impl Fleet {
-    pub fn new(view: View, records: Records, store: Arc<Store>) -> Self {
-        Self {
+    pub fn new(
+        view: View,
+        records: Records,
+        store: Arc<Store>,
+        withdrawals: Withdrawals,
+    ) -> Result<Arc<Self>> {
+        let fleet = Arc::new(Self {
             view: ArcSwap::from_pointee(view),
             known: Mutex::new(Known {
-                records,
+                ledger: Ledger::new(records),
                 clock: Clock::new(),
+                ticket: Ticket::default(),
             }),
             timeline: Timeline::new(store.clone()),
             store,
+            withdrawals,
             changed: Notify::new(),
+        });
+        let keeper: Weak<Self> = Arc::downgrade(&fleet);
+        fleet.store.report_to(keeper);
+        for withdrawal in fleet.withdrawals.all() {
+            (fleet.withdraw(withdrawal)).context("cannot take up what was cancelled")?;
         }
+        Ok(fleet)
     }
 
     /// Nobody sees a record before it has followed a jump of the clock.
@@ -54,8 +72,8 @@ impl Fleet {
         if let Some(from) = known.clock.read() {
             let to = known.clock.now;
             tracing::warn!("the clock was set from {from:.0} to {to:.0}; time limits follow it");
-            for (name, record) in &mut known.records {
-                record.clock_was_set(from, to);
+            known.ledger.clock_was_set(from, to);
+            for (name, record) in known.ledger.records() {
                 self.store.set_record_lazily(name, record);
             }
         }
@@ -72,12 +90,27 @@ impl Fleet {
     }
 
     pub fn record(&self, name: &str) -> Record {
-        self.read(|records| {
-            records
-                .get(name)
-                .map(|one| (**one).clone())
-                .unwrap_or_default()
-        })
+        self.lock().ledger.record(name)
+    }
+
+    pub fn knows_serials(&self) -> bool {
+        self.lock().ledger.has_serials()
+    }
+
+    /// Asks the gate, and changes nothing. `None` if the node has left the inventory.
+    pub fn judge<T>(&self, name: &str, look: impl FnOnce(&Record, &Gate) -> T) -> Option<T> {
+        let (Known { ledger, clock, .. }, view) = (&*self.lock(), self.view.load());
+        let (cluster, now) = (&*view.cluster, clock.now);
+        let node = cluster.node(name)?;
+        Some(look(
+            &ledger.record(name),
+            &Gate {
+                cluster,
+                node,
+                ledger,
+                now,
+            },
+        ))
     }
 
     pub fn has_window(&self, name: &str) -> bool {
@@ -85,7 +118,7 @@ impl Fleet {
     }
 
     pub fn peers<'a>(&self, cluster: &'a Cluster, newcomers: &[Newcomer]) -> Peers<'a> {
-        Peers::of(cluster, &self.lock().records, newcomers)
+        Peers::of(cluster, self.lock().ledger.records(), newcomers)
     }
 
     /// The nodes that have a record which passes `test`.
@@ -94,18 +127,20 @@ impl Fleet {
         cluster: &'a Cluster,
         test: impl Fn(&Node, &Record) -> bool,
     ) -> Vec<&'a Node> {
-        let records = &self.lock().records;
+        let known = self.lock();
+        let records = known.ledger.records();
         let passes = |node: &&Node| records.get(&node.name).is_some_and(|one| test(node, one));
         cluster.nodes().iter().filter(passes).collect()
     }
 
     /// For a look at many records, or at one without a copy. All changes wait meanwhile.
     pub fn read<T>(&self, look: impl FnOnce(&Records) -> T) -> T {
-        look(&self.lock().records)
+        look(self.lock().ledger.records())
     }
 
     pub fn armed_images(&self) -> HashSet<String> {
-        let records = &self.lock().records;
+        let known = self.lock();
+        let records = known.ledger.records();
         let armings = records.values().filter_map(|record| record.arming.as_ref());
         let one_offs = records.values().filter_map(|record| record.one_off());
         let images = armings.map(|arming| &arming.image);
@@ -119,30 +154,56 @@ impl Fleet {
         name: &str,
         change: impl FnOnce(&mut Record, &Cluster, &Node, Timestamp) -> T,
     ) -> Option<T> {
-        let Known { records, clock } = &mut *self.lock();
-        let view = self.view.load();
-        let node = view.cluster.node(name)?;
-        let record = records.entry(node.name.clone()).or_default();
-        let (before, now) = (Record::clone(record), clock.now);
-        record.review(&view.cluster, node, clock.steady_since, now);
-        let result = change(record, &view.cluster, node, now);
-        self.save(name, before, record, now);
+        self.update_gated(name, |record, gate| {
+            change(record, gate.cluster, gate.node, gate.now)
+        })
+    }
+
+    /// Like [`Self::update`], for a change that must ask the gate.
+    pub fn update_gated<T>(
+        &self,
+        name: &str,
+        change: impl FnOnce(&mut Record, &Gate) -> T,
+    ) -> Option<T> {
+        self.change(&mut self.lock(), name, change)
+    }
+
+    fn change<T>(
+        &self,
+        known: &mut Known,
+        name: &str,
+        change: impl FnOnce(&mut Record, &Gate) -> T,
+    ) -> Option<T> {
+        let (view, started, now) = (self.view.load(), known.clock.steady_since, known.clock.now);
+        let (cluster, node) = (&*view.cluster, view.cluster.node(name)?);
+        let (result, changed) = known.ledger.change(name, |record, ledger| {
+            record.review(cluster, node, started, now);
+            change(
+                record,
+                &Gate {
+                    cluster,
+                    node,
+                    ledger,
+                    now,
+                },
+            )
+        });
+        self.queue(known, name, changed);
         Some(result)
     }
 
     /// Like [`Self::update`], but also for a node that has left the inventory.
     pub fn amend<T>(&self, name: &str, change: impl FnOnce(&mut Record) -> T) -> T {
-        let Known { records, clock } = &mut *self.lock();
-        let record = records.entry(name.to_owned()).or_default();
-        let before = Record::clone(record);
-        let result = change(record);
-        self.save(name, before, record, clock.now);
+        let known = &mut *self.lock();
+        let (result, changed) = known.ledger.change(name, |record, _| change(record));
+        self.queue(known, name, changed);
         result
     }
 
     /// Those that have left the inventory too.
     pub fn names_where(&self, holds: impl Fn(&str, &Record) -> bool) -> Vec<String> {
-        let records = &self.lock().records;
+        let known = self.lock();
+        let records = known.ledger.records();
         let found = records.iter().filter(|(name, record)| holds(name, record));
         found.map(|(name, _)| name.clone()).collect()
     }
@@ -160,49 +221,47 @@ impl Fleet {
         self.review_all(&mut self.lock());
     }
 
-    fn review_all(&self, Known { records, clock }: &mut Known) -> Vec<String> {
-        let (view, started, now) = (self.view.load(), clock.steady_since, clock.now);
-        let mut disarmed = Vec::new();
-        for (name, record) in records.iter_mut() {
-            let node = view.cluster.node(name);
-            let due = match node {
-                Some(node) => record.review_is_due(&view.cluster, node, started, now),
-                None => record.is_armed() || record.window.is_some(),
-            };
-            if !due {
-                continue;
-            }
-            let before = Record::clone(record);
-            match node {
-                Some(node) => record.review(&view.cluster, node, started, now),
-                None => record.disarm("it left the inventory", now),
-            }
-            if before.is_armed() && !record.is_armed() {
-                disarmed.push(name.clone());
-            }
-            self.save(name, before, record, now);
-        }
-        disarmed
+    fn review_all(&self, known: &mut Known) -> Vec<String> {
+        let (view, started, now) = (self.view.load(), known.clock.steady_since, known.clock.now);
+        let cluster = &*view.cluster;
+        let records = known.ledger.records().iter();
+        let due = records.filter(|(name, record)| match cluster.node(name) {
+            Some(node) => record.review_is_due(cluster, node, started, now),
+            None => record.is_armed() || record.window.is_some() || record.power.is_some(),
+        });
+        let mut due = Vec::from_iter(due.map(|(name, _)| name.clone()));
+        due.retain(|name| {
+            let (disarmed, changed) = known.ledger.change(name, |record, _| {
+                let was_armed = record.is_armed();
+                match cluster.node(name) {
+                    Some(node) => record.review(cluster, node, started, now),
+                    None => record.left_the_inventory(now),
+                }
+                was_armed && !record.is_armed()
+            });
+            self.queue(known, name, changed);
+            disarmed
+        });
+        due
     }
 
-    fn save(&self, name: &str, mut before: Record, record: &Record, now: Timestamp) {
-        if before == *record {
+    /// Queues a changed record for the disk.
+    fn queue(&self, known: &Known, name: &str, changed: Option<Changed>) {
+        let Some(Changed { before, matters }) = changed else {
             return;
-        }
+        };
+        let record = &known.ledger.records()[name];
         if let Some(text) = record.news_since(&before) {
-            self.timeline.add(name, false, text, now);
+            self.timeline.add(name, false, text, known.clock.now);
         }
         if (before.phase, before.hold(), before.owed_resume)
             != (record.phase, record.hold(), record.owed_resume)
         {
             self.changed.notify_one();
         }
-        before.last_heard = record.last_heard;
-        before.hint.clone_from(&record.hint);
-        before.trail.clone_from(&record.trail);
-        match before == *record {
-            true => self.store.set_record_lazily(name, record),
-            false => self.store.set_record(name, record),
+        match matters {
+            true => self.store.set_record(name, record),
+            false => self.store.set_record_lazily(name, record),
         }
     }
 

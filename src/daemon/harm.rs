@@ -7,10 +7,11 @@ use jiff::Timestamp;
 
 use super::Daemon;
 use super::handoff::hands_over;
+use super::jobs::Jobs;
 use super::view::View;
-use crate::batch::{self, BatchNode, Scheduler};
-use crate::inventory::{Cluster, Node};
-use crate::lifecycle::Record;
+use crate::batch;
+use crate::inventory::{Anchor, Cluster, Node, Role};
+use crate::lifecycle::{Record, Workload};
 use crate::nodeset::fold;
 
 /// What would be done to some nodes, and why that hurts.
@@ -38,15 +39,18 @@ impl Daemon {
                 && !new.node(&node.name).is_some_and(batch::takes)
         };
         let jobs = match old.nodes().iter().any(leaves_batch) {
-            true => scheduler_view(old).await,
+            true => Some(Jobs::ask(old).await),
             false => None,
         };
+        let slots = new.nodes().iter();
+        let slots = HashMap::from_iter(slots.filter_map(|node| Some((new.slot_of(node)?, node))));
         let mut harmed: BTreeMap<Harm, Vec<&str>> = BTreeMap::new();
         for node in old.nodes() {
             let record = self.fleet.record(&node.name);
-            let may_have_jobs = match &jobs {
-                Some(known) => known.get(&node.name).is_some_and(|there| there.has_jobs),
-                None => record.installed.is_some(),
+            let may_have_jobs = match jobs.as_ref().map(|jobs| jobs.of(old, node, &record)) {
+                Some(Workload::Busy) => true,
+                Some(Workload::Unknown(_)) => record.installed.is_some(),
+                Some(Workload::Idle) | None => false,
             };
             let jobs_end = may_have_jobs && leaves_batch(node);
             let rebound = (
@@ -54,6 +58,7 @@ impl Daemon {
                 "whose manager or slot is now another",
             );
             let harm = harm_to(node, &record, old, new)
+                .or_else(|| harm_to_machine(node, &record, old, new, &slots))
                 .or(changes_machine(node).then_some(rebound))
                 .or(jobs_end.then_some(("take out of the batch system", "which may have jobs")));
             if let Some(harm) = harm {
@@ -73,9 +78,50 @@ impl Daemon {
     }
 }
 
-async fn scheduler_view(cluster: &Cluster) -> Option<HashMap<String, BatchNode>> {
-    let scheduler = Scheduler::new(cluster).ok()?;
-    scheduler.nodes().await.ok()
+/// Commands go by name, so a machine that gets another name, or loses its protection, is open to
+/// what was never meant for it. `slots` has the nodes of `new`.
+fn harm_to_machine(
+    node: &Node,
+    record: &Record,
+    old: &Cluster,
+    new: &Cluster,
+    slots: &HashMap<Anchor, &Node>,
+) -> Option<Harm> {
+    let (is_installed, is_protected) = (record.installed.is_some(), node.settings.protected);
+    let unprotected = new
+        .node(&node.name)
+        .filter(|edited| !edited.settings.protected);
+    // Only `protected: false` takes it from a node of another role, which is the way to its first install.
+    let is_lost = |edited: &Node| is_installed || edited.settings.role == Role::Compute;
+    if is_protected && unprotected.is_some_and(is_lost) {
+        return Some((
+            "end the protection of",
+            "which could then be erased or powered off",
+        ));
+    }
+    let is_exposed = |other: &Node| {
+        other.name != node.name && (is_installed || is_protected && !other.settings.protected)
+    };
+    let reported = record.machine().macs.into_iter();
+    let mut macs = node.macs.iter().copied().chain(reported);
+    let is_given_away = |mac| {
+        let had_it = old.node_with_mac(mac).map(|other| &other.name);
+        (new.node_with_mac(mac))
+            .is_some_and(|other| Some(&other.name) != had_it && is_exposed(other))
+    };
+    if record.replacement.is_none() && macs.any(is_given_away) {
+        return Some((
+            "give another node the MAC of",
+            "so that its machine could be erased in that node's name",
+        ));
+    }
+    let slot = old.slot_of(node)?;
+    let other = slots.get(&slot).filter(|other| is_exposed(other))?;
+    let had_it = old.node(&other.name).and_then(|other| old.slot_of(other));
+    (had_it != Some(slot)).then_some((
+        "give another node the manager or slot of",
+        "so that its machine could be powered off in that node's name",
+    ))
 }
 
 /// An installed node has its name, its address, its key and the head's address on its own disk.

@@ -1,20 +1,22 @@
 //! `install`: propose, drain, arm.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures_util::future::join_all;
 
 use super::Daemon;
+use super::fleet::Failure;
 use super::handoff::hands_over;
+use super::jobs::Jobs;
 use super::view::View;
 use crate::api::{Outcome, Proposal};
-use crate::batch::{self, BatchNode, Scheduler};
+use crate::batch::{self, Scheduler};
 use crate::inventory::{Cluster, Manage, Node};
-use crate::lifecycle::{Order, Snapshots, State};
+use crate::lifecycle::{Act, Gate, Order, Record, Refusal, Snapshots, Workload};
 use crate::render::{Disclosure, Document, Subject};
-
-const HALF_WRITTEN: &str =
-    "its disk is being written, so stopping now leaves it with no system; add --force to do that";
+use crate::store::Withdrawal;
 
 /// Who drains, and the reason that the batch system is given.
 pub(super) struct Drainer {
@@ -39,8 +41,13 @@ impl Daemon {
         let view = self.fleet.view();
         let mut outcome = Outcome::default();
         let mut by_system = HashMap::new();
-        for node in self.select_some(&view, nodes)? {
-            match self.proposal(&view, node, no_power, force, &mut by_system) {
+        let nodes = self.select_some(&view, nodes)?;
+        let names = HashSet::<_>::from_iter(nodes.iter().map(|node| &*node.name));
+        // Its jobs are looked at once it is drained.
+        let (jobs, along) = (&Workload::Idle, &|name: &str| names.contains(name));
+        for &node in &nodes {
+            let act = Act::Install { jobs, force, along };
+            match self.proposal(&view, node, no_power, act, &mut by_system) {
                 Ok(proposal) => outcome.done.push(proposal),
                 Err(why) => outcome
                     .refused
@@ -55,7 +62,7 @@ impl Daemon {
         view: &View,
         node: &Node,
         no_power: bool,
-        force: bool,
+        act: Act,
         by_system: &mut HashMap<String, Result<(String, Snapshots), String>>,
     ) -> Result<Proposal> {
         let cluster = &view.cluster;
@@ -64,11 +71,10 @@ impl Daemon {
         }
         let order = Order::new(cluster, node).map_err(|why| anyhow!(why))?;
         let documents = Document::all_for(cluster, node)?;
-        let record = self.fleet.record(&node.name);
-        ensure!(
-            force || record.state(node, jiff::Timestamp::now()).0 != State::Installing,
-            "it is being installed now; wait, or add --force to start again"
-        );
+        (self
+            .fleet
+            .judge(&node.name, |record, gate| gate.allow(record, act)))
+        .transpose()?;
         let system = cluster.system_of(node).context("it has no `system`")?;
         let build = system
             .native()
@@ -98,7 +104,7 @@ impl Daemon {
         Ok(Proposal {
             node: node.name.clone(),
             order,
-            power: !no_power && cluster.manager_of(node).is_some(),
+            power: cluster.slot_of(node).filter(|_| !no_power),
             undrained: cluster.site.batch.is_some()
                 && batch::takes(node)
                 && !hands_over(cluster, node),
@@ -108,58 +114,77 @@ impl Daemon {
     }
 
     pub(super) async fn install(
-        &self,
+        self: &Arc<Self>,
         proposals: Vec<Proposal>,
         force: bool,
     ) -> Result<Outcome<String>> {
-        let _changing = self.batch.changing.lock().await;
-        let view = self.fleet.view();
-        let nodes = proposals.iter().map(|one| view.cluster.node(&one.node));
-        let nodes: Vec<_> = nodes.flatten().collect();
-        let mut busy = drain(&view.cluster, &nodes, INSTALL).await;
-        let mut outcome = Outcome::default();
-        for proposal in proposals {
-            let armed = match busy.remove(&*proposal.node).filter(|_| !force) {
-                Some(why) => Err(why),
-                None => self.arm(&proposal),
+        let names = HashSet::<_>::from_iter(proposals.iter().map(|one| &*one.node));
+        let arm = |proposal: &Proposal, record: &mut Record, gate: &Gate, jobs: &Jobs| {
+            let is_idle = |node: &Node| {
+                let record = gate.ledger.record(&node.name);
+                force || jobs.of(gate.cluster, node, &record) == Workload::Idle
             };
-            match armed {
-                Ok(()) => outcome.done.push(proposal.node),
-                Err(why) => outcome.refused.push((proposal.node, why)),
+            let along =
+                &|name: &str| names.contains(name) && gate.cluster.node(name).is_some_and(is_idle);
+            let jobs = &jobs.of(gate.cluster, gate.node, record);
+            record.agree_to_install(gate, proposal, jobs, force, along)
+        };
+        let is_gone = |(repo, id): &(&String, &String)| !self.mirror.has(repo, id);
+        let (mut ready, mut refused) = (Vec::new(), Vec::new());
+        for proposal in &proposals {
+            match proposal.snapshots.iter().find(is_gone) {
+                None => ready.push((&*proposal.node, proposal)),
+                Some((repo, id)) => refused.push((
+                    proposal.node.clone(),
+                    format!("the snapshot {repo}@{id} is gone; run `install` again"),
+                )),
             }
         }
-        if let Err(error) = self.store.saved().await {
-            for name in &outcome.done {
-                (self.fleet).update(name, |record, _, _, now| record.cancel(now));
-            }
-            return Err(error).context("nothing was armed");
-        }
+        let mut outcome = self.drain_and_arm(ready, INSTALL, arm).await;
+        outcome.refused.extend(refused);
         Ok(outcome)
     }
 
-    fn arm(&self, proposal: &Proposal) -> Result<(), String> {
-        let mut snapshots = proposal.snapshots.iter();
-        if let Some((repo, id)) = snapshots.find(|(repo, id)| !self.mirror.has(repo, id)) {
-            return Err(format!(
-                "the snapshot {repo}@{id} is gone; run `install` again"
-            ));
+    /// Each arming reaches the disk together with the order to start the node, or not at all.
+    pub(super) async fn drain_and_arm<P>(
+        self: &Arc<Self>,
+        proposals: Vec<(&str, P)>,
+        Drainer { command, reason }: Drainer,
+        arm: impl Fn(P, &mut Record, &Gate, &Jobs) -> Result<(), Refusal>,
+    ) -> Outcome<String> {
+        let _changing = self.batch.changing.lock().await;
+        let view = self.fleet.view();
+        let cluster = &*view.cluster;
+        let nodes = proposals.iter().filter_map(|(name, _)| cluster.node(name));
+        let jobs = drain(cluster, &Vec::from_iter(nodes), reason).await;
+        let mut armings = Vec::new();
+        for (name, proposal) in proposals {
+            let arm = |record: &mut Record, gate: &Gate| arm(proposal, record, gate, &jobs);
+            armings.push((name.to_owned(), self.fleet.commit(name, arm)));
         }
-        let armed = self
-            .fleet
-            .update(&proposal.node, |record, cluster, node, now| {
-                let order = Order::new(cluster, node).ok();
-                let order = order.filter(|order| *order == proposal.order)?;
-                record.arm(
-                    node,
-                    order,
-                    proposal.image.clone(),
-                    proposal.snapshots.clone(),
-                    now,
-                );
-                Some(())
-            });
-        let changed = "the inventory changed while you were asked; run `install` again";
-        armed.flatten().ok_or(changed.into())
+        let mut outcome = Outcome::default();
+        for (name, arming) in armings {
+            let is_drained = |node: &Node| batch::takes(node) && hands_over(cluster, node);
+            let why = match arming.await {
+                Ok(()) => {
+                    outcome.done.push(name);
+                    continue;
+                }
+                Err(Failure::Refused(Refusal::Busy))
+                    if cluster.node(&name).is_some_and(is_drained) =>
+                {
+                    format!(
+                        "it has running jobs, and is now drained: run `{command}` again when they have ended, \
+                     add --force, or return it to service with `{command} --cancel`"
+                    )
+                }
+                Err(Failure::Unstored(error)) => format!("nothing was armed: {error:#}"),
+                Err(why) => why.to_string(),
+            };
+            outcome.refused.push((name, why));
+        }
+        self.carry_out_orders(&outcome.done);
+        outcome
     }
 
     pub(super) async fn cancel(
@@ -167,19 +192,34 @@ impl Daemon {
         nodes: &str,
         force: bool,
     ) -> Result<Outcome<(String, String)>> {
-        let view = self.fleet.view();
-        let mut outcome = Outcome::default();
-        for node in self.select_some(&view, nodes)? {
-            let done = self.fleet.update(&node.name, |record, _, _, now| {
-                (force || !record.is_being_written()).then(|| record.cancel(now))
+        (self.cancel_each(nodes, |record, gate| record.command_cancel(gate, force))).await
+    }
+
+    /// An arming ends even if the disk is full.
+    pub(super) async fn cancel_each(
+        &self,
+        nodes: &str,
+        cancel: impl Fn(&mut Record, &Gate) -> Result<&'static str, Refusal>,
+    ) -> Result<Outcome<(String, String)>> {
+        let (view, cancel) = (self.fleet.view(), &cancel);
+        let nodes = self.select_some(&view, nodes)?;
+        let mut cancels = Vec::new();
+        for Node { name, .. } in &nodes {
+            cancels.push(async move {
+                match self.fleet.record(name).is_armed() {
+                    true => self.fleet.insist(name, Withdrawal::Arming, cancel).await,
+                    false => self.fleet.commit(name, cancel).await,
+                }
             });
+        }
+        let mut outcome = Outcome::default();
+        for (node, done) in nodes.iter().zip(join_all(cancels).await) {
             let name = node.name.clone();
-            match done.flatten() {
-                Some(what) => outcome.done.push((name, what.to_owned())),
-                None => outcome.refused.push((name, HALF_WRITTEN.to_owned())),
+            match done {
+                Ok(what) => outcome.done.push((name, what.to_owned())),
+                Err(why) => outcome.refused.push((name, why.to_string())),
             }
         }
-        self.store.saved().await?;
         Ok(outcome)
     }
 
@@ -192,21 +232,16 @@ impl Daemon {
     }
 }
 
-/// Drains the nodes, and only then looks for jobs, so that none can start in between. Returns those
-/// that are not known to be idle, each with the reason.
-pub(super) async fn drain<'a>(
-    cluster: &Cluster,
-    nodes: &[&'a Node],
-    Drainer { command, reason }: Drainer,
-) -> HashMap<&'a str, String> {
-    let Some(batch) = &cluster.site.batch else {
-        return HashMap::new();
-    };
-    let may_drain = batch.manage != Manage::Observe;
+/// Drains the nodes, and only then looks for jobs, so that none can start in between.
+async fn drain(cluster: &Cluster, nodes: &[&Node], reason: &str) -> Jobs {
+    let batch = cluster.site.batch.as_ref();
+    if batch.is_none_or(|batch| batch.manage == Manage::Observe) {
+        return Jobs::ask(cluster).await;
+    }
     let look = async {
         let scheduler = Scheduler::new(cluster)?;
         let known = scheduler.nodes().await?;
-        let ours = nodes.iter().filter(|node| may_drain && batch::takes(node));
+        let ours = nodes.iter().filter(|node| batch::takes(node));
         let names = ours.map(|node| &node.name);
         let names: Vec<_> = names.filter(|name| known.contains_key(*name)).collect();
         if names.is_empty() {
@@ -215,18 +250,5 @@ pub(super) async fn drain<'a>(
         scheduler.drain(&names, reason).await?;
         scheduler.nodes().await
     };
-    let known: Result<HashMap<String, BatchNode>> = look.await;
-    let refusal = |node: &Node| match &known {
-        Err(error) => batch::takes(node).then(|| {
-            format!("its jobs cannot be seen ({error:#}); add --force if you know that it has none")
-        }),
-        Ok(known) if !known.get(&node.name)?.has_jobs => None,
-        Ok(_) if may_drain && batch::takes(node) => Some(format!(
-            "it has running jobs, and is now drained: run `{command}` again when they have ended, \
-             add --force, or return it to service with `{command} --cancel`"
-        )),
-        Ok(_) => Some("it has running jobs; drain it and wait, or add --force".into()),
-    };
-    let refusals = nodes.iter().map(|node| Some((&*node.name, refusal(node)?)));
-    refusals.flatten().collect()
+    Jobs::from(cluster, look.await)
 }

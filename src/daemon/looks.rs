@@ -32,8 +32,8 @@ impl Looks {
     }
 
     /// Its power has changed.
-    pub fn forget(&self, node: &Node) {
-        self.0.lock().remove(&node.name);
+    pub fn forget(&self, name: &str) {
+        self.0.lock().remove(name);
     }
 }
 

@@ -19,6 +19,7 @@ mod history;
 mod host_keys;
 mod install;
 mod installers;
+mod jobs;
 mod listeners;
 mod loaders;
 mod logs;
@@ -59,7 +60,7 @@ struct Daemon {
     state_dir: PathBuf,
     /// The files that `apply` reads unless told otherwise.
     inventory_path: Mutex<PathBuf>,
-    fleet: fleet::Fleet,
+    fleet: Arc<fleet::Fleet>,
     store: Arc<Store>,
     pool: Arc<Pool>,
     web: Arc<crate::web::Web>,
@@ -79,6 +80,8 @@ struct Daemon {
     census: health::Census,
     rollouts: rollout::Rollouts,
     hardware: crate::hardware::Hardware,
+    power_orders: power::PowerOrders,
+    job_looks: jobs::JobLooks,
     directory: ArcSwapOption<Directory>,
     /// The cluster CA's certificate, once a service has needed one.
     ca: ArcSwapOption<String>,

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tokio::task::block_in_place;
 
 use super::Daemon;
 use super::admin::success;
-use super::install::{Drainer, drain};
+use super::install::Drainer;
 use super::view::View;
 use crate::api::{OnceProposal, OnceRequest, Outcome};
 use crate::boot::site_file;
 use crate::inventory::{Boot, Node, NodeConfig, RESCUE, Role, Settings, Site};
-use crate::lifecycle::{OneOff, Phase, Program};
+use crate::lifecycle::{Act, OneOff, Phase, Program, Workload};
 use crate::render::{Disclosure, Document, Subject};
 
 const BOOT: Drainer = Drainer {
@@ -43,13 +43,13 @@ pub(super) fn for_rescue(node: &Node) -> Node {
 }
 
 impl Daemon {
-    pub(super) async fn boot_once(&self, request: OnceRequest) -> Result<Vec<u8>> {
+    pub(super) async fn boot_once(self: &Arc<Self>, request: OnceRequest) -> Result<Vec<u8>> {
         match request {
             OnceRequest::Propose { nodes, entry } => {
                 success(block_in_place(|| self.propose_once(&nodes, &entry))?)
             }
             OnceRequest::Arm { proposals, force } => {
-                success(self.arm_once(proposals, force).await?)
+                success(self.arm_once(&proposals, force).await)
             }
             OnceRequest::Cancel { nodes } => success(self.cancel_once(&nodes).await?),
         }
@@ -63,11 +63,16 @@ impl Daemon {
         let declared = declared.transpose()?;
         let mut outcome = Outcome::default();
         for node in nodes {
-            let power = view.cluster.manager_of(node).is_some() && !node.settings.protected;
+            let power = (view.cluster.slot_of(node)).filter(|_| !node.settings.protected);
             let entry = self.one_off_for(&view, node, declared.as_ref());
-            let node = node.name.clone();
+            let (node, macs) = (node.name.clone(), node.macs.clone());
             match entry {
-                Ok(entry) => outcome.done.push(OnceProposal { node, entry, power }),
+                Ok(entry) => outcome.done.push(OnceProposal {
+                    node,
+                    macs,
+                    entry,
+                    power,
+                }),
                 Err(why) => outcome.refused.push((node, format!("{why:#}"))),
             }
         }
@@ -107,8 +112,15 @@ impl Daemon {
             !node.macs.is_empty(),
             "it has no `mac`; run `provision discover`, or add one"
         );
-        let record = self.fleet.record(&node.name);
-        record.allow_once().map_err(|why| anyhow!(why))?;
+        // Its jobs are looked at once it is drained.
+        let act = Act::BootOnce {
+            jobs: &Workload::Idle,
+            force: true,
+        };
+        (self
+            .fleet
+            .judge(&node.name, |record, gate| gate.allow(record, act)))
+        .transpose()?;
         let entry = match declared {
             Some(entry) => entry.clone(),
             None => self.rescue_for(view, node)?,
@@ -142,44 +154,29 @@ impl Daemon {
         })
     }
 
-    async fn arm_once(&self, proposals: Vec<OnceProposal>, force: bool) -> Result<Outcome<String>> {
-        let _changing = self.batch.changing.lock().await;
-        let view = self.fleet.view();
-        let nodes = proposals.iter().map(|one| view.cluster.node(&one.node));
-        let mut busy = drain(&view.cluster, &Vec::from_iter(nodes.flatten()), BOOT).await;
-        let mut outcome = Outcome::default();
-        for OnceProposal { node, entry, .. } in proposals {
-            if let Some(why) = busy.remove(&*node).filter(|_| !force) {
-                outcome.refused.push((node, why));
-                continue;
-            }
-            let armed = self.fleet.update(&node, |record, _, node, now| {
-                record.allow_once()?;
-                record.boot_once(node, entry, now);
-                Ok(())
-            });
-            match armed.unwrap_or(Err("it has left the inventory")) {
-                Ok(()) => outcome.done.push(node),
-                Err(why) => outcome.refused.push((node, why.into())),
-            }
-        }
-        self.store.saved().await?;
-        Ok(outcome)
+    async fn arm_once(
+        self: &Arc<Self>,
+        proposals: &[OnceProposal],
+        force: bool,
+    ) -> Outcome<String> {
+        let proposals = Vec::from_iter(proposals.iter().map(|one| (&*one.node, one)));
+        self.drain_and_arm(proposals, BOOT, |proposal, record, gate, jobs| {
+            let jobs = &jobs.of(gate.cluster, gate.node, record);
+            record.agree_to_boot_once(gate, proposal, jobs, force)
+        })
+        .await
     }
 
     async fn cancel_once(&self, nodes: &str) -> Result<Outcome<(String, String)>> {
-        let view = self.fleet.view();
-        let mut outcome = Outcome::default();
-        for node in self.select_some(&view, nodes)? {
-            let done = self.fleet.update(&node.name, |record, _, _, now| {
-                // An install and its failure are for `install --cancel`.
-                let is_others = record.arming.is_some() || record.phase == Phase::Failed;
-                (!is_others).then(|| record.cancel(now))
-            });
-            let what = done.flatten().unwrap_or("had no one-off boot");
-            outcome.done.push((node.name.clone(), what.to_owned()));
-        }
-        self.store.saved().await?;
-        Ok(outcome)
+        self.cancel_each(nodes, |record, gate| {
+            // An install and its failure are for `install --cancel`.
+            Ok(
+                match record.arming.is_some() || record.phase == Phase::Failed {
+                    true => "had no one-off boot",
+                    false => record.cancel(gate.now),
+                },
+            )
+        })
+        .await
     }
 }

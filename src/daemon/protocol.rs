@@ -9,11 +9,12 @@ use sha2::{Digest, Sha256};
 
 use super::Daemon;
 use super::booting::random_secret;
+use super::fleet::Failure;
 use super::view::View;
 use crate::boot::{self, Config};
 use crate::image::Part;
 use crate::inventory::{Cluster, Node};
-use crate::lifecycle::{Delivery, Denied, Fields, Record, Report, Sighting};
+use crate::lifecycle::{Delivery, Denied, Fields, Gate, Identity, Record, Report, Sighting};
 use crate::render::{Disclosure, Document};
 use crate::services::http::{Answer, Host, InstallerFile, Refusal, WindowRequest};
 use crate::services::syslog;
@@ -26,18 +27,30 @@ impl Daemon {
         node: &Node,
         change: impl FnOnce(&mut Record, &Cluster, &Node, Timestamp) -> Result<T, Denied>,
     ) -> Result<T, Refusal> {
-        let result = self.fleet.update(&node.name, change);
-        let result = result.ok_or(Refusal::NotFound)?.map_err(|denied| {
-            (self.fleet).annotate(&node.name, format!("refused a request: {denied}"));
-            // Any user on a node that is in touch could send this.
-            if denied == Denied::WrongKey && self.fleet.record(&node.name).is_out_of_touch() {
-                let cause = crate::lifecycle::Cause::WrongKey;
-                self.fleet.hint(&node.name, cause.because(cause.title()));
-            }
-            Refusal::Forbidden(denied.to_string())
-        })?;
-        self.store.saved().await.or(Err(Refusal::Unavailable))?;
-        Ok(result)
+        self.gated_transition(node, |record, gate| {
+            change(record, gate.cluster, gate.node, gate.now)
+        })
+        .await
+    }
+
+    async fn gated_transition<T>(
+        &self,
+        node: &Node,
+        change: impl FnOnce(&mut Record, &Gate) -> Result<T, Denied>,
+    ) -> Result<T, Refusal> {
+        let denied = match self.fleet.commit(&node.name, change).await {
+            Ok(result) => return Ok(result),
+            Err(Failure::Gone) => return Err(Refusal::NotFound),
+            Err(Failure::Unstored(_)) => return Err(Refusal::Unavailable),
+            Err(Failure::Refused(denied)) => denied,
+        };
+        (self.fleet).annotate(&node.name, format!("refused a request: {denied}"));
+        // Any user on a node that is in touch could send this.
+        if denied == Denied::WrongKey && self.fleet.record(&node.name).is_out_of_touch() {
+            let cause = crate::lifecycle::Cause::WrongKey;
+            self.fleet.hint(&node.name, cause.because(cause.title()));
+        }
+        Err(Refusal::Forbidden(denied.to_string()))
     }
 
     /// Like [`caller`], but also a node that we adopted and do not boot.
@@ -167,7 +180,7 @@ impl Host for Daemon {
     ) -> Answer {
         let view = self.fleet.view();
         let node = caller(&view, client)?;
-        let change: &(dyn Fn(&mut Record, Timestamp) -> _ + Sync) = match request {
+        let change: &(dyn Fn(&mut Record, &Gate) -> _ + Sync) = match request {
             WindowRequest::Script
                 if view
                     .cluster
@@ -190,20 +203,20 @@ impl Host for Daemon {
             WindowRequest::Secrets => return self.window_secrets(&view, node, token).await,
             WindowRequest::Progress => {
                 let step = required(&fields, "step")?;
-                &move |record, now| record.progress(token, &step, now)
+                &move |record, gate| record.progress(token, &step, gate.now)
             }
             WindowRequest::Erase => {
-                let disk = required(&fields, "disk")?;
-                &move |record, now| record.erase(token, &disk, now)
+                let (disk, said) = (required(&fields, "disk")?, Identity::parse(&fields));
+                &move |record, gate| record.erase(gate, token, &disk, said.clone())
             }
-            WindowRequest::Log => &|record, now| record.enter(token, now).map(drop),
-            WindowRequest::Done => &|record, now| record.finish(token, now),
+            WindowRequest::Log => &|record, gate| record.enter(token, gate.now).map(drop),
+            WindowRequest::Done => &|record, gate| record.finish(token, gate.now),
             WindowRequest::Failed => {
                 let reason = crate::text::redact(&required(&fields, "reason")?);
-                &move |record, now| record.give_up(token, &reason, now)
+                &move |record, gate| record.give_up(token, &reason, gate.now)
             }
         };
-        (self.transition(node, |record, _, _, now| change(record, now))).await?;
+        self.gated_transition(node, change).await?;
         for line in fields.texts("log") {
             syslog::Host::logged(self, client, crate::text::redact(&line));
         }
@@ -215,9 +228,9 @@ impl Host for Daemon {
         let node = self.reporter(&view, client)?;
         let key = key_hash(&required(&fields, "key")?);
         let boot = required(&fields, "boot")?;
-        let hello = self.transition(node, |record, cluster, node, now| {
-            let wanted = record.hello(&key, node, &boot, now)?;
-            Ok((wanted, self.errand_script(record, cluster, node, &boot)))
+        let hello = self.gated_transition(node, |record, gate| {
+            let wanted = record.hello(&key, gate.node, &boot, gate.now)?;
+            Ok((wanted, self.errand_script(record, gate, &boot)))
         });
         let (wanted, errand) = hello.await?;
         if let Some(script) = errand {

@@ -21,7 +21,7 @@ use crate::inventory::Sources;
 use crate::mirror::Mirror;
 use crate::services::dhcp::Pool;
 use crate::services::throttle::Throttle;
-use crate::store::{Database, Store, advise};
+use crate::store::{Database, Store, Withdrawals, advise};
 use crate::text::counted;
 
 const TICK: Duration = Duration::from_secs(2);
@@ -41,6 +41,7 @@ pub async fn serve(inventory: &Path, state_dir: &Path, apply: bool) -> Result<()
     let mut duties = JoinSet::new();
     // Before any admin asks for one.
     daemon.hold_consoles();
+    daemon.carry_out_orders(&daemon.fleet.names_where(|_, record| record.power.is_some()));
     duties.spawn(daemon.clone().keep_consoles_held());
     duties.spawn(daemon.clone().serve_admins(admins));
     duties.spawn(daemon.clone().keep_looking());
@@ -95,11 +96,13 @@ impl Daemon {
         let rollouts = super::rollout::Rollouts::new(database.rollouts().map_err(damage)?);
         let records = database.records().map_err(damage)?;
         let leases = database.leases().map_err(damage)?;
+        let withdrawals = Withdrawals::open(state_dir)?;
+        rollouts.take_up(&withdrawals);
         let store = Store::start(database);
         let daemon = Arc::new(Self {
             state_dir: state_dir.to_owned(),
-            inventory_path: Mutex::new(inventory.to_owned()),
-            fleet: Fleet::new(view, records, store.clone()),
+            inventory_path: Mutex::new(view.sources.path().to_owned()),
+            fleet: Fleet::new(view, records, store.clone(), withdrawals)?,
             store,
             pool: Arc::new(Pool::new(leases)),
             web: Arc::default(),
@@ -117,6 +120,8 @@ impl Daemon {
             census: Default::default(),
             rollouts,
             hardware: Default::default(),
+            power_orders: Default::default(),
+            job_looks: Default::default(),
             directory: Default::default(),
             ca: Default::default(),
             ssh: super::host_keys::Locksmith::open(state_dir)?,

@@ -14,9 +14,6 @@ use super::keyring::{LastGood, candidates};
 use super::{Driver, Health, Netboot, Power, Versions, open};
 use crate::inventory::{Cluster, Credentials, HardwareAddress, Manager, ManagerKind, Node, Site};
 
-/// Between off and on. IPMI asks a second of its own power cycle.
-const REST: Duration = Duration::from_secs(1);
-
 /// What all work on hardware shares, so that the limits hold across commands.
 #[derive(Default)]
 pub struct Hardware {
@@ -43,16 +40,23 @@ impl Hardware {
             manager.clone(),
             credentials.iter().copied().cloned().collect(),
         );
-        let mut in_use = self.in_use.lock();
-        let here = in_use.entry(manager.address).or_default();
-        here.retain(|one| one.driver.strong_count() > 0);
-        let same = here.iter().find(|one| one.declared == declared);
-        if let Some(driver) = same.and_then(|one| one.driver.upgrade()) {
+        let shared = |here: &mut Vec<InUse>| {
+            here.retain(|one| one.driver.strong_count() > 0);
+            let same = here.iter().find(|one| one.declared == declared);
+            same.and_then(|one| one.driver.upgrade())
+        };
+        if let Some(driver) = shared(self.in_use.lock().entry(manager.address).or_default()) {
             return Ok(driver);
         }
-        let place = (manager.address, manager.unusual_port());
+        let place = manager.endpoint();
         let last_good = self.last_good.lock().entry(place).or_default().clone();
+        // A secret may be slow to read, so no lock is held meanwhile.
         let opened = open(manager, &credentials, last_good)?;
+        let mut in_use = self.in_use.lock();
+        let here = in_use.entry(manager.address).or_default();
+        if let Some(driver) = shared(here) {
+            return Ok(driver);
+        }
         let driver = Arc::downgrade(&opened);
         here.push(InUse { declared, driver });
         Ok(opened)
@@ -60,7 +64,7 @@ impl Hardware {
 
     /// The manager is known to have the declared login.
     pub fn forget_login(&self, manager: &Manager) {
-        (self.last_good.lock()).remove(&(manager.address, manager.unusual_port()));
+        (self.last_good.lock()).remove(&manager.endpoint());
         self.in_use.lock().remove(&manager.address);
     }
 
@@ -87,15 +91,15 @@ pub(super) fn slot_of(manager: &Manager, node: &Node) -> Result<u32> {
 /// Nodes that may share a breaker.
 #[derive(Default)]
 struct Circuit {
-    next_turn: Mutex<Option<Instant>>,
+    next_turn: tokio::sync::Mutex<Option<Instant>>,
 }
 
 impl Circuit {
-    fn book(&self, now: Instant, stagger: Duration) -> Instant {
-        let mut next = self.next_turn.lock();
-        let turn = next.map_or(now, |next| next.max(now));
-        *next = Some(turn + stagger);
-        turn
+    /// Turns are taken in the order of asking, and one who stops waiting leaves no gap.
+    async fn await_turn(&self, stagger: Duration) {
+        let mut next = self.next_turn.lock().await;
+        sleep_until(next.unwrap_or_else(Instant::now)).await;
+        *next = Some(Instant::now() + stagger);
     }
 }
 
@@ -114,31 +118,23 @@ impl Machine {
         self.driver.power(self.slot).await
     }
 
-    /// Returns whether anything had to be done.
-    pub async fn power_on(&self) -> Result<bool> {
-        self.reach(Power::On).await
+    /// Call it before a power-on, so that a rack's nodes do not all start at once.
+    pub async fn await_turn(&self) {
+        self.circuit.await_turn(self.stagger).await;
     }
 
-    /// Returns whether anything had to be done.
-    pub async fn power_off(&self) -> Result<bool> {
-        self.reach(Power::Off).await
-    }
-
-    /// Returns whether it was on. Managers' own cycle commands fail on a node that is off, and
-    /// can be neither read back nor safely repeated.
-    pub async fn cycle(&self) -> Result<bool> {
-        let was_on = self.power_off().await?;
-        if was_on {
-            sleep(REST).await;
+    /// The MACs of what is in the slot. From a manager that tells none, the serial number if wanted.
+    pub async fn identity(
+        &self,
+        by_serial: bool,
+    ) -> Result<(Vec<HardwareAddress>, Option<String>)> {
+        let macs = self.driver.macs(self.slot).await?;
+        if !macs.is_empty() || !by_serial {
+            return Ok((macs, None));
         }
-        match self.switch(Power::On).await {
-            Err(error) if was_on => Err(error.context("it was powered off, but not on again")),
-            result => result.map(|()| was_on),
-        }
-    }
-
-    pub async fn macs(&self) -> Result<Vec<HardwareAddress>> {
-        self.driver.macs(self.slot).await
+        let mut slots = self.driver.survey().await?.into_iter();
+        let slot = slots.find(|slot| slot.number == self.slot);
+        Ok((macs, slot.and_then(|slot| slot.serial)))
     }
 
     pub async fn identify(&self, lit: bool) -> Result<()> {
@@ -161,19 +157,10 @@ impl Machine {
         self.driver.versions(self.slot).await
     }
 
-    async fn reach(&self, wanted: Power) -> Result<bool> {
-        let differs = self.power().await? != wanted;
-        if differs {
-            self.switch(wanted).await?;
-        }
-        Ok(differs)
-    }
-
-    async fn switch(&self, wanted: Power) -> Result<()> {
+    /// Asks, and waits until the power has followed. A cycle is two of these: managers' own cycle
+    /// commands fail on a node that is off, and can be neither read back nor safely repeated.
+    pub async fn switch(&self, wanted: Power) -> Result<()> {
         let on = wanted == Power::On;
-        if on {
-            sleep_until(self.circuit.book(Instant::now(), self.stagger)).await;
-        }
         if let Err(refusal) = self.driver.request_power(self.slot, on).await {
             // Only the answer may have been lost, or someone else was quicker.
             let arrived = self.power().await.is_ok_and(|power| power == wanted);
@@ -202,14 +189,20 @@ impl Machine {
 
 #[cfg(test)]
 mod tests {
+    use futures_util::FutureExt;
+
     use super::*;
 
-    #[test]
-    fn turns_on_a_circuit_are_a_stagger_apart_and_idle_time_is_not_saved_up() {
+    #[tokio::test]
+    async fn turns_on_a_circuit_are_a_stagger_apart_and_one_who_gives_up_leaves_no_gap() {
         let (circuit, start) = (Circuit::default(), Instant::now());
-        let second = Duration::from_secs(1);
-        let turn =
-            |asked: u32| (circuit.book(start + second * asked, second * 2) - start).as_secs();
-        assert_eq!([0, 0, 1, 60, 60].map(turn), [0, 2, 4, 60, 62]);
+        let (stagger, hour) = (Duration::from_millis(100), Duration::from_hours(1));
+        circuit.await_turn(stagger).await;
+        circuit.await_turn(stagger).await;
+        let held = circuit.next_turn.lock().await;
+        assert!(circuit.await_turn(hour).now_or_never().is_none());
+        drop(held);
+        circuit.await_turn(stagger).await;
+        assert!(start.elapsed() >= stagger * 2);
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Cluster, HardwareAddress, Manager, ManagerKind, Node, SwitchPort};
 
 /// What learned MACs belong to. Like [`Binding`], this is a stored format.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Anchor {
     Slot {
@@ -40,6 +40,11 @@ impl Manager {
             ManagerKind::Redfish => 443,
         };
         self.port.filter(|&port| port != usual)
+    }
+
+    /// Two managers with the same one are one device, whatever their `type`.
+    pub fn endpoint(&self) -> (Ipv4Addr, Option<u16>) {
+        (self.address, self.unusual_port())
     }
 }
 
@@ -100,17 +105,19 @@ impl Cluster {
     /// elsewhere is not learned.
     pub fn with_bindings(&self, bindings: &Bindings) -> Self {
         let mut nodes = self.nodes().to_vec();
-        let mut given = HashSet::new();
+        let (mut given, mut learned) = (HashSet::new(), HashSet::new());
         for node in nodes.iter_mut().filter(|node| node.macs.is_empty()) {
             let is_free = |mac| self.client_with_mac(mac).is_none() && !given.contains(&mac);
             let binding = self.binding_of(node, bindings);
             if let Some(binding) = binding.filter(|one| one.macs.iter().copied().all(is_free)) {
                 given.extend(binding.macs.iter().copied());
                 node.macs.clone_from(&binding.macs);
+                learned.insert(node.name.clone());
             }
         }
         let mut joined = Self::new(self.site.clone(), nodes);
         joined.absent.clone_from(&self.absent);
+        joined.learned = learned;
         joined
     }
 }

@@ -19,6 +19,10 @@ pub struct Cluster {
     by_port: BTreeMap<Anchor, Option<usize>>,
     /// Managers that get their address from us, each as an unmanaged node.
     managers_by_mac: HashMap<HardwareAddress, Node>,
+    /// The host names of managers that are declared twice, as an older release allowed.
+    shared_managers: HashMap<(Ipv4Addr, Option<u16>), Vec<String>>,
+    /// The nodes whose MACs were learned.
+    pub(super) learned: HashSet<String>,
     /// The names of empty slots, which a range may cover.
     pub(super) absent: HashSet<String>,
 }
@@ -40,11 +44,20 @@ impl Cluster {
             by_mac: numbered()
                 .flat_map(|(i, node)| node.macs.iter().map(move |mac| (*mac, i)))
                 .collect(),
+            shared_managers: HashMap::new(),
+            learned: HashSet::new(),
             absent: HashSet::new(),
             site,
             nodes,
         };
         cluster.managers_by_mac = cluster.managers().filter_map(as_client).collect();
+        let mut named: HashMap<_, Vec<_>> = HashMap::new();
+        for (name, manager) in cluster.managers() {
+            named.entry(manager.endpoint()).or_default().push(name);
+        }
+        named.retain(|_, names| names.len() > 1);
+        named.shrink_to_fit();
+        cluster.shared_managers = named;
         let elsewhere = cluster.batch_host();
         if let Some(batch) = &mut cluster.site.batch {
             batch.address = batch.address.or(elsewhere);
@@ -114,6 +127,21 @@ impl Cluster {
                 .manager
                 .as_ref()
         })
+    }
+
+    /// The host name of another manager that is really this node's.
+    pub fn sharing_manager(&self, node: &Node) -> Option<&String> {
+        let names = (self.shared_managers).get(&self.manager_of(node)?.endpoint())?;
+        let owner = match node.manager {
+            Some(_) => &node.name,
+            None => node.chassis.as_ref()?,
+        };
+        let is_anothers = |name: &&String| name.rsplit_once('-').is_some_and(|one| one.0 != owner);
+        names.iter().find(is_anothers)
+    }
+
+    pub fn has_learned_macs(&self, node: &Node) -> bool {
+        self.learned.contains(&node.name)
     }
 
     pub fn system_of(&self, node: &Node) -> Option<&System> {

@@ -31,7 +31,7 @@ impl Order {
             return Err("it is unmanaged or retired; change its `role` and run `provision apply`");
         }
         if settings.protected {
-            return Err("it is protected; set `protected: false` on it and run `provision apply`");
+            return Err(super::gate::PROTECTED);
         }
         let system = cluster.system_of(node).filter(|_| node.is_ours());
         let system = system.ok_or("it has no `system`, or has `boot: external`")?;
@@ -86,6 +86,7 @@ impl Record {
         order: Order,
         image: String,
         snapshots: Snapshots,
+        force: bool,
         now: Timestamp,
     ) {
         let expires = now.checked_add(node.settings.limits.armed);
@@ -95,7 +96,9 @@ impl Record {
             snapshots,
             expires: expires.unwrap_or(Timestamp::MAX),
             attempts: 0,
+            force,
         }));
+        self.call_off_start();
         (self.window, self.once, self.invitation) = (None, None, None);
         (self.owed_resume, self.replacement) = (false, None);
         self.armed_at = Some(now);
@@ -153,6 +156,7 @@ impl Record {
         }
         self.arming = None;
         self.window = None;
+        self.call_off_start();
         self.timing.stop(now);
         self.owed_resume = self.installed.is_none();
         match self.installed {
@@ -160,6 +164,13 @@ impl Record {
             None => self.advance(Phase::Declared, why, now),
         }
         self.reason = Some(why.to_owned());
+    }
+
+    pub fn left_the_inventory(&mut self, now: Timestamp) {
+        if self.is_armed() || self.window.is_some() {
+            self.disarm("it left the inventory", now);
+        }
+        self.power = None;
     }
 
     /// It comes from a backup, so nothing that was about to be done to the node is done unasked.
@@ -170,7 +181,7 @@ impl Record {
         if self.stage() == TurnStage::Changing {
             self.fail_turn("the head was restored from a backup".into(), now);
         }
-        (self.window, self.invitation) = (None, None);
+        (self.window, self.invitation, self.power) = (None, None, None);
     }
 
     /// Applies the passing of time and the current inventory. We have been listening since

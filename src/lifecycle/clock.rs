@@ -22,6 +22,7 @@ impl Record {
             self.armed_at.as_mut(),
             self.last_heard.as_mut(),
             self.window.as_mut().map(|window| &mut window.active),
+            self.power.as_mut().map(|order| &mut order.given),
             self.turn.as_mut().map(|turn| &mut turn.since),
         ];
         for time in times.into_iter().flatten() {

@@ -149,6 +149,7 @@ impl Record {
         };
         let reason = shortfalls.join("; ");
         let same_faults = self.reason.as_deref().map(faults) == Some(faults(&reason));
+        self.erased_machine.take_if(|_| !report.nics.is_empty());
         self.report = Some(report);
         match self.phase {
             _ if !self.in_use() => {}

@@ -70,6 +70,7 @@ impl Record {
             failure: own_failure.or(self.once.take().and_then(|last| last.failure)),
         }));
         (self.window, self.invitation, self.owed_resume) = (None, None, false);
+        self.call_off_start();
         self.armed_at = Some(now);
         self.advance(Phase::Armed, "armed for one boot", now);
         self.reason = Some(reason);

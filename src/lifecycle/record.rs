@@ -32,6 +32,9 @@ pub struct Record {
     pub timing: super::Timing,
     /// An installer began to write the disk and did not finish.
     pub erased: bool,
+    /// The machine on which that was, until it reports.
+    pub erased_machine: Option<Box<super::Identity>>,
+    pub power: Option<Box<super::PowerOrder>>,
     pub installed: Option<Installed>,
     pub report: Option<Report>,
     pub config: super::Configured,
@@ -82,6 +85,9 @@ pub struct Arming {
     pub snapshots: Snapshots,
     pub expires: Timestamp,
     pub attempts: u32,
+    /// The admin gave `--force`.
+    #[serde(default)]
+    pub force: bool,
 }
 
 /// The time in which a booting node may fetch its secrets.
@@ -149,6 +155,7 @@ impl Record {
         self.cause = Some(cause);
         (self.arming, self.once) = (None, None);
         self.window = None;
+        self.call_off_start();
     }
 }
 

@@ -59,6 +59,8 @@ pub struct Report {
     pub disks: BTreeMap<String, u64>,
     /// Name to MAC.
     pub nics: BTreeMap<String, String>,
+    /// The product's and the board's.
+    pub serials: BTreeSet<String>,
     /// Models and firmware versions, by what they are of.
     pub parts: BTreeMap<String, String>,
     /// Name to `None` if it passed, or else what it said.
@@ -94,6 +96,7 @@ impl Report {
             nics: pairs("nic")
                 .map(|(name, mac)| (shown(name), shown(mac)))
                 .collect(),
+            serials: fields.all("serial").take(3).map(shown).collect(),
             parts: (pairs("part").take(PART_LIMIT))
                 .map(|(name, value)| (printable(name, 40), printable(value, 80)))
                 .collect(),

@@ -38,8 +38,30 @@ fn arm(record: &mut Record, cluster: &Cluster, now: Timestamp) {
         Order::new(cluster, node).unwrap(),
         "hash".into(),
         Default::default(),
+        false,
         now,
     );
+}
+
+fn gated<T>(cluster: &Cluster, now: Timestamp, act: impl FnOnce(&Gate) -> T) -> T {
+    let (node, ledger) = (&cluster.nodes()[0], &Ledger::default());
+    act(&Gate {
+        cluster,
+        node,
+        ledger,
+        now,
+    })
+}
+
+fn erase(
+    record: &mut Record,
+    cluster: &Cluster,
+    token: &str,
+    now: Timestamp,
+) -> Result<(), Denied> {
+    gated(cluster, now, |gate| {
+        record.erase(gate, token, "vda", Identity::default())
+    })
 }
 
 fn installing(cluster: &Cluster) -> Record {
@@ -123,14 +145,31 @@ fn a_late_copy_of_a_firmware_request_does_not_lock_the_installer_out() {
     let cluster = cluster(SITE);
     let mut record = installing(&cluster);
     record.open_window(&cluster.nodes()[0], "hash".into(), "another".into(), START);
-    assert_eq!(record.erase("token", "vda", START), Ok(()));
+    assert_eq!(erase(&mut record, &cluster, "token", START), Ok(()));
+}
+
+#[test]
+fn an_installer_that_is_slow_but_alive_is_cut_off_only_by_force() {
+    let cluster = cluster(SITE);
+    let (node, mut record) = (&cluster.nodes()[0], installing(&cluster));
+    erase(&mut record, &cluster, "token", START).unwrap();
+    let mut may_cut = |now, force| {
+        record.review(&cluster, node, START, now);
+        let (jobs, found) = (&Workload::Idle, &Identity::default());
+        let cut = Act::CutPower { jobs, force, found };
+        let allowed = gated(&cluster, now, |gate| gate.allow(&record, cut));
+        (record.state(node, now).0, allowed.is_ok())
+    };
+    assert_eq!(may_cut(minute(45), false), (State::Stalled, false));
+    assert_eq!(may_cut(minute(45), true), (State::Stalled, true));
+    assert_eq!(may_cut(minute(61), false), (State::Stalled, true));
 }
 
 #[test]
 fn expiry_spares_a_running_installer() {
     let cluster = cluster(SITE);
     let (node, mut record) = (&cluster.nodes()[0], installing(&cluster));
-    record.erase("token", "vda", minute(1439)).unwrap();
+    erase(&mut record, &cluster, "token", minute(1439)).unwrap();
     record.review(&cluster, node, START, minute(1441));
     assert!(record.arming.is_some());
     record.review(&cluster, node, START, minute(1600));
@@ -201,7 +240,7 @@ proptest! {
                 },
                 5..=6 => record.delivered("hash", Delivery::Kernel, now),
                 7..=8 => record.delivered("hash", Delivery::Initrd, now),
-                9..=10 => prop_assert!(record.erase(&token, "vda", now).is_err() || consent),
+                9..=10 => prop_assert!(erase(&mut record, &cluster, &token, now).is_err() || consent),
                 11 => if let Ok(window) = record.enter(&token, now) {
                     prop_assert!(consent);
                     window.next_key = Some("key".into());
@@ -234,13 +273,21 @@ proptest! {
 
 #[test]
 fn a_fault_seen_before_the_manager_confirms_the_start_is_kept() {
-    let cluster = cluster(SITE);
+    let bmc = "{type: ipmi, address: 192.0.2.101, credentials: bmc}";
+    let login = "credentials: {bmc: {user: admin, password: {env: PATH}}}";
+    let cluster = cluster(&format!(
+        "{SITE}{login}\noverrides: {{n01: {{manager: {bmc}}}}}\n"
+    ));
     let cause_once_started = |meanwhile: &dyn Fn(&mut Record)| {
         let mut record = Record::default();
         record.saw(&Sighting::Declined);
         arm(&mut record, &cluster, START);
         meanwhile(&mut record);
-        record.started("powered on", minute(1));
+        gated(&cluster, START, |gate| record.order_start(gate, false)).unwrap();
+        let order = record.power.clone().unwrap();
+        for step in order.steps {
+            record.took_power_step(order.id, step, minute(1));
+        }
         assert_eq!((&*record.step, record.since), ("powered on", minute(1)));
         record.hint.map(|hint| hint.cause)
     };

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Cause, Installed, Phase, Record, Stage, Window};
+use super::{Act, Cause, Gate, Identity, Installed, Phase, Record, Refusal, Stage, Window};
 use crate::inventory::{Boot, Node};
 use crate::text::counted;
 
@@ -21,7 +21,7 @@ impl Delivery {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Denied {
     #[error("this node has no boot window with that token")]
     NoWindow,
@@ -33,6 +33,8 @@ pub enum Denied {
     NoKey,
     #[error("this is not the node's key")]
     WrongKey,
+    #[error(transparent)]
+    Gate(#[from] Refusal),
 }
 
 impl Window {
@@ -77,6 +79,7 @@ impl Record {
             let reason = format!("it was tried {tries}; its last step: {}", self.step);
             return self.settle_once(Err(reason), now);
         }
+        self.call_off_start();
         let earlier = self.window.take();
         let same_boot = earlier.as_ref().filter(|window| !window.delivered());
         let progress = same_boot.map(|window| (window.kernel, window.initrd));
@@ -152,12 +155,23 @@ impl Record {
         Ok(())
     }
 
-    /// The installer's last question before it writes.
-    pub fn erase(&mut self, token: &str, disk: &str, now: Timestamp) -> Result<(), Denied> {
-        if self.enter(token, now)?.diskless || self.arming.is_none() {
+    /// The installer's last question before it writes, with what it `said` of its machine.
+    pub fn erase(
+        &mut self,
+        gate: &Gate,
+        token: &str,
+        disk: &str,
+        mut said: Identity,
+    ) -> Result<(), Denied> {
+        let now = gate.now;
+        let Window { diskless, mac, .. } = *self.enter(token, now)?;
+        if diskless || self.arming.is_none() {
             return Err(Denied::NotArmed);
         }
-        self.erased = true;
+        gate.allow(self, Act::Erase(&said))?;
+        // A site's own template may say nothing.
+        said.macs.extend(mac);
+        (self.erased, self.erased_machine) = (true, Some(Box::new(said)));
         self.installed = None;
         self.advance(Phase::Installing, format!("erasing {disk}"), now);
         Ok(())

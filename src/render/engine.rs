@@ -57,6 +57,7 @@ const SHELL: &[(&str, &str)] = embed_shell![
     "node/disk.sh",
     "node/diskless.sh",
     "node/http.sh",
+    "node/identity.sh",
     "node/install.sh",
     "node/keep.sh",
     "node/layout.sh",

@@ -10,7 +10,7 @@ mod tests;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-pub use node::{off_limits, unfit};
+pub use node::unfit;
 pub use pass::{Load, Nodes, World, pass};
 use serde::{Deserialize, Serialize};
 pub use steer::{Steering, add, busy_nodes};

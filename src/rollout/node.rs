@@ -5,8 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Change;
-use crate::inventory::{Cluster, Node};
-use crate::lifecycle::{Errand, Order, Phase, Record, State, TurnStage, Version};
+use crate::inventory::{Node, Role};
+use crate::lifecycle::{Act, Errand, Gate, Order, Phase, Record, State, TurnStage, Version};
+use crate::lifecycle::{Workload, off_limits};
 
 /// The time, and since when we have been listening. A delay before that is not the node's.
 #[derive(Clone, Copy)]
@@ -18,15 +19,6 @@ pub(super) struct Clock {
 impl Clock {
     fn is_past(self, since: Timestamp, limit: Duration) -> bool {
         (since.max(self.awake).checked_add(limit)).is_ok_and(|deadline| self.now > deadline)
-    }
-}
-
-/// Why not even a rollback may restart this node, if it may not.
-pub fn off_limits(record: &Record, node: &Node) -> Option<&'static str> {
-    match record.replacement {
-        _ if node.settings.protected => Some("it is protected"),
-        Some(_) => Some("its board is being replaced"),
-        None => None,
     }
 }
 
@@ -49,13 +41,8 @@ pub(super) fn is_under_way(record: &Record, node: &Node, now: Timestamp) -> bool
 }
 
 /// The caller knows it to be drained and idle.
-pub(super) fn begin(
-    record: &mut Record,
-    cluster: &Cluster,
-    node: &Node,
-    change: &Change,
-    now: Timestamp,
-) {
+pub(super) fn begin(record: &mut Record, gate: &Gate, change: &Change) {
+    let now = gate.now;
     let report = record.report.clone().unwrap_or_default();
     let before = record.installed.as_ref().map(|system| Version {
         image: system.image.clone(),
@@ -64,9 +51,9 @@ pub(super) fn begin(
         probes: report.probes,
     });
     let installed = record.installed.as_ref().map(|system| system.at);
-    let (errand, doing) = match prepare(record, cluster, node, change, now) {
+    let (errand, doing) = match prepare(record, gate, change) {
         Ok(prepared) => prepared,
-        Err(why) => return record.fail_turn(why.into(), now),
+        Err(why) => return record.fail_turn(why, now),
     };
     if let Some(turn) = &mut record.turn {
         turn.enter(TurnStage::Changing, Some(doing.into()), now);
@@ -78,11 +65,10 @@ pub(super) fn begin(
 
 fn prepare(
     record: &mut Record,
-    cluster: &Cluster,
-    node: &Node,
+    gate: &Gate,
     change: &Change,
-    now: Timestamp,
-) -> Result<(Errand, &'static str), &'static str> {
+) -> Result<(Errand, &'static str), String> {
+    let (cluster, node) = (gate.cluster, gate.node);
     Ok(match change {
         Change::Reboot => (Errand::Reboot { boot: None }, "rebooting"),
         Change::Update {
@@ -101,16 +87,38 @@ fn prepare(
             let current = Order::new(cluster, node)?;
             if current != **order {
                 return Err(
-                    "its system, image, disk, MACs or address changed since the rollout was agreed to",
+                    "its system, image, disk, MACs or address changed since the rollout was agreed to".into(),
                 );
             }
-            record.arm(node, current, image.clone(), snapshots.clone(), now);
+            let (jobs, force, along) = (&Workload::Idle, false, &|_: &str| false);
+            let allowed = gate.allow(record, Act::Install { jobs, force, along });
+            allowed.map_err(|why| why.to_string())?;
+            record.arm(
+                node,
+                current,
+                image.clone(),
+                snapshots.clone(),
+                force,
+                gate.now,
+            );
             match cluster.manager_of(node) {
                 Some(_) => (Errand::PowerCycle, "netbooting"),
                 None => (Errand::Netboot { boot: None }, "netbooting"),
             }
         }
     })
+}
+
+/// Ends the rollout's drain of a node that it has not finished. Checks cannot tell half an update
+/// from a whole one, so that stays drained until an admin resumes it.
+pub(super) fn give_up(record: &mut Record, gate: &Gate, change: &Change, why: Option<String>) {
+    let half_done = record.turn.as_ref().filter(|turn| turn.unproven);
+    let has_batch = gate.cluster.site.batch.is_some() && gate.node.settings.role == Role::Compute;
+    if let Some(turn) = half_done.filter(|_| has_batch && matches!(change, Change::Update { .. })) {
+        let why = format!("its update in rollout {} did not finish", turn.rollout);
+        record.drained.get_or_insert(why);
+    }
+    record.release(TurnStage::Skipped, why, gate.now);
 }
 
 /// Moves a node on as far as its record shows that it has come.

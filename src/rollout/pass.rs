@@ -6,19 +6,15 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::node::{self, Clock};
-use super::{Rollout, RolloutState, Step};
-use crate::inventory::{Cluster, Node};
-use crate::lifecycle::{Phase, Record, Turn, TurnStage};
+use super::{Change, Rollout, RolloutState, Step};
+use crate::inventory::Node;
+use crate::lifecycle::{Act, Errand, Gate, Phase, Record, Turn, TurnStage, Workload, off_limits};
 
 /// The nodes' records. Each call gives `None` for a node that has left the inventory.
 pub trait Nodes {
     fn read<T>(&self, name: &str, look: impl FnOnce(&Record, &Node) -> T) -> Option<T>;
 
-    fn change<T>(
-        &self,
-        name: &str,
-        change: impl FnOnce(&mut Record, &Cluster, &Node, Timestamp) -> T,
-    ) -> Option<T>;
+    fn change<T>(&self, name: &str, change: impl FnOnce(&mut Record, &Gate) -> T) -> Option<T>;
 
     /// Those that some rollout keeps drained.
     fn held(&self) -> Vec<String>;
@@ -66,14 +62,15 @@ pub fn pass(rollouts: &mut [Rollout], world: &World<impl Nodes>) -> Vec<String> 
     }
     // A node can be away from the inventory while its rollout ends.
     for name in world.nodes.held() {
-        world.nodes.change(&name, |record, _, _, now| {
+        world.nodes.change(&name, |record, gate| {
             if let Some(turn) = (record.turn.as_mut()).filter(|turn| !live.contains(&turn.rollout))
             {
-                turn.enter(
-                    TurnStage::Skipped,
-                    Some("its rollout has ended".into()),
-                    now,
-                );
+                if turn.unproven && gate.cluster.site.batch.is_some() {
+                    let why = format!("its change in rollout {} did not finish", turn.rollout);
+                    record.drained.get_or_insert(why);
+                }
+                let why = Some("its rollout has ended".into());
+                turn.enter(TurnStage::Skipped, why, gate.now);
                 record.owed_resume = true;
             }
         });
@@ -99,12 +96,12 @@ impl Rollout {
         for Step { node: name, change } in &self.plan.steps {
             let owner = world.nodes.read(name, |record, _| out_of(record)).flatten();
             if owner == Some(self.id) {
-                world.nodes.change(name, |record, _, node, now| {
+                world.nodes.change(name, |record, &Gate { node, now, .. }| {
                     let awake = world.awake;
                     node::follow(record, node, change, Clock { awake, now });
                 });
             } else if owner.is_some() && owner == self.plan.undoes {
-                world.nodes.change(name, |record, _, _, now| {
+                world.nodes.change(name, |record, &Gate { now, .. }| {
                     record.withdraw(now);
                     record.turn = Some(Box::new(Turn {
                         unproven: true,
@@ -149,24 +146,28 @@ impl Rollout {
     fn act(&self, world: &World<impl Nodes>) -> Vec<String> {
         let mut cleared = Vec::new();
         for step in self.steps_where(world.nodes, TurnStage::holds) {
-            let clear = world
-                .nodes
-                .change(&step.node, |record, cluster, node, now| {
-                    let load = (world.load)(node);
-                    if record.stage() == TurnStage::Draining
-                        && self.may_begin(record, node, load, now)
-                    {
-                        node::begin(record, cluster, node, &step.change, now);
+            let clear = world.nodes.change(&step.node, |record, gate| {
+                let load = (world.load)(gate.node);
+                if record.stage() == TurnStage::Draining
+                    && self.may_begin(record, gate, &step.change, load)
+                {
+                    node::begin(record, gate, &step.change);
+                }
+                if record.stage() == TurnStage::Failed && self.state == RolloutState::Cancelled {
+                    let reason = record.turn.as_ref().and_then(|turn| turn.reason.clone());
+                    node::give_up(record, gate, &step.change, reason);
+                }
+                let is_clear = record.errand().is_some()
+                    && load == Some(Load::FREE)
+                    && gate.allow(record, Act::Restart(&Workload::Idle)).is_ok();
+                if is_clear && record.errand() == Some(&Errand::PowerCycle) {
+                    record.turn.iter_mut().for_each(|turn| turn.errand = None);
+                    if let Err(why) = record.order_start(gate, false) {
+                        record.fail_turn(why.to_string(), gate.now);
                     }
-                    if record.stage() == TurnStage::Failed && self.state == RolloutState::Cancelled
-                    {
-                        let reason = record.turn.as_ref().and_then(|turn| turn.reason.clone());
-                        record.release(TurnStage::Skipped, reason, now);
-                    }
-                    record.errand().is_some()
-                        && load == Some(Load::FREE)
-                        && node::off_limits(record, node).is_none()
-                });
+                }
+                is_clear
+            });
             cleared.extend((clear == Some(true)).then(|| step.node.clone()));
         }
         cleared
@@ -176,13 +177,14 @@ impl Rollout {
     fn may_begin(
         &self,
         record: &mut Record,
-        node: &Node,
+        gate: &Gate,
+        change: &Change,
         load: Option<Load>,
-        now: Timestamp,
     ) -> bool {
+        let (node, now) = (gate.node, gate.now);
         let unproven = record.turn.as_ref().is_some_and(|turn| turn.unproven);
         if let Some(why) = self.leaves_out(record, node, unproven, now) {
-            record.release(TurnStage::Skipped, Some(why), now);
+            node::give_up(record, gate, change, Some(why));
             return false;
         }
         let wait = match (self.state, load) {
@@ -192,9 +194,18 @@ impl Rollout {
             (RolloutState::Running, _) if node::is_under_way(record, node, now) => {
                 "waiting for it to finish booting"
             }
+            (RolloutState::Running, _)
+                if gate.allow(record, Act::Restart(&Workload::Idle)).is_err() =>
+            {
+                "waiting for its installer to end"
+            }
             (RolloutState::Running, _) => return true,
             (RolloutState::Paused | RolloutState::Halted, _) if unproven => {
                 "kept drained, since its last change was not seen to work"
+            }
+            _ if unproven => {
+                node::give_up(record, gate, change, None);
+                return false;
             }
             _ => {
                 record.release(TurnStage::Waiting, None, now);
@@ -216,7 +227,7 @@ impl Rollout {
         now: Timestamp,
     ) -> Option<String> {
         match unproven || self.plan.undoes.is_some() {
-            true => node::off_limits(record, node).map(String::from),
+            true => off_limits(record, node).map(String::from),
             false => node::unfit(record, node, now),
         }
     }
@@ -248,7 +259,7 @@ impl Rollout {
             if room == 0 {
                 break;
             }
-            world.nodes.change(name, |record, _, node, now| {
+            world.nodes.change(name, |record, &Gate { node, now, .. }| {
                 let mut turn = self.new_turn(now);
                 turn.before = self.turn_of(record).and_then(|turn| turn.before.clone());
                 match self.leaves_out(record, node, false, now) {

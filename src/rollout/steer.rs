@@ -73,29 +73,44 @@ pub fn add(rollouts: &mut Vec<Rollout>, plan: Plan, now: Timestamp) -> Result<u3
 
 impl Rollout {
     pub fn steer(&mut self, steering: Steering, nodes: &impl Nodes) -> Result<()> {
-        self.state = match (self.state, steering) {
-            (RolloutState::Cancelled, Steering::Cancel) => RolloutState::Cancelled,
-            (RolloutState::Cancelled | RolloutState::Done, _) => {
-                bail!("rollout {} is {}", self.id, self.state.name())
-            }
-            (_, Steering::Cancel) => RolloutState::Cancelled,
-            (RolloutState::Halted, Steering::Pause) => RolloutState::Halted,
-            (_, Steering::Pause) => RolloutState::Paused,
-            (RolloutState::Halted, Steering::Resume { skip }) => {
+        let is_open = match steering {
+            Steering::Pause | Steering::Cancel => self.stop(steering == Steering::Cancel),
+            Steering::Resume { skip } => self.resume(skip, nodes),
+        };
+        ensure!(is_open, "rollout {} is {}", self.id, self.state.name());
+        Ok(())
+    }
+
+    /// Pauses or cancels it. Returns whether it still could be.
+    pub fn stop(&mut self, for_good: bool) -> bool {
+        self.state = match self.state {
+            RolloutState::Done => return false,
+            _ if for_good => RolloutState::Cancelled,
+            RolloutState::Cancelled => return false,
+            RolloutState::Halted => RolloutState::Halted,
+            RolloutState::Running | RolloutState::Paused => RolloutState::Paused,
+        };
+        true
+    }
+
+    fn resume(&mut self, skip: bool, nodes: &impl Nodes) -> bool {
+        match self.state {
+            RolloutState::Cancelled | RolloutState::Done => return false,
+            RolloutState::Halted => {
                 self.pass_over_failures(skip, nodes);
                 self.reason = None;
-                RolloutState::Running
             }
-            (_, Steering::Resume { .. }) => RolloutState::Running,
-        };
-        Ok(())
+            RolloutState::Running | RolloutState::Paused => {}
+        }
+        self.state = RolloutState::Running;
+        true
     }
 
     fn pass_over_failures(&self, skip: bool, nodes: &impl Nodes) {
         for step in self.steps_where(nodes, |stage| {
             matches!(stage, TurnStage::Failed | TurnStage::Done)
         }) {
-            nodes.change(&step.node, |record, _, _, now| {
+            nodes.change(&step.node, |record, gate| {
                 let ill = record.stays_unhealthy();
                 let Some(turn) = &mut record.turn else {
                     return;
@@ -104,9 +119,9 @@ impl Rollout {
                     TurnStage::Done => turn.excused |= ill,
                     _ if skip => {
                         let reason = turn.reason.clone();
-                        record.release(TurnStage::Skipped, reason, now);
+                        super::node::give_up(record, gate, &step.change, reason);
                     }
-                    _ => turn.enter(TurnStage::Draining, None, now),
+                    _ => turn.enter(TurnStage::Draining, None, gate.now),
                 }
             });
         }

@@ -8,6 +8,7 @@ mod history;
 mod lock;
 mod node_logs;
 mod owner;
+mod withdrawals;
 mod writer;
 
 use std::collections::HashMap;
@@ -21,7 +22,8 @@ pub use lock::lock;
 pub use node_logs::NodeLogs;
 pub use owner::{Acting, Owner};
 use serde::{Deserialize, Serialize};
-pub use writer::Store;
+pub use withdrawals::{Withdrawal, Withdrawals};
+pub use writer::{Keeper, Store};
 
 use crate::inventory::HardwareAddress;
 use crate::lifecycle::Records;

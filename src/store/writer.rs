@@ -2,7 +2,7 @@
 //! storm costs a few disk flushes and not one for each node.
 
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -10,17 +10,25 @@ use parking_lot::{Condvar, Mutex};
 use tokio::sync::watch;
 
 use super::{Changes, Database, Entry, Lease};
-use crate::lifecycle::Record;
+use crate::lifecycle::{Record, Records};
 
 /// Timeline entries waiting for the disk. Past this, new ones are dropped and counted.
 const QUEUE_LIMIT: usize = 50_000;
 /// How long a change that nobody waits for may stay in memory, and the pause after a failure.
 const PAUSE: Duration = Duration::from_secs(1);
 
+/// Whoever has the records in memory. It hears how a write went before anyone who waits for it.
+pub trait Keeper: Send + Sync {
+    fn stored(&self, records: &Records, serial: u64);
+    /// Nothing after the serial number `saved` is on disk.
+    fn undo(&self, saved: u64);
+}
+
 pub struct Store {
     pub database: Database,
     queue: Mutex<Queue>,
     urgent: Condvar,
+    keeper: OnceLock<Weak<dyn Keeper>>,
     outcome: watch::Sender<Outcome>,
 }
 
@@ -45,6 +53,7 @@ impl Store {
             database,
             queue: Mutex::default(),
             urgent: Condvar::new(),
+            keeper: OnceLock::new(),
             outcome: watch::Sender::default(),
         });
         let weak = Arc::downgrade(&store);
@@ -54,6 +63,10 @@ impl Store {
             }
         });
         store
+    }
+
+    pub fn report_to(&self, keeper: Weak<dyn Keeper>) {
+        let _ = self.keeper.set(keeper);
     }
 
     pub fn set_record(&self, name: &str, record: &Record) {
@@ -80,9 +93,18 @@ impl Store {
         }
     }
 
-    /// Waits until every change so far, apart from the lazy ones, is on disk.
+    /// The number of the last change that was not lazy.
+    pub fn serial(&self) -> u64 {
+        self.queue.lock().serial
+    }
+
+    /// Waits until all that is queued, apart from lazy changes, is on disk. A change to a record
+    /// may have been undone before that, which only its [`Keeper`] can tell.
     pub async fn saved(&self) -> Result<()> {
-        let serial = self.queue.lock().serial;
+        self.saved_up_to(self.serial()).await
+    }
+
+    pub async fn saved_up_to(&self, serial: u64) -> Result<()> {
         let mut outcomes = self.outcome.subscribe();
         let outcome = outcomes.wait_for(|outcome| outcome.tried >= serial).await?;
         match &outcome.error {
@@ -122,11 +144,15 @@ impl Store {
 
         let error = self.database.commit(&changes).err();
         let error = error.map(|error| format!("cannot write the state database: {error:#}"));
+        let keeper = self.keeper.get().and_then(Weak::upgrade);
         if let Some(error) = &error {
             if last.error.is_none() {
                 tracing::error!("{error}");
             }
+            keeper.inspect(|keeper| keeper.undo(last.saved));
             self.requeue(changes);
+        } else if let Some(keeper) = keeper {
+            keeper.stored(&changes.records, serial);
         }
         self.outcome.send_replace(Outcome {
             saved: if error.is_none() { serial } else { last.saved },

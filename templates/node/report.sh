@@ -1,6 +1,8 @@
 # shellcheck shell=sh
 # The fields of a report.
 
+# {% include "node/identity.sh" %}
+
 check_seconds=${CHECK_SECONDS:-60}
 output=$(mktemp) || exit
 trap 'rm -f "$output"' EXIT
@@ -9,7 +11,7 @@ report_hardware() {
 	echo "cpus $(grep -c '^cpu[0-9]' /proc/stat)"
 	awk '$1 == "MemTotal:" { print "memory_kib", $2 }' /proc/meminfo
 	echo "kernel $(uname -r)"
-	# At most 256 of each, to stay within the size of a request.
+	# At most 256, to stay within the size of a request.
 	for block in /sys/block/*; do
 		case ${block##*/} in sr[0-9]* | fd[0-9]*) continue ;; esac
 		[ -e "$block/device" ] || continue
@@ -17,9 +19,7 @@ report_hardware() {
 		sectors=$(cat "$block/size")
 		[ "$sectors" -eq 0 ] || echo "disk ${block##*/} $((sectors * 512))"
 	done | head -n 256
-	for port in /sys/class/net/*; do
-		[ ! -e "$port/device" ] || echo "nic ${port##*/} $(cat "$port/address")"
-	done | head -n 256
+	print_identity
 	report_parts
 }
 

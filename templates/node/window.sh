@@ -2,6 +2,8 @@
 # What the install and diskless scripts share. docs/images.md lists what the initramfs gives them.
 # shellcheck disable=SC2034,SC2154 # http_error and http_patience are those of http.sh.
 
+# {% include "node/identity.sh" %}
+
 # The initramfs sends the reason to the head.
 fail() {
 	printf '%s\n' "$*" >"$WORK/reason"
@@ -26,6 +28,7 @@ trap 'send_last_words $?' EXIT
 tell() {
 	print_log >"$WORK/body"
 	printf '%s %s\n' "$2" "$3" >>"$WORK/body"
+	[ "$1" != erase ] || print_identity >>"$WORK/body"
 	post "$WINDOW/$1" "$WORK/body"
 }
 

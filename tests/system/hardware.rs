@@ -1,7 +1,7 @@
 //! Managers: the drivers against simulators and emulators, and the commands that use them.
 
 mod bladecenter;
-mod commands;
+pub mod commands;
 mod compare;
 mod console;
 mod logged;

@@ -16,6 +16,7 @@ mod faults;
 mod firmware;
 mod four;
 mod fuzzed;
+mod gate;
 mod hardware;
 mod history;
 mod image;

@@ -183,9 +183,9 @@ impl Daemon {
                 }
             }
         }
+        let ticket = self.fleet.ticket();
         let disarmed = self.fleet.switch(next);
-        // If this fails, the next start voids the same armings.
-        let _ = self.store.saved().await;
+        self.fleet.keep_disarmed(&disarmed, ticket).await;
         Ok(disarmed)
     }
 }

@@ -18,7 +18,7 @@ pub type Answers = BTreeMap<ManagerId, Result<Vec<Slot>, String>>;
 pub type Verdict = (Found, Option<String>);
 
 pub fn id(manager: &Manager) -> ManagerId {
-    (manager.address, manager.unusual_port())
+    manager.endpoint()
 }
 
 pub struct Plan<'a> {

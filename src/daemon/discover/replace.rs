@@ -1,22 +1,26 @@
 //! `replace`: a node's disk and name on a new board. It arms nothing and cuts no power, and each
 //! run takes the node as far as it can go.
 
+use std::sync::Arc;
+use std::time::Instant;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::by_hand::{anchor_by_hand, require_bindable};
 use super::plan::{Answers, MOST_MACS, Plan, has_another_serial};
 use crate::api::{Found, Replace, Replaced};
 use crate::daemon::Daemon;
+use crate::daemon::fleet::Failure;
 use crate::daemon::handoff::hands_over;
 use crate::daemon::view::View;
-use crate::hardware::{Netboot, Slot};
+use crate::hardware::Slot;
 use crate::inventory::{Anchor, Binding, Boot, Cluster, HardwareAddress, Node};
-use crate::lifecycle::Report;
+use crate::lifecycle::{PowerStep, Record, Refusal, Report};
 
 const AGAIN: &str = "run this again";
 
 impl Daemon {
-    pub(in crate::daemon) async fn replace(&self, request: Replace) -> Result<Replaced> {
+    pub(in crate::daemon) async fn replace(self: &Arc<Self>, request: Replace) -> Result<Replaced> {
         let view = self.fleet.view();
         let (cluster, node) = (&*view.cluster, self.select_one(&view, &request.node)?);
         let name = &node.name;
@@ -39,19 +43,14 @@ impl Daemon {
                 ..Replaced::default()
             });
         }
-        let begun = self.fleet.update(name, |record, _, node, now| {
-            let is_new = record.replacement.is_none();
-            (!record.is_being_written())
-                .then(|| record.begin_replacement(node, view.has_typed_macs(node), now))?;
-            Some(is_new)
-        });
-        let busy =
-            || format!("{name} is being installed; wait, or stop that with `install --cancel`");
-        if begun.flatten().with_context(busy)? {
-            self.fleet
-                .tell(name, "an admin asked to replace its board".into());
+        match self.fleet.commit(name, Record::command_replace).await {
+            Ok(true) => (self.fleet).tell(name, "an admin asked to replace its board".into()),
+            Ok(false) => {}
+            Err(Failure::Refused(_)) => {
+                bail!("{name} is being installed; wait, or stop that with `install --cancel`")
+            }
+            Err(why) => return Err(why.into()),
         }
-        self.store.saved().await?;
         let mut replaced = Replaced {
             node: name.clone(),
             ..Replaced::default()
@@ -64,11 +63,10 @@ impl Daemon {
             replaced.refused.push((name.clone(), format!("{error:#}")));
             return Ok(replaced);
         }
-        let taken = self
-            .fleet
-            .update(name, |record, _, _, now| record.take_new_board(now));
-        replaced.will_report = taken == Some(true);
-        self.store.saved().await?;
+        let taken = self.fleet.commit(name, |record, gate| {
+            Ok::<_, Refusal>(record.take_new_board(gate.now))
+        });
+        replaced.will_report = taken.await?;
         if replaced.will_report && !request.no_power && answers.values().any(Result::is_ok) {
             match self.start_new_board(cluster, node).await {
                 Ok(did) => replaced.steps.extend(did.then(|| "powered on".into())),
@@ -81,11 +79,11 @@ impl Daemon {
     pub(in crate::daemon) async fn cancel_replacement(&self, node: &str) -> Result<String> {
         let view = self.fleet.view();
         let name = &self.select_one(&view, node)?.name;
-        let was = self
-            .fleet
-            .update(name, |record, _, _, now| record.cancel_replacement(now));
-        ensure!(was == Some(true), "{name} is not being replaced");
-        self.store.saved().await?;
+        let cancelled = self.fleet.commit(name, |record, gate| {
+            (record.cancel_replacement(gate.now).then_some(()))
+                .ok_or_else(|| format!("{name} is not being replaced"))
+        });
+        cancelled.await?;
         Ok(name.clone())
     }
 
@@ -199,16 +197,13 @@ impl Daemon {
     }
 
     /// Returns whether it was off.
-    async fn start_new_board(&self, cluster: &Cluster, node: &Node) -> Result<bool> {
-        let machine = self.hardware.machine(cluster, node)?;
-        if node.settings.boot == Boot::Memory {
-            machine.set_netboot(Netboot::Always).await?;
-        }
-        let was_off = machine.power_on().await?;
-        if was_off {
-            self.fleet.tell(&node.name, "powered on".into());
-        }
-        Ok(was_off)
+    async fn start_new_board(self: &Arc<Self>, cluster: &Cluster, node: &Node) -> Result<bool> {
+        let steps: &[_] = match node.settings.boot {
+            Boot::Memory => &[PowerStep::NetbootAlways, PowerStep::On],
+            _ => &[PowerStep::On],
+        };
+        let done = self.order_power(cluster, node, steps, false, Instant::now());
+        Ok(done.await?.is_some())
     }
 }
 

@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use crate::batch::{self, BatchNode, Condition, Scheduler};
 use crate::daemon::Daemon;
 use crate::inventory::{Cluster, Node};
-use crate::lifecycle::{Errand, TurnStage};
-use crate::rollout::{self, Load, Nodes, RolloutState, World};
+use crate::lifecycle::TurnStage;
+use crate::rollout::{self, Load, RolloutState, World};
 
 /// Between passes. The pause grows while nothing happens, since a job may run for days.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
@@ -63,7 +63,7 @@ impl Daemon {
         let cleared = self.change_rollouts(|all| {
             let known = known.as_ref().ok().and_then(Option::as_ref);
             let world = World {
-                nodes: &self.fleet,
+                nodes: &*self.fleet,
                 load: &|node| Some(load(&view.cluster, node, known?.get(&node.name))),
                 awake: self.fleet.awake(),
                 now: Timestamp::now(),
@@ -73,37 +73,9 @@ impl Daemon {
         let cleared = cleared.await;
         let names = cleared.iter().flatten();
         *self.rollouts.cleared.lock() = names.map(|name| (name.clone(), seen)).collect();
-        for name in cleared? {
-            self.power_cycle(name);
-        }
+        self.carry_out_orders(&cleared?);
         let known = known.map_err(|error| error.context("the batch system does not answer"));
         known.map(drop)
-    }
-
-    /// If that is the node's errand. A restart of ours half way only repeats it.
-    fn power_cycle(self: &Arc<Self>, name: String) {
-        let due = Nodes::read(&self.fleet, &name, |record, _| {
-            let turn = record.turn.as_ref()?;
-            (record.errand() == Some(&Errand::PowerCycle)).then_some(turn.attempt)
-        });
-        let Some(attempt) = due.flatten() else {
-            return;
-        };
-        if !self.rollouts.cycling.lock().insert(name.clone()) {
-            return;
-        }
-        let daemon = self.clone();
-        tokio::spawn(async move {
-            // A failure goes into the record, where the next pass finds it.
-            daemon.start_armed(vec![name.clone()]).await;
-            daemon.fleet.update(&name, |record, _, _, _| {
-                if let Some(turn) = record.turn.as_mut().filter(|turn| turn.attempt == attempt) {
-                    turn.errand = None;
-                }
-            });
-            daemon.rollouts.cycling.lock().remove(&name);
-            daemon.rollouts.wake.notify_one();
-        });
     }
 }
 

@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use crate::daemon::Daemon;
-use crate::inventory::{Cluster, Node};
-use crate::lifecycle::{Errand, Record};
+use crate::lifecycle::{Act, Errand, Gate, Record, Workload};
 use crate::render::shell_word;
-use crate::rollout::off_limits;
 
 /// How long a pass's word holds that a node has no jobs.
 const CLEARANCE: Duration = Duration::from_secs(30);
@@ -16,13 +14,14 @@ impl Daemon {
     pub(in crate::daemon) fn errand_script(
         &self,
         record: &mut Record,
-        cluster: &Cluster,
-        node: &Node,
+        gate: &Gate,
         boot: &str,
     ) -> Option<String> {
+        let (cluster, node) = (gate.cluster, gate.node);
         record.errand()?;
         let seen = *self.rollouts.cleared.lock().get(&node.name)?;
-        if seen.elapsed() > CLEARANCE || off_limits(record, node).is_some() {
+        if seen.elapsed() > CLEARANCE || gate.allow(record, Act::Restart(&Workload::Idle)).is_err()
+        {
             return None;
         }
         let errand = record.send_on_errand(boot)?;

@@ -6,6 +6,7 @@ mod propose;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
@@ -19,9 +20,10 @@ use tokio::task::block_in_place;
 use super::Daemon;
 use super::fleet::Fleet;
 use crate::api::{RolloutRequest, RolloutStatus};
-use crate::inventory::{Cluster, Node};
-use crate::lifecycle::{Record, TurnStage};
+use crate::inventory::Node;
+use crate::lifecycle::{Gate, Record, TurnStage};
 use crate::rollout::{self, Nodes, Rollout, RolloutState, Steering};
+use crate::store::{Withdrawal, Withdrawals};
 
 #[derive(Default)]
 pub struct Rollouts {
@@ -31,8 +33,8 @@ pub struct Rollouts {
     changing: tokio::sync::Mutex<()>,
     /// The nodes that the last pass saw drained and idle, and when. Only they are restarted.
     cleared: Mutex<HashMap<String, Instant>>,
-    /// The nodes whose managers are being spoken to.
-    cycling: Mutex<HashSet<String>>,
+    /// One was paused or cancelled while the database could not be written.
+    unstored: AtomicBool,
     /// Why the last pass could do little or nothing.
     obstacle: Mutex<Option<String>>,
     pub wake: Notify,
@@ -44,6 +46,20 @@ impl Rollouts {
             all: ArcSwap::from_pointee(stored),
             ..Self::default()
         }
+    }
+
+    /// Stops those that were stopped while the database could not be written.
+    pub fn take_up(&self, withdrawals: &Withdrawals) {
+        let mut all = self.all.load().to_vec();
+        for withdrawal in withdrawals.all() {
+            if let Withdrawal::Rollout { id, for_good } = withdrawal
+                && let Some(rollout) = all.iter_mut().find(|one| one.id == id)
+            {
+                rollout.stop(for_good);
+                self.unstored.store(true, Ordering::SeqCst);
+            }
+        }
+        self.all.store(Arc::new(all));
     }
 }
 
@@ -67,7 +83,7 @@ impl Daemon {
             undoes: rollout.plan.undoes,
             started: rollout.started,
             ended: rollout.ended,
-            nodes: rollout.progress(&self.fleet),
+            nodes: rollout.progress(&*self.fleet),
         }
     }
 
@@ -100,7 +116,7 @@ impl Daemon {
                 let paused = self.change_rollouts(|all| {
                     let rollout = chosen(all, id)?;
                     if rollout.state == RolloutState::Running {
-                        rollout.steer(Steering::Pause, &self.fleet)?;
+                        rollout.steer(Steering::Pause, &*self.fleet)?;
                     }
                     Ok(rollout.clone())
                 });
@@ -121,16 +137,34 @@ impl Daemon {
             RolloutRequest::Steer { id, how } => {
                 let steered = self.change_rollouts(|all| {
                     let rollout = chosen(all, id)?;
-                    rollout.steer(how, &self.fleet)?;
+                    rollout.steer(how, &*self.fleet)?;
                     Ok(rollout.id)
                 });
-                steered.await?
+                match (steered.await, how) {
+                    (Err(error), Steering::Pause | Steering::Cancel) => {
+                        let stopped = self.stop_unstored(id, how == Steering::Cancel);
+                        stopped.await.ok_or(error)?
+                    }
+                    (steered, _) => steered?,
+                }
             }
         };
         self.rollouts.wake.notify_one();
         let all = self.rollouts.all.load();
         let rollout = all.iter().find(|one| one.id == id);
         Ok(to_value(rollout.map(|one| self.rollout_status(one)))?)
+    }
+
+    /// A rollout can be stopped on a full disk, or it would go on as soon as there is room.
+    async fn stop_unstored(&self, id: Option<u32>, for_good: bool) -> Option<u32> {
+        let _changing = self.rollouts.changing.lock().await;
+        let mut all = self.rollouts.all.load().to_vec();
+        let rollout = chosen(&mut all, id).ok()?;
+        let (id, withdrawals) = (rollout.id, &self.fleet.withdrawals);
+        rollout.stop(for_good).then_some(())?;
+        block_in_place(|| withdrawals.note(Withdrawal::Rollout { id, for_good }, u64::MAX)).ok()?;
+        self.rollouts.take_up(withdrawals);
+        Some(id)
     }
 
     /// The records reach the disk first, so that no rollout has ended whose nodes are still held.
@@ -140,9 +174,18 @@ impl Daemon {
     ) -> Result<T> {
         let _changing = self.rollouts.changing.lock().await;
         let before = self.rollouts.all.load_full();
-        let mut after = before.to_vec();
+        if self.rollouts.unstored.load(Ordering::SeqCst) {
+            block_in_place(|| {
+                self.store.database.set_rollouts(&[], &before)?;
+                let withdrawals = &self.fleet.withdrawals;
+                withdrawals.settle(|one, _| matches!(one, Withdrawal::Rollout { .. }))
+            })
+            .context("cannot store the rollout")?;
+            self.rollouts.unstored.store(false, Ordering::SeqCst);
+        }
+        let (mut after, ticket) = (before.to_vec(), self.fleet.ticket());
         let result = block_in_place(|| change(&mut after))?;
-        self.store.saved().await?;
+        self.fleet.saved(ticket).await?;
         let is_news = |new: &&Rollout| !before.iter().any(|old| old.stands_like(new));
         if after.iter().any(|new| is_news(&new)) {
             block_in_place(|| self.store.database.set_rollouts(&before, &after))
@@ -180,14 +223,10 @@ impl Nodes for Fleet {
         }))
     }
 
-    fn change<T>(
-        &self,
-        name: &str,
-        change: impl FnOnce(&mut Record, &Cluster, &Node, Timestamp) -> T,
-    ) -> Option<T> {
-        self.update(name, |record, cluster, node, now| {
+    fn change<T>(&self, name: &str, change: impl FnOnce(&mut Record, &Gate) -> T) -> Option<T> {
+        self.update_gated(name, |record, gate| {
             let before = story(record);
-            let result = change(record, cluster, node, now);
+            let result = change(record, gate);
             if let Some(text) = story(record).filter(|text| Some(text) != before.as_ref()) {
                 self.tell(name, text);
             }

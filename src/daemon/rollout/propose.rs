@@ -12,7 +12,7 @@ use crate::daemon::Daemon;
 use crate::daemon::handoff::hands_over;
 use crate::daemon::view::View;
 use crate::inventory::{Boot, Cluster, Node};
-use crate::lifecycle::{Delivery, Order, Snapshots, TurnStage, Version};
+use crate::lifecycle::{Act, Delivery, Order, Snapshots, TurnStage, Version, Workload, off_limits};
 use crate::rollout::{self, Change, Method, Plan, Rollout, Step};
 
 /// By system and repo, the snapshot to move to.
@@ -38,7 +38,9 @@ impl Daemon {
                 )),
                 (_, Method::Update, _) => self.update_of(&view.cluster, node, &mut targets),
                 (_, Method::Reinstall, _) | (_, _, Boot::Memory) => {
-                    let install = self.proposal(&view, node, true, false, &mut by_system);
+                    let (jobs, force, along) = (&Workload::Idle, false, &|_: &str| false);
+                    let act = Act::Install { jobs, force, along };
+                    let install = self.proposal(&view, node, true, act, &mut by_system);
                     install.map(|install| Change::Netboot {
                         order: Box::new(install.order),
                         image: install.image,
@@ -83,7 +85,7 @@ impl Daemon {
     pub(super) fn propose_rollback(&self, undone: &Rollout) -> Result<RolloutProposal> {
         self.find_builds()?;
         let (view, plan) = (self.fleet.view(), &undone.plan);
-        let progress = undone.progress(&self.fleet).into_iter();
+        let progress = undone.progress(&*self.fleet).into_iter();
         let done = progress.filter(|node| node.stage == TurnStage::Done);
         let done = BTreeSet::from_iter(done.map(|node| node.name));
         let mut changes = Vec::new();
@@ -124,7 +126,7 @@ impl Daemon {
         done: &Change,
         before: &Version,
     ) -> Result<Change> {
-        if let Some(why) = rollout::off_limits(&self.fleet.record(&node.name), node) {
+        if let Some(why) = off_limits(&self.fleet.record(&node.name), node) {
             bail!(why);
         }
         let snapshots = before.snapshots.clone();

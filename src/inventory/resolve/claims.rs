@@ -26,6 +26,7 @@ pub struct Claims<'a> {
     nodes: HashMap<Ipv4Addr, Claim>,
     /// Managers may share an address if their ports differ.
     manager_ports: HashMap<(Ipv4Addr, Option<u16>), Claim>,
+    endpoints: HashMap<(Ipv4Addr, Option<u16>), Claim>,
     managers: HashMap<Ipv4Addr, Claim>,
     credentials: BTreeMap<String, Credentials>,
 }
@@ -58,6 +59,7 @@ impl<'a> Claims<'a> {
             infrastructure,
             nodes: HashMap::new(),
             manager_ports: HashMap::new(),
+            endpoints: HashMap::new(),
             managers: HashMap::new(),
             credentials: site.credentials.clone(),
         };
@@ -153,6 +155,17 @@ impl<'a> Claims<'a> {
         let other = machine.or(self.nodes.get(&address)).cloned();
         let first =
             other.or_else(|| take(&mut self.manager_ports, (address, manager.port), &claim));
+        let twin = take(&mut self.endpoints, manager.endpoint(), &claim);
+        if let Some(twin) = twin.filter(|_| first.is_none()) {
+            report.refusal(
+                claim.1,
+                format!(
+                    "{} and {} are one device, since both are at {address} on the usual port",
+                    twin.0, claim.0
+                ),
+                "correct the address of one",
+            );
+        }
         take(&mut self.managers, address, &claim);
         let network = self.check_address(address, &claim, first, report);
         if manager.options.mac.is_some() && network.is_none_or(|network| network.head.is_none()) {

@@ -16,7 +16,7 @@ const OLD: &str = "02:0d:60:01:01:00";
 const NEW: &str = "02:0d:60:09:09:00";
 
 fn report_from(mac: &str) -> String {
-    GOOD_REPORT.replace("02:00:00:0a:00:01", mac)
+    GOOD_REPORT.replace("OWN_MAC", mac)
 }
 
 /// `c1b1`, with the board that has these two bytes in its MACs.

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, unshare};
 
+use crate::hardware::commands;
 use crate::support::blade::{Blade, GOOD_REPORT};
 use crate::support::head::{Head, ROOT_HASH, SITE};
 use crate::support::{eventually, has};
@@ -73,6 +74,46 @@ fn on_a_full_disk_nothing_is_acknowledged_nodes_still_boot_and_it_all_goes_on_af
     head.restart();
     let states = ["n01", "n02", "n03"].map(|name| head.state(name));
     assert_eq!(states, ["ready", "installing", "declared"]);
+}
+
+#[test]
+fn on_a_full_disk_a_cancel_and_a_power_off_hold_and_nothing_else_is_shown() {
+    let mut head = Head::stopped(
+        &commands::site().replace("    cpus: 1\n", "    cpus: 1\n    admin_keys: [key.pub]\n"),
+    );
+    head.write("key.pub", "ssh-ed25519 AAAA admin\n");
+    head.write("community", crate::bladecenter::COMMUNITY);
+    let disk = Disk::mount(head.path("state"));
+    head.build_image();
+    head.start();
+    let (module, nodes) = (commands::module(&head), head.nodes.clone());
+    let [n01, n02] = [1, 2].map(|number| Blade::new(&nodes, number));
+    head.run("install n[01-02] --yes --no-power");
+    head.run("power on b01");
+    let url = n01.netboot().unwrap() + "/erase";
+
+    disk.fill();
+    assert_eq!(n01.as_root(&url, Some("disk vda")).0, 503);
+    has(
+        &head.messages("boot b02 --once rescue --yes", 1),
+        "nothing was armed",
+    );
+    has(&head.messages("replace n01", 1), "disk is full");
+    has(&head.messages("install --cancel n02", 0), "disarmed");
+    head.run("power off b01");
+    let states = |head: &Head| ["n01", "n02", "b02"].map(|name| head.state(name));
+    assert_eq!(states(&head), ["booting", "declared", "declared"]);
+
+    head.kill();
+    disk.free();
+    head.start();
+    assert_eq!(states(&head), ["booting", "declared", "declared"]);
+    assert_eq!(n02.netboot(), None);
+    assert!(!module.chassis().blade(1).on && !module.chassis().blade(2).on);
+    // The cancel is not held against the next install.
+    head.run("install n02 --yes");
+    head.restart();
+    assert!(n02.netboot().is_some());
 }
 
 #[test]

@@ -31,14 +31,14 @@ fn lab(module: &Module, more: &str) -> Lab {
 }
 
 #[tokio::test]
-async fn a_cycle_ends_on_from_either_state_f49a() {
+async fn each_change_of_power_is_one_request() {
     let module = module();
     let (tell, events) = mpsc::channel();
     module.on_power(move |event| tell.send((event.bay, event.blade.on)).unwrap());
     let blade = lab(&module, "").machine("b03");
-    assert!(!blade.cycle().await.unwrap());
-    assert!(blade.cycle().await.unwrap());
-    assert!(!blade.power_on().await.unwrap());
+    for wanted in [Power::On, Power::Off, Power::On] {
+        blade.switch(wanted).await.unwrap();
+    }
     assert_eq!(
         Vec::from_iter(events.try_iter()),
         [(3, true), (3, false), (3, true)]
@@ -61,13 +61,12 @@ async fn snmp_v3_signs_in_with_des_or_aes_and_names_a_wrong_password() {
         )
         .machine("b01")
     };
-    assert!(blade(DES_USER, "", PASSWORD).power_on().await.unwrap());
-    assert!(
-        blade(AES_USER, "privacy: aes", PASSWORD)
-            .power_off()
-            .await
-            .unwrap()
-    );
+    blade(DES_USER, "", PASSWORD)
+        .switch(Power::On)
+        .await
+        .unwrap();
+    let with_aes = blade(AES_USER, "privacy: aes", PASSWORD);
+    with_aes.switch(Power::Off).await.unwrap();
     assert_fails(
         blade(DES_USER, "", "not the password").power().await,
         "`password`",
@@ -150,7 +149,7 @@ async fn every_write_is_read_back() {
     assert_fails(chassis.set_blade_name(1, "b01").await, "but has ``");
     module.chassis().blade(1).health = 11;
     assert_fails(
-        blade.power_on().await,
+        blade.switch(Power::On).await,
         "not on after 8s: the module denies it power",
     );
 }
@@ -161,9 +160,9 @@ async fn an_empty_bay_and_a_read_only_community_are_named() {
     module.chassis().bays[1] = None;
     module.chassis().read_only = true;
     let lab = lab(&module, "");
-    assert_fails(lab.machine("b02").power_on().await, "its slot is empty");
+    assert_fails(lab.machine("b02").power().await, "its slot is empty");
     assert!(module.chassis().writes.is_empty());
-    assert_fails(lab.machine("b01").power_on().await, "write access");
+    assert_fails(lab.machine("b01").switch(Power::On).await, "write access");
 }
 
 #[tokio::test]

@@ -140,6 +140,8 @@ fn power_is_not_cut_under_jobs_that_run_or_cannot_be_seen() {
         &head.messages("power off b[01-02]", 1),
         "b01: it has running jobs",
     );
+    has(&head.messages("power off b03", 1), "does not list it");
+    has(&head.messages("install b03 --yes", 1), "does not list it");
     assert!(module.chassis().blade(1).on);
     assert!(!module.chassis().blade(2).on);
     head.run("power off b01 --force");

@@ -86,3 +86,23 @@ SYS=$ROOT/sys report_parts | grep -v 'cpu_model\|microcode'"#;
         "part board IBM,8842-41X\npart bios 2.1.8\npart disk_model AL13, ST91"
     );
 }
+
+#[test]
+fn a_request_to_erase_names_the_machines_own_macs_and_serial_numbers() {
+    let script = r#"put() { mkdir -p "sys/${1%/*}" && printf "$2" >"sys/$1"; }
+put class/net/lo/address '00:00:00:00:00:00\n'
+for port in eth0 eth1; do put class/net/$port/device/x ''; put class/net/$port/address '02:00:00:00:00:01\n'; done
+put class/net/eth1/bonding_slave/perm_hwaddr '02:00:00:00:00:02\n'
+put class/dmi/id/product_serial 'BOX42\n'; put class/dmi/id/board_serial 'B\n7\0'
+SYS=$ROOT/sys WORK=$ROOT WINDOW=window
+post() { cat "$2"; }
+tell erase disk vda"#;
+    assert_eq!(
+        run(
+            &tempfile::tempdir().unwrap(),
+            &["identity.sh", "window.sh"],
+            script
+        ),
+        "disk vda\nnic eth0 02:00:00:00:00:01\nnic eth1 02:00:00:00:00:02\nserial BOX42\nserial B7"
+    );
+}

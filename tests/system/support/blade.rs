@@ -10,8 +10,9 @@ use super::dhcp::{Client, DISCOVER, Packet, REQUEST};
 use super::{Netns, tftp_fetch};
 
 pub const HEAD_URL: &str = "http://192.0.2.1";
+/// [`Blade::report_in`] fills the MAC in.
 pub const GOOD_REPORT: &str = "cpus 1\nmemory_kib 1000000\nkernel 6.1.0\n\
-    disk vda 8589934592\nnic eth0 02:00:00:0a:00:01\ncheck scratch 0\n";
+    disk vda 8589934592\nnic eth0 OWN_MAC\ncheck scratch 0\n";
 
 #[derive(Clone, Copy)]
 pub struct Blade<'a> {
@@ -85,7 +86,9 @@ impl<'a> Blade<'a> {
             .map(|digest| format!("config {digest}\n"))
             .unwrap_or_default();
         if !script.is_empty() {
-            post("report", &(identity + &config + report));
+            let own = provision::inventory::HardwareAddress::Ethernet(self.mac).to_string();
+            let report = report.replace("OWN_MAC", &own);
+            post("report", &(identity + &config + &report));
         }
         !script.is_empty()
     }

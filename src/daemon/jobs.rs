@@ -1,0 +1,76 @@
+//! Whether nodes have jobs. Those who ask at the same time share one look at the batch system.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+
+use crate::batch::{self, BatchNode, Scheduler};
+use crate::inventory::{Batch, Cluster, Manage, Node};
+use crate::lifecycle::{Record, Workload};
+use crate::text::printable;
+
+/// The batch system's nodes at one moment, or why it could not be asked.
+pub struct Jobs {
+    known: Result<HashMap<String, BatchNode>, String>,
+    /// A node with jobs that is none of ours by its name, and so may be any of them.
+    busy_stranger: Option<String>,
+}
+
+impl Jobs {
+    pub async fn ask(cluster: &Cluster) -> Self {
+        let known = match &cluster.site.batch {
+            Some(_) => async { Scheduler::new(cluster)?.nodes().await }.await,
+            None => Ok(HashMap::new()),
+        };
+        Self::from(cluster, known)
+    }
+
+    pub fn from(cluster: &Cluster, known: Result<HashMap<String, BatchNode>>) -> Self {
+        let busy = known.iter().flatten().filter(|(_, there)| there.has_jobs);
+        let strangers = busy.filter(|(name, _)| cluster.node(name).is_none());
+        Self {
+            busy_stranger: strangers.map(|(name, _)| printable(name, 80)).min(),
+            known: known.map_err(|error| format!("{error:#}")),
+        }
+    }
+
+    /// A compute node that is not listed may be there under another name.
+    pub fn of(&self, cluster: &Cluster, node: &Node, record: &Record) -> Workload {
+        let batch = cluster.site.batch.as_ref();
+        let listed = self.known.as_ref().map(|known| known.get(&node.name));
+        match (listed, &self.busy_stranger) {
+            (Ok(Some(there)), _) if there.has_jobs => Workload::Busy,
+            (Ok(Some(_)), _) => Workload::Idle,
+            // One whose disk we have erased has no system to run them.
+            _ if batch.is_none() || !batch::may_run_jobs(node) || record.erased => Workload::Idle,
+            (Err(why), _) => Workload::Unknown(why.clone()),
+            _ if batch.is_some_and(|batch| batch.manage == Manage::Observe) => {
+                Workload::Unknown("the batch system does not list it".into())
+            }
+            (_, Some(stranger)) => Workload::Unknown(format!(
+                "the batch system does not list it, and has jobs on `{stranger}`, which is not in the inventory"
+            )),
+            (_, None) => Workload::Idle,
+        }
+    }
+}
+
+/// The last look, when it began, and the settings that it was taken with.
+#[derive(Default)]
+pub struct JobLooks(tokio::sync::Mutex<Option<(Instant, Option<Batch>, Arc<Jobs>)>>);
+
+impl JobLooks {
+    /// A look that began no earlier than `since`.
+    pub async fn since(&self, cluster: &Cluster, since: Instant) -> Arc<Jobs> {
+        let (mut last, batch) = (self.0.lock().await, &cluster.site.batch);
+        if let Some((_, _, jobs)) = (last.as_ref()).filter(|one| one.0 >= since && one.1 == *batch)
+        {
+            return jobs.clone();
+        }
+        let (began, jobs) = (Instant::now(), Arc::new(Jobs::ask(cluster).await));
+        *last = Some((began, batch.clone(), jobs.clone()));
+        jobs
+    }
+}

@@ -1,0 +1,233 @@
+//! Carries out the power orders in the records, one at a time for each node. The gate is asked
+//! before each request that changes a machine.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
+
+use crate::daemon::Daemon;
+use crate::hardware::{Machine, Netboot, Power};
+use crate::lifecycle::{Identity, PowerOrder, PowerStep, REPLACED, Workload, restarted};
+use crate::store::Withdrawal;
+
+/// Between off and on. IPMI asks a second of its own power cycle.
+const REST: Duration = Duration::from_secs(1);
+/// The oldest look at the jobs by which power is cut.
+const FRESH: Duration = Duration::from_secs(2);
+/// How often an order that waits for its turn looks whether it still stands.
+const POLL: Duration = Duration::from_millis(250);
+
+/// What was done, if anything had to be.
+type Ending = Result<Option<&'static str>, String>;
+type Work = Shared<BoxFuture<'static, Ending>>;
+
+/// By node, the last order that was taken up, and the last that started it for an arming.
+#[derive(Default)]
+pub struct PowerOrders {
+    last: Mutex<HashMap<String, (i64, Work)>>,
+    starts: Mutex<HashMap<String, Work>>,
+}
+
+impl PowerOrders {
+    pub(super) async fn start_of(&self, name: &str) -> Ending {
+        let work = self.starts.lock().get(name).cloned();
+        work.ok_or("the daemon has restarted, and goes on by itself; see `provision status`")?
+            .await
+    }
+}
+
+impl Daemon {
+    /// Takes up the orders that these nodes have, once they are on disk.
+    pub(in crate::daemon) fn carry_out_orders<'a>(
+        self: &Arc<Self>,
+        names: impl IntoIterator<Item = &'a String>,
+    ) {
+        for name in names {
+            let order = self.fleet.read(|all| all.get(name)?.power.clone());
+            drop(order.map(|order| self.carry_out_order(name, *order)));
+        }
+    }
+
+    /// The work goes on whether or not anyone waits for it.
+    pub(super) fn carry_out_order(self: &Arc<Self>, name: &str, order: PowerOrder) -> Work {
+        let mut last = self.power_orders.last.lock();
+        let earlier = last.get(name).cloned();
+        if let Some((_, work)) = earlier.as_ref().filter(|(id, _)| *id == order.id) {
+            return work.clone();
+        }
+        let (id, starts_armed) = (order.id, order.starts_armed);
+        let mut following = Following {
+            daemon: self.clone(),
+            name: name.to_owned(),
+            order,
+            taken_up: Instant::now(),
+            found: None,
+            switched: Vec::new(),
+        };
+        let task = tokio::spawn(async move {
+            // A request that the manager already has must show its effect before we look.
+            if let Some((_, work)) = earlier {
+                let _ = work.await;
+            }
+            following.run().await
+        });
+        let work = task.map(|ended| ended.unwrap_or_else(|error| Err(error.to_string())));
+        let work = work.boxed().shared();
+        last.insert(name.to_owned(), (id, work.clone()));
+        if starts_armed {
+            (self.power_orders.starts.lock()).insert(name.to_owned(), work.clone());
+        }
+        work
+    }
+}
+
+/// One order being followed.
+struct Following {
+    daemon: Arc<Daemon>,
+    name: String,
+    /// As it was at first.
+    order: PowerOrder,
+    taken_up: Instant,
+    found: Option<Identity>,
+    switched: Vec<Power>,
+}
+
+impl Following {
+    async fn run(&mut self) -> Ending {
+        let ended = self.take_steps().await;
+        let (fleet, name) = (&self.daemon.fleet, &self.name);
+        let change = match self.switched[..] {
+            [] => None,
+            [.., Power::Off] => Some("powered off"),
+            _ => Some(restarted(self.order.was_on || self.switched.len() > 1)),
+        };
+        let record = fleet.record(name);
+        if let Some(change) = change {
+            self.daemon.looks.forget(name);
+            // A start is a step of its install, unless its firmware was quicker than its manager.
+            if !self.order.starts_armed || record.step != change {
+                fleet.tell(name, change.into());
+            }
+        }
+        let Err(error) = ended else {
+            return Ok(change);
+        };
+        let mut why = format!("{error:#}");
+        if record.power_order(self.order.id).is_none() {
+            // It may have netbooted by itself.
+            let has_begun = self.order.starts_armed && record.window.is_some();
+            return if has_begun { Ok(change) } else { Err(why) };
+        }
+        if self.switched == [Power::Off] {
+            why = format!("it was powered off, but not on again: {why}");
+        }
+        if !self.order.starts_armed {
+            fleet.tell(name, format!("power control failed: {why}"));
+        }
+        let id = self.order.id;
+        self.note(|record, _| record.power_failed(id, &why)).await;
+        Err(why)
+    }
+
+    async fn take_steps(&mut self) -> Result<()> {
+        let view = self.daemon.fleet.view();
+        let node = (view.cluster.node(&self.name)).context("it has left the inventory")?;
+        let machine = self.daemon.hardware.machine(&view.cluster, node)?;
+        // The gate compares the order with a later inventory, which may have changed back.
+        if !self.order.is_for(&view.cluster, node) {
+            bail!(PowerOrder::MOVED);
+        }
+        loop {
+            let step = self.next_step().ok_or(REPLACED)?;
+            self.take(step, &machine).await?;
+            let id = self.order.id;
+            self.note(|record, now| record.took_power_step(id, step, now))
+                .await;
+            if Some(&step) == self.order.steps.last() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn next_step(&self) -> Option<PowerStep> {
+        self.daemon.fleet.read(|records| {
+            let order = records.get(&self.name)?.power_order(self.order.id)?;
+            order.steps.first().copied()
+        })
+    }
+
+    async fn take(&mut self, step: PowerStep, machine: &Machine) -> Result<()> {
+        let wanted = match step {
+            PowerStep::NetbootOnce | PowerStep::NetbootAlways => {
+                self.allow(step, machine).await?;
+                let once = step == PowerStep::NetbootOnce;
+                let netboot = if once { Netboot::Once } else { Netboot::Always };
+                return machine.set_netboot(netboot).await;
+            }
+            PowerStep::Off => Power::Off,
+            PowerStep::On => Power::On,
+        };
+        if self.switched == [Power::Off] {
+            tokio::time::sleep(REST).await;
+        } else if machine.power().await? == wanted {
+            return Ok(());
+        }
+        if wanted == Power::On {
+            tokio::select! {
+                () = machine.await_turn() => {}
+                () = self.replaced() => bail!(REPLACED),
+            }
+        }
+        self.allow(step, machine).await?;
+        machine.switch(wanted).await?;
+        self.switched.push(wanted);
+        Ok(())
+    }
+
+    async fn replaced(&self) {
+        while self.next_step().is_some() {
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// Finds out what the gate needs to know, the slowest first, and asks it.
+    async fn allow(&mut self, step: PowerStep, machine: &Machine) -> Result<()> {
+        let (daemon, id) = (&self.daemon, self.order.id);
+        if step != PowerStep::On && self.found.is_none() {
+            let (macs, serial) = machine.identity(daemon.fleet.knows_serials()).await?;
+            self.found = Some(Identity::new(macs, serial));
+        }
+        let mut jobs = None;
+        if step == PowerStep::Off && !self.order.force {
+            let fresh = Instant::now().checked_sub(FRESH);
+            let since = fresh.unwrap_or(self.taken_up).max(self.taken_up);
+            let view = daemon.fleet.view();
+            jobs = Some(daemon.job_looks.since(&view.cluster, since).await);
+        }
+        let found = &self.found.clone().unwrap_or_default();
+        let allowed = (daemon.fleet).insist(&self.name, Withdrawal::Power, |record, gate| {
+            let jobs = jobs.as_ref();
+            let jobs = jobs.map(|jobs| jobs.of(gate.cluster, gate.node, record));
+            record.begin_power_step(gate, id, step, &jobs.unwrap_or(Workload::Idle), found)
+        });
+        allowed.await.map_err(|why| anyhow!("{why}"))
+    }
+
+    /// What has been done must not be done again after a restart, however full the disk is.
+    async fn note(&self, change: impl Fn(&mut crate::lifecycle::Record, jiff::Timestamp)) {
+        let fleet = &self.daemon.fleet;
+        let noted = fleet.insist(&self.name, Withdrawal::Power, |record, gate| {
+            change(record, gate.now);
+            Ok::<_, Infallible>(())
+        });
+        if let Err(why) = noted.await {
+            tracing::warn!("{}: cannot note what its manager did: {why}", self.name);
+        }
+    }
+}

@@ -1,0 +1,286 @@
+//! The one judge of whatever erases, stops, restarts or disarms a machine. It is asked under the
+//! records' lock at the moment of acting, and goes by what machines have said of themselves.
+
+use jiff::Timestamp;
+
+use super::identity::Mark;
+use super::{Cause, Identity, Ledger, Phase, Record};
+use crate::inventory::{Boot, Cluster, HardwareAddress, Node, Role};
+
+pub const PROTECTED: &str =
+    "it is protected; set `protected: false` on it and run `provision apply`";
+const HALF_WRITTEN: &str =
+    "its disk is being written, so stopping now leaves it with no system; add --force to do that";
+
+/// A node's jobs, as the batch system has just told them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Workload {
+    Idle,
+    Busy,
+    Unknown(String),
+}
+
+#[derive(Clone, Copy)]
+pub enum Act<'a> {
+    /// Arm it for an install. `along` holds for the nodes that the same command gives up.
+    Install {
+        jobs: &'a Workload,
+        force: bool,
+        along: &'a dyn Fn(&str) -> bool,
+    },
+    /// Arm it for a one-off boot.
+    BootOnce {
+        jobs: &'a Workload,
+        force: bool,
+    },
+    /// Give a system to whatever has its MACs.
+    Netboot,
+    /// Let the installer write, on the machine that it says it is on.
+    Erase(&'a Identity),
+    /// Change the boot order of the machine that its manager has `found`.
+    SetNetboot {
+        found: &'a Identity,
+        force: bool,
+    },
+    CutPower {
+        jobs: &'a Workload,
+        force: bool,
+        found: &'a Identity,
+    },
+    /// Have a rollout update or reboot it.
+    Restart(&'a Workload),
+    Disarm {
+        force: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("{PROTECTED}")]
+    Protected,
+    #[error("it has running jobs; drain it and wait, or add --force")]
+    Busy,
+    #[error("its jobs cannot be seen ({0}); add --force if you know that it has none")]
+    JobsUnknown(String),
+    #[error("it is being installed now; wait, or add --force")]
+    Installing,
+    #[error("{HALF_WRITTEN}")]
+    HalfWritten,
+    #[error("its slot holds another machine; run `provision discover`")]
+    Swapped,
+    #[error("{0}")]
+    WrongMachine(String),
+    #[error("{0}")]
+    NotNow(&'static str),
+}
+
+/// One node at one moment, with all the others in view.
+#[derive(Clone, Copy)]
+pub struct Gate<'a> {
+    pub cluster: &'a Cluster,
+    pub node: &'a Node,
+    pub ledger: &'a Ledger,
+    pub now: Timestamp,
+}
+
+impl Gate<'_> {
+    pub fn allow(&self, record: &Record, act: Act) -> Result<(), Refusal> {
+        let alone = &|_: &str| false;
+        match act {
+            Act::Install { jobs, force, along } => {
+                self.unprotected()?;
+                self.own_macs(&self.node.macs, along)?;
+                at_rest(record, jobs, force)
+            }
+            Act::BootOnce { jobs, force } => {
+                record.allow_once().map_err(Refusal::NotNow)?;
+                self.own_macs(&self.node.macs, alone)?;
+                at_rest(record, jobs, force)
+            }
+            Act::Netboot => self.own_macs(&self.node.macs, alone),
+            Act::Erase(said) => {
+                self.unprotected()?;
+                self.own_macs(&self.node.macs, alone)?;
+                self.installers_machine(record, said)?;
+                match record.is_to_be_stopped() {
+                    true => Err(Refusal::NotNow("an admin is cutting its power")),
+                    false => Ok(()),
+                }
+            }
+            Act::SetNetboot { found, force } => self.managers_machine(record, found, force),
+            Act::CutPower { jobs, force, found } => {
+                self.unprotected()?;
+                self.managers_machine(record, found, force)?;
+                at_rest(record, jobs, force)
+            }
+            Act::Restart(jobs) => match off_limits(record, self.node) {
+                Some(why) => Err(Refusal::NotNow(why)),
+                None => at_rest(record, jobs, false),
+            },
+            Act::Disarm { force } if record.is_being_written() && !force => {
+                Err(Refusal::HalfWritten)
+            }
+            Act::Disarm { .. } => Ok(()),
+        }
+    }
+
+    fn unprotected(&self) -> Result<(), Refusal> {
+        match self.node.settings.protected {
+            true => Err(Refusal::Protected),
+            false => Ok(()),
+        }
+    }
+
+    /// The other nodes whose systems are on a machine with this mark.
+    fn holders(&self, mark: &Mark) -> impl Iterator<Item = (&Node, &Record)> + use<'_> {
+        let others = self.ledger.holders(mark);
+        let others = others.filter(|name| **name != self.node.name);
+        let others = others.filter_map(|name| {
+            let record = self.ledger.records().get(name)?;
+            Some((self.cluster.node(name)?, &**record))
+        });
+        others.filter(|(node, record)| record.holds_its_machine(node))
+    }
+
+    fn own_macs(
+        &self,
+        macs: &[HardwareAddress],
+        along: &dyn Fn(&str) -> bool,
+    ) -> Result<(), Refusal> {
+        for mark in macs.iter().copied().map(Mark::Mac) {
+            let mut holders = self.holders(&mark);
+            let stays = |(node, _): &(&Node, _)| node.settings.protected || !along(&node.name);
+            if let Some((holder, _)) = holders.find(stays) {
+                return Err(anothers(&mark, holder));
+            }
+        }
+        Ok(())
+    }
+
+    /// Makers do repeat serial numbers, so `force` overrules one, unless it is a protected node's.
+    fn own_serials(&self, record: &Record, said: &Identity, force: bool) -> Result<(), Refusal> {
+        let Some(serial) = said.serials.first() else {
+            return Ok(());
+        };
+        if said.serials.is_subset(&record.machine().serials) {
+            return Ok(());
+        }
+        let mark = Mark::Serial(serial.clone());
+        let same = (self.holders(&mark))
+            .filter(|(_, theirs)| said.serials.is_subset(&theirs.machine().serials));
+        match same.max_by_key(|(node, _)| node.settings.protected) {
+            Some((holder, _)) if holder.settings.protected => Err(anothers(&mark, holder)),
+            Some((holder, _)) if !force => Err(Refusal::WrongMachine(format!(
+                "{}; or add --force if two machines have that number",
+                anothers(&mark, holder)
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Of its ports only those count that the inventory knows, since the port between a server and
+    /// its BMC has the same MAC on all of a make.
+    fn installers_machine(&self, record: &Record, said: &Identity) -> Result<(), Refusal> {
+        for &mac in &said.macs {
+            let declared = self.cluster.node_with_mac(mac);
+            if let Some(other) = declared.filter(|other| other.name != self.node.name) {
+                return Err(Refusal::WrongMachine(format!(
+                    "this machine has {}, which the inventory gives to {}; correct the MACs of both",
+                    Mark::Mac(mac),
+                    other.name
+                )));
+            }
+        }
+        if !said.macs.is_empty() && !said.has_any(&self.node.macs) {
+            let why = "this machine has none of the node's MACs";
+            return Err(Refusal::WrongMachine(why.into()));
+        }
+        let force = record.arming.as_ref().is_some_and(|arming| arming.force);
+        self.own_serials(record, said, force)
+    }
+
+    /// Power goes by slot, so a blade that was swapped, or a manager that was mistyped, would get
+    /// what was meant for another. A typed MAC may be that of a card which the manager does not see.
+    fn managers_machine(
+        &self,
+        record: &Record,
+        found: &Identity,
+        force: bool,
+    ) -> Result<(), Refusal> {
+        if let Some(other) = self.cluster.sharing_manager(self.node) {
+            return Err(Refusal::WrongMachine(format!(
+                "its manager is {other} too; correct the address of one, and run `provision apply`"
+            )));
+        }
+        let macs = Vec::from_iter(found.macs.iter().copied());
+        let is_declared = |mac: &_| self.cluster.node_with_mac(*mac).is_some();
+        if !macs.is_empty()
+            && !found.has_any(&self.node.macs)
+            && (self.cluster.has_learned_macs(self.node) || macs.iter().any(is_declared))
+        {
+            return Err(Refusal::Swapped);
+        }
+        let own = record.machine();
+        let telling = macs
+            .into_iter()
+            .filter(|mac| match found.has_any(&self.node.macs) {
+                true => is_declared(mac),
+                false => !own.macs.contains(mac),
+            });
+        let telling = Vec::from_iter(telling);
+        self.own_macs(&telling, &|_| false)?;
+        self.own_serials(record, found, force)
+    }
+}
+
+fn anothers(mark: &Mark, holder: &Node) -> Refusal {
+    let name = &holder.name;
+    Refusal::WrongMachine(match holder.settings.protected {
+        true => {
+            format!("the machine with {mark} is {name}, which is protected; correct the inventory")
+        }
+        false => format!(
+            "the machine with {mark} is {name}; correct the inventory, install {name} too, \
+             or run `provision replace {name}` if it has moved to another"
+        ),
+    })
+}
+
+/// It has no job and no installer at work.
+fn at_rest(record: &Record, jobs: &Workload, force: bool) -> Result<(), Refusal> {
+    match jobs {
+        _ if force => Ok(()),
+        // However slow it is: an installer that has died loses its window.
+        _ if record.window.is_some() && record.phase == Phase::Installing => {
+            Err(Refusal::Installing)
+        }
+        Workload::Idle => Ok(()),
+        Workload::Busy => Err(Refusal::Busy),
+        Workload::Unknown(why) => Err(Refusal::JobsUnknown(why.clone())),
+    }
+}
+
+/// Why not even a rollback may restart this node, if it may not.
+pub fn off_limits(record: &Record, node: &Node) -> Option<&'static str> {
+    match record.replacement {
+        _ if node.settings.protected => Some("it is protected"),
+        Some(_) => Some("its board is being replaced"),
+        None => None,
+    }
+}
+
+impl Record {
+    /// Whether [`Self::machine`] has a system that no admin has given up.
+    fn holds_its_machine(&self, node: &Node) -> bool {
+        if node.settings.protected || self.is_being_written() {
+            return true;
+        }
+        let has_no_disk = node.settings.boot == Boot::Memory && !self.is_adopted();
+        let is_given_up = self.arming.is_some()
+            || self.replacement.is_some()
+            || self.cause == Some(Cause::MachineChanged)
+            || node.settings.role == Role::Retired
+            || has_no_disk && self.offline;
+        self.installed.is_some() && !is_given_up
+    }
+}

@@ -1,0 +1,115 @@
+//! What tells one machine from another, whatever the inventory calls it.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Fields, Record, Report};
+use crate::inventory::HardwareAddress;
+
+/// Of an IPoIB address, the port's GUID is this much of the end.
+const GUID_LENGTH: usize = "00:00:00:00:00:00:00:00".len();
+
+/// What a machine or its manager says of it. A stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Identity {
+    pub macs: BTreeSet<HardwareAddress>,
+    /// The product's and the board's, since the servers of one enclosure may share the first.
+    pub serials: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Mark {
+    Mac(HardwareAddress),
+    Serial(String),
+}
+
+impl Identity {
+    pub fn new<S: AsRef<str>>(
+        macs: impl IntoIterator<Item = HardwareAddress>,
+        serials: impl IntoIterator<Item = S>,
+    ) -> Self {
+        let serials = serials.into_iter();
+        let serials = serials.map(|serial| serial.as_ref().trim().to_uppercase());
+        Self {
+            macs: macs.into_iter().filter(|mac| mac.is_unicast()).collect(),
+            serials: serials.filter(|serial| is_unique(serial)).collect(),
+        }
+    }
+
+    /// From the `nic` and `serial` fields of an installer's request.
+    pub fn parse(fields: &Fields) -> Self {
+        let nics = fields.texts("nic");
+        let macs = nics.iter().filter_map(|nic| mac(nic.split_once(' ')?.1));
+        Self::new(macs, fields.texts("serial"))
+    }
+
+    pub fn has_any(&self, macs: &[HardwareAddress]) -> bool {
+        macs.iter().any(|mac| self.macs.contains(mac))
+    }
+
+    pub(super) fn marks(&self) -> impl Iterator<Item = Mark> {
+        let serials = self.serials.iter().cloned().map(Mark::Serial);
+        self.macs.iter().copied().map(Mark::Mac).chain(serials)
+    }
+}
+
+impl fmt::Display for Mark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Mac(mac) => write!(f, "the MAC {mac}"),
+            Self::Serial(serial) => write!(f, "the serial number {serial}"),
+        }
+    }
+}
+
+fn mac(text: &str) -> Option<HardwareAddress> {
+    let guid = || text.get(text.len().checked_sub(GUID_LENGTH)?..);
+    text.parse().ok().or_else(|| guid()?.parse().ok())
+}
+
+/// Boards whose maker set none say "Default string", "0123456789" or "00000000".
+fn is_unique(serial: &str) -> bool {
+    let is_counting = "01234567890123456789".contains(serial) || serial.contains("123456789");
+    let has_digit = serial.contains(|c: char| ('1'..='9').contains(&c));
+    let varies = serial.chars().any(|c| !serial.starts_with(c));
+    has_digit && varies && !is_counting
+}
+
+impl Report {
+    pub(super) fn identity(&self) -> Identity {
+        Identity::new(self.nics.values().filter_map(|nic| mac(nic)), &self.serials)
+    }
+}
+
+impl Record {
+    /// The machine that has its system, or is being given one.
+    pub fn machine(&self) -> Identity {
+        match (&self.erased_machine, &self.report) {
+            (Some(machine), _) => (**machine).clone(),
+            (None, Some(report)) => report.identity(),
+            (None, None) => Identity::default(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn placeholders_name_no_machine_and_an_ipoib_address_names_its_guid() {
+        let said = "nic ib0 80:00:02:08:fe:80:00:00:00:00:00:00:00:02:c9:03:00:0a:0b:0c\n\
+            nic eth0 02:00:00:0A:00:01\nnic eth1 00:00:00:00:00:00\nnic odd ééééééééééééé\n\
+            serial Default string\nserial To be filled by O.E.M.\nserial 0123456789\n\
+            serial 00000000\nserial 1111111\nserial SN-123456789\nserial 7xk2q93 \n";
+        let macs = ["00:02:c9:03:00:0a:0b:0c", "02:00:00:0a:00:01"];
+        let expected = Identity {
+            macs: macs.map(|mac| mac.parse().unwrap()).into(),
+            serials: ["7XK2Q93".to_owned()].into(),
+        };
+        assert_eq!(Identity::parse(&Fields(said)), expected);
+    }
+}

@@ -1,0 +1,151 @@
+//! All nodes' records, with the way back to what is on disk, and whose machine each MAC and serial
+//! number is.
+
+use std::collections::{BTreeSet, HashMap};
+
+use jiff::Timestamp;
+
+use super::identity::Mark;
+use super::{Record, Records};
+
+#[derive(Default)]
+pub struct Ledger {
+    /// Records of nodes that left the inventory stay, so that a rollback loses no key.
+    records: Records,
+    /// For each record that has changes on their way to the disk, what is there now.
+    on_disk: Records,
+    holders: HashMap<Mark, BTreeSet<String>>,
+    has_serials: bool,
+}
+
+/// A record has changed.
+pub struct Changed {
+    pub before: Box<Record>,
+    /// It is more than an observation, and is undone unless it reaches the disk.
+    pub matters: bool,
+}
+
+impl Ledger {
+    pub fn new(stored: Records) -> Self {
+        let mut ledger = Self::default();
+        for (name, record) in stored {
+            ledger.put(&name, record);
+        }
+        ledger
+    }
+
+    pub fn records(&self) -> &Records {
+        &self.records
+    }
+
+    pub fn record(&self, name: &str) -> Record {
+        (self.records.get(name)).map_or_else(Record::default, |one| (**one).clone())
+    }
+
+    /// Whether any machine has told us a serial number.
+    pub fn has_serials(&self) -> bool {
+        self.has_serials
+    }
+
+    /// The nodes whose machines have it.
+    pub(super) fn holders(&self, mark: &Mark) -> impl Iterator<Item = &String> + use<'_> {
+        self.holders.get(mark).into_iter().flatten()
+    }
+
+    pub fn change<T>(
+        &mut self,
+        name: &str,
+        change: impl FnOnce(&mut Record, &Self) -> T,
+    ) -> (T, Option<Changed>) {
+        let mut record = Box::new(self.record(name));
+        let result = change(&mut record, self);
+        let before = self.put(name, record);
+        let record = &self.records[name];
+        if before == *record {
+            return (result, None);
+        }
+        let mut observed = before.clone();
+        observed.observe_like(record);
+        let matters = observed != *record;
+        if matters && !self.on_disk.contains_key(name) {
+            self.on_disk.insert(name.to_owned(), observed);
+        }
+        (result, Some(Changed { before, matters }))
+    }
+
+    /// A change that [`Self::undo`] leaves, since the caller keeps it by other means.
+    pub fn assume<T>(
+        &mut self,
+        name: &str,
+        change: impl Fn(&mut Record, &Self) -> T,
+    ) -> (T, Option<Changed>) {
+        let on_disk = self.on_disk.remove(name);
+        let result = self.change(name, &change);
+        self.on_disk.remove(name);
+        if let Some(mut on_disk) = on_disk {
+            change(&mut on_disk, self);
+            self.on_disk.insert(name.to_owned(), on_disk);
+        }
+        result
+    }
+
+    /// These versions have reached the disk.
+    pub fn stored(&mut self, written: &Records) {
+        for (name, written) in written {
+            if let Some(on_disk) = self.on_disk.get_mut(name) {
+                on_disk.clone_from(written);
+                on_disk.observe_like(&self.records[name]);
+                if *on_disk == self.records[name] {
+                    self.on_disk.remove(name);
+                }
+            }
+        }
+    }
+
+    /// A write has failed, so each record returns to what is on disk. Returns those that did.
+    pub fn undo(&mut self) -> Vec<String> {
+        let mut names = Vec::new();
+        for (name, mut record) in std::mem::take(&mut self.on_disk) {
+            record.observe_like(&self.records[&name]);
+            self.put(&name, record);
+            names.push(name);
+        }
+        names
+    }
+
+    pub fn clock_was_set(&mut self, from: Timestamp, to: Timestamp) {
+        for record in self.records.values_mut().chain(self.on_disk.values_mut()) {
+            record.clock_was_set(from, to);
+        }
+    }
+
+    /// Returns the record that was there.
+    fn put(&mut self, name: &str, record: Box<Record>) -> Box<Record> {
+        let before = self.records.insert(name.to_owned(), record);
+        let (before, record) = (before.unwrap_or_default(), &self.records[name]);
+        if (&before.report, &before.erased_machine) != (&record.report, &record.erased_machine) {
+            for mark in before.machine().marks() {
+                let holders = self.holders.entry(mark.clone()).or_default();
+                holders.remove(name);
+                if holders.is_empty() {
+                    self.holders.remove(&mark);
+                }
+            }
+            for mark in record.machine().marks() {
+                self.has_serials |= matches!(mark, Mark::Serial(_));
+                let holders = self.holders.entry(mark).or_default();
+                holders.insert(name.to_owned());
+            }
+        }
+        before
+    }
+}
+
+impl Record {
+    /// Copies what is only seen on the wire, and may be lost in a crash.
+    fn observe_like(&mut self, other: &Self) {
+        self.last_heard = other.last_heard;
+        self.hint.clone_from(&other.hint);
+        self.trail.clone_from(&other.trail);
+    }
+}

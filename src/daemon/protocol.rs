@@ -228,9 +228,13 @@ impl Host for Daemon {
         let node = self.reporter(&view, client)?;
         let key = key_hash(&required(&fields, "key")?);
         let boot = required(&fields, "boot")?;
+        let jobs = self.jobs_before_errand(&view.cluster, &node.name).await;
         let hello = self.gated_transition(node, |record, gate| {
             let wanted = record.hello(&key, gate.node, &boot, gate.now)?;
-            Ok((wanted, self.errand_script(record, gate, &boot)))
+            Ok((
+                wanted,
+                self.errand_script(record, gate, jobs.as_deref(), &boot),
+            ))
         });
         let (wanted, errand) = hello.await?;
         if let Some(script) = errand {

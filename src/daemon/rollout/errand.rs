@@ -1,27 +1,44 @@
 //! What a rollout has a node's own agent do. The agent runs whatever answers its hello.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use crate::daemon::Daemon;
-use crate::lifecycle::{Act, Errand, Gate, Record, Workload};
+use crate::daemon::jobs::Jobs;
+use crate::inventory::Cluster;
+use crate::lifecycle::{Act, Errand, Gate, Record};
 use crate::render::shell_word;
 
-/// How long a pass's word holds that a node has no jobs.
+/// How long a pass's word holds that a node is drained and idle.
 const CLEARANCE: Duration = Duration::from_secs(30);
+/// How long a hello waits for a look at the jobs. Its errand is otherwise left for the next.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 impl Daemon {
+    /// For a node that has an errand, the jobs as they are now.
+    pub(in crate::daemon) async fn jobs_before_errand(
+        &self,
+        cluster: &Cluster,
+        name: &str,
+    ) -> Option<Arc<Jobs>> {
+        self.rollouts.cleared.lock().get(name)?;
+        let look = self.job_looks.since(cluster, Instant::now());
+        tokio::time::timeout(PATIENCE, look).await.ok()
+    }
+
     /// The script for a node that has just signed in, if it has an errand that is safe now.
     pub(in crate::daemon) fn errand_script(
         &self,
         record: &mut Record,
         gate: &Gate,
+        jobs: Option<&Jobs>,
         boot: &str,
     ) -> Option<String> {
         let (cluster, node) = (gate.cluster, gate.node);
         record.errand()?;
         let seen = *self.rollouts.cleared.lock().get(&node.name)?;
-        if seen.elapsed() > CLEARANCE || gate.allow(record, Act::Restart(&Workload::Idle)).is_err()
-        {
+        let jobs = &jobs?.of(cluster, node, record);
+        if seen.elapsed() > CLEARANCE || gate.allow(record, Act::Restart(jobs)).is_err() {
             return None;
         }
         let errand = record.send_on_errand(boot)?;

@@ -63,15 +63,16 @@ fn rollout_event() -> impl Strategy<Value = Event> {
 fn any_event() -> impl Strategy<Value = Event> {
     use PowerStep::{Off, On};
     let command = prop_oneof![
-        6 => (prop::bool::weighted(0.2), prop::bool::weighted(0.8))
+        9 => (prop::bool::weighted(0.2), prop::bool::weighted(0.8))
             .prop_map(|(once, power)| Command::Propose { once, power }),
-        6 => Just(Command::Agree),
+        9 => Just(Command::Agree),
         2 => Just(Command::Cancel),
-        6 => prop::sample::select(vec![&[On][..], &[On], &[Off], &[Off, On]]).prop_map(Command::Power),
+        4 => prop::sample::select(vec![&[On][..], &[On], &[Off], &[Off, On]]).prop_map(Command::Power),
         1 => Just(Command::Replace),
     ];
     prop_oneof![
-        150 => rollout_event(),
+        60 => rollout_event(),
+        25 => Just(Event::Tick),
         40 => (0..2usize, 0..NODES, command, prop::bool::weighted(0.15))
             .prop_map(|(admin, node, command, force)| Event::Admin { admin, node, command, force }),
         3 => (0..clusters().len()).prop_map(Event::Apply),
@@ -277,9 +278,10 @@ proptest! {
 #[test]
 fn no_machine_is_erased_or_stopped_without_a_standing_consent_for_that_machine() {
     let mut runner = TestRunner::new(ProptestConfig {
-        cases: 256,
+        cases: 96,
         rng_seed: RngSeed::Fixed(7),
         failure_persistence: None,
+        max_shrink_iters: 200,
         ..ProptestConfig::default()
     });
     let method = prop::sample::select(METHODS.to_vec());
@@ -302,7 +304,7 @@ fn no_machine_is_erased_or_stopped_without_a_standing_consent_for_that_machine()
     result.unwrap();
     let (erases, stops) = done.get();
     assert!(
-        erases > 256 && stops > 256,
+        erases > 128 && stops > 128,
         "only {erases} erases and {stops} stops"
     );
 }

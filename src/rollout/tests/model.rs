@@ -55,6 +55,8 @@ pub enum Event {
     },
     DiskIsFull(bool),
     Kill,
+    /// Every manager and every machine takes a step.
+    Tick,
 }
 
 pub struct Model<'a> {
@@ -199,6 +201,9 @@ impl<'a> Model<'a> {
             self.fleet.commit(&name(at), |record, gate| {
                 if record.hold().is_some() {
                     seat.drained_by_us = true;
+                    if record.drained.is_some() {
+                        record.handed_over(gate.now);
+                    }
                 } else if record.owed_resume || record.phase == Phase::HandingOver {
                     seat.drained_by_us = false;
                     record.handed_over(gate.now);
@@ -270,6 +275,10 @@ impl<'a> Model<'a> {
             } => self.command(admin, node, command, force),
             Event::DiskIsFull(is_full) => self.fleet.is_full = is_full,
             Event::Kill => self.kill(),
+            Event::Tick => (0..NODES).for_each(|at| {
+                self.manage(at, true, false);
+                self.run(at, false);
+            }),
         }
         self.fleet.write();
     }
@@ -304,13 +313,8 @@ impl<'a> Model<'a> {
             self.happen(Event::Reconcile);
             for at in 0..NODES {
                 self.happen(Event::Job(at, false));
-                self.happen(Event::Manage {
-                    node: at,
-                    batch_answers: true,
-                    dies: false,
-                });
-                self.happen(Event::Run(at, false));
             }
+            self.happen(Event::Tick);
             self.check_rollout();
         }
         panic!(

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use clap::Args;
 use ipnet::Ipv4Net;
 
@@ -46,7 +46,12 @@ impl Import {
             eprintln!("error: {why}");
         }
         let compiled = compile(&Sources::from_text(&imported.yaml), &paths.state);
-        (compiled.into_result()).context("the result needs mending by hand")?;
+        let errors = compiled.diagnostics.without_warnings().render(false);
+        ensure!(
+            errors.is_empty(),
+            "the result needs mending by hand\n\n{}",
+            errors.trim_end()
+        );
         let nodes = counted(imported.nodes, "node");
         eprintln!(
             "Imported {nodes}. Give each that runs no jobs its `role`, then run `provision check`."

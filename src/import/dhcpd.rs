@@ -1,12 +1,11 @@
 //! ISC dhcpd's configuration: statements that end in `;`, or in a block of more statements.
 
 use std::collections::HashMap;
-use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::found::{Found, ipv4};
+use super::found::{Found, Machine, ipv4};
 
 const MAX_DEPTH: usize = 32;
 
@@ -29,6 +28,10 @@ impl Statement {
         self.after(keywords)?.first().map(String::as_str)
     }
 
+    fn label(&self) -> &str {
+        self.words.get(1).map_or("", String::as_str)
+    }
+
     /// What kind it is, without any value.
     fn kind(&self) -> String {
         let length = 1 + usize::from(self.after(&["option"]).is_some());
@@ -41,15 +44,77 @@ impl Statement {
     }
 }
 
-/// `files` are all that are being imported.
-pub fn read(text: &str, files: &[PathBuf], found: &mut Found) -> Result<()> {
-    let mut reader = Reader {
-        files,
-        found,
-        by_address: HashMap::new(),
-    };
-    reader.scope(&parse(text)?);
-    Ok(())
+/// The `host` statements of all files. In dhcpd.leases, a later one may replace or delete an earlier.
+#[derive(Default)]
+pub struct Hosts {
+    all: Vec<Statement>,
+    /// By label, the position in `all` before which its statements no longer count.
+    replaced: HashMap<String, usize>,
+}
+
+impl Hosts {
+    /// `files` are all that are being imported.
+    pub fn read(&mut self, text: &str, files: &[PathBuf], found: &mut Found) -> Result<()> {
+        let mut reader = Reader {
+            files,
+            found,
+            hosts: self,
+        };
+        reader.scope(parse(text)?);
+        Ok(())
+    }
+
+    fn push(&mut self, host: Statement) {
+        let has = |keyword| host.block.iter().any(|inner| inner.kind() == keyword);
+        if has("dynamic") || has("deleted") {
+            self.replaced
+                .insert(host.label().to_owned(), self.all.len());
+        }
+        if !has("deleted") {
+            self.all.push(host);
+        }
+    }
+
+    /// A machine has one `host` for each of its ports.
+    pub fn add_to(self, found: &mut Found) {
+        let mut by_address = HashMap::new();
+        for (position, host) in self.all.iter().enumerate() {
+            if self
+                .replaced
+                .get(host.label())
+                .is_some_and(|&from| position < from)
+            {
+                continue;
+            }
+            let Some(machine) = machine(host, found) else {
+                continue;
+            };
+            let identity = (machine.address, without_port(&machine.name));
+            let at = *by_address.entry(identity).or_insert(found.machines.len());
+            let Some(first) = found.machines.get_mut(at) else {
+                found.machines.push(machine);
+                continue;
+            };
+            first.macs.extend(machine.macs);
+            if first.name != machine.name {
+                let (label, first) = (host.label(), first.name.clone());
+                found.note(format!(
+                    "{label} has the address of {first}, and was taken for another port of it"
+                ));
+            }
+        }
+    }
+}
+
+/// `n01` of `n01-eth1`. Hosts that differ in more are two machines, even with one address.
+fn without_port(name: &str) -> String {
+    const PORTS: [&str; 8] = ["eth", "en", "em", "ib", "nic", "port", "bond", "pxe"];
+    let short = name.split('.').next().unwrap_or(name).to_ascii_lowercase();
+    let is_port = |suffix: &str| PORTS.iter().any(|port| suffix.starts_with(port));
+    match short.rsplit_once(['-', '_']) {
+        Some((stem, suffix)) if is_port(suffix) => stem.to_owned(),
+        _ => short,
+    }
 }
 
 fn parse(text: &str) -> Result<Vec<Statement>> {
@@ -60,6 +125,11 @@ fn parse(text: &str) -> Result<Vec<Statement>> {
         match character {
             '\n' => line += 1,
             '#' => while characters.next_if(|&next| next != '\n').is_some() {},
+            // `option NAME code 150 = { ip-address };` opens no block.
+            '{' | '}'
+                if current
+                    .after(&["option", current.label(), "code"])
+                    .is_some() => {}
             '{' => {
                 ensure!(
                     open.len() <= MAX_DEPTH,
@@ -114,31 +184,19 @@ fn parse(text: &str) -> Result<Vec<Statement>> {
 struct Reader<'a> {
     files: &'a [PathBuf],
     found: &'a mut Found,
-    /// Positions in `found.machines`. A machine has one `host` for each of its ports.
-    by_address: HashMap<Ipv4Addr, usize>,
+    hosts: &'a mut Hosts,
 }
 
 impl Reader<'_> {
-    fn scope(&mut self, statements: &[Statement]) {
+    fn scope(&mut self, statements: Vec<Statement>) {
         for statement in statements {
             match &*statement.kind() {
-                "host" => self.host(statement),
+                "host" => self.hosts.push(statement),
                 "subnet" => self.subnet(statement),
-                "" | "group" | "shared-network" | "pool" => self.scope(&statement.block),
-                "include" => self.include(statement.value(&["include"]).unwrap_or_default()),
-                _ => self.parameter(statement, None),
+                "" | "group" | "shared-network" | "pool" => self.scope(statement.block),
+                "include" => self.include(statement.label()),
+                _ => parameter(&statement, None, self.found),
             }
-        }
-    }
-
-    fn parameter(&mut self, statement: &Statement, host: Option<&str>) {
-        if let Some(router) = statement.value(&["option", "routers"]).and_then(ipv4) {
-            self.found.gateways.push(router);
-        } else if let Some(domains) = statement.value(&["option", "domain-name"]) {
-            let first = domains.split_whitespace().next().map(String::from);
-            self.found.domain = self.found.domain.take().or(first);
-        } else {
-            self.found.ignore(&statement.kind(), host);
         }
     }
 
@@ -147,59 +205,57 @@ impl Reader<'_> {
         if !self.files.iter().any(|file| file.file_name() == name) {
             let why =
                 "is included, and was not read; if it has hosts, name it after the first file";
-            let path = crate::text::printable(path, 200);
-            self.found.notes.push(format!("{path} {why}"));
+            self.found.note(format!("{path} {why}"));
         }
     }
 
-    fn subnet(&mut self, statement: &Statement) {
-        let is_mtu = |inner: &Statement| inner.value(&["option", "interface-mtu"])?.parse().ok();
-        if let Some([address, _, mask]) = statement.after(&["subnet"])
-            && let Some(subnet) = ipv4(address).and_then(|at| self.found.subnet(at, Some(mask)))
-        {
-            subnet.mtu = statement.block.iter().find_map(is_mtu);
-        }
-        for inner in statement
-            .block
-            .iter()
-            .filter(|inner| is_mtu(inner).is_none())
-        {
-            self.scope(std::slice::from_ref(inner));
-        }
-    }
-
-    fn host(&mut self, host: &Statement) {
-        let label = host.value(&["host"]).unwrap_or_default();
-        let inner = |keywords: &[&str]| host.block.iter().find_map(|one| one.after(keywords));
-        let name = inner(&["option", "host-name"]).and_then(<[_]>::first);
-        let name = name.map_or(label, String::as_str);
-        let address = inner(&["fixed-address"]).map(|addresses| addresses.join(", "));
-        let Some(mut machine) = self.found.machine(name, address.as_deref()) else {
-            return;
+    fn subnet(&mut self, mut statement: Statement) {
+        let place = format!("line {}", statement.line);
+        let subnet = match statement.after(&["subnet"]) {
+            Some([address, _, mask]) => ipv4(address).zip(Some(mask)),
+            _ => None,
         };
-        for statement in &host.block {
-            match (&*statement.kind(), &statement.words[..]) {
-                ("hardware", [_, _, mac]) => self.found.add_mac(&mut machine, mac),
-                ("fixed-address" | "option host-name", _) => {}
-                _ => self.parameter(statement, Some(name)),
-            }
+        if subnet.is_none() {
+            self.found
+                .lose(&place, "this is not `subnet ADDRESS netmask MASK`");
         }
-        let machines = &mut self.found.machines;
-        let at = *self
-            .by_address
-            .entry(machine.address)
-            .or_insert(machines.len());
-        match machines.get_mut(at) {
-            Some(first) if first.name != machine.name => {
-                let note = format!(
-                    "{label} has the address of {}, and was taken for another port of it",
-                    first.name
-                );
-                first.macs.extend(machine.macs);
-                self.found.notes.push(crate::text::printable(&note, 300));
+        let subnet = subnet.and_then(|(at, mask)| self.found.subnet(&place, at, Some(mask)));
+        statement.block.retain(|inner| {
+            let mtu = subnet.zip(inner.value(&["option", "interface-mtu"]));
+            mtu.map(|(subnet, mtu)| self.found.set_mtu(&place, subnet, mtu))
+                .is_none()
+        });
+        self.scope(statement.block);
+    }
+}
+
+fn parameter(statement: &Statement, host: Option<&str>, found: &mut Found) {
+    let domains = statement.value(&["option", "domain-name"]);
+    if let Some(router) = statement.value(&["option", "routers"]) {
+        found.add_gateway(&format!("line {}", statement.line), router);
+    } else if let Some(domain) = domains.and_then(|all| all.split_whitespace().next()) {
+        found.set_domain(domain);
+    } else {
+        found.ignore(&statement.kind(), host);
+    }
+}
+
+fn machine(host: &Statement, found: &mut Found) -> Option<Machine> {
+    let inner = |keywords: &[&str]| host.block.iter().rev().find_map(|one| one.after(keywords));
+    let name = inner(&["option", "host-name"]).and_then(<[_]>::first);
+    let name = name.map_or(host.label(), String::as_str);
+    let address = inner(&["fixed-address"]).map(|addresses| addresses.join(", "));
+    let mut machine = found.machine(name, address.as_deref())?;
+    for statement in &host.block {
+        match (&*statement.kind(), &statement.words[..]) {
+            ("hardware", [_, _, mac]) => found.add_mac(&mut machine, mac),
+            // An InfiniBand port has no other mark.
+            ("option dhcp-client-identifier" | "uid", [.., id]) if id.split(':').count() == 20 => {
+                found.add_mac(&mut machine, id)
             }
-            Some(first) => first.macs.extend(machine.macs),
-            None => machines.push(machine),
+            ("fixed-address" | "option host-name" | "dynamic", _) => {}
+            _ => parameter(statement, Some(name), found),
         }
     }
+    Some(machine)
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::net::Ipv4Addr;
+use std::str::FromStr;
 
 use ipnet::Ipv4Net;
 
@@ -52,6 +53,8 @@ pub struct Manager {
 pub struct Subnet {
     pub name: Option<String>,
     pub mtu: Option<u16>,
+    /// Its gateway is the head, whatever address that has.
+    pub routed_by_head: bool,
 }
 
 impl Found {
@@ -76,7 +79,7 @@ impl Found {
             self.lose(name, why);
             return None;
         };
-        self.subnet(address, prefix);
+        self.subnet(name, address, prefix);
         Some(Machine {
             name: name.to_owned(),
             address,
@@ -91,14 +94,57 @@ impl Found {
     }
 
     /// `mask` is dotted, or a prefix's length.
-    pub fn subnet(&mut self, inside: Ipv4Addr, mask: Option<&str>) -> Option<&mut Subnet> {
+    pub fn subnet(&mut self, owner: &str, inside: Ipv4Addr, mask: Option<&str>) -> Option<Ipv4Net> {
         let mask = mask?.trim().trim_start_matches('/');
         let subnet = match ipv4(mask) {
-            Some(mask) => Ipv4Net::with_netmask(inside, mask),
-            None => Ipv4Net::new(inside, mask.parse().ok()?),
+            Some(mask) => Ipv4Net::with_netmask(inside, mask).ok(),
+            None => number(mask).and_then(|length| Ipv4Net::new(inside, length).ok()),
         };
-        let subnet = (subnet.ok()).filter(|subnet| (1..=30).contains(&subnet.prefix_len()))?;
-        Some(self.subnets.entry(subnet.trunc()).or_default())
+        let Some(subnet) = subnet.filter(|subnet| (1..=30).contains(&subnet.prefix_len())) else {
+            self.lose(owner, format!("`{mask}` is not a netmask from /1 to /30"));
+            return None;
+        };
+        self.subnets.entry(subnet.trunc()).or_default();
+        Some(subnet.trunc())
+    }
+
+    /// The first that a subnet is given holds.
+    pub fn set_mtu(&mut self, owner: &str, subnet: Ipv4Net, written: &str) {
+        let Some(mtu) = number(written).filter(|&mtu: &u16| mtu >= 576) else {
+            return self.lose(owner, format!("`{written}` is not an MTU"));
+        };
+        let first = *self
+            .subnets
+            .entry(subnet)
+            .or_default()
+            .mtu
+            .get_or_insert(mtu);
+        if first != mtu {
+            let why = format!("its MTU {mtu} is left out, because {subnet} has {first}");
+            self.lose(owner, why);
+        }
+    }
+
+    pub fn add_gateway(&mut self, owner: &str, written: &str) {
+        match ipv4(written) {
+            Some(gateway) => self.gateways.push(gateway),
+            None => self.lose(
+                owner,
+                format!("its gateway `{written}` is not an IPv4 address"),
+            ),
+        }
+    }
+
+    /// The first holds.
+    pub fn set_domain(&mut self, domain: &str) {
+        let first = self.domain.get_or_insert_with(|| domain.to_owned());
+        if !first.eq_ignore_ascii_case(domain) {
+            self.ignore(&format!("the second domain {domain}"), None);
+        }
+    }
+
+    pub fn note(&mut self, text: String) {
+        self.notes.push(printable(&text, 400));
     }
 
     pub fn add_mac(&mut self, machine: &mut Machine, written: &str) {
@@ -156,15 +202,9 @@ impl Found {
 }
 
 impl Found {
-    pub fn set_kernel_args(&mut self, machine: &mut Machine, line: &str) {
-        // A quoted value may have spaces, and half of it is no argument.
-        let mut in_quotes = false;
-        let words = line.split(|c: char| {
-            in_quotes ^= c == '"';
-            c.is_whitespace() && !in_quotes
-        });
+    pub fn set_kernel_args(&mut self, machine: &mut Machine, words: Vec<&str>) {
         let (plain, others): (Vec<_>, Vec<_>) =
-            (words.filter(|word| !word.is_empty())).partition(|word| (WORD.read)(word).is_some());
+            (words.into_iter()).partition(|word| (WORD.read)(word).is_some());
         if !others.is_empty() {
             self.ignore(
                 "a kernel argument that is not a plain word",
@@ -176,6 +216,16 @@ impl Found {
     }
 }
 
+/// The words of a kernel's command line. A quoted value may have spaces, and half of it is no argument.
+pub fn arguments(line: &str) -> Vec<&str> {
+    let mut in_quotes = false;
+    let words = line.split(|c: char| {
+        in_quotes ^= c == '"';
+        c.is_whitespace() && !in_quotes
+    });
+    words.filter(|word| !word.is_empty()).collect()
+}
+
 /// People pad the numbers with zeros so that a sheet sorts, and mean decimal by it.
 pub fn ipv4(text: &str) -> Option<Ipv4Addr> {
     let numbers = text.trim().split('.').map(|number| number.parse().ok());
@@ -183,14 +233,14 @@ pub fn ipv4(text: &str) -> Option<Ipv4Addr> {
     Some(Ipv4Addr::from_octets(octets.try_into().ok()?))
 }
 
+/// A whole number, which a spreadsheet may write as `24.0` or `2.4E+01`.
+fn number<T: FromStr>(text: &str) -> Option<T> {
+    text.trim().parse::<f64>().ok()?.to_string().parse().ok()
+}
+
 /// `2`, `2.0` or `rack2`. In `B2` the letter counts, so it has no number.
 pub fn rack(text: &str) -> Option<u32> {
     let text = text.to_lowercase();
     let bare = text.strip_prefix("rack").or(text.strip_prefix('r'));
-    let number: f64 = bare
-        .unwrap_or(&text)
-        .trim_start_matches([' ', '-', '_'])
-        .parse()
-        .ok()?;
-    number.to_string().parse().ok()
+    number(bare.unwrap_or(&text).trim_start_matches([' ', '-', '_']))
 }

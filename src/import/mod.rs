@@ -17,7 +17,7 @@ use std::io::Read;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use found::Found;
 use ipnet::Ipv4Net;
 
@@ -55,14 +55,23 @@ pub struct Imported {
 
 pub fn import(format: Format, files: &[PathBuf], given: &Given) -> Result<Imported> {
     let mut found = Found::default();
+    let mut hosts = dhcpd::Hosts::default();
     for file in files {
         let read = match format {
             Format::Warewulf => warewulf::read(file, &mut found),
             Format::Xcat => read_text(file).and_then(|text| xcat::read(&text, &mut found)),
-            Format::Dhcpd => read_text(file).and_then(|text| dhcpd::read(&text, files, &mut found)),
+            Format::Dhcpd => read_text(file).and_then(|text| hosts.read(&text, files, &mut found)),
             Format::Csv => read_text(file).and_then(|text| table::read(&text, &mut found)),
         };
         read.with_context(|| format!("cannot import {}", file.display()))?;
+    }
+    hosts.add_to(&mut found);
+    // Two such names could not be told apart.
+    let is_garbled = |name: &String| name.contains(char::REPLACEMENT_CHARACTER);
+    let garbled = (found.machines.iter()).find(|one| one.profile.as_ref().is_some_and(is_garbled));
+    if let Some(machine) = garbled {
+        let name = crate::text::printable(&machine.name, 80);
+        bail!("the profile of {name} is not UTF-8; save the file as UTF-8");
     }
     let site = settle::settle(&mut found, given)?;
     ensure!(

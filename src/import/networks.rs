@@ -57,15 +57,9 @@ impl Networks {
             .iter()
             .filter_map(|&address| overlapping(&subnets, address.into()));
         let used = HashSet::<Ipv4Net>::from_iter(homes);
+        let gateways = gateways(&subnets, &used, given, found);
         subnets.retain(|subnet, _| used.contains(subnet));
 
-        let mut gateways = BTreeMap::new();
-        for &gateway in &found.gateways {
-            let subnet = overlapping(&subnets, gateway.into());
-            if let Some(subnet) = subnet.filter(|&subnet| is_host(subnet, gateway)) {
-                gateways.entry(subnet).or_insert(gateway);
-            }
-        }
         let (alone, mut names) = (subnets.len() == 1, HashSet::new());
         let networks = subnets.into_iter().map(|(subnet, details)| {
             let chosen = details.name.and_then(|name| (scalars::NAME.read)(&name));
@@ -79,7 +73,7 @@ impl Networks {
                 subnet,
                 head: (given.head).filter(|head| subnet.contains(head) || gateway.is_some()),
                 gateway,
-                mtu: details.mtu.filter(|&mtu| mtu >= 576),
+                mtu: details.mtu,
                 ..Network::default()
             }
         });
@@ -90,6 +84,44 @@ impl Networks {
         let after = (self.0).partition_point(|network| network.subnet.network() <= address);
         (self.0[..after].last()).filter(|network| is_host(network.subnet, address))
     }
+}
+
+/// Of each subnet that is `used`, the first that the files name.
+fn gateways(
+    subnets: &BTreeMap<Ipv4Net, Subnet>,
+    used: &HashSet<Ipv4Net>,
+    given: &Given,
+    found: &mut Found,
+) -> BTreeMap<Ipv4Net, Ipv4Addr> {
+    let mut named = std::mem::take(&mut found.gateways);
+    let routed = (found.subnets.iter()).filter(|(_, details)| details.routed_by_head);
+    for subnet in Vec::from_iter(routed.map(|(subnet, _)| *subnet)) {
+        match given.head.filter(|head| subnet.contains(head)) {
+            Some(head) => named.push(head),
+            None if used.iter().any(|one| one.contains(&subnet) || subnet.contains(one)) => found.note(format!(
+                "the gateway of {subnet} is the old head, and --head is not there; add `gateway`"
+            )),
+            None => {}
+        }
+    }
+    let (mut gateways, mut seen) = (BTreeMap::new(), HashSet::new());
+    for gateway in named.into_iter().filter(|&gateway| seen.insert(gateway)) {
+        let why = match overlapping(subnets, gateway.into()) {
+            Some(subnet) if !used.contains(&subnet) => continue,
+            Some(subnet) if is_host(subnet, gateway) => {
+                match *gateways.entry(subnet).or_insert(gateway) {
+                    first if first == gateway => continue,
+                    first => format!("{subnet} has {first}"),
+                }
+            }
+            _ => "it is no host of a subnet; name its subnet with --subnet".to_owned(),
+        };
+        found.lose(
+            &format!("the gateway {gateway}"),
+            format!("left out, because {why}"),
+        );
+    }
+    gateways
 }
 
 fn overlapping(subnets: &BTreeMap<Ipv4Net, Subnet>, other: Ipv4Net) -> Option<Ipv4Net> {

@@ -1,6 +1,6 @@
 //! Takes out what `check` would refuse, and says so: the first claim to a name, MAC or address holds.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result, ensure};
@@ -9,7 +9,7 @@ use super::Given;
 use super::found::{Found, Machine, Manager};
 use super::networks::Networks;
 use crate::inventory::{HardwareAddress, RESERVED_NAMES, scalars};
-use crate::nodeset::natural_key;
+use crate::nodeset::{fold, natural_key};
 
 pub struct Site {
     pub domain: String,
@@ -22,7 +22,7 @@ pub struct Site {
 }
 
 pub fn settle(found: &mut Found, given: &Given) -> Result<Site> {
-    let domain = domain(found, given)?;
+    let (domain, former) = domains(found, given)?;
     let mut machines = std::mem::take(&mut found.machines);
     let addresses = Vec::from_iter(machines.iter().map(|machine| machine.address));
     let networks = Networks::new(&addresses, given, found);
@@ -36,7 +36,12 @@ pub fn settle(found: &mut Found, given: &Given) -> Result<Site> {
             .push("nothing is served until a network has `head`; --head sets it".into()),
     }
     let mut claims = Claims {
-        suffix: format!(".{domain}"),
+        suffixes: Vec::from_iter(
+            [&domain]
+                .into_iter()
+                .chain(&former)
+                .map(|it| format!(".{it}")),
+        ),
         names: HashSet::new(),
         macs: HashMap::new(),
         addresses: HashMap::new(),
@@ -45,6 +50,12 @@ pub fn settle(found: &mut Found, given: &Given) -> Result<Site> {
     };
     let is_head = |machine: &mut Machine| Some(machine.address) == given.head;
     let heads = Vec::from_iter(machines.extract_if(.., is_head));
+    for head in &heads {
+        found.note(format!(
+            "{} has the address of --head, so it is the head and no node",
+            head.name
+        ));
+    }
     let mut head = heads.first().and_then(|head| claims.name(&head.name).ok());
     machines.retain_mut(|machine| {
         let claimed = claims.machine(machine, &networks);
@@ -73,6 +84,20 @@ pub fn settle(found: &mut Found, given: &Given) -> Result<Site> {
         machine.bay = bay.and_then(|(written, slot)| Some((renamed.get(&written)?.clone(), slot)));
         claims.details(machine, &networks, found);
     }
+    name_profiles(&mut machines, found);
+    let mut remark = |what: &str, has: fn(&Machine) -> bool| {
+        let names = fold(machines.iter().filter(|one| has(one)).map(|one| &*one.name));
+        if !names.is_empty() {
+            found.note(format!("{what}: {names}"));
+        }
+    };
+    remark("no MAC, so not recognised when it boots", |one| {
+        one.macs.is_empty()
+    });
+    remark(
+        &format!("outside {domain}, which is added to the name"),
+        |one| one.name.contains('.'),
+    );
     machines.sort_by_cached_key(|machine| natural_key(&machine.name));
     Ok(Site {
         domain,
@@ -83,35 +108,70 @@ pub fn settle(found: &mut Found, given: &Given) -> Result<Site> {
     })
 }
 
-/// The one given, or the files', or what the full names have in common.
-fn domain(found: &mut Found, given: &Given) -> Result<String> {
+/// The cluster's domain, and the files' if --domain replaces that.
+fn domains(found: &mut Found, given: &Given) -> Result<(String, Option<String>)> {
     let read = scalars::DOMAIN.read;
+    let names = found.machines.iter().map(|one| &one.name);
+    let suffixes = HashSet::<String>::from_iter(names.filter_map(|it| read(it.split_once('.')?.1)));
+    let common = suffixes.iter().next().filter(|_| suffixes.len() == 1);
+    let theirs = found.domain.as_deref().and_then(read).or(common.cloned());
     if let Some(domain) = &given.domain {
-        return read(domain)
-            .with_context(|| format!("--domain is not a domain; {}", scalars::DOMAIN.fix));
+        let fix = scalars::DOMAIN.fix;
+        let domain = read(domain).with_context(|| format!("--domain is not a domain; {fix}"))?;
+        // In `n01.rack1`, what follows the dot is part of the name.
+        return Ok((
+            domain,
+            theirs.filter(|it| it.contains('.') || found.domain.is_some()),
+        ));
     }
-    let suffixes = found
-        .machines
-        .iter()
-        .filter_map(|one| read(one.name.split_once('.')?.1));
-    let suffixes = HashSet::<String>::from_iter(suffixes);
-    let common = suffixes
-        .iter()
-        .next()
-        .filter(|_| suffixes.len() == 1)
-        .cloned();
-    Ok(
-        (found.domain.as_deref().and_then(read).or(common)).unwrap_or_else(|| {
-            found
-                .notes
-                .push("no domain is given, so it is cluster.internal; --domain sets it".into());
-            "cluster.internal".to_owned()
-        }),
-    )
+    let domain = theirs.unwrap_or_else(|| {
+        found.note("no domain is given, so it is cluster.internal; --domain sets it".into());
+        "cluster.internal".to_owned()
+    });
+    Ok((domain, None))
+}
+
+/// Gives every machine a valid profile, and two the same one only if the files do.
+fn name_profiles(machines: &mut [Machine], found: &mut Found) {
+    let written = BTreeSet::from_iter(machines.iter().map(|machine| machine.profile.clone()));
+    let wanted = |profile: &Option<String>| {
+        let lower = profile.as_deref().unwrap_or("compute").to_ascii_lowercase();
+        let words = lower.split(|c: char| !c.is_ascii_alphanumeric() && !"_-.".contains(c));
+        let name = Vec::from_iter(words.filter(|word| !word.is_empty())).join("-");
+        let name = name.trim_start_matches(['_', '-', '.']);
+        (scalars::NAME.read)(&name[..name.len().min(56)]).unwrap_or_else(|| "profile".to_owned())
+    };
+    // A name that needs no change keeps it, and machines that have none come last.
+    let mut written = Vec::from_iter(
+        written
+            .into_iter()
+            .map(|profile| (wanted(&profile), profile)),
+    );
+    written.sort_by_key(|(name, profile)| (profile.as_ref() != Some(name), profile.is_none()));
+    let (mut taken, mut counts, mut names) = (HashSet::new(), HashMap::new(), HashMap::new());
+    for (wanted, profile) in written {
+        let (mut name, count) = (wanted.clone(), counts.entry(wanted.clone()).or_insert(1));
+        while !taken.insert(name.clone()) {
+            *count += 1;
+            name = format!("{wanted}-{count}");
+        }
+        match &profile {
+            Some(profile) if !profile.eq_ignore_ascii_case(&name) => {
+                found.note(format!("the profile `{profile}` is called {name}"))
+            }
+            None if name != wanted => found.note(format!("nodes without a profile get {name}")),
+            _ => {}
+        }
+        names.insert(profile, name);
+    }
+    for machine in machines {
+        machine.profile = names.get(&machine.profile).cloned();
+    }
 }
 
 struct Claims {
-    suffix: String,
+    /// The domains that a full name may end in.
+    suffixes: Vec<String>,
     names: HashSet<String>,
     macs: HashMap<HardwareAddress, String>,
     addresses: HashMap<Ipv4Addr, String>,
@@ -121,8 +181,12 @@ struct Claims {
 
 impl Claims {
     fn host_name(&self, written: &str) -> Option<String> {
-        let full = written.trim_end_matches('.').to_lowercase();
-        (scalars::HOST.read)(full.trim_end_matches(&self.suffix))
+        let full = written.trim_end_matches('.').to_ascii_lowercase();
+        let short = self
+            .suffixes
+            .iter()
+            .find_map(|suffix| full.strip_suffix(suffix));
+        (scalars::HOST.read)(short.unwrap_or(&full))
     }
 
     fn name(&mut self, written: &str) -> Result<String, String> {
@@ -204,10 +268,5 @@ impl Claims {
                 format!("it is outside {chassis}, where slot {slot} is taken"),
             );
         }
-        let profile = machine.profile.take().map(|profile| {
-            let allowed = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
-            profile.to_lowercase().replace(|c| !allowed(c), "-")
-        });
-        machine.profile = profile.and_then(|profile| (scalars::NAME.read)(&profile));
     }
 }

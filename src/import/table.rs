@@ -1,6 +1,8 @@
 //! A CSV as a spreadsheet saves it: any of three separators, perhaps with titles above the header.
 
-use anyhow::{Result, bail};
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, bail};
 
 use super::found::{Found, ipv4, rack};
 use crate::inventory::HardwareAddress;
@@ -8,7 +10,7 @@ use crate::inventory::HardwareAddress;
 /// How far down the header may be.
 const MOST_TITLE_ROWS: usize = 30;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Column {
     Name,
     Address,
@@ -31,28 +33,69 @@ pub fn read(text: &str, found: &mut Found) -> Result<()> {
             top.find_map(|(at, (_, cells))| Some((separator, at, columns(&cells)?)))
         })
     };
-    let below_header = layout(by_heading).map(|(separator, at, all)| (separator, at + 1, all));
-    let headless = || layout(by_content).map(|(separator, _, all)| (separator, 0, all));
-    let Some((separator, first, columns)) = below_header.or_else(headless) else {
+    let Some((separator, first, mut columns)) = (layout(by_heading))
+        .or_else(|| layout(by_content).map(|(separator, _, all)| (separator, 0, all)))
+    else {
         bail!(
             "no row names the columns; add one such as `name,mac,address`, \
              and save the sheet as CSV"
         );
     };
-    for column in [Column::Name, Column::Address] {
-        if columns.iter().filter(|one| **one == column).count() > 1 {
-            let what = format!("{column:?}").to_lowercase();
-            bail!("several columns could be the node's {what}; rename those that are not");
-        }
-    }
-    for (line, cells) in rows(text, separator).skip(first) {
-        if !cells[0].starts_with('#') && by_heading(&cells).is_none() {
-            read_row(line, &columns, &cells, found);
-        } else if cells.iter().any(|cell| ipv4(cell).is_some()) {
-            found.ignore("a row that starts with `#`", Some(&format!("line {line}")));
+    ensure_unambiguous(&columns)?;
+    for (position, (line, cells)) in rows(text, separator).enumerate() {
+        let (place, has_address) = (format!("line {line}"), has_address(&cells));
+        if let Some(header) = by_heading(&cells) {
+            // Each part of a sheet may have its own header.
+            ensure_unambiguous(&header).context(place)?;
+            columns = header;
+        } else if cells[0].starts_with('#') {
+            if has_address {
+                found.ignore("a row that starts with `#`", Some(&place));
+            }
+        } else if position < first {
+            if by_content(&cells).is_some() {
+                found.lose(&place, "left out, because it is above the header");
+            } else if has_address {
+                found.ignore("a row above the header", Some(&place));
+            }
+        } else if !has_address && is_broken_header(&cells) {
+            bail!("{place} seems to be a header, but does not name both the name and the address");
+        } else {
+            read_row(&place, &columns, &cells, found);
         }
     }
     Ok(())
+}
+
+fn ensure_unambiguous(columns: &[Column]) -> Result<()> {
+    let mut seen = HashSet::new();
+    let is_single = |column: &&Column| !matches!(column, Column::Mac | Column::Other(_));
+    if let Some(column) = columns
+        .iter()
+        .filter(is_single)
+        .find(|&one| !seen.insert(one))
+    {
+        let what = format!("{column:?}").to_lowercase();
+        bail!(
+            "several columns could be the node's {what}; give them headings that tell them apart"
+        );
+    }
+    Ok(())
+}
+
+fn has_address(cells: &[String]) -> bool {
+    let address = |cell: &String| ipv4(cell.split('/').next()?);
+    cells.iter().any(|cell| address(cell).is_some())
+}
+
+/// The rows below it might be in any order. A name such as `node01` is no heading.
+fn is_broken_header(cells: &[String]) -> bool {
+    let is_heading = |cell: &&String| match heading(cell) {
+        Column::Other(_) => false,
+        Column::Name | Column::Rack => !cell.contains(|c: char| c.is_ascii_digit()),
+        _ => true,
+    };
+    cells.iter().filter(is_heading).count() > 1
 }
 
 /// Without the empty ones.
@@ -77,22 +120,26 @@ fn cell(written: &str) -> String {
     bare.trim_matches('"').trim().to_owned()
 }
 
+fn heading(cell: &str) -> Column {
+    let lower = cell.to_lowercase();
+    match &*lower.replace(|c: char| !c.is_alphabetic(), "") {
+        _ if lower.contains("v6") => Column::Other(cell.to_owned()),
+        "name" | "node" | "nodename" | "host" | "hostname" | "fqdn" => Column::Name,
+        "address" | "ip" | "ipv" | "ipaddr" | "ipaddress" | "ipvaddress" => Column::Address,
+        "mac" | "macs" | "macaddr" | "macaddress" | "hwaddr" | "hardwareaddress" => Column::Mac,
+        "netmask" | "mask" | "subnetmask" | "prefix" => Column::Netmask,
+        "gateway" | "router" => Column::Gateway,
+        "bmc" | "bmcip" | "bmcaddress" | "ipmi" | "ipmiip" | "ipmiaddress" => Column::Bmc,
+        "rack" => Column::Rack,
+        "profile" => Column::Profile,
+        _ => Column::Other(cell.to_owned()),
+    }
+}
+
 fn by_heading(cells: &[String]) -> Option<Vec<Column>> {
-    let columns = Vec::from_iter(cells.iter().map(|heading| {
-        let letters = heading.replace(|c: char| !c.is_alphabetic(), "");
-        match &*letters.to_lowercase() {
-            "name" | "node" | "nodename" | "host" | "hostname" | "fqdn" => Column::Name,
-            "address" | "ip" | "ipv" | "ipaddr" | "ipaddress" | "ipvaddress" => Column::Address,
-            "mac" | "macs" | "macaddr" | "macaddress" | "hwaddr" | "hardwareaddress" => Column::Mac,
-            "netmask" | "mask" | "subnetmask" | "prefix" => Column::Netmask,
-            "gateway" | "router" => Column::Gateway,
-            "bmc" | "bmcip" | "bmcaddress" | "ipmi" | "ipmiip" | "ipmiaddress" => Column::Bmc,
-            "rack" => Column::Rack,
-            "profile" => Column::Profile,
-            _ => Column::Other(heading.clone()),
-        }
-    }));
-    (columns.contains(&Column::Name) && columns.contains(&Column::Address)).then_some(columns)
+    let columns = Vec::from_iter(cells.iter().map(|cell| heading(cell)));
+    let is_complete = columns.contains(&Column::Name) && columns.contains(&Column::Address);
+    (is_complete && !has_address(cells)).then_some(columns)
 }
 
 /// With no header, a row of one name, one address and MACs can be read in only one way.
@@ -108,27 +155,28 @@ fn by_content(cells: &[String]) -> Option<Vec<Column>> {
     (!is_comment && needed.iter().all(|one| columns.contains(one))).then_some(columns)
 }
 
-fn read_row(line: u64, columns: &[Column], cells: &[String], found: &mut Found) {
+fn read_row(place: &str, columns: &[Column], cells: &[String], found: &mut Found) {
     let filled = || (columns.iter().zip(cells)).filter(|(_, cell)| !cell.is_empty());
     let get = |wanted| filled().find_map(|(column, cell)| (*column == wanted).then_some(&**cell));
-    let place = format!("line {line}");
     if cells.last().is_some_and(|cell| has_rows(cell))
         || cells.iter().any(|cell| cell.contains('\n')) && cells.len() < columns.len()
     {
         return found.lose(
-            &place,
+            place,
             "a quote is never closed, and swallows the rows below",
         );
     }
     let Some(name) = get(Column::Name) else {
-        return found.lose(&place, "left out, because it has no name");
+        return found.lose(place, "left out, because it has no name");
     };
     let Some(mut machine) = found.machine(name, get(Column::Address)) else {
         return;
     };
-    found.subnet(machine.address, get(Column::Netmask));
-    found.gateways.extend(get(Column::Gateway).and_then(ipv4));
-    machine.profile = get(Column::Profile).map(String::from);
+    found.subnet(name, machine.address, get(Column::Netmask));
+    if let Some(gateway) = get(Column::Gateway) {
+        found.add_gateway(name, gateway);
+    }
+    machine.profile = get(Column::Profile).map(str::to_lowercase);
     for (column, cell) in filled() {
         match column {
             Column::Mac

@@ -17,11 +17,9 @@ fn attempt(format: Format, text: impl AsRef<[u8]>) -> Result<Imported> {
 
 fn checked(imported: &Imported) -> Cluster {
     let checked = check(&Sources::from_text(&imported.yaml), "/no-state".as_ref());
-    let errors = checked.diagnostics.render(false);
-    checked
-        .site
-        .unwrap_or_else(|| panic!("{errors}{}", imported.yaml))
-        .0
+    let errors = checked.diagnostics.without_warnings().render(false);
+    assert_eq!(errors, "", "{}", imported.yaml);
+    checked.site.unwrap().0
 }
 
 /// `NAME ADDRESS MACS` for each node.
@@ -149,6 +147,17 @@ fn a_file_that_cannot_be_read_in_one_way_is_refused_with_the_cause() {
             "name,ip,address\n",
             "could be the node's address",
         ),
+        (Format::Csv, "name,ip,bmc,ipmi\n", "could be the node's bmc"),
+        (
+            Format::Csv,
+            "name,ip,bmc\nn1,10.0.0.5,\nserver,bmc,ip\n",
+            "line 3 seems to be a header",
+        ),
+        (
+            Format::Warewulf,
+            "nodes: {}\n---\nnodes: {}\n",
+            "several YAML documents",
+        ),
         (Format::Csv, "a b c\n", "name,mac,address"),
         (Format::Csv, "name,ip\nn1,\n", "n1: left out"),
         (
@@ -166,6 +175,201 @@ fn a_file_that_cannot_be_read_in_one_way_is_refused_with_the_cause() {
         let error = format!("{:#}", attempt(format, text).err().unwrap());
         assert!(error.contains(cause), "{error}");
     }
+}
+
+#[test]
+fn each_part_of_a_sheet_is_read_by_its_own_header() {
+    let sheet = "name,ip,bmc,note\nnode1,10.0.0.11,10.1.0.11,ip-1\n\nname,bmc,ip\nnode2,10.1.0.12,10.0.0.12\n";
+    let imported = attempt(Format::Csv, sheet).unwrap();
+    assert_eq!(summary(&imported), ["node1 10.0.0.11", "node2 10.0.0.12"]);
+    let cluster = checked(&imported);
+    let bmc = cluster.nodes()[1].manager.as_ref().unwrap().address;
+    assert_eq!(bmc.to_string(), "10.1.0.12");
+}
+
+#[test]
+fn profiles_that_differ_in_the_files_differ_in_the_inventory() {
+    let written = [
+        "Хранилище",
+        "Вход",
+        "(storage)",
+        "storage",
+        "compute",
+        "",
+        "GPU",
+        "gpu",
+    ];
+    let rows = (11..)
+        .zip(written)
+        .map(|(n, it)| format!("n{n},10.0.0.{n},{it}\n"));
+    let sheet = format!("name,ip,profile\n{}", String::from_iter(rows));
+    let imported = attempt(Format::Csv, &sheet).unwrap();
+    let cluster = checked(&imported);
+    let names = cluster.nodes().iter().flat_map(|node| node.profile.clone());
+    assert_eq!(
+        Vec::from_iter(names).join(" "),
+        "profile-2 profile storage-2 storage compute compute-2 gpu gpu"
+    );
+    assert!((imported.notes).contains(&"the profile `хранилище` is called profile-2".into()));
+    let (sheet, ..) = encoding_rs::WINDOWS_1251.encode(&sheet);
+    let error = attempt(Format::Csv, sheet).err().unwrap().to_string();
+    assert!(error.contains("save the file as UTF-8"), "{error}");
+}
+
+#[test]
+fn a_value_that_is_left_out_is_an_error() {
+    let host = |name, n| {
+        format!("host {name} {{ hardware ethernet 2:0:0:0:0:{n}; fixed-address 10.0.0.9; }}")
+    };
+    let device = |keys: &str| {
+        format!(
+            "nodes: {{n1: {{network devices: {{a: {{ipaddr: 10.0.0.9, netmask: 255.0.0.0}}}}, {keys}}}}}"
+        )
+    };
+    for (format, text, cause) in [
+        (
+            Format::Csv,
+            "name,ip,mask\nn1,10.0.0.9,255.0.255.0",
+            "is not a netmask",
+        ),
+        (
+            Format::Csv,
+            "name,ip,gateway\nn1,10.0.0.9,gw",
+            "`gw` is not an IPv4 address",
+        ),
+        (
+            Format::Csv,
+            "name,ip,gateway\nn1,10.0.0.9,10.9.0.1",
+            "no host of a subnet",
+        ),
+        (
+            Format::Csv,
+            "name,ip,gateway\nn1,10.0.0.8,10.0.0.2\nn2,10.0.0.9,10.0.0.3",
+            "has 10.0.0.2",
+        ),
+        (
+            Format::Csv,
+            "n0,10.0.0.8,020000000001\nname,ip\nn1,10.0.0.9",
+            "above the header",
+        ),
+        (
+            Format::Csv,
+            "name,ip\nn1,10.0.0.8\nузел2,10.0.0.9",
+            "is not a host name",
+        ),
+        (
+            Format::Dhcpd,
+            &(host("n1", 1) + &host("n10", 2)),
+            "n1 has the same address",
+        ),
+        (
+            Format::Warewulf,
+            &device("profiles: [gone]"),
+            "`gone` is not in this file",
+        ),
+        (
+            Format::Warewulf,
+            &device("ipmi: {ipaddr: 10.1.0.9, port: x}"),
+            "its port",
+        ),
+    ] {
+        let lost = attempt(format, text).unwrap().lost;
+        assert!(
+            lost.len() == 1 && lost[0].contains(cause),
+            "{cause}: {lost:?}"
+        );
+    }
+}
+
+#[test]
+fn a_node_has_the_macs_that_its_tool_knows_it_by() {
+    let bond = "nodes:
+  n1:
+    primary network: both
+    network devices:
+      both: {device: bond7, ipaddr: 10.0.0.9}
+      a: {device: p1, hwaddr: '02:00:00:00:00:01', tags: {master: bond7}}
+      b: {device: p2, hwaddr: '02:00:00:00:00:02', tags: {master: bond7}}
+      c: {device: p3, hwaddr: '02:00:00:00:00:03'}";
+    let stanza = "n1:
+ ip=10.0.0.9
+ hostnames=spare
+ nicips.p1=10.0.0.9
+ nicips.p3=10.3.0.9
+ nichostnamesuffixes.p1=-in
+ nichostnamesuffixes.p3=-out
+ mac=02:00:00:00:00:01!n1-in|02:00:00:00:00:02!spare|02:00:00:00:00:03!n1-out";
+    let ports = "option route code 121 = array of { unsigned integer 8 };
+host n1 { hardware ethernet 2:0:0:0:0:1; fixed-address 10.0.0.9; }
+host n1-eth1 { hardware ethernet 2:0:0:0:0:2; fixed-address 10.0.0.9; }";
+    for (format, text) in [
+        (Format::Warewulf, bond),
+        (Format::Xcat, stanza),
+        (Format::Dhcpd, ports),
+    ] {
+        let nodes = summary(&attempt(format, text).unwrap());
+        assert_eq!(nodes, ["n1 10.0.0.9 02:00:00:00:00:01 02:00:00:00:00:02"]);
+    }
+    let identifier = format!("ff:{}02:00:00:03:00:00:00:01", "00:".repeat(11));
+    let host = format!(
+        "host n1 {{ option dhcp-client-identifier = {identifier}; fixed-address 10.0.0.9; }}"
+    );
+    let nodes = summary(&attempt(Format::Dhcpd, host).unwrap());
+    assert_eq!(nodes, ["n1 10.0.0.9 02:00:00:03:00:00:00:01"]);
+}
+
+#[test]
+fn a_host_that_the_lease_file_replaces_or_deletes_stays_gone() {
+    let host = |name, mac, address| {
+        format!(
+            "host {name} {{ dynamic; hardware ethernet 2:0:0:0:0:{mac}; fixed-address 10.0.0.{address}; }}"
+        )
+    };
+    let deleted = |name| format!("host {name} {{ dynamic; deleted; }}");
+    let journal = [
+        host("moved", 1, 11),
+        host("mended", 2, 12),
+        host("gone", 3, 13),
+        deleted("moved"),
+        host("moved", 1, 21),
+        host("mended", 4, 12),
+        deleted("gone"),
+    ];
+    let imported = attempt(Format::Dhcpd, journal.join("\n")).unwrap();
+    assert_eq!(
+        summary(&imported),
+        [
+            "mended 10.0.0.12 02:00:00:00:00:04",
+            "moved 10.0.0.21 02:00:00:00:00:01"
+        ]
+    );
+    assert_eq!(imported.lost, [""; 0]);
+}
+
+#[test]
+fn a_tools_own_marks_stay_off_kernel_arguments() {
+    let warewulf = "nodeprofiles: {default: {kernel: {args: [quiet, nosmt]}}}
+nodes: {n1: {kernel: {args: [~quiet, iommu=pt]}, network devices: {a: {ipaddr: 10.0.0.9}}}}";
+    let stanza = "n1:\n ip=10.0.0.9\n addkcmdline=nosmt R::iommu=pt";
+    for (format, text) in [(Format::Warewulf, warewulf), (Format::Xcat, stanza)] {
+        let cluster = checked(&attempt(format, text).unwrap());
+        assert_eq!(
+            cluster.nodes()[0].settings.kernel_args,
+            ["nosmt", "iommu=pt"]
+        );
+    }
+}
+
+#[test]
+fn a_new_domain_replaces_the_old_one_in_full_names() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "name,ip\nn1.old.test,10.0.0.9\n").unwrap();
+    let given = Given {
+        domain: Some("new.test".into()),
+        ..Given::default()
+    };
+    let imported = import(Format::Csv, &[file.path().to_owned()], &given).unwrap();
+    assert_eq!(summary(&imported), ["n1 10.0.0.9"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::found::{Found, ipv4};
+use super::found::{Found, arguments};
 use crate::inventory::{Sources, Yaml, read_yaml};
 
 const DEVICES: &str = "network devices.";
@@ -32,6 +32,12 @@ pub fn read(file: &Path, found: &mut Found) -> Result<()> {
         // `~name` takes a profile out again.
         seen.extend(names.iter().filter_map(|name| name.strip_prefix('~')));
         for name in &names {
+            if !name.starts_with('~') && !profiles.contains_key(name) {
+                found.lose(
+                    &entry.key,
+                    format!("its profile `{name}` is not in this file"),
+                );
+            }
             inherit(name, &profiles, &mut seen, 0, &mut values);
         }
         flatten("", &entry.value, &mut values);
@@ -42,11 +48,8 @@ pub fn read(file: &Path, found: &mut Found) -> Result<()> {
 }
 
 fn profiles_of(value: &Yaml) -> Vec<&str> {
-    value
-        .items("profiles")
-        .iter()
-        .filter_map(Yaml::as_text)
-        .collect()
+    let items = value.items("profiles").iter().chain(value.get("profiles"));
+    items.filter_map(Yaml::as_text).collect()
 }
 
 fn inherit<'a>(
@@ -104,17 +107,36 @@ fn primary_device(values: &Values) -> Option<String> {
             .filter_map(|field| has(device, field));
         marks.any(|mark| ["true", "yes"].contains(&&*mark.to_lowercase()))
     };
-    let named = values
-        .get("primary network")
-        .and_then(|name| devices.get(&**name));
-    let device = (named
-        .or(devices.iter().find(is_marked))
-        .or(devices.get("default")))
-    .or(devices
-        .iter()
-        .find(|device| has(device, "hwaddr").is_some()))
-    .or(devices.first());
+    let named = values.get("primary network");
+    if let Some(prefix) = named.map(|name| format!("{DEVICES}{name}."))
+        && values.keys().any(|path| path.starts_with(&prefix))
+    {
+        return Some(prefix);
+    }
+    let device = ((devices.iter().find(is_marked)).or(devices.get("default")))
+        .or(devices
+            .iter()
+            .find(|device| has(device, "hwaddr").is_some()))
+        .or(devices.first());
     device.map(|device| format!("{DEVICES}{device}."))
+}
+
+/// Takes out the MACs of the ports that a bond or a VLAN is on.
+fn take_port_macs(device: &str, values: &mut Values) -> Vec<String> {
+    let value = |device: &str, field: &str| values.get(&format!("{device}{field}"));
+    let link = value(device, "tags.parent_device").or(value(device, "device"));
+    let ports = values.keys().filter(|path| {
+        let port = path
+            .strip_suffix("hwaddr")
+            .filter(|it| it.starts_with(DEVICES));
+        let is_below = |port| [value(port, "tags.master"), value(port, "device")].contains(&link);
+        link.is_some() && port.is_some_and(is_below)
+    });
+    let ports = Vec::from_iter(ports.cloned());
+    ports
+        .iter()
+        .filter_map(|path| values.remove(path))
+        .collect()
 }
 
 fn node(name: &str, profile: Option<&str>, mut values: Values, found: &mut Found) {
@@ -125,28 +147,54 @@ fn node(name: &str, profile: Option<&str>, mut values: Values, found: &mut Found
         return;
     };
     let (mask, mtu) = (field("netmask").or(field("prefix")), field("mtu"));
-    if let Some(subnet) = found.subnet(machine.address, mask.as_deref()) {
-        subnet.mtu = subnet.mtu.or(mtu.and_then(|mtu| mtu.parse().ok()));
+    let mask = mask.as_deref().or(address
+        .as_deref()
+        .and_then(|it| Some(it.split_once('/')?.1)));
+    match (found.subnet(name, machine.address, mask), mtu) {
+        (Some(subnet), Some(mtu)) => found.set_mtu(name, subnet, &mtu),
+        (None, Some(_)) => found.ignore("an MTU without a netmask", Some(name)),
+        (_, None) => {}
     }
-    found
-        .gateways
-        .extend(field("gateway").as_deref().and_then(ipv4));
-    if let Some(mac) = field("hwaddr") {
-        found.add_mac(&mut machine, &mac);
+    if let Some(gateway) = field("gateway") {
+        found.add_gateway(name, &gateway);
     }
+    let own_mac = field("hwaddr");
     for implied in ["primary", "default", "onboot", "type"] {
         field(implied);
+    }
+    for mac in own_mac
+        .into_iter()
+        .chain(take_port_macs(&device, &mut values))
+    {
+        found.add_mac(&mut machine, &mac);
     }
     if let Some(address) = values.remove("ipmi.ipaddr") {
         found.add_manager(&mut machine, "ipmi", &address);
     }
     let (port, user) = (values.remove("ipmi.port"), values.remove("ipmi.username"));
-    if let Some(manager) = &mut machine.manager {
-        manager.port = (port.and_then(|port| port.parse().ok())).filter(|&port| port != 623);
-        manager.user = user;
+    match (
+        &mut machine.manager,
+        port.map_or(Ok(623), |port| port.parse()),
+    ) {
+        (Some(manager), Ok(port @ 1..)) => {
+            (manager.port, manager.user) = (Some(port).filter(|&port| port != 623), user)
+        }
+        (Some(_), _) => {
+            machine.manager = None;
+            found.lose(
+                name,
+                "its BMC is left out, because its port is not a number from 1 to 65535",
+            );
+        }
+        (None, _) => {}
     }
     if let Some(line) = values.remove("kernel.args") {
-        found.set_kernel_args(&mut machine, &line);
+        // `~word` takes an inherited one out again.
+        let (removed, mut words): (Vec<_>, Vec<_>) =
+            (arguments(&line).into_iter()).partition(|word| word.starts_with('~'));
+        let removed = HashSet::<&str>::from_iter(removed.iter().map(|word| &word[1..]));
+        words.retain(|word| !removed.contains(word));
+        found.set_kernel_args(&mut machine, words);
     }
     machine.profile = profile.map(String::from);
     values.retain(|path, _| !["profiles", "primary network"].contains(&&**path));

@@ -11,8 +11,6 @@ use crate::nodeset::{fold, last_number};
 /// Keys, with their values as YAML.
 type Fields = Vec<(&'static str, String)>;
 
-const USUAL_PROFILE: &str = "compute";
-
 pub fn inventory(site: &Site) -> String {
     let writer = Writer::new(site);
     let name = site.domain.split('.').next().unwrap_or_default();
@@ -90,7 +88,7 @@ fn mac_formula(machine: &Machine) -> Option<String> {
 }
 
 fn profile_of(machine: &Machine) -> &str {
-    machine.profile.as_deref().unwrap_or(USUAL_PROFILE)
+    machine.profile.as_deref().unwrap_or_default()
 }
 
 struct Writer<'a> {

@@ -1,10 +1,11 @@
 //! xCAT's stanzas: `NAME:` and then its `attribute=value` lines.
 
 use std::collections::{BTreeMap, HashMap};
+use std::net::Ipv4Addr;
 
 use anyhow::{Result, bail};
 
-use super::found::{Found, Machine, Manager, ipv4, rack};
+use super::found::{Found, Machine, Manager, arguments, ipv4, rack};
 
 /// Equipment that xCAT lists among the nodes.
 const EQUIPMENT: [&str; 8] = ["mm", "mp", "cmm", "bmc", "switch", "pdu", "hmc", "fsp"];
@@ -23,6 +24,34 @@ impl<'a> Object<'a> {
 
     fn take(&mut self, attribute: &str) -> Option<&'a str> {
         self.attributes.remove(attribute)
+    }
+
+    /// For an object that is no node.
+    fn ignore_rest(&self, found: &mut Found) {
+        (self.attributes.keys()).for_each(|attribute| found.ignore(attribute, None));
+    }
+
+    /// Its names that have `address`: its own, its aliases, and those of its ports.
+    fn names_at(&self, address: Ipv4Addr) -> Vec<String> {
+        let listed = |key: &str| self.get(key).unwrap_or_default().split([' ', ',', '|']);
+        let mut names = Vec::from_iter(listed("hostnames").chain([self.name]).map(String::from));
+        for (key, addresses) in &self.attributes {
+            let Some(port) = key.strip_prefix("nicips.") else {
+                continue;
+            };
+            let Some(at) = addresses
+                .split('|')
+                .position(|one| ipv4(one) == Some(address))
+            else {
+                continue;
+            };
+            let part = |kind: &str| listed(&format!("nichostname{kind}.{port}")).nth(at);
+            let [before, after] =
+                ["prefixes", "suffixes"].map(|kind| part(kind).unwrap_or_default());
+            names.push(format!("{before}{}{after}", self.name));
+            names.push(format!("{}-{port}", self.name));
+        }
+        names
     }
 
     fn is_equipment(&self) -> bool {
@@ -44,12 +73,14 @@ pub fn read(text: &str, found: &mut Found) -> Result<()> {
                 found.ignore("switches and other equipment", Some(object.name))
             }
             "node" => node(object, &by_name, found),
-            "network" => network(&object, found),
+            "network" => network(object, found),
             "site" => {
+                // It holds for the nodes, whatever a network says.
                 found.domain = object
-                    .get("domain")
+                    .take("domain")
                     .map(String::from)
-                    .or(found.domain.take())
+                    .or(found.domain.take());
+                object.ignore_rest(found);
             }
             other => found.ignore(&format!("{other} objects"), None),
         }
@@ -85,7 +116,8 @@ fn parse(text: &str) -> Result<Vec<Object<'_>>> {
     // `default-node:` has values for the nodes that follow it.
     let mut defaults = HashMap::new();
     objects.retain_mut(|object| {
-        if let Some(kind) = object.name.strip_prefix("default-") {
+        let kind = object.name.strip_prefix("default-");
+        if let Some(kind) = kind.filter(|kind| ["node", "network", "site"].contains(kind)) {
             defaults.insert(kind, object.attributes.clone());
             return false;
         }
@@ -98,22 +130,29 @@ fn parse(text: &str) -> Result<Vec<Object<'_>>> {
     Ok(objects)
 }
 
-fn network(object: &Object, found: &mut Found) {
-    let address = object.get("net").and_then(ipv4);
-    if let Some(subnet) = address.and_then(|address| found.subnet(address, object.get("mask"))) {
-        // xCAT names a network after its address unless told otherwise.
-        let is_chosen = object.name.starts_with(char::is_alphabetic);
-        subnet.name = is_chosen.then(|| object.name.to_owned());
-        subnet.mtu = object.get("mtu").and_then(|mtu| mtu.parse().ok());
+fn network(mut object: Object, found: &mut Found) {
+    let (name, address, mask) = (object.name, object.take("net"), object.take("mask"));
+    let Some((address, mask)) = address.and_then(ipv4).zip(mask) else {
+        return found.ignore("networks without an IPv4 `net` and `mask`", None);
+    };
+    let Some(subnet) = found.subnet(name, address, Some(mask)) else {
+        return;
+    };
+    let details = found.subnets.entry(subnet).or_default();
+    // xCAT names a network after its address unless told otherwise.
+    details.name = (name.starts_with(char::is_alphabetic)).then(|| name.to_owned());
+    match object.take("gateway") {
+        Some("<xcatmaster>") => details.routed_by_head = true,
+        Some(gateway) => found.add_gateway(name, gateway),
+        None => {}
     }
-    found.gateways.extend(object.get("gateway").and_then(ipv4));
-    found.domain = found
-        .domain
-        .take()
-        .or(object.get("domain").map(String::from));
-    if object.get("dynamicrange").is_some() {
-        found.ignore("dynamicrange", None);
+    if let Some(mtu) = object.take("mtu") {
+        found.set_mtu(name, subnet, mtu);
     }
+    if let Some(domain) = object.take("domain") {
+        found.set_domain(domain);
+    }
+    object.ignore_rest(found);
 }
 
 fn node(mut object: Object, by_name: &HashMap<&str, &Object>, found: &mut Found) {
@@ -121,14 +160,16 @@ fn node(mut object: Object, by_name: &HashMap<&str, &Object>, found: &mut Found)
         return;
     };
     let short = |host: &str| host.split('.').next().unwrap_or(host).to_lowercase();
-    // `MAC!HOST` gives the port another host's address, and `MAC!*NOIP*` none.
+    let own = object.names_at(machine.address);
+    let is_own = |host: &str| own.iter().any(|name| short(name) == short(host));
+    // `MAC!HOST` gives the port that host's address, and `MAC!*NOIP*` none.
     for port in object
         .take("mac")
         .into_iter()
         .flat_map(|all| all.split('|'))
     {
         match port.split_once('!').unwrap_or((port, object.name)) {
-            (mac, host) if short(host) == short(object.name) => found.add_mac(&mut machine, mac),
+            (mac, host) if is_own(host) => found.add_mac(&mut machine, mac),
             _ => found.ignore("the MACs of other ports", Some(object.name)),
         }
     }
@@ -143,7 +184,10 @@ fn node(mut object: Object, by_name: &HashMap<&str, &Object>, found: &mut Found)
         object.take("rack");
     }
     if let Some(line) = object.take("addkcmdline") {
-        found.set_kernel_args(&mut machine, line);
+        // `R::` marks one for the installed system, which gets them all here.
+        let words = arguments(line).into_iter();
+        let words = words.map(|word| word.strip_prefix("R::").unwrap_or(word));
+        found.set_kernel_args(&mut machine, words.collect());
     }
     manager(&mut object, by_name, &mut machine, found);
     for attribute in object.attributes.keys() {

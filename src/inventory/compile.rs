@@ -59,7 +59,13 @@ pub fn read_yaml(sources: &Sources) -> Result<format::Value> {
         "{}",
         diagnostics.render(false).trim_end()
     );
-    documents.into_iter().next().context("it is empty")
+    let mut documents = documents.into_iter().filter(|it| !it.is_null());
+    let first = documents.next();
+    ensure!(
+        documents.next().is_none(),
+        "it holds several YAML documents; give each a file of its own"
+    );
+    first.context("it is empty")
 }
 
 /// The lines that set a node's values, by key: `memory`, `checks.scratch`. A list that was appended

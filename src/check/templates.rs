@@ -51,7 +51,13 @@ pub fn load(
             answers.insert(name);
         }
     }
-    for name in sources.templates.keys() {
+    for (name, text) in &sources.templates {
+        if text.replace(' ', "").contains("{{root_password_hash") {
+            diagnostics.warning(
+                format!("the template `{name}` prints `root_password_hash`, which is only a stand-in that locks the account"),
+                "lock root there and remove it; root's password comes with the other secrets",
+            );
+        }
         let included = |text: &String| text.contains(name.as_str());
         if !Templates::is_embedded(name)
             && !answers.contains(name)
@@ -92,7 +98,7 @@ pub fn render_all(cluster: &Cluster, templates: &Templates, diagnostics: &mut Di
         }
     });
     for (format, nodes) in endless {
-        diagnostics.warning(
+        diagnostics.refusal(
             format!("the {format} file of {} lacks our hooks: no disk is checked, and the install never counts as done", fold(nodes)),
             format!("end it with {{% include \"{format}-hooks\" %}}"),
         );

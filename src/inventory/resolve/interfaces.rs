@@ -47,12 +47,39 @@ pub fn resolve(
         if let Some((fault, fix)) = repeated.or(misfit).or(too_large) {
             let message = format!("the interface `{}` {fault}", interface.name);
             report.error(entry.span, message, fix);
-        } else if let Some((fault, fix)) = misread(interface, &interfaces) {
+        } else if let Some((fault, fix)) = misread(interface, &interfaces)
+            .or_else(|| unused(entry, interface, &interfaces, boot_mtu))
+        {
             let message = format!("the interface `{}` {fault}", interface.name);
             report.refusal(entry.span, message, fix);
         }
     }
     interfaces
+}
+
+/// A key of its own that would be ignored, and the fix.
+fn unused(
+    entry: &Entry,
+    interface: &Interface,
+    all: &[Interface],
+    boot_mtu: Option<u16>,
+) -> Option<(&'static str, &'static str)> {
+    let has = |key| entry.value.get(key).is_some();
+    if has("hostname") && !has("address") {
+        return Some((
+            "has a `hostname` and no address",
+            "add its `address`, or remove the name",
+        ));
+    }
+    let bond = all
+        .iter()
+        .find(|one| ports(one).contains(&interface.name))?;
+    let boot_mtu = boot_mtu.filter(|_| ports(bond).iter().any(|port| port == BOOT_PORT));
+    let taken = bond.mtu.or(boot_mtu).unwrap_or(ETHERNET_MTU);
+    (interface.mtu? != taken).then_some((
+        "takes the MTU of its bond, and not its own",
+        "give the `mtu` to the bond",
+    ))
 }
 
 fn is_named_infiniband(name: &str) -> bool {

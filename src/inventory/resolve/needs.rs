@@ -10,7 +10,7 @@ pub fn check(root: &Value, cluster: &Cluster, report: &mut Report) {
         return;
     };
     let services = &cluster.site.services;
-    let ours = |wanted: fn(&Node) -> bool| {
+    let ours = |wanted: &dyn Fn(&Node) -> bool| {
         let nodes = cluster.nodes().iter();
         let nodes = nodes.filter(|node| node.is_ours() && wanted(node));
         Some(fold(nodes.map(|node| &*node.name))).filter(|names| !names.is_empty())
@@ -18,7 +18,7 @@ pub fn check(root: &Value, cluster: &Cluster, report: &mut Report) {
     // Neither DHCP nor resolv.conf can name another port.
     if services.dns_port != Some(53)
         && let Some(nodes) =
-            ours(|node| !node.settings.config.files.contains_key("/etc/resolv.conf"))
+            ours(&|node| !node.settings.config.files.contains_key("/etc/resolv.conf"))
     {
         report.refusal(
             declared.span_of("dns"),
@@ -26,14 +26,23 @@ pub fn check(root: &Value, cluster: &Cluster, report: &mut Report) {
             "remove this, and name the site's servers in `dns: {forward: [ADDRESS]}`; or give these nodes an /etc/resolv.conf under `files`",
         );
     }
-    for (name, port) in [("dhcp", services.dhcp_port), ("http", services.http_port)] {
-        if port.is_none()
-            && let Some(nodes) = ours(|_| true)
-        {
+    // Other firmware may boot by HTTP.
+    let is_power = |node: &Node| cluster.system_of(node).is_some_and(|it| it.arch.is_power());
+    let stranded = [
+        ("dhcp", "is off", ours(&|_| services.dhcp_port.is_none())),
+        ("http", "is off", ours(&|_| services.http_port.is_none())),
+        (
+            "tftp",
+            "is not on port 69",
+            ours(&|node| services.tftp_port != Some(69) && is_power(node)),
+        ),
+    ];
+    for (name, fault, nodes) in stranded {
+        if let Some(nodes) = nodes {
             report.warning(
                 declared.span_of(name),
-                format!("while `{name}` is off, {nodes} cannot boot from the network"),
-                "turn it on before an install; beside another DHCP server, use `dhcp: {proxy: true}`",
+                format!("while `{name}` {fault}, {nodes} cannot boot from the network"),
+                "remove this before an install; beside another DHCP server, use `dhcp: {proxy: true}`",
             );
         }
     }

@@ -140,6 +140,7 @@ pub fn resolve<'a>(
         }
     }
     let mut resolved = resolver.resolved;
+    resolved.effects.racks(&declared.racks, &resolved.nodes);
     resolved
         .nodes
         .sort_by_cached_key(|node| nodeset::natural_key(&node.name));

@@ -23,7 +23,7 @@ const UNCONDITIONAL: &[(&str, &str)] = &[
     ("credentials.*.", "snmp community user password previous"),
     (
         "ldap.",
-        "upstream base bind.dn bind.password schema cache outage hide clear_binds",
+        "upstream base bind.dn bind.password schema cache outage expose expose_classes hide clear_binds",
     ),
     ("users.*.", "uid name group groups home shell ssh_keys"),
     ("groups.*.", "gid"),
@@ -151,6 +151,14 @@ fn a_nodes_key_that_cannot_work_is_refused() {
         ),
         ("interfaces: {ib0.8001: {mtu: 2044}}", "no partition key"),
         (
+            "interfaces: {eno2: {hostname: a}}",
+            "a `hostname` and no address",
+        ),
+        (
+            "interfaces: {b: {ports: [boot, eno2]}, eno2: {mtu: 9000}}",
+            "give the `mtu` to the bond",
+        ),
+        (
             "interfaces: {eno1.30: {mtu: 1500}}",
             "add `vlan` and `parent`",
         ),
@@ -265,6 +273,11 @@ fn a_key_that_waits_for_a_switch_is_named_in_a_warning() {
             "on a node with `boot: external`",
         ),
         ("", "packages: less", "on a node without a `system`"),
+        (
+            "racks: [{rack: 7, cpus: 2}]",
+            "",
+            "in a rack that has no node",
+        ),
         ("", "absent: true", "on an empty slot, such as n2"),
         ("", "system: s, gpus: 2", "not declared to a batch system"),
         (
@@ -300,6 +313,7 @@ fn what_an_admin_means_passes_without_a_word() {
         site("overrides: {n2: {role: retired}}", "", installed),
         site("overrides: {n2: {absent: true}}", "", installed),
         site("overrides: {n2: {boot: external}}", "", installed),
+        site("racks: [{rack: 1-9, cpus: 2}]", "rack: 7", ""),
         site("", "", "role: storage, timezone: UTC"),
         site(
             "services: {dns: false}",

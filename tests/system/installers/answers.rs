@@ -230,7 +230,7 @@ fn a_sites_own_answer_file_is_chosen_by_system_or_profile_and_includes_our_parts
         head.run("render n02 kickstart"),
         "rootpw --iscrypted ********\n"
     );
-    let warnings = head.messages("check", 0);
+    let warnings = head.messages("check", 1);
     assert_has(&warnings, &["the kickstart file of n02 lacks our hooks"]);
     assert!(!warnings.contains("`raid` replaces none"), "{warnings}");
 }

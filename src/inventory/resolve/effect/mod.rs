@@ -5,13 +5,14 @@
 
 pub mod table;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
 
+use super::declare::is_inherited;
 use super::networks::Networks;
 use crate::inventory::format::{Data, Entry, Span, Value};
 use crate::inventory::report::Report;
-use crate::inventory::{Cluster, Settings, Site};
+use crate::inventory::{Cluster, Node, Settings, Site};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Weight {
@@ -141,6 +142,20 @@ impl Effects {
             if let Some(entry) = entries.find(|it| !["absent", "name", "slot"].contains(&&*it.key))
             {
                 self.idle(layer.span, entry, table::empty_slot(), Some(node));
+            }
+        }
+    }
+
+    /// `racks` has the entries that give each rack settings.
+    pub fn racks(&mut self, racks: &HashMap<u32, Vec<&Value>>, nodes: &[Node]) {
+        let occupied = HashSet::<u32>::from_iter(nodes.iter().filter_map(|node| node.rack));
+        for (number, layers) in racks {
+            for layer in layers {
+                if occupied.contains(number) {
+                    self.used(layer.span);
+                } else if let Some(entry) = layer.as_map().iter().find(|it| is_inherited(&it.key)) {
+                    self.idle(layer.span, entry, table::empty_rack(), None);
+                }
             }
         }
     }

@@ -196,6 +196,14 @@ pub(super) fn empty_slot() -> Idle {
     }
 }
 
+pub(super) fn empty_rack() -> Idle {
+    Idle {
+        weight: Weight::Waiting("rack"),
+        why: "in a rack that has no node".into(),
+        fix: "give its nodes this `rack`, or remove the entry",
+    }
+}
+
 fn left_alone(node: &Settings) -> Option<Idle> {
     let role = Some(node.role).filter(|role| role.is_left_alone())?;
     idle(
@@ -229,7 +237,7 @@ fn diskless(node: &Settings, weight: Weight) -> Option<Idle> {
 }
 
 fn no_users(node: &Settings, site: &Site) -> Option<Idle> {
-    let why = "without `ldap` or `users`, on any node";
+    let why = "on a node of a site without `ldap` or `users`";
     idle(
         Weight::Waiting("ldap"),
         why,

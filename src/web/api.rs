@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, Request, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 
+use super::page_key::Listener;
 use super::rollouts::rollout;
 use super::server::Client;
 use super::wire::{Failure, Log, Rollouts};
@@ -32,6 +33,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 struct Api {
     web: Arc<Web>,
     host: Arc<dyn Host>,
+    listener: Arc<Listener>,
     streams: Arc<Semaphore>,
     workers: Arc<Semaphore>,
 }
@@ -40,10 +42,11 @@ struct Refusal(StatusCode, String);
 
 type Answer = Result<Response, Refusal>;
 
-pub fn router(web: Arc<Web>, host: Arc<dyn Host>) -> Router {
+pub fn router(web: Arc<Web>, host: Arc<dyn Host>, listener: Listener) -> Router {
     let api = Api {
         web,
         host,
+        listener: Arc::new(listener),
         streams: Arc::new(Semaphore::new(STREAMS)),
         workers: Arc::new(Semaphore::new(WORKERS)),
     };
@@ -74,6 +77,10 @@ pub fn router(web: Arc<Web>, host: Arc<dyn Host>) -> Router {
             get(async || Json(&*openapi::DOCUMENT)),
         )
         .route("/metrics", get(scrape))
+        .route(
+            "/page/listener",
+            get(async |State(api): State<Api>| Json(api.listener)),
+        )
         .merge(assets::router())
         .fallback(async || {
             let text = "there is no such route; /api/v1/openapi.json lists them";
@@ -93,6 +100,11 @@ async fn guarded(response: Response) -> impl IntoResponse {
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "no-referrer"),
+        // A page that another program served on this port gets no handle on ours.
+        (
+            HeaderName::from_static("cross-origin-opener-policy"),
+            "same-origin",
+        ),
     ];
     (headers, response)
 }
@@ -115,8 +127,11 @@ impl Api {
         let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         // How long two digests take to compare says nothing of the token.
         let digest = |token: &str| Sha256::digest(token.trim());
+        let opens = |given, token: &str| {
+            [digest(token), digest(&self.listener.page_key(token))].contains(&digest(given))
+        };
         match (given, self.web.token()) {
-            (Some((_, given)), Some(token)) if digest(given) == digest(&token) => {
+            (Some((_, given)), Some(token)) if opens(given, &token) => {
                 client.trusted.store(true, Ordering::Relaxed);
                 Ok(())
             }

@@ -27,6 +27,8 @@ const FILES: &[(&str, &str, &str)] = &[
     asset!("details.css", CSS),
     asset!("main.js", SCRIPT),
     asset!("api.js", SCRIPT),
+    asset!("key.js", SCRIPT),
+    asset!("storage.js", SCRIPT),
     asset!("dom.js", SCRIPT),
     asset!("states.js", SCRIPT),
     asset!("summary.js", SCRIPT),

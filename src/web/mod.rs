@@ -10,6 +10,7 @@ mod hooks;
 mod install_times;
 mod metrics;
 mod openapi;
+mod page_key;
 mod picture;
 mod rollouts;
 mod server;
@@ -83,7 +84,7 @@ impl Web {
         host: Arc<dyn Host>,
     ) -> Result<Option<String>> {
         let mut server = self.server.lock().await;
-        let router = || api::router(self.clone(), host);
+        let router = |listener| api::router(self.clone(), host, listener);
         let url = server.follow(site.services.web.as_ref(), router).await;
         let trouble = (url.as_ref().err()).map(|error| format!("web page: {error:#}"));
         let before = std::mem::replace(&mut *self.server_trouble.lock(), trouble.clone());

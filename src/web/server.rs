@@ -23,6 +23,7 @@ use tokio::task::{AbortHandle, JoinHandle, JoinSet, block_in_place};
 use tokio_rustls::TlsAcceptor;
 use tower::ServiceExt;
 
+use super::page_key::Listener;
 use crate::inventory::{Secret, Web};
 
 const CONNECTIONS: usize = 256;
@@ -50,7 +51,7 @@ impl Server {
     pub async fn follow(
         &mut self,
         wanted: Option<&Web>,
-        router: impl FnOnce() -> Router,
+        router: impl FnOnce(Listener) -> Router,
     ) -> Result<Option<String>> {
         let outdated = |(config, task): &mut (Web, JoinHandle<()>)| {
             Some(&*config) != wanted || task.is_finished()
@@ -70,8 +71,9 @@ impl Server {
             let listener = TcpListener::bind(address).await.with_context(|| {
                 format!("cannot listen on {address} (stop what holds it, or move `services.web`)")
             })?;
+            let router = router(Listener::new(address)?);
             tracing::info!("serving the web page on {address}");
-            let task = tokio::spawn(accept(listener, self.tls.clone(), router()));
+            let task = tokio::spawn(accept(listener, self.tls.clone(), router));
             self.running = Some((config.clone(), task));
         }
         Ok(Some(url(config)))

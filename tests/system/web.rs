@@ -5,6 +5,7 @@ mod browser;
 mod hooks;
 mod page;
 mod serving;
+mod squatter;
 
 use std::process::Command;
 

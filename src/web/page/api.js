@@ -1,31 +1,13 @@
-// Talking to the daemon. The token goes in a header, and never in a URL or a cookie.
+// Talking to the daemon. The page's key goes in a header, and never in a URL or a cookie.
+
+import { pageKey, renewKey } from "./key.js";
 
 const RETRY = 2000;
 /** The daemon sends something about every 10 s. */
 const SILENCE = 45000;
 
-/** A browser may refuse storage; then things are kept until the page closes. */
-const unstored = {};
-
-export function recall(key) {
-  try {
-    return unstored[key] ?? localStorage.getItem(key);
-  } catch {
-    return null;
-  }
-}
-
-export function remember(key, value) {
-  try {
-    localStorage.setItem(key, value);
-  } catch {
-    unstored[key] = value;
-  }
-}
-
 async function request(path, signal) {
-  const token = encodeURIComponent(recall("token") ?? "");
-  const response = await fetch(`api/v1/${path}`, { signal, headers: { Authorization: `Bearer ${token}` } });
+  const response = await fetch(`api/v1/${path}`, { signal, headers: { Authorization: `Bearer ${pageKey()}` } });
   if (response.ok) return response;
   const failure = await response.json().catch(() => ({ error: response.statusText }));
   throw Object.assign(new Error(failure.error), { status: response.status });
@@ -51,6 +33,7 @@ async function readEvents(handlers) {
   const watch = () => setTimeout(() => stop.abort(), SILENCE);
   let watchdog = watch();
   try {
+    await renewKey(stop.signal);
     const reader = (await request("events", stop.signal)).body.pipeThrough(new TextDecoderStream()).getReader();
     let [partial, name] = ["", ""];
     for (;;) {

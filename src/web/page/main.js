@@ -1,12 +1,14 @@
 // Holds the cluster as the event stream tells it, and draws what the address bar asks for.
 
-import { follow, get, recall, remember } from "./api.js";
+import { follow, get } from "./api.js";
 import { $, clock, counted, el, fill, number, prose } from "./dom.js";
+import { hasToken, holdToken } from "./key.js";
 import { loadNode, showNode } from "./node.js";
 import { problemOf, showChanges, showProblems } from "./problems.js";
 import { focusRacks, listenToRacks, nextProblem, showRacks } from "./racks.js";
 import { showRollouts } from "./rollouts.js";
 import { isStale } from "./states.js";
+import { recall, remember } from "./storage.js";
 import { showSummary } from "./summary.js";
 import { showTimes } from "./waterfall.js";
 
@@ -148,14 +150,14 @@ async function connect() {
   showLink("");
   showLock(true);
   document.title = "provision";
-  $("refused").hidden = !recall("token");
+  $("refused").hidden = !hasToken();
   $("token").focus();
 }
 
 /** Takes the token out of the address, so that a copied link or a screenshot does not give it away. */
 function arrive() {
   const token = route().get("token");
-  if (token) remember("token", token);
+  if (token) holdToken(token);
   go({ token: null });
   connect();
 }
@@ -188,7 +190,7 @@ $("theme").onclick = () => {
 systemIsDark.onchange = applyTheme;
 $("locked").onsubmit = (event) => {
   event.preventDefault();
-  remember("token", $("token").value.trim().replace(/.*token=/, ""));
+  holdToken($("token").value.trim().replace(/.*token=/, ""));
   $("token").value = "";
   connect();
 };

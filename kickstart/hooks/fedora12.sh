@@ -32,6 +32,11 @@ probe_disks() {
 	udevadm settle --timeout=60 || :
 }
 
+# It has no such program.
+sha256sum() {
+	python -c 'import hashlib, os; print(hashlib.sha256(os.fdopen(0, "rb").read()).hexdigest())'
+}
+
 # A site's own kickstart that does not take our commands gets the disks as they are.
 takes_our_disk() {
 	[ ! -f /tmp/ks.cfg ] || grep -q "^[[:space:]]*%include.*$WORK/disk\.ks" /tmp/ks.cfg

@@ -1,48 +1,39 @@
 # shellcheck shell=sh
 # Partitions that outlive a reinstall by Anaconda. PARTITIONS has a line
 # `MOUNT MIB|rest FILESYSTEM keep|erase` for each. A later install knows one by its file system's label.
-# shellcheck disable=SC2154 # sys and dev come from disk.sh.
+# shellcheck disable=SC2154 # sys comes from disk.sh.
 
-# DISK: sets $doomed to the partitions that may go, and lists the others as `NAME MOUNT` in $WORK/kept.
+# MOUNT
+how_to_mark() {
+	echo "give that file system the label $(keep_label "$1")"
+}
+
+# DISK: lists the partitions that stay as `NAME MOUNT` in $WORK/kept, and sets $doomed to the others.
 sort_partitions() {
-	doomed=
 	: >"$WORK/kept"
-	for entry in "$sys/block/$1"/*/partition; do
-		[ -f "$entry" ] || continue
-		partition=${entry%/partition}
-		partition=${partition##*/}
-		head -c 1048576 "$dev/$partition" >/dev/null || fail "cannot read $partition. Nothing was erased"
-		if is_kept; then continue; fi
-		# The box around logical partitions, which would take a kept one with it.
-		[ "$(cat "$sys/block/$1/$partition/size")" -le 2 ] || doomed=${doomed:+$doomed,}$partition
-	done
-}
-
-probe_partition() {
-	blkid -p -s "$1" -o value "$dev/$partition" || :
-}
-
-# An image's install marks the partition's name instead.
-is_kept() {
-	label=$(probe_partition LABEL) name=$(probe_partition PART_ENTRY_NAME)
-	case $label/$name in keep-???????/* | */keep:* | */erase:*) ;; *) return 1 ;; esac
 	while read -r mount size filesystem keep; do
-		[ -n "$mount" ] || continue
-		[ "$label" = "$(keep_label "$mount")" ] || [ "${name#*:}" = "$mount" ] || continue
-		[ "$keep" = keep ] || return 1
-		found=$(probe_partition TYPE)
-		[ "$found" = "$filesystem" ] || cannot_keep "$mount" "it holds ${found:-no readable file system}, not $filesystem"
-		found=$(($(cat "${entry%/partition}/size") / 2048))
-		# Anaconda rounds sizes to suit the disk.
-		[ "$size" = rest ] || [ $(((found - size) / 16)) -eq 0 ] || cannot_keep "$mount" "it has $found MiB, not $size MiB"
-		[ -z "$(kept_partition "$mount")" ] || cannot_keep "$mount" "two partitions are marked as that one"
-		echo "$partition $mount" >>"$WORK/kept"
-		return 0
+		[ "$keep" != keep ] || note_kept "$1" "$(marked_as "$mount")"
 	done <<END
 $PARTITIONS
 END
-	case $label/$name in keep-???????/* | */keep:*) ;; *) return 1 ;; esac
-	cannot_keep "$partition" "it is on the disk, and no longer among the \`partitions\`"
+	doomed=
+	while read -r partition _; do
+		if [ "$partition" = "$1" ] || grep -q "^$partition " "$WORK/kept"; then continue; fi
+		# The box around logical partitions, which would take a kept one with it.
+		[ "$(cat "$sys/block/$1/$partition/size")" -le 2 ] || doomed=${doomed:+$doomed,}$partition
+	done <"$WORK/survey"
+}
+
+# DISK PARTITION
+note_kept() {
+	[ -n "$2" ] || return 0
+	[ "$2" != "$1" ] || cannot_keep "$mount" "it takes the whole disk"
+	found=$(awk -v place="$2" '$1 == place && $2 != "-" { print $2 }' "$WORK/survey")
+	[ "$found" = "$filesystem" ] || cannot_keep "$mount" "it holds ${found:-no readable file system}, not $filesystem"
+	found=$(($(cat "$sys/block/$1/$2/size") / 2048))
+	# Anaconda rounds sizes to suit the disk.
+	[ "$size" = rest ] || [ $(((found - size) / 16)) -eq 0 ] || cannot_keep "$mount" "it has $found MiB, not $size MiB"
+	echo "$2 $mount" >>"$WORK/kept"
 }
 
 # MOUNT

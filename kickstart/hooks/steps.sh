@@ -23,6 +23,8 @@ disk_hook() {
 	run_pre
 	step "looking for the disk"
 	choose_disk
+	survey_disk "$disk"
+	guard_kept_data
 	description=$(describe_disk "$disk")
 	inspect_disk "$disk"
 	tell erase disk "$description" || fail "the head did not allow erasing the disk: $http_error"

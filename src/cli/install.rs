@@ -146,12 +146,15 @@ pub(super) fn effect(order: &Order, build: &str) -> String {
             format!("the disk with {}", marks.collect::<Vec<_>>().join(" and "))
         }
     };
-    let kept = order.partitions.iter().filter(|partition| partition.keep);
-    let how = match crate::boot::is_installer(build) {
-        true => " with `keep`",
-        false => "",
-    };
-    let kept = kept.map(|one| format!("; {} is kept only if provision made it{how}", one.mount));
+    let kept = order.partitions.iter().filter_map(|one| {
+        let mount = &one.mount;
+        Some(match (one.keep, one.erase_foreign, one.discard) {
+            (true, true, _) => format!("; {mount} is kept only if it is marked as ours"),
+            (true, false, _) => format!("; {mount} is kept"),
+            (.., true) => format!("; what {mount} holds is given up"),
+            _ => return None,
+        })
+    });
     format!(
         "ERASE {disk} and install {image}{}",
         kept.collect::<String>()

@@ -266,10 +266,12 @@ fn cell(key: &str, value: &Value) -> String {
         Value::Array(items) if items.is_empty() => "-".to_owned(),
         Value::Array(items) => Vec::from_iter(items.iter().map(|item| cell(key, item))).join(","),
         Value::Object(partition) if key == "partitions" => {
-            let kept = if partition["keep"] == true {
-                " kept"
-            } else {
-                ""
+            let is = |key| partition.get(key).is_some_and(|value| value == true);
+            let kept = match (is("keep"), is("erase_foreign"), is("discard")) {
+                (true, true, _) => " kept erase_foreign",
+                (true, false, _) => " kept",
+                (.., true) => " given up",
+                _ => "",
             };
             let xfs = match partition["filesystem"] == "xfs" {
                 true => " xfs",

@@ -133,6 +133,10 @@ fn harm_to(node: &Node, record: &Record, old: &Cluster, new: &Cluster) -> Option
         return Some(("stop the install of", "whose disk is already erased"));
     }
     record.installed.as_ref()?;
+    if edited.is_some_and(|edited| forgets_kept(node, edited)) {
+        let why = "whose data was not given up with `keep: false`";
+        return Some(("stop keeping a partition of", why));
+    }
     let deed = match edited {
         None => "remove or rename",
         Some(edited) if edited.address != node.address => "readdress",
@@ -148,4 +152,13 @@ fn harm_to(node: &Node, record: &Record, old: &Cluster, new: &Cluster) -> Option
         false => "which we installed and which could then fail to report in",
     };
     Some((deed, why))
+}
+
+/// A partition that got `keep` after its install has no mark yet that would stop an installer.
+fn forgets_kept(node: &Node, edited: &Node) -> bool {
+    let mut kept = node.settings.partitions.iter().filter(|old| old.keep);
+    kept.any(|old| {
+        let mut partitions = edited.settings.partitions.iter();
+        !partitions.any(|new| new.mount == old.mount && (new.keep || new.discard))
+    })
 }

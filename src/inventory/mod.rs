@@ -39,7 +39,7 @@ pub use node::*;
 pub use queues::*;
 pub use release::Release;
 pub use repo::*;
-pub use resolve::{RESERVED_NAMES, References, is_host};
+pub use resolve::{RESERVED_NAMES, References, is_host, without_low_ports};
 pub use secret::Secret;
 pub use select::STATES;
 pub use site::*;

@@ -193,6 +193,12 @@ pub struct Partition {
     pub filesystem: Filesystem,
     /// Its contents outlive a reinstall.
     pub keep: bool,
+    /// `keep: false` is written out, which gives up what an earlier install kept there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub discard: bool,
+    /// While nothing on the disk is marked as this partition, unmarked data is not taken for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub erase_foreign: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -151,7 +151,8 @@ fn partition(partition: &Partition) -> Value {
         "mount": partition.mount,
         "size": partition.size.map_or("rest".into(), size),
         "filesystem": Some(partition.filesystem).filter(|kind| *kind != Filesystem::Swap),
-        "keep": partition.keep,
+        "keep": (partition.keep || partition.discard).then_some(partition.keep),
+        "erase_foreign": partition.erase_foreign.then_some(true),
     })
 }
 

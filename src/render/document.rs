@@ -191,7 +191,9 @@ impl<'a> Subject<'a> {
         match document {
             _ if document.is_answers() => {
                 variables.admin_keys = Some(self.admin_keys(disclosure)?);
-                variables.root_password_hash = self.root_hash(disclosure)?;
+                // Any user of the node may fetch this file, so it gets a hash that matches no
+                // password. The real one is read so that a bad one stops the install before the erase.
+                variables.root_password_hash = self.root_hash(disclosure)?.map(|_| MASK.into());
                 let system = self.cluster.system_of(self.node);
                 let own = self
                     .node
@@ -243,11 +245,7 @@ impl<'a> Subject<'a> {
         let batch = self.cluster.site.batch.as_ref();
         let batch = batch.filter(|batch| uses_batch && batch.kind == BatchKind::Slurm);
         let munge_key = batch.map(|batch| &batch.munge_key);
-        let root_password_hash = match self.cluster.system_of(self.node).and_then(System::native) {
-            // Its answer file has it.
-            Some(_) => None,
-            None => self.root_hash(disclosure)?,
-        };
+        let root_password_hash = self.root_hash(disclosure)?;
         let Disclosure::Secrets { node_key } = disclosure else {
             return Ok(SecretVariables {
                 node_key: MASK.into(),
@@ -265,8 +263,8 @@ impl<'a> Subject<'a> {
         })
     }
 
-    /// Of characters that need no quoting in /etc/shadow or in an answer file.
-    fn root_hash(&self, disclosure: Disclosure) -> Result<Option<String>> {
+    /// Of characters that need no quoting in /etc/shadow.
+    pub(super) fn root_hash(&self, disclosure: Disclosure) -> Result<Option<String>> {
         let secret = self.node.settings.root_password_hash.as_ref();
         let (Some(secret), Disclosure::Secrets { .. }) = (secret, disclosure) else {
             return Ok(secret.map(|_| MASK.into()));

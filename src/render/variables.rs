@@ -41,7 +41,7 @@ pub struct Variables<'a> {
     /// The lines of the `admin_keys` files.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub admin_keys: Option<Vec<String>>,
-    /// Only an answer file gets this.
+    /// For answer files: a stand-in that locks the account, if a hash follows among the secrets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub root_password_hash: Option<String>,
     /// Only the `secrets` template gets these.

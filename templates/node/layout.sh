@@ -1,19 +1,9 @@
 # shellcheck shell=sh
 # Partitions and file systems. PARTITIONS has a line `MOUNT BYTES|rest FILESYSTEM keep|erase` for each.
 #
-# A partition's GPT name is `keep:MOUNT` or `erase:MOUNT`, which is how a later install knows it.
 # The plan, $WORK/plan, has a line `NUMBER START SECTORS FILESYSTEM NAME MOUNT new|kept UUID` for each.
 
 mib=1048576
-
-# A GPT name holds 36 characters.
-partition_label() {
-	if printf %s "$1" | LC_ALL=C grep -qxE '[A-Za-z0-9/._-]{1,30}'; then
-		printf %s "$1"
-	else
-		printf %s "$1" | sha256sum | cut -c 1-30
-	fi
-}
 
 # DEVICE NUMBER
 partition_device() {
@@ -32,20 +22,29 @@ read_partitions() {
 	grep -E '^(keep|erase):' "$WORK/table" >"$WORK/existing" || :
 }
 
-# DEVICE
-filesystem_labels() {
-	partx --noheadings --raw --output START "$1" 2>/dev/null | while read -r start; do
-		blkid -p -O $((start * 512)) -s LABEL -o value "$1" || :
+# DEVICE: for keep.sh.
+survey_disk() {
+	: >"$WORK/survey"
+	survey "${1##*/}" - "$1"
+	partx --noheadings --raw --output NR,START,SECTORS,NAME "$1" 2>/dev/null | while read -r number start sectors name; do
+		survey "$(partition_device "${1##*/}" "$number")" "$name" -O $((start * 512)) -S $((sectors * 512)) "$1"
 	done
+}
+
+# MOUNT
+how_to_mark() {
+	echo "give that partition the GPT name keep:$(partition_label "$1")"
 }
 
 # DEVICE ROOT-BYTES: writes the plan, or fails. Touches nothing. Positions are in bytes until written.
 plan_layout() {
 	read_partitions "$1"
+	survey_disk "$1"
+	guard_kept_data
 	sector=$(blockdev --getss "$1")
 	# The last MiB holds the second copy of the partition table.
 	end=$((($(blockdev --getsize64 "$1") / mib - 1) * mib))
-	labels=' ' number=0 next=$mib
+	number=0 next=$mib
 	: >"$WORK/plan"
 	add_to_plan "$mib" none bios-boot - new -
 	add_to_plan $((256 * mib)) vfat esp /boot/efi new -
@@ -53,7 +52,6 @@ plan_layout() {
 	while read -r mount bytes filesystem keep; do
 		[ -n "$mount" ] || continue
 		label=$(partition_label "$mount")
-		labels="$labels$label "
 		[ "$filesystem" = swap ] || command -v "mkfs.$filesystem" >/dev/null ||
 			fail "the image has no mkfs.$filesystem for $mount; run \`provision image build\`"
 		[ "$bytes" = rest ] || bytes=$(((bytes + mib - 1) / mib * mib))
@@ -63,8 +61,7 @@ plan_layout() {
 			plan_kept "$1" $old
 			continue
 		fi
-		labels="$labels$(keep_label "$mount") "
-		if [ "$keep" = keep ] && filesystem_labels "$1" | grep -qxF "$(keep_label "$mount")"; then
+		if [ "$keep" = keep ] && [ -n "$(marked_as "$mount")" ]; then
 			cannot_keep "$mount" "a kickstart made it, and only a kickstart can keep it"
 		fi
 		[ "$bytes" != rest ] || bytes=$((end - next))
@@ -78,19 +75,6 @@ plan_layout() {
 	done <<END
 $PARTITIONS
 END
-	while read -r name _; do
-		case $name in keep:swap | erase:*) continue ;; esac
-		case $labels in
-		*" ${name#keep:} "*) ;;
-		*) cannot_keep "${name#keep:}" "it is on the disk, and no longer among the \`partitions\`" ;;
-		esac
-	done <"$WORK/existing"
-	for name in $(filesystem_labels "$1" | grep -x 'keep-[0-9a-f]\{7\}'); do
-		case $labels in
-		*" $name "*) ;;
-		*) cannot_keep "the file system $name" "a kickstart made it to be kept, and it is not among the \`partitions\`" ;;
-		esac
-	done
 	# A quarter more, for the file system's own tables and for logs.
 	[ "$system_bytes" -ge $(($2 + $2 / 4)) ] ||
 		fail "the image needs $((($2 + $2 / 4) / mib)) MiB, and / would have $((system_bytes / mib)) MiB. Nothing was erased"
@@ -121,12 +105,12 @@ add_to_plan() {
 write_layout() {
 	# Signatures of a RAID set or LVM volume over the whole disk. A disk of ours has none.
 	grep -q ' kept ' "$WORK/plan" || wipefs --quiet --all --force "$1"
-	# New partitions are named only once they have a file system, or an install that is
+	# New partitions get their names only once they have a file system, or an install that is
 	# interrupted here would leave the next one with rubbish to keep.
 	awk '{
 		type = $4 == "none" ? "21686148-6449-6E6F-744E-656564454649" : $4 == "vfat" ? "U" : $4 == "swap" ? "S" : "L"
-		kept = $7 == "kept" ? ", name=\"" $5 "\", uuid=" $8 : ""
-		print "start=" $2 ", size=" $3 ", type=" type kept
+		name = $7 == "kept" ? "\"" $5 "\", uuid=" $8 : "\"unformatted\""
+		print "start=" $2 ", size=" $3 ", type=" type ", name=" name
 	}' "$WORK/plan" |
 		sfdisk --quiet --label gpt --no-reread --no-tell-kernel --wipe never --wipe-partitions never "$1"
 	[ -z "$(find "/sys/block/${1##*/}/" -maxdepth 2 -name partition)" ] || partx --delete "$1"

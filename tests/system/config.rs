@@ -1,6 +1,8 @@
 //! A node's configuration: from the inventory, through the daemon, to the script that applies it.
 
 mod inventory;
+mod last_good;
+mod low_ports;
 mod networks;
 mod running;
 

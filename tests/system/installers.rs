@@ -3,6 +3,7 @@
 mod answers;
 mod fedora12;
 mod hooks;
+mod keeping;
 pub mod machine;
 mod services;
 mod serving;

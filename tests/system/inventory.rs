@@ -304,7 +304,7 @@ nodes:
     switch: {name: s, port: 1}
     manager: {type: redfish, address: 10.2.0.1, verify: false, timeout: 2m, starts_per_minute: 7}
     disk: {size: 1TB}
-    partitions: [{mount: /, size: rest, filesystem: xfs}]
+    partitions: [{mount: /data, size: 1GiB, keep: true, erase_foreign: true}, {mount: /, size: rest, filesystem: xfs}]
     limits: {recheck: 1h}
     mounts: {/home: 'nfs:/home'}
     scratch: true
@@ -331,7 +331,7 @@ nodes:
         "manager.verify site.yaml:9 false",
         "manager.timeout site.yaml:9 2m",
         "manager.starts_per_minute site.yaml:9 7",
-        "partitions site.yaml:11 / (rest xfs)",
+        "partitions site.yaml:11 /data (1GiB kept erase_foreign),/ (rest xfs)",
         "limits.recheck site.yaml:12 1h",
     ] {
         assert!(rows.iter().any(|shown| shown == row), "{explained}");

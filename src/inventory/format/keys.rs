@@ -183,7 +183,8 @@ const PARTITION: Shape = record("a partition", &[&[
     required("mount", Text(MOUNT), "An absolute path, or `swap`"),
     required("size", Text(PARTITION_SIZE), "A size or, for the last partition, `rest`"),
     optional("filesystem", Choice(&["ext4", "xfs"]), "By default ext4"),
-    optional("keep", Flag, "Its contents outlive a reinstall"),
+    optional("keep", Flag, "Its contents outlive a reinstall; `false` gives up what was kept"),
+    optional("erase_foreign", Flag, "With `keep`: a disk that has data, but none marked as this partition, may be erased"),
 ]]);
 
 #[rustfmt::skip]

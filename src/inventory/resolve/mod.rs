@@ -13,6 +13,7 @@ mod formula;
 mod installers;
 mod interfaces;
 mod loader;
+mod low_ports;
 mod machine;
 mod manager;
 mod merge;
@@ -29,6 +30,7 @@ mod site;
 mod web;
 
 pub use claims::RESERVED_NAMES;
+pub use low_ports::without_low_ports;
 pub use networks::is_host;
 pub use nodes::Trace;
 pub use paths::{References, check_paths};

@@ -49,6 +49,7 @@ pub fn resolve(merged: &Value, site: &Site, report: &mut Report) -> Settings {
         config: Default::default(),
     };
     super::config::resolve(merged, &mut settings, report);
+    super::low_ports::refuse(merged, &mut settings, report);
     let system = settings
         .system
         .as_ref()
@@ -179,6 +180,14 @@ fn partition(item: &Value, report: &mut Report) -> Option<Partition> {
             "keep data on a partition of its own, such as /scratch",
         );
     }
+    let erase_foreign = item.parsed("erase_foreign").unwrap_or(false);
+    if erase_foreign && item.get("keep").is_none() {
+        report.error(
+            item.span_of("erase_foreign"),
+            "`erase_foreign` has no effect without `keep`",
+            "add `keep: true`, or remove it",
+        );
+    }
     if mount == "/boot/efi" {
         report.error(
             item.span_of("mount"),
@@ -203,5 +212,7 @@ fn partition(item: &Value, report: &mut Report) -> Option<Partition> {
         size: item.parsed("size"),
         filesystem,
         keep,
+        discard: item.parsed("keep") == Some(false),
+        erase_foreign,
     })
 }

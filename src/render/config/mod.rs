@@ -25,7 +25,7 @@ use secrecy::ExposeSecret;
 use super::document::MASK;
 use super::variables::Variables;
 use super::{Disclosure, Subject, Templates};
-use crate::inventory::{Cluster, DeclaredFile, FileSource, Node};
+use crate::inventory::{Cluster, DeclaredFile, FileSource, Node, without_low_ports};
 
 /// A node's shell holds all of its configuration in memory.
 const MAX_BYTES: usize = 16 << 20;
@@ -82,6 +82,12 @@ impl Subject<'_> {
         let mut config = Configuration::default();
         system::add_declared(&mut config, &source);
         system::add_derived(&mut config, &source);
+        // One that cannot be read stops an install, and need hold up nothing on a running node.
+        if let (Disclosure::Secrets { .. }, Ok(Some(hash))) =
+            (disclosure, self.root_hash(disclosure))
+        {
+            system::add_root_password(&mut config, &hash);
+        }
         torque::add(&mut config, &source);
         network::add(&mut config, &source);
         accounts::add_admins(&mut config, &self.admin_keys(disclosure)?);
@@ -168,6 +174,9 @@ fn site_file(
         }
         (FileSource::Secret(_), _) => File::new(format!("{MASK}\n")),
     };
+    if file.kind == Kind::Whole {
+        file.text = without_low_ports(path, file.text);
+    }
     file = (file.mode(&declared.mode)).owner(&declared.owner, &declared.group);
     for service in &declared.restart {
         file = file.restarts(service);

@@ -8,7 +8,10 @@ use crate::render::shell_word;
 const FUNCTIONS: &str = concat!(
     include_str!("../../../templates/node/config/common.sh"),
     include_str!("../../../templates/node/config/files.sh"),
+    include_str!("../../../templates/node/config/validate.sh"),
+    include_str!("../../../templates/node/config/last-good.sh"),
     include_str!("../../../templates/node/config/actions.sh"),
+    include_str!("../../../templates/node/low-ports.sh"),
     include_str!("../../../templates/node/config/torque.sh"),
 );
 

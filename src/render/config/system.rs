@@ -5,7 +5,7 @@ use serde_json::json;
 use super::script::short_hash;
 use super::{Action, Configuration, File, Kind, Platform, Source, lines};
 use super::{needed_packages, time_package};
-use crate::inventory::{Boot, InterfaceKind, Mount};
+use crate::inventory::{Boot, InterfaceKind, Mount, Partition, RepoKind};
 
 /// What the profile spells out.
 pub fn add_declared(config: &mut Configuration, source: &Source) {
@@ -26,7 +26,9 @@ pub fn add_derived(config: &mut Configuration, source: &Source) {
     add_names(config, source);
     add_time(config, source);
     add_kernel_arguments(config, source);
+    add_privileged_ports(config, source);
     add_slurmd(config, source);
+    add_package_managers(config, source);
 }
 
 /// What only an install acts on. A node that was installed with other values says so.
@@ -38,13 +40,19 @@ fn add_install_facts(config: &mut Configuration, source: &Source) {
         .into_iter()
         .flat_map(|system| cluster.site.repos_of(system));
     let batch = source.variables.batch.as_ref();
+    // What an install may erase makes no difference to the system that it leaves.
+    let layout = Vec::from_iter(settings.partitions.iter().map(|partition| Partition {
+        discard: false,
+        erase_foreign: false,
+        ..partition.clone()
+    }));
     let facts = [
         (
             "system",
             json!(system.map(|system| (system.installer.name(), &system.release))),
         ),
         ("boot", json!(settings.boot)),
-        ("partitions", json!(on_disk.then_some(&settings.partitions))),
+        ("partitions", json!(on_disk.then_some(layout))),
         ("repos", json!(Vec::from_iter(repos.map(|repo| &repo.name)))),
         ("post", json!(settings.post)),
         ("root_password_hash", json!(settings.root_password_hash)),
@@ -62,6 +70,12 @@ fn add_install_facts(config: &mut Configuration, source: &Source) {
     let mut wanted = Vec::from_iter(wanted);
     wanted.extend(time_package(cluster, node));
     config.set("WANTED_PACKAGES", wanted.join(" "));
+}
+
+/// So that a node which was installed with another password says so. The digest hides the salt.
+pub fn add_root_password(config: &mut Configuration, hash: &str) {
+    let facts = config.values.entry("INSTALL_FACTS").or_default();
+    *facts += &format!(" root_password={}", short_hash(hash));
 }
 
 fn add_names(config: &mut Configuration, source: &Source) {
@@ -250,6 +264,17 @@ fn add_sysctls(config: &mut Configuration, source: &Source) {
     config.add(path, File::of_kind(kind, text).then(Action::Sysctls));
 }
 
+/// The head takes a low port for root's. This file is read after the kernel's arguments, and after
+/// those that an image, a package or `post` brought.
+fn add_privileged_ports(config: &mut Configuration, source: &Source) {
+    const NAME: &str = "ip_unprivileged_port_start";
+    let mut declared = source.node.settings.config.sysctls.keys();
+    if source.platform != Platform::Fedora12 && !declared.any(|key| key.ends_with(NAME)) {
+        let file = File::new(format!("net.ipv4.{NAME}=1024\n"));
+        config.add("/etc/sysctl.d/zz-provision-ports.conf", file);
+    }
+}
+
 fn add_limits(config: &mut Configuration, source: &Source) {
     let limits = &source.node.settings.config.ulimits;
     if limits.is_empty() {
@@ -304,5 +329,40 @@ fn add_slurmd(config: &mut Configuration, source: &Source) {
             _ => "/etc/sysconfig/slurmd",
         };
         config.add(path, File::new(options).restarts("slurmd"));
+    }
+}
+
+/// apt and yum ignore an index that is older than the one they have, so a node would not follow a
+/// move to an older snapshot. The head refuses an upstream that goes back, in their place.
+fn add_package_managers(config: &mut Configuration, source: &Source) {
+    let (cluster, node) = (source.cluster, source.node);
+    let systems = cluster.system_of(node).into_iter();
+    let mut repos = systems.flat_map(|system| cluster.site.repos_of(system));
+    let Some(url) = cluster.head_url(node) else {
+        return;
+    };
+    match source.platform {
+        Platform::Debian if repos.any(|repo| repo.kind == RepoKind::Deb) => {
+            let head = url.trim_start_matches("http://");
+            let forget = format!(
+                "APT::Update::Pre-Invoke {{ \"eval $(apt-config shell lists Dir::State::lists/d); \
+                 rm -f ${{lists}}{head}_mirror_*Release\"; }};"
+            );
+            // Without its last `Release`, apt would ask for differences at every update.
+            let text = lines([&*forget, "Acquire::PDiffs \"false\";"]);
+            config.add("/etc/apt/apt.conf.d/50provision", File::new(text));
+        }
+        Platform::Fedora12 => {
+            let plugin = lines([
+                "requires_api_version = '2.3'",
+                "def prereposetup_hook(conduit):",
+                "    for repo in conduit.getRepos().findRepos('provision-*'):",
+                "        repo.timestamp_check = False",
+            ]);
+            config.add("/usr/lib/yum-plugins/provision.py", File::new(plugin));
+            let enabled = File::new("[main]\nenabled=1\n");
+            config.add("/etc/yum/pluginconf.d/provision.conf", enabled);
+        }
+        _ => {}
     }
 }

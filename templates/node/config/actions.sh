@@ -50,7 +50,13 @@ run_link() {
 	case $NETWORK_TOOL in
 	networkd) attempt "bring up $1" limited networkctl reload ;;
 	manager) attempt "bring up $1" limited nmcli connection reload ;;
-	ifcfg) attempt "bring up $1" limited ifup "$1" ;;
+	ifcfg)
+		if [ -f "/etc/sysconfig/network-scripts/ifcfg-$1" ]; then
+			attempt "bring up $1" limited ifup "$1"
+		else
+			ip address flush dev "$1" >/dev/null 2>&1 || :
+		fi
+		;;
 	esac
 }
 
@@ -73,7 +79,22 @@ run_restart() {
 	else
 		limited service "$1" status >/dev/null 2>&1 || grep -qs ' on$' "$state/services/$1" || return 0
 	fi
-	control restart "$1"
+	if ! has_last_good "restart:$1" || ! is_running "$1"; then
+		control restart "$1"
+	elif ! restart_for_good "$1"; then
+		put_back "restart:$1" "$1 did not come back"
+		! grep -qx units "$state/pending" || run_units
+		# It may have failed too often for systemd to try again.
+		! has_systemd || systemctl reset-failed "$1" >/dev/null 2>&1
+		control restart "$1"
+	fi
+}
+
+# A service can count as started before it has read its files.
+restart_for_good() {
+	control restart "$1" || return
+	sleep 2
+	is_running "$1" || failed "$1 stopped right after its restart"
 }
 
 # VERB SERVICE

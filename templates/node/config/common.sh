@@ -27,7 +27,7 @@ is_among() {
 }
 
 failed() {
-	failures="${failures:+$failures; }$1"
+	case "; $failures; " in *"; $1; "*) ;; *) failures="${failures:+$failures; }$1" ;; esac
 	return 1
 }
 
@@ -146,12 +146,14 @@ apply_configuration() {
 	for old in "$state"/reboot-*; do
 		[ "$old" = "$reboot_file" ] || [ ! -e "$old" ] || rm -f "$old"
 	done
+	! is_live || close_low_ports
 	if is_another_platform; then
 		wants_reinstall "system (until then it takes no other change)"
 		print_result
 		return
 	fi
 	find_boot_port || { print_result && return 1; }
+	expire_put_back
 	remove_undeclared_files
 	declare_files
 	rm -f "$state/new"
@@ -163,10 +165,12 @@ apply_configuration() {
 	absent=$(absent_packages '' $NEEDED_PACKAGES $WANTED_PACKAGES)
 	compare_with_install
 	note_kernel_settings
+	note_contact
 	run_actions units accounts modules sysctls link: loader
 	settle_mounts
 	declare_folders
 	run_actions restart:
+	settle_last_good
 	restore_undeclared_services
 	declare_services
 	print_result

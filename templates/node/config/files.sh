@@ -92,9 +92,13 @@ replace() {
 	link) ln -s "$text" "$beside" ;;
 	original) cp -pP "$record.original" "$beside" ;;
 	*) (umask 077 && set -C && cat "$state/new" >"$beside") && chown "$user:$group" "$beside" && chmod "$mode" "$beside" ;;
-	esac && queue "$actions" && mv -fT "$beside" "$path" && relabel && return
+	esac && validate && prepare_change && mv -fT "$beside" "$path" && relabel && return
 	rm -f "$beside"
 	return 1
+}
+
+prepare_change() {
+	save_last_good && queue "$actions"
 }
 
 relabel() {
@@ -109,7 +113,7 @@ withdraw() {
 		kind=original
 		replace
 	else
-		queue "$actions" && rm -f "$path"
+		prepare_change && rm -f "$path"
 	fi
 }
 

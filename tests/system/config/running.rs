@@ -82,7 +82,7 @@ fn files_follow_the_inventory_and_what_leaves_it_is_put_back() {
     // A restart that fails is still owed when the files are right.
     node.sh("touch /run/broken");
     node.change(&FIRST.replace("0640", "0644"));
-    assert_eq!(node.status(), "failed: cannot restart cron: it broke");
+    assert_has(&node.status(), &["failed: cannot restart cron: it broke"]);
     node.sh("rm /run/broken");
     node.reboot();
     assert_eq!(node.sh("cat /run/calls"), "systemctl restart cron");
@@ -233,4 +233,17 @@ fn a_change_that_would_harm_the_running_system_waits() {
     node.sync();
     assert_has(&node.status(), &["reinstall: system"]);
     assert_eq!(node.sh(files), before);
+}
+
+#[test]
+fn a_node_that_was_installed_with_another_root_password_says_so() {
+    let inventory = site("").replace("{env: ROOT_HASH}", "{file: hash}");
+    let mut head = Head::stopped(&inventory);
+    head.write("hash", "$6$salt$first");
+    head.start();
+    let node = Running::install(&head);
+    head.write("hash", "$6$salt$second");
+    head.apply(&inventory);
+    node.sync();
+    assert_eq!(node.status(), "reinstall: root_password");
 }

@@ -29,6 +29,7 @@ pub fn installing(inventory: &str) -> (Head, String) {
     let url = start_installer(&head);
     let (status, answers) = Blade::new(&head.nodes, 1).as_user(&url, None);
     assert_eq!(status, 200, "{answers}");
+    assert!(!answers.contains(ROOT_HASH));
     (head, answers)
 }
 
@@ -47,6 +48,8 @@ fn assert_installed(head: &Head, machine: &Machine) {
         &machine.installed("/root/.ssh/authorized_keys"),
         &["AAAA admin"],
     );
+    let root = format!("root:{ROOT_HASH}:1:0:::::\n");
+    assert_eq!(machine.installed("/etc/shadow"), root);
     // F25
     assert!(machine.read("/calls").contains("date +%s\ndate -u "));
     let key = machine.path(&format!("{}/etc/provision/key", machine.target));
@@ -230,7 +233,8 @@ fn f22_ubuntu_is_told_its_disk_and_its_firmware() {
         [&actions[0]["grub_device"], &actions[2]["grub_device"]],
         [false, true]
     );
-    assert_eq!(read()["user-data"]["users"][0]["hashed_passwd"], ROOT_HASH);
+    let root = serde_json::json!({"name": "root", "lock_passwd": false});
+    assert_eq!(read()["user-data"]["users"][0], root);
 }
 
 #[test]

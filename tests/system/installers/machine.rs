@@ -63,6 +63,7 @@ for root in . ".$TARGET"; do
     mknod $root/dev/zero c 1 5
     mknod $root/dev/urandom c 1 9
 done
+echo "root:*:1:0:::::" >".$TARGET/etc/shadow"
 mkdir -p dev/disk/by-path sys/block ".$TARGET/var/lock/subsys"
 for disk in sda:ata2 sdb:ata1 sdc:usb1; do
     name=${disk%:*} block=sys/devices/${disk#*:}/block/${disk%:*}

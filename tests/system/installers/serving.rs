@@ -24,13 +24,17 @@ fn f23_f45_the_answer_file_goes_only_to_its_node_and_only_while_it_installs() {
     let answers = blade.as_user(&url, None).1;
     assert_has(
         &answers,
-        &[ROOT_HASH, "network --device=02:00:00:0a:00:01 "],
+        &["\nrootpw --lock\n", "network --device=02:00:00:0a:00:01 "],
     );
     assert_eq!(blade.as_user(&format!("{window}/secrets"), None).0, 403);
     assert_eq!(blade.as_user(&format!("{window}/done"), Some("")).0, 403);
-    for other in ["hooks", "secrets"] {
-        let (status, text) = blade.as_root(&format!("{window}/{other}"), None);
-        assert!(status == 200 && !text.contains(ROOT_HASH), "{other}");
+    for (name, has_hash) in [("answers", false), ("hooks", false), ("secrets", true)] {
+        let (status, text) = blade.as_root(&format!("{window}/{name}"), None);
+        assert_eq!(
+            (status, text.contains(ROOT_HASH)),
+            (200, has_hash),
+            "{name}"
+        );
     }
     assert_eq!(blade.as_root(&format!("{window}/done"), Some("")).0, 200);
     assert_eq!(blade.as_root(&url, None).0, 403, "after the install");
@@ -92,4 +96,19 @@ fn an_installer_that_is_not_there_is_named_before_anything_is_armed() {
         &["gone.iso, is not a file"],
     );
     assert_eq!(head.state("n01"), "declared");
+}
+
+#[test]
+fn a_sites_own_answer_file_gets_a_stand_in_for_roots_hash() {
+    let mut head = head(&site(&(system("rhel9") + ", answers: own"), ""));
+    let own = "rootpw --iscrypted {{ root_password_hash }}\n{% include \"kickstart-hooks\" %}";
+    head.write("templates/own.tera", own);
+    head.start();
+    let (url, blade) = (start_installer(&head), Blade::new(&head.nodes, 1));
+    assert_has(
+        &blade.as_user(&url, None).1,
+        &["rootpw --iscrypted ********\n"],
+    );
+    let secrets = blade.as_root(&url.replace("/answers", "/secrets"), None);
+    assert_has(&secrets.1, &[ROOT_HASH]);
 }

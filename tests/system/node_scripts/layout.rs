@@ -34,11 +34,16 @@ impl Disk {
     fn run(&self, partitions: &str, script: &str) -> Result<String, String> {
         let mut shell = shell_with(&["keep.sh", "layout.sh"], &format!("{FAIL}{script}"));
         shell.current_dir(&self.work).env("WORK", self.work.path());
-        outcome(
-            shell
-                .env("DISK", &self.device)
-                .env("PARTITIONS", partitions),
-        )
+        // The last word of a line may also stand for `keep: false`, or for `erase_foreign` too.
+        let marked = |word| {
+            let lines = partitions.lines().filter(|line| line.ends_with(word));
+            Vec::from_iter(lines.filter_map(|line| line.split(' ').next())).join(" ")
+        };
+        shell.env("GIVEN_UP", marked("discard"));
+        shell.env("ERASES_FOREIGN", marked("claim"));
+        let partitions = partitions.replace("discard", "erase");
+        shell.env("PARTITIONS", partitions.replace("claim", "keep"));
+        outcome(shell.env("DISK", &self.device))
     }
 
     /// Returns the fstab.
@@ -79,7 +84,7 @@ impl Drop for Disk {
 fn the_layout_follows_the_profile_after_the_two_boot_partitions() {
     let disk = Disk::blank(512);
     disk.sh("mkfs.ext4 -q $DISK");
-    let fstab = disk.install(FIRST).unwrap();
+    let fstab = disk.install(&FIRST.replace("keep", "claim")).unwrap();
     assert_eq!(
         disk.sh("sfdisk --verify $DISK >/dev/null; partx -g -r -o NAME,SIZE $DISK"),
         "bios-boot 1M\nesp 256M\nerase:/ 100M\nerase:swap 32M\nkeep:/scratch 121M"
@@ -129,13 +134,14 @@ fn a_layout_that_cannot_keep_it_stops_before_anything_is_written() {
         ),
         (&FIRST.replace("/scratch", "/data"), "no longer among"),
         ("/ rest ext4 erase", "no longer among"),
+        (&FIRST.replace("keep", "erase"), "no longer among"),
     ] {
         assert_refused(disk.install(partitions), &["cannot keep /scratch", why]);
     }
     assert_eq!(disk.checksum("$DISK"), before);
 
     let scratch = disk.fingerprint(5);
-    disk.install(&FIRST.replace("keep", "erase")).unwrap();
+    disk.install(&FIRST.replace("keep", "discard")).unwrap();
     assert_ne!(disk.fingerprint(5), scratch);
     disk.install("/ rest ext4 erase").unwrap();
 }
@@ -153,6 +159,8 @@ fn a_long_mount_point_is_kept_too() {
 #[test]
 fn an_interrupted_install_leaves_nothing_that_blocks_the_next() {
     let disk = Disk::blank(512);
+    // Its file systems show through the new table until they are replaced.
+    disk.install("/ rest ext4 erase").unwrap();
     let dying = "wipefs() { [ $3 = --force ]; }; plan_layout $DISK 1; write_layout $DISK";
     disk.run(FIRST, dying).unwrap_err();
     assert_eq!(disk.sh("partx -g $DISK | wc -l"), "5");
@@ -183,7 +191,62 @@ fn a_partition_that_a_kickstart_keeps_is_not_erased() {
     assert_refused(disk.install(FIRST), &["cannot keep /scratch", "kickstart"]);
     assert_refused(
         disk.install("/ rest ext4 erase"),
-        &["not among the `partitions`"],
+        &["labelled keep-", "no longer among the `partitions`"],
     );
-    disk.install(&FIRST.replace("keep", "erase")).unwrap();
+    disk.install(&FIRST.replace("keep", "discard")).unwrap();
+}
+
+#[test]
+fn data_that_another_tool_left_is_not_erased_for_a_partition_that_is_to_be_kept() {
+    let table = |label| {
+        format!(
+            "echo 400M,64M | sfdisk -q --label {label} --no-reread --no-tell-kernel $DISK
+            mkfs.ext4 -qF -E offset=419430400 $DISK 64M"
+        )
+    };
+    for (layout, found) in [
+        (&*table("gpt"), "p1 (ext4)"),
+        (&table("dos"), "p1 (ext4)"),
+        ("mkfs.xfs -q $DISK", " (xfs)"),
+        (r"printf 'LUKS\272\276\0\1' >$DISK", " (crypto_LUKS)"),
+    ] {
+        let disk = Disk::blank(512);
+        disk.sh(layout);
+        let before = disk.sh("cksum <$DISK");
+        let parts = ["cannot keep /scratch", "erase_foreign", found];
+        assert_refused(disk.install(FIRST), &parts);
+        assert_eq!(disk.sh("cksum <$DISK"), before);
+
+        // Either word gives it up, and what the install makes is then kept.
+        let word = if found.contains("ext4") {
+            "claim"
+        } else {
+            "discard"
+        };
+        disk.install(&FIRST.replace("keep", word)).unwrap();
+        let scratch = disk.fingerprint(5);
+        disk.install(&FIRST.replace("keep", "claim")).unwrap();
+        assert_eq!(disk.fingerprint(5), scratch);
+    }
+
+    let disk = Disk::blank(512);
+    disk.sh(&table("gpt"));
+    assert_refused(disk.install(FIRST), &["the GPT name keep:/scratch"]);
+    disk.sh("sfdisk -q --no-reread --no-tell-kernel --part-label $DISK 1 keep:/scratch");
+    let contents = "dd if=$DISK bs=1M skip=400 count=64 status=none | cksum";
+    let before = disk.sh(contents);
+    disk.install(FIRST).unwrap();
+    assert_eq!(disk.sh(contents), before);
+    assert_eq!(
+        disk.sh("partx -g -r -n 5 -o NAME,SIZE $DISK"),
+        "keep:/scratch 64M"
+    );
+}
+
+#[test]
+fn of_two_partitions_with_one_mark_neither_is_erased() {
+    let disk = Disk::blank(512);
+    disk.install(FIRST).unwrap();
+    disk.sh("sfdisk -q --no-reread --no-tell-kernel --part-label $DISK 3 keep:/scratch");
+    assert_refused(disk.install(FIRST), &["two partitions are marked"]);
 }

@@ -73,6 +73,8 @@ fn full_settings(folder: &Path) -> Settings {
         size,
         filesystem: Filesystem::Ext4,
         keep,
+        discard: false,
+        erase_foreign: false,
     };
     Settings {
         disk: Some(Disk::Match {

@@ -37,8 +37,8 @@ pub enum Act<'a> {
     Netboot,
     /// Let the installer write, on the machine that it says it is on.
     Erase(&'a Identity),
-    /// Change the boot order of the machine that its manager has `found`.
-    SetNetboot {
+    /// Take the machine that its manager has `found` for the node's, as a change of its boot order does.
+    Manage {
         found: &'a Identity,
         force: bool,
     },
@@ -107,7 +107,7 @@ impl Gate<'_> {
                     false => Ok(()),
                 }
             }
-            Act::SetNetboot { found, force } => self.managers_machine(record, found, force),
+            Act::Manage { found, force } => self.managers_machine(record, found, force),
             Act::CutPower { jobs, force, found } => {
                 self.unprotected()?;
                 self.managers_machine(record, found, force)?;

@@ -104,7 +104,7 @@ impl Record {
             PowerStep::On => Ok(()),
             _ if is_old => Err(Refusal::NotNow("the command is too old; give it again")),
             PowerStep::Off => gate.allow(self, Act::CutPower { jobs, force, found }),
-            _ => gate.allow(self, Act::SetNetboot { found, force }),
+            _ => gate.allow(self, Act::Manage { found, force }),
         };
         if allowed == Err(Refusal::Swapped) && order.starts_armed {
             self.disarm("disarmed, because its slot holds another machine", gate.now);

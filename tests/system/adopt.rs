@@ -112,7 +112,8 @@ fn a_running_node_gets_only_the_agent_until_the_admin_asks_for_more() {
     assert_eq!(Vec::from_iter(changed), ["/etc/motd", "/etc/provision/key"]);
 
     // A later install brings back the host key that it had.
-    head.apply(SITE);
+    head.write("site.yaml", SITE);
+    head.run("apply --force");
     head.run("install n01 --yes");
     let blade = Blade::new(&head.nodes, 1);
     let secrets = blade.as_root(&format!("{}/secrets", blade.netboot().unwrap()), None);

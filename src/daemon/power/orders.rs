@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use crate::daemon::Daemon;
 use crate::hardware::{Machine, Netboot, Power};
-use crate::lifecycle::{Identity, PowerOrder, PowerStep, REPLACED, Workload, restarted};
+use crate::lifecycle::{Act, Identity, PowerOrder, PowerStep, REPLACED, Workload, restarted};
 use crate::store::Withdrawal;
 
 /// Between off and on. IPMI asks a second of its own power cycle.
@@ -176,6 +176,13 @@ impl Following {
         if self.switched == [Power::Off] {
             tokio::time::sleep(REST).await;
         } else if machine.power().await? == wanted {
+            // That some other machine is off says nothing of this node.
+            if wanted == Power::Off {
+                let (force, found) = (self.order.force, &self.identify(machine).await?);
+                let act = Act::Manage { found, force };
+                let fleet = &self.daemon.fleet;
+                (fleet.judge(&self.name, |record, gate| gate.allow(record, act))).transpose()?;
+            }
             return Ok(());
         }
         if wanted == Power::On {
@@ -196,13 +203,21 @@ impl Following {
         }
     }
 
+    async fn identify(&mut self, machine: &Machine) -> Result<Identity> {
+        if let Some(found) = &self.found {
+            return Ok(found.clone());
+        }
+        let (macs, serial) = machine.identity(self.daemon.fleet.knows_serials()).await?;
+        Ok(self.found.insert(Identity::new(macs, serial)).clone())
+    }
+
     /// Finds out what the gate needs to know, the slowest first, and asks it.
     async fn allow(&mut self, step: PowerStep, machine: &Machine) -> Result<()> {
+        let found = &match step {
+            PowerStep::On => Identity::default(),
+            _ => self.identify(machine).await?,
+        };
         let (daemon, id) = (&self.daemon, self.order.id);
-        if step != PowerStep::On && self.found.is_none() {
-            let (macs, serial) = machine.identity(daemon.fleet.knows_serials()).await?;
-            self.found = Some(Identity::new(macs, serial));
-        }
         let mut jobs = None;
         if step == PowerStep::Off && !self.order.force {
             let fresh = Instant::now().checked_sub(FRESH);
@@ -210,7 +225,6 @@ impl Following {
             let view = daemon.fleet.view();
             jobs = Some(daemon.job_looks.since(&view.cluster, since).await);
         }
-        let found = &self.found.clone().unwrap_or_default();
         let allowed = (daemon.fleet).insist(&self.name, Withdrawal::Power, |record, gate| {
             let jobs = jobs.as_ref();
             let jobs = jobs.map(|jobs| jobs.of(gate.cluster, gate.node, record));

@@ -24,6 +24,7 @@ fn refusals_name_their_cause_and_a_failed_node_can_be_tried_again_or_left_out() 
         &refusal("n02 --method reboot --yes"),
         "n02: it is protected",
     );
+    lab.head.run("apply --rollback --force");
     lab.edit("protected: true", "protected: false");
 
     lab.machines[0].netboots = false;

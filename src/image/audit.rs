@@ -35,7 +35,23 @@ const HASH: &str = "a password hash";
 const SHORTEST_HASH: usize = 13;
 
 /// Where files are read. Elsewhere they are packages' own, with sample keys among them.
-const GENERATED: [&str; 4] = ["etc", "root", "home", "var/lib"];
+const GENERATED: [&str; 6] = ["etc", "root", "home", "srv", "usr/local/etc", "var/lib"];
+/// Files that hold nothing but logins.
+const LOGINS: [&str; 5] = [
+    ".netrc",
+    ".git-credentials",
+    ".pgpass",
+    "ldap.secret",
+    "pam_ldap.secret",
+];
+/// Below each path, the settings that hold a password, in lower case.
+const PASSWORD_SETTINGS: [(&str, &[&str]); 5] = [
+    ("etc/yum", &["password", "proxy_password"]),
+    ("etc/dnf", &["password", "proxy_password"]),
+    ("etc/sssd", &["ldap_default_authtok"]),
+    ("etc/slurm", &["storagepass"]),
+    ("etc/", &["bindpw"]),
+];
 const LARGEST_KEY_FILE: u64 = 1 << 20;
 
 /// Returns what was scrubbed. It follows links, so call it inside a tree that is not ours.
@@ -91,6 +107,8 @@ fn finding(path: &Path, file: &Path) -> Result<Option<&'static str>> {
             Some("a Slurm key")
         } else if name.ends_with(".keytab") || name.contains(".keytab") && below(&GENERATED) {
             Some("a keytab")
+        } else if LOGINS.contains(&&*name) && below(&GENERATED) {
+            Some("a login")
         } else if below(&IDENTITIES) {
             Some("one machine's identity or credentials")
         } else if path.parent() == Some(Path::new("etc")) && ACCOUNTS.contains(&stem)
@@ -105,7 +123,7 @@ fn finding(path: &Path, file: &Path) -> Result<Option<&'static str>> {
             let is_key =
                 |line: &str| line.starts_with("-----BEGIN") && line.contains("PRIVATE KEY");
             let login = path.starts_with("etc/apt") || path.starts_with("etc/yum.repos.d");
-            let login = login && text.lines().any(has_url_with_login);
+            let login = login && text.lines().any(has_url_with_login) || sets_password(path, &text);
             // Anaconda leaves its answer file, with root's hash, in /root.
             let hash = below(&["root", "home"]) && has_crypt_hash(&text);
             (text.lines().any(is_key).then_some("a private key"))
@@ -139,6 +157,19 @@ fn has_crypt_hash(text: &str) -> bool {
     let methods = ["$1$", "$5$", "$6$", "$y$", "$2a$", "$2b$", "$2y$"];
     let mut starts = methods.iter().flat_map(|method| text.match_indices(method));
     starts.any(|(at, _)| text[at..].chars().take(26).filter(|&c| in_hash(c)).count() == 26)
+}
+
+fn sets_password(path: &Path, text: &str) -> bool {
+    let path = path.to_string_lossy();
+    let mut settings = text
+        .lines()
+        .filter_map(|line| line.trim().split_once([' ', '\t', '=']));
+    settings.any(|(key, value)| {
+        let is_it = |(start, keys): &(&str, &[&str])| {
+            path.starts_with(start) && keys.contains(&&*key.to_ascii_lowercase())
+        };
+        !value.trim_matches([' ', '\t', '=']).is_empty() && PASSWORD_SETTINGS.iter().any(is_it)
+    })
 }
 
 fn has_url_with_login(line: &str) -> bool {
@@ -176,6 +207,12 @@ mod tests {
             ("opt/site/http.keytab", "x"),
             ("etc/shadow-", "old:abJnggxhB/yWI:1::::::\n"),
             ("etc/gshadow", "staff:!$1$salt$hash::\n"),
+            ("etc/yum.repos.d/site.repo", "[site]\npassword = x\n"),
+            ("etc/sssd/sssd.conf", "ldap_default_authtok=x\n"),
+            ("etc/nslcd.conf", "bindpw x\n"),
+            ("etc/slurm/slurmdbd.conf", "StoragePass=x\n"),
+            ("root/.netrc", "machine mirror.test password x\n"),
+            ("srv/www/key.pem", "-----BEGIN PRIVATE KEY-----\n"),
             ("etc/hostname", "head\n"),
             ("etc/resolv.conf", "nameserver 192.0.2.1\n"),
             (
@@ -202,6 +239,12 @@ mod tests {
     fn blanks_and_locked_accounts_pass() {
         for (path, text) in [
             ("etc/machine-id", ""),
+            ("etc/nslcd.conf", "#bindpw secret\n"),
+            ("etc/slurm/slurmdbd.conf", "StoragePass=\n"),
+            (
+                "etc/pam.d/common-password",
+                "password required pam_unix.so\n",
+            ),
             ("etc/shadow", "root:*:1::::::\nsshd:!:1::::::\n"),
             (
                 "etc/apt/sources.list",

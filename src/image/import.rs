@@ -43,7 +43,10 @@ pub fn import(
         &source
     } else {
         fs::create_dir(&unpacked)?;
-        unpacker.unpack(File::open(&source)?, &unpacked)?;
+        ensure!(
+            unpacker.unpack(File::open(&source)?, &unpacked)?,
+            "it lacks the end of a tar archive, so it was cut short; make or copy it again"
+        );
         &unpacked
     };
     let tree = work.path("tree");

@@ -24,7 +24,8 @@ pub struct Unpacker {
 }
 
 impl Unpacker {
-    pub fn unpack(&mut self, file: File, tree: &Path) -> Result<()> {
+    /// Returns whether the archive has its end mark, which some makers of layers leave out.
+    pub fn unpack(&mut self, file: File, tree: &Path) -> Result<bool> {
         inside(tree, || {
             let mut archive = Archive::new(decompressed(file)?);
             archive.set_preserve_permissions(true);
@@ -44,8 +45,8 @@ impl Unpacker {
             }
             // The compression's checksum comes last.
             let mut rest = archive.into_inner().take(1 << 30);
-            io::copy(&mut rest, &mut io::sink()).map_err(damaged)?;
-            Ok(())
+            // The mark is two blocks of zeros, and only the first has been read.
+            Ok(io::copy(&mut rest, &mut io::sink()).map_err(damaged)? > 0)
         })
     }
 }

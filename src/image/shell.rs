@@ -2,7 +2,8 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::io::{IsTerminal, stdin};
+use std::io::{IsTerminal, stdin, stdout};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::process::Command;
 
@@ -86,10 +87,20 @@ fn run(work: &Workshop, recipe: &Recipe, supply: &Supply, command: &[OsString]) 
         fs::create_dir_all(share.join(folder))?;
     }
     let mut shell = work.command(&[]);
-    shell.args(["sh", "enter.sh"]).args(command);
+    let mut words = Vec::from(["sh", "enter.sh"].map(OsString::from));
+    words.extend_from_slice(command);
     if command.is_empty() {
         eprintln!("`exit 0` keeps your changes as a new build, and `exit 1` drops them.");
-        shell.args(["sh", "-c", "[ -x /bin/bash ] && exec bash --norc; exec sh"]);
+        words.extend(
+            ["sh", "-c", "[ -x /bin/bash ] && exec bash --norc; exec sh"].map(OsString::from),
+        );
+    }
+    // A program whose terminal is the admin's could type commands into it, for the head's shell.
+    if stdin().is_terminal() && stdout().is_terminal() {
+        shell.args(["script", "--quiet", "--return", "--command"]);
+        shell.arg(command_line(&words)).arg("/dev/null");
+    } else {
+        shell.args(["setsid", "--wait"]).args(words);
     }
     shell.envs(std::env::var_os("TERM").map(|term| ("TERM", term)));
     shell.env("APT_CONFIG", format!("{SHARE}/apt.conf"));
@@ -101,4 +112,13 @@ fn run(work: &Workshop, recipe: &Recipe, supply: &Supply, command: &[OsString]) 
         "it ended with {status}, so nothing was kept"
     );
     Ok(())
+}
+
+fn command_line(words: &[OsString]) -> OsString {
+    let mut line = b"exec".to_vec();
+    for word in words {
+        let pieces: Vec<_> = word.as_bytes().split(|byte| *byte == b'\'').collect();
+        line.extend([b" '", &*pieces.join(&br"'\''"[..]), b"'"].concat());
+    }
+    OsString::from_vec(line)
 }

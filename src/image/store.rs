@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -213,11 +213,17 @@ impl Images {
             seal(&to, 0o444)?;
             sha256(&to)
         };
+        // It must count as the newest even if the clock has gone back.
+        let after = self
+            .list()?
+            .last()
+            .map(|last| last.built + SignedDuration::from_nanos(1));
+        let built = Timestamp::now().max(after.unwrap_or_default());
         let mut image = Image {
             hash: String::new(),
             name: new.name.to_owned(),
             arch: new.arch,
-            built: Timestamp::now(),
+            built,
             recipe: new.recipe.to_owned(),
             kernel_sha256: copy(kernel, Part::Kernel)?,
             initrd_sha256: copy(initrd, Part::Initrd)?,
@@ -351,6 +357,24 @@ mod tests {
         assert!(refusal(&all, Some("")).contains("several builds"));
         assert!(refusal(&all, Some(&all[2].hash)).contains("no build"));
         assert!(refusal(&[], None).contains("provision image build base"));
+    }
+
+    #[test]
+    fn a_build_made_after_the_clock_went_back_is_the_newest() {
+        let state = tempfile::tempdir().unwrap();
+        let images = Images::new(state.path());
+        let mut image = add(&images, "base");
+        image.built += SignedDuration::from_hours(24);
+        let path = images.home(&image.hash).join(MANIFEST);
+        fs::remove_file(&path).unwrap();
+        let version = MANIFEST_VERSION;
+        fs::write(
+            path,
+            serde_json::to_vec(&Manifest { version, image }).unwrap(),
+        )
+        .unwrap();
+        let later = add(&images, "base");
+        assert_eq!(pick(&images.list().unwrap(), &base(None)).unwrap(), &later);
     }
 
     #[test]

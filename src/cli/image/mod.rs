@@ -69,11 +69,14 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Remove the builds that are not the newest, pinned or on a node
+    /// Remove the builds that are not the newest, pinned, on a node or changed by hand
     Gc {
         /// Only say what would be removed
         #[arg(long)]
         dry_run: bool,
+        /// Also remove this build, although it has changes made by hand
+        #[arg(long, value_name = "NAME@HASH", value_parser = reference)]
+        forget: Vec<ImageRef>,
     },
 }
 
@@ -108,8 +111,13 @@ impl Command {
     /// `None` if it only reads. The command of a `shell` is left out, since it may hold a secret.
     pub fn deed(&self) -> Option<Deed> {
         Some(match self {
-            Self::List { .. } | Self::Diff { .. } | Self::Gc { dry_run: true } => return None,
-            Self::Gc { dry_run: false } => Deed::new("image gc"),
+            Self::List { .. } | Self::Diff { .. } | Self::Gc { dry_run: true, .. } => return None,
+            Self::Gc { forget, .. } => {
+                (forget.iter()).fold(Deed::new("image gc"), |deed, build| {
+                    deed.with("--forget", true)
+                        .of(&build.name, build.pin.as_ref())
+                })
+            }
             Self::Build { name, force, .. } => (Deed::new("image build"))
                 .with(name.as_deref().unwrap_or_default(), name.is_some())
                 .with("--force", *force),
@@ -142,7 +150,7 @@ impl Command {
             } => shell(paths, &image, &command, scrub.into())?,
             Self::List { json } => inspect::list(&images, json)?,
             Self::Diff { from, to, json } => inspect::diff(&images, &from, to.as_ref(), json)?,
-            Self::Gc { dry_run } => collect(paths, &images, dry_run)?,
+            Self::Gc { dry_run, forget } => collect(paths, &images, &forget, dry_run)?,
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -191,9 +199,11 @@ fn shell(paths: &Paths, wanted: &ImageRef, command: &[OsString], secrets: Secret
     Ok(())
 }
 
-fn collect(paths: &Paths, images: &Images, dry_run: bool) -> Result<()> {
+fn collect(paths: &Paths, images: &Images, forget: &[ImageRef], dry_run: bool) -> Result<()> {
     let _lock = images.lock()?;
     let builds = images.list()?;
+    let forgotten = forget.iter().map(|wanted| image::pick(&builds, wanted));
+    let forgotten = forgotten.collect::<Result<Vec<_>>>()?;
     let (_, written) = inventory::load(&paths.inventory, &paths.state)?;
     let applied = Database::read_inventory(&paths.state)?;
     let applied = applied.map(|sources| inventory::compile(&sources, &paths.state).into_result());
@@ -222,7 +232,19 @@ fn collect(paths: &Paths, images: &Images, dry_run: bool) -> Result<()> {
     let (mut names, mut count, mut bytes) = (HashSet::new(), 0, 0);
     for image in builds.iter().rev() {
         let is_newest = names.insert(&image.name);
-        if !is_newest && !kept.contains(&image.hash) {
+        // Nothing can make it again, and no later build has its changes.
+        let is_unique = image.parent.is_some()
+            && !(builds.iter()).any(|other| other.parent.as_ref() == Some(&image.hash));
+        let (label, named) = (label(image), forgotten.contains(&image));
+        if is_newest || kept.contains(&image.hash) {
+            if named {
+                eprintln!("note: {label} stays, since it is the newest or in use");
+            }
+        } else if is_unique && !named {
+            eprintln!(
+                "note: {label} is unused, but was changed by hand; `--forget {label}` removes it"
+            );
+        } else {
             if !dry_run {
                 images.remove(image)?;
             }

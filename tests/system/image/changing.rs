@@ -1,8 +1,9 @@
 //! `provision image shell`, `diff` and `gc`
 
-use super::Site;
 use super::tiny::IMPORTED;
+use super::{PROVISION, Site};
 use crate::support::head::{Head, SITE};
+use crate::support::succeed;
 
 #[test]
 fn a_shell_makes_a_new_build_only_if_it_succeeds_and_changes_something() {
@@ -58,4 +59,37 @@ fn gc_keeps_the_newest_build_pins_and_what_a_node_is_armed_for() {
     let after = head.run("image list");
     let kept = [&unused, &pinned, &armed, &newest].map(|hash| after.contains(hash));
     assert_eq!(kept, [false, true, true, true]);
+}
+
+#[test]
+fn gc_keeps_changes_made_by_hand_until_their_build_is_named() {
+    let site = Site::with_tree(IMPORTED);
+    let first = site.run(&["import", "base", "tree"]);
+    let [draft, edited] =
+        ["/opt/a", "/opt/b"].map(|file| site.run(&["shell", "base", "--", "touch", file]));
+    site.run(&["import", "base", "tree"]);
+    assert_eq!(site.run(&["gc"]), format!("{draft}\n{first}"));
+    assert_eq!(site.run(&["gc", "--forget", &edited]), edited);
+}
+
+#[test]
+fn a_shell_never_has_the_admins_terminal() {
+    let site = Site::with_tree(IMPORTED);
+    site.run(&["import", "base", "tree"]);
+    // The seventh field is the controlling terminal, or 0.
+    let terminal = "cut -d ' ' -f 7 /proc/self/stat";
+    let shell = format!("{PROVISION} image shell base -- {terminal}");
+    let session = format!("{terminal}; {shell} 2>/dev/null; {shell} </dev/null 2>/dev/null");
+    let mut script = site.command("script");
+    let printed = succeed(script.args(["--quiet", "--return", "--command", &session, "/dev/null"]));
+    let numbers = printed
+        .split(|c: char| !c.is_ascii_digit())
+        .filter(|word| !word.is_empty());
+    let [admins, own, none] = Vec::from_iter(numbers)[..] else {
+        panic!("{printed:?}");
+    };
+    assert!(
+        admins != "0" && ![admins, "0"].contains(&own) && none == "0",
+        "{printed:?}"
+    );
 }

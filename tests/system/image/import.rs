@@ -161,3 +161,13 @@ fn all_that_an_import_lacks_is_listed() {
         assert!(refusal.contains(lack), "{refusal}");
     }
 }
+
+#[test]
+fn a_tarball_that_was_cut_between_two_files_is_refused() {
+    let site = Site::with_tree(IMPORTED);
+    site.sh("tar -C tree -b 1 -cf cut.tar .; truncate -s -1024 cut.tar");
+    assert!(
+        site.refusal(&["import", "base", "cut.tar"])
+            .contains("cut short")
+    );
+}

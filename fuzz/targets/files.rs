@@ -1,8 +1,10 @@
 //! What an upstream repo can hold.
 
 use std::fs;
+use std::io::Write;
+use std::sync::LazyLock;
 
-use provision::mirror::Mirror;
+use provision::mirror::{Keyring, Mirror, verify_rpm};
 use sha2::{Digest, Sha256};
 
 use super::{SITE, cluster};
@@ -45,5 +47,22 @@ pub fn repo(input: &[u8]) {
     let site = cluster(&site).unwrap().site;
     if let Ok(snapshot) = Mirror::new(&state).snapshot(&site.repos["it"], None) {
         assert!(Mirror::new(&state).load("it", snapshot.id()).is_ok());
+    }
+}
+
+/// The public half of the throwaway key that signed the seeds.
+static KEYRING: LazyLock<Keyring> = LazyLock::new(|| {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, include_str!("rpm-key.asc")).unwrap();
+    Keyring::read(file.path()).unwrap()
+});
+
+/// No RPM passes with a byte more than was signed.
+pub fn rpm(input: &[u8]) {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(input).unwrap();
+    if verify_rpm(&file, &KEYRING).is_ok() {
+        file.write_all(b"\0").unwrap();
+        assert!(verify_rpm(&file, &KEYRING).is_err());
     }
 }

@@ -13,7 +13,7 @@ use provision::inventory::{Cluster, Sources, compile};
 
 pub type Target = fn(&[u8]);
 
-pub const ALL: [(&str, Target); 11] = [
+pub const ALL: [(&str, Target); 12] = [
     ("dhcp", packets::dhcp),
     ("dns", packets::dns),
     ("formula", texts::formula),
@@ -22,6 +22,7 @@ pub const ALL: [(&str, Target); 11] = [
     ("nodeset", texts::nodeset),
     ("repo", files::repo),
     ("report", texts::report),
+    ("rpm", files::rpm),
     ("syslog", texts::syslog),
     ("tftp", packets::tftp),
     ("yaboot", loader::yaboot),

@@ -2,6 +2,7 @@
 //! whole, checked and on the disk.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::MetadataExt;
@@ -23,6 +24,8 @@ const KEPT_OPEN: usize = 256;
 pub struct Artifacts {
     whole: PathBuf,
     partial: PathBuf,
+    /// `KEYS/FILE`, by their checksums, is an empty file if those keys have signed that file.
+    signed: PathBuf,
     pub owner: Owner,
     /// Nodes that install together ask for the same files.
     kept_open: Mutex<HashMap<Digest, Arc<File>>>,
@@ -42,6 +45,7 @@ impl Artifacts {
         Self {
             whole: folder.join("artifacts"),
             partial: folder.join("partial"),
+            signed: folder.join("signed"),
             owner,
             kept_open: Mutex::default(),
         }
@@ -83,6 +87,18 @@ impl Artifacts {
     /// A removed file takes its space for as long as it is open.
     pub fn close_shared(&self) {
         self.kept_open.lock().clear();
+    }
+
+    pub fn is_marked(&self, digest: &Digest, keys: &Digest) -> bool {
+        self.signed.join(keys.hex()).join(digest.hex()).exists()
+    }
+
+    /// A mark that cannot be written, on a full disk say, only costs another check.
+    pub fn mark(&self, digest: &Digest, keys: &Digest) {
+        let _owner = self.owner.act();
+        let folder = self.signed.join(keys.hex());
+        let _ =
+            fs::create_dir_all(&folder).and_then(|()| File::create_new(folder.join(digest.hex())));
     }
 
     /// Waits for whoever else is writing the file of this name.
@@ -171,6 +187,14 @@ impl Artifacts {
     /// Removes every other file, and unfinished ones that nobody is writing. Returns their sizes.
     pub fn sweep(&self, keep: &HashSet<Digest>, dry_run: bool) -> Result<Vec<u64>> {
         let _owner = self.owner.act();
+        let marks: HashSet<_> = keep.iter().map(|digest| OsStr::new(digest.hex())).collect();
+        for keys in children(&self.signed)?.iter().filter(|_| !dry_run) {
+            for mark in children(keys)? {
+                if !marks.contains(mark.file_name().unwrap_or_default()) {
+                    absent_ok(fs::remove_file(mark))?;
+                }
+            }
+        }
         let keep: HashSet<_> = keep.iter().map(|digest| self.path(digest)).collect();
         let mut paths = children(&self.partial)?;
         for algorithm in children(&self.whole)? {

@@ -151,6 +151,22 @@ impl Catalog {
         write(&self.folder.join(repo).join("filling.json"), &id, true)
     }
 
+    /// Oldest first, and unlike [`Self::summaries`], an error if one has lost its summary.
+    pub fn ids(&self, repo: &str) -> Result<Vec<String>> {
+        let mut folders = children(&self.folder.join(repo))?;
+        folders.retain(|folder| is_snapshot_id(&name(folder)));
+        if let Some(damaged) = folders
+            .iter()
+            .find(|folder| !folder.join("summary.json").exists())
+        {
+            bail!(
+                "{} has no summary.json; put that back, or remove the folder",
+                damaged.display()
+            );
+        }
+        Ok(folders.iter().map(|folder| name(folder)).collect())
+    }
+
     /// Oldest first.
     pub fn summaries(&self, repo: &str) -> Result<Vec<Summary>> {
         let folders = children(&self.folder.join(repo))?;

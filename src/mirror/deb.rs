@@ -77,6 +77,7 @@ pub fn add_suite(draft: &mut Draft, suite: &str) -> Result<bool> {
                     .map(|(other, _)| below(&folder, split(other).0));
                 add_installer(draft, &path, &entry, dated.transpose()?)?;
             }
+            ("SHA256SUMS", None) => draft.absent.push(plain),
             _ => {}
         }
     }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use super::Mirror;
 use super::artifacts::Partial;
 use super::digest::{Digest, Hasher};
+use super::signers::Signers;
 use super::snapshot::{Entry, Snapshot};
 use super::upstream::{Transfer, Upstream};
 use crate::inventory::Repo;
@@ -62,7 +63,12 @@ impl Mirror {
     ) -> Result<Option<Entry>> {
         let upstream = self.upstream(repo)?;
         if let Some(entry) = self.entry(snapshot, path)? {
-            let fetched = self.download_listed(upstream.as_ref(), path, &entry, observer);
+            let signers = match self.is_cleared(repo, snapshot, path, &entry) {
+                true => None,
+                false => self.signers(repo, &snapshot.files)?,
+            };
+            let fetched =
+                self.download_listed(upstream.as_ref(), signers.as_ref(), path, &entry, observer);
             return fetched.map(|()| Some(entry)).map_err(|error| match error.is::<Mismatch>() {
                 true => error.context(format!(
                     "upstream has probably moved on from snapshot {}, so run `provision mirror sync {}`",
@@ -89,13 +95,14 @@ impl Mirror {
     pub(super) fn download_listed(
         &self,
         upstream: Option<&Upstream>,
+        signers: Option<&Signers>,
         path: &str,
         entry: &Entry,
         observer: Observer,
     ) -> Result<()> {
         let digest = &entry.digest;
         if self.artifacts.size(digest).is_some() {
-            return Ok(());
+            return self.check_signature(signers, path, entry, None);
         }
         let upstream = upstream
             .with_context(|| format!("our copy of {path} is gone; run `provision mirror sync`"))?;
@@ -103,7 +110,7 @@ impl Mirror {
         let name = format!("{}-{}", digest.hex(), upstream.id());
         let mut partial = self.artifacts.partial(&name)?;
         if self.artifacts.size(digest).is_some() {
-            return Ok(());
+            return self.check_signature(signers, path, entry, None);
         }
         let had = Some(partial.file.metadata()?.len()).filter(|had| *had >= RESUME_FROM);
         partial.keep = had.is_some();
@@ -123,6 +130,7 @@ impl Mirror {
         if received.digest != *digest {
             bail!(Mismatch::Differs(path.into()));
         }
+        self.check_signature(signers, path, entry, Some(&partial.file))?;
         self.artifacts.commit(partial, digest)
     }
 

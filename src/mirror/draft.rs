@@ -29,6 +29,8 @@ pub struct Draft<'a> {
     pub open: bool,
     /// The folder or disc lacks a file that its metadata lists.
     pub lacks_listed: bool,
+    /// Files of the installer that upstream was asked for and did not give.
+    pub absent: Vec<String>,
 }
 
 impl Draft<'_> {
@@ -62,12 +64,14 @@ impl Draft<'_> {
 
     /// Adds a file that the metadata lists, to be fetched later. A local one is checked now, and
     /// left out if it is absent, as on one disc of a set.
-    pub fn list(&mut self, path: String, entry: Entry) -> Result<()> {
+    pub fn list(&mut self, path: String, mut entry: Entry) -> Result<()> {
         ensure!(
             self.files.len() < FILES_LIMIT,
             "it has more than {FILES_LIMIT} files"
         );
         if self.upstream.is_some() {
+            // A package that another index lists as something else must still be checked as one.
+            entry.package = (entry.package).or_else(|| self.files.get(&path)?.package.clone());
             self.files.insert(path, entry);
         } else if let Some(local) = self.files.get_mut(&path) {
             let same = match local.digest.algorithm() == entry.digest.algorithm() {
@@ -77,7 +81,7 @@ impl Draft<'_> {
                     .matches(self.mirror.artifacts.open(&local.digest)?)?,
             };
             ensure!(same, Mismatch::Differs(path));
-            local.package = entry.package;
+            local.package = entry.package.or(local.package.take());
         } else {
             self.lacks_listed = true;
         }
@@ -89,10 +93,13 @@ impl Draft<'_> {
         let Some(entry) = self.files.get_mut(path) else {
             return Ok(None);
         };
-        match self
-            .mirror
-            .download_listed(self.upstream.as_ref(), path, entry, &mut |_, _, _| {})
-        {
+        match self.mirror.download_listed(
+            self.upstream.as_ref(),
+            None,
+            path,
+            entry,
+            &mut |_, _, _| {},
+        ) {
             Err(error) if matches!(error.downcast_ref(), Some(Mismatch::Absent(_))) => Ok(None),
             fetched => {
                 fetched?;
@@ -118,10 +125,31 @@ impl Draft<'_> {
                 path,
                 &mut |_, _, _| {},
             )?;
-            self.files
-                .extend(entry.map(|entry| (path.to_owned(), entry)));
+            match entry {
+                Some(entry) => _ = self.files.insert(path.to_owned(), entry),
+                None => self.absent.push(path.to_owned()),
+            }
         }
         Ok(())
+    }
+
+    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        match &self.upstream {
+            Some(upstream) => upstream.explain(error),
+            None => error,
+        }
+    }
+
+    /// Checks the signatures of a folder's or a disc's RPMs.
+    pub fn check_local_packages(&self) -> Result<()> {
+        if self.upstream.is_some() {
+            return Ok(());
+        }
+        let signers = self.mirror.signers(self.repo, &self.files)?;
+        let mut files = self.files.iter();
+        files.try_for_each(|(path, entry)| {
+            (self.mirror).check_signature(signers.as_ref(), path, entry, None)
+        })
     }
 
     /// The local folders that hold a file with this relative path.

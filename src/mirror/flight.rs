@@ -15,6 +15,7 @@ use tokio::sync::watch;
 
 use super::artifacts::CHUNK;
 use super::digest::Digest;
+use super::signers::Forged;
 use super::snapshot::Snapshot;
 use super::turns::{Turn, Turns};
 use super::{Mirror, Miss, Wanted, runtime};
@@ -71,8 +72,12 @@ impl Mirror {
         digest: Option<&Digest>,
     ) -> Result<Content, Miss> {
         let Wanted { repo, path, .. } = *wanted;
+        let signers = snapshot
+            .files
+            .get(Repo::KEY_FILE)
+            .map(|entry| entry.digest.hex());
         let key = match digest {
-            Some(digest) => format!("{} {digest}", repo.name),
+            Some(digest) => format!("{} {digest} {signers:?}", repo.name),
             None => format!("{}@{}/{path}", repo.name, snapshot.id()),
         };
         let mut turn = None;
@@ -143,7 +148,9 @@ impl Mirror {
                 }
                 Ok(None) => Err(Miss::NotFound),
                 // On a 404 apt goes on to the compression that we do have.
-                Err(_) if optional && streamed.is_none() => Err(Miss::NotFound),
+                Err(error) if optional && streamed.is_none() && !error.is::<Forged>() => {
+                    Err(Miss::NotFound)
+                }
                 Err(error) => Err(self.troubled(&repo.name, &error)),
             };
             // First, so that a client who hears of a failure and asks again starts afresh.

@@ -18,8 +18,11 @@ use super::snapshot::{Entry, Files};
 
 const SECTOR: u64 = 2048;
 
-/// Files by their path in the repo.
-pub struct Listing(BTreeMap<String, Source>);
+pub struct Listing {
+    /// By their path in the repo.
+    files: BTreeMap<String, Source>,
+    empty_folders: Vec<String>,
+}
 
 #[derive(Clone)]
 struct Source {
@@ -90,8 +93,9 @@ impl Listing {
         let cannot_read = |path: &Path| format!("cannot read {}", path.display());
         let top = top.canonicalize().with_context(|| cannot_read(top))?;
         let (mut files, mut folders) = (BTreeMap::new(), vec![String::new()]);
+        let mut empty_folders = Vec::new();
         while let Some(folder) = folders.pop() {
-            let place = top.join(&folder);
+            let (place, before) = (top.join(&folder), (files.len(), folders.len()));
             for child in fs::read_dir(&place).with_context(|| cannot_read(&place))? {
                 let child = child?;
                 let name = child.file_name();
@@ -135,8 +139,23 @@ impl Listing {
                     "it has more than {FILES_LIMIT} files"
                 );
             }
+            if before == (files.len(), folders.len()) {
+                empty_folders.push(if folder.is_empty() {
+                    folder
+                } else {
+                    folder + "/"
+                });
+            }
         }
-        Ok(Self(files))
+        Ok(Self {
+            files,
+            empty_folders,
+        })
+    }
+
+    /// Each as the start of the paths below it.
+    pub fn empty_folders(&self) -> &[String] {
+        &self.empty_folders
     }
 
     pub fn of_disc(iso: &Path) -> Result<Self> {
@@ -210,13 +229,16 @@ impl Listing {
             let source = follow(&path, &target).and_then(|target| files.get(&target).cloned());
             files.extend(source.map(|source| (path, source)));
         }
-        Ok(Self(files))
+        Ok(Self {
+            files,
+            empty_folders: Vec::new(),
+        })
     }
 
     /// Changes whenever a file does.
     pub fn fingerprint(&self) -> Digest {
         let lines = self
-            .0
+            .files
             .iter()
             .flat_map(|(path, source)| [path, "\0", &source.stamp, "\0"]);
         Digest::of(lines.collect::<String>().as_bytes())
@@ -246,7 +268,7 @@ impl Listing {
                 },
             ))
         };
-        self.0.iter().map(copy).collect()
+        self.files.iter().map(copy).collect()
     }
 }
 

@@ -152,10 +152,13 @@ impl Mirror {
         wanted: &Wanted<'_>,
         found: &Found,
     ) -> Result<Content, Miss> {
-        let digest = found.entry.as_ref().map(|entry| &entry.digest);
-        match digest.and_then(|digest| self.stored(digest)) {
+        let (entry, snapshot) = (found.entry.as_ref(), &found.snapshot);
+        let digest = entry.map(|entry| &entry.digest);
+        let cleared =
+            entry.filter(|entry| self.is_cleared(wanted.repo, snapshot, wanted.path, entry));
+        match cleared.and_then(|entry| self.stored(&entry.digest)) {
             Some(content) => Ok(content),
-            None => self.board(wanted, &found.snapshot, digest).await,
+            None => self.board(wanted, snapshot, digest).await,
         }
     }
 

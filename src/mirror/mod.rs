@@ -9,6 +9,7 @@
 
 mod artifacts;
 mod catalog;
+mod collect;
 mod compression;
 mod deb;
 mod digest;
@@ -25,6 +26,9 @@ pub mod path;
 mod probe;
 mod refresh;
 mod rpm;
+mod rpm_file;
+mod shrink;
+mod signers;
 mod snapshot;
 mod take;
 mod treeinfo;
@@ -38,13 +42,17 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 pub use catalog::Hold;
+pub use collect::Collected;
 pub use flight::Content;
 pub use host::apt_targets;
 pub use installer::{InstallerFiles, Tree};
 pub use lookup::{Found, Miss, Wanted};
+pub use rpm_file::verify as verify_rpm;
+pub use shrink::Shrink;
 pub use snapshot::{Snapshot, Summary};
 use tokio::runtime::{Builder, Runtime};
-pub use upkeep::{Change, Collected, Difference, Missing};
+pub use trust::Keyring;
+pub use upkeep::{Change, Difference, Missing};
 pub use upstream::CLIENT as HTTP_CLIENT;
 
 use crate::store::Owner;

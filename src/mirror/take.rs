@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 
 use super::catalog::Hold;
@@ -12,6 +12,7 @@ use super::digest::{Digest, Hasher};
 use super::download::Mismatch;
 use super::draft::Draft;
 use super::local::Listing;
+use super::shrink::{self, Shrink, State};
 use super::snapshot::{Files, Snapshot, Summary};
 use super::trust::Keyring;
 use super::{Mirror, deb, generate, rpm, treeinfo};
@@ -129,7 +130,7 @@ impl Mirror {
         if let Some(id) = up_to_date()? {
             return Ok(id);
         }
-        let taken = self.take(repo, suite)?;
+        let taken = self.take(repo, suite, Shrink::Refuse)?;
         self.catalog
             .switch(&repo.name, taken.snapshot.id(), taken.folder_seen)?;
         Ok(taken.snapshot.id().to_owned())
@@ -141,10 +142,10 @@ impl Mirror {
 
     /// Stores upstream's present state, or finds the snapshot that has it. With `suite`, adds only
     /// that to what is current. The caller holds the repo's lock.
-    pub(super) fn take(&self, repo: &Repo, suite: Option<&str>) -> Result<Taken> {
+    pub(super) fn take(&self, repo: &Repo, suite: Option<&str>, shrink: Shrink) -> Result<Taken> {
         let mut attempt = 1;
         loop {
-            match self.try_take(repo, suite) {
+            match self.try_take(repo, suite, shrink) {
                 Err(error)
                     if error.is::<Mismatch>()
                         && attempt < ATTEMPTS
@@ -157,7 +158,7 @@ impl Mirror {
         }
     }
 
-    fn try_take(&self, repo: &Repo, suite: Option<&str>) -> Result<Taken> {
+    fn try_take(&self, repo: &Repo, suite: Option<&str>, shrink: Shrink) -> Result<Taken> {
         let current = self.current_id(&repo.name)?;
         let current = current
             .map(|id| self.catalog.load(&repo.name, &id))
@@ -180,6 +181,7 @@ impl Mirror {
             dates: BTreeMap::new(),
             open: false,
             lacks_listed: false,
+            absent: Vec::new(),
         };
         if let Some(listing) = &listing {
             draft.files = listing.copy(
@@ -189,6 +191,12 @@ impl Mirror {
         }
         // Generated metadata has the time in it, so a folder is known by its own files.
         let local_content = listing.is_some().then(|| content(&draft.files));
+        let key = keyring.as_ref().map(Keyring::armored).transpose()?;
+        if let Some(key) = &key {
+            draft.keep(Repo::KEY_FILE, key.as_bytes())?;
+        }
+        // Before createrepo_c reads them.
+        draft.check_local_packages()?;
         let (mut verified, mut settings) = (draft.keyring.is_some(), settings(repo));
         match (repo.kind, suite, &current) {
             (RepoKind::Deb, Some(suite), Some(current)) => {
@@ -207,17 +215,36 @@ impl Mirror {
                     .min();
                 (verified, settings) = (verified && summary.verified, summary.settings.clone());
             }
-            (RepoKind::Deb, ..) => read_deb(&mut draft, current.as_deref(), suite)?,
-            (RepoKind::Rpm, ..) => read_rpm(&mut draft)?,
+            (RepoKind::Deb, ..) => read_deb(&mut draft, current.as_deref(), suite)
+                .map_err(|error| draft.explain(error))?,
+            (RepoKind::Rpm, ..) => read_rpm(&mut draft).map_err(|error| draft.explain(error))?,
             (RepoKind::Files, ..) => draft.open = draft.upstream.is_some(),
         }
         if let Some(current) = current.as_ref().filter(|_| listing.is_none()) {
             ensure_not_older(&draft, &current.summary)?;
         }
-        if let Some(keyring) = &keyring {
-            draft.keep(Repo::KEY_FILE, keyring.armored()?.as_bytes())?;
+        // Again, since an index may have listed another file of that name, and other packages.
+        if let Some(key) = &key {
+            draft.keep(Repo::KEY_FILE, key.as_bytes())?;
         }
-        let joined = self.fetch_joined_again(&draft, current.as_deref())?;
+        draft.check_local_packages()?;
+        let mut joined = Files::new();
+        if let Some(current) = &current {
+            let old = State {
+                files: &current.files,
+                joined: &self.catalog.all_joined(&repo.name, current.id())?,
+                suites: &current.summary.suites,
+            };
+            joined = self.fetch_joined_again(&draft, old.joined)?;
+            if shrink == Shrink::Refuse
+                && let Some(loss) = shrink::loss(&old, &draft, &joined, listing.as_ref())
+            {
+                let (name, id) = (&repo.name, current.id());
+                return Err(draft.explain(anyhow!(
+                    "{loss}, so {name}@{id} stays current; if that is meant, run `provision mirror sync {name} --allow-shrink`"
+                )));
+            }
+        }
         let content = local_content.unwrap_or_else(|| content(&draft.files));
         let folder_seen = listing.map(|listing| listing.fingerprint());
 
@@ -259,19 +286,15 @@ impl Mirror {
     }
 
     /// Without an index, only a file's bytes tell whether it has changed.
-    fn fetch_joined_again(&self, draft: &Draft, current: Option<&Snapshot>) -> Result<Files> {
+    fn fetch_joined_again(&self, draft: &Draft, had: &Files) -> Result<Files> {
         let mut joined = Files::new();
-        let (Some(upstream), Some(current), true) = (&draft.upstream, current, draft.open) else {
+        let Some(upstream) = draft.upstream.as_ref().filter(|_| draft.open) else {
             return Ok(joined);
         };
-        let paths = self
-            .catalog
-            .all_joined(&current.repo, current.id())?
-            .into_keys();
-        for path in paths.filter(|path| !draft.files.contains_key(path)) {
+        for path in had.keys().filter(|path| !draft.files.contains_key(*path)) {
             let entry =
-                self.download_unlisted(upstream, &current.repo, &path, &mut |_, _, _| {})?;
-            joined.extend(entry.map(|entry| (path, entry)));
+                self.download_unlisted(upstream, &draft.repo.name, path, &mut |_, _, _| {})?;
+            joined.extend(entry.map(|entry| (path.clone(), entry)));
         }
         Ok(joined)
     }

@@ -1,7 +1,8 @@
-//! OpenPGP signatures on metadata. The `pgp` crate checks the mathematics; which keys count, and
+//! OpenPGP signatures. The `pgp` crate checks the mathematics; which keys count, and
 //! when, is decided here.
 
 use std::fs;
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -58,7 +59,7 @@ impl Keyring {
         let (message, _) =
             CleartextSignedMessage::from_armor(message).context("it is not a signed message")?;
         let text = message.signed_text();
-        self.verify(message.signatures(), text.as_bytes())?;
+        self.verify(message.signatures(), || text.as_bytes())?;
         Ok(text.replace("\r\n", "\n"))
     }
 
@@ -66,17 +67,21 @@ impl Keyring {
         let (parsed, _) = DetachedSignature::from_reader_many(signatures)
             .context("its signature cannot be read")?;
         let signatures: Vec<_> = parsed.flatten().map(|one| one.signature).collect();
-        self.verify(&signatures, content)
+        self.verify(&signatures, || content)
     }
 
     /// One good signature is enough: archives sign with the old key and the new.
-    fn verify(&self, signatures: &[Signature], content: &[u8]) -> Result<()> {
+    pub(super) fn verify<R: Read>(
+        &self,
+        signatures: &[Signature],
+        content: impl Fn() -> R,
+    ) -> Result<()> {
         let mut objection = None;
         for signature in signatures {
             // The file may hold an older copy of a key that has been revoked since.
             let (mut good, mut revocation) = (false, None);
             for key in &self.0 {
-                match judge(key, signature, content) {
+                match judge(key, signature, &content) {
                     Ok(made_it) => good |= made_it,
                     Err(why) if why.is::<Revoked>() => revocation = Some(why),
                     Err(why) => objection = Some(why),
@@ -104,12 +109,16 @@ impl Keyring {
 
 /// Whether `key` or a subkey made the signature; an error if it did and must not be believed.
 /// A key that has expired since is believed, because old releases are never signed again.
-fn judge(key: &SignedPublicKey, signature: &Signature, content: &[u8]) -> Result<bool> {
+fn judge<R: Read>(
+    key: &SignedPublicKey,
+    signature: &Signature,
+    content: impl Fn() -> R,
+) -> Result<bool> {
     let primary = &key.primary_key;
     let made = seconds(signature.created());
-    if signature.verify(primary, content).is_err() {
+    if signature.verify(primary, content()).is_err() {
         let mut subkeys = key.public_subkeys.iter();
-        let Some(subkey) = subkeys.find(|subkey| signature.verify(&subkey.key, content).is_ok())
+        let Some(subkey) = subkeys.find(|subkey| signature.verify(&subkey.key, content()).is_ok())
         else {
             return Ok(false);
         };

@@ -1,4 +1,4 @@
-//! What the `mirror` commands do: sync, compare, roll back and collect.
+//! What the `mirror` commands do: sync, compare and roll back.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::Mirror;
-use super::digest::Digest;
+use super::shrink::Shrink;
+use super::signers::Forged;
 use super::snapshot::{Entry, Snapshot};
-use super::upstream::Upstream;
 use crate::inventory::Repo;
 use crate::text::counted;
 
@@ -45,25 +45,23 @@ pub struct Change {
     pub to: Vec<String>,
 }
 
-#[derive(Debug, Default, Serialize)]
-pub struct Collected {
-    /// As `REPO@SNAPSHOT`.
-    pub snapshots: Vec<String>,
-    pub files: usize,
-    pub bytes: u64,
-}
-
 /// Versions and checksums, by name and architecture.
 type Stock = BTreeMap<(String, Option<String>), BTreeSet<(String, String)>>;
 
 impl Mirror {
     /// Makes upstream's present state current: with `packages`, once every file of it is here.
-    pub fn sync(&self, repo: &Repo, packages: bool, bar: &ProgressBar) -> Result<Arc<Snapshot>> {
+    pub fn sync(
+        &self,
+        repo: &Repo,
+        packages: bool,
+        shrink: Shrink,
+        bar: &ProgressBar,
+    ) -> Result<Arc<Snapshot>> {
         let _hold = self.hold()?;
         let taken = self
             .catalog
             .lock(&repo.name)
-            .and_then(|_lock| self.take(repo, None))?;
+            .and_then(|_lock| self.take(repo, None, shrink))?;
         if packages {
             self.catalog
                 .set_filling(&repo.name, Some(taken.snapshot.id()))?;
@@ -81,23 +79,42 @@ impl Mirror {
         self.catalog.filling(repo)
     }
 
-    /// Fetches what is [`Missing`]. What an earlier attempt got is not fetched again.
+    /// Fetches what is [`Missing`]. What an earlier attempt got is not fetched again. RPMs that
+    /// are here and have not passed their check get it.
     pub fn fill(&self, repo: &Repo, snapshot: &Snapshot, bar: &ProgressBar) -> Result<()> {
-        let (upstream, absent) = (Upstream::of(repo)?, self.absent(snapshot));
-        let bytes = total(&absent);
+        let (upstream, mut due) = (self.upstream(repo)?, self.absent(snapshot));
+        let (bytes, signers) = (total(&due), self.signers(repo, &snapshot.files)?);
+        due.extend(snapshot.files.iter().filter(|(path, entry)| {
+            !self.is_cleared(repo, snapshot, path, entry)
+                && self.artifacts.size(&entry.digest).is_some()
+        }));
         self.artifacts.ensure_room(bytes)?;
         bar.set_length(bytes);
         let (next, failures) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
         let work = || {
-            while let Some((path, entry)) = absent.get(next.fetch_add(1, Ordering::Relaxed)) {
+            while let Some((path, entry)) = due.get(next.fetch_add(1, Ordering::Relaxed)) {
                 let mut shown = 0;
                 let mut attempt = || {
-                    self.download_listed(upstream.as_ref(), path, entry, &mut |_, _, have| {
-                        let have = have.min(entry.size.unwrap_or(0)).max(shown);
-                        bar.inc(have - std::mem::replace(&mut shown, have));
-                    })
+                    self.download_listed(
+                        upstream.as_ref(),
+                        signers.as_ref(),
+                        path,
+                        entry,
+                        &mut |_, _, have| {
+                            let have = have.min(entry.size.unwrap_or(0)).max(shown);
+                            bar.inc(have - std::mem::replace(&mut shown, have));
+                        },
+                    )
                 };
-                let fetched = (1..ATTEMPTS).fold(attempt(), |last, _| last.or_else(|_| attempt()));
+                let fetched = (1..ATTEMPTS).fold(attempt(), |last, _| {
+                    last.or_else(|error| {
+                        if error.is::<Forged>() {
+                            Err(error)
+                        } else {
+                            attempt()
+                        }
+                    })
+                });
                 let mut failures = failures.lock();
                 failures.extend(fetched.err());
                 if failures.len() >= FAILURES_LIMIT {
@@ -108,6 +125,7 @@ impl Mirror {
         std::thread::scope(|scope| (0..DOWNLOADS).for_each(|_| drop(scope.spawn(work))));
         match failures.into_inner().into_iter().next() {
             None => Ok(()),
+            Some(first) if first.is::<Forged>() => Err(first),
             Some(first) => {
                 let left = counted(self.missing(snapshot).files, "file");
                 Err(first.context(format!(
@@ -177,50 +195,6 @@ impl Mirror {
     /// Every repo that has a folder, whether or not the inventory still has it.
     pub fn stored_repos(&self) -> Result<Vec<String>> {
         self.catalog.repos()
-    }
-
-    /// Removes each snapshot that is not in the set of repos and ids that `in_use` returns, and then
-    /// the files that no snapshot has. Nothing is taken or switched meanwhile.
-    pub fn collect(
-        &self,
-        in_use: impl FnOnce() -> Result<BTreeSet<(String, String)>>,
-        dry_run: bool,
-    ) -> Result<Collected> {
-        let _alone = self.catalog.hold_alone()?;
-        let in_use = in_use()?;
-        let (mut keep, mut unused) = (HashSet::<Digest>::new(), Vec::new());
-        for repo in self.catalog.repos()? {
-            for summary in self.summaries(&repo)? {
-                let snapshot = (repo.clone(), summary.id);
-                if in_use.contains(&snapshot) {
-                    let (listed, joined) = (
-                        self.load(&repo, &snapshot.1)?,
-                        self.catalog.all_joined(&repo, &snapshot.1)?,
-                    );
-                    keep.extend(
-                        listed
-                            .files
-                            .values()
-                            .chain(joined.values())
-                            .map(|entry| entry.digest.clone()),
-                    );
-                } else {
-                    unused.push(snapshot);
-                }
-            }
-        }
-        for (repo, id) in unused.iter().filter(|_| !dry_run) {
-            self.catalog.remove(repo, id)?;
-        }
-        let sizes = self.artifacts.sweep(&keep, dry_run)?;
-        Ok(Collected {
-            snapshots: unused
-                .iter()
-                .map(|(repo, id)| format!("{repo}@{id}"))
-                .collect(),
-            files: sizes.len(),
-            bytes: sizes.iter().sum(),
-        })
     }
 
     pub fn difference(&self, from: &Snapshot, to: &Snapshot) -> Result<Difference> {

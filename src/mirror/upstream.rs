@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
+use parking_lot::Mutex;
 use reqwest::header::{CONTENT_RANGE, LOCATION, RANGE};
 use reqwest::{Client, Method, Response, StatusCode, Url, redirect};
 
@@ -35,6 +36,8 @@ pub static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
 pub struct Upstream {
     base: Url,
     also: Vec<Url>,
+    /// The last file that it answered 403 for.
+    forbidden: Mutex<Option<String>>,
     waits: Waits,
 }
 
@@ -68,6 +71,7 @@ impl Upstream {
         Ok(Some(Self {
             base: folder(url).context("its `url` is not valid")?,
             also: also.context("one of its `redirects` is not valid")?,
+            forbidden: Mutex::default(),
             waits: Waits::default(),
         }))
     }
@@ -75,6 +79,14 @@ impl Upstream {
     /// Tells it from other upstreams in a file's name.
     pub fn id(&self) -> String {
         Digest::of(self.base.as_str().as_bytes()).hex()[..16].to_owned()
+    }
+
+    /// Since [`Self::get`] takes a refusal for a file that is absent, an error needs this added.
+    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        match &*self.forbidden.lock() {
+            Some(url) => error.context(format!("{url} answers 403 Forbidden")),
+            None => error,
+        }
     }
 
     /// Any answer will do.
@@ -96,8 +108,10 @@ impl Upstream {
                 StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE if offset > 0 => {
                     return self.get(file, 0);
                 }
+                StatusCode::NOT_FOUND | StatusCode::GONE => return Ok(None),
                 // Object stores say 403 for a file that they do not have.
-                StatusCode::NOT_FOUND | StatusCode::GONE | StatusCode::FORBIDDEN => {
+                StatusCode::FORBIDDEN => {
+                    *self.forbidden.lock() = Some(shown(&url));
                     return Ok(None);
                 }
                 status if status.is_redirection() => {
@@ -204,6 +218,7 @@ mod tests {
         let upstream = Upstream {
             base: url("http://a.test/repo/"),
             also: vec![url("https://cdn.test/x/")],
+            forbidden: Mutex::default(),
             waits: Waits::default(),
         };
         let permit = |text| upstream.permit(url(text));

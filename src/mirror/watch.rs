@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::download::Mismatch;
 use super::refresh::Reason;
+use super::signers::Forged;
 use super::{Mirror, Miss, runtime, take};
 use crate::inventory::{Repo, RepoSource};
 use crate::text::printable;
@@ -56,7 +57,7 @@ struct Failure {
     why: String,
     /// The snapshot that was current then.
     current: Option<String>,
-    /// Upstream lacks a file, and that other files arrive says nothing against it.
+    /// Upstream lacks a file or has a forged one, and that other files arrive says nothing against it.
     lasting: bool,
 }
 
@@ -71,7 +72,7 @@ impl Mirror {
         let trouble = Failure {
             why: why.clone(),
             current: self.current_id(repo).ok().flatten(),
-            lasting: error.is::<Mismatch>(),
+            lasting: error.is::<Mismatch>() || error.is::<Forged>(),
         };
         // Only the first of a run is logged, since any user on a node can cause them.
         if self

@@ -3,8 +3,10 @@
 mod apt;
 mod dnf;
 mod fairness;
+mod losses;
 mod nodes;
 pub mod packages;
+mod signatures;
 mod site;
 mod transfers;
 mod upstream;

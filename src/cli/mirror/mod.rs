@@ -13,7 +13,7 @@ use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use super::Paths;
 use crate::api::{self, Deed, Moved, Outcome, Request};
 use crate::inventory::{self, Repo, Site, is_snapshot_id};
-use crate::mirror::{Change, Mirror};
+use crate::mirror::{Change, Mirror, Shrink};
 use crate::nodeset::fold;
 use crate::text::{counted, printable};
 
@@ -27,6 +27,9 @@ pub enum MirrorCommand {
         /// Leave the packages to be fetched on first use
         #[arg(long)]
         metadata_only: bool,
+        /// Accept a snapshot that has lost much of what the current one has
+        #[arg(long, requires = "repos")]
+        allow_shrink: bool,
     },
     /// List the snapshots, what they lack and who uses them
     List {
@@ -65,6 +68,9 @@ pub enum MirrorCommand {
         /// Only say what would be removed
         #[arg(long)]
         dry_run: bool,
+        /// Also remove this repo's last snapshot, if nothing uses it
+        #[arg(long, value_name = "REPO")]
+        forget: Vec<String>,
     },
 }
 
@@ -86,14 +92,19 @@ impl MirrorCommand {
         let of = |deed: Deed, (name, id): &Reference| deed.of(name, id.as_ref());
         Some(match self {
             Self::List { .. } | Self::Diff { .. } | Self::Move { .. } => return None,
-            Self::Gc { dry_run: true } => return None,
-            Self::Gc { dry_run: false } => Deed::new("mirror gc"),
+            Self::Gc { dry_run: true, .. } => return None,
+            Self::Gc { forget, .. } => (forget.iter())
+                .fold(Deed::new("mirror gc"), |deed, name| {
+                    deed.with(&format!("--forget {name}"), true)
+                }),
             Self::Rollback { repo } => of(Deed::new("mirror rollback"), repo),
             Self::Sync {
                 repos,
                 metadata_only,
+                allow_shrink,
             } => (repos.iter().fold(Deed::new("mirror sync"), of))
-                .with("--metadata-only", *metadata_only),
+                .with("--metadata-only", *metadata_only)
+                .with("--allow-shrink", *allow_shrink),
         })
     }
 
@@ -105,7 +116,15 @@ impl MirrorCommand {
             Self::Sync {
                 repos,
                 metadata_only,
-            } => return sync(&mirror, &site()?, repos, !metadata_only),
+                allow_shrink,
+            } => {
+                let shrink = if allow_shrink {
+                    Shrink::Allow
+                } else {
+                    Shrink::Refuse
+                };
+                return sync(&mirror, &site()?, repos, !metadata_only, shrink);
+            }
             Self::Move { nodes, repos } => return move_nodes(paths, nodes, repos),
             Self::List { repos, json } => list::run(&mirror, paths, &repos, json)?,
             Self::Diff {
@@ -118,14 +137,14 @@ impl MirrorCommand {
                 let id = mirror.rollback(&declared(&site()?, &name)?.name, to.as_deref())?;
                 writeln!(stdout(), "{name}@{id} is current")?;
             }
-            Self::Gc { dry_run } => {
+            Self::Gc { dry_run, forget } => {
                 let in_use = || {
                     Ok(users::Users::find(&mirror, paths)?
                         .by_snapshot
                         .into_keys()
                         .collect())
                 };
-                let collected = mirror.collect(in_use, dry_run)?;
+                let collected = mirror.collect(in_use, &forget, dry_run)?;
                 for snapshot in &collected.snapshots {
                     writeln!(stdout(), "{snapshot}")?;
                 }
@@ -136,6 +155,11 @@ impl MirrorCommand {
                     counted(collected.files, "file"),
                     HumanBytes(collected.bytes)
                 );
+                for (repo, id) in &collected.spared {
+                    eprintln!(
+                        "note: {repo}@{id} is unused, but is the last with that repo's files; `--forget {repo}` removes it"
+                    );
+                }
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -158,6 +182,7 @@ fn sync(
     site: &Site,
     mut wanted: Vec<Reference>,
     packages: bool,
+    shrink: Shrink,
 ) -> Result<ExitCode> {
     if wanted.is_empty() {
         wanted.extend(site.repos.keys().map(|name| (name.clone(), None)));
@@ -175,7 +200,7 @@ fn sync(
             .with_style(style)
             .with_prefix(repo.name.clone());
         bar.enable_steady_tick(std::time::Duration::from_millis(200));
-        let synced = sync_one(mirror, repo, id, packages, &bar);
+        let synced = sync_one(mirror, repo, id, packages, shrink, &bar);
         bar.finish_and_clear();
         match synced {
             Ok(line) => writeln!(stdout(), "{line}")?,
@@ -197,6 +222,7 @@ fn sync_one(
     repo: &Repo,
     id: Option<&str>,
     packages: bool,
+    shrink: Shrink,
     bar: &ProgressBar,
 ) -> Result<String> {
     let (_hold, name) = (mirror.hold()?, &repo.name);
@@ -209,7 +235,7 @@ fn sync_one(
         return Ok(format!("{name}@{id} is complete"));
     }
     let before = mirror.current_id(name)?;
-    let snapshot = mirror.sync(repo, packages, bar)?;
+    let snapshot = mirror.sync(repo, packages, shrink, bar)?;
     let change = match before {
         None => String::new(),
         Some(before) if before == snapshot.id() => ", as before".to_owned(),
@@ -290,15 +316,6 @@ fn move_nodes(paths: &Paths, nodes: String, repos: Vec<Reference>) -> Result<Exi
     }
     for ((repo, to), nodes) in groups {
         writeln!(stdout(), "{}: on {repo}@{to}", fold(nodes))?;
-    }
-    if outcome
-        .done
-        .iter()
-        .any(|one| one.from.as_ref() > Some(&one.to))
-    {
-        eprintln!(
-            "note: apt ignores an index older than the one it has; on those nodes, first run `rm /var/lib/apt/lists/*Release`"
-        );
     }
     let mut refusals = std::collections::BTreeMap::<_, Vec<&str>>::new();
     for (node, why) in &outcome.refused {

@@ -8,29 +8,36 @@ use provision::mirror::{InstallerFiles, Mirror};
 
 use super::packages::{Signer, publish_rpms, rpm, sha256, shell};
 use super::site::Site;
+use crate::support::blade::Blade;
 
 const FEDORA: &str = "fedora: {type: rpm, url: 'UP/fedora', key: key.asc}";
 
 /// Installs on `n01`, with the .repo file that its install script writes. Returns the version.
 fn dnf_install(site: &Site, package: &str) -> String {
-    let (script, root) = (site.run("render n01 install"), tempfile::tempdir().unwrap());
+    dnf(
+        site,
+        tempfile::tempdir().unwrap().path(),
+        "install",
+        package,
+    )
+}
+
+fn dnf(site: &Site, root: &Path, verb: &str, package: &str) -> String {
+    let script = site.run("render n01 install");
     let (_, repos) = script.split_once("YUM_REPOS='").unwrap();
+    fs::create_dir_all(root).unwrap();
     fs::write(
-        root.path().join("provision.repo"),
+        root.join("provision.repo"),
         repos.split('\'').next().unwrap(),
     )
     .unwrap();
     let dnf = "dnf -y --installroot=$PWD/root --releasever=1 --setopt=reposdir=$PWD --setopt=skip_if_unavailable=0";
-    site.nodes.run(|| {
-        shell(
-            root.path(),
-            &format!("HOME=$PWD {dnf} install {package} >&2; cat root/opt/{package}"),
-        )
-    })
+    let script = format!("HOME=$PWD {dnf} {verb} {package} >&2; cat root/opt/{package}");
+    site.nodes.run(|| shell(root, &script))
 }
 
 /// Laid out as Fedora 12's for ppc64. With `checksums`, the images have them.
-fn tree(folder: &Path, build: &str, checksums: bool) {
+pub fn tree(folder: &Path, build: &str, checksums: bool) {
     let images = [
         "ppc/ppc64/vmlinuz",
         "ppc/ppc64/ramdisk.image.gz",
@@ -135,6 +142,27 @@ fn where_only_packages_are_signed_nodes_check_them() {
     ));
     assert!(site.run("render n01 install").contains("\ngpgcheck=1\n"));
     assert_eq!(dnf_install(&site, "demo"), "1\n");
+}
+
+#[test]
+fn dnf_follows_a_move_to_an_older_snapshot() {
+    let site = Site::serving("fedora: {type: rpm, url: 'UP/fedora'}", "fedora");
+    let (upstream, root) = (site.path("upstream/fedora"), site.path("root"));
+    let publish = |version: &str| {
+        rpm(&upstream, "demo", version);
+        publish_rpms(
+            &upstream,
+            None,
+            &format!("--revision {version}000 --set-timestamp-to-revision"),
+        );
+        site.sync("")
+    };
+    let (old, _) = (publish("1"), publish("2"));
+    site.run("install n01 --yes --no-power");
+    Blade::new(&site.nodes, 1).install();
+    assert_eq!(dnf(&site, &root, "install", "demo"), "2\n");
+    site.run(&format!("mirror move n01 fedora@{old}"));
+    assert_eq!(dnf(&site, &root, "distro-sync", "demo"), "1\n");
 }
 
 // F28

@@ -1,0 +1,119 @@
+//! A source that refuses, or has lost a mount, looks like one whose files were removed. A snapshot
+//! of that would let `gc` delete the only copies, so the admin has to ask for it.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::draft::Draft;
+use super::local::Listing;
+use super::snapshot::Files;
+use super::treeinfo;
+use crate::inventory::{Repo, RepoKind};
+use crate::text::counted;
+
+/// Whether a new snapshot may have much less than the current one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shrink {
+    Refuse,
+    Allow,
+}
+
+/// A snapshot, stored or in the making.
+pub struct State<'a> {
+    pub files: &'a Files,
+    pub joined: &'a Files,
+    pub suites: &'a [String],
+}
+
+impl State<'_> {
+    /// How many packages it has by name, whatever their versions.
+    fn packages(&self) -> usize {
+        let packages = self
+            .files
+            .values()
+            .filter_map(|entry| entry.package.as_ref());
+        packages
+            .map(|package| &package.name)
+            .collect::<BTreeSet<_>>()
+            .len()
+    }
+
+    fn count(&self) -> usize {
+        self.files.len() - usize::from(self.files.contains_key(Repo::KEY_FILE)) + self.joined.len()
+    }
+}
+
+/// What the draft, with the files that have `joined` it, has lost in a way that no ordinary update does.
+pub fn loss(
+    old: &State,
+    draft: &Draft,
+    joined: &Files,
+    listing: Option<&Listing>,
+) -> Option<String> {
+    let new = State {
+        files: &draft.files,
+        joined,
+        suites: &draft.suites,
+    };
+    // With no index, nothing says that upstream meant to drop a file.
+    let emptied = |path: &String| {
+        let now = new.joined.get(path).or(new.files.get(path));
+        now.is_none_or(|now| now.size == Some(0) && old.joined[path].size != Some(0))
+    };
+    let unlisted = old.joined.keys().filter(|path| emptied(path));
+    let held = |path: &&String| old.files.get(*path).is_some_and(|entry| !entry.optional);
+    let tops = old.files.keys().filter(|path| {
+        let is_tree = treeinfo::NAMES.contains(&path.as_str()) && draft.repo.kind == RepoKind::Rpm;
+        match is_tree {
+            true => !treeinfo::NAMES
+                .iter()
+                .any(|name| new.files.contains_key(*name)),
+            false => {
+                draft.upstream.is_some()
+                    && path.ends_with("repodata/repomd.xml")
+                    && !new.files.contains_key(*path)
+            }
+        }
+    });
+    let gone: BTreeSet<_> = unlisted
+        .chain(draft.absent.iter().filter(held))
+        .chain(tops)
+        .collect();
+    if let Some(first) = gone.first() {
+        let more =
+            (gone.len() > 1).then(|| format!(" and {}", counted(gone.len() - 1, "other file")));
+        return Some(format!(
+            "it no longer has {first}{}",
+            more.unwrap_or_default()
+        ));
+    }
+
+    let dropped = old.suites.iter().find(|suite| !new.suites.contains(suite));
+    if let Some(suite) = dropped.filter(|_| draft.repo.any_suite) {
+        return Some(format!("it no longer has the suite {suite}"));
+    }
+
+    let kept: HashSet<_> = new.files.values().map(|entry| &entry.digest).collect();
+    for folder in listing.iter().flat_map(|listing| listing.empty_folders()) {
+        let below =
+            (old.files.range(folder.clone()..)).take_while(|(path, _)| path.starts_with(folder));
+        let lost =
+            below.filter(|(_, entry)| entry.stamp.is_some() && !kept.contains(&entry.digest));
+        if let count @ 1.. = lost.count() {
+            let name = if folder.is_empty() {
+                "its folder"
+            } else {
+                folder
+            };
+            let had = counted(count, "file");
+            return Some(format!(
+                "{name} had {had} and is now empty, as if it were not mounted"
+            ));
+        }
+    }
+
+    let (before, after, noun) = match draft.repo.kind {
+        RepoKind::Files => (old.count(), new.count(), "file"),
+        _ => (old.packages(), new.packages(), "package"),
+    };
+    (after * 2 < before).then(|| format!("it has {}, and had {before}", counted(after, noun)))
+}

@@ -53,8 +53,12 @@ impl Import {
             errors.trim_end()
         );
         let nodes = counted(imported.nodes, "node");
+        let gaps = match imported.lost.len() {
+            0 => String::new(),
+            errors => format!(", with {} above", counted(errors, "error")),
+        };
         eprintln!(
-            "Imported {nodes}. Give each that runs no jobs its `role`, then run `provision check`."
+            "Imported {nodes}{gaps}. Give each that runs no jobs its `role`, then run `provision check`."
         );
         Ok(match imported.lost.is_empty() {
             true => ExitCode::SUCCESS,

@@ -32,6 +32,12 @@ impl Statement {
         self.words.get(1).map_or("", String::as_str)
     }
 
+    /// Whether a host is in its block, at any depth, or its words run on into one.
+    fn hides_host(&self) -> bool {
+        let is_part = |inner: &Self| ["host", "fixed-address"].contains(&&*inner.kind());
+        (self.block.iter()).any(|inner| is_part(inner) || inner.hides_host())
+    }
+
     /// What kind it is, without any value.
     fn kind(&self) -> String {
         let length = 1 + usize::from(self.after(&["option"]).is_some());
@@ -194,6 +200,12 @@ impl Reader<'_> {
                 "host" => self.hosts.push(statement),
                 "subnet" => self.subnet(statement),
                 "" | "group" | "shared-network" | "pool" => self.scope(statement.block),
+                kind if statement.hides_host() => self.found.lose(
+                    &format!("line {}", statement.line),
+                    format!(
+                        "a host in this `{kind}` is left out; look for a missing `;` before it"
+                    ),
+                ),
                 "include" => self.include(statement.label()),
                 _ => parameter(&statement, None, self.found),
             }

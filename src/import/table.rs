@@ -33,6 +33,12 @@ pub fn read(text: &str, found: &mut Found) -> Result<()> {
             top.find_map(|(at, (_, cells))| Some((separator, at, columns(&cells)?)))
         })
     };
+    // The columns below a header that lacks one must not be guessed.
+    if layout(by_heading).is_none()
+        && let Some((_, _, columns)) = layout(partial_header)
+    {
+        bail!("the header has {}", lacking(&columns));
+    }
     let Some((separator, first, mut columns)) = (layout(by_heading))
         .or_else(|| layout(by_content).map(|(separator, _, all)| (separator, 0, all)))
     else {
@@ -58,8 +64,8 @@ pub fn read(text: &str, found: &mut Found) -> Result<()> {
             } else if has_address {
                 found.ignore("a row above the header", Some(&place));
             }
-        } else if !has_address && is_broken_header(&cells) {
-            bail!("{place} seems to be a header, but does not name both the name and the address");
+        } else if let Some(header) = partial_header(&cells) {
+            bail!("{place} seems to be a header, and has {}", lacking(&header));
         } else {
             read_row(&place, &columns, &cells, found);
         }
@@ -88,14 +94,22 @@ fn has_address(cells: &[String]) -> bool {
     cells.iter().any(|cell| address(cell).is_some())
 }
 
-/// The rows below it might be in any order. A name such as `node01` is no heading.
-fn is_broken_header(cells: &[String]) -> bool {
+/// A row with two headings that we know. A name such as `node01` is no heading.
+fn partial_header(cells: &[String]) -> Option<Vec<Column>> {
     let is_heading = |cell: &&String| match heading(cell) {
         Column::Other(_) => false,
         Column::Name | Column::Rack => !cell.contains(|c: char| c.is_ascii_digit()),
         _ => true,
     };
-    cells.iter().filter(is_heading).count() > 1
+    (cells.iter().filter(is_heading).count() > 1 && !has_address(cells))
+        .then(|| cells.iter().map(|cell| heading(cell)).collect())
+}
+
+fn lacking(header: &[Column]) -> &'static str {
+    match header.contains(&Column::Name) {
+        true => "no column that is known for the node's address; call it `address`",
+        false => "no column that is known for the node's name; call it `name`",
+    }
 }
 
 /// Without the empty ones.
@@ -169,6 +183,13 @@ fn read_row(place: &str, columns: &[Column], cells: &[String], found: &mut Found
     let Some(name) = get(Column::Name) else {
         return found.lose(place, "left out, because it has no name");
     };
+    let continues = (found.machines.last()).is_some_and(|above| above.name == name);
+    if continues && get(Column::Address).is_none() {
+        let why = format!(
+            "left out, because it is a further row of {name}; give a node one row, with all its MACs"
+        );
+        return found.lose(place, why);
+    }
     let Some(mut machine) = found.machine(name, get(Column::Address)) else {
         return;
     };

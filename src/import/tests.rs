@@ -158,6 +158,11 @@ fn a_file_that_cannot_be_read_in_one_way_is_refused_with_the_cause() {
             "nodes: {}\n---\nnodes: {}\n",
             "several YAML documents",
         ),
+        (
+            Format::Csv,
+            "host,mac,admin ip\nn1,020000000001,10.0.0.5\n",
+            "call it `address`",
+        ),
         (Format::Csv, "a b c\n", "name,mac,address"),
         (Format::Csv, "name,ip\nn1,\n", "n1: left out"),
         (
@@ -261,6 +266,25 @@ fn a_value_that_is_left_out_is_an_error() {
             Format::Dhcpd,
             &(host("n1", 1) + &host("n10", 2)),
             "n1 has the same address",
+        ),
+        (
+            Format::Dhcpd,
+            &(host("n1", 1) + "filename a\n" + &host("n2", 2)),
+            "a missing `;`",
+        ),
+        (
+            Format::Dhcpd,
+            &format!(
+                "{} next-server a group {{ {} }}",
+                host("n1", 1),
+                host("n2", 2)
+            ),
+            "a missing `;`",
+        ),
+        (
+            Format::Csv,
+            "name,ip,mac\nn1,10.0.0.9,\nn1,,020000000001",
+            "a further row of n1",
         ),
         (
             Format::Warewulf,

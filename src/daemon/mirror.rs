@@ -166,6 +166,7 @@ impl Daemon {
         let view = self.fleet.view();
         let cluster = &view.cluster;
         let mut outcome = Outcome::default();
+        let ticket = self.fleet.ticket();
         let _hold = block_in_place(|| {
             let hold = self.mirror.hold()?;
             for (name, id) in &repos {
@@ -188,7 +189,7 @@ impl Daemon {
             }
             Ok(hold)
         })?;
-        self.store.saved().await?;
+        self.fleet.saved(ticket).await?;
         Ok(outcome)
     }
 

@@ -120,7 +120,7 @@ impl Listing {
                     "{} is a link that leads out of the repo; copy the file in",
                     child.path().display()
                 );
-                let metadata = absent_ok(fs::metadata(&file));
+                let metadata = absent_ok(fs::symlink_metadata(&file));
                 let Some(metadata) = metadata.with_context(|| cannot_read(&file))? else {
                     continue;
                 };

@@ -21,6 +21,8 @@ struct Record {
     algorithm: String,
     checksum: String,
     size: String,
+    /// When an index was made, in seconds.
+    timestamp: Option<i64>,
     package: Package,
 }
 
@@ -61,12 +63,15 @@ pub fn add_repo(draft: &mut Draft, folder: &str) -> Result<bool> {
         draft.keep(&signature_path, &signature)?;
     }
 
-    let mut indexes = Vec::new();
+    let (mut indexes, mut newest) = (Vec::new(), None);
     let listed = records(&repomd[..], "data", &Budget::default(), |record| {
+        newest = newest.max(record.timestamp);
         indexes.push((record.listed(folder)?, record.kind));
         Ok(())
     });
     listed.with_context(|| format!("cannot read {top}"))?;
+    let date = newest.and_then(|seconds| jiff::Timestamp::from_second(seconds).ok());
+    draft.dates.extend(date.map(|date| (top.clone(), date)));
     let mut primary = None;
     for ((path, entry), kind) in indexes {
         draft.list(path.clone(), entry)?;
@@ -129,6 +134,7 @@ fn records(
                     (3, "arch") => record.package.arch.clone_from(&text),
                     (3, "checksum") => record.checksum.clone_from(&text),
                     (3, "size") => record.size.push_str(&text),
+                    (3, "timestamp") => record.timestamp = text.trim().parse().ok(),
                     _ => {}
                 }
                 depth = depth.saturating_sub(1);

@@ -10,7 +10,7 @@ use super::treeinfo;
 use crate::inventory::{Repo, RepoKind};
 use crate::text::counted;
 
-/// Whether a new snapshot may have much less than the current one.
+/// Whether a new snapshot may have much less than the current one, or be older.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shrink {
     Refuse,

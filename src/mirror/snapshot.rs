@@ -26,7 +26,7 @@ pub struct Summary {
     /// The earliest `Valid-Until` of its suites.
     pub valid_until: Option<Timestamp>,
     pub suites: Vec<String>,
-    /// Each suite's `Date`.
+    /// Each suite's `Date`, or by its path, the newest time in each `repomd.xml`.
     #[serde(default)]
     pub(super) dates: BTreeMap<String, Timestamp>,
     /// Upstream has files that no index lists. Each joins the snapshot when first fetched.

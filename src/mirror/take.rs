@@ -220,7 +220,10 @@ impl Mirror {
             (RepoKind::Rpm, ..) => read_rpm(&mut draft).map_err(|error| draft.explain(error))?,
             (RepoKind::Files, ..) => draft.open = draft.upstream.is_some(),
         }
-        if let Some(current) = current.as_ref().filter(|_| listing.is_none()) {
+        if let Some(current) = current
+            .as_ref()
+            .filter(|_| listing.is_none() && shrink == Shrink::Refuse)
+        {
             ensure_not_older(&draft, &current.summary)?;
         }
         // Again, since an index may have listed another file of that name, and other packages.
@@ -309,7 +312,7 @@ fn ensure_not_older(draft: &Draft, current: &Summary) -> Result<()> {
     for (suite, date) in &draft.dates {
         ensure!(
             current.dates.get(suite).is_none_or(|ours| ours <= date),
-            "upstream's {suite} is of {date}, older than what we serve; try again later, or go back with `provision mirror rollback`"
+            "upstream's {suite} is of {date}, older than what we serve; try again later, go back with `provision mirror rollback`, or accept it with `--allow-shrink`"
         );
     }
     Ok(())

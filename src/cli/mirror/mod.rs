@@ -27,7 +27,7 @@ pub enum MirrorCommand {
         /// Leave the packages to be fetched on first use
         #[arg(long)]
         metadata_only: bool,
-        /// Accept a snapshot that has lost much of what the current one has
+        /// Accept a snapshot that has lost much of what the current one has, or is older
         #[arg(long, requires = "repos")]
         allow_shrink: bool,
     },

@@ -1,6 +1,7 @@
 //! deb repos, with apt and mmdebstrap as the clients.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use provision::services::http::mirror::Loopback;
 
 use super::packages::{Signer, deb, publish_debs, sha256, shell};
 use super::site::Site;
-use crate::support::blade::HEAD_URL;
+use crate::support::blade::{Blade, HEAD_URL};
 use crate::support::head::SITE;
 use crate::support::succeed;
 
@@ -33,11 +34,18 @@ fn archive(repos: &str, signer: &Signer, fields: &str) -> Site {
 
 /// Updates and installs on `n01`, with the sources that its install script writes. Returns the version.
 fn apt_install(site: &Site, package: &str) -> String {
-    let (script, root) = (site.run("render n01 install"), tempfile::tempdir().unwrap());
+    apt_install_in(site, tempfile::tempdir().unwrap().path(), package)
+}
+
+fn apt_install_in(site: &Site, root: &Path, package: &str) -> String {
+    let (script, name) = (
+        site.run("render n01 install"),
+        package.split('/').next().unwrap(),
+    );
     let settings =
         &script[script.find("APT_SOURCES=").unwrap()..script.find("YUM_REPOS=").unwrap()];
     let (folder, scripts) = (
-        root.path().display(),
+        root.display(),
         concat!(env!("CARGO_MANIFEST_DIR"), "/templates/node"),
     );
     // apt would fail on the image's own source, so that must be gone if we have its release.
@@ -48,16 +56,16 @@ fn apt_install(site: &Site, package: &str) -> String {
          ROOT=$PWD WORK=$PWD HEAD_URL={HEAD_URL}; . {scripts}/http.sh; . {scripts}/configure.sh; configure_repos
          sed -i \"s,=/etc,=$PWD/etc,\" etc/apt/sources.list.d/provision.list"
     );
-    site.nodes.run(|| shell(root.path(), &configure));
+    site.nodes.run(|| shell(root, &configure));
     let config = format!(
         "Dir \"{folder}\"; Dir::State::status \"{folder}/var/lib/dpkg/status\";
          APT::Architecture amd64; APT::Sandbox::User root; DPkg::Options {{ \"--root={folder}\"; \"--log={folder}/log\"; \"--force-architecture\"; }};"
     );
-    fs::write(root.path().join("config"), config).unwrap();
+    fs::write(root.join("config"), config).unwrap();
     site.nodes.run(|| {
-        shell(root.path(), &format!(
+        shell(root, &format!(
             "mkdir -p var/lib/dpkg var/lib/apt/lists/partial var/cache/apt/archives/partial var/log/apt; touch var/lib/dpkg/status
-             export APT_CONFIG={folder}/config; apt-get update --error-on=any >&2; apt-get install -y {package} >&2; cat opt/{package}"
+             export APT_CONFIG={folder}/config; apt-get update --error-on=any >&2; apt-get install -y --allow-downgrades {package} >&2; cat opt/{name}"
         ))
     })
 }
@@ -108,6 +116,38 @@ fn after_a_filtered_sync_apt_needs_no_uplink() {
     assert_eq!(site.upstream.fetches("pool/").len(), 1);
     site.upstream.stop();
     assert_eq!(apt_install(&site, "libdemo++"), "1.0~rc1\n");
+}
+
+#[test]
+fn apt_follows_a_move_to_an_older_snapshot() {
+    let signer = Signer::new();
+    let site = archive(DEBIAN, &signer, "");
+    let (old, upstream) = (site.sync(""), site.path("upstream/debian"));
+    shell(&upstream, "rm pool/main/*");
+    deb(&upstream.join("pool/main"), "libdemo++", "2", "amd64");
+    publish_debs(&upstream, &signer, "");
+    let suite = upstream.join("dists/bookworm");
+    shell(
+        &suite,
+        "rm Release.gpg; sed -i 's/Sat, 02 Jan/Sun, 03 Jan/' Release",
+    );
+    signer.gpg(&suite, "--clearsign -o InRelease Release");
+    site.sync("");
+    site.run("install n01 --yes --no-power");
+    Blade::new(&site.nodes, 1).install();
+    let settings = "/etc/apt/apt.conf.d/50provision";
+    site.write(
+        &format!("root{settings}"),
+        site.run(&format!("render n01 {settings}")),
+    );
+
+    let root = site.path("root");
+    assert_eq!(apt_install_in(&site, &root, "libdemo++"), "2\n");
+    site.run(&format!("mirror move n01 debian@{old}"));
+    assert_eq!(
+        apt_install_in(&site, &root, "libdemo++/bookworm"),
+        "1.0~rc1\n"
+    );
 }
 
 // F28

@@ -165,6 +165,23 @@ fn dnf_follows_a_move_to_an_older_snapshot() {
     assert_eq!(dnf(&site, &root, "distro-sync", "demo"), "1\n");
 }
 
+#[test]
+fn an_upstream_that_goes_back_in_time_is_taken_only_if_the_admin_accepts_it() {
+    let site = Site::serving("fedora: {type: rpm, url: 'UP/fedora'}", "");
+    let publish = |seconds: u32| {
+        let flags = format!("--revision {seconds} --set-timestamp-to-revision");
+        publish_rpms(&site.path("upstream/fedora"), None, &flags);
+    };
+    publish(2000);
+    let newer = site.sync("");
+    publish(1000);
+    assert!(
+        site.messages("mirror sync", 1)
+            .contains("older than what we serve")
+    );
+    assert_ne!(site.sync("fedora --allow-shrink"), newer);
+}
+
 // F28
 #[test]
 fn indexes_match_the_repomd_that_the_client_read() {

@@ -53,6 +53,9 @@ pub struct Options {
     /// Divide the numbers of nodes and clients by this, to try a job quickly
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     shrink: u32,
+    /// For `storm`: only the large one and only provision, this many times, with a row for each
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    in_a_row: Option<u32>,
     /// The provision to measure [default: the one built with this program]
     #[arg(long)]
     program: Option<PathBuf>,

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::timeout;
@@ -13,43 +13,97 @@ use crate::daemon::Daemon;
 use crate::lab::{Fleet, Lab, Server};
 use crate::node::{Image, LOADER, Node, Wire, simulate};
 use crate::peers;
+use crate::table::{MB, heading, row};
 use crate::usage::watch;
 
 /// A node that has not reported by then is lost.
 const LIMIT: Duration = Duration::from_secs(120);
+/// Of the lost nodes of a run, so many are told of.
+const LOSSES_SHOWN: usize = 10;
+
+/// How many nodes, whether they are behind a relay, and the size of their image.
+type Size = (u32, bool, usize);
+const SMALL: Size = (252, false, 16 << 20);
+const LARGE: Size = (5000, true, 1 << 20);
+
+fn fleet_of(lab: &Lab, (count, relayed, _): Size) -> Fleet {
+    let count = lab.options.shrunk(count);
+    Fleet { count, relayed }
+}
+
+fn armed<'a>(lab: &'a Lab, size: Size) -> Result<(Daemon<'a>, Server)> {
+    let daemon = Daemon::prepare(lab, fleet_of(lab, size), size.2)?;
+    let server = daemon.serve()?;
+    daemon.run("install --yes n*");
+    Ok((daemon, server))
+}
+
+fn our_storm(lab: &Lab, size: Size, loader: &[u8], notes: &mut Vec<String>) -> Result<Run> {
+    let (daemon, server) = armed(lab, size)?;
+    let timeline = |name: &str| {
+        let log = daemon.run(&format!("log {name}"));
+        let lines = Vec::from_iter(log.lines().map(|line| format!("\n    - {line}")));
+        lines[lines.len().saturating_sub(4)..].concat()
+    };
+    let (fleet, image) = (daemon.fleet, &daemon.image);
+    let mut run = storm(lab, &[&server], fleet, loader, image, &timeline, notes)?;
+    // A node also counts as lost unless the head has it ready.
+    let ready = daemon.count("ready")? as f64;
+    if ready < run.done {
+        notes.push(format!("  - The head has only {ready} nodes `ready`."));
+        (run.done, run.failed) = (ready, f64::from(fleet.count) - ready);
+    }
+    Ok(run)
+}
+
+fn in_a_row(lab: &Lab, times: u32, loader: &[u8]) -> Result<()> {
+    let count = fleet_of(lab, LARGE).count;
+    heading(
+        &format!("Boot storm of {count}, {times} times in a row"),
+        "Run | Lost | Seconds | Memory, MB",
+    );
+    let (mut notes, mut lost) = (Vec::new(), 0.0);
+    for number in 1..=times {
+        let run = our_storm(lab, LARGE, loader, &mut notes)?;
+        let values = [run.failed, run.seconds, run.usage.memory / MB];
+        row(&number.to_string(), &values);
+        lost += run.failed;
+    }
+    println!("\n{}", notes.join("\n"));
+    ensure!(lost == 0.0, "{lost} nodes were lost");
+    Ok(())
+}
 
 pub fn run(lab: &Lab, targets: &mut Targets) -> Result<()> {
     let options = lab.options;
     let loader = lab.write_random(&format!("files/{LOADER}"), 74_000)?;
-    for (count, relayed, root_size) in [(252, false, 16 << 20), (5000, true, 1 << 20)] {
-        let fleet = Fleet {
-            count: options.shrunk(count),
-            relayed,
-        };
+    if let Some(times) = options.in_a_row {
+        return in_a_row(lab, times, &loader);
+    }
+    for size in [SMALL, LARGE] {
+        let fleet = fleet_of(lab, size);
         let job = format!("Boot storm of {}", fleet.count);
         title(&job, "Nodes", "Lost");
-        let armed = || {
-            let daemon = Daemon::prepare(lab, fleet, root_size)?;
-            let server = daemon.serve()?;
-            daemon.run("install --yes n*");
-            anyhow::Ok((daemon, server))
-        };
         let mut notes = Vec::new();
         let us = measure(options, "provision", || {
-            let (daemon, server) = armed()?;
-            let mut run = storm(lab, &[&server], fleet, &loader, &daemon.image, &mut notes)?;
-            // A node also counts as lost unless the head has it ready.
-            run.done = run.done.min(daemon.count("ready")? as f64);
-            run.failed = f64::from(fleet.count) - run.done;
-            Ok(run)
+            our_storm(lab, size, &loader, &mut notes)
         })?;
         if !options.only_us {
-            let (daemon, server) = armed()?;
+            let (daemon, server) = armed(lab, size)?;
             copy_answers(lab, &daemon, &loader)?;
             drop(server);
             let peer = measure(options, "dnsmasq, nginx", || {
                 let servers = [&peers::dnsmasq(lab, fleet, true)?, &peers::nginx(lab)?];
-                storm(lab, &servers, fleet, &loader, &daemon.image, &mut notes)
+                let (image, no_timeline) = (&daemon.image, &|_: &str| String::new());
+                storm(
+                    lab,
+                    &servers,
+                    fleet,
+                    &loader,
+                    image,
+                    no_timeline,
+                    &mut notes,
+                )
             })?;
             targets.faster(&job, us, peer, 1.0, us.failed == 0.0);
             // It would take the place of the script that we generate.
@@ -79,13 +133,14 @@ fn copy_answers(lab: &Lab, daemon: &Daemon, loader: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// Adds a line about the run to `notes`.
+/// Adds to `notes` a line about the run, and where each lost node was, with the end of its `timeline`.
 fn storm(
     lab: &Lab,
     servers: &[&Server],
     fleet: Fleet,
     loader: &[u8],
     image: &Image,
+    timeline: &dyn Fn(&str) -> String,
     notes: &mut Vec<String>,
 ) -> Result<Run> {
     let nodes = async || {
@@ -96,10 +151,14 @@ fn storm(
             .collect();
         let start = Instant::now();
         let boot = async |node: &Node| {
-            timeout(LIMIT, node.install(loader, image))
-                .await
-                .context("it ran out of time")??;
-            anyhow::Ok(start.elapsed().as_secs_f64())
+            let end = timeout(LIMIT, node.install(loader, image)).await;
+            let seconds = start.elapsed().as_secs_f64();
+            let end = end.context("it ran out of time").flatten();
+            end.map(|()| seconds).map_err(|error| {
+                let (position, error) = (node.position(), format!("{error:#}"));
+                let text = format!("at {seconds:.0} s, in {position}: {error:?}");
+                (Fleet::name(node.number), text)
+            })
         };
         let ends: Vec<_> = nodes
             .iter()
@@ -112,15 +171,14 @@ fn storm(
     };
     let ((ends, resends), usage) = watch(servers, || simulate(lab, nodes))?;
     let times: Vec<f64> = ends.iter().flatten().copied().collect();
-    let first_loss = ends.iter().find_map(|end| end.as_ref().err());
-    let first_loss =
-        first_loss.map(|error| format!(" The first node was lost to: {:?}", format!("{error:#}")));
     notes.push(format!(
-        "- {}: {:.1} s, and {resends} packets sent again.{}",
-        servers[0].name,
-        usage.wall,
-        first_loss.unwrap_or_default()
+        "- {}: {:.1} s, and {resends} packets sent again.",
+        servers[0].name, usage.wall,
     ));
+    let losses = ends.iter().filter_map(|end| end.as_ref().err());
+    for (name, text) in losses.take(LOSSES_SHOWN) {
+        notes.push(format!("  - {name} was lost {text}{}", timeline(name)));
+    }
     Ok(Run {
         done: times.len() as f64,
         failed: (ends.len() - times.len()) as f64,

@@ -90,8 +90,11 @@ impl Node {
             let packet = Packet::new(kind, Fleet::mac(self.number)).pxe(0);
             if is_ipxe { packet.ipxe() } else { packet }
         };
+        let asker = if is_ipxe { "iPXE" } else { "the BIOS" };
+        self.begin(format!("DHCP discover of {asker}"));
         let offer = self.ask(packet(DISCOVER)).await?;
         ensure!(offer.kind() == Some(OFFER), "DHCP made no offer");
+        self.begin(format!("DHCP request of {asker}"));
         let ack = self
             .ask(packet(REQUEST).asking_for(offer.address()).choosing(HEAD))
             .await?;

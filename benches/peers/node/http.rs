@@ -40,7 +40,9 @@ impl Node {
         let socket = TcpSocket::new_v4()?;
         socket.set_reuseaddr(true)?;
         socket.bind((self.address, port as u16).into())?;
+        self.begin(format!("HTTP {path}, connecting"));
         let mut stream = socket.connect((HEAD, 80).into()).await?;
+        self.begin(format!("HTTP {path}, waiting for the answer"));
         let (method, body) = body.map_or(("GET", ""), |body| ("POST", body));
         let request = format!(
             "{method} {path} HTTP/1.1\r\nHost: {HEAD}\r\nConnection: close\r\n\
@@ -61,6 +63,7 @@ impl Node {
             "{}",
             String::from_utf8_lossy(&answer)
         );
+        self.begin(format!("HTTP {path}, reading the body"));
         Ok((stream, answer.split_off(end)))
     }
 

@@ -79,6 +79,10 @@ pub struct Node {
     requests: Cell<u32>,
     /// DHCP and TFTP packets that got no answer in time.
     pub resends: Cell<u32>,
+    /// What it is doing, or did last.
+    step: RefCell<String>,
+    /// Of its last TFTP transfer.
+    transfer: Cell<Option<tftp::Progress>>,
     /// Filled if it is set.
     pub served: Option<RefCell<Served>>,
 }
@@ -93,8 +97,22 @@ impl Node {
             boots: Cell::default(),
             requests: Cell::default(),
             resends: Cell::default(),
+            step: RefCell::default(),
+            transfer: Cell::default(),
             served: None,
         }
+    }
+
+    fn begin(&self, step: String) {
+        self.step.replace(step);
+        self.transfer.take();
+    }
+
+    /// How far it got.
+    pub fn position(&self) -> String {
+        let transfer = self.transfer.get().map(|so_far| format!(", {so_far}"));
+        let (boots, step) = (self.boots.get(), self.step.borrow());
+        format!("boot {boots}, {step}{}", transfer.unwrap_or_default())
     }
 
     fn keep(&self, name: &str, content: &[u8]) {

@@ -38,6 +38,7 @@ pub mod render;
 pub mod rollout;
 #[doc(hidden)]
 pub mod services;
+mod stall;
 #[doc(hidden)]
 pub mod store;
 #[doc(hidden)]

@@ -1,15 +1,26 @@
 //! The inventory's `files` folder.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
 use crate::inventory::Site;
+use crate::stall;
 
 /// The regular file at `path` below `files`. A link that leads out of the folder is not followed,
-/// since every user on every node can read what we serve.
+/// since every user on every node can read what we serve. A file that does not answer counts as
+/// missing, unless the caller is inside [`stall::or_nothing`].
 pub fn site_file(site: &Site, path: &str) -> Option<PathBuf> {
-    let folder = site.files.as_ref()?.canonicalize().ok()?;
-    let file = folder.join(path).canonicalize().ok()?;
-    (file.starts_with(&folder) && file.is_file()).then_some(file)
+    let folder = site.files.clone()?;
+    let asked = folder.join(path);
+    stall::attempt(&asked, move |asked| find(&folder, asked)).ok()?
+}
+
+fn find(folder: &Path, asked: &Path) -> Option<PathBuf> {
+    let (folder, file) = (folder.canonicalize().ok()?, asked.canonicalize().ok()?);
+    let file = (file.starts_with(&folder) && file.is_file()).then_some(file)?;
+    // NFS answers look-ups from its cache, but asks the server to open a file.
+    drop(File::open(&file));
+    Some(file)
 }
 
 #[cfg(test)]

@@ -1,19 +1,39 @@
 //! The sockets that an inventory asks for. One that stays the same across an apply is never
 //! closed, so no request is dropped.
 
+mod floods;
+
 use std::collections::{HashMap, HashSet};
 use std::net::{Ipv4Addr, SocketAddrV4};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use nix::net::if_::if_nametoindex;
+use parking_lot::Mutex;
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::JoinHandle;
 
 use super::Daemon;
 use crate::inventory::Cluster;
 use crate::services::{dhcp, dns, http, ldap, ntp, syslog, tftp};
+
+/// Packets have threads of their own, so that nothing else that the daemon does delays them.
+static PACKETS: LazyLock<Runtime> = LazyLock::new(|| {
+    let mut builder = Builder::new_multi_thread();
+    let runtime = builder.thread_name("packets").enable_all().build();
+    runtime.expect("threads can be started")
+});
+
+/// Apart from [`Listeners`], since `status` must not wait for an apply to give those up.
+static TROUBLES: LazyLock<Troubles> = LazyLock::new(Troubles::default);
+
+#[derive(Default)]
+struct Troubles {
+    unserved: Mutex<Vec<String>>,
+    floods: floods::Floods,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Socket {
@@ -35,12 +55,22 @@ pub struct Listeners {
     /// is more likely a mistake, and is refused.
     heads: HashSet<Ipv4Addr>,
     absent: HashSet<Ipv4Addr>,
+    /// Sockets of the inventory in service that are not bound. Their ports are waited for too.
+    owed: HashSet<Socket>,
+    warned: HashSet<Socket>,
 }
 
 /// Sockets that are bound but not yet served.
 pub struct Prepared {
     wanted: Wanted,
     new: Vec<(Socket, BoxFuture<'static, ()>)>,
+    failures: Vec<Failure>,
+}
+
+struct Failure {
+    socket: Socket,
+    head: Ipv4Addr,
+    error: anyhow::Error,
 }
 
 /// What an inventory asks for, with the interfaces as they are now.
@@ -56,26 +86,52 @@ impl Listeners {
     /// For an inventory that has been in service before.
     pub fn expect(&mut self, cluster: &Cluster) {
         self.heads.extend(cluster.heads());
+        let sockets = self.wanted(cluster).unwrap_or_default().sockets;
+        self.owed = sockets.into_iter().map(|(socket, _)| socket).collect();
     }
 
     /// Binds what `cluster` adds. On failure nothing has changed.
     pub fn prepare(&self, daemon: &Arc<Daemon>, cluster: &Cluster) -> Result<Prepared> {
-        self.bind(daemon, self.wanted(cluster)?)
+        let mut prepared = self.bind(daemon, self.wanted(cluster)?);
+        let can_wait = |failure: &Failure| {
+            let is_owed =
+                self.owed.contains(&failure.socket) || self.absent.contains(&failure.head);
+            is_owed && is_port_taken(&failure.error)
+        };
+        match prepared.failures.iter().position(|one| !can_wait(one)) {
+            Some(fatal) => Err(prepared.failures.swap_remove(fatal).error),
+            None => Ok(prepared),
+        }
     }
 
-    pub fn switch(&mut self, Prepared { wanted, new }: Prepared) {
+    pub fn switch(
+        &mut self,
+        Prepared {
+            wanted,
+            new,
+            failures,
+        }: Prepared,
+    ) {
         self.close_all_but(&wanted);
         for (socket, serving) in new {
             tracing::info!("serving {socket}");
-            self.tasks.insert(socket, tokio::spawn(serving));
+            let task = socket.runtime().spawn(serving);
+            self.tasks.insert(socket, task);
         }
+        for failure in (failures.iter()).filter(|one| !self.warned.contains(&one.socket)) {
+            tracing::warn!("{failure}");
+        }
+        *TROUBLES.unserved.lock() = failures.iter().map(Failure::to_string).collect();
+        self.owed = failures.into_iter().map(|one| one.socket).collect();
+        self.warned.clone_from(&self.owed);
         for &head in wanted.absent.difference(&self.absent) {
             tracing::warn!("{}", absence(head));
         }
         (self.heads, self.absent) = (wanted.heads, wanted.absent);
     }
 
-    /// Serves an address that has appeared or moved, and an interface that was made anew.
+    /// Serves an address that has appeared or moved, an interface that was made anew, and a port
+    /// that has come free.
     pub async fn follow_interfaces(
         &mut self,
         daemon: &Arc<Daemon>,
@@ -86,12 +142,8 @@ impl Listeners {
         };
         // The socket of a renamed interface is in its successor's way.
         join_all(self.close_all_but(&wanted)).await;
-        match self.bind(daemon, wanted) {
-            Ok(prepared) => self.switch(prepared),
-            Err(error) if is_port_taken(&error) => return Err(error),
-            // It has changed again meanwhile.
-            Err(error) => tracing::warn!("{error:#}"),
-        }
+        let prepared = self.bind(daemon, wanted);
+        self.switch(prepared);
         Ok(())
     }
 
@@ -134,28 +186,27 @@ impl Listeners {
         Ok(wanted)
     }
 
-    fn bind(&self, daemon: &Arc<Daemon>, wanted: Wanted) -> Result<Prepared> {
-        let (mut seen, mut new) = (HashSet::new(), Vec::new());
+    fn bind(&self, daemon: &Arc<Daemon>, wanted: Wanted) -> Prepared {
+        let (mut seen, mut new, mut failures) = (HashSet::new(), Vec::new(), Vec::new());
         for (socket, head) in &wanted.sockets {
             if !seen.insert(socket) || self.tasks.contains_key(socket) {
                 continue;
             }
-            let (host, pool) = (daemon.clone(), daemon.pool.clone());
-            let serving = match *socket {
-                Socket::Dhcp(_, _, port) => {
-                    dhcp::Server::bind(*head, port)?.run(host, pool).boxed()
-                }
-                Socket::Tftp(at) => bound("tftp", at, tftp::Server::bind)?.run(host).boxed(),
-                Socket::Dns(at) => bound("dns", at, dns::Server::bind)?.run(host).boxed(),
-                Socket::Ldap(at) => bound("ldap", at, ldap::Server::bind)?.run(host).boxed(),
-                Socket::Ldaps(at) => bound("ldap", at, ldap::Server::bind_tls)?.run(host).boxed(),
-                Socket::Ntp(at) => bound("ntp", at, ntp::Server::bind)?.run(host).boxed(),
-                Socket::Syslog(at) => bound("syslog", at, syslog::Server::bind)?.run(host).boxed(),
-                Socket::Http(at) => bound("http", at, http::Server::bind)?.run(host).boxed(),
-            };
-            new.push((socket.clone(), serving));
+            let (socket, head) = (socket.clone(), *head);
+            match socket.bind(daemon, head) {
+                Ok(serving) => new.push((socket, serving)),
+                Err(error) => failures.push(Failure {
+                    socket,
+                    head,
+                    error,
+                }),
+            }
         }
-        Ok(Prepared { wanted, new })
+        Prepared {
+            wanted,
+            new,
+            failures,
+        }
     }
 
     /// A socket is closed once its task has ended.
@@ -167,13 +218,51 @@ impl Listeners {
     }
 }
 
-/// For `status`, which must not wait for an apply to give up the listeners.
+impl Socket {
+    /// LDAP searches, and waits for its upstream, so it stays with the rest of the daemon.
+    fn runtime(&self) -> Handle {
+        match self {
+            Self::Ldap(_) | Self::Ldaps(_) => Handle::current(),
+            _ => PACKETS.handle().clone(),
+        }
+    }
+
+    fn bind(&self, daemon: &Arc<Daemon>, head: Ipv4Addr) -> Result<BoxFuture<'static, ()>> {
+        let runtime = self.runtime();
+        let _inside = runtime.enter();
+        let (host, senders, pool) = (daemon.clone(), daemon.clone(), daemon.pool.clone());
+        Ok(match *self {
+            Self::Dhcp(_, _, port) => dhcp::Server::bind(head, port)?
+                .run(host, pool, senders)
+                .boxed(),
+            Self::Tftp(at) => bound("tftp", at, tftp::Server::bind)?
+                .run(host, senders)
+                .boxed(),
+            Self::Dns(at) => bound("dns", at, dns::Server::bind)?
+                .run(host, senders)
+                .boxed(),
+            Self::Ldap(at) => bound("ldap", at, ldap::Server::bind)?.run(host).boxed(),
+            Self::Ldaps(at) => bound("ldap", at, ldap::Server::bind_tls)?.run(host).boxed(),
+            Self::Ntp(at) => bound("ntp", at, ntp::Server::bind)?
+                .run(host, senders)
+                .boxed(),
+            Self::Syslog(at) => bound("syslog", at, syslog::Server::bind)?
+                .run(host, senders)
+                .boxed(),
+            Self::Http(at) => bound("http", at, http::Server::bind)?.run(host).boxed(),
+        })
+    }
+}
+
 pub fn warnings(cluster: &Cluster) -> Vec<String> {
-    let Ok(devices) = dhcp::Server::devices() else {
-        return Vec::new();
-    };
-    let absent = cluster.heads().filter(|head| !devices.contains_key(head));
-    absent.map(absence).collect()
+    let mut warnings = Vec::new();
+    if let Ok(devices) = dhcp::Server::devices() {
+        let absent = cluster.heads().filter(|head| !devices.contains_key(head));
+        warnings.extend(absent.map(absence));
+    }
+    warnings.extend_from_slice(&TROUBLES.unserved.lock());
+    warnings.extend(TROUBLES.floods.warnings());
+    warnings
 }
 
 fn absence(head: Ipv4Addr) -> String {
@@ -215,5 +304,12 @@ impl std::fmt::Display for Socket {
             Self::Ldap(address) => write!(f, "LDAP on {address}"),
             Self::Ldaps(address) => write!(f, "LDAPS on {address}"),
         }
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { socket, error, .. } = self;
+        write!(f, "{socket} is not served, and is tried again: {error:#}")
     }
 }

@@ -12,6 +12,7 @@ use crate::api::{BatchStatus, LogEntry, NodeStatus, Status};
 use crate::batch::{self, Condition, Step, Want};
 use crate::inventory::{Cluster, Node, Sources};
 use crate::lifecycle::{Cause, Evidence, Hint, ManagerSays, Peers, Phase, Record, State};
+use crate::stall;
 use crate::text::printable;
 
 pub(super) struct Judged {
@@ -175,6 +176,7 @@ impl Daemon {
         let mut warnings = Vec::from_iter(self.store.trouble());
         warnings.extend(super::listeners::warnings(&view.cluster));
         warnings.extend(self.inventory_drift(view));
+        warnings.extend(stall::warnings());
         let refused = |why| format!("the inventory in service has an error: {why}");
         warnings.extend(view.refusals.iter().map(refused));
         warnings.extend(self.web.warnings());
@@ -205,7 +207,9 @@ impl Daemon {
 
     pub(super) fn inventory_drift(&self, view: &View) -> Option<String> {
         let path = self.inventory_path.lock().clone();
-        if Sources::read(&path).is_ok_and(|sources| sources == view.sources) {
+        // `stall` has a warning of its own for files that do not answer.
+        let read = stall::attempt(&path, |path| Sources::read(path).ok().map(Arc::new)).ok()?;
+        if read.is_some_and(|sources| *sources == view.sources) {
             return None;
         }
         let path = path.display();

@@ -46,7 +46,7 @@ impl Secret {
                 .with_context(|| format!("{self} is not set"))?
                 .into_encoded_bytes(),
             Self::File(path) => {
-                std::fs::read(path).with_context(|| format!("cannot read {self}"))?
+                crate::stall::read(path).with_context(|| format!("cannot read {self}"))?
             }
         };
         ensure!(!bytes.is_empty(), "{self} is empty");

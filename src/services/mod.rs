@@ -6,6 +6,7 @@
 pub mod dhcp;
 pub mod dns;
 pub mod http;
+pub mod intake;
 pub mod ldap;
 pub mod ntp;
 pub mod quota;

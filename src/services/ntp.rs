@@ -1,12 +1,14 @@
 //! SNTP (RFC 4330): the head's own clock, for nodes that have no other.
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tokio::net::UdpSocket;
 
+use super::intake::{Intake, Senders, Share};
+
+const SHARE: Share = Share::by_address("SNTP", 100, 2000);
 const LENGTH: usize = 48;
 const CLIENT: u8 = 3;
 const SERVER: u8 = 4;
@@ -63,24 +65,22 @@ pub fn seconds_ahead(now: Timestamp, reply: &[u8]) -> Option<i32> {
     knows.then_some(ours.wrapping_sub(theirs) as i32)
 }
 
-pub struct Server(UdpSocket);
+pub struct Server(Intake);
 
 impl Server {
     pub fn bind(address: SocketAddrV4) -> io::Result<Self> {
-        let socket = std::net::UdpSocket::bind(address)?;
-        socket.set_nonblocking(true)?;
-        Ok(Self(UdpSocket::from_std(socket)?))
+        Intake::new(UdpSocket::bind(address)?, &SHARE).map(Self)
     }
 
-    pub async fn run(self, host: Arc<dyn Host>) {
+    pub async fn run(self, host: Arc<dyn Host>, senders: Arc<dyn Senders>) {
         let mut request = [0; LENGTH];
         loop {
-            if let Ok((length, SocketAddr::V4(client))) = self.0.recv_from(&mut request).await
-                && host.serves(*client.ip())
-                && let Some(reply) = answer(&request[..length], Timestamp::now())
+            if let Ok(packet) = self.0.receive(&*senders, &mut request).await
+                && host.serves(*packet.source.ip())
+                && let Some(reply) = answer(&request[..packet.length], Timestamp::now())
             {
                 // The client asks again.
-                let _ = self.0.send_to(&reply, client).await;
+                let _ = self.0.socket.send_to(&reply, packet.source).await;
             }
         }
     }

@@ -15,6 +15,7 @@ use provision::inventory::{Chassis, Cluster, Manager, ManagerKind, Network, Node
 use provision::services::dns::{Host, Server, Zone};
 use tokio::runtime::Runtime;
 
+use crate::support::senders::all_known;
 use crate::support::{Background, Netns, eventually, succeed};
 
 const HEAD: &str = "10.40.4.1:53";
@@ -97,7 +98,7 @@ fn with_server(forward: &[&str], test: impl FnOnce(&Daemon) + Send) {
         let daemon = Arc::new(Daemon(Mutex::new(zone(forward))));
         let runtime = Runtime::new().unwrap();
         let server = runtime.block_on(async { Server::bind(HEAD.parse().unwrap()) });
-        runtime.spawn(server.unwrap().run(daemon.clone()));
+        runtime.spawn(server.unwrap().run(daemon.clone(), all_known()));
         test(&daemon);
     });
 }
@@ -302,7 +303,11 @@ fn a_negative_answer_keeps_the_upstreams_soa() {
         let zone = Arc::new(Zone::new(&Cluster::new(site, Vec::new())));
         let runtime = Runtime::new().unwrap();
         let server = runtime.block_on(async { Server::bind(UPSTREAM.parse().unwrap()) });
-        runtime.spawn(server.unwrap().run(Arc::new(Daemon(Mutex::new(zone)))));
+        runtime.spawn(
+            server
+                .unwrap()
+                .run(Arc::new(Daemon(Mutex::new(zone))), all_known()),
+        );
         expect(
             "ghost.site.test",
             &["NXDOMAIN", "flags: qr rd ra;", "IN SOA ns.site.test."],

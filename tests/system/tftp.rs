@@ -11,6 +11,7 @@ use provision::services::tftp::{Content, Host, Refusal, Server};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
+use crate::support::senders::all_known;
 use crate::support::{Netns, TftpClient, eventually, succeed, tftp_fetch};
 
 const CLIENT: Ipv4Addr = Ipv4Addr::LOCALHOST;
@@ -74,7 +75,7 @@ fn with_server(test: impl FnOnce(&Site) + Send) {
         fs::create_dir(site.folder.path().join("root")).unwrap();
         let runtime = Runtime::new().unwrap();
         let server = runtime.block_on(async { Server::bind(SERVER) }).unwrap();
-        runtime.spawn(server.run(site.clone()));
+        runtime.spawn(server.run(site.clone(), all_known()));
         test(&site);
         drop(runtime);
         site.expect(&[]);

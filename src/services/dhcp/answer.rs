@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::pool::Range;
 use super::reply::Reply;
 use super::request::{Kind, Request};
-use super::{CLIENT_PORT, Host, Pool, SERVER_PORT, Silence, Stranger, firmware, options};
+use super::{CLIENT_PORTS, Host, Pool, SERVER_PORT, Silence, Stranger, firmware, options};
 use crate::inventory::{Boot, Cluster, Network, Node};
 use crate::lifecycle::{Firmware, Sighting};
 
@@ -42,8 +42,7 @@ impl Responder<'_> {
         source_port: u16,
         now: Timestamp,
     ) -> Result<Answer, Silence> {
-        // Any user on a node can send from the other ports.
-        if ![CLIENT_PORT, SERVER_PORT].contains(&source_port) {
+        if !CLIENT_PORTS.contains(&source_port) {
             return Err(Silence::WrongPort);
         }
         let request = &Request::parse(packet)?;

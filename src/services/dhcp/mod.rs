@@ -31,6 +31,8 @@ pub use stranger::Stranger;
 
 const SERVER_PORT: u16 = 67;
 const CLIENT_PORT: u16 = 68;
+/// Any user on a node can send from the other ports.
+const CLIENT_PORTS: [u16; 2] = [CLIENT_PORT, SERVER_PORT];
 
 #[async_trait]
 pub trait Host: Send + Sync + 'static {

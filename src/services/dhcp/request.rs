@@ -1,14 +1,17 @@
 //! Reading a request. dhcproto's owned decoder panics on some packets and drops every option after
 //! one it dislikes, so we use its borrowed view and interpret only the options we need.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddrV4};
 
 use dhcproto::v4::borrowed::{DhcpOptionIterator, Message};
 use dhcproto::v4::{Flags, HType, MessageType, Opcode, OptionCode};
 
-use super::Silence;
+use super::{CLIENT_PORTS, Silence};
 use crate::inventory::HardwareAddress;
+use crate::services::intake::Sender;
 
+const HTYPE_AT: usize = 1;
+const CHADDR_AT: usize = 28;
 const SNAME_FIELD: std::ops::Range<usize> = 44..108;
 const FILE_FIELD: std::ops::Range<usize> = 108..236;
 const CHADDR_SIZE: u8 = 16;
@@ -140,6 +143,19 @@ impl Options {
     pub fn wants(&self, code: OptionCode) -> bool {
         self.wanted.contains(&code.into())
     }
+}
+
+/// Whose share a packet counts against. A user on a node cannot spend another client's.
+pub fn sender(source: SocketAddrV4, packet: &[u8]) -> Sender {
+    if !CLIENT_PORTS.contains(&source.port()) {
+        return Sender::Address(*source.ip());
+    }
+    let client = match packet.get(HTYPE_AT).copied().map(HType::from) {
+        Some(HType::Infiniband) => Request::parse(packet).ok().map(|request| request.client),
+        _ => (packet.get(CHADDR_AT..).and_then(<[u8]>::first_chunk))
+            .map(|mac| HardwareAddress::Ethernet(*mac)),
+    };
+    Sender::Hardware(client.unwrap_or(HardwareAddress::Ethernet([0; 6])))
 }
 
 fn identity(message: &Message, options: &Options) -> Option<HardwareAddress> {

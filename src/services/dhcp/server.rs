@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::{self, ErrorKind, IoSlice};
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::AsRawFd;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -12,25 +12,30 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use jiff::Timestamp;
 use nix::ifaddrs::getifaddrs;
-use nix::sys::socket::{ControlMessage, MsgFlags, SockaddrIn, sendmsg, setsockopt, sockopt};
+use nix::sys::socket::{ControlMessage, MsgFlags, SockaddrIn, sendmsg};
 use socket2::{Domain, Socket, Type};
 use tokio::net::UdpSocket;
 use tracing::{debug, info, warn};
 
-use super::{Answer, BOOT_SERVER_PORT, Host, Pool, Responder, Silence};
+use super::request::sender;
+use super::{Answer, BOOT_SERVER_PORT, CLIENT_PORTS, Host, Pool, Responder, Silence};
 use crate::inventory::Cluster;
 use crate::lifecycle::Sighting;
+use crate::services::intake::{Intake, Received, Senders, Share};
 use crate::services::throttle::Throttle;
 
 /// Replies that may wait for the disk at once. Past this they are dropped, and clients ask again.
 const MAX_WAITING: usize = 16_384;
 const MAX_PACKET: usize = 4096;
-/// Racks that are powered on together ask together.
-const RECEIVE_BUFFER: usize = 4 << 20;
+const SHARE: Share = Share {
+    sender,
+    hardware_ports: &CLIENT_PORTS,
+    ..Share::by_address("DHCP", 200, 2000)
+};
 const ADDRESSES_LIFE: Duration = Duration::from_secs(2);
 
 pub struct Server {
-    socket: UdpSocket,
+    intake: Intake,
     device: String,
     port: u16,
     /// Separate, so that strangers and junk cannot crowd out the warnings.
@@ -67,7 +72,7 @@ impl Server {
     /// for every network whose `head` is on its interface, including those of later inventories.
     pub fn bind(head: Ipv4Addr, port: u16) -> io::Result<Self> {
         let device = Self::device_of(head)?;
-        let socket = listen(&device, port).map_err(|error| {
+        let intake = listen(&device, port).map_err(|error| {
             let advice = match error.kind() {
                 ErrorKind::AddrInUse => "; stop the other DHCP server, which `ss -ulpn` shows",
                 ErrorKind::PermissionDenied => "; run as root or with CAP_NET_BIND_SERVICE",
@@ -77,7 +82,7 @@ impl Server {
             io::Error::new(error.kind(), message)
         })?;
         Ok(Self {
-            socket,
+            intake,
             device,
             port,
             warnings: Throttle::new(60),
@@ -87,17 +92,17 @@ impl Server {
     }
 
     /// Serves until dropped.
-    pub async fn run(self, host: Arc<dyn Host>, pool: Arc<Pool>) {
+    pub async fn run(self, host: Arc<dyn Host>, pool: Arc<Pool>, senders: Arc<dyn Senders>) {
         let (host, pool) = (&*host, &*pool);
         let mut buffer = vec![0; MAX_PACKET];
         let mut waiting = FuturesUnordered::new();
         let mut addresses = DeviceAddresses::default();
         loop {
             let received = tokio::select! {
-                received = self.socket.recv_from(&mut buffer) => received,
+                received = self.intake.receive(&*senders, &mut buffer) => received,
                 Some(()) = waiting.next() => continue,
             };
-            let (length, source) = match received {
+            let Received { length, source, .. } = match received {
                 Ok(received) => received,
                 Err(error) => {
                     self.warn(format_args!("cannot receive: {error}"));
@@ -115,10 +120,8 @@ impl Server {
                 addresses: &addresses.addresses,
             };
             let packet = &buffer[..length];
-            let answer = match source {
-                SocketAddr::V4(source) if self.port == BOOT_SERVER_PORT => {
-                    responder.answer_as_boot_server(packet, source)
-                }
+            let answer = match self.port {
+                BOOT_SERVER_PORT => responder.answer_as_boot_server(packet, source),
                 _ => responder.answer(packet, source.port(), Timestamp::now()),
             };
             match answer {
@@ -145,7 +148,7 @@ impl Server {
             let codes = &answer.left_out;
             self.warn(format_args!("options {codes:?} did not fit in a reply"));
         }
-        if let Err(error) = transmit(&self.socket, answer) {
+        if let Err(error) = transmit(&self.intake.socket, answer) {
             self.warn(format_args!("cannot send to {}: {error}", answer.to));
         } else if let Some(node) = (answer.addressed).and_then(|address| cluster.node_at(address)) {
             host.saw(node, Sighting::Addressed);
@@ -223,16 +226,12 @@ fn interface_addresses() -> io::Result<impl Iterator<Item = (String, Ipv4Addr)>>
 }
 
 /// Without `SO_REUSEADDR`, which would let us start beside another DHCP server.
-fn listen(device: &str, port: u16) -> io::Result<UdpSocket> {
+fn listen(device: &str, port: u16) -> io::Result<Intake> {
     let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
     socket.bind_device(Some(device.as_bytes()))?;
     socket.set_broadcast(true)?;
-    socket.set_nonblocking(true)?;
-    // Only a privileged process may exceed `net.core.rmem_max`.
-    setsockopt(&socket, sockopt::RcvBufForce, &RECEIVE_BUFFER)
-        .or_else(|_| setsockopt(&socket, sockopt::RcvBuf, &RECEIVE_BUFFER))?;
     socket.bind(&SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port).into())?;
-    UdpSocket::from_std(socket.into())
+    Intake::new(socket.into(), &SHARE)
 }
 
 /// Sends from the network's own `head`, and never waits: with a full queue the client asks again.

@@ -1,7 +1,7 @@
 //! The sockets.
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,12 +11,13 @@ use hickory_server::net::runtime::TokioTime;
 use hickory_server::net::runtime::iocompat::AsyncIoTokioAsStd;
 use hickory_server::net::xfer::Protocol;
 use hickory_server::server::{Request, RequestHandler, ResponseHandle};
-use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::Host;
 use super::handler::Handler;
+use crate::services::intake::{Intake, Senders, Share};
 use crate::services::quota::Quota;
 
 const MAX_CONNECTIONS: usize = 512;
@@ -24,13 +25,13 @@ const MAX_CONNECTIONS_PER_CLIENT: usize = 32;
 /// For a whole query to arrive, so that a trickle of bytes does not keep a connection open.
 const IDLE: Duration = Duration::from_secs(10);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-/// Room for a whole cluster asking at once. The kernel may grant less.
-const RECEIVE_BUFFER_BYTES: usize = 4 << 20;
+/// A resolver asks for many, at any rate.
+const SHARE: Share = Share::by_address("DNS", 500, 10_000).elastic();
 /// Most of an answer's cost is the kernel's sending of it, which two cores can do at once.
 const UDP_READERS: usize = 2;
 
 pub struct Server {
-    udp: UdpSocket,
+    udp: Intake,
     tcp: TcpListener,
     address: Ipv4Addr,
 }
@@ -41,25 +42,23 @@ impl Server {
         if address.ip().is_unspecified() {
             return Err(io::Error::other("DNS needs one address, not 0.0.0.0"));
         }
-        let udp = std::net::UdpSocket::bind(address)?;
-        udp.set_nonblocking(true)?;
-        socket2::SockRef::from(&udp).set_recv_buffer_size(RECEIVE_BUFFER_BYTES)?;
+        let udp = Intake::new(UdpSocket::bind(address)?, &SHARE)?;
         let tcp = std::net::TcpListener::bind(address)?;
         tcp.set_nonblocking(true)?;
         Ok(Self {
-            udp: UdpSocket::from_std(udp)?,
+            udp,
             tcp: TcpListener::from_std(tcp)?,
             address: *address.ip(),
         })
     }
 
     /// Serves until dropped.
-    pub async fn run(self, host: Arc<dyn Host>) {
+    pub async fn run(self, host: Arc<dyn Host>, senders: Arc<dyn Senders>) {
         let handler = Handler::new(host, self.address);
         let (udp, mut tasks) = (Arc::new(self.udp), JoinSet::new());
         for _ in 0..UDP_READERS {
-            let (udp, handler) = (udp.clone(), handler.clone());
-            tasks.spawn(async move { super::udp::serve(&udp, &handler).await });
+            let (udp, handler, senders) = (udp.clone(), handler.clone(), senders.clone());
+            tasks.spawn(async move { super::udp::serve(&udp, &*senders, &handler).await });
         }
         tasks.spawn(accept(self.tcp, handler));
         tasks.join_next().await;

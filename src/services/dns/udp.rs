@@ -9,9 +9,9 @@ use hickory_server::net::BufDnsStreamHandle;
 use hickory_server::net::runtime::TokioTime;
 use hickory_server::net::xfer::Protocol;
 use hickory_server::server::{Request, RequestHandler, ResponseHandle};
-use tokio::net::UdpSocket;
 
 use super::handler::Handler;
+use crate::services::intake::{Intake, Senders};
 
 const MAX_QUERY: usize = 4096;
 const RESPONSE: u8 = 0x80;
@@ -19,7 +19,8 @@ const OPCODE_AND_RECURSION: u8 = 0x79;
 const FORMAT_ERROR: u8 = 1;
 
 /// Serves until dropped. A reply that the kernel has no room for is lost, and the client asks again.
-pub async fn serve(socket: &UdpSocket, handler: &Handler) {
+pub async fn serve(intake: &Intake, senders: &dyn Senders, handler: &Handler) {
+    let socket = &intake.socket;
     let (mut buffer, mut reply) = (vec![0; MAX_QUERY], Vec::new());
     // Only forwarded queries wait, and the handler limits those.
     let mut forwarded = FuturesUnordered::<Pin<Box<_>>>::new();
@@ -27,12 +28,12 @@ pub async fn serve(socket: &UdpSocket, handler: &Handler) {
         let received = tokio::select! {
             biased;
             Some(()) = forwarded.next(), if !forwarded.is_empty() => continue,
-            received = socket.recv_from(&mut buffer) => received,
+            received = intake.receive(senders, &mut buffer) => received,
         };
-        let Ok((length, SocketAddr::V4(client))) = received else {
+        let Ok(received) = received else {
             continue;
         };
-        let query = &buffer[..length];
+        let (query, client) = (&buffer[..received.length], received.source);
         if handler.answer_plainly(query, *client.ip(), &mut reply) {
             let _ = socket.try_send_to(&reply, client.into());
             continue;

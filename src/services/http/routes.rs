@@ -1,6 +1,8 @@
 //! The routes of `docs/node-protocol.md`.
 
+use std::future::poll_fn;
 use std::net::SocketAddrV4;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,17 +12,36 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Router};
+use tokio::sync::Semaphore;
 
 use super::download::{download, download_fixed, on_completion};
 use super::{Answer, Host, InstallerFile, Refusal, WindowRequest};
 use crate::lifecycle::{Delivery, Fields};
 use crate::services::tftp::Content;
+use crate::stall;
 
 const BODY_LIMIT: usize = 64 << 10;
 const BODY_PATIENCE: Duration = Duration::from_secs(30);
 
 type Daemon = State<Arc<dyn Host>>;
 type Client = Extension<SocketAddrV4>;
+
+/// One client's share of the threads that may block.
+#[derive(Clone)]
+pub struct Turns(pub Arc<Semaphore>);
+
+impl Turns {
+    /// The host renders, takes locks and reads files, and no other request may wait for that.
+    async fn take<T>(&self, work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
+        let (_turn, mut work) = (self.0.acquire().await, pin!(work));
+        poll_fn(|context| stall::aside(|| work.as_mut().poll(context))).await
+    }
+
+    async fn find<T>(&self, find: impl FnOnce() -> Result<T, Refusal>) -> Result<T, Refusal> {
+        let find = async { stall::or_nothing(find).or(Err(Refusal::Unavailable))? };
+        self.take(find).await
+    }
+}
 
 pub fn router(host: Arc<dyn Host>) -> Router {
     let protocol = Router::new()
@@ -55,18 +76,19 @@ async fn note_misses(host: Daemon, client: Client, request: Request, next: Next)
     response
 }
 
-async fn ipxe(host: Daemon, client: Client) -> Answer {
-    host.ipxe_script(*client.ip())
+async fn ipxe(host: Daemon, client: Client, turns: Extension<Turns>) -> Answer {
+    turns.find(|| host.ipxe_script(*client.ip())).await
 }
 
 async fn boot_file(
     host: Daemon,
     client: Client,
+    turns: Extension<Turns>,
     Path(path): Path<String>,
     request: Request,
 ) -> Result<Response, Refusal> {
-    let found = tokio::task::spawn_blocking(move || host.boot_file(*client.ip(), &path)).await;
-    Ok(match found.or(Err(Refusal::Unavailable))?? {
+    let found = turns.find(|| host.boot_file(*client.ip(), &path)).await?;
+    Ok(match found {
         Content::Generated(bytes) => bytes.into_response(),
         Content::File(file) => download(&file, request).await,
     })
@@ -74,11 +96,12 @@ async fn boot_file(
 
 async fn file(
     host: Daemon,
+    turns: Extension<Turns>,
     Path(path): Path<String>,
     request: Request,
 ) -> Result<Response, Refusal> {
-    let found = tokio::task::spawn_blocking(move || host.site_file(&path)).await;
-    let file = found.ok().flatten().ok_or(Refusal::NotFound)?;
+    let find = || host.site_file(&path).ok_or(Refusal::NotFound);
+    let file = turns.find(find).await?;
     Ok(download(&file, request).await)
 }
 
@@ -102,10 +125,11 @@ async fn image(
 async fn window(
     host: Daemon,
     client: Client,
+    turns: Extension<Turns>,
     Path((token, action)): Path<(String, String)>,
     request: Request,
 ) -> Answer {
-    let installer_file = |file| host.installer_file(*client.ip(), &token, file);
+    let installer_file = |file| turns.take(host.installer_file(*client.ip(), &token, file));
     let action = match (request.method().clone(), &*action) {
         (Method::GET | Method::HEAD, "answers") => {
             return installer_file(InstallerFile::Answers).await;
@@ -127,18 +151,18 @@ async fn window(
         return Err(Refusal::Forbidden(why.into()));
     }
     let body = text(request).await?;
-    host.window(*client.ip(), &token, action, Fields(&body))
-        .await
+    let answer = host.window(*client.ip(), &token, action, Fields(&body));
+    turns.take(answer).await
 }
 
-async fn hello(host: Daemon, client: Client, request: Request) -> Answer {
-    host.hello(*client.ip(), Fields(&text(request).await?))
-        .await
+async fn hello(host: Daemon, client: Client, turns: Extension<Turns>, request: Request) -> Answer {
+    let body = text(request).await?;
+    turns.take(host.hello(*client.ip(), Fields(&body))).await
 }
 
-async fn report(host: Daemon, client: Client, request: Request) -> Answer {
-    host.report(*client.ip(), Fields(&text(request).await?))
-        .await
+async fn report(host: Daemon, client: Client, turns: Extension<Turns>, request: Request) -> Answer {
+    let body = text(request).await?;
+    turns.take(host.report(*client.ip(), Fields(&body))).await
 }
 
 async fn text(request: Request) -> Answer {

@@ -12,17 +12,20 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinSet};
 use tower::ServiceExt;
 
 use super::Host;
-use super::routes::router;
+use super::routes::{Turns, router};
 use super::sendfile::{Sendfile, Socket};
 
 const CONNECTIONS: usize = 16_384;
 /// Past this a client's oldest connection is closed. Refusing the newest would let a user on a
 /// node silence its reports.
 const CONNECTIONS_PER_CLIENT: usize = 512;
+/// Of one client's requests, so many are worked on at once. Downloads do not count.
+const TURNS_PER_CLIENT: usize = 4;
 const HEADER_PATIENCE: Duration = Duration::from_secs(30);
 const WRITE_PATIENCE: Duration = Duration::from_secs(120);
 const HEADER_LIMIT: usize = 256 << 10;
@@ -36,6 +39,12 @@ static WORKERS: LazyLock<Runtime> = LazyLock::new(|| {
 });
 
 pub struct Server(TcpListener);
+
+struct Client {
+    /// Its connections, the oldest first.
+    open: VecDeque<AbortHandle>,
+    turns: Turns,
+}
 
 impl Server {
     pub fn bind(address: SocketAddrV4) -> io::Result<Self> {
@@ -52,7 +61,7 @@ impl Server {
     pub async fn run(self, host: Arc<dyn Host>) {
         let router = router(host);
         let mut connections = JoinSet::new();
-        let mut by_client: HashMap<Ipv4Addr, VecDeque<AbortHandle>> = HashMap::new();
+        let mut by_client: HashMap<Ipv4Addr, Client> = HashMap::new();
         loop {
             let accepted = tokio::select! {
                 accepted = self.0.accept() => accepted,
@@ -64,12 +73,15 @@ impl Server {
                 continue;
             };
             if by_client.len() > 2 * CONNECTIONS {
-                by_client.retain(|_, open| open.iter().any(|task| !task.is_finished()));
+                by_client.retain(|_, client| client.open.iter().any(|task| !task.is_finished()));
             }
             if connections.len() >= CONNECTIONS {
                 close_one_of_the_greediest(&mut by_client);
             }
-            let open = by_client.entry(*client.ip()).or_default();
+            let Client { open, turns } = by_client.entry(*client.ip()).or_insert_with(|| Client {
+                open: VecDeque::new(),
+                turns: Turns(Arc::new(Semaphore::new(TURNS_PER_CLIENT))),
+            });
             open.retain(|task| !task.is_finished());
             if open.len() >= CONNECTIONS_PER_CLIENT
                 && let Some(oldest) = open.pop_front()
@@ -77,7 +89,7 @@ impl Server {
                 oldest.abort();
             }
             if let Ok(stream) = stream.into_std() {
-                let conversation = converse(stream, client, router.clone());
+                let conversation = converse(stream, client, turns.clone(), router.clone());
                 open.push_back(connections.spawn_on(conversation, WORKERS.handle()));
             }
         }
@@ -85,9 +97,11 @@ impl Server {
 }
 
 /// Waiting for a free place would let the users of a few nodes stop HTTP for all the others.
-fn close_one_of_the_greediest(by_client: &mut HashMap<Ipv4Addr, VecDeque<AbortHandle>>) {
-    while let Some(oldest) =
-        (by_client.values_mut().max_by_key(|open| open.len())).and_then(VecDeque::pop_front)
+fn close_one_of_the_greediest(by_client: &mut HashMap<Ipv4Addr, Client>) {
+    while let Some(oldest) = (by_client
+        .values_mut()
+        .max_by_key(|client| client.open.len()))
+    .and_then(|client| client.open.pop_front())
     {
         if !oldest.is_finished() {
             return oldest.abort();
@@ -95,7 +109,7 @@ fn close_one_of_the_greediest(by_client: &mut HashMap<Ipv4Addr, VecDeque<AbortHa
     }
 }
 
-async fn converse(stream: std::net::TcpStream, client: SocketAddrV4, router: Router) {
+async fn converse(stream: std::net::TcpStream, client: SocketAddrV4, turns: Turns, router: Router) {
     let Ok(stream) = TcpStream::from_std(stream) else {
         return;
     };
@@ -106,6 +120,7 @@ async fn converse(stream: std::net::TcpStream, client: SocketAddrV4, router: Rou
     };
     let service = router.map_request(move |mut request: hyper::Request<hyper::body::Incoming>| {
         request.extensions_mut().insert(client);
+        request.extensions_mut().insert(turns.clone());
         request.extensions_mut().insert(files.clone());
         request
     });

@@ -1,17 +1,18 @@
 //! The sockets. Over TCP a message ends at a newline, or follows its length (RFC 6587).
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
-use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
-use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinSet;
+use tokio::task::coop::consume_budget;
 use tokio::time::timeout;
 
 use super::{Host, message};
+use crate::services::intake::{Intake, Senders, Share};
 use crate::services::quota::Quota;
 
 /// What is longer is cut.
@@ -20,32 +21,30 @@ const CONNECTIONS: usize = 16_384;
 const CONNECTIONS_PER_CLIENT: usize = 8;
 /// A node that is reset never closes its connection. A sender that is alive opens another.
 const PATIENCE: Duration = Duration::from_secs(600);
-/// A rack's kernels send their boot messages all at once.
-const UDP_BUFFER: usize = 4 << 20;
+/// A kernel sends its boot messages all at once, and none of them again.
+const SHARE: Share = Share::by_address("syslog", 2000, 2000).elastic();
 
-pub struct Server(UdpSocket, TcpListener);
+pub struct Server(Intake, TcpListener);
 
 impl Server {
     pub fn bind(address: SocketAddrV4) -> io::Result<Self> {
-        let udp = std::net::UdpSocket::bind(address)?;
-        udp.set_nonblocking(true)?;
-        SockRef::from(&udp).set_recv_buffer_size(UDP_BUFFER)?;
+        let udp = Intake::new(UdpSocket::bind(address)?, &SHARE)?;
         let tcp = TcpSocket::new_v4()?;
         tcp.set_reuseaddr(true)?;
         tcp.bind(address.into())?;
-        Ok(Self(UdpSocket::from_std(udp)?, tcp.listen(1024)?))
+        Ok(Self(udp, tcp.listen(1024)?))
     }
 
-    pub async fn run(self, host: Arc<dyn Host>) {
+    pub async fn run(self, host: Arc<dyn Host>, senders: Arc<dyn Senders>) {
         let quota = Quota::new(CONNECTIONS, CONNECTIONS_PER_CLIENT);
         let mut connections = JoinSet::new();
         let mut packet = vec![0; MESSAGE_LIMIT];
         loop {
             tokio::select! {
                 Some(_) = connections.join_next() => {}
-                received = self.0.recv_from(&mut packet) => {
-                    if let Ok((length, SocketAddr::V4(client))) = received {
-                        pass_on(&*host, *client.ip(), &packet[..length]);
+                received = self.0.receive(&*senders, &mut packet) => {
+                    if let Ok(received) = received {
+                        pass_on(&*host, *received.source.ip(), &packet[..received.length]);
                     }
                 }
                 accepted = self.1.accept() => {
@@ -81,7 +80,10 @@ async fn listen(stream: TcpStream, client: Ipv4Addr, host: &dyn Host) {
     let mut stream = BufReader::new(stream);
     while let Ok(Some(message)) = timeout(PATIENCE, next_message(&mut stream)).await
         && pass_on(host, client, &message)
-    {}
+    {
+        // One read may hold hundreds of messages, and other tasks want their turn.
+        consume_budget().await;
+    }
 }
 
 async fn next_message(stream: &mut (impl AsyncRead + Unpin)) -> Option<Vec<u8>> {

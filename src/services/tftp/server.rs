@@ -2,17 +2,18 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 use std::sync::Arc;
+use std::time::Instant;
 
-use tokio::net::UdpSocket;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 
-use super::packet::{self, ErrorCode, Packet, Request};
-use super::session::Session;
+use super::packet::{self, ErrorCode, Packet};
+use super::session::{Arrival, Session};
 use super::{Host, path};
 use crate::lifecycle::TransferOutcome;
+use crate::services::intake::{Intake, Senders, Share};
 use crate::services::quota::Quota;
 
 /// Further requests wait for their turn, since firmware gives up on an error.
@@ -27,16 +28,16 @@ const MAX_REQUESTS_PER_CLIENT: usize = 64;
 const MAX_REQUEST_BYTES: usize = 2048;
 /// Requests from one port that its task has not looked at yet. More are dropped.
 const BACKLOG: usize = 4;
-/// Room for a whole cluster asking at once. The kernel may grant less.
-const RECEIVE_BUFFER_BYTES: usize = 4 << 20;
+/// Of requests. A transfer has a socket of its own.
+const SHARE: Share = Share::by_address("TFTP", 1000, 2000);
 
 pub struct Server {
-    socket: UdpSocket,
+    intake: Intake,
     address: Ipv4Addr,
     quota: Quota,
     turns: Arc<Semaphore>,
     surplus_turns: Arc<Semaphore>,
-    inboxes: HashMap<SocketAddrV4, mpsc::Sender<Request>>,
+    inboxes: HashMap<SocketAddrV4, mpsc::Sender<Arrival>>,
     sessions: JoinSet<Session>,
 }
 
@@ -46,11 +47,10 @@ impl Server {
         if address.ip().is_unspecified() {
             return Err(io::Error::other("TFTP needs one address, not 0.0.0.0"));
         }
-        let socket = std::net::UdpSocket::bind(address)?;
-        socket.set_nonblocking(true)?;
-        socket2::SockRef::from(&socket).set_recv_buffer_size(RECEIVE_BUFFER_BYTES)?;
+        let intake = Intake::new(UdpSocket::bind(address)?, &SHARE)?;
+        intake.note_arrivals()?;
         Ok(Self {
-            socket: UdpSocket::from_std(socket)?,
+            intake,
             address: *address.ip(),
             quota: Quota::new(MAX_REQUESTS, MAX_REQUESTS_PER_CLIENT),
             turns: Arc::new(Semaphore::new(MAX_TRANSFERS)),
@@ -61,7 +61,7 @@ impl Server {
     }
 
     /// Serves until dropped, which also ends the transfers under way.
-    pub async fn run(mut self, host: Arc<dyn Host>) {
+    pub async fn run(mut self, host: Arc<dyn Host>, senders: Arc<dyn Senders>) {
         let mut buffer = [0; MAX_REQUEST_BYTES];
         loop {
             tokio::select! {
@@ -70,20 +70,21 @@ impl Server {
                     Ok(session) => self.retire(session, &host),
                     Err(_) => self.inboxes.retain(|_, inbox| !inbox.is_closed()),
                 },
-                received = self.socket.recv_from(&mut buffer) => {
-                    if let Ok((length, SocketAddr::V4(client))) = received
-                        && let Some(Packet::Request(request)) = packet::parse(&buffer[..length])
+                received = self.intake.receive(&*senders, &mut buffer) => {
+                    if let Ok(received) = received
+                        && let Some(Packet::Request(request)) = packet::parse(&buffer[..received.length])
                     {
-                        self.dispatch(client, request, &host);
+                        let at = received.arrived.unwrap_or_else(Instant::now);
+                        self.dispatch(received.source, Arrival { request, at }, &host);
                     }
                 }
             }
         }
     }
 
-    fn dispatch(&mut self, client: SocketAddrV4, request: Request, host: &Arc<dyn Host>) {
+    fn dispatch(&mut self, client: SocketAddrV4, arrival: Arrival, host: &Arc<dyn Host>) {
         if let Some(inbox) = self.inboxes.get(&client) {
-            let _ = inbox.try_send(request);
+            let _ = inbox.try_send(arrival);
         } else if let Some(permit) = self.quota.take((*client.ip()).into()) {
             let (inbox, requests) = mpsc::channel(BACKLOG);
             self.inboxes.insert(client, inbox);
@@ -99,14 +100,14 @@ impl Server {
             };
             self.sessions.spawn(async move {
                 let _turn = turns.acquire().await;
-                session.serve(request).await;
+                session.serve(arrival.request).await;
                 drop(permit);
                 session
             });
         } else {
             let busy = packet::error(ErrorCode::Other, "too many transfers at once");
-            let _ = self.socket.try_send_to(&busy, client.into());
-            let name = path::shown(&request.name);
+            let _ = self.intake.socket.try_send_to(&busy, client.into());
+            let name = path::shown(&arrival.request.name);
             host.finished(*client.ip(), &name, TransferOutcome::Refused);
         }
     }
@@ -114,8 +115,8 @@ impl Server {
     /// A request can reach a session's inbox just as it ends.
     fn retire(&mut self, mut session: Session, host: &Arc<dyn Host>) {
         self.inboxes.remove(&session.client);
-        while let Ok(request) = session.requests.try_recv() {
-            self.dispatch(session.client, request, host);
+        while let Ok(arrival) = session.requests.try_recv() {
+            self.dispatch(session.client, arrival, host);
         }
     }
 }

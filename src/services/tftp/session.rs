@@ -25,6 +25,7 @@ use super::transfer::{Step, Transfer};
 use super::{Host, Refusal};
 use crate::lifecycle::TransferOutcome;
 use crate::services::throttle::Throttle;
+use crate::stall;
 
 /// IPv4, UDP and TFTP. Firmware often cannot put fragments together.
 const HEADER_BYTES: u64 = 20 + 8 + 4;
@@ -33,14 +34,22 @@ pub struct Session {
     pub host: Arc<dyn Host>,
     pub local: Ipv4Addr,
     pub client: SocketAddrV4,
-    pub requests: mpsc::Receiver<Request>,
+    pub requests: mpsc::Receiver<Arrival>,
 }
 
-/// Why a request gets an ERROR packet.
+pub struct Arrival {
+    pub request: Request,
+    /// When the kernel took it in, which may be long before we read it.
+    pub at: Instant,
+}
+
+/// Why a request is not served.
 enum Failure {
     NotFound,
     Refused(ErrorCode, &'static str),
     Io(io::Error),
+    /// It gets no ERROR packet, on which firmware would give up.
+    Stalled,
 }
 
 impl From<io::Error> for Failure {
@@ -101,9 +110,10 @@ impl Session {
         next: &mut Option<Request>,
     ) -> Result<TransferOutcome, Failure> {
         let (host, client, asked) = (self.host.clone(), *self.client.ip(), request.clone());
-        let opened = spawn_blocking(move || open(&*host, client, &asked)).await;
+        let open = move || stall::or_nothing(|| open(&*host, client, &asked));
+        let opened = spawn_blocking(move || open().unwrap_or(Err(Failure::Stalled))).await;
         // Nothing has been sent yet, so copies of the request are retransmissions.
-        while let Ok(newer) = self.requests.try_recv() {
+        while let Ok(Arrival { request: newer, .. }) = self.requests.try_recv() {
             if newer != *request {
                 *next = Some(newer);
                 return Ok(TransferOutcome::Aborted);
@@ -157,11 +167,11 @@ impl Session {
             timer.as_mut().reset(transfer.deadline().into());
             step = tokio::select! {
                 biased;
-                Some(newer) = self.requests.recv() => {
+                Some(Arrival { request: newer, at }) = self.requests.recv() => {
                     // The last ACK or ERROR was sent before the new request, and must count first.
                     match catch_up(socket, &mut transfer, None) {
                         step @ (Step::Send | Step::Wait) if newer == *request => {
-                            transfer.request_repeated(Instant::now());
+                            transfer.request_repeated(at, Instant::now());
                             step
                         }
                         step => {
@@ -257,6 +267,7 @@ fn open(host: &dyn Host, client: Ipv4Addr, request: &Request) -> Result<Source, 
 
 fn refuse(socket: &UdpSocket, failure: Failure, report: &Report) -> TransferOutcome {
     let (code, message) = match failure {
+        Failure::Stalled => return TransferOutcome::Refused,
         Failure::NotFound => (ErrorCode::NotFound, "file not found"),
         Failure::Refused(code, message) => (code, message),
         Failure::Io(error) => {

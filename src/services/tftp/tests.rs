@@ -119,7 +119,9 @@ fn a_repeated_ack_hastens_a_lost_window_once() {
 fn a_late_copy_of_the_request_does_not_end_a_live_transfer() {
     let mut bench = Bench::windowed(1);
     bench.send();
-    bench.transfer.request_repeated(bench.now);
+    let later = bench.now + Duration::from_millis(1);
+    bench.transfer.request_repeated(later, later);
+    assert!(bench.transfer.asked_again());
     assert_eq!(bench.ack(1), Step::Send);
     bench.send();
     assert_eq!(bench.wait(), Step::Send);

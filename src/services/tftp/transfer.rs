@@ -36,7 +36,8 @@ pub struct Transfer {
     acknowledged: u64,
     sent: u64,
     last_block: Option<u64>,
-    answered: bool,
+    /// When we read the client's first ACK.
+    answered: Option<Instant>,
     /// Since the last new ACK, the client has sent its request again.
     asked_again: bool,
     retries: u32,
@@ -78,7 +79,7 @@ impl Transfer {
             acknowledged: 0,
             sent: 0,
             last_block: None,
-            answered: false,
+            answered: None,
             asked_again: false,
             retries: 0,
             progressed: now,
@@ -149,7 +150,8 @@ impl Transfer {
         }
         self.offer.clear();
         self.acknowledged += advance;
-        (self.answered, self.asked_again) = (true, false);
+        self.answered.get_or_insert(now);
+        self.asked_again = false;
         (self.retries, self.progressed) = (0, now);
         if self.last_block == Some(self.acknowledged) {
             return Step::End(TransferOutcome::Delivered);
@@ -169,11 +171,11 @@ impl Transfer {
         Step::Send
     }
 
-    /// The same request came again from the same port. Before the client has answered us, that
-    /// is a retransmission. Later it is either a late copy or a client that started over, and
-    /// whether another ACK follows tells which.
-    pub fn request_repeated(&mut self, now: Instant) {
-        if self.answered && !self.asked_again {
+    /// The same request came again from the same port. If it `arrived` before the client had
+    /// answered us, that is a retransmission, however long it then lay in a queue. Otherwise it is
+    /// a late copy or a client that started over, and whether another ACK follows tells which.
+    pub fn request_repeated(&mut self, arrived: Instant, now: Instant) {
+        if self.answered.is_some_and(|at| at < arrived) && !self.asked_again {
             self.asked_again = true;
             self.deadline = now + FIRST_RETRY;
         }

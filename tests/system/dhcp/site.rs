@@ -17,6 +17,7 @@ use tokio::sync::watch;
 
 use crate::support::Netns;
 use crate::support::dhcp::Packet;
+use crate::support::senders::all_known;
 
 pub const HEAD: Ipv4Addr = local(1);
 pub const RELAY: Ipv4Addr = routed(1);
@@ -154,7 +155,7 @@ impl Daemon {
             let runtime = builder.worker_threads(1).enable_all().build().unwrap();
             for &head in heads {
                 let server = runtime.block_on(async { Server::bind(head, 67).unwrap() });
-                runtime.spawn(server.run(self.clone(), self.pool.load_full()));
+                runtime.spawn(server.run(self.clone(), self.pool.load_full(), all_known()));
             }
             runtime
         })

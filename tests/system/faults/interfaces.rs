@@ -1,5 +1,6 @@
 //! Interfaces and addresses that come and go while the daemon runs.
 
+use std::net::UdpSocket;
 use std::time::Duration;
 
 use super::blade::PatientBlade;
@@ -72,4 +73,42 @@ fn a_second_address_that_appears_late_is_served_and_the_first_meanwhile() {
         client.receive_within(Duration::from_millis(200)).ok()
     });
     assert_eq!(offer.address().octets(), [198, 51, 100, 9]);
+}
+
+#[test]
+fn a_port_that_another_program_holds_on_a_late_address_is_waited_for() {
+    const HELD: &str = "SNTP on 192.0.2.1:123 is not served";
+    let mut head = Head::serving(SITE);
+    head.kill();
+    head.network.ip("link delete boot0");
+    head.start();
+    let other = head.network.run(|| UdpSocket::bind("0.0.0.0:123").unwrap());
+    plug_in(&head);
+    eventually(HELD, || head.warnings().contains(HELD).then_some(()));
+    head.apply(&SITE.replace("n[01-03]", "n[01-04]"));
+    head.restart();
+    has(&head.warnings(), HELD);
+    head.run("install n01 --yes");
+    installs(&head, 1);
+    // A port that was never ours is more likely a mistake.
+    head.write(
+        "site.yaml",
+        SITE.replace("services: {", "services: {syslog: {port: 9}, "),
+    );
+    let _also = head.network.run(|| UdpSocket::bind("0.0.0.0:9").unwrap());
+    has(
+        &head.messages("apply", 1),
+        "cannot listen on 192.0.2.1 port 9",
+    );
+
+    drop(other);
+    eventually("it is served", || {
+        (!head.warnings().contains(HELD)).then_some(())
+    });
+    head.nodes.run(|| {
+        let client = UdpSocket::bind("192.0.2.11:0").unwrap();
+        (client.set_read_timeout(Some(Duration::from_secs(60)))).unwrap();
+        client.send_to(&[0x23; 48], "192.0.2.1:123").unwrap();
+        assert_eq!(client.recv(&mut [0; 64]).unwrap(), 48);
+    });
 }

@@ -4,8 +4,10 @@
 mod blade;
 mod clock;
 mod disk;
+mod floods;
 mod hanging;
 mod interfaces;
 mod noise;
 mod oversized;
+mod stalls;
 mod storm;

@@ -3,6 +3,7 @@ pub mod dhcp;
 pub mod head;
 mod netns;
 mod process;
+pub mod senders;
 mod slurm;
 mod tftp;
 

@@ -103,6 +103,7 @@ nodes:
         command.args(arguments.split_whitespace());
         command.env("PROVISION_INVENTORY", self.lab.path("site.yaml"));
         command.env("PROVISION_STATE", self.lab.path("state"));
+        command.env("no_proxy", "*").env("NO_PROXY", "*");
         command
     }
 

@@ -31,6 +31,7 @@ enum Job {
     Ldap,
     Memory,
     Scale,
+    Isolation,
     Storm,
     Soak,
 }
@@ -124,6 +125,7 @@ fn main() -> Result<()> {
             Job::Ldap => jobs::ldap::run,
             Job::Memory => jobs::memory::run,
             Job::Scale => jobs::scale::run,
+            Job::Isolation => jobs::isolation::run,
             Job::Storm => jobs::storm::run,
             Job::Soak => |lab: &Lab, _: &mut Targets| jobs::soak::run(lab),
         };

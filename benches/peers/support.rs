@@ -3,6 +3,8 @@
 
 #[path = "../../tests/system/support/dhcp.rs"]
 pub mod dhcp;
+#[path = "../../simulators/ipmi.rs"]
+pub mod ipmi;
 #[path = "../../tests/system/support/netns.rs"]
 mod netns;
 #[path = "../../tests/system/support/process.rs"]

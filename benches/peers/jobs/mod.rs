@@ -1,6 +1,7 @@
 pub mod dhcp;
 pub mod dns;
 pub mod http;
+pub mod isolation;
 pub mod ldap;
 pub mod memory;
 pub mod scale;

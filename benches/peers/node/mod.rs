@@ -74,7 +74,7 @@ pub struct Node {
     pub number: u32,
     pub address: Ipv4Addr,
     wire: Rc<Wire>,
-    key: RefCell<String>,
+    pub key: RefCell<String>,
     boots: Cell<u32>,
     requests: Cell<u32>,
     /// DHCP and TFTP packets that got no answer in time.

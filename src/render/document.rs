@@ -280,8 +280,8 @@ impl<'a> Subject<'a> {
 }
 
 fn public_keys(path: &Path) -> Result<Vec<String>> {
-    let text = std::fs::read_to_string(path)
-        .with_context(|| format!("cannot read the admin key {}", path.display()))?;
+    let read = || anyhow::Ok(String::from_utf8(crate::stall::read(path)?)?);
+    let text = read().with_context(|| format!("cannot read the admin key {}", path.display()))?;
     ensure!(
         !text.contains("PRIVATE KEY"),
         "{} is a private key; give `admin_keys` the .pub file",

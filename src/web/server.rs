@@ -97,7 +97,10 @@ fn url(config: &Web) -> String {
 }
 
 fn load_tls(chain: &Path, key: &Secret) -> Result<Arc<ServerConfig>> {
-    let read = || CertificateDer::pem_file_iter(chain)?.collect::<Result<Vec<_>, _>>();
+    let read = || {
+        let pem = crate::stall::read(chain)?;
+        anyhow::Ok(CertificateDer::pem_slice_iter(&pem).collect::<Result<Vec<_>, _>>()?)
+    };
     let shown = chain.display();
     let certificates = read().with_context(|| format!("cannot read the certificate {shown}"))?;
     // The parser's own message could quote the key.

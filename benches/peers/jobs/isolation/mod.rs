@@ -192,7 +192,7 @@ fn serve(scene: &Scene, more: troubles::More) -> Result<Server> {
     site += &format!(
         "credentials: {{bmc: {{user: {USER}, password: {{file: bmc}}}}}}\noverrides:\n  \
          {bystander}: {{role: service, protected: false, manager: \
-         {{type: ipmi, address: 127.0.0.1, port: {BMC_PORT}, credentials: bmc}}}}\n{}{}",
+         {{type: ipmi, address: 127.0.0.1, port: {BMC_PORT}, credentials: bmc, cipher_suite: 3}}}}\n{}{}",
         more.overrides, more.sections
     );
     lab.write("site.yaml", site)?;

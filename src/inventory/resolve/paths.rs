@@ -7,6 +7,7 @@ use super::batch::MUNGE_KEY;
 use crate::inventory::format::{self, Document, Span};
 use crate::inventory::report::Report;
 use crate::inventory::{Secret, Sources};
+use crate::stall;
 
 /// All that an inventory names outside itself.
 #[derive(Default)]
@@ -77,7 +78,7 @@ pub fn check_paths(document: &Document, state_dir: &Path, report: &mut Report) {
     let mut seen = HashSet::new();
     for (span, path) in &document.paths {
         let wants_folder = folders.contains(span);
-        if !seen.insert((path, wants_folder)) {
+        if !seen.insert((path, wants_folder)) || !answers(*span, path, report) {
             continue;
         }
         if is_absent(path) {
@@ -117,6 +118,7 @@ pub fn check_paths(document: &Document, state_dir: &Path, report: &mut Report) {
                 );
             }
             Secret::Env(_) => {}
+            Secret::File(path) if !answers(*span, path, report) => {}
             Secret::File(path) => {
                 if let Some(folder) = served.exposure(path) {
                     report.clash(
@@ -139,6 +141,15 @@ pub fn check_paths(document: &Document, state_dir: &Path, report: &mut Report) {
     }
 }
 
+/// One on a dead file system cannot be checked, and must not keep the daemon from starting.
+fn answers(at: Span, path: &Path, report: &mut Report) -> bool {
+    let look = stall::attempt(path, |path| path.exists());
+    if let Err(stall) = &look {
+        report.refusal(at, stall.to_string(), "apply the inventory when it is back");
+    }
+    look.is_ok()
+}
+
 fn check_kind(at: Span, path: &Path, wants_folder: bool, report: &mut Report) {
     if path.metadata().is_ok_and(|it| it.is_dir() != wants_folder) {
         let (fault, fix) = match wants_folder {
@@ -157,6 +168,7 @@ fn is_absent(path: &Path) -> bool {
 /// Where a path's last name is, and where that leads if it is a link.
 fn spellings(path: &Path) -> [PathBuf; 2] {
     let path = std::path::absolute(path).unwrap_or_default();
+    let real = |path: &Path| stall::attempt(path, real).unwrap_or_else(|_| path.into());
     let place = match (path.parent(), path.file_name()) {
         (Some(folder), Some(name)) => real(folder).join(name),
         _ => real(&path),

@@ -42,11 +42,11 @@ impl Server {
         if address.ip().is_unspecified() {
             return Err(io::Error::other("DNS needs one address, not 0.0.0.0"));
         }
-        let udp = Intake::new(UdpSocket::bind(address)?, &SHARE)?;
+        let udp = UdpSocket::bind(address)?;
         let tcp = std::net::TcpListener::bind(address)?;
         tcp.set_nonblocking(true)?;
         Ok(Self {
-            udp,
+            udp: Intake::new(udp, &SHARE)?,
             tcp: TcpListener::from_std(tcp)?,
             address: *address.ip(),
         })

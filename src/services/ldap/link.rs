@@ -232,7 +232,7 @@ async fn contained<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 
 async fn trusting(ca: &Path) -> Result<Arc<ClientConfig>> {
     let mut roots = RootCertStore::empty();
-    let text = tokio::fs::read_to_string(ca).await?;
+    let text = String::from_utf8(crate::stall::read(ca)?)?;
     let text = text.trim_start_matches('\u{feff}');
     for certificate in CertificateDer::pem_slice_iter(text.as_bytes()) {
         roots.add(certificate?)?;

@@ -137,11 +137,16 @@ fn a_new_network_is_served_at_once_unless_its_port_is_taken() {
 fn a_stored_inventory_that_cannot_be_served_has_a_way_out() {
     let mut head = Head::serving(SITE);
     head.kill();
-    let _taken = head
-        .network
-        .run(|| TcpListener::bind("192.0.2.1:80").unwrap());
+    let no_low_ports = [
+        "setpriv",
+        "--bounding-set=-net_bind_service",
+        "--inh-caps=-all",
+    ];
+    let mut serve = head.command_behind(&[&["timeout", "60"], &no_low_ports[..]].concat(), "serve");
+    let ended = head.network.run(|| serve.output().unwrap());
+    assert_eq!(ended.status.code(), Some(1));
     has(
-        &head.messages("serve", 1),
+        &String::from_utf8_lossy(&ended.stderr),
         "`serve --apply` starts from the files",
     );
 }

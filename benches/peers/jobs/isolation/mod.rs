@@ -147,7 +147,8 @@ fn measure(scene: &Scene, phase: &str) -> Result<[Times; 4]> {
                     node.download(&path, b"well").await?;
                 }
                 _ => {
-                    let power = daemon.command(&format!("power off {}", Fleet::name(BYSTANDER)));
+                    let name = Fleet::name(BYSTANDER);
+                    let power = daemon.command(&format!("power off --force {name}"));
                     let mut power = tokio::process::Command::from(power);
                     let said = power.kill_on_drop(true).output().await?;
                     ensure!(said.status.success(), "{said:?}");

@@ -163,7 +163,7 @@ impl Host for Daemon {
         let window = window.await?;
         self.provide_host_key(&view, node).await?;
         let (document, disclosure) = match file {
-            // It has root's hash, and no key.
+            // It gets no secret, but a bad root hash must stop the install before the erase.
             InstallerFile::Answers => (answers, Disclosure::Secrets { node_key: "" }),
             InstallerFile::Hooks => (Document::Hooks, Disclosure::Masked),
         };

@@ -94,7 +94,7 @@ fn the_last_good_file_is_put_back_if_the_service_does_not_return() {
     assert_eq!(now, "ListenAddress 0.0.0.0\n192.0.2.99");
 
     // The next try leaves the service alone.
-    head.write("config", head.run("render n01 config"));
+    head.write("config", head.run("render n01 config --show-secrets"));
     let again = format!(
         ": >/run/calls; sh {}; cat /run/calls",
         head.path("config").display()

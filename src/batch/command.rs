@@ -2,12 +2,12 @@
 
 use std::ffi::OsStr;
 use std::path::Path;
-use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use tokio::process::Command;
 
+use crate::hardware::child;
 use crate::render::shell_word;
 use crate::text::printable;
 
@@ -37,9 +37,18 @@ pub fn prefixed(prefix: &[String], words: &[&str]) -> Command {
 }
 
 /// What the command printed, if it succeeded within `limit`. Errors call it `name`.
-pub async fn output(mut command: Command, name: &str, limit: Duration) -> Result<String> {
-    command.stdin(Stdio::null()).kill_on_drop(true);
-    let output = tokio::time::timeout(limit, command.output())
+pub async fn output(command: Command, name: &str, limit: Duration) -> Result<String> {
+    feed(command, "", name, limit).await
+}
+
+/// [`output`] of a command that reads `input`.
+pub async fn feed(
+    mut command: Command,
+    input: &str,
+    name: &str,
+    limit: Duration,
+) -> Result<String> {
+    let output = tokio::time::timeout(limit, child::output(&mut command, input))
         .await
         .map_err(|_| anyhow!("`{name}` did not finish in {} s", limit.as_secs()))?
         .with_context(|| format!("cannot run {:?}", command.as_std().get_program()))?;
@@ -53,6 +62,18 @@ pub async fn output(mut command: Command, name: &str, limit: Duration) -> Result
         bail!("`{name}` failed ({}): {said}", output.status);
     }
     Ok(stdout.into_owned())
+}
+
+/// Asks a server that is starting, for as long as one command may take.
+pub async fn until_it_works<T, F: Future<Output = Result<T>>>(ask: impl Fn() -> F) -> Result<T> {
+    let deadline = Instant::now() + COMMAND_LIMIT;
+    loop {
+        match ask().await {
+            Err(_) if Instant::now() < deadline => {}
+            answer => return answer,
+        }
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
 }
 
 #[cfg(test)]
@@ -91,5 +112,27 @@ mod tests {
         let command = prefixed(&[], &["sleep", "600"]);
         let error = output(command, "sleep", Duration::ZERO).await.unwrap_err();
         assert_eq!(error.to_string(), "`sleep` did not finish in 0 s");
+    }
+
+    #[tokio::test]
+    async fn a_command_that_is_given_up_takes_its_children_along() {
+        let noted = tempfile::NamedTempFile::new().unwrap();
+        let script = r#"sleep 120 & echo $! >"$0"; wait"#;
+        let command = prefixed(&[], &["sh", "-c", script, noted.path().to_str().unwrap()]);
+        let is_running = || {
+            let id = std::fs::read_to_string(&noted).unwrap();
+            let line = std::fs::read(format!("/proc/{}/cmdline", id.trim()));
+            line.is_ok_and(|line| line.starts_with(b"sleep"))
+        };
+        let until = |wanted| {
+            until_it_works(move || async move {
+                (is_running() == wanted).then_some(()).context("not yet")
+            })
+        };
+        tokio::select! {
+            ended = output(command, "sh", LIMIT) => panic!("{ended:?}"),
+            started = until(true) => started.unwrap(),
+        }
+        until(false).await.unwrap();
     }
 }

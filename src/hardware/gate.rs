@@ -1,14 +1,15 @@
-//! The way to one manager: a few requests at a time, each with a deadline.
+//! The way to one manager: a few requests at a time, from each asker in turn, each with a deadline.
 
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
+use super::queue::Queue;
+
 pub struct Gate {
-    places: Semaphore,
+    places: Queue,
     limit: Duration,
     /// What to say when no answer comes.
     silence: String,
@@ -18,7 +19,7 @@ pub struct Gate {
 impl Gate {
     pub fn new(places: usize, limit: Duration, advice: &str) -> Self {
         Self {
-            places: Semaphore::new(places),
+            places: Queue::new(places),
             limit,
             silence: format!("its manager did not answer in {limit:?}; {advice}"),
             fell_silent: Mutex::default(),
@@ -29,7 +30,7 @@ impl Gate {
     /// costs one deadline and not one for each blade.
     pub async fn pass<T>(&self, request: impl Future<Output = T>) -> Result<T> {
         let queued = Instant::now();
-        let _place = self.places.acquire().await?;
+        let _place = self.places.enter().await?;
         let fell_silent = *self.fell_silent.lock();
         if fell_silent <= Some(queued) {
             match timeout(self.limit, request).await {
@@ -49,6 +50,24 @@ mod tests {
     use futures_util::future::join_all;
 
     use super::*;
+    use crate::hardware::Asker;
+
+    #[tokio::test]
+    async fn a_request_does_not_wait_for_all_those_of_another_command() {
+        let gate = Gate::new(2, Duration::from_secs(60), "check it");
+        let order = Mutex::new(Vec::new());
+        let ask = |name| {
+            let order = &order;
+            gate.pass(async move {
+                order.lock().push(name);
+                tokio::task::yield_now().await;
+            })
+        };
+        let survey = Asker::unique().asks(join_all((0..14).map(|_| ask("survey"))));
+        let _ = tokio::join!(biased; survey, Asker::unique().asks(ask("off")));
+        let turn = order.lock().iter().position(|name| *name == "off");
+        assert_eq!(turn, Some(3));
+    }
 
     #[tokio::test]
     async fn a_silent_manager_is_asked_once_for_a_whole_queue_and_again_later() {

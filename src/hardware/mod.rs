@@ -1,11 +1,13 @@
 //! The managers of chassis and servers: one small interface, and a driver for each kind.
 
 mod bladecenter;
+pub mod child;
 mod console;
 mod gate;
 mod ipmi;
 mod keyring;
 mod machine;
+mod queue;
 mod redfish;
 mod setup;
 
@@ -17,6 +19,7 @@ pub use bladecenter::{BladeCenter, BootDevice, BootOrder, IoModule};
 pub use console::{Console, Viewer, attach_shared};
 use keyring::{Account, Keyring, LastGood};
 pub use machine::{Hardware, Machine};
+pub use queue::Asker;
 pub use setup::{Progress, Setup};
 
 use crate::inventory::{Credentials, HardwareAddress, Manager, ManagerKind};

@@ -9,7 +9,7 @@ mod terminal;
 use std::net::Ipv4Addr;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -122,11 +122,14 @@ impl Line {
     async fn end_sol(&self, account: &Account) -> Result<()> {
         let mut command = Command::new("ipmitool");
         self.ipmitool(&mut command, account)?;
-        command
-            .args(["-v", "sol", "deactivate"])
-            .stdin(Stdio::null());
+        command.args(["-v", "sol", "deactivate"]);
         let mut command = tokio::process::Command::from(command);
-        match timeout(self.timeout, command.kill_on_drop(true).output()).await {
+        match timeout(
+            self.timeout,
+            crate::hardware::child::output(&mut command, ""),
+        )
+        .await
+        {
             Ok(Ok(output)) if !output.status.success() => {
                 let error = explain(&String::from_utf8_lossy(&output.stderr));
                 if error.is::<NotLetIn>() {

@@ -153,7 +153,12 @@ impl Recording {
             Some((at, why)) if !for_admin && at.elapsed() < PAUSE_AFTER_REFUSAL => bail!("{why}"),
             _ => {}
         }
-        let _place = SIGNING_IN.acquire().await?;
+        // An admin does not wait behind the consoles of dead managers.
+        let _place = tokio::select! {
+            place = SIGNING_IN.acquire(), if !for_admin => Some(place?),
+            () = self.wanted.notified(), if !for_admin => None,
+            else => None,
+        };
         let accounts = self.console.accounts(self.door.last_good.clone())?;
         let session = self.console.connect(&accounts).await;
         let refused = session

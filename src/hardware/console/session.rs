@@ -16,6 +16,7 @@ use tokio::process::Child;
 use tokio::time::{Instant, timeout_at};
 
 use super::login::{Login, MODULE_PROMPT, Next};
+use crate::hardware::child::Group;
 
 const LONGEST_ANSWER: usize = 64 << 10;
 
@@ -26,6 +27,7 @@ pub struct Session {
     pub(super) output: Receiver,
     pub(super) input: Sender,
     patience: Duration,
+    _group: Group,
     _client: Child,
 }
 
@@ -74,12 +76,14 @@ impl Session {
         let client = tokio::process::Command::from(command)
             .kill_on_drop(true)
             .spawn()?;
+        let group = Group::of(&client);
         let ours = OwnedFd::from(ours);
         Ok(Self {
             early: Vec::new(),
             output: Receiver::from_owned_fd_unchecked(ours.try_clone()?)?,
             input: Sender::from_owned_fd_unchecked(ours)?,
             patience,
+            _group: group,
             _client: client,
         })
     }

@@ -10,6 +10,9 @@ use tokio::sync::mpsc::{Receiver, channel};
 
 /// Ctrl-]
 const LEAVE: u8 = 0x1d;
+const ESCAPE: u8 = 0x1b;
+/// What may follow it: cursor, colour and character set controls.
+const DRAWING: &[u8] = b"[()78=>DEHMc";
 
 /// Until the user leaves.
 pub async fn relay(
@@ -19,8 +22,10 @@ pub async fn relay(
     let _raw = RawMode::enter();
     let show = async {
         let (mut out, mut buffer) = (io::stdout(), [0; 4096]);
+        let mut screen = Screen::default();
         while let Ok(count @ 1..) = output.read(&mut buffer).await {
-            out.write_all(&buffer[..count]).and_then(|()| out.flush())?;
+            out.write_all(&screen.admit(&buffer[..count]))?;
+            out.flush()?;
         }
         bail!("the console was closed at its other end")
     };
@@ -39,6 +44,33 @@ pub async fn relay(
     tokio::select! {
         ended = show => ended,
         left = forward => left,
+    }
+}
+
+/// Lets a node draw, as its firmware's menus do, but not send the strings with which it could set
+/// the admin's clipboard, title or keys.
+#[derive(Default)]
+struct Screen {
+    escaped: bool,
+    last: u8,
+}
+
+impl Screen {
+    fn admit(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let mut shown = Vec::new();
+        for &byte in bytes {
+            if std::mem::replace(&mut self.escaped, byte == ESCAPE) && DRAWING.contains(&byte) {
+                shown.push(ESCAPE);
+            }
+            self.last = match (self.last, byte) {
+                (_, ESCAPE) => continue,
+                // The same controls, as UTF-8 has them.
+                (0xc2, 0x80..=0x9f) => b'?',
+                _ => byte,
+            };
+            shown.push(self.last);
+        }
+        shown
     }
 }
 
@@ -72,5 +104,18 @@ impl RawMode {
 impl Drop for RawMode {
     fn drop(&mut self) {
         let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, &self.0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_may_draw_but_not_set_the_clipboard() {
+        let sent = "\x1b[2J\x1b(0é \x1b]52;c;eA==\x07 \x1b\x1b\0P \u{9d}";
+        let mut screen = Screen::default();
+        let shown = Vec::from_iter(sent.bytes().flat_map(|byte| screen.admit(&[byte])));
+        assert_eq!(shown, b"\x1b[2J\x1b(0\xc3\xa9 ]52;c;eA==\x07 \0P \xc2?");
     }
 }

@@ -4,25 +4,26 @@ mod admin;
 
 use std::io::ErrorKind;
 use std::net::Ipv4Addr;
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
 use secrecy::ExposeSecret;
-use tokio::io::AsyncWriteExt;
-use tokio::sync::Semaphore;
 
 use super::gate::Gate;
 use super::keyring::{Account, Keyring, NotLetIn};
+use super::queue::Queue;
 use super::{Driver, Health, HealthLevel, Netboot, Power, Slot, Versions, meaningful};
+use crate::hardware::child;
 use crate::inventory::{BootMode, Manager};
 use crate::text::printable;
 
 pub const IPMI_PORT: u16 = 623;
 
-/// For all BMCs together.
-static CHILDREN: Semaphore = Semaphore::const_new(128);
+/// For all BMCs together. A dead one holds its place for a whole `timeout`.
+static CHILDREN: LazyLock<Queue> = LazyLock::new(|| Queue::keeping_room(256));
 
 /// What a BMC says when it is worth asking again.
 const BUSY: [&str; 4] = [
@@ -108,20 +109,11 @@ impl Ipmi {
         loop {
             let mut command = Command::new("ipmitool");
             self.tool.sign_in(&mut command, account)?;
-            command.args(words.split(' ')).stdin(Stdio::piped());
-            command.stdout(Stdio::piped()).stderr(Stdio::piped());
+            command.args(words.split(' '));
             let mut command = tokio::process::Command::from(command);
-            let run = async {
-                let mut child = command.kill_on_drop(true).spawn()?;
-                if let Some(mut stdin) = child.stdin.take() {
-                    // If it has ended already, its output says why.
-                    let _ = stdin.write_all(input.as_bytes()).await;
-                }
-                child.wait_with_output().await
-            };
-            let child = CHILDREN.acquire().await?;
-            let output = self.gate.pass(run).await?;
-            drop(child);
+            let place = CHILDREN.enter().await?;
+            let output = self.gate.pass(child::output(&mut command, input)).await?;
+            drop(place);
             let output = output.map_err(|error| match error.kind() {
                 ErrorKind::NotFound => anyhow!("IPMI needs the program ipmitool; install it"),
                 _ => anyhow!("cannot run ipmitool: {error}"),

@@ -2,6 +2,7 @@
 //! services and single nodes.
 
 mod blade;
+mod children;
 mod clock;
 mod disk;
 mod floods;

@@ -1,0 +1,103 @@
+//! Child processes that end, with all that they started, when they are given up or when we end.
+
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Output, Stdio};
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use parking_lot::Mutex;
+use tokio::io::AsyncWriteExt;
+use tokio::process::{Child, Command};
+
+/// Keeps a variable for each process group that it is told of, and at last kills those.
+const KILL_GROUPS: &str = r#"while read -r verb name; do "$verb" "$name"; done
+set | while IFS== read -r name _; do
+    case $name in group_*) kill -s KILL -- "-${name#group_}" ;; esac
+done"#;
+
+static WARDEN: Mutex<Option<Executor>> = Mutex::new(None);
+
+/// A shell whose input ends when we do, even by SIGKILL, so that it can clean up after us.
+pub struct Executor(std::process::Child);
+
+impl Executor {
+    pub fn start(script: &str, arguments: &[&std::ffi::OsStr]) -> io::Result<Self> {
+        let mut shell = std::process::Command::new("/bin/sh");
+        shell.args(["-c", &format!("trap '' HUP INT TERM\n{script}"), "sh"]);
+        shell.args(arguments).env_clear().process_group(0);
+        shell.stdin(Stdio::piped());
+        shell.stdout(Stdio::null()).stderr(Stdio::null());
+        shell.spawn().map(Self)
+    }
+
+    fn tell(&mut self, line: &str) -> bool {
+        let input = self.0.stdin.as_mut();
+        input.is_some_and(|input| input.write_all(line.as_bytes()).is_ok())
+    }
+}
+
+impl Drop for Executor {
+    fn drop(&mut self) {
+        // This closes its input first.
+        let _ = self.0.wait();
+    }
+}
+
+fn tell_warden(line: &str) {
+    let mut warden = WARDEN.lock();
+    if !warden.as_mut().is_some_and(|warden| warden.tell(line)) {
+        *warden = Executor::start(KILL_GROUPS, &[]).ok();
+        if !warden.as_mut().is_some_and(|warden| warden.tell(line)) {
+            tracing::warn!("cannot start /bin/sh, so commands may outlive this process");
+        }
+    }
+}
+
+/// A child's process group, which is killed when this is dropped.
+#[must_use]
+pub struct Group {
+    leader: Option<Pid>,
+    spared: bool,
+}
+
+impl Group {
+    /// `child` must lead a group, or be about to.
+    pub fn of(child: &Child) -> Self {
+        let leader = child.id().map(|id| Pid::from_raw(id.cast_signed()));
+        if let Some(leader) = leader {
+            tell_warden(&format!("export group_{leader}=\n"));
+        }
+        let spared = false;
+        Self { leader, spared }
+    }
+
+    /// For a command that ended by itself: what it left running, such as a server, is meant to.
+    pub fn spare(mut self) {
+        self.spared = true;
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(leader) = self.leader {
+            if !self.spared {
+                let _ = killpg(leader, Signal::SIGKILL);
+            }
+            tell_warden(&format!("unset group_{leader}\n"));
+        }
+    }
+}
+
+/// Gives `input` to the command, and waits for all that it prints.
+pub async fn output(command: &mut Command, input: &str) -> io::Result<Output> {
+    command.process_group(0).stdin(Stdio::piped());
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn()?;
+    let (group, stdin) = (Group::of(&child), child.stdin.take());
+    // If it has ended already, its output says why.
+    let feed = async move { stdin?.write_all(input.as_bytes()).await.ok() };
+    let output = tokio::join!(feed, child.wait_with_output()).1?;
+    group.spare();
+    Ok(output)
+}

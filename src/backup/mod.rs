@@ -3,8 +3,10 @@
 //! `backup.json` comes first. `state/` has the state folder's files, and `site/` the inventory and
 //! the small files that it names, each by its absolute path.
 
+mod progress;
 mod restore;
 mod save;
+mod scratch;
 mod site;
 
 use std::fs::File;
@@ -13,6 +15,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
+pub use progress::refuse_half_restored;
 pub use restore::{Restored, restore};
 pub use save::{Saved, save};
 use serde::{Deserialize, Serialize};

@@ -8,12 +8,12 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
-use super::site::{Placed, place};
+use super::progress::{self, Progress, STAGING};
+use super::site::{Placed, is_vacant, place};
 use super::{Manifest, SITE, STATE};
-use crate::store::{self, Database, Owner};
+use crate::store::{self, Database, History, Owner};
 
 /// In the state folder.
-const STAGING: &str = ".restoring";
 const ASIDE: &str = "restored";
 
 pub struct Restored {
@@ -29,31 +29,62 @@ pub fn restore(file: &Path, state: &Path, inventory: &Path) -> Result<Restored> 
     let _lock = store::lock(state)?;
     let owner = Owner::of(state);
     let acting = owner.act();
+    let mut progress = clear(state)?;
+    let inventory = &std::path::absolute(inventory)?;
+    let was_begun = state.join(progress::FILE).exists();
+    progress.placed = vec![ASIDE.into()];
+    progress.write(state)?;
+    let staging = state.join(STAGING);
+    DirBuilder::new().mode(0o700).create(&staging)?;
+    drop(acting);
+    let restored = fill(archive, state, inventory, owner, &mut progress);
+    let _acting = owner.act();
+    fs::remove_dir_all(staging)?;
+    // An archive that is no good leaves the folder as it was.
+    if restored.is_ok() || !was_begun && progress.inventory.is_none() && progress.placed.len() == 1
+    {
+        Progress::end(state)?;
+    }
+    restored
+}
+
+/// Removes what an earlier try left, and refuses a folder that has anything else.
+fn clear(state: &Path) -> Result<Progress> {
+    let earlier = Progress::read(state)?;
+    // A command that failed since then has made a history.
+    let history = History::new(state).files();
+    let mut left = Vec::new();
     for entry in fs::read_dir(state)? {
-        match entry?.file_name().to_str() {
-            Some(STAGING) => fs::remove_dir_all(state.join(STAGING))?,
-            Some("lost+found") => {}
+        let entry = entry?;
+        let (name, path) = (entry.file_name(), entry.path());
+        let is_placed = |earlier: &Progress| earlier.placed.iter().any(|placed| *placed == name);
+        match &earlier {
+            _ if name == progress::FILE || name == "lost+found" => {}
+            _ if name == STAGING => left.push(entry),
+            Some(earlier) if is_placed(earlier) || history.contains(&path) => left.push(entry),
             _ => bail!(
                 "{} is not empty; move what is in it elsewhere, or name another with --state",
                 state.display()
             ),
         }
     }
-    let staging = state.join(STAGING);
-    DirBuilder::new().mode(0o700).create(&staging)?;
-    drop(acting);
-    let restored = fill(archive, &staging, state, inventory, owner);
-    fs::remove_dir_all(staging)?;
-    restored
+    for entry in left {
+        match entry.file_type()?.is_dir() {
+            true => fs::remove_dir_all(entry.path())?,
+            false => fs::remove_file(entry.path())?,
+        }
+    }
+    Ok(earlier.unwrap_or_default())
 }
 
 fn fill(
     archive: File,
-    staging: &Path,
     state: &Path,
     inventory: &Path,
     owner: Owner,
+    progress: &mut Progress,
 ) -> Result<Restored> {
+    let (staging, is_vacant) = (&state.join(STAGING), is_vacant(inventory));
     let acting = owner.act();
     let manifest = unpack(archive, staging)?;
     let unpacked = staging.join(STATE);
@@ -66,19 +97,25 @@ fn fill(
 
     let aside = std::path::absolute(state.join(ASIDE))?;
     DirBuilder::new().mode(0o700).create(&aside)?;
+    let is_vacant = is_vacant || progress.inventory.as_deref() == Some(inventory);
+    progress.inventory = is_vacant.then(|| inventory.into());
+    progress.write(state)?;
     drop(acting);
-    let site = place(&staging.join(SITE), &manifest, inventory, &aside, owner);
-    // After a failure the folder is empty again, for another try.
+    let from = staging.join(SITE);
+    let site = place(&from, &manifest, (inventory, is_vacant), &aside, owner);
     if !site.as_ref().is_ok_and(|site| !site.aside.is_empty()) {
         fs::remove_dir_all(aside)?;
     }
     let site = site?;
 
-    // The database comes last: without it, no daemon takes the folder for a whole one.
     let entries = fs::read_dir(&unpacked)?.map(|entry| Ok(entry?.file_name()));
-    let mut names = entries.collect::<io::Result<Vec<_>>>()?;
-    names.sort_by_key(|name| name == Database::FILE);
+    let names = entries.collect::<io::Result<Vec<_>>>()?;
     let _acting = owner.act();
+    progress.placed.extend(names.iter().map(PathBuf::from));
+    // A command that reads the database makes these.
+    let beside = ["-wal", "-shm"].map(|end| format!("{}{end}", Database::FILE).into());
+    progress.placed.extend(beside);
+    progress.write(state)?;
     for name in names {
         fs::rename(unpacked.join(&name), state.join(name))?;
     }

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use tempfile::NamedTempFile;
 
+use super::scratch::Scratch;
 use super::{MANIFEST, Manifest, SITE, STATE, VERSION};
 use crate::image::Images;
 use crate::inventory::{References, Secret, Sources, compile};
@@ -36,8 +37,7 @@ pub fn save(
     refuse_to_replace_another(file)?;
     // The database is copied first. Keys and builds are made before it names them, so all that
     // the copy names is there to be read afterwards.
-    let scratch = tempfile::TempDir::with_prefix_in(".backup-", folder)?;
-    fs::set_permissions(&scratch, fs::Permissions::from_mode(0o700))?;
+    let scratch = Scratch::new(folder)?;
     let (images, mirror) = (Images::new(state), Mirror::new(state));
     let hold = || anyhow::Ok((images.lock()?, mirror.hold()?));
     let _no_gc = snapshots.is_some().then(hold).transpose()?;
@@ -50,7 +50,7 @@ pub fn save(
         "anyone on the network can read that folder, and a backup holds the cluster's keys"
     );
 
-    let output = NamedTempFile::with_prefix_in(".backup-", folder)?;
+    let output = NamedTempFile::new_in(scratch.path())?;
     let mut encoder = zstd::Encoder::new(output, 1)?;
     encoder.include_checksum(true)?;
     let mut writer = Writer {
@@ -72,10 +72,12 @@ pub fn save(
         0o600,
     )?;
     writer.file(
-        &Path::new(STATE).join(database.strip_prefix(&scratch)?),
+        &Path::new(STATE).join(database.strip_prefix(scratch.path())?),
         &database,
     )?;
     writer.state_tree(&crate::trust::folder(state))?;
+    // Without them, the next head would trust whoever answers at a module's address.
+    writer.state_tree(&state.join("modules_known_hosts"))?;
     for path in History::new(state).files() {
         writer.state_tree(&path)?;
     }

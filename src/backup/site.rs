@@ -1,11 +1,13 @@
 //! Where the inventory and the files that it names go. No file is ever replaced, and none is
 //! written outside the inventory's folder and the state folder.
 
+use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use tempfile::TempPath;
 
 use super::Manifest;
 use crate::inventory::Sources;
@@ -22,21 +24,23 @@ pub struct Placed {
     pub aside: Vec<(PathBuf, PathBuf)>,
 }
 
+pub fn is_vacant(inventory: &Path) -> bool {
+    match fs::read_dir(inventory) {
+        Ok(mut entries) => entries.next().is_none(),
+        Err(_) => !inventory.exists(),
+    }
+}
+
 /// `unpacked` stands for the old head's `/`, and so does `aside`.
 pub fn place(
     unpacked: &Path,
     manifest: &Manifest,
-    inventory: &Path,
+    (inventory, is_vacant): (&Path, bool),
     aside: &Path,
     owner: Owner,
 ) -> Result<Placed> {
-    let inventory = &std::path::absolute(inventory)?;
     let is_file = Sources::is_yaml(inventory) || inventory.is_file();
     let folder = inventory.parent().filter(|_| is_file).unwrap_or(inventory);
-    let is_vacant = match fs::read_dir(inventory) {
-        Ok(mut entries) => entries.next().is_none(),
-        Err(_) => !inventory.exists(),
-    };
     let was_file = manifest.inventory != manifest.folder;
     let mut placed = Placed {
         written: is_vacant && (was_file || !is_file),
@@ -47,7 +51,7 @@ pub fn place(
         let relative = copy.strip_prefix(unpacked)?;
         let old = Path::new("/").join(relative);
         let inside = match old.strip_prefix(&manifest.folder) {
-            _ if is_file && old == manifest.inventory => Some(inventory.clone()),
+            _ if is_file && old == manifest.inventory => Some(inventory.to_owned()),
             rest => rest.ok().map(|rest| folder.join(rest)),
         };
         let wanted = inside.as_ref().unwrap_or(&old);
@@ -68,17 +72,24 @@ fn duplicate(from: &Path, to: &Path, owner: Owner) -> Result<()> {
     let write = || {
         create_open_folders(to.parent().unwrap_or(to))?;
         let mode = fs::metadata(from)?.permissions().mode();
+        // A file that was cut short would be kept by the next try, so it appears whole.
+        let mut part = OsString::from(".");
+        part.extend([to.file_name().unwrap_or_default(), ".restoring".as_ref()]);
+        let part = to.with_file_name(part);
+        let _ = fs::remove_file(&part);
         let mut new = File::options()
             .write(true)
             .create_new(true)
             .mode(mode)
-            .open(to)?;
+            .open(&part)?;
         new.set_permissions(Permissions::from_mode(mode))?;
         if let Some((user, group)) = owner.other().filter(|_| mode & OTHERS_READ == 0) {
             fchown(&new, Some(user.as_raw()), Some(group.as_raw()))?;
         }
         std::io::copy(&mut File::open(from)?, &mut new)?;
-        new.sync_all()
+        new.sync_all()?;
+        TempPath::try_from_path(part)?.persist_noclobber(to)?;
+        File::open(to.parent().unwrap_or(to))?.sync_all()
     };
     write().with_context(|| format!("cannot write {}", to.display()))
 }

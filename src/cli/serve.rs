@@ -28,6 +28,9 @@ impl Serve {
         if let Some((user, group)) = Owner::of(&paths.state).other().filter(|_| !self.observe) {
             return start_again_as(user, group);
         }
+        if !self.observe {
+            crate::backup::refuse_half_restored(&paths.state)?;
+        }
         let filter = EnvFilter::try_from_env("PROVISION_LOG");
         tracing_subscriber::fmt()
             .with_env_filter(filter.unwrap_or_else(|_| "provision=info".into()))

@@ -4,9 +4,12 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
 use crate::support::blade::{Blade, GOOD_REPORT, HEAD_URL};
 use crate::support::head::{Head, SITE};
-use crate::support::succeed;
+use crate::support::{Background, eventually, has, succeed};
 
 fn mode(head: &Head, name: &str) -> u32 {
     fs::metadata(head.path(name)).unwrap().permissions().mode() & 0o777
@@ -118,4 +121,62 @@ fn a_restored_head_knows_its_nodes_has_its_keys_and_arms_nothing() {
         "newer"
     );
     assert_eq!(mode(&head, "state/restored"), 0o700);
+}
+
+#[test]
+fn a_restore_that_was_killed_stops_serve_and_can_be_run_again() {
+    let mut head = Head::serving(SITE);
+    let known_hosts = head.run("export known-hosts");
+    with_file(&head, "backup --full", "backup", 0);
+    head.kill();
+    // A restore ends at each of the renames with which it puts things in place.
+    for step in 1.. {
+        fs::remove_dir_all(head.path("state")).unwrap();
+        fs::remove_file(head.path("site.yaml")).unwrap();
+        let calls = "rename,renameat,renameat2";
+        let inject = format!("--inject={calls}:signal=KILL:when={step}");
+        let strace = ["strace", "-o/dev/null", &inject];
+        let mut restore = head.command_behind(&strace, "restore");
+        let ended = restore.arg(head.path("backup")).output().unwrap();
+        if ended.status.success() {
+            assert!(step > 3);
+            break;
+        }
+        has(&head.messages("serve", 1), "run `provision restore` again");
+        has(
+            &with_file(&head, "restore", "backup", 0),
+            "Wrote the inventory",
+        );
+        assert_eq!(fs::read_to_string(head.path("site.yaml")).unwrap(), SITE);
+        head.start();
+        assert_eq!(head.run("export known-hosts"), known_hosts);
+        head.kill();
+    }
+}
+
+#[test]
+fn a_backup_that_is_interrupted_leaves_nothing() {
+    let head = Head::serving(SITE);
+    // Reading it never ends.
+    let slow = head.path("state/trust/slow");
+    succeed(Command::new("mkfifo").arg(&slow));
+    head.write("safe/other", "");
+    let names = |folder| Vec::from_iter(fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()));
+    for signal in [Signal::SIGINT, Signal::SIGKILL] {
+        let backup = Background::start(head.command("backup").arg(head.path("safe/backup")));
+        eventually("it has copied the database", || {
+            let mut parts = names(head.path("safe")).into_iter();
+            parts.find(|part| part.join("state.db").exists())
+        });
+        kill(Pid::from_raw(backup.0.id() as i32), signal).unwrap();
+        eventually("its parts are gone", || {
+            (names(head.path("safe")) == [head.path("safe/other")]).then_some(())
+        });
+    }
+
+    // As a power cut leaves it.
+    head.write("safe/.provision-backup-abcdef/lock", "");
+    fs::remove_file(slow).unwrap();
+    with_file(&head, "backup", "safe/backup", 0);
+    assert_eq!(names(head.path("safe")).len(), 2);
 }

@@ -40,6 +40,7 @@ mod ssh;
 mod support;
 mod tftp;
 mod torque;
+mod upgrade;
 mod web;
 mod why;
 #[path = "../../simulators/yaboot/mod.rs"]

@@ -17,12 +17,15 @@ pub struct Maui {
     /// By node, those that it first saw.
     cores: BTreeMap<String, usize>,
     defers: bool,
+    stopped: bool,
     /// Jobs that no node could run when it first saw them.
     deferred: BTreeSet<u32>,
 }
 
 impl Maui {
-    pub fn start(config: &str) -> Self {
+    /// It exits, once it is in the background, unless root is its first admin.
+    pub fn start(config: &str) -> Option<Self> {
+        config.lines().find(|it| it.starts_with("ADMIN1 root"))?;
         let mut maui = Self {
             defers: !config.lines().any(|line| line == "DEFERTIME 0"),
             ..Self::default()
@@ -32,7 +35,17 @@ impl Maui {
                 maui.class(rest.trim_end_matches(']'));
             }
         }
-        maui
+        Some(maui)
+    }
+
+    /// `schedctl -s` or `-r`, or `diagnose -S`.
+    pub fn command(&mut self, flag: &str) -> &'static str {
+        match flag {
+            "-S" if self.stopped => return "NOTE:  scheduler is currently stopped\n",
+            "-S" => {}
+            _ => self.stopped = flag == "-s",
+        }
+        ""
     }
 
     fn class(&mut self, name: &str) -> Option<&mut BTreeSet<String>> {

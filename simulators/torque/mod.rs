@@ -20,8 +20,9 @@ use parking_lot::Mutex;
 use server::Server;
 use tempfile::TempDir;
 
-const PROGRAMS: [&str; 9] = [
-    "host.sh", "pbsnodes", "qdel", "qmgr", "qrun", "qselect", "qsig", "qstat", "qsub",
+const PROGRAMS: [&str; 11] = [
+    "diagnose", "schedctl", "host.sh", "pbsnodes", "qdel", "qmgr", "qrun", "qselect", "qsig",
+    "qstat", "qsub",
 ];
 
 pub struct Simulator {

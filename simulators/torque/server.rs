@@ -139,7 +139,13 @@ impl Server {
             [_, "host.sh", "stop-server"] => self.running = false,
             [_, "host.sh", "start-server"] => reply.status = i32::from(!self.start()),
             [_, "host.sh", "restart-maui"] => {
-                self.maui = Some(Maui::start(&self.file("maui/maui.cfg")));
+                self.maui = Maui::start(&self.file("maui/maui.cfg"));
+            }
+            [_, "diagnose" | "schedctl", flag] => {
+                reply = match &mut self.maui {
+                    Some(maui) => Reply::printing(maui.command(flag).into()),
+                    None => Reply::failure(1, "ERROR:    cannot request service (status)"),
+                }
             }
             [user, program, rest @ ..] => reply = self.command(user, program, rest),
             _ => unreachable!("the client always sends both"),

@@ -62,6 +62,17 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     }
 }
 
+pub fn read_text(path: &Path) -> Result<Option<String>> {
+    Ok(read(path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+}
+
+pub fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        result => result.with_context(|| format!("cannot remove {}", path.display())),
+    }
+}
+
 /// Makes `path` hold `text`, after saving what someone else wrote there.
 pub fn replace(path: &Path, text: &str) -> Result<()> {
     match read(path)? {
@@ -85,6 +96,21 @@ pub fn loaded_path(path: &Path) -> PathBuf {
 pub fn record_loaded(path: &Path, text: &str) -> Result<()> {
     let permissions = Permissions::from_mode(0o644);
     write(&loaded_path(path), text.as_bytes(), permissions)
+}
+
+/// The text that the scheduler is known to run with.
+pub fn last_good(path: &Path) -> Result<Option<String>> {
+    let loaded = read_text(&loaded_path(path))?.filter(|text| !text.is_empty());
+    match loaded {
+        Some(loaded) if body(&loaded).is_empty() => {
+            Ok(read_text(path)?.filter(|text| layout_only(text) == loaded))
+        }
+        loaded => Ok(loaded),
+    }
+}
+
+pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
+    write(path, bytes, Permissions::from_mode(0o600))
 }
 
 fn write(path: &Path, bytes: &[u8], permissions: Permissions) -> Result<()> {

@@ -4,14 +4,17 @@ mod command;
 mod config;
 mod file;
 mod handoff;
+mod maui;
 mod names;
 pub mod queues;
 mod scheduler;
 mod slurm;
 mod torque;
+mod undo;
 
 pub use config::{File, Measured, may_run_jobs, render, takes};
 pub use handoff::{BatchNode, Condition, Step, Want, step};
+pub use maui::recover as recover_maui;
 pub use scheduler::{Jobs, Nodes, Scheduler};
 pub use slurm::Slurm;
 pub use torque::{Directive, Listing, Roll, Torque};

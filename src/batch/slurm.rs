@@ -1,16 +1,21 @@
 //! Slurm, through its commands.
 
+mod by_hand;
+mod load;
+pub(super) mod records;
+mod trial;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+pub use by_hand::ByHand;
 
-use super::command::{self, COMMAND_LIMIT, NAMES_PER_COMMAND, RELOAD_LIMIT};
+use super::command::{self, COMMAND_LIMIT, NAMES_PER_COMMAND};
 use super::handoff::{OURS, is_shortfall};
 use super::names::{Entry, Names, entries};
 use super::scheduler::require_writable;
-use super::{BatchNode, Condition, Jobs, Listing, Nodes, file};
+use super::{BatchNode, Condition, Jobs, Listing, Nodes};
 use crate::inventory::{Batch, Cluster, Manage};
 use crate::nodeset::expand;
 use crate::text::printable;
@@ -93,77 +98,6 @@ impl Slurm {
         let down = ["State=DOWN", &format!("Reason={OURS}resuming")];
         self.update(&empty, &down).await?;
         self.update(&held, &["State=RESUME"]).await
-    }
-
-    /// Makes the controller run with `text`, and tells whether anything had to be done.
-    pub async fn install_config(&self, text: &str) -> Result<bool> {
-        require_writable(&self.batch)?;
-        if self.drift(text)?.is_none() {
-            return Ok(false);
-        }
-        let path = &self.batch.config;
-        let before = [file::read(path)?, file::read(&file::loaded_path(path))?];
-        let foreign = |old: &Vec<u8>| !old.trim_ascii().is_empty() && file::layout(old).is_none();
-        ensure!(
-            before[1].is_some() || !before[0].as_ref().is_some_and(foreign),
-            "replacing it could end jobs on nodes that we do not know; move it aside, or use `manage: nodes`"
-        );
-        let layout = file::layout(text.as_bytes());
-        let same_layout = |old: &Option<Vec<u8>>| old.as_deref().and_then(file::layout) == layout;
-        // On another host, `reload` may be what copies the file.
-        let restart = layout.is_none()
-            || !before.iter().all(same_layout)
-            || command::is_remote(&self.batch.prefix);
-        if restart {
-            // Until the reload has succeeded, we do not know what the controller has.
-            file::record_loaded(path, "")?;
-        }
-        file::replace(path, text)?;
-        if restart {
-            self.reload().await?;
-            file::record_loaded(path, &file::layout_only(text))?;
-        }
-        // This also sends the new file to every slurmd, which a restart does not.
-        self.run(&["scontrol", "reconfigure"]).await?;
-        file::record_loaded(path, text)?;
-        Ok(true)
-    }
-
-    /// Why the controller is not running with `text`, if it is not.
-    pub fn drift(&self, text: &str) -> Result<Option<String>> {
-        let path = &self.batch.config;
-        let loaded = file::read(&file::loaded_path(path))?;
-        let problem = match file::read(path)? {
-            None => "is missing",
-            Some(now) if now != text.as_bytes() => match file::layout(&now) {
-                Some(_) => "is out of date",
-                None => "was written or edited by someone else",
-            },
-            now if now != loaded => "has not been loaded by the controller",
-            _ => return Ok(None),
-        };
-        Ok(Some(format!("{} {problem}", path.display())))
-    }
-
-    async fn reload(&self) -> Result<()> {
-        let reload = &self.batch.reload;
-        let mut shell = command::prefixed(&[], &["sh", "-c", reload]);
-        shell.env("SLURM_CONF", &self.slurm_conf);
-        command::output(shell, reload, RELOAD_LIMIT).await?;
-        let deadline = Instant::now() + COMMAND_LIMIT;
-        loop {
-            match self.run(&["scontrol", "ping"]).await {
-                Ok(answer) if answer.contains(" is UP") => return Ok(()),
-                Err(error) if Instant::now() > deadline => {
-                    return Err(error).context(format!("no controller answers after `{reload}`"));
-                }
-                _ => ensure!(
-                    Instant::now() < deadline,
-                    "no controller answers after `{reload}`; see slurmctld's log"
-                ),
-            }
-            tokio::time::sleep(Duration::from_millis(250)).await;
-        }
     }
 
     async fn update(&self, nodes: &[&BatchNode], change: &[&str]) -> Result<()> {

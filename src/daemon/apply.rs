@@ -51,6 +51,7 @@ impl Daemon {
         let old = self.fleet.view();
         if !force {
             self.refuse_harm(&old, &view).await?;
+            self.vet_batch_files(&view).await?;
         }
         let sockets = listeners.prepare(self, &view.cluster)?;
         let directory = block_in_place(|| self.prepare_directory(&view.cluster))?;

@@ -162,6 +162,11 @@ impl Daemon {
                 .extend(failure.as_ref().map(|last| last.why.clone()));
             seen.unwritten = failure.map(|failure| (batch.clone(), failure));
         }
+        if batch.configures_maui()
+            && let Err(error) = batch::recover_maui(batch).await
+        {
+            seen.troubles.push(format!("{error:#}"));
+        }
         let mut known = scheduler.nodes().await?;
         let members = match &scheduler {
             Scheduler::Torque(torque) if manages => Some(Members {
@@ -246,7 +251,6 @@ impl Daemon {
             return Ok(());
         }
         let files = self.batch_files(view)?;
-        batch::queues::spare_hand_made(batch, &files).await?;
         batch::queues::install(batch, &files).await
     }
 }

@@ -18,6 +18,14 @@ impl Daemon {
         block_in_place(|| batch::render(&view.cluster, &view.templates, &measured))
     }
 
+    /// Fails if the batch system would not take the files that `view` leads to.
+    pub(super) async fn vet_batch_files(&self, view: &View) -> Result<()> {
+        match &view.cluster.site.batch {
+            Some(batch) => queues::vet(batch, &self.batch_files(view)?).await,
+            None => Ok(()),
+        }
+    }
+
     pub(super) async fn apply_queues(&self, force: bool) -> Result<Plan> {
         self.catch_up().await;
         let _changing = self.batch.changing.lock().await;

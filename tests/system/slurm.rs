@@ -101,7 +101,7 @@ impl Lab {
     }
 
     fn install(&self) -> anyhow::Result<bool> {
-        wait(batch::Slurm::new(&self.batch).install_config(&self.text()))
+        wait(batch::Slurm::new(&self.batch).install_config(&self.text(), &Default::default()))
     }
 
     fn boot(&self) -> Background {
@@ -411,4 +411,24 @@ fn nodes_are_found_and_drained_however_slurm_spells_them() {
             .filter(|it| !it.ends_with("provision: install")),
     );
     assert_eq!(open, ["n07.campus.test none"]);
+}
+
+#[test]
+fn a_restart_opens_no_partition_of_the_sites_own_file_and_a_clash_is_refused() {
+    let mut lab = Lab::new();
+    lab.batch.manage = Manage::Nodes;
+    lab.batch.config = lab.slurm.path("nodes.conf");
+    fs::write(&lab.batch.config, "").unwrap();
+    (lab.slurm).start_as_the_sites_own("NodeName=n03 NodeAddr=10.0.0.13\nInclude nodes.conf");
+    let sinfo = |lab: &Lab| lab.slurm.run(&["sinfo", "-ho%a %N"]);
+    sinfo(&lab);
+    (lab.slurm).run(&["scontrol", "update", "PartitionName=all", "State=DOWN"]);
+    fs::remove_file(&lab.batch.config).unwrap();
+    lab.install().unwrap();
+    assert_eq!(sinfo(&lab), "down n[01-03]\n");
+
+    lab.names.push("n03");
+    let error = lab.install().unwrap_err().to_string();
+    assert!(error.contains("Duplicated NodeName n03"), "{error}");
+    assert_eq!(sinfo(&lab), "down n[01-03]\n");
 }

@@ -58,6 +58,8 @@ struct TorqueQueue<'a> {
     groups: &'a [String],
     priority: Option<u32>,
     settings: &'a [String],
+    /// The attributes that `settings` names.
+    set: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -85,6 +87,7 @@ fn variables<'a>(cluster: &'a Cluster, batch: &'a Batch) -> Variables<'a> {
         groups: &[],
         priority: None,
         settings: &[],
+        set: Vec::new(),
     };
     let mut queues = Vec::from_iter(batch.queues.iter().map(|one| queue(one, &batch.queues)));
     queues.extend(batch.queues.is_empty().then_some(main));
@@ -139,6 +142,9 @@ fn queue<'a>(queue: &'a Queue, all: &[Queue]) -> TorqueQueue<'a> {
         groups: &queue.groups,
         priority: queue.priority,
         settings: &queue.settings,
+        set: (queue.settings.iter())
+            .filter_map(|line| line.split([' ', '=']).next())
+            .collect(),
     }
 }
 

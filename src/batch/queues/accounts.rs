@@ -26,6 +26,10 @@ struct Live {
     /// By user.
     defaults: BTreeMap<String, String>,
     ours: BTreeSet<String>,
+    /// The users whom an admin has given limits or a share, which a move would drop.
+    limited: BTreeSet<String>,
+    /// The accounts that have others below them, which would go with them.
+    parents: BTreeSet<String>,
 }
 
 pub async fn changes(slurm: &Slurm, cluster: &str, policy: &Policy) -> Result<Vec<Change>> {
@@ -42,7 +46,7 @@ pub async fn changes(slurm: &Slurm, cluster: &str, policy: &Policy) -> Result<Ve
     let mut wanted = membership(slurm, fairshare).await?;
     for (user, accounts) in &live.members {
         let is_ours = |name: &String| live.ours.contains(name) || shares.contains_key(name);
-        if !accounts.iter().all(is_ours) {
+        if !accounts.iter().all(is_ours) || live.limited.contains(user) {
             // The admin has placed them.
             wanted.remove(user);
         } else if !wanted.contains_key(user) {
@@ -77,6 +81,7 @@ pub async fn changes(slurm: &Slurm, cluster: &str, policy: &Policy) -> Result<Ve
         let stays = |user: &String| !wanted.contains_key(user) && has(&live.members, user, account);
         if live.ours.contains(account)
             && !shares.contains_key(account)
+            && !live.parents.contains(account)
             && !live.members.keys().any(stays)
         {
             let mut change = Change::new(format!("account {account}"));
@@ -125,16 +130,20 @@ fn rows(text: &str, separator: char) -> impl Iterator<Item = Vec<&str>> {
 async fn live(slurm: &Slurm, cluster: &str) -> Result<Live> {
     let mut live = Live::default();
     let show = ["sacctmgr", "--noheader", "--parsable2", "show"];
-    let list = [
-        &show[..],
-        &["assoc", cluster, "format=account,user,fairshare"],
-    ]
-    .concat();
+    let format = "format=account,user,fairshare,parentname,\
+        grpjobs,grpsubmit,grptres,grptresmins,grpwall,maxjobs,maxsubmit,maxtres,maxtresmins,maxwall";
+    let list = [&show[..], &["assoc", cluster, "woplimits", format]].concat();
     for row in rows(&slurm.run(&list).await?, '|') {
         match row[..] {
-            [account, "", share] => drop(live.shares.insert(account.into(), share.into())),
-            [account, user, _] => {
-                (live.members.entry(user.into()).or_default()).push(account.into())
+            [account, "", share, parent, ..] => {
+                live.shares.insert(account.into(), share.into());
+                live.parents.insert(parent.into());
+            }
+            [account, user, share, _, ref limits @ ..] => {
+                (live.members.entry(user.into()).or_default()).push(account.into());
+                if share != "1" || limits.iter().any(|limit| !limit.is_empty()) {
+                    live.limited.insert(user.into());
+                }
             }
             _ => {}
         }

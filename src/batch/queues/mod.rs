@@ -7,11 +7,11 @@ mod qmgr;
 mod reservations;
 
 use anyhow::{Context, Result, ensure};
-pub use files::{install, is_restart_owed, owe_restart};
-pub use partitions::{refuse_stranding, spare_hand_made};
+pub use files::{install, is_restart_owed, owe_restart, vet};
+pub use partitions::refuse_stranding;
 use serde::{Deserialize, Serialize};
 
-use super::{File, Scheduler};
+use super::{File, Scheduler, Slurm};
 use crate::inventory::{Batch, BatchKind, Cluster, Manage};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -32,6 +32,12 @@ pub struct Change {
     /// For Torque, each is one directive of qmgr.
     #[serde(skip)]
     commands: Vec<Vec<String>>,
+    /// What takes back a command, with that one's position, should a later one fail.
+    #[serde(skip)]
+    undoing: Vec<(usize, Vec<String>)>,
+    /// It has Slurm read its partitions again.
+    #[serde(skip)]
+    resets_partitions: bool,
 }
 
 impl Change {
@@ -50,6 +56,11 @@ impl Change {
     /// `line` is split at its spaces.
     fn runs(&mut self, line: &str) {
         (self.commands).push(line.split(' ').map(String::from).collect());
+    }
+
+    fn undone_by(&mut self, line: &str) {
+        let words = line.split(' ').map(String::from).collect();
+        self.undoing.push((self.commands.len() - 1, words));
     }
 }
 
@@ -109,6 +120,7 @@ pub async fn apply(cluster: &Cluster, files: &[File], force: bool) -> Result<Pla
     match batch.kind {
         // Slurm's partitions come from its file.
         BatchKind::Slurm if !made.is_empty() => {
+            Slurm::new(batch).forget_refusal()?;
             install(batch, files).await?;
             let before = std::mem::replace(&mut live, live_plan(cluster, files).await?);
             let settled = |old: &Change| live.changes.iter().all(|left| left.what != old.what);
@@ -158,15 +170,30 @@ pub async fn apply(cluster: &Cluster, files: &[File], force: bool) -> Result<Pla
     })
 }
 
+/// A queue that is half changed may be open to all, so after a failure it is as it was.
 async fn carry_out(scheduler: &Scheduler, change: &Change) -> Result<()> {
-    for command in &change.commands {
-        match scheduler {
-            Scheduler::Torque(torque) => torque.qmgr(&command.join(" ")).await?,
-            Scheduler::Slurm(slurm) => {
-                let words = Vec::from_iter(command.iter().map(String::as_str));
-                slurm.run(&words).await?
-            }
+    if let (Scheduler::Slurm(slurm), true) = (scheduler, change.resets_partitions) {
+        slurm.reset_partitions().await?;
+    }
+    for (position, command) in change.commands.iter().enumerate() {
+        let Err(error) = run(scheduler, command).await else {
+            continue;
         };
+        for (_, command) in change.undoing.iter().rev().filter(|it| it.0 < position) {
+            let undone = run(scheduler, command).await;
+            undone.with_context(|| format!("{error:#}; and it is left half changed"))?;
+        }
+        return Err(error);
     }
     Ok(())
+}
+
+async fn run(scheduler: &Scheduler, command: &[String]) -> Result<String> {
+    match scheduler {
+        Scheduler::Torque(torque) => torque.qmgr(&command.join(" ")).await,
+        Scheduler::Slurm(slurm) => {
+            let words = Vec::from_iter(command.iter().map(String::as_str));
+            slurm.run(&words).await
+        }
+    }
 }

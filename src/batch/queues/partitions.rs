@@ -1,42 +1,14 @@
 //! Slurm's partitions, which `scontrol` can change behind the file's back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::Change;
-use crate::batch::{File, Slurm, file};
+use crate::batch::slurm::records::{COMPARED, records, setting};
+use crate::batch::{Slurm, file};
 use crate::inventory::{Batch, BatchKind, Manage};
 use crate::nodeset::expand;
-use crate::text::printable;
-
-/// What is compared, and what Slurm shows if the file does not say.
-const COMPARED: [(&str, &str); 8] = [
-    ("Nodes", "(null)"),
-    ("Default", "NO"),
-    ("MaxTime", "UNLIMITED"),
-    ("DefaultTime", "NONE"),
-    ("MinNodes", "0"),
-    ("MaxNodes", "UNLIMITED"),
-    ("AllowGroups", "ALL"),
-    ("PriorityTier", "1"),
-];
-
-const PARTITIONS_IN_USE: [&str; 4] = ["squeue", "--all", "--noheader", "--format=%P"];
-
-/// By key, in lower case.
-pub type Fields<'a> = BTreeMap<String, &'a str>;
-
-/// The lines of `KEY=VALUE` words that have the key `name`, by its value.
-pub fn records<'a>(text: &'a str, name: &str) -> BTreeMap<&'a str, Fields<'a>> {
-    let record = |line: &'a str| {
-        let pairs = line.split('#').next()?.split_whitespace();
-        let pairs = pairs.filter_map(|word| word.split_once('='));
-        let fields = Fields::from_iter(pairs.map(|(k, v)| (k.to_lowercase(), v.trim_matches('"'))));
-        Some((*fields.get(name)?, fields))
-    };
-    text.lines().filter_map(record).collect()
-}
 
 /// Reads Slurm's `MINUTES`, `MINUTES:SECONDS`, `HOURS:MINUTES:SECONDS` and `DAYS-HOURS[:…]`.
 pub fn minutes(text: &str) -> Option<u64> {
@@ -68,8 +40,7 @@ fn agree(key: &str, live: &str, wanted: &str) -> bool {
 }
 
 pub async fn changes(slurm: &Slurm, conf: &str) -> Result<Vec<Change>> {
-    let live = ["scontrol", "--all", "--oneliner", "show", "partitions"];
-    let live = slurm.run(&live).await?;
+    let live = slurm.show("partitions").await?;
     let mut live = records(&live, "partitionname");
     let mut wanted = records(conf, "partitionname");
     let defaults = wanted.remove("DEFAULT").unwrap_or_default();
@@ -100,12 +71,12 @@ pub async fn changes(slurm: &Slurm, conf: &str) -> Result<Vec<Change>> {
     // It resets them all, so it waits for leave to remove any.
     let forced = changes.iter().position(|change| change.needs_force);
     if let Some(change) = changes.get_mut(forced.unwrap_or(0)) {
-        change.runs("scontrol reconfigure");
+        change.resets_partitions = true;
     }
     Ok(changes)
 }
 
-/// Slurm ends the jobs of a partition that leaves its file.
+/// Slurm ends the jobs of a partition that leaves its file, and all of them if its state moves.
 pub async fn refuse_stranding(old: Option<&Batch>, new: Option<&Batch>) -> Result<()> {
     let ours = |batch: &&Batch| batch.kind == BatchKind::Slurm && batch.manage == Manage::All;
     let (Some(old), Some(new)) = (old.filter(ours), new.filter(ours)) else {
@@ -116,47 +87,25 @@ pub async fn refuse_stranding(old: Option<&Batch>, new: Option<&Batch>) -> Resul
         false => batch.queues.iter().map(|it| it.name.clone()).collect(),
     };
     let removed = &names(old) - &names(new);
-    let loaded = file::read(&file::loaded_path(&old.config))?;
-    if removed.is_empty() || loaded.is_none_or(|text| text.is_empty()) {
+    let place = |batch: &Batch| {
+        let settings = batch.settings.join("\n");
+        setting(&settings, "statesavelocation").map(String::from)
+    };
+    let moves = place(old) != place(new);
+    if removed.is_empty() && !moves || file::last_good(&old.config)?.is_none() {
         return Ok(());
     }
-    let used = Slurm::new(old).run(&PARTITIONS_IN_USE).await;
+    let used = Slurm::new(old).partitions_in_use().await;
     let used =
-        used.context("this removes a queue, which may have jobs; add --force if that is meant")?;
-    let used = used.split([',', '\n']).filter(|it| removed.contains(*it));
-    let used = Vec::from_iter(BTreeSet::from_iter(used)).join(", ");
+        used.context("this may end jobs, which cannot be seen; add --force if that is meant")?;
+    ensure!(
+        !moves || used.is_empty(),
+        "with another StateSaveLocation Slurm would forget its jobs; add --force if that is meant"
+    );
+    let used = Vec::from_iter(&used & &removed).join(", ");
     ensure!(
         used.is_empty(),
         "this would remove the queue {used}, and end its jobs; add --force if that is meant"
     );
     Ok(())
-}
-
-/// Loading our file removes a partition that was made with `scontrol`, and ends its jobs.
-pub async fn spare_hand_made(batch: &Batch, files: &[File]) -> Result<()> {
-    let ours = files
-        .iter()
-        .find(|it| it.path.as_ref() == Some(&batch.config));
-    let Some(ours) = ours.filter(|_| batch.manage == Manage::All) else {
-        return Ok(());
-    };
-    let loaded = file::read(&file::loaded_path(&batch.config))?.unwrap_or_default();
-    let loaded = String::from_utf8_lossy(&loaded);
-    let mut known = records(&loaded, "partitionname");
-    let slurm = Slurm::new(batch);
-    if known.is_empty() || slurm.drift(&ours.text)?.is_none() {
-        return Ok(());
-    }
-    known.extend(records(&ours.text, "partitionname"));
-    // A controller that does not answer may need just this file to start.
-    let used = slurm.run(&PARTITIONS_IN_USE).await.unwrap_or_default();
-    let mut used = used.split([',', '\n']).filter(|name| !name.is_empty());
-    match used.find(|name| !known.contains_key(name)) {
-        Some(name) if !ours.text.to_lowercase().contains("\ninclude ") => bail!(
-            "slurm.conf waits, since loading it would end the jobs in the partition {}, which was \
-             made by hand; add that to `queues`, or wait for its jobs",
-            printable(name, 60)
-        ),
-        _ => Ok(()),
-    }
 }

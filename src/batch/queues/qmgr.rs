@@ -18,6 +18,10 @@ const LISTS: [&str; 9] = [
     "submit_hosts",
 ];
 
+/// With these an admin closes a queue or stops the server. We switch them on only where nobody has
+/// set them.
+const SWITCHES: [&str; 3] = ["enabled", "started", "scheduling"];
+
 /// The server or a queue.
 #[derive(Default)]
 struct Object {
@@ -154,28 +158,44 @@ fn change(wanted: &Object, live: Option<&Object>) -> Change {
     if live.is_none() && title != SERVER {
         change.diff.push(format!("+{title}"));
         change.runs(&format!("create {title}"));
+        change.undone_by(&format!("delete {title}"));
     }
+    // Torque spells this one attribute with a capital.
+    let set = |name: &str, value: &str| match name {
+        "priority" => format!("set {title} Priority = \"{value}\""),
+        _ => format!("set {title} {name} = \"{value}\""),
+    };
+    let unset = |name: &str| match name {
+        "priority" => format!("unset {title} Priority"),
+        _ => format!("unset {title} {name}"),
+    };
     for (name, value) in live.iter().flat_map(|live| &live.attributes) {
         // The server's other attributes are the admin's.
         if wanted.get(name).is_none() && (title != SERVER || name == "default_queue") {
             change.differs(name, Some(value), None);
-            change.runs(&format!("unset {title} {name}"));
+            change.runs(&unset(name));
+            change.undone_by(&set(name, value));
         }
     }
     for (name, value) in &wanted.attributes {
         let there = live.and_then(|live| live.get(name));
+        if SWITCHES.contains(&&**name) && there.is_some() && meaning(name, value) == "1" {
+            continue;
+        }
         if wanted.open.contains(name) {
             let has =
                 |item: &&str| there.is_some_and(|all| all.split(',').any(|it| it.trim() == *item));
             for item in value.split(',').map(str::trim).filter(|item| !has(item)) {
                 change.differs(name, None, Some(item));
                 change.runs(&format!("set {title} {name} += \"{item}\""));
+                change.undone_by(&format!("set {title} {name} -= \"{item}\""));
             }
         } else if there.is_none_or(|there| meaning(name, there) != meaning(name, value)) {
             change.differs(name, there, Some(value));
-            // Torque spells this one attribute with a capital.
-            let name = if name == "priority" { "Priority" } else { name };
-            change.runs(&format!("set {title} {name} = \"{value}\""));
+            change.runs(&set(name, value));
+            if live.is_some() {
+                change.undone_by(&there.map_or(unset(name), |there| set(name, there)));
+            }
         }
     }
     change

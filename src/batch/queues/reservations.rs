@@ -5,9 +5,10 @@ use jiff::civil::{DateTime, Weekday};
 use jiff::{ToSpan, ZonedDateTime};
 
 use super::Change;
-use super::partitions::{minutes, records, same_nodes};
+use super::partitions::{minutes, same_nodes};
 use crate::batch::Slurm;
 use crate::batch::config::RESERVATION_PREFIX;
+use crate::batch::slurm::records::{Fields, records};
 use crate::inventory::{Days, Period, Policy};
 
 /// Jobs may also run outside it, and outlive it. Anyone may name it: job_submit.lua decides.
@@ -48,8 +49,9 @@ pub async fn changes(slurm: &Slurm, policy: &Policy) -> Result<Vec<Change>> {
         }
         if live_when.as_ref() != Some(&when) {
             change.differs("Time", live_when.as_deref(), Some(&when));
-            if there.is_some() {
+            if let Some(old) = &there {
                 change.runs(&format!("scontrol delete ReservationName={name}"));
+                change.undone_by(&recreation(&name, old)?);
             }
             change.runs(&format!(
                 "scontrol create reservation ReservationName={name} StartTime={start} Duration={length} Nodes={nodes} {OPEN},{repeat}"
@@ -72,6 +74,36 @@ pub async fn changes(slurm: &Slurm, policy: &Policy) -> Result<Vec<Change>> {
         }
     }
     Ok(changes)
+}
+
+/// The command that makes the reservation `old` again, from its next start.
+fn recreation(name: &str, old: &Fields) -> Result<String> {
+    let field = |key: &str| old.get(key).copied().unwrap_or_default();
+    let mut flags = field("flags").split(',');
+    let repeat = flags.find(|flag| REPEATS.contains(flag));
+    let days = match repeat {
+        Some("WEEKDAY") => Days::Weekdays,
+        Some("WEEKEND") => Days::Weekends,
+        _ => Days::All,
+    };
+    let time: DateTime = field("starttime").parse().unwrap_or_default();
+    let start =
+        u32::from(time.hour().unsigned_abs()) * 60 + u32::from(time.minute().unsigned_abs());
+    let (period, now) = (
+        Period {
+            days,
+            start,
+            end: start,
+        },
+        ZonedDateTime::now(),
+    );
+    Ok(format!(
+        "scontrol create reservation ReservationName={name} StartTime={} Duration={} Nodes={} {OPEN},{}",
+        next_start(period, now.datetime())?,
+        field("duration"),
+        field("nodes"),
+        repeat.unwrap_or(REPEATS[0])
+    ))
 }
 
 /// Slurm takes no start in the past, and holds the first one whatever its day.

@@ -101,6 +101,14 @@ fn reservations_and_partitions_are_compared_and_made_so() {
     head.run("batch apply --force");
     assert_eq!(changed(&head, "plan"), NOTHING);
 
+    // Slurm refuses the new time, which meets the admin's reservation.
+    scontrol("update ReservationName=repair Duration=UNLIMITED");
+    keys["reservations"]["day"]["nodes"] = json!("n03");
+    keys["reservations"]["day"]["hours"] = json!("9:00-21:00");
+    head.apply(&inventory(&slurm, &keys));
+    head.messages("batch apply", 1);
+    has(&scontrol("show reservation provision-day"), "T08:00:00 ");
+
     keys = json!({"queues": {"other": {"default": true}}});
     head.write("site.yaml", inventory(&slurm, &keys));
     has(&head.run("batch plan"), "  +PartitionName=other ");
@@ -138,7 +146,9 @@ fn shares_follow_the_groups_into_slurmdbd() {
         let known =
             |row: &&str| ["", "ada", "bob", "cyd", "dan"].contains(&row.split('|').nth(1).unwrap());
         let rows = rows.lines().map(str::trim).filter(known);
-        Vec::from_iter(rows.filter(|row| !row.starts_with("root"))).join(" ")
+        let mut rows = Vec::from_iter(rows.filter(|row| !row.starts_with("root")));
+        rows.sort_by_key(|row| row.replace('|', " "));
+        rows.join(" ")
     };
     let settle_on = |wanted: &str| {
         head.run("batch apply");
@@ -156,6 +166,16 @@ fn shares_follow_the_groups_into_slurmdbd() {
     head.apply(&inventory(&slurm, &keys));
     settle_on(
         "chem||25 chem|bob|1 chem|cyd|1 others||75 others|ada|1 others|dan|1 own||1 own|dan|1",
+    );
+
+    // Cyd has a limit, and the account `chem` another below it. A move would drop both.
+    let by_hand =
+        "sacctmgr -i modify user cyd set maxjobs=0 && sacctmgr -i add account sub parent=chem";
+    slurm.run(&["sh", "-c", by_hand]);
+    keys["fairshare"] = json!({"shares": {}});
+    head.apply(&inventory(&slurm, &keys));
+    settle_on(
+        "chem||25 chem|cyd|1 others||100 others|ada|1 others|bob|1 others|dan|1 own||1 own|dan|1 sub||1",
     );
 
     keys["fairshare"]["shares"] = json!({"typo": 25});
@@ -176,7 +196,7 @@ fn fairshare_without_slurmdbd_leaves_the_controller_running() {
 }
 
 #[test]
-fn a_partition_made_by_hand_keeps_its_jobs_and_a_reconfigure_opens_none() {
+fn a_partition_made_by_hand_keeps_its_jobs_and_outlives_a_restart() {
     let (head, slurm) = running(&json!({}), &[]);
     head.run("batch apply");
     let admin = |line: &str| slurm.run(&["sh", "-c", line]);
@@ -191,13 +211,135 @@ fn a_partition_made_by_hand_keeps_its_jobs_and_a_reconfigure_opens_none() {
     });
     assert_eq!(admin("squeue -h -o %P"), "extra\n");
     admin("scancel -p extra");
-    eventually("the file is loaded", || {
-        // The controller is away for a moment.
-        let shown = admin("scontrol show partitions || :");
-        (shown.contains("=main") && !shown.contains("=extra")).then_some(())
+    loaded(&slurm, "Features=new");
+    has(&admin("scontrol show partition extra"), " Nodes=n01\n");
+}
+
+/// Waits until the daemon has finished loading a file that has `part`.
+fn loaded(slurm: &Slurm, part: &str) {
+    eventually(&format!("{part} is loaded"), || {
+        let text = fs::read_to_string(slurm.path("slurm.conf.loaded")).ok()?;
+        (text.contains(part) && !slurm.path("slurm.conf.undo").exists()).then_some(())
     });
-    has(
-        &fs::read_to_string(slurm.path("slurm.conf")).unwrap(),
-        "Features=new",
+}
+
+fn with_setting(line: &str) -> Value {
+    json!({"settings": ([&ASLEEP[..], &[line]].concat())})
+}
+
+#[test]
+fn apply_refuses_what_slurm_would_not_run_with() {
+    let (head, slurm) = running(&json!({}), &[]);
+    head.run("batch apply");
+    let controller = || slurm.run(&["cat", "/run/slurmctld.pid"]);
+    let (first, good) = (controller(), fs::read(slurm.path("slurm.conf")).unwrap());
+    for (line, why) in [
+        ("TaskPlugin=task/afinity", "no plugin `task/afinity`"),
+        ("NodeName=n01", "Duplicated NodeName n01"),
+        ("TaskPlugn=task/affinity", "unrecognized key: TaskPlugn"),
+    ] {
+        head.write("site.yaml", inventory(&slurm, &with_setting(line)));
+        has(&head.messages("apply", 1), why);
+    }
+    head.run("apply --force");
+    eventually("status says why", || {
+        head.warnings().contains("TaskPlugn").then_some(())
+    });
+    assert_eq!(fs::read(slurm.path("slurm.conf")).unwrap(), good);
+    assert_eq!(controller(), first);
+
+    head.apply(&inventory(
+        &slurm,
+        &with_setting("TaskPlugin=task/affinity"),
+    ));
+    loaded(&slurm, "task/affinity");
+    slurm.run(&["sbatch", "--hold", "--wrap=true"]);
+    let moved = with_setting("StateSaveLocation=/run");
+    head.write("site.yaml", inventory(&slurm, &moved));
+    has(&head.messages("apply", 1), "would forget its jobs");
+}
+
+#[test]
+fn a_controller_that_does_not_return_gets_its_last_good_files_also_after_a_kill() {
+    let mut keys = json!({"queues": {"main": {"default": true, "min_walltime": "1m"}}});
+    let (mut head, slurm) = running(&keys, &[]);
+    head.run("batch apply");
+    slurm.run(&["scontrol", "update", "PartitionName=main", "State=DOWN"]);
+    let files = || ["slurm.conf", "job_submit.lua"].map(|it| fs::read(slurm.path(it)).unwrap());
+    let good = files();
+
+    // As `systemctl restart` does where slurmctld tells systemd when it is ready.
+    let (reload, prefix) = (slurm.batch().reload, slurm.batch().prefix.join(" "));
+    let (tries, go_on) = (slurm.path("tries"), slurm.path("go-on"));
+    keys["reload"] = json!(format!(
+        "{reload}; echo >>{tries:?}; test -e {go_on:?} || sleep 80; {prefix} sinfo"
+    ));
+    head.write("templates/slurm-submit.tera", "this is not Lua");
+    head.apply(&(inventory(&slurm, &keys) + "templates: templates/\n"));
+    eventually("the controller is gone", || tries.exists().then_some(()));
+    head.kill();
+    assert_ne!(files(), good);
+    fs::write(go_on, "").unwrap();
+    head.start();
+    eventually("it is not tried again", || {
+        head.warnings()
+            .contains("to try it unchanged")
+            .then_some(())
+    });
+    has(&head.warnings(), "runs again with the last good files");
+    assert_eq!(fs::read_to_string(tries).unwrap().len(), 3);
+    assert_eq!(files(), good);
+    has(&slurm.run(&["scontrol", "show", "partition"]), "State=DOWN");
+
+    head.apply(&inventory(&slurm, &with_setting("KillWait=7")));
+    loaded(&slurm, "KillWait=7");
+}
+
+#[test]
+fn what_an_admin_set_by_hand_outlives_a_restart_and_no_job_slips_in() {
+    let mut keys = with_setting("PrivateData=cloud");
+    keys["queues"] = json!({"main": {"default": true}, "short": {"max_walltime": "1h"}});
+    let (head, slurm) = running(&keys, &[]);
+    // Time for the scheduler to start what it can.
+    keys["reload"] = json!(slurm.batch().reload + " && sleep 4");
+    head.run("batch apply");
+    let scontrol = |line: &str| slurm.run(&["sh", "-c", &format!("scontrol {line}")]);
+    scontrol("update PartitionName=main State=DOWN MaxTime=10 Nodes=n01,n03 DenyAccounts=x");
+    scontrol("update PartitionName=short MaxTime=5 RootOnly=YES");
+    scontrol("update NodeName=n02 Weight=7 AvailableFeatures=mine");
+    scontrol("update NodeName=n03 State=DRAIN Reason=fan");
+    scontrol(
+        "create reservation ReservationName=repair StartTime=now+1days Duration=5 Users=root Nodes=n02",
     );
+    slurm.run(&["sbatch", "-t1", "-o/dev/null", "--wrap=true"]);
+
+    keys["queues"]["short"]["max_walltime"] = json!("2h");
+    let site = inventory(&slurm, &keys).replace("n[01-03]", "n[01-04]");
+    head.apply(&site.replace("cpus: 1", "cpus: 1\n    features: [new]"));
+    loaded(&slurm, "Features=new");
+    assert_eq!(slurm.run(&["squeue", "-ho%T"]), "PENDING\n");
+    let kept = [
+        ("partition main", "State=DOWN"),
+        ("partition main", "DenyAccounts=x"),
+        ("partition short", "RootOnly=YES"),
+        ("partition short", "MaxTime=02:00:00"),
+        ("node n02", "Weight=7"),
+        ("node n02", "ActiveFeatures=mine,new"),
+        ("node n03", "Reason=fan"),
+        ("reservation", "ReservationName=repair"),
+    ];
+    let compared = [
+        ("partition main", "MaxTime=00:10:00"),
+        ("partition main", " Nodes=n[01,03-04]"),
+    ];
+    for (what, part) in kept.iter().chain(&compared) {
+        has(&scontrol(&format!("show {what}")), part);
+    }
+
+    // It takes back only what its plan shows.
+    assert_eq!(changed(&head, "apply"), ["queue main"]);
+    for (what, part) in kept {
+        has(&scontrol(&format!("show {what}")), part);
+    }
+    assert!(!scontrol("show reservation").contains("provision"));
 }

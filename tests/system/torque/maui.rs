@@ -148,3 +148,40 @@ fn all_cores_are_used_of_a_node_that_reports_them_late_or_gains_some() {
     fill(3);
     until("status is quiet", || !head.warnings().contains("Maui"));
 }
+
+#[test]
+fn a_maui_that_does_not_return_gets_its_last_good_file_also_after_a_kill() {
+    let torque = Torque::start();
+    let mut head = with_queues(&torque, "queues: {q: {default: true, needs: [N1]}}");
+    let file = || std::fs::read_to_string(torque.path("maui/maui.cfg")).unwrap();
+    let (good, site) = (
+        file(),
+        queues_site(&torque, "queues: {q: {default: true, needs: [N1]}}"),
+    );
+    head.apply(&site.replace("settings: [", "settings: [ADMIN1 ada, "));
+    let is_up = || torque.attempt("root", &["diagnose", "-S"]).status.success();
+
+    // A restart would undo the admin's stop.
+    torque.run(&["schedctl", "-s"]);
+    until("Maui stops", || {
+        torque.run(&["diagnose", "-S"]).contains("stopped")
+    });
+    has(&head.messages("batch apply", 1), "run `schedctl -r`");
+    torque.run(&["schedctl", "-r"]);
+    until("Maui goes on", || {
+        !torque.run(&["diagnose", "-S"]).contains("stopped")
+    });
+
+    let _apply = crate::support::Background::start(&mut head.command("batch apply"));
+    until("Maui is gone", || !is_up());
+    head.restart();
+    until("Maui is back", is_up);
+    assert_eq!(file(), good);
+
+    has(
+        &head.messages("batch apply", 1),
+        "again with the last good file",
+    );
+    assert_eq!(file(), good);
+    assert_eq!(torque.place(""), ["n01"]);
+}

@@ -170,3 +170,35 @@ fn pbs_sched_looks_often_and_has_no_file() {
     assert_eq!(changed(&head, "apply"), ["queue main", "server"]);
     has(&torque.qmgr("print server"), "scheduler_iteration = 30\n");
 }
+
+#[test]
+fn a_closed_queue_stays_closed_and_one_that_is_refused_stays_as_it_was() {
+    let torque = Torque::start();
+    let site = |keys: &str| {
+        let keys = format!("manage: all, queues: {{{keys}}}");
+        SITE.to_owned() + &torque.yaml(&keys)
+    };
+    let head = Head::serving(&site("q: {users: [ada, bob], priority: 3}"));
+    head.run("batch apply");
+    torque.qmgr("set queue q enabled = false, started = false");
+    torque.qmgr("set server scheduling = false");
+    let printed = || {
+        let mut lines = Vec::from_iter(torque.qmgr("print server").lines().map(String::from));
+        lines.sort();
+        lines.join("\n")
+    };
+    let before = printed();
+    head.apply(&site(
+        "q: {max_walltime: 1h, settings: [typo = 1]}, r: {settings: [typo = 1]}",
+    ));
+    head.messages("batch apply", 1);
+    assert_eq!(printed(), before);
+
+    head.apply(&site(
+        "q: {max_walltime: 1h}, r: {settings: [started = false]}",
+    ));
+    assert_eq!(changed(&head, "apply"), ["queue q", "queue r"]);
+    for line in ["q enabled", "q started", "r started", "server scheduling"] {
+        has(&printed(), &format!("{line} = False"));
+    }
+}

@@ -1,0 +1,68 @@
+//! Putting Maui's file in service. Maui cannot check one, so the last good one is kept at hand.
+
+use anyhow::{Context, Result, ensure};
+
+use super::command::{self, COMMAND_LIMIT, RELOAD_LIMIT};
+use super::file;
+use super::undo::{Texts, Undo};
+use crate::inventory::Batch;
+
+pub async fn install(batch: &Batch, text: &str) -> Result<()> {
+    let (path, mut undo) = (&batch.config, Undo::read(&batch.config)?);
+    let before = ask(batch).await.ok();
+    ensure!(
+        !before.iter().any(|it| it.contains("currently stopped")),
+        "someone has stopped Maui's scheduling, which a restart would resume; run `schedctl -r` first"
+    );
+    // Its commands may be out of our reach, and then only `reload` can tell of a failure.
+    let answers = before.is_some() || undo.is_open();
+    undo.remember(&Texts::new())?;
+    undo.good = undo.good.take().or(file::read_text(path)?);
+    if answers {
+        undo.save()?;
+    }
+    file::record_loaded(path, "")?;
+    file::replace(path, text)?;
+    let outcome = match restart(batch, answers).await {
+        Ok(()) => file::record_loaded(path, text),
+        Err(error) if undo.good.as_deref() == Some(text) || undo.put_back()?.is_none() => {
+            Err(error)
+        }
+        Err(error) => Err(match restart(batch, answers).await {
+            Ok(()) => error.context("Maui runs again with the last good file"),
+            Err(_) => error.context("the last good file is back, but its restart failed too"),
+        }),
+    };
+    undo.close()?;
+    outcome
+}
+
+/// Finishes a change during which we were killed.
+pub async fn recover(batch: &Batch) -> Result<()> {
+    let undo = Undo::read(&batch.config)?;
+    if !undo.is_open() {
+        return Ok(());
+    }
+    let mut outcome = Ok(());
+    if ask(batch).await.is_err() {
+        undo.put_back()?;
+        outcome = restart(batch, true).await;
+    }
+    undo.close()?;
+    outcome.context("Maui has not come back after a change of its file")
+}
+
+async fn ask(batch: &Batch) -> Result<String> {
+    let diagnose = command::prefixed(&batch.prefix, &["diagnose", "-S"]);
+    command::output(diagnose, "diagnose", COMMAND_LIMIT).await
+}
+
+async fn restart(batch: &Batch, answers: bool) -> Result<()> {
+    let shell = command::prefixed(&[], &["sh", "-c", &batch.reload]);
+    command::output(shell, &batch.reload, RELOAD_LIMIT).await?;
+    if answers {
+        let answer = command::until_it_works(|| ask(batch)).await;
+        answer.context("Maui does not answer after its restart; see its log")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,251 @@
+//! Putting Slurm's files in service: checked first, and taken back if the controller does not return.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Slurm;
+use super::by_hand::Reset;
+use crate::batch::command::{self, RELOAD_LIMIT};
+use crate::batch::file;
+use crate::batch::scheduler::require_writable;
+use crate::batch::undo::{Texts, Undo, put};
+
+/// Deeper than any site nests its files, and an end to a circle.
+const MOST_INCLUDES: usize = 100;
+const RUNS_AGAIN: &str = "the controller runs again with the last good files";
+
+impl Slurm {
+    /// Makes the controller run with `text` and the files `beside` it, and tells whether it had to
+    /// load anything.
+    pub async fn install_config(&self, text: &str, beside: &Texts) -> Result<bool> {
+        require_writable(&self.batch)?;
+        let path = &self.batch.config;
+        let mut undo = Undo::read(path)?;
+        if !undo.is_open() {
+            if self.drift(text)?.is_none() {
+                return put(path, beside).map(|()| false);
+            }
+            self.refuse_foreign()?;
+            self.refuse_known_bad(text)?;
+        }
+        match self.load(text, beside, &mut undo).await {
+            Ok(()) => self.forget_refusal().map(|()| true),
+            Err(error) if undo.is_open() => match self.recover(text, &mut undo, &error).await {
+                Ok(true) => Err(error.context(RUNS_AGAIN)),
+                Ok(false) => Err(error),
+                Err(also) => Err(also.context(format!("{error:#}; and then"))),
+            },
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Why the controller is not running with `text`, if it is not.
+    pub fn drift(&self, text: &str) -> Result<Option<String>> {
+        let path = &self.batch.config;
+        let loaded = file::read(&file::loaded_path(path))?;
+        let problem = match file::read(path)? {
+            None => "is missing",
+            Some(now) if now != text.as_bytes() => match file::layout(&now) {
+                Some(_) => "is out of date",
+                None => "was written or edited by someone else",
+            },
+            now if now != loaded => "has not been loaded by the controller",
+            _ => return Ok(None),
+        };
+        Ok(Some(format!("{} {problem}", path.display())))
+    }
+
+    /// Makes the partitions' nodes and limits those of the file again, and removes any others.
+    pub(in crate::batch) async fn reset_partitions(&self) -> Result<()> {
+        let mut undo = Undo::read(&self.batch.config)?;
+        ensure!(!undo.is_open(), "a change of slurm.conf is unfinished");
+        let text = file::read_text(&self.batch.config)?.unwrap_or_default();
+        undo.by_hand = Some(self.note_by_hand(&text, Reset::Compared).await?);
+        undo.save()?;
+        self.fence(&undo).await?;
+        self.activate(&text, false).await?;
+        self.restore_by_hand(&mut undo).await?;
+        undo.close()
+    }
+
+    async fn load(&self, text: &str, beside: &Texts, undo: &mut Undo) -> Result<()> {
+        let path = &self.batch.config;
+        if *path != self.slurm_conf && !path.exists() {
+            // The site's file includes it already, so no command works without it.
+            file::replace(path, &file::seal("", ""))?;
+        }
+        let is_up = self.ping().await.is_ok();
+        if is_up {
+            self.restore_by_hand(undo).await?;
+        }
+        let layout = file::layout(text.as_bytes());
+        let before = [file::read(path)?, file::read(&file::loaded_path(path))?];
+        let same_layout = |old: &Option<Vec<u8>>| old.as_deref().and_then(file::layout) == layout;
+        let restart = layout.is_none()
+            || !before.iter().all(same_layout)
+            || undo.is_open() && !is_up
+            // On another host, `reload` may be what copies the file.
+            || command::is_remote(&self.batch.prefix);
+        if !is_up && !restart {
+            // Someone may have stopped it, and this is no reason to start it.
+            put(path, beside)?;
+            file::replace(path, text)?;
+            bail!("no controller answers");
+        }
+        self.vet(text).await?;
+        self.require_slurmdbd(text).await?;
+        undo.remember(beside)?;
+        if is_up {
+            let old = undo.good.clone().or(file::read_text(path)?);
+            let old = old.unwrap_or_default();
+            self.spare_hand_made(&old, text).await?;
+            undo.by_hand = Some(self.note_by_hand(&old, Reset::Nothing).await?);
+        }
+        undo.save()?;
+        if is_up {
+            self.fence(undo).await?;
+        }
+        if restart {
+            // Until the reload has succeeded, we do not know what the controller has.
+            file::record_loaded(path, "")?;
+        }
+        // First, since the controller does not start without those that its configuration names.
+        put(path, beside)?;
+        file::replace(path, text)?;
+        self.activate(text, restart).await?;
+        self.restore_by_hand(undo).await?;
+        undo.close()
+    }
+
+    /// After `error` in loading `text`. Tells whether it took the old files to bring the controller back.
+    async fn recover(&self, text: &str, undo: &mut Undo, error: &anyhow::Error) -> Result<bool> {
+        let path = &self.batch.config;
+        if self.ping().await.is_ok() {
+            self.restore_by_hand(undo).await?;
+            let loaded = file::read(&file::loaded_path(path))?;
+            match loaded.is_some_and(|text| !text.is_empty()) {
+                true => undo.close()?,
+                // Whoever restarts it next must not be the first to try the new files.
+                false => drop(undo.put_back()?),
+            }
+            return Ok(false);
+        }
+        if undo.good.as_ref().is_none_or(|good| good == text) {
+            return Ok(false);
+        }
+        let was_tried = file::read_text(path)?.is_some_and(|now| now == text);
+        file::record_loaded(path, "")?;
+        let good = undo.put_back()?.unwrap_or_default();
+        let activated = self.activate(&good, true).await;
+        activated.context("the last good files did not bring the controller back")?;
+        if was_tried {
+            let why = format!("{}\n{RUNS_AGAIN}: {error:#}", self.circumstances(text)?);
+            file::write_private(&self.refusal_path(), why.as_bytes())?;
+        }
+        self.restore_by_hand(undo).await?;
+        undo.close().map(|()| true)
+    }
+
+    /// `text` is on disk.
+    async fn activate(&self, text: &str, restart: bool) -> Result<()> {
+        let (path, reload) = (&self.batch.config, &self.batch.reload);
+        if restart {
+            let mut shell = command::prefixed(&[], &["sh", "-c", reload]);
+            shell.env("SLURM_CONF", &self.slurm_conf);
+            command::output(shell, reload, RELOAD_LIMIT).await?;
+            self.await_controller(reload).await?;
+            file::record_loaded(path, &file::layout_only(text))?;
+        }
+        // This also sends the new file to every slurmd, which a restart does not.
+        self.run(&["scontrol", "reconfigure"]).await?;
+        self.await_controller("scontrol reconfigure").await?;
+        file::record_loaded(path, text)
+    }
+
+    async fn await_controller(&self, after: &str) -> Result<()> {
+        let answer = command::until_it_works(|| self.ping()).await;
+        answer.with_context(|| format!("no controller answers after `{after}`"))
+    }
+
+    async fn ping(&self) -> Result<()> {
+        let answer = self.run(&["scontrol", "ping"]).await?;
+        // The first is the primary. A backup would hide that it is gone.
+        let first = answer.lines().find(|line| line.starts_with("Slurmctld"));
+        let is_up = first.is_some_and(|line| line.contains(" is UP"));
+        ensure!(is_up, "see slurmctld's log");
+        Ok(())
+    }
+
+    fn refuse_foreign(&self) -> Result<()> {
+        let path = &self.batch.config;
+        let foreign = |old: Vec<u8>| !old.trim_ascii().is_empty() && file::layout(&old).is_none();
+        ensure!(
+            file::loaded_path(path).exists() || !file::read(path)?.is_some_and(foreign),
+            "replacing it could end jobs on nodes that we do not know; move it aside, or use `manage: nodes`"
+        );
+        Ok(())
+    }
+
+    /// Each try would take the controller away again.
+    fn refuse_known_bad(&self, text: &str) -> Result<()> {
+        let path = self.refusal_path();
+        let refusal = file::read_text(&path)?.unwrap_or_default();
+        match refusal.split_once('\n') {
+            Some((then, why)) if then == self.circumstances(text)? => {
+                bail!("{why}; to try it unchanged, remove {}", path.display())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(in crate::batch) fn forget_refusal(&self) -> Result<()> {
+        file::remove(&self.refusal_path())
+    }
+
+    fn refusal_path(&self) -> PathBuf {
+        self.batch.config.with_added_extension("refused")
+    }
+
+    /// A digest of what an admin would change to mend a failed start, and a node's report does not.
+    fn circumstances(&self, text: &str) -> Result<String> {
+        let mut all = format!("{} {:?}", self.batch.reload, self.batch.prefix);
+        if self.batch.config == self.slurm_conf {
+            let lines = file::body(text).lines();
+            let lines = lines.filter(|line| !line.contains(" NodeAddr="));
+            all.extend(
+                lines.flat_map(|line| line.split(' ').filter(|it| !it.starts_with("Nodes="))),
+            );
+        } else {
+            all += file::layout(text.as_bytes()).unwrap_or_default();
+            all.extend(file::read_text(&self.slurm_conf)?);
+        }
+        Ok(file::digest(all.as_bytes()))
+    }
+
+    /// All that the controller would read with `text` as our file. `None` if a part cannot be read.
+    pub(super) async fn whole_conf(&self, text: &str) -> Option<String> {
+        let (mut whole, mut paths) = (String::new(), vec![self.slurm_conf.clone()]);
+        for _ in 0..MOST_INCLUDES {
+            let Some(path) = paths.pop() else {
+                return Some(whole);
+            };
+            let part = match path == self.batch.config {
+                true => text.to_owned(),
+                false => self.look(&["cat", "--", path.to_str()?], "").await.ok()?,
+            };
+            let folder = path.parent().unwrap_or(Path::new("/"));
+            for line in part.lines() {
+                let mut words = line.split_whitespace();
+                if words
+                    .next()
+                    .is_some_and(|it| it.eq_ignore_ascii_case("include"))
+                {
+                    paths.push(folder.join(words.next()?));
+                }
+            }
+            whole.extend([&part, "\n"]);
+        }
+        None
+    }
+}

@@ -1,0 +1,117 @@
+//! Trying a configuration on Slurm's own commands. slurmctld has no mode that only checks, but
+//! scontrol reads the file with the same code.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Slurm;
+use super::records::setting;
+use crate::batch::command::{self, COMMAND_LIMIT};
+use crate::batch::file;
+use crate::text::printable;
+
+/// FOLDER NAME COMMAND...: runs it with a likeness of the folder, in which NAME is our input.
+/// Slurm would wait a minute for a file that is missing.
+const IN_LIKENESS: &str = r#"set -e
+trial=$(mktemp -d)
+trap 'rm -rf "$trial"' EXIT
+ln -s "$1"/* "$trial"
+rm -f "$trial/$2"
+cat >"$trial/$2"
+if [ "$2" != slurm.conf ]; then
+    rm -f "$trial/slurm.conf"
+    sed "s|$1/$2|$2|" "$1/slurm.conf" >"$trial/slurm.conf"
+fi
+shift 2
+SLURM_CONF=$trial/slurm.conf timeout --foreground 20 "$@""#;
+
+const ACCOUNTING: &str = "accounting_storage/slurmdbd";
+/// The controller starts without these plugins, and then every slurmd fails.
+const FOR_NODES: [&str; 4] = [
+    "taskplugin",
+    "proctracktype",
+    "jobacctgathertype",
+    "jobcontainertype",
+];
+
+impl Slurm {
+    /// Fails if Slurm would not run with `text` as our file, as far as that can be told beforehand.
+    pub async fn vet(&self, text: &str) -> Result<()> {
+        // Unlike most of its requests, this one also reads the nodes, and needs no controller.
+        let aliases = ["scontrol", "show", "aliases", "none"];
+        if let Err(error) = self.try_on(text, &aliases).await {
+            let said = error.to_string();
+            match said
+                .find("scontrol: error")
+                .or(said.find("scontrol: fatal"))
+            {
+                Some(start) => bail!("Slurm refuses the configuration: {}", &said[start..]),
+                None => tracing::warn!("batch system: cannot check a new file: {error:#}"),
+            }
+        }
+        self.require_plugins(text).await
+    }
+
+    async fn require_plugins(&self, text: &str) -> Result<()> {
+        let loaded = file::last_good(&self.batch.config)?.unwrap_or_default();
+        for key in FOR_NODES {
+            let wanted = setting(text, key).filter(|it| Some(*it) != setting(&loaded, key));
+            let wanted = wanted.into_iter().flat_map(|list| list.split(','));
+            // From 23.11 a `none` is no file.
+            for plugin in wanted.filter(|plugin| !plugin.ends_with("none")) {
+                let file = format!("{}.so", plugin.replace('/', "_"));
+                let listed = self.plugins(text).await.unwrap_or_default();
+                ensure!(
+                    listed.is_empty() || listed.lines().any(|name| name.ends_with(&file)),
+                    "Slurm has no plugin `{}`, so no slurmd would start",
+                    printable(plugin, 80)
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Their files' names. Only a running controller tells where they are by default.
+    async fn plugins(&self, text: &str) -> Option<String> {
+        let shown = self.run(&["scontrol", "show", "config"]).await.ok()?;
+        let shown = shown.replace(' ', "");
+        let folders = setting(text, "plugindir").or(setting(&shown, "plugindir"))?;
+        let words = Vec::from_iter(["ls", "--"].into_iter().chain(folders.split(':')));
+        self.look(&words, "").await.ok()
+    }
+
+    /// A controller that has never reached slurmdbd exits if it is told to use it and cannot.
+    pub(super) async fn require_slurmdbd(&self, text: &str) -> Result<()> {
+        let loaded = file::last_good(&self.batch.config)?.unwrap_or_default();
+        if text.contains(ACCOUNTING) && !loaded.contains(ACCOUNTING) {
+            let answer = self.try_on(text, &["sacctmgr", "show", "cluster"]).await;
+            answer.context(
+                "fairshare needs slurmdbd, which does not answer, so slurm.conf is left as it is",
+            )?;
+        }
+        Ok(())
+    }
+
+    async fn try_on(&self, text: &str, words: &[&str]) -> Result<String> {
+        let path = &self.batch.config;
+        let name = match *path == self.slurm_conf {
+            true => "slurm.conf".into(),
+            false => path.file_name().unwrap_or_default().to_string_lossy(),
+        };
+        let folder = std::path::absolute(path)?;
+        let folder = folder.parent().unwrap_or(path).to_string_lossy();
+        let script = ["sh", "-c", IN_LIKENESS, "sh", &folder, &name];
+        self.look(&[&script, words].concat(), text).await
+    }
+
+    /// Runs a command on the controller's host that takes no rights, so no sudo rule need allow it.
+    pub(super) async fn look(&self, words: &[&str], input: &str) -> Result<String> {
+        let prefix = &self.batch.prefix;
+        let is_sudo = prefix.first().is_some_and(|word| word.ends_with("sudo"));
+        let prefix = match is_sudo && !command::is_remote(prefix) {
+            true => &[][..],
+            false => prefix,
+        };
+        let command = command::prefixed(prefix, words);
+        command::feed(command, input, words[0], COMMAND_LIMIT).await
+    }
+}

@@ -37,6 +37,7 @@ impl Members<'_> {
         let mut troubles: BTreeMap<String, Vec<String>> = BTreeMap::new();
         let mut trouble =
             |name: &str, why: &str| troubles.entry(why.into()).or_default().push(name.into());
+        let ticket = self.daemon.fleet.ticket();
         let mut due = Vec::new();
         for node in self
             .cluster
@@ -70,7 +71,7 @@ impl Members<'_> {
         due.retain(|(_, directives)| !directives.is_empty());
         if !due.is_empty() || !to_drain.is_empty() {
             seen.waiting = true;
-            self.daemon.store.saved().await?;
+            self.daemon.fleet.saved(ticket).await?;
             self.direct(due, known, before, seen).await?;
         }
         for (name, refusal) in &seen.refusals {

@@ -63,8 +63,9 @@ mod tests {
                 tokio::task::yield_now().await;
             })
         };
-        let survey = Asker::unique().asks(join_all((0..14).map(|_| ask("survey"))));
-        let _ = tokio::join!(biased; survey, Asker::unique().asks(ask("off")));
+        let other = tokio::spawn(async { Asker::current() }).await.unwrap();
+        let survey = other.asks(join_all((0..14).map(|_| ask("survey"))));
+        let _ = tokio::join!(biased; survey, ask("off"));
         let turn = order.lock().iter().position(|name| *name == "off");
         assert_eq!(turn, Some(3));
     }

@@ -1,7 +1,7 @@
 //! A limited number of places, shared fairly among those who ask.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
 use anyhow::Result;
@@ -11,25 +11,14 @@ use tokio::task;
 
 tokio::task_local!(static ASKER: Asker);
 
-/// One command, or one duty of the daemon. Unless told otherwise, each task is one.
+/// One command, or one duty of the daemon, by the task that began it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Asker(Identity);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Identity {
-    Task(Option<task::Id>),
-    Number(u64),
-}
+pub struct Asker(Option<task::Id>);
 
 impl Asker {
-    pub fn unique() -> Self {
-        static LAST: AtomicU64 = AtomicU64::new(0);
-        Self(Identity::Number(LAST.fetch_add(1, SeqCst)))
-    }
-
-    fn current() -> Self {
+    pub fn current() -> Self {
         let named = ASKER.try_with(|asker| *asker);
-        named.unwrap_or_else(|_| Self(Identity::Task(task::try_id())))
+        named.unwrap_or_else(|_| Self(task::try_id()))
     }
 
     /// For work that is spread over many tasks, and must wait as one.

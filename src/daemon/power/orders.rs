@@ -12,7 +12,7 @@ use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 
 use crate::daemon::Daemon;
-use crate::hardware::{Machine, Netboot, Power};
+use crate::hardware::{Asker, Machine, Netboot, Power};
 use crate::lifecycle::{Act, Identity, PowerOrder, PowerStep, REPLACED, Workload, restarted};
 use crate::store::Withdrawal;
 
@@ -70,13 +70,13 @@ impl Daemon {
             found: None,
             switched: Vec::new(),
         };
-        let task = tokio::spawn(async move {
+        let task = tokio::spawn(Asker::current().asks(async move {
             // A request that the manager already has must show its effect before we look.
             if let Some((_, work)) = earlier {
                 let _ = work.await;
             }
             following.run().await
-        });
+        }));
         let work = task.map(|ended| ended.unwrap_or_else(|error| Err(error.to_string())));
         let work = work.boxed().shared();
         last.insert(name.to_owned(), (id, work.clone()));

@@ -139,7 +139,14 @@ fn an_inventory_that_the_release_applied_is_served_though_check_refuses_it() {
     has(&warnings, "the inventory in service has an error");
     let errors = errors.lines().filter_map(|it| it.strip_prefix("error: "));
     let errors = Vec::from_iter(errors.filter(|error| head.log().contains(error))).join("\n");
-    for subject in ["DNS", "`partitions`", "`gateway`", "`ib0.8001`"] {
+    for subject in [
+        "DNS",
+        "`partitions`",
+        "`gateway`",
+        "`ib0.8001`",
+        "192.0.2.106",
+        "ports below 1024",
+    ] {
         has(&errors, subject);
     }
     assert_eq!(head.state("n01"), "ready");

@@ -240,12 +240,13 @@ fn f45_a_bmcs_password_is_in_no_argument_message_or_log() {
             let threads = std::fs::read_dir(format!("/proc/{}/task", head.pid())).ok()?;
             let children =
                 threads.flat_map(|thread| std::fs::read_to_string(thread?.path().join("children")));
-            let child = String::from_iter(children)
+            String::from_iter(children)
                 .split_whitespace()
-                .next()?
-                .to_owned();
-            let arguments = std::fs::read_to_string(format!("/proc/{child}/cmdline")).ok()?;
-            arguments.contains("lanplus").then_some(arguments)
+                .find_map(|child| {
+                    let arguments =
+                        std::fs::read_to_string(format!("/proc/{child}/cmdline")).ok()?;
+                    arguments.contains("lanplus").then_some(arguments)
+                })
         });
         shown += &asking.join().unwrap();
     });

@@ -150,6 +150,10 @@ impl Torque {
     /// The `batch:` line of an inventory, with `more` keys.
     pub fn yaml(&self, more: &str) -> String {
         let mut keys = self.keys().to_vec();
+        if more.contains("pbs_sched") {
+            // It has no file to reload.
+            keys.truncate(1);
+        }
         keys.push(match self.server.split_once(':') {
             Some((_, port)) => format!("port: {port}"),
             None => format!("server: {}", self.server),

@@ -57,7 +57,7 @@ impl Daemon {
         let ssh = &self.ssh;
         let _turn = ssh.lane(node).lock().await;
         let rsa = has_old_ssh(&view.cluster, node);
-        let is_new = block_in_place(|| ssh.keys.provide(&node.name, rsa)).map_err(|error| {
+        let is_news = block_in_place(|| ssh.keys.provide(&node.name, rsa)).map_err(|error| {
             self.trouble(
                 node,
                 crate::lifecycle::Cause::CannotServe,
@@ -65,7 +65,7 @@ impl Daemon {
             );
             Refusal::Unavailable
         })?;
-        if is_new && rsa {
+        if is_news {
             // Every node's known_hosts gains a line.
             self.fleet.view().digests.forget();
         }

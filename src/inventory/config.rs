@@ -12,6 +12,8 @@ use super::{HardwareAddress, Secret};
 pub struct NodeConfig {
     /// `Some(false)` keeps the site's users off it.
     pub directory: Option<bool>,
+    /// Of the site's users, only members of these may log in. `None` leaves that to its role.
+    pub login_groups: Option<Vec<String>>,
     /// By mount point, so parents come first.
     pub mounts: BTreeMap<String, Mount>,
     pub scratch: Option<Scratch>,

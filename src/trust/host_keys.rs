@@ -3,14 +3,14 @@
 //! `hosts/NAME.json` has a node's key pairs. `hosts/NAME.pub` repeats their public halves, and is
 //! all that a certificate needs, so a key that was made elsewhere can be certified too.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use ssh_key::certificate::{Builder, CertType};
 use ssh_key::private::Ed25519Keypair;
@@ -20,6 +20,8 @@ use super::file;
 
 const CA: &str = "ssh-ca.json";
 const CA_PUBLIC: &str = "ssh-ca.pub";
+/// Keys that the head has replaced, one a line.
+const REVOKED: &str = "ssh-revoked.pub";
 /// OpenSSH refuses a certificate with more.
 const MAX_NAMES: usize = 256;
 
@@ -47,6 +49,9 @@ pub struct HostKeys {
     /// Only the state folder's owner can read it.
     signer: Option<PrivateKey>,
     public: RwLock<HashMap<String, Vec<PublicKey>>>,
+    /// Those in [`REVOKED`] that no node has now. Adopted nodes may share one.
+    revoked: RwLock<Vec<PublicKey>>,
+    revoking: Mutex<()>,
 }
 
 impl HostKeys {
@@ -81,16 +86,20 @@ impl HostKeys {
         let folder = file::path(state, "hosts");
         let public =
             read_public(&folder).with_context(|| format!("cannot read {}", folder.display()))?;
-        Ok(Some(Self {
+        let keys = Self {
             state: state.to_owned(),
             ca: ca.trim().to_owned(),
             signer: pair.and_then(|pair| PrivateKey::from_openssh(pair.private).ok()),
             public: RwLock::new(public),
-        }))
+            revoked: RwLock::default(),
+            revoking: Mutex::default(),
+        };
+        keys.revoke(&[])?;
+        Ok(Some(keys))
     }
 
-    /// Makes sure that `node` has a key of the kind that its sshd needs, and returns whether that
-    /// is news. This blocks, and must not run twice at once for one node.
+    /// Makes sure that `node` has a key of the kind that its sshd needs, and returns whether
+    /// `known_hosts` changes. This blocks, and must not run twice at once for one node.
     pub fn provide(&self, node: &str, rsa: bool) -> Result<bool> {
         let mut keys = self.pairs(node)?;
         let wanted = if rsa { "ssh-rsa " } else { "ssh-ed25519 " };
@@ -101,9 +110,40 @@ impl HostKeys {
             });
             file::save(&self.path(node, "json"), &Kept { keys: keys.clone() })?;
         }
+        // Its certificate does not expire, so a key that the admin has deleted must be revoked.
+        let kept = Vec::from_iter(keys.iter().flat_map(|pair| parse(&pair.public)));
+        let mut gone = self.public(node);
+        gone.retain(|old| !kept.iter().any(|key| key.key_data() == old.key_data()));
+        if !gone.is_empty() {
+            self.revoke(&gone)?;
+        }
         let public = parse(&publish(&self.path(node, "pub"), &keys)?);
         let before = self.public.write().insert(node.to_owned(), public.clone());
-        Ok(before != Some(public))
+        if !gone.is_empty() {
+            self.revoke(&[])?;
+        }
+        Ok(!gone.is_empty() || rsa && before != Some(public))
+    }
+
+    /// Adds `keys` to the file, and works out anew which of those in it are out of use.
+    fn revoke(&self, keys: &[PublicKey]) -> Result<()> {
+        let (_turn, path) = (self.revoking.lock(), file::path(&self.state, REVOKED));
+        let mut all = parse(&file::read_text(&path)?.unwrap_or_default());
+        let new = Vec::from_iter(keys.iter().filter(|key| !all.contains(key)).cloned());
+        if !new.is_empty() {
+            all.extend(new);
+            let lines = all.iter().map(|key| Ok(key.to_openssh()? + "\n"));
+            file::replace(&path, &lines.collect::<Result<String>>()?, 0o644)?;
+        }
+        let public = self.public.read();
+        let in_use = HashSet::<_>::from_iter(public.values().flatten().map(PublicKey::key_data));
+        all.retain(|key| !in_use.contains(key.key_data()));
+        *self.revoked.write() = all;
+        Ok(())
+    }
+
+    pub(super) fn revoked(&self) -> Vec<PublicKey> {
+        self.revoked.read().clone()
     }
 
     /// Takes over keys that `node` already has, in place of any others. The same holds as for

@@ -64,6 +64,9 @@ impl KnownHosts {
                 text += &format!("{names} {key}\n");
             }
         }
+        for key in keys.revoked().iter().flat_map(|key| key.to_openssh()) {
+            text += &format!("@revoked * {key}\n");
+        }
         text
     }
 

@@ -144,6 +144,33 @@ fn a_node_is_trusted_under_its_own_names_and_keeps_its_key() {
 }
 
 #[test]
+fn a_key_that_was_deleted_is_revoked_on_every_node_once_it_is_replaced() {
+    let mut head = Head::serving(SITE);
+    head.run("install n02 --yes");
+    let key = Blade::new(&head.nodes, 2).install();
+    due(Blade::new(&head.nodes, 2), &key);
+    let boot = |head: &Head| {
+        head.run("install n01 --yes --force");
+        let blade = Blade::new(&head.nodes, 1);
+        let script = secrets(blade, &blade.netboot().unwrap());
+        blade.install();
+        script
+    };
+    let thief = Node::start(&head, "", &boot(&head));
+    assert!(thief.is_trusted("n01", "/etc/printed"));
+
+    fs::remove_file(head.path("state/trust/hosts/n01.json")).unwrap();
+    let new = boot(&head);
+    assert!(due(Blade::new(&head.nodes, 2), &key).contains("\n@revoked * ssh-ed25519 "));
+    head.restart();
+    let known = head.run("render n02 /etc/ssh/ssh_known_hosts");
+    thief.0.run(&format!("echo '{known}' >/etc/printed"));
+    assert!(!thief.is_trusted("n01", "/etc/printed"));
+    drop(thief);
+    assert!(Node::start(&head, "", &new).is_trusted("n01", "/etc/printed"));
+}
+
+#[test]
 fn fedora_12_gets_a_kept_rsa_key_and_a_line_of_its_own() {
     let mut head = installers::head(&installers::site(&installers::system("f12"), ""));
     let refusal = head.messages("export known-hosts", 1);

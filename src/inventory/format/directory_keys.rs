@@ -59,6 +59,15 @@ pub const ACCOUNT: Scalar = Scalar {
     },
 };
 
+pub const LOGIN_GROUPS: Shape = List(&Text(Scalar {
+    what: "a group's name",
+    fix: "use up to 64 letters, digits, spaces and `_-.@`; several go in a list: [a, b]",
+    read: |text| {
+        let valid = (NAME.read)(&text.replace([' ', '@', '_'], "x")).is_some();
+        (valid && text.trim() == text).then(|| text.to_owned())
+    },
+}));
+
 const DN: Scalar = Scalar {
     what: "a distinguished name",
     fix: "write one such as dc=example,dc=org, in quotes if it is inside {…}",

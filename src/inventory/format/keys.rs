@@ -1,7 +1,7 @@
 //! Every key of the inventory. Validation, suggestions and the JSON Schema all read this table.
 
 use super::config_keys as config;
-use super::directory_keys::{ACCOUNT, GROUP, LDAP, USER};
+use super::directory_keys::{ACCOUNT, GROUP, LDAP, LOGIN_GROUPS, USER};
 use super::queue_keys::{FAIRSHARE, MAUI_LIMITS, QUEUE, RESERVATION};
 use super::scalars::*;
 use super::shape::Shape::{self, *};
@@ -152,6 +152,7 @@ const SETTINGS: &[Key] = &[
     optional("admin_keys", List(&Path), "Files of SSH public keys that may log in as root"),
     optional("root_password_hash", Secret, "Root's password, as a crypt hash"),
     optional("directory", Flag, "`false` keeps the site's users off the node"),
+    optional("login_groups", LOGIN_GROUPS, "Of the site's users, only members of these may log in; by default all, and none on storage and service nodes"),
     optional("mounts", config::MOUNTS, "NFS, Lustre and other file systems, by mount point"),
     optional("scratch", config::SCRATCH, "A local folder that all users can write"),
     optional("timezone", Text(config::TIMEZONE), "Such as Europe/London; by default UTC"),

@@ -18,6 +18,7 @@ const SYSTEM: &str =
 pub fn resolve(merged: &Value, settings: &mut Settings, report: &mut Report) {
     let mut config = NodeConfig {
         directory: merged.parsed("directory"),
+        login_groups: (merged.get("login_groups")).map(|_| distinct(merged.list("login_groups"))),
         timezone: merged.parsed("timezone"),
         module_path: distinct(merged.list("module_path")),
         kernel_modules: texts(merged, "kernel_modules"),

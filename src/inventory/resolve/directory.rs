@@ -41,6 +41,24 @@ pub fn resolve(root: &Value, site: &Site, report: &mut Report) -> Option<Directo
     directory
 }
 
+/// A directory's groups are not known here, but listed ones are.
+pub fn check_login_groups(merged: &Value, site: &Site, report: &mut Report) {
+    let source = site.directory.as_ref().map(|directory| &directory.source);
+    let Some(DirectorySource::Listed { groups, .. }) = source else {
+        return;
+    };
+    for item in merged.items("login_groups") {
+        let is_listed = |name: &&str| groups.iter().any(|group| group.name == *name);
+        if let Some(name) = item.as_text().filter(|name| !is_listed(name)) {
+            report.warning(
+                item.span,
+                format!("no group is called `{name}`, unless the node has one of its own"),
+                "name one of the `groups`",
+            );
+        }
+    }
+}
+
 fn proxied(ldap: &Value, report: &mut Report) -> Option<Directory> {
     let clear_binds = ldap.text("clear_binds") == Some("true");
     if clear_binds {

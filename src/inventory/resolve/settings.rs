@@ -49,6 +49,7 @@ pub fn resolve(merged: &Value, site: &Site, report: &mut Report) -> Settings {
         config: Default::default(),
     };
     super::config::resolve(merged, &mut settings, report);
+    super::directory::check_login_groups(merged, site, report);
     super::low_ports::refuse(merged, &mut settings, report);
     let system = settings
         .system

@@ -94,8 +94,9 @@ impl Subject<'_> {
         accounts::add_users(&mut config, &source)?;
         identity::add_ssh(&mut config, &source, self)?;
         identity::add_slurm_client(&mut config, &source);
+        let mut config = add_sites_own(config, &source, disclosure)?;
         login::add(&mut config, &source);
-        add_sites_own(config, &source, disclosure)
+        Ok(config)
     }
 
     /// For an adopted node: what its profile spells out. Its network, names, time, users, loader
@@ -114,7 +115,9 @@ impl Subject<'_> {
         config.set("BOOT_MAC", "unknown");
         system::add_declared(&mut config, &source);
         accounts::add_admins(&mut config, &self.admin_keys(disclosure)?);
-        add_sites_own(config, &source, disclosure)
+        let mut config = add_sites_own(config, &source, disclosure)?;
+        login::add_declared(&mut config, &source);
+        Ok(config)
     }
 
     fn source<'a>(&'a self, templates: &'a Templates) -> Result<Source<'a>> {

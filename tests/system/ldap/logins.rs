@@ -3,7 +3,7 @@
 use super::clients::{Client, boot};
 use super::machine::Machine;
 use super::slapd::ALICE_PASSWORD;
-use super::{KEY, proxied, search};
+use super::{KEY, listed, proxied, proxy_site, search};
 use crate::support::eventually;
 use crate::support::head::Head;
 
@@ -49,6 +49,33 @@ impl Node {
             node.0.succeeds("ss -Hltn | grep :22").then_some(())
         });
         node
+    }
+
+    /// Puts the head's present rules after the distribution's.
+    fn follow(&self, head: &Head) {
+        self.0.run(
+            "for name in sshd login; do cp -n /etc/pam.d/$name /run/$name.pam
+            cp /run/$name.pam /etc/pam.d/$name; done",
+        );
+        let listed = head.run("render n01");
+        for path in listed
+            .lines()
+            .filter(|name| name.starts_with("/etc/pam.d/"))
+        {
+            let rules = head.run(&format!("render n01 {path}"));
+            self.0.run(&format!("printf %s '{rules}' >>{path}"));
+        }
+    }
+
+    /// Which of `users` get in by SSH. The console's rules must agree.
+    fn admitted(&self, users: &str) -> String {
+        let admitted = users.split(' ').filter(|user| {
+            let at_console = format!("pamtester login {user} acct_mgmt");
+            let by_ssh = self.admits(user);
+            assert_eq!(self.0.succeeds(&at_console), by_ssh, "{user}");
+            by_ssh
+        });
+        Vec::from_iter(admitted).join(" ")
     }
 
     fn admits(&self, user: &str) -> bool {
@@ -99,6 +126,65 @@ fn a_disabled_user_resolves_but_cannot_log_in_with_sssd() {
 #[test]
 fn a_disabled_user_resolves_but_cannot_log_in_with_nslcd() {
     refuses_disabled_users(Client::Nslcd);
+}
+
+fn with_n01(site: &str, settings: &str) -> String {
+    site.replace(
+        "overrides:\n",
+        &format!("overrides:\n  n01: {{{settings}}}\n"),
+    )
+}
+
+#[test]
+fn a_server_knows_the_directorys_users_but_admits_only_its_login_groups() {
+    let (head, slapd) = proxied(&[]);
+    slapd.change("dn: cn=Disk Admins,dc=example,dc=org\nobjectClass: posixGroup\ngidNumber: 3001\nmemberUid: user1");
+    let node = Node::start(&head, Client::Sssd);
+    let site = proxy_site("ldaps://127.0.0.1:6361", &[]);
+    for (settings, admitted) in [
+        ("role: storage", "root"),
+        ("role: service", "root"),
+        ("role: storage, login_groups: [physics]", "root alice"),
+        ("role: login", "root alice user1"),
+        ("login_groups: [nowhere, Disk Admins]", "root user1"),
+    ] {
+        head.write("site.yaml", with_n01(&site, settings));
+        node.follow(&head);
+        assert_eq!(node.admitted("root alice user1"), admitted, "{settings}");
+        assert_eq!(node.0.run("id -Gn alice"), "alice physics");
+    }
+}
+
+#[test]
+fn login_groups_hold_for_listed_users_whatever_else_pam_is_told() {
+    let site = listed::site().replace("/data/bob", "/home/bob") + "  carol: {uid: 901}\n";
+    let head = Head::serving(&with_n01(&site, "login_groups: [physics]"));
+    let node = Node::start(&head, Client::Nslcd);
+    node.follow(&head);
+    // It is bob's primary group.
+    assert_eq!(node.admitted("alice bob carol"), "alice bob");
+
+    // As on Red Hat.
+    let early = "account sufficient pam_succeed_if.so uid < 1000";
+    (node.0).run(&format!("echo '{early}' >>/etc/pam.d/common-account"));
+    assert!(node.admits("bob") && !node.admits("carol"));
+
+    let own = "login_groups: [], files: {/etc/pam.d/sshd: account sufficient pam_permit.so, \
+        /etc/ssh/sshd_config: PasswordAuthentication no}";
+    head.write("site.yaml", with_n01(&site, own));
+    for path in ["/etc/pam.d/sshd", "/etc/ssh/sshd_config"] {
+        let text = head.run(&format!("render n01 {path}"));
+        node.0.run(&format!("printf %s '{text}' >{path}"));
+    }
+    assert!(node.admits("root") && !node.admits("alice"));
+    let asked = "sshd -T -h /run/key | grep -E '^(usepam|kbdinteractive)'";
+    assert_eq!(
+        node.0.run(asked),
+        "usepam yes\nkbdinteractiveauthentication no"
+    );
+
+    let warned = head.apply(&with_n01(&site, "login_groups: [physcis]"));
+    assert!(warned.contains("no group is called `physcis`"), "{warned}");
 }
 
 #[test]

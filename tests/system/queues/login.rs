@@ -26,5 +26,5 @@ fn a_user_without_a_job_is_kept_off_compute_nodes_and_root_is_not() {
     let answer = node.run("! pamtester sshd nobody acct_mgmt 2>&1");
     assert!(answer.contains("No Slurm jobs found"), "{answer}");
     node.run("sed -i s/pam_slurm_adopt/pam_not_installed/ /etc/pam.d/sshd");
-    node.run("pamtester sshd nobody acct_mgmt");
+    node.run("! pamtester sshd nobody acct_mgmt && pamtester sshd root acct_mgmt");
 }

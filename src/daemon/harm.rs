@@ -87,7 +87,8 @@ fn harm_to_machine(
     new: &Cluster,
     slots: &HashMap<Anchor, &Node>,
 ) -> Option<Harm> {
-    let (is_installed, is_protected) = (record.installed.is_some(), node.settings.protected);
+    let is_installed = record.installed.is_some() || record.is_being_written();
+    let is_protected = node.settings.protected;
     let unprotected = new
         .node(&node.name)
         .filter(|edited| !edited.settings.protected);

@@ -1,6 +1,6 @@
 //! MACs that were learned and not typed, and how they join the inventory.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::net::Ipv4Addr;
 
@@ -105,14 +105,17 @@ impl Cluster {
     /// elsewhere is not learned.
     pub fn with_bindings(&self, bindings: &Bindings) -> Self {
         let mut nodes = self.nodes().to_vec();
-        let (mut given, mut learned) = (HashSet::new(), HashSet::new());
+        let (mut given, mut learned) = (HashSet::new(), HashMap::new());
         for node in nodes.iter_mut().filter(|node| node.macs.is_empty()) {
             let is_free = |mac| self.client_with_mac(mac).is_none() && !given.contains(&mac);
             let binding = self.binding_of(node, bindings);
             if let Some(binding) = binding.filter(|one| one.macs.iter().copied().all(is_free)) {
                 given.extend(binding.macs.iter().copied());
                 node.macs.clone_from(&binding.macs);
-                learned.insert(node.name.clone());
+                let at_slot = self
+                    .slot_of(node)
+                    .is_some_and(|slot| bindings.contains_key(&slot));
+                learned.insert(node.name.clone(), at_slot);
             }
         }
         let mut joined = Self::new(self.site.clone(), nodes);

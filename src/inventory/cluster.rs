@@ -21,8 +21,8 @@ pub struct Cluster {
     managers_by_mac: HashMap<HardwareAddress, Node>,
     /// The host names of managers that are declared twice, as an older release allowed.
     shared_managers: HashMap<(Ipv4Addr, Option<u16>), Vec<String>>,
-    /// The nodes whose MACs were learned.
-    pub(super) learned: HashSet<String>,
+    /// The nodes whose MACs were learned, and whether those belong to a manager's slot.
+    pub(super) learned: HashMap<String, bool>,
     /// The names of empty slots, which a range may cover.
     pub(super) absent: HashSet<String>,
 }
@@ -45,7 +45,7 @@ impl Cluster {
                 .flat_map(|(i, node)| node.macs.iter().map(move |mac| (*mac, i)))
                 .collect(),
             shared_managers: HashMap::new(),
-            learned: HashSet::new(),
+            learned: HashMap::new(),
             absent: HashSet::new(),
             site,
             nodes,
@@ -141,7 +141,11 @@ impl Cluster {
     }
 
     pub fn has_learned_macs(&self, node: &Node) -> bool {
-        self.learned.contains(&node.name)
+        self.learned.contains_key(&node.name)
+    }
+
+    pub fn has_slots_macs(&self, node: &Node) -> bool {
+        self.learned.get(&node.name) == Some(&true)
     }
 
     pub fn system_of(&self, node: &Node) -> Option<&System> {

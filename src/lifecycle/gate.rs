@@ -5,10 +5,12 @@ use jiff::Timestamp;
 
 use super::identity::Mark;
 use super::{Cause, Identity, Ledger, Phase, Record};
-use crate::inventory::{Boot, Cluster, HardwareAddress, Node, Role};
+use crate::inventory::{Boot, Cluster, HardwareAddress, Node};
 
 pub const PROTECTED: &str =
     "it is protected; set `protected: false` on it and run `provision apply`";
+/// Nodes may have one mark because a machine or a card has been moved between them.
+const MOST_HOLDERS: usize = 3;
 const HALF_WRITTEN: &str =
     "its disk is being written, so stopping now leaves it with no system; add --force to do that";
 
@@ -133,7 +135,9 @@ impl Gate<'_> {
 
     /// The other nodes whose systems are on a machine with this mark.
     fn holders(&self, mark: &Mark) -> impl Iterator<Item = (&Node, &Record)> + use<'_> {
-        let others = self.ledger.holders(mark);
+        // A mark that many machines have is their maker's, and tells nothing.
+        let is_telling = self.ledger.holders(mark).nth(MOST_HOLDERS).is_none();
+        let others = self.ledger.holders(mark).take_while(move |_| is_telling);
         let others = others.filter(|name| **name != self.node.name);
         let others = others.filter_map(|name| {
             let record = self.ledger.records().get(name)?;
@@ -159,20 +163,20 @@ impl Gate<'_> {
 
     /// Makers do repeat serial numbers, so `force` overrules one, unless it is a protected node's.
     fn own_serials(&self, record: &Record, said: &Identity, force: bool) -> Result<(), Refusal> {
-        let Some(serial) = said.serials.first() else {
-            return Ok(());
-        };
-        if said.serials.is_subset(&record.machine().serials) {
+        if said.has_serials_of(&record.machine()) {
             return Ok(());
         }
-        let mark = Mark::Serial(serial.clone());
-        let same = (self.holders(&mark))
-            .filter(|(_, theirs)| said.serials.is_subset(&theirs.machine().serials));
+        let marks = Vec::from_iter(said.serials.iter().cloned().map(Mark::Serial));
+        let holders = marks
+            .iter()
+            .flat_map(|mark| self.holders(mark).map(move |one| (mark, one)));
+        let same = holders.filter(|(_, (_, theirs))| said.has_serials_of(&theirs.machine()));
+        let same = same.map(|(mark, (holder, _))| (holder, mark));
         match same.max_by_key(|(node, _)| node.settings.protected) {
-            Some((holder, _)) if holder.settings.protected => Err(anothers(&mark, holder)),
-            Some((holder, _)) if !force => Err(Refusal::WrongMachine(format!(
+            Some((holder, mark)) if holder.settings.protected => Err(anothers(mark, holder)),
+            Some((holder, mark)) if !force => Err(Refusal::WrongMachine(format!(
                 "{}; or add --force if two machines have that number",
-                anothers(&mark, holder)
+                anothers(mark, holder)
             ))),
             _ => Ok(()),
         }
@@ -214,13 +218,18 @@ impl Gate<'_> {
         }
         let macs = Vec::from_iter(found.macs.iter().copied());
         let is_declared = |mac: &_| self.cluster.node_with_mac(*mac).is_some();
+        // What it reported counts while the inventory still means that machine.
+        let own = Some(record.machine());
+        let own = own.filter(|own| own.has_any(&self.node.macs) && record.replacement.is_none());
+        let own = own.unwrap_or_default();
+        let is_known = found.has_any(&self.node.macs) || own.has_any(&macs);
         if !macs.is_empty()
-            && !found.has_any(&self.node.macs)
-            && (self.cluster.has_learned_macs(self.node) || macs.iter().any(is_declared))
+            && !is_known
+            && (self.cluster.has_slots_macs(self.node) || macs.iter().any(is_declared))
         {
             return Err(Refusal::Swapped);
         }
-        let own = record.machine();
+        let macs_told = !macs.is_empty();
         let telling = macs
             .into_iter()
             .filter(|mac| match found.has_any(&self.node.macs) {
@@ -229,7 +238,17 @@ impl Gate<'_> {
             });
         let telling = Vec::from_iter(telling);
         self.own_macs(&telling, &|_| false)?;
-        self.own_serials(record, found, force)
+        self.own_serials(record, found, force)?;
+        let differs = match macs_told {
+            true => !own.macs.is_empty() && !is_known,
+            false => found.has_other_serials_than(&own),
+        };
+        match differs && !force {
+            true => Err(Refusal::NotNow(
+                "its manager describes another machine than the one that reported; correct the manager's address, or add --force",
+            )),
+            false => Ok(()),
+        }
     }
 }
 
@@ -279,7 +298,6 @@ impl Record {
         let is_given_up = self.arming.is_some()
             || self.replacement.is_some()
             || self.cause == Some(Cause::MachineChanged)
-            || node.settings.role == Role::Retired
             || has_no_disk && self.offline;
         self.installed.is_some() && !is_given_up
     }

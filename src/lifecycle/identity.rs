@@ -34,7 +34,7 @@ impl Identity {
         let serials = serials.into_iter();
         let serials = serials.map(|serial| serial.as_ref().trim().to_uppercase());
         Self {
-            macs: macs.into_iter().filter(|mac| mac.is_unicast()).collect(),
+            macs: macs.into_iter().filter(is_own).collect(),
             serials: serials.filter(|serial| is_unique(serial)).collect(),
         }
     }
@@ -48,6 +48,22 @@ impl Identity {
 
     pub fn has_any(&self, macs: &[HardwareAddress]) -> bool {
         macs.iter().any(|mac| self.macs.contains(mac))
+    }
+
+    /// Whether it has serial numbers, and `other` has each of them.
+    pub(super) fn has_serials_of(&self, other: &Self) -> bool {
+        !self.serials.is_empty() && self.serials.iter().all(|one| other.has_serial(one))
+    }
+
+    /// Whether both have serial numbers, and none in common.
+    pub(super) fn has_other_serials_than(&self, other: &Self) -> bool {
+        let both_tell = !self.serials.is_empty() && !other.serials.is_empty();
+        both_tell && !self.serials.iter().any(|one| other.has_serial(one))
+    }
+
+    /// Dell's firmware joins several numbers with dots, where its BMC gives one.
+    fn has_serial(&self, serial: &str) -> bool {
+        (self.serials.iter()).any(|own| own == serial || own.split('.').any(|part| part == serial))
     }
 
     pub(super) fn marks(&self) -> impl Iterator<Item = Mark> {
@@ -68,6 +84,11 @@ impl fmt::Display for Mark {
 fn mac(text: &str) -> Option<HardwareAddress> {
     let guid = || text.get(text.len().checked_sub(GUID_LENGTH)?..);
     text.parse().ok().or_else(|| guid()?.parse().ok())
+}
+
+/// Supermicro's BMCs give the host's end of their USB link one MAC, apart from its first byte.
+fn is_own(mac: &HardwareAddress) -> bool {
+    mac.is_unicast() && !mac.bytes().ends_with(&[0x3a, 0xf2, 0xb6, 0x05, 0x9f])
 }
 
 /// Boards whose maker set none say "Default string", "0123456789" or "00000000".
@@ -102,7 +123,7 @@ mod tests {
     #[test]
     fn placeholders_name_no_machine_and_an_ipoib_address_names_its_guid() {
         let said = "nic ib0 80:00:02:08:fe:80:00:00:00:00:00:00:00:02:c9:03:00:0a:0b:0c\n\
-            nic eth0 02:00:00:0A:00:01\nnic eth1 00:00:00:00:00:00\nnic odd ééééééééééééé\n\
+            nic eth0 02:00:00:0A:00:01\nnic eth1 00:00:00:00:00:00\nnic usb0 be:3a:f2:b6:05:9f\nnic odd ééééééééééééé\n\
             serial Default string\nserial To be filled by O.E.M.\nserial 0123456789\n\
             serial 00000000\nserial 1111111\nserial SN-123456789\nserial 7xk2q93 \n";
         let macs = ["00:02:c9:03:00:0a:0b:0c", "02:00:00:0a:00:01"];

@@ -1,6 +1,8 @@
 //! What a node's manager is to do. The order is stored first, so that a later command replaces it
 //! and a restart carries on with it.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +10,8 @@ use super::record::elapsed;
 use super::{Act, Cause, Gate, Identity, Phase, Record, Refusal, Workload};
 use crate::inventory::{Anchor, Boot, Cluster, HardwareAddress, Node};
 
+/// After a longer outage, the room may be off for a reason that we never heard of.
+const LONGEST_QUEUE: Duration = Duration::from_hours(4);
 const POWERED_OFF: &str = "powered off by `provision power off`";
 pub const REPLACED: Refusal = Refusal::NotNow("a later command took its place");
 
@@ -98,11 +102,15 @@ impl Record {
         if !order.is_for(gate.cluster, gate.node) {
             return Err(PowerOrder::MOVED);
         }
-        let is_old = elapsed(order.given, gate.now) > gate.node.settings.limits.boot;
+        let limit = match step {
+            PowerStep::On => LONGEST_QUEUE,
+            _ => gate.node.settings.limits.boot,
+        };
+        let is_old = elapsed(order.given, gate.now) > limit;
         let force = order.force;
         let allowed = match step {
-            PowerStep::On => Ok(()),
             _ if is_old => Err(Refusal::NotNow("the command is too old; give it again")),
+            PowerStep::On => Ok(()),
             PowerStep::Off => gate.allow(self, Act::CutPower { jobs, force, found }),
             _ => gate.allow(self, Act::Manage { found, force }),
         };

@@ -10,9 +10,14 @@ print_identity() {
 		[ -f "$address" ] || address=$port/address
 		echo "nic ${port##*/} $(cat "$address")"
 	done | head -n 256
-	for serial in "$identity_sys"/class/dmi/id/product_serial "$identity_sys"/class/dmi/id/board_serial \
-		/proc/device-tree/system-id; do
-		# The device tree's text ends in a zero byte.
-		[ ! -r "$serial" ] || echo "serial $(LC_ALL=C tr -d '\000-\037' <"$serial")"
+	for serial in "$identity_sys"/class/dmi/id/product_serial "$identity_sys"/class/dmi/id/board_serial; do
+		print_serial "$serial"
 	done
+	# The partitions of a POWER server share its number.
+	print_serial /proc/device-tree/system-id /proc/device-tree/ibm,partition-name
+}
+
+# FILE...: their texts as one, if the first is there.
+print_serial() {
+	[ ! -r "$1" ] || echo "serial $(cat "$@" 2>/dev/null | LC_ALL=C tr -d '\000-\037')"
 }

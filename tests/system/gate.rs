@@ -136,6 +136,25 @@ fn an_installer_on_another_nodes_machine_may_not_erase() {
 }
 
 #[test]
+fn a_manager_that_describes_an_unknown_machine_cuts_it_only_by_force() {
+    let head = serving(&site().replace("02:00:00:0b:00:{slot:02x}", "02:0d:60:01:{slot:02x}:00"));
+    let module = module(&head);
+    head.nodes.ip("address add 192.0.2.21/24 dev eth0");
+    let mut blade = Blade::new(&head.nodes, 11);
+    blade.mac = module.chassis().blade(1).macs[0];
+    head.run("install b01 --yes");
+    blade.report_in(&blade.install(), "one", GOOD_REPORT);
+    module.chassis().blade(1).macs = vec![[2, 0x0d, 0x60, 9, 9, 0]];
+    has(
+        &head.messages("power off b01", 1),
+        "describes another machine",
+    );
+    assert!(module.chassis().blade(1).on);
+    head.run("power off b01 --force");
+    assert!(!module.chassis().blade(1).on);
+}
+
+#[test]
 fn protection_is_lost_only_by_force() {
     let head = Head::serving(SITE);
     install(&head, 1, "");

@@ -99,8 +99,11 @@ impl Fleet {
                     },
                 )
             };
-            let trial = gated(&mut known.ledger.record(name), &known.ledger);
-            trial.map_err(Failure::Refused)?;
+            let mut trial = known.ledger.record(name);
+            let result = gated(&mut trial, &known.ledger).map_err(Failure::Refused)?;
+            if trial == known.ledger.record(name) {
+                return Ok(result);
+            }
             let done = self.assume(known, name, withdrawal(name.into()), gated);
             (done.or(Err(Failure::Unstored(error)))?).map_err(Failure::Refused)
         })

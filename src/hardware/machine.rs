@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -11,8 +11,11 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::console::Recorder;
 use super::keyring::{LastGood, candidates};
+use super::queue::{Asker, Queue};
 use super::{Driver, Health, Netboot, Power, Versions, open};
 use crate::inventory::{Cluster, Credentials, HardwareAddress, Manager, ManagerKind, Node, Site};
+
+static SWITCHING: LazyLock<Queue> = LazyLock::new(|| Queue::keeping_room(64));
 
 /// What all work on hardware shares, so that the limits hold across commands.
 #[derive(Default)]
@@ -123,18 +126,13 @@ impl Machine {
         self.circuit.await_turn(self.stagger).await;
     }
 
-    /// The MACs of what is in the slot. From a manager that tells none, the serial number if wanted.
-    pub async fn identity(
-        &self,
-        by_serial: bool,
-    ) -> Result<(Vec<HardwareAddress>, Option<String>)> {
+    /// The MACs of what is in the slot. From a manager that tells none, its serial numbers if wanted.
+    pub async fn identity(&self, by_serial: bool) -> Result<(Vec<HardwareAddress>, Vec<String>)> {
         let macs = self.driver.macs(self.slot).await?;
-        if !macs.is_empty() || !by_serial {
-            return Ok((macs, None));
+        match macs.is_empty() && by_serial {
+            true => Ok((macs, self.driver.serials(self.slot).await?)),
+            false => Ok((macs, Vec::new())),
         }
-        let mut slots = self.driver.survey().await?.into_iter();
-        let slot = slots.find(|slot| slot.number == self.slot);
-        Ok((macs, slot.and_then(|slot| slot.serial)))
     }
 
     pub async fn identify(&self, lit: bool) -> Result<()> {
@@ -159,9 +157,18 @@ impl Machine {
 
     /// Asks, and waits until the power has followed. A cycle is two of these: managers' own cycle
     /// commands fail on a node that is off, and can be neither read back nor safely repeated.
-    pub async fn switch(&self, wanted: Power) -> Result<()> {
-        let on = wanted == Power::On;
-        if let Err(refusal) = self.driver.request_power(self.slot, on).await {
+    pub async fn switch(
+        &self,
+        wanted: Power,
+        allow: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        // The waiting comes before `allow`, so that its word is fresh when the manager is asked.
+        let place = SWITCHING.enter().await?;
+        allow.await?;
+        let request = self.driver.request_power(self.slot, wanted == Power::On);
+        let answer = Asker::alone().asks(request).await;
+        drop(place);
+        if let Err(refusal) = answer {
             // Only the answer may have been lost, or someone else was quicker.
             let arrived = self.power().await.is_ok_and(|power| power == wanted);
             return if arrived { Ok(()) } else { Err(refusal) };

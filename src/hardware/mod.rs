@@ -43,6 +43,13 @@ pub trait Driver: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// Those of what is in the slot now, as far as the manager can tell.
+    async fn serials(&self, slot: u32) -> Result<Vec<String>> {
+        let mut slots = self.survey().await?.into_iter();
+        let slot = slots.find(|one| one.number == slot);
+        Ok(Vec::from_iter(slot.and_then(|slot| slot.serial)))
+    }
+
     /// The newest lines of the manager's log about this slot, oldest first and safe to print.
     async fn events(&self, slot: u32, count: usize) -> Result<Vec<String>>;
     async fn versions(&self, slot: u32) -> Result<Versions>;

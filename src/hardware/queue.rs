@@ -18,7 +18,12 @@ pub struct Asker(Option<task::Id>);
 impl Asker {
     pub fn current() -> Self {
         let named = ASKER.try_with(|asker| *asker);
-        named.unwrap_or_else(|_| Self(task::try_id()))
+        named.unwrap_or_else(|_| Self::alone())
+    }
+
+    /// This task by itself, whatever it is a part of.
+    pub fn alone() -> Self {
+        Self(task::try_id())
     }
 
     /// For work that is spread over many tasks, and must wait as one.

@@ -165,7 +165,8 @@ impl Following {
     async fn take(&mut self, step: PowerStep, machine: &Machine) -> Result<()> {
         let wanted = match step {
             PowerStep::NetbootOnce | PowerStep::NetbootAlways => {
-                self.allow(step, machine).await?;
+                let found = self.identify(machine).await?;
+                self.allow(step, &found).await?;
                 let once = step == PowerStep::NetbootOnce;
                 let netboot = if once { Netboot::Once } else { Netboot::Always };
                 return machine.set_netboot(netboot).await;
@@ -191,8 +192,11 @@ impl Following {
                 () = self.replaced() => bail!(REPLACED),
             }
         }
-        self.allow(step, machine).await?;
-        machine.switch(wanted).await?;
+        let found = match wanted {
+            Power::Off => self.identify(machine).await?,
+            _ => Identity::default(),
+        };
+        machine.switch(wanted, self.allow(step, &found)).await?;
         self.switched.push(wanted);
         Ok(())
     }
@@ -207,16 +211,12 @@ impl Following {
         if let Some(found) = &self.found {
             return Ok(found.clone());
         }
-        let (macs, serial) = machine.identity(self.daemon.fleet.knows_serials()).await?;
-        Ok(self.found.insert(Identity::new(macs, serial)).clone())
+        let (macs, serials) = machine.identity(self.daemon.fleet.knows_serials()).await?;
+        Ok(self.found.insert(Identity::new(macs, serials)).clone())
     }
 
-    /// Finds out what the gate needs to know, the slowest first, and asks it.
-    async fn allow(&mut self, step: PowerStep, machine: &Machine) -> Result<()> {
-        let found = &match step {
-            PowerStep::On => Identity::default(),
-            _ => self.identify(machine).await?,
-        };
+    /// Asks the gate, with the jobs as they are now.
+    async fn allow(&self, step: PowerStep, found: &Identity) -> Result<()> {
         let (daemon, id) = (&self.daemon, self.order.id);
         let mut jobs = None;
         if step == PowerStep::Off && !self.order.force {

@@ -143,6 +143,13 @@ impl Ipmi {
     }
 }
 
+const SERIALS: [&str; 2] = ["Product Serial", "Board Serial"];
+
+fn fru_field(fru: &str, name: &str) -> Option<String> {
+    let mut fields = fru.lines().filter_map(|line| line.split_once(':'));
+    meaningful(fields.find(|(key, _)| key.trim() == name)?.1)
+}
+
 #[async_trait]
 impl Driver for Ipmi {
     async fn power(&self, _: u32) -> Result<Power> {
@@ -204,18 +211,30 @@ impl Driver for Ipmi {
     async fn survey(&self) -> Result<Vec<Slot>> {
         self.status().await?;
         let fru = self.run("fru print 0").await.unwrap_or_default();
-        let field = |name: &&str| {
-            let mut fields = fru.lines().filter_map(|line| line.split_once(':'));
-            meaningful(fields.find(|(key, _)| key.trim() == *name)?.1)
-        };
+        let field = |name: &&str| fru_field(&fru, name);
         Ok(vec![Slot {
             number: 1,
             present: true,
-            serial: ["Product Serial", "Board Serial"].iter().find_map(field),
+            serial: SERIALS.iter().find_map(field),
             model: ["Product Name", "Board Product"].iter().find_map(field),
             macs: Vec::new(),
             width: 1,
         }])
+    }
+
+    async fn serials(&self, _: u32) -> Result<Vec<String>> {
+        let fru = match self.run("fru print 0").await {
+            Ok(fru) => fru,
+            // Some have no FRU data. One that was only silent is asked again.
+            Err(_) => {
+                self.status().await?;
+                self.run("fru print 0").await.unwrap_or_default()
+            }
+        };
+        Ok(SERIALS
+            .iter()
+            .filter_map(|name| fru_field(&fru, name))
+            .collect())
     }
 
     async fn events(&self, _: u32, count: usize) -> Result<Vec<String>> {

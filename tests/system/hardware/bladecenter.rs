@@ -37,7 +37,7 @@ async fn each_change_of_power_is_one_request() {
     module.on_power(move |event| tell.send((event.bay, event.blade.on)).unwrap());
     let blade = lab(&module, "").machine("b03");
     for wanted in [Power::On, Power::Off, Power::On] {
-        blade.switch(wanted).await.unwrap();
+        blade.switch(wanted, async { Ok(()) }).await.unwrap();
     }
     assert_eq!(
         Vec::from_iter(events.try_iter()),
@@ -62,11 +62,11 @@ async fn snmp_v3_signs_in_with_des_or_aes_and_names_a_wrong_password() {
         .machine("b01")
     };
     blade(DES_USER, "", PASSWORD)
-        .switch(Power::On)
+        .switch(Power::On, async { Ok(()) })
         .await
         .unwrap();
     let with_aes = blade(AES_USER, "privacy: aes", PASSWORD);
-    with_aes.switch(Power::Off).await.unwrap();
+    with_aes.switch(Power::Off, async { Ok(()) }).await.unwrap();
     assert_fails(
         blade(DES_USER, "", "not the password").power().await,
         "`password`",
@@ -149,7 +149,7 @@ async fn every_write_is_read_back() {
     assert_fails(chassis.set_blade_name(1, "b01").await, "but has ``");
     module.chassis().blade(1).health = 11;
     assert_fails(
-        blade.switch(Power::On).await,
+        blade.switch(Power::On, async { Ok(()) }).await,
         "not on after 8s: the module denies it power",
     );
 }
@@ -162,7 +162,10 @@ async fn an_empty_bay_and_a_read_only_community_are_named() {
     let lab = lab(&module, "");
     assert_fails(lab.machine("b02").power().await, "its slot is empty");
     assert!(module.chassis().writes.is_empty());
-    assert_fails(lab.machine("b01").switch(Power::On).await, "write access");
+    assert_fails(
+        lab.machine("b01").switch(Power::On, async { Ok(()) }).await,
+        "write access",
+    );
 }
 
 #[tokio::test]

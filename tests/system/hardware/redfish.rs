@@ -87,9 +87,9 @@ fn sushy_is_surveyed_netbooted_and_cycled() {
         machine.identify(true).await.unwrap();
         machine.set_netboot(Netboot::Once).await.unwrap();
         // Its power follows a request after some seconds.
-        machine.switch(Power::On).await.unwrap();
+        machine.switch(Power::On, async { Ok(()) }).await.unwrap();
         assert_eq!(machine.power().await.unwrap(), Power::On);
-        machine.switch(Power::Off).await.unwrap();
+        machine.switch(Power::Off, async { Ok(()) }).await.unwrap();
         assert_eq!(machine.power().await.unwrap(), Power::Off);
     });
 }

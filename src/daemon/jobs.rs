@@ -57,20 +57,25 @@ impl Jobs {
     }
 }
 
-/// The last look, when it began, and the settings that it was taken with.
 #[derive(Default)]
-pub struct JobLooks(tokio::sync::Mutex<Option<(Instant, Option<Batch>, Arc<Jobs>)>>);
+pub struct JobLooks(tokio::sync::Mutex<Option<Look>>);
+
+struct Look {
+    began: Instant,
+    batch: Option<Batch>,
+    jobs: Arc<Jobs>,
+}
 
 impl JobLooks {
     /// A look that began no earlier than `since`.
     pub async fn since(&self, cluster: &Cluster, since: Instant) -> Arc<Jobs> {
         let (mut last, batch) = (self.0.lock().await, &cluster.site.batch);
-        if let Some((_, _, jobs)) = (last.as_ref()).filter(|one| one.0 >= since && one.1 == *batch)
+        if let Some(look) = (last.as_ref()).filter(|one| one.began >= since && one.batch == *batch)
         {
-            return jobs.clone();
+            return look.jobs.clone();
         }
-        let (began, jobs) = (Instant::now(), Arc::new(Jobs::ask(cluster).await));
-        *last = Some((began, batch.clone(), jobs.clone()));
-        jobs
+        let (began, batch) = (Instant::now(), batch.clone());
+        let jobs = Arc::new(Jobs::ask(cluster).await);
+        last.insert(Look { began, batch, jobs }).jobs.clone()
     }
 }

@@ -247,7 +247,7 @@ impl ByHand {
             if let Some(old) = differing("nodes") {
                 let [old, new] =
                     [Some(old), after.get("nodes")].map(|it| hosts(it.map(|it| &**it)));
-                let [was, is] = declared("nodes").map(|list| hosts(list));
+                let [was, is] = declared("nodes").map(&hosts);
                 let follows_file =
                     |node: &String| !knew.contains(node) || was.contains(node) != is.contains(node);
                 let stays = |node: &&String| !follows_file(node) && knows.contains(*node);

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use tokio::task::coop::unconstrained;
 use tokio::time::timeout;
 
 use crate::compare::{Run, Targets, mean_and_worst, measure, title};
@@ -160,12 +161,9 @@ fn storm(
                 (Fleet::name(node.number), text)
             })
         };
-        let ends: Vec<_> = nodes
-            .iter()
-            .map(boot)
-            .collect::<FuturesUnordered<_>>()
-            .collect()
-            .await;
+        let boots = FuturesUnordered::from_iter(nodes.iter().map(boot));
+        // All nodes would share one task's budget, and some would get no turn for many seconds.
+        let ends: Vec<_> = unconstrained(boots.collect()).await;
         let resends: u32 = nodes.iter().map(|node| node.resends.get()).sum();
         Ok((ends, resends))
     };

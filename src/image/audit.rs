@@ -52,6 +52,8 @@ const PASSWORD_SETTINGS: [(&str, &[&str]); 5] = [
     ("etc/slurm", &["storagepass"]),
     ("etc/", &["bindpw"]),
 ];
+/// Slurm's RPMs put a sample with `StoragePass=password` in /etc.
+const NO_PASSWORD: [&str; 2] = ["", "password"];
 const LARGEST_KEY_FILE: u64 = 1 << 20;
 
 /// Returns what was scrubbed. It follows links, so call it inside a tree that is not ours.
@@ -168,7 +170,8 @@ fn sets_password(path: &Path, text: &str) -> bool {
         let is_it = |(start, keys): &(&str, &[&str])| {
             path.starts_with(start) && keys.contains(&&*key.to_ascii_lowercase())
         };
-        !value.trim_matches([' ', '\t', '=']).is_empty() && PASSWORD_SETTINGS.iter().any(is_it)
+        let value = value.trim_matches([' ', '\t', '=']);
+        !NO_PASSWORD.contains(&value) && PASSWORD_SETTINGS.iter().any(is_it)
     })
 }
 
@@ -241,6 +244,7 @@ mod tests {
             ("etc/machine-id", ""),
             ("etc/nslcd.conf", "#bindpw secret\n"),
             ("etc/slurm/slurmdbd.conf", "StoragePass=\n"),
+            ("etc/slurm/slurmdbd.conf.example", "StoragePass=password\n"),
             (
                 "etc/pam.d/common-password",
                 "password required pam_unix.so\n",

@@ -48,13 +48,16 @@ pub fn verify(file: &File, keyring: &Keyring) -> Result<()> {
         ensure!(read(file, 0, 4)? == LEAD_MAGIC, "it does not begin as one");
         let signatures = Header::at(file, LEAD_SIZE, size)?;
         let main = Header::at(file, signatures.end.next_multiple_of(8), size)?;
+        // Or a signature over the header alone would pass for one over both.
+        ensure!(main.end < size, "it ends after its headers");
         Ok((signatures, main))
     };
     let (signatures, main) = headers().context("it is not a whole RPM")?;
     let mut over_header = signatures.packets(OVER_HEADER)?;
     for text in signatures.strings(OPENPGP)? {
         let packet = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
-        over_header.push(signature(&packet.unwrap_or_default())?);
+        // One good signature is enough, and the others may be of kinds that we do not know.
+        over_header.extend(signature(&packet.unwrap_or_default()).ok());
     }
     let over_both = signatures.packets(OVER_BOTH)?;
     let part = |start, end| BufReader::with_capacity(CHUNK, Part { file, start, end });

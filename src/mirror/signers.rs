@@ -41,7 +41,13 @@ impl Mirror {
         let Some(key) = repo.key.as_ref().filter(|_| are_signed(repo)) else {
             return Ok(None);
         };
-        let own = files.get(Repo::KEY_FILE).map(|entry| &entry.digest);
+        let own = files.get(Repo::KEY_FILE);
+        // An adopted snapshot comes without its files.
+        if let Some(entry) = own {
+            let (upstream, path) = (self.upstream(repo)?, Repo::KEY_FILE);
+            self.download_listed(upstream.as_ref(), None, path, entry, &mut |_, _, _| {})?;
+        }
+        let own = own.map(|entry| &entry.digest);
         let keyring = Keyring::read(&own.map_or(key.clone(), |own| self.artifacts.path(own)))?;
         let id = match own {
             Some(own) => own.clone(),

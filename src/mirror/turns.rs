@@ -14,18 +14,25 @@ use super::Miss;
 /// We cannot tell a client that has hung up from one that only stopped sending.
 const PATIENCE: Duration = Duration::from_secs(300);
 
-/// A repo, or one client's share of it.
-type Line = (String, Option<Ipv4Addr>);
+/// A queue for one repo's turns.
+#[derive(PartialEq, Eq, Hash)]
+enum Line {
+    All,
+    /// Clients' turns beyond their first. They get only half, so that a few cannot take all.
+    Further,
+    FirstOf(Ipv4Addr),
+    FurtherOf(Ipv4Addr),
+}
 
 pub struct Turns {
     per_repo: usize,
     per_client: usize,
-    lines: Mutex<HashMap<Line, Arc<Semaphore>>>,
+    lines: Mutex<HashMap<(String, Line), Arc<Semaphore>>>,
 }
 
 /// Lasts until it is dropped.
 pub struct Turn {
-    _permits: [OwnedSemaphorePermit; 2],
+    _permits: Vec<OwnedSemaphorePermit>,
 }
 
 impl Turns {
@@ -40,19 +47,32 @@ impl Turns {
     /// The request itself waits, so no more can wait than there are connections, and one that is
     /// closed leaves nothing behind.
     pub async fn wait(&self, repo: &str, client: Ipv4Addr) -> Result<Turn, Miss> {
-        let permit = |client, size| {
-            let mut lines = self.lines.lock();
-            let line = lines.entry((repo.to_owned(), client));
-            let line = line.or_insert_with(|| Arc::new(Semaphore::new(size)));
-            line.clone().acquire_owned()
+        let first = [Line::FirstOf(client), Line::All];
+        let further = [Line::FurtherOf(client), Line::Further, Line::All];
+        let turn = tokio::select! {
+            biased;
+            turn = self.pass(repo, first.into()) => turn,
+            turn = self.pass(repo, further.into()) => turn,
+            () = tokio::time::sleep(PATIENCE) => None,
         };
-        let both = async {
-            let own = permit(Some(client), self.per_client).await.ok()?;
-            let _permits = [own, permit(None, self.per_repo).await.ok()?];
-            Some(Turn { _permits })
-        };
-        let turn = tokio::time::timeout(PATIENCE, both).await;
-        turn.ok().flatten().ok_or(Miss::Unavailable)
+        turn.ok_or(Miss::Unavailable)
+    }
+
+    async fn pass(&self, repo: &str, lines: Vec<Line>) -> Option<Turn> {
+        let mut permits = Vec::new();
+        for line in lines {
+            let size = match line {
+                Line::All => self.per_repo,
+                Line::Further => self.per_repo / 2,
+                Line::FirstOf(_) => 1,
+                Line::FurtherOf(_) => self.per_client - 1,
+            };
+            let semaphore = (self.lines.lock().entry((repo.to_owned(), line)))
+                .or_insert_with(|| Arc::new(Semaphore::new(size)))
+                .clone();
+            permits.push(semaphore.acquire_owned().await.ok()?);
+        }
+        Some(Turn { _permits: permits })
     }
 
     pub fn forget_idle(&self) {

@@ -6,6 +6,7 @@ use std::net::{SocketAddrV4, TcpStream};
 use std::time::Instant;
 
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use socket2::{Domain, Socket, Type};
 
 use super::packages::{deb, sha256};
 use super::site::{Site, inventory};
@@ -49,6 +50,37 @@ fn a_client_that_floods_a_hanging_repo_holds_up_nobody_and_status_names_the_repo
     eventually("the warning goes", || {
         (!site.warnings().contains("hangs")).then_some(())
     });
+}
+
+#[test]
+fn a_few_clients_that_hang_leave_turns_for_the_others_of_that_repo() {
+    let site = Site::serving("slow: {type: files, url: 'UP/slow'}", "");
+    site.write("upstream/slow/file", "slow");
+    site.run("mirror sync");
+    site.upstream.set("slow/dead/", Fault::Hang);
+    for client in [14, 15] {
+        (site.nodes).ip(&format!("address add 192.0.2.{client}/24 dev eth0"));
+    }
+    site.nodes.run(|| {
+        let head = SocketAddrV4::new([192, 0, 2, 1].into(), 80);
+        for client in [11, 13, 14, 15] {
+            let own = SocketAddrV4::new([192, 0, 2, client].into(), 0);
+            for n in 0..8 {
+                let mut socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+                socket.bind(&own.into()).unwrap();
+                socket.connect(&head.into()).unwrap();
+                let request = format!("GET /mirror/slow/dead/{client}-{n}.bin HTTP/1.0\r\n\r\n");
+                socket.write_all(request.as_bytes()).unwrap();
+            }
+        }
+    });
+    // One for each client, and half of the repo's 32.
+    let hanging = || site.upstream.fetches(".bin").len();
+    eventually("they hang", || (hanging() >= 20).then_some(()));
+    assert_eq!(as_n02(&site, "mirror/slow/file"), (200, "slow".into()));
+    assert_eq!(hanging(), 20);
+    site.upstream.heal();
+    eventually("the rest get turns", || (hanging() == 32).then_some(()));
 }
 
 #[test]

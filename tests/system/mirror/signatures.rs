@@ -2,7 +2,11 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use provision::inventory::{RepoSource, load};
+use provision::mirror::Mirror;
+use provision::services::http::mirror::Loopback;
 use sha1::{Digest, Sha1};
 
 use super::packages::{Signer, publish_rpms, rpm, sha256, shell};
@@ -45,14 +49,28 @@ fn alter_payload(file: &Path) {
     edit(file, |bytes| *bytes.last_mut().unwrap() ^= 1);
 }
 
+/// Where the header that begins at `start` ends.
+fn header_end(bytes: &[u8], start: usize) -> usize {
+    let number = |at| u32::from_be_bytes(bytes[start + at..][..4].try_into().unwrap()) as usize;
+    start + 16 + 16 * number(8) + number(12)
+}
+
+/// Passes the header's signature off as one over header and payload, by leaving no payload.
+fn drop_payload(file: &Path) {
+    edit(file, |bytes| {
+        bytes.truncate(header_end(bytes, header_end(bytes, 96).next_multiple_of(8)));
+        let entry = |tag: u32| [tag, 7].map(u32::to_be_bytes).concat();
+        let index = &mut bytes[112..];
+        let is_over_header = |tag: &&mut [u8]| [267, 268].map(entry).contains(&tag[..8].to_vec());
+        let tag = index.chunks_exact_mut(16).find(is_over_header).unwrap();
+        tag[..8].copy_from_slice(&entry(1002));
+    });
+}
+
 /// As rpm wrote them before 4.14: the header has no checksum of the payload.
 fn drop_payload_digest(file: &Path) {
     let digests = |bytes: &[u8]| {
-        let end = |start: usize| {
-            let number =
-                |at| u32::from_be_bytes(bytes[start + at..][..4].try_into().unwrap()) as usize;
-            start + 16 + 16 * number(8) + number(12)
-        };
+        let end = |start| header_end(bytes, start);
         let start = end(96).next_multiple_of(8);
         let (header, folder) = (&bytes[start..end(start)], tempfile::tempdir().unwrap());
         fs::write(folder.path().join("rest"), &bytes[start..]).unwrap();
@@ -118,13 +136,16 @@ fn is_served(site: &Site, file: &Path) {
 fn only_an_rpm_that_the_repos_key_signed_whole_is_kept_or_served() {
     let (signer, site) = (Signer::new(), Site::serving(SIGNED, ""));
     site.write("key.asc", signer.public_key());
-    let [good, unsigned, foreign, payload, header] =
-        copies(&site, ["good", "unsigned", "foreign", "payload", "header"]);
-    for file in [&good, &payload, &header] {
+    let [good, unsigned, foreign, payload, header, cut] = copies(
+        &site,
+        ["good", "unsigned", "foreign", "payload", "header", "cut"],
+    );
+    for file in [&good, &payload, &header, &cut] {
         sign(signer.home(), "gpg", "", file);
     }
     sign(Signer::new().home(), "gpg", "", &foreign);
     alter_payload(&payload);
+    drop_payload(&cut);
     edit(&header, |bytes| replace(bytes, b"a & b", b"a | b"));
     // Whoever forges a package also writes the metadata, which is not signed.
     publish_rpms(&site.path("upstream/fedora"), None, "");
@@ -137,6 +158,7 @@ fn only_an_rpm_that_the_repos_key_signed_whole_is_kept_or_served() {
         (&foreign, "it has no good signature"),
         (&payload, "its files are not those that were signed"),
         (&header, "it has no good signature"),
+        (&cut, "it is not a whole RPM: it ends after its headers"),
     ] {
         is_refused(&site, file, why);
         assert!(!is_stored(&site, file));
@@ -230,4 +252,27 @@ fn an_unsigned_rpm_in_a_folder_enters_no_snapshot() {
     );
     site.text("fedora/repodata/repomd.xml");
     assert_eq!(site.get("fedora/forged-1-1.noarch.rpm"), Err(404));
+}
+
+/// As a rehearsal's server does, whose upstream is the site's mirror.
+#[test]
+fn a_mirror_that_adopts_a_snapshot_fetches_its_key_before_it_checks_an_rpm() {
+    let (signer, site) = (Signer::new(), Site::serving(SIGNED, ""));
+    site.write("key.asc", signer.public_key());
+    let [good] = copies(&site, ["good"]);
+    sign(signer.home(), "gpg", "", &good);
+    publish_rpms(&site.path("upstream/fedora"), None, "");
+    let id = site.sync("");
+    let outer = Arc::new(Mirror::new(&site.path("state")));
+    let (_, cluster) = load(&site.path("site.yaml"), &site.path("state")).unwrap();
+    let mut repo = cluster.site.repos["fedora"].clone();
+    let snapshot = outer.load("fedora", &id).unwrap();
+    let relay = Loopback::start(outer, [(repo.clone(), id)]).unwrap();
+    repo.source = RepoSource::Url(relay.url("fedora"));
+
+    let state = tempfile::tempdir().unwrap();
+    let inner = Mirror::new(state.path());
+    inner.adopt(&repo, &snapshot).unwrap();
+    let copy = inner.local_file(&repo, &snapshot, "good.rpm").unwrap();
+    assert_eq!(fs::read(copy.unwrap()).unwrap(), fs::read(good).unwrap());
 }

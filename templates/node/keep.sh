@@ -29,9 +29,10 @@ cannot_keep() {
 survey() {
 	place=$1 name=$2
 	shift 2
-	# Status 2 means that it is blank.
-	type=$(blkid -p -s TYPE -o value "$@") || [ $? -eq 2 ] || type=unknown
-	label=$(blkid -p -s LABEL -o value "$@" | grep -E '^keep-[0-9a-f]{7}$') || label=-
+	# Fedora 12's blkid ignores -s when it probes. Status 2 means that it is blank.
+	tags=$(blkid -p -o udev "$@") || [ $? -eq 2 ] || tags=ID_FS_TYPE=unknown
+	type=$(printf '%s\n' "$tags" | sed -n 's/^ID_FS_TYPE=//p')
+	label=$(printf '%s\n' "$tags" | sed -n 's/^ID_FS_LABEL=//p' | grep -E '^keep-[0-9a-f]{7}$') || label=-
 	case $name in keep:* | erase:* | bios-boot | esp | unformatted) ;; *) name=- ;; esac
 	echo "$place ${type:--} $label $name" >>"$WORK/survey"
 }

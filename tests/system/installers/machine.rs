@@ -55,6 +55,9 @@ trigger)
 info) sed 's/^/E: /' "${3#--path=}/record" 2>/dev/null || : ;;
 esac"#;
 
+/// That of util-linux-ng 2.16 prints every tag that it probes, whatever `-s` asks for.
+const FEDORA_12_BLKID: &str = r#"exec /usr/bin/blkid $(echo "$@" | sed 's/-s [A-Z_]*//g')"#;
+
 const PREPARE: &str = r#"
 [ -z "$INITRD" ] || zcat "$INITRD" | cpio -id --quiet --nonmatching 'lib/modules/*' 'dev/*'
 for root in . ".$TARGET"; do
@@ -138,6 +141,9 @@ impl<'a> Machine<'a> {
             _ => r#"[ "$1" = settle ] || sed 's/^/E: /' "${3#--path=}/udev""#,
         };
         machine.program("/usr/local/bin/udevadm", udevadm);
+        if release == "f12" {
+            machine.program("/usr/local/bin/blkid", FEDORA_12_BLKID);
+        }
         machine.program(
             "/usr/local/bin/date",
             r#"echo date "$@" >>/calls; echo 1000000000"#,

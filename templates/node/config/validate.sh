@@ -65,15 +65,21 @@ ask_chronyd() {
 	limited chronyd -p -f "$1" >/dev/null
 }
 
+# An install lacks the node's interfaces, modules and users, and perhaps a file to include.
 ask_nft() {
-	limited nft -c -f "$1"
+	said=$(LC_ALL=C limited nft -c -f "$1" 2>&1) && return
+	case $stage:$said in live:*) ;; *'File not found'*) return 0 ;; *'syntax error'*) ;; *) return 0 ;; esac
+	printf '%s\n' "$said"
+	return 1
 }
 
 # Of its findings, those that stop a boot. systemd makes a mount point that is missing.
 ask_findmnt() {
 	awk '$4 ~ /nofail|noauto|_netdev/ { $0 = "" } 1' "$1" >"$state/fstab" || return
-	! LC_ALL=C limited findmnt --verify --tab-file "$state/fstab" 2>&1 |
-		grep -e 'parse error at' -e 'required source' -e 'unreachable source: /dev/'
+	findings='parse error at'
+	# An install starts no RAID set or volume, and a diskless boot has not yet looked for disks.
+	! is_live || findings="$findings|required source|unreachable source: /dev/"
+	! LC_ALL=C limited findmnt --verify --tab-file "$state/fstab" 2>&1 | grep -E "$findings"
 }
 
 ask_bash() {

@@ -72,6 +72,19 @@ fn a_file_that_its_program_refuses_does_not_replace_the_good_one() {
 }
 
 #[test]
+fn an_install_writes_files_that_name_devices_which_come_with_the_boot() {
+    let rules = "table ip a { chain b { iif bond7 accept; }; }";
+    let fstab = "/dev/mapper/data /srv ext4 defaults 0 0";
+    let both = [("/etc/nftables.conf", rules), ("/etc/fstab", fstab)];
+    let head = Head::serving(&site(&files(&both, "")));
+    let node = Running::install(&head);
+    assert_has(
+        &node.sh("cat /etc/nftables.conf /etc/fstab"),
+        &[rules, fstab],
+    );
+}
+
+#[test]
 fn the_last_good_file_is_put_back_if_the_service_does_not_return() {
     let head = Head::serving(&site(""));
     let node = Running::install(&head);

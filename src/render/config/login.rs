@@ -4,11 +4,13 @@ use std::iter::once;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::platform::uses_directory;
 use super::{Configuration, File, Kind, Platform, Source, lines};
 use crate::inventory::{BatchKind, Cluster, Node, Role};
 
 const SSHD: &str = "/etc/pam.d/sshd";
 const CONSOLE: &str = "/etc/pam.d/login";
+const LOCAL_USER: &str = "pam_localuser.so";
 
 /// The PAM module that knows whose jobs run on `node`, and its package, if it needs one.
 pub(super) fn module(cluster: &Cluster, node: &Node) -> Option<(&'static str, &'static str)> {
@@ -32,7 +34,7 @@ pub fn add_declared(config: &mut Configuration, source: &Source) {
 pub fn add(config: &mut Configuration, source: &Source) {
     let settings = &source.node.settings;
     if let Some((module, _)) = module(source.cluster, source.node) {
-        require_job(config, module);
+        require_job(config, module, uses_directory(source.cluster, source.node));
     }
     let is_server = matches!(settings.role, Role::Storage | Role::Service);
     match &settings.config.login_groups {
@@ -42,19 +44,22 @@ pub fn add(config: &mut Configuration, source: &Source) {
     }
 }
 
-fn require_job(config: &mut Configuration, module: &str) {
-    // Root comes first, so that a broken module does not lock the admin out. A node that lacks the
-    // module refuses all others.
-    let rules = format!(
-        "account sufficient pam_succeed_if.so quiet uid eq 0\n\
-         account [success=done new_authtok_reqd=done default=ignore] {module}.so\n\
-         account required pam_deny.so\n"
-    );
+/// Without the directory, the node's own accounts are the users whom the rule is for.
+fn require_job(config: &mut Configuration, module: &str, spare_local: bool) {
     // A site's own file may have the module already, with rules of its own around it.
-    edit(pam_file(config, SSHD), |text| match uses(text, module) {
-        true => Vec::from(text),
-        false => [text, rules.as_bytes()].concat(),
+    let mut has_module = false;
+    edit(pam_file(config, SSHD), |text| {
+        has_module = uses(text, module);
+        Vec::from(text)
     });
+    if !has_module {
+        // Root comes first, so that a broken module does not lock the admin out. A node that lacks
+        // the module refuses all others.
+        let mut tests = vec!["pam_succeed_if.so quiet uid eq 0".into()];
+        tests.extend(spare_local.then(|| LOCAL_USER.into()));
+        tests.push(format!("{module}.so"));
+        require_any(pam_file(config, SSHD), &tests);
+    }
     use_pam(config);
 }
 
@@ -62,29 +67,38 @@ fn require_job(config: &mut Configuration, module: &str) {
 fn admit_only(config: &mut Configuration, groups: &[String]) {
     let tests = groups.iter();
     let tests = tests.map(|group| format!("pam_succeed_if.so quiet user ingroup [{group}]"));
-    let tests = Vec::from_iter(once("pam_localuser.so".into()).chain(tests));
-    let mut rules = String::new();
-    // Red Hat's account rules end early for a uid below 1000, before lines that are added to them.
-    for stack in ["account", "session"] {
-        let skips = (1..=tests.len()).rev();
-        let admit = |(test, skip)| format!("{stack} [success={skip} default=ignore] {test}");
-        rules += &lines(tests.iter().zip(skips).map(admit));
-        rules += &format!("{stack} requisite pam_deny.so\n");
-    }
-    // A skip is no success, and a site's own file may have no other session rule.
-    rules += "session optional pam_permit.so\n";
+    let tests = Vec::from_iter(once(LOCAL_USER.into()).chain(tests));
     for path in [SSHD, CONSOLE] {
-        edit(pam_file(config, path), |text| {
-            [rules.as_bytes(), text].concat()
-        });
+        require_any(pam_file(config, path), &tests);
     }
     use_pam(config);
 }
 
-/// The site's own file, or our lines at the end of the distribution's.
+/// A user who passes one of `tests` goes on to the file's other rules. Ours come first, since those
+/// may end early: Red Hat's do for any uid below 1000.
+fn require_any(file: &mut File, tests: &[String]) {
+    let skips = (1..=tests.len()).rev();
+    let admit = |(test, skip)| format!("account [success={skip} default=ignore] {test}");
+    let mut rules = lines(tests.iter().zip(skips).map(admit));
+    rules += "account requisite pam_deny.so\n";
+    let is_whole = file.kind != Kind::Head;
+    edit(file, |text| {
+        // PAM falls back on `other` only where there is no rule, and a skip alone admits nobody.
+        if is_whole && !uses(text, "account") {
+            rules += "account include other\n";
+        }
+        [rules.as_bytes(), text].concat()
+    });
+}
+
+/// The site's own file, or our lines at the start of the distribution's.
 fn pam_file<'a>(config: &'a mut Configuration, path: &str) -> &'a mut File {
     let file = config.files.entry(path.into());
-    file.or_insert_with(|| File::of_kind(Kind::Tail, ""))
+    let file = file.or_insert_with(|| File::of_kind(Kind::Head, ""));
+    if file.kind == Kind::Tail {
+        file.kind = Kind::Head;
+    }
+    file
 }
 
 /// Distributions turn it on, but in a site's own file it is off by default.

@@ -77,7 +77,10 @@ impl Directory {
             Source::Listed(_) => None,
         });
         let source = match (&config.source, running) {
-            (_, Some(proxy)) if unchanged => Source::Proxy(proxy.clone()),
+            (_, Some(proxy)) if unchanged => {
+                proxy.servers.forget_refusals();
+                Source::Proxy(proxy.clone())
+            }
             (DirectorySource::Upstream(upstream), _) => {
                 let (base, running) = (&config.base, running.map(Arc::as_ref));
                 Source::Proxy(

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -26,6 +26,8 @@ const MAX_IDLE: Duration = Duration::from_secs(60);
 const CHECK_PERIOD: Duration = Duration::from_secs(30);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(8);
+/// Directories count wrong passwords towards a lock-out, commonly for up to 30 minutes each.
+const PASSWORD_RETRY: Duration = Duration::from_secs(35 * 60);
 
 pub struct Servers {
     pub config: Upstream,
@@ -47,6 +49,8 @@ struct State {
     fault: Option<String>,
     /// Bound as the service account, with when each was last used.
     idle: Vec<(Link, Instant)>,
+    /// The service account's password that this server last called wrong, and when.
+    refused: Option<(SecretString, Instant)>,
 }
 
 /// The end of a user's bind.
@@ -191,17 +195,31 @@ impl Servers {
             if let Some((name, password)) = &self.config.account {
                 let password = password.clone();
                 let password = spawn_blocking(move || password.read_text()).await??;
-                let password = password.expose_secret();
-                ensure!(!password.is_empty(), "`ldap.bind.password` is blank");
-                let code = link.bind(name, password, false).await?.0.code;
-                ensure!(
-                    code == code::SUCCESS,
-                    "it refuses the account {name} with result {code} (check `ldap.bind`)"
-                );
+                let text = password.expose_secret();
+                ensure!(!text.is_empty(), "`ldap.bind.password` is blank");
+                let mut code = code::INVALID_CREDENTIALS;
+                if !server.has_refused(text) {
+                    code = link.bind(name, text, false).await?.0.code;
+                    let is_wrong = code == code::INVALID_CREDENTIALS;
+                    server.state.lock().refused = is_wrong.then(|| (password, Instant::now()));
+                }
+                if code != code::SUCCESS {
+                    bail!(
+                        "it refuses the account {name} with result {code} \
+                         (check `ldap.bind`; `apply` tries it again)"
+                    );
+                }
             }
             Ok(link)
         })
         .await
+    }
+
+    /// The admin may have mended the account in the directory.
+    pub fn forget_refusals(&self) {
+        for server in &self.servers {
+            server.state.lock().refused = None;
+        }
     }
 
     fn up(&self) -> impl Iterator<Item = &Server> {
@@ -239,6 +257,12 @@ impl Server {
             tracing::warn!("the directory server {} failed: {fault}", self.address);
             self.failed.notify_one();
         }
+    }
+
+    fn has_refused(&self, password: &str) -> bool {
+        (self.state.lock().refused.as_ref()).is_some_and(|(refused, when)| {
+            refused.expose_secret() == password && when.elapsed() < PASSWORD_RETRY
+        })
     }
 
     fn take_idle(&self) -> Option<Link> {

@@ -66,11 +66,14 @@ print_with_block() {
 		[ "$kind" != head ] || printf %s "$1" || return
 		[ ! -f "$path" ] || awk 1 "$path" || return
 		[ "$kind" != tail ] || printf %s "$1"
-	elif grep -qxF "$block_end" "$path"; then
-		sed "/^$block_start\$/,\$d" "$path" && printf %s "$1" && sed "1,/^$block_end\$/d" "$path"
-	else
+	elif ! grep -qxF "$block_end" "$path"; then
 		echo "the line \`$block_end\` was removed from it" >&2
 		return 1
+	elif [ "$kind" = head ] && [ "${path%/*}" = /etc/pam.d ]; then
+		# A rule above ours could admit a user before they are reached.
+		printf %s "$1" && sed "/^$block_start\$/,/^$block_end\$/d" "$path"
+	else
+		sed "/^$block_start\$/,\$d" "$path" && printf %s "$1" && sed "1,/^$block_end\$/d" "$path"
 	fi
 }
 

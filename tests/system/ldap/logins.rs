@@ -51,19 +51,29 @@ impl Node {
         node
     }
 
-    /// Puts the head's present rules after the distribution's.
+    /// Puts the head's present rules into the distribution's files as a node does, where an older
+    /// block of ours is at the end.
     fn follow(&self, head: &Head) {
         self.0.run(
             "for name in sshd login; do cp -n /etc/pam.d/$name /run/$name.pam
             cp /run/$name.pam /etc/pam.d/$name; done",
         );
-        let listed = head.run("render n01");
+        let (listed, script) = (head.run("render n01"), head.run("render n01 config"));
+        let functions = include_str!("../../../templates/node/config/files.sh");
         for path in listed
             .lines()
             .filter(|name| name.starts_with("/etc/pam.d/"))
         {
+            let manages = |line: &&str| line.contains("manage ") && line.contains(path);
+            let call = script.lines().find(manages).unwrap();
+            let kind = call.split_whitespace().nth(1).unwrap();
             let rules = head.run(&format!("render n01 {path}"));
-            self.0.run(&format!("printf %s '{rules}' >>{path}"));
+            self.0.run(&format!(
+                "{functions}
+                path={path} kind={kind} text='{rules}' newline='\n'
+                printf '%s\\n' \"$block_start\" \"$block_end\" >>{path}
+                print_contents >/run/new && cp /run/new {path}"
+            ));
         }
     }
 
@@ -183,8 +193,37 @@ fn login_groups_hold_for_listed_users_whatever_else_pam_is_told() {
         "usepam yes\nkbdinteractiveauthentication no"
     );
 
+    // PAM takes the account rules of `other` for a file that has none.
+    let own = "login_groups: [], files: {/etc/pam.d/login: auth required pam_deny.so}";
+    head.write("site.yaml", with_n01(&site, own));
+    let text = head.run("render n01 /etc/pam.d/login");
+    node.0.run(&format!("printf %s '{text}' >/etc/pam.d/login"));
+    node.0
+        .run("pamtester login root acct_mgmt && ! pamtester login alice acct_mgmt");
+
     let warned = head.apply(&with_n01(&site, "login_groups: [physcis]"));
     assert!(warned.contains("no group is called `physcis`"), "{warned}");
+}
+
+#[test]
+fn a_user_with_a_low_uid_needs_a_job_too() {
+    let site = listed::site() + "  carol: {uid: 901}\n";
+    let head = Head::serving(&site);
+    let node = Node::start(&head, Client::Nslcd);
+    let batch = "batch: {type: slurm, manage: all, login: own-job}\n";
+    head.write("site.yaml", site + batch);
+    // As on Red Hat.
+    let early = "account sufficient pam_succeed_if.so uid < 1000";
+    (node.0).run(&format!("echo '{early}' >>/etc/pam.d/common-account"));
+    for (module, admitted) in [("permit", true), ("deny", false), ("not_installed", false)] {
+        node.follow(&head);
+        (node.0).run(&format!(
+            "sed -i s/pam_slurm_adopt/pam_{module}/ /etc/pam.d/sshd"
+        ));
+        assert_eq!(node.admits("carol"), admitted, "{module}");
+        assert!(node.admits("root"), "{module}");
+        node.0.run("pamtester sshd nobody acct_mgmt");
+    }
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::thread;
 
 use super::slapd::{ALICE_PASSWORD, READER_PASSWORD, Slapd};
 use super::{ALICE, LDAPS, ask, proxied, proxy_site, search};
+use crate::support::eventually;
 use crate::support::head::Head;
 
 const OWN: &str = "uid=user9,ou=people,dc=example,dc=org";
@@ -79,4 +80,25 @@ fn a_bind_as_the_heads_account_stops_at_the_head_however_either_is_spelled() {
         head.apply(&site.replace("cn=reader,dc=example,dc=org", own));
         is_out_of_reach(&head, &slapd);
     }
+}
+
+#[test]
+fn the_head_tries_its_own_wrong_password_again_only_when_told_to() {
+    let site = proxy_site("ldaps://127.0.0.1:6361", &[]);
+    let mut head = Head::stopped(&site);
+    let slapd = Slapd::start(&head, 1);
+    head.write("reader", "wrong");
+    head.start();
+    eventually("it has checked on the server four times", || {
+        (slapd.logged("TLS established") > 3).then_some(())
+    });
+    assert_eq!(slapd.logged("err=49"), 1);
+    head.apply(&site);
+    eventually("it tries again", || {
+        (slapd.logged("err=49") == 2).then_some(())
+    });
+    head.write("reader", READER_PASSWORD);
+    eventually("the new password is used", || {
+        (search(&head, "(uid=user1)").values("uid") == ["user1"]).then_some(())
+    });
 }

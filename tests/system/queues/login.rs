@@ -13,7 +13,7 @@ fn a_user_without_a_job_is_kept_off_compute_nodes_and_root_is_not() {
     assert!(head.run("render n01 config").contains("libpam-slurm-adopt"));
 
     let usual = "account required pam_permit.so\n";
-    let rules = format!("{usual}{}", head.run("render n01 /etc/pam.d/sshd"));
+    let rules = head.run("render n01 /etc/pam.d/sshd") + usual;
     let conf = head.run("render --batch slurm.conf");
     let files = [
         ("pam.d/sshd", &*rules),

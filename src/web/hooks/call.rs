@@ -5,14 +5,13 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
 use reqwest::header::CONTENT_TYPE;
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use tokio::time::timeout;
 
+use crate::hardware::child::Group;
 use crate::inventory::{Hook, HookAction};
 use crate::text::printable;
 use crate::web::wire::HookCall;
@@ -37,17 +36,6 @@ pub async fn make(hook: &Hook, call: &HookCall) -> Result<()> {
     }
 }
 
-/// Kills a command and all that it started, if its call is given up.
-struct Group(Option<Pid>);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        if let Some(leader) = self.0 {
-            let _ = killpg(leader, Signal::SIGKILL);
-        }
-    }
-}
-
 async fn run(script: &str, call: &HookCall, body: &str) -> Result<()> {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", script]).process_group(0);
@@ -57,7 +45,8 @@ async fn run(script: &str, call: &HookCall, body: &str) -> Result<()> {
     command.stdin(Stdio::piped()).stdout(Stdio::null());
     let child = command.stderr(Stdio::piped()).spawn();
     let mut child = child.context("cannot start /bin/sh")?;
-    let mut group = Group(child.id().map(|id| Pid::from_raw(id.cast_signed())));
+    let mut group = Some(Group::of(&child));
+    let mut spare = move || group.take().into_iter().for_each(Group::spare);
     let pipes = child.stdin.take().zip(child.stderr.take());
     let (mut input, mut errors) = pipes.context("the command has no pipes")?;
 
@@ -74,14 +63,14 @@ async fn run(script: &str, call: &HookCall, body: &str) -> Result<()> {
         tokio::select! {
             _ = &mut talk => child.wait().await,
             status = child.wait() => {
-                group.0 = None;
+                spare();
                 // What it left running may hold the pipe for ever.
                 let _ = timeout(Duration::from_secs(1), &mut talk).await;
                 status
             }
         }
     };
-    group.0 = None;
+    spare();
     let status = status?;
     let said = printable(String::from_utf8_lossy(&said).trim(), COMPLAINT_LIMIT);
     if !status.success() && !said.is_empty() {

@@ -90,3 +90,24 @@ fn hooks_hear_of_changes_and_a_bad_one_harms_only_itself() {
         (!head.run("status").contains("hook")).then_some(())
     });
 }
+
+#[test]
+fn a_hooks_children_end_with_the_daemon() {
+    let hook = r#"  n02: {limits: {boot: 1s}}
+hooks:
+  slow: {command: 'sleep 300 & echo $! >"$PROVISION_STATE/child"; wait', timeout: 10m, states: stalled}
+"#;
+    for end in [Head::kill, Head::stop] {
+        let mut head = Head::serving(&(SITE.to_owned() + hook));
+        head.run("install n02 --yes");
+        let is_running = |child: u32| {
+            fs::read(format!("/proc/{child}/cmdline")).is_ok_and(|line| line.starts_with(b"sleep"))
+        };
+        let child = eventually("the hook has a child", || {
+            let child = fs::read_to_string(head.path("state/child")).ok()?;
+            child.trim().parse().ok().filter(|child| is_running(*child))
+        });
+        end(&mut head);
+        eventually("it has ended", || (!is_running(child)).then_some(()));
+    }
+}

@@ -13,7 +13,7 @@ use provision::inventory::{Cluster, Sources, compile};
 
 pub type Target = fn(&[u8]);
 
-pub const ALL: [(&str, Target); 12] = [
+pub const ALL: [(&str, Target); 13] = [
     ("dhcp", packets::dhcp),
     ("dns", packets::dns),
     ("formula", texts::formula),
@@ -23,6 +23,7 @@ pub const ALL: [(&str, Target); 12] = [
     ("repo", files::repo),
     ("report", texts::report),
     ("rpm", files::rpm),
+    ("slurm", texts::slurm),
     ("syslog", texts::syslog),
     ("tftp", packets::tftp),
     ("yaboot", loader::yaboot),

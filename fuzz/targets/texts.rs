@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use provision::batch::ByHand;
 use provision::lifecycle::{Fields, Report};
 use provision::nodeset::{expand, fold};
 
@@ -58,4 +59,16 @@ pub fn inventory(input: &[u8]) {
             }
         }
     }
+}
+
+/// slurm.conf, the partitions and the nodes, before a reload and after it, between empty lines.
+pub fn slurm(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let mut parts = text.split("\n\n");
+    let mut part = || parts.next().unwrap_or_default();
+    let [before, after] = [(); 2].map(|()| ByHand::parse(part(), part(), part()));
+    let stored = serde_json::to_string(&before).unwrap();
+    let stored: ByHand = serde_json::from_str(&stored).unwrap();
+    assert_eq!(stored.updates(&after), before.updates(&after));
+    assert!(stored.updates(&before).is_empty());
 }

@@ -1,7 +1,9 @@
 //! Running the scheduler's programs: behind the site's prefix, and never for long.
 
 use std::ffi::OsStr;
+use std::io;
 use std::path::Path;
+use std::process::Output;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -48,10 +50,28 @@ pub async fn feed(
     name: &str,
     limit: Duration,
 ) -> Result<String> {
-    let output = tokio::time::timeout(limit, child::output(&mut command, input))
+    let program = command.as_std().get_program().to_owned();
+    finish(child::output(&mut command, input), &program, name, limit).await
+}
+
+/// Runs the site's `reload`. What that leaves running lives on.
+pub async fn reload(script: &str, variables: &[(&str, &Path)]) -> Result<()> {
+    let mut shell = prefixed(&[], &["sh", "-c", script]);
+    let run = child::launch(shell.envs(variables.iter().copied()));
+    finish(run, "sh".as_ref(), script, RELOAD_LIMIT).await?;
+    Ok(())
+}
+
+async fn finish(
+    run: impl Future<Output = io::Result<Output>>,
+    program: &OsStr,
+    name: &str,
+    limit: Duration,
+) -> Result<String> {
+    let output = tokio::time::timeout(limit, run)
         .await
         .map_err(|_| anyhow!("`{name}` did not finish in {} s", limit.as_secs()))?
-        .with_context(|| format!("cannot run {:?}", command.as_std().get_program()))?;
+        .with_context(|| format!("cannot run {program:?}"))?;
     let stdout = String::from_utf8_lossy(&output.stdout);
     if !output.status.success() {
         let stderr = String::from_utf8_lossy(&output.stderr);
@@ -64,9 +84,12 @@ pub async fn feed(
     Ok(stdout.into_owned())
 }
 
-/// Asks a server that is starting, for as long as one command may take.
-pub async fn until_it_works<T, F: Future<Output = Result<T>>>(ask: impl Fn() -> F) -> Result<T> {
-    let deadline = Instant::now() + COMMAND_LIMIT;
+/// Asks a server that is starting.
+pub async fn until_it_works<T, F: Future<Output = Result<T>>>(
+    limit: Duration,
+    ask: impl Fn() -> F,
+) -> Result<T> {
+    let deadline = Instant::now() + limit;
     loop {
         match ask().await {
             Err(_) if Instant::now() < deadline => {}
@@ -125,7 +148,7 @@ mod tests {
             line.is_ok_and(|line| line.starts_with(b"sleep"))
         };
         let until = |wanted| {
-            until_it_works(move || async move {
+            until_it_works(LIMIT, move || async move {
                 (is_running() == wanted).then_some(()).context("not yet")
             })
         };

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::command::{self, COMMAND_LIMIT, RELOAD_LIMIT};
+use super::command::{self, COMMAND_LIMIT};
 use super::file;
 use super::undo::{Texts, Undo};
 use crate::inventory::Batch;
@@ -58,10 +58,9 @@ async fn ask(batch: &Batch) -> Result<String> {
 }
 
 async fn restart(batch: &Batch, answers: bool) -> Result<()> {
-    let shell = command::prefixed(&[], &["sh", "-c", &batch.reload]);
-    command::output(shell, &batch.reload, RELOAD_LIMIT).await?;
+    command::reload(&batch.reload, &[]).await?;
     if answers {
-        let answer = command::until_it_works(|| ask(batch)).await;
+        let answer = command::until_it_works(COMMAND_LIMIT, || ask(batch)).await;
         answer.context("Maui does not answer after its restart; see its log")?;
     }
     Ok(())

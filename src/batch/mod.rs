@@ -16,5 +16,5 @@ pub use config::{File, Measured, may_run_jobs, render, takes};
 pub use handoff::{BatchNode, Condition, Step, Want, step};
 pub use maui::recover as recover_maui;
 pub use scheduler::{Jobs, Nodes, Scheduler};
-pub use slurm::Slurm;
+pub use slurm::{ByHand, Slurm};
 pub use torque::{Directive, Listing, Roll, Torque};

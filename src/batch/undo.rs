@@ -46,6 +46,11 @@ impl Undo {
         self.path().exists()
     }
 
+    /// Whether slurmctld answered when the change began.
+    pub fn was_up(&self) -> bool {
+        self.by_hand.is_some()
+    }
+
     /// Notes the good files, unless a change that was not ended has already replaced them.
     pub fn remember(&mut self, beside: &Texts) -> Result<()> {
         if self.is_open() {

@@ -1,6 +1,7 @@
 //! Child processes that end, with all that they started, when they are given up or when we end.
 
 use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Output, Stdio};
 
@@ -100,4 +101,24 @@ pub async fn output(command: &mut Command, input: &str) -> io::Result<Output> {
     let output = tokio::join!(feed, child.wait_with_output()).1?;
     group.spare();
     Ok(output)
+}
+
+/// For a command that may leave a server running, which would hold a pipe open for ever. The start
+/// of all that it printed is returned as `stderr`.
+pub async fn launch(command: &mut Command) -> io::Result<Output> {
+    let log = tempfile::tempfile()?;
+    command.process_group(0).stdin(Stdio::null());
+    command.stdout(log.try_clone()?).stderr(log.try_clone()?);
+    let mut child = command.spawn()?;
+    let group = Group::of(&child);
+    let status = child.wait().await?;
+    group.spare();
+    let mut stderr = vec![0; 4096];
+    let length = log.read_at(&mut stderr, 0)?;
+    stderr.truncate(length);
+    Ok(Output {
+        status,
+        stdout: Vec::new(),
+        stderr,
+    })
 }

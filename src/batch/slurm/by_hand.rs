@@ -79,8 +79,7 @@ struct NodeValues {
 impl Slurm {
     /// `conf` is our file as the controller has it.
     pub(super) async fn note_by_hand(&self, conf: &str, reset: Reset) -> Result<ByHand> {
-        let mut noted = self.survey().await?;
-        noted.conf = conf.to_owned();
+        let mut noted = self.survey(conf).await?;
         if reset == Reset::Compared {
             let declared = records(conf, "partitionname");
             (noted.partitions).retain(|name, _| declared.contains_key(name.as_str()));
@@ -92,22 +91,9 @@ impl Slurm {
         Ok(noted)
     }
 
-    async fn survey(&self) -> Result<ByHand> {
-        let mut now = ByHand::default();
-        for (name, fields) in records(&self.show("partitions").await?, "partitionname") {
-            let fields = fields.into_iter().map(|(key, value)| (key, value.into()));
-            now.partitions.insert(name.into(), fields.collect());
-        }
-        for line in self.show("nodes").await?.lines() {
-            // What people typed comes later.
-            let field = |key| line.split(' ').find_map(|word| word.strip_prefix(key));
-            if let Some((name, weight)) = field("NodeName=").zip(field("Weight=")) {
-                let (weight, features) = (weight.into(), list(field("AvailableFeatures=")));
-                let values = NodeValues { weight, features };
-                now.nodes.insert(name.into(), values);
-            }
-        }
-        Ok(now)
+    async fn survey(&self, conf: &str) -> Result<ByHand> {
+        let (partitions, nodes) = (self.show("partitions").await?, self.show("nodes").await?);
+        Ok(ByHand::parse(conf, &partitions, &nodes))
     }
 
     pub(in crate::batch) async fn show(&self, what: &str) -> Result<String> {
@@ -134,7 +120,7 @@ impl Slurm {
             return Ok(());
         };
         let conf = file::read_text(&self.batch.config)?.unwrap_or_default();
-        let mut now = self.survey().await?;
+        let mut now = self.survey(&conf).await?;
         let declared = records(&before.conf, "partitionname");
         let is_gone = |name: &&String| {
             !now.partitions.contains_key(*name) && !declared.contains_key(name.as_str())
@@ -146,11 +132,9 @@ impl Slurm {
             self.run(&create).await?;
         }
         if !gone.is_empty() {
-            now = self.survey().await?;
+            now = self.survey(&conf).await?;
         }
-        now.conf = conf;
-        let updates = before.node_updates(&now).into_iter();
-        for [subject, change] in updates.chain(before.partition_updates(&now)) {
+        for [subject, change] in before.updates(&now) {
             let words = ["scontrol", "update", &subject].into_iter();
             match self
                 .run(&Vec::from_iter(words.chain(change.split(' '))))
@@ -175,7 +159,7 @@ impl Slurm {
         let Some(whole) = self.whole_conf(new).await else {
             return Ok(());
         };
-        let mut made = self.survey().await?.partitions;
+        let mut made = self.survey(old).await?.partitions;
         for text in [old, &whole] {
             let declared = records(text, "partitionname");
             made.retain(|name, _| !declared.contains_key(name.as_str()));
@@ -207,12 +191,39 @@ impl Slurm {
 }
 
 impl ByHand {
+    /// From our file, and what `scontrol --oneliner show` prints.
+    pub fn parse(conf: &str, partitions: &str, nodes: &str) -> Self {
+        let mut now = Self {
+            conf: conf.into(),
+            ..Self::default()
+        };
+        for (name, fields) in records(partitions, "partitionname") {
+            let fields = fields.into_iter().map(|(key, value)| (key, value.into()));
+            now.partitions.insert(name.into(), fields.collect());
+        }
+        for line in nodes.lines() {
+            // What people typed comes later.
+            let field = |key| line.split(' ').find_map(|word| word.strip_prefix(key));
+            if let Some((name, weight)) = field("NodeName=").zip(field("Weight=")) {
+                let (weight, features) = (weight.into(), list(field("AvailableFeatures=")));
+                let values = NodeValues { weight, features };
+                now.nodes.insert(name.into(), values);
+            }
+        }
+        now
+    }
+
+    /// Each is the subject and the change of a `scontrol update`.
+    pub fn updates(&self, now: &Self) -> Vec<[String; 2]> {
+        [self.node_updates(now), self.partition_updates(now)].concat()
+    }
+
     fn has_closed(&self) -> bool {
         let mut states = self.partitions.values().filter_map(|it| it.get("state"));
         states.any(|state| state != "UP")
     }
 
-    /// Each is the subject and the change of a `scontrol update`. A partition opens last.
+    /// A partition opens last.
     fn partition_updates(&self, now: &Self) -> Vec<[String; 2]> {
         let confs = [&self.conf, &now.conf].map(|conf| (conf, records(conf, "partitionname")));
         let [knew, knows] = [self.all_nodes(), now.all_nodes()];

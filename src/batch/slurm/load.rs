@@ -1,12 +1,13 @@
 //! Putting Slurm's files in service: checked first, and taken back if the controller does not return.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Slurm;
 use super::by_hand::Reset;
-use crate::batch::command::{self, RELOAD_LIMIT};
+use crate::batch::command::{self, COMMAND_LIMIT, RELOAD_LIMIT};
 use crate::batch::file;
 use crate::batch::scheduler::require_writable;
 use crate::batch::undo::{Texts, Undo, put};
@@ -22,12 +23,22 @@ impl Slurm {
         require_writable(&self.batch)?;
         let path = &self.batch.config;
         let mut undo = Undo::read(path)?;
+        if undo.good.is_some() && self.refusal(text)?.is_some() {
+            // The good files were slow to bring the controller back, or have yet to.
+            let restart = file::read_text(path)? != undo.good || self.ping().await.is_err();
+            self.take_back(&mut undo, restart).await?;
+            undo = Undo::read(path)?;
+        }
         if !undo.is_open() {
             if self.drift(text)?.is_none() {
                 return put(path, beside).map(|()| false);
             }
             self.refuse_foreign()?;
-            self.refuse_known_bad(text)?;
+            // Each try would take the controller away again.
+            if let Some(why) = self.refusal(text)? {
+                let path = self.refusal_path();
+                bail!("{why}; to try it unchanged, remove {}", path.display());
+            }
         }
         match self.load(text, beside, &mut undo).await {
             Ok(()) => self.forget_refusal().map(|()| true),
@@ -64,7 +75,7 @@ impl Slurm {
         undo.by_hand = Some(self.note_by_hand(&text, Reset::Compared).await?);
         undo.save()?;
         self.fence(&undo).await?;
-        self.activate(&text, false).await?;
+        self.activate(&text, false, &undo).await?;
         self.restore_by_hand(&mut undo).await?;
         undo.close()
     }
@@ -113,7 +124,7 @@ impl Slurm {
         // First, since the controller does not start without those that its configuration names.
         put(path, beside)?;
         file::replace(path, text)?;
-        self.activate(text, restart).await?;
+        self.activate(text, restart, undo).await?;
         self.restore_by_hand(undo).await?;
         undo.close()
     }
@@ -135,36 +146,48 @@ impl Slurm {
             return Ok(false);
         }
         let was_tried = file::read_text(path)?.is_some_and(|now| now == text);
-        file::record_loaded(path, "")?;
-        let good = undo.put_back()?.unwrap_or_default();
-        let activated = self.activate(&good, true).await;
-        activated.context("the last good files did not bring the controller back")?;
-        if was_tried {
+        let was_up = undo.was_up();
+        let taken_back = self.take_back(undo, true).await;
+        // A controller that was away before, and still is, tells nothing about the new files.
+        if was_tried && (was_up || taken_back.is_ok()) {
             let why = format!("{}\n{RUNS_AGAIN}: {error:#}", self.circumstances(text)?);
             file::write_private(&self.refusal_path(), why.as_bytes())?;
         }
+        taken_back.map(|()| true)
+    }
+
+    async fn take_back(&self, undo: &mut Undo, restart: bool) -> Result<()> {
+        file::record_loaded(&self.batch.config, "")?;
+        let good = undo.put_back()?.unwrap_or_default();
+        let activated = self.activate(&good, restart, undo).await;
+        activated.context("the last good files did not bring the controller back")?;
         self.restore_by_hand(undo).await?;
-        undo.close().map(|()| true)
+        undo.close()
     }
 
     /// `text` is on disk.
-    async fn activate(&self, text: &str, restart: bool) -> Result<()> {
+    async fn activate(&self, text: &str, restart: bool, undo: &Undo) -> Result<()> {
         let (path, reload) = (&self.batch.config, &self.batch.reload);
+        // One with many jobs is slow to read its state, and must not be taken for dead.
+        let limit = match undo.was_up() {
+            true => RELOAD_LIMIT,
+            false => COMMAND_LIMIT,
+        };
         if restart {
-            let mut shell = command::prefixed(&[], &["sh", "-c", reload]);
-            shell.env("SLURM_CONF", &self.slurm_conf);
-            command::output(shell, reload, RELOAD_LIMIT).await?;
-            self.await_controller(reload).await?;
+            command::reload(reload, &[("SLURM_CONF", &self.slurm_conf)]).await?;
+            self.await_controller(reload, limit).await?;
             file::record_loaded(path, &file::layout_only(text))?;
         }
         // This also sends the new file to every slurmd, which a restart does not.
-        self.run(&["scontrol", "reconfigure"]).await?;
-        self.await_controller("scontrol reconfigure").await?;
+        let told = self.run(&["scontrol", "reconfigure"]).await;
+        // The request may time out while the controller is still at it.
+        self.await_controller("scontrol reconfigure", limit).await?;
+        told?;
         file::record_loaded(path, text)
     }
 
-    async fn await_controller(&self, after: &str) -> Result<()> {
-        let answer = command::until_it_works(|| self.ping()).await;
+    async fn await_controller(&self, after: &str, limit: Duration) -> Result<()> {
+        let answer = command::until_it_works(limit, || self.ping()).await;
         answer.with_context(|| format!("no controller answers after `{after}`"))
     }
 
@@ -187,16 +210,13 @@ impl Slurm {
         Ok(())
     }
 
-    /// Each try would take the controller away again.
-    fn refuse_known_bad(&self, text: &str) -> Result<()> {
-        let path = self.refusal_path();
-        let refusal = file::read_text(&path)?.unwrap_or_default();
-        match refusal.split_once('\n') {
-            Some((then, why)) if then == self.circumstances(text)? => {
-                bail!("{why}; to try it unchanged, remove {}", path.display())
-            }
-            _ => Ok(()),
-        }
+    /// Why the controller did not return with `text`, if that has been tried.
+    fn refusal(&self, text: &str) -> Result<Option<String>> {
+        let refusal = file::read_text(&self.refusal_path())?.unwrap_or_default();
+        Ok(match refusal.split_once('\n') {
+            Some((then, why)) if then == self.circumstances(text)? => Some(why.to_owned()),
+            _ => None,
+        })
     }
 
     pub(in crate::batch) fn forget_refusal(&self) -> Result<()> {

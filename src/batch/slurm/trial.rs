@@ -17,6 +17,7 @@ trap 'rm -rf "$trial"' EXIT
 ln -s "$1"/* "$trial"
 rm -f "$trial/$2"
 cat >"$trial/$2"
+test -s "$trial/$2" || { echo "the prefix passes no input on" >&2; exit 1; }
 if [ "$2" != slurm.conf ]; then
     rm -f "$trial/slurm.conf"
     sed "s|$1/$2|$2|" "$1/slurm.conf" >"$trial/slurm.conf"
@@ -82,7 +83,9 @@ impl Slurm {
     /// A controller that has never reached slurmdbd exits if it is told to use it and cannot.
     pub(super) async fn require_slurmdbd(&self, text: &str) -> Result<()> {
         let loaded = file::last_good(&self.batch.config)?.unwrap_or_default();
-        if text.contains(ACCOUNTING) && !loaded.contains(ACCOUNTING) {
+        let is_new = text.contains(ACCOUNTING) && !loaded.contains(ACCOUNTING);
+        // Behind a prefix that allows no trial, the last good files are the only guard.
+        if is_new && self.try_on(text, &["true"]).await.is_ok() {
             let answer = self.try_on(text, &["sacctmgr", "show", "cluster"]).await;
             answer.context(
                 "fairshare needs slurmdbd, which does not answer, so slurm.conf is left as it is",

@@ -343,3 +343,44 @@ fn what_an_admin_set_by_hand_outlives_a_restart_and_no_job_slips_in() {
     }
     assert!(!scontrol("show reservation").contains("provision"));
 }
+
+#[test]
+fn bad_files_are_tried_once_though_the_good_ones_seem_to_fail_too() {
+    let mut keys = json!({"queues": {"main": {"default": true, "min_walltime": "1m"}}});
+    let (head, slurm) = running(&keys, &[]);
+    head.run("batch apply");
+    let (reload, prefix) = (slurm.batch().reload, slurm.batch().prefix.join(" "));
+    let [script, tried, once] = ["job_submit.lua", "tried", "once"].map(|it| slurm.path(it));
+    keys["reload"] = json!(format!(
+        "{reload}; cat {script:?} >>{tried:?}; {prefix} sinfo && ! mkdir {once:?}"
+    ));
+    head.write("templates/slurm-submit.tera", "this is not Lua");
+    head.apply(&(inventory(&slurm, &keys) + "templates: templates/\n"));
+    eventually("the good files are back", || once.exists().then_some(()));
+    eventually("the change has ended", || {
+        (head.warnings().contains("to try it unchanged")).then_some(())
+    });
+    let tried = fs::read_to_string(tried).unwrap();
+    assert_eq!(tried.matches("not Lua").count(), 1);
+    slurm.run(&["sinfo"]);
+}
+
+#[test]
+fn a_prefix_may_pass_no_input_and_reload_may_leave_a_process_running() {
+    let (head, slurm) = running(&json!({}), &[]);
+    head.run("batch apply");
+    let mut keys = with_setting("KillWait=7");
+    // As `ssh -n` and `docker exec` do.
+    head.write("deaf", r#"exec "$@" </dev/null"#);
+    let deaf = ["sh".to_owned(), head.path("deaf").display().to_string()];
+    keys["prefix"] = json!([&deaf[..], &slurm.batch().prefix[..]].concat());
+    let (reload, noted) = (slurm.batch().reload, slurm.path("server"));
+    keys["reload"] = json!(format!(
+        "{reload}; tail --pid=$PPID -f /dev/null & echo $! >{noted:?}"
+    ));
+    head.apply(&inventory(&slurm, &keys));
+    loaded(&slurm, "KillWait=7");
+    let server = fs::read_to_string(noted).unwrap();
+    let line = fs::read_to_string(format!("/proc/{}/cmdline", server.trim()));
+    has(&line.unwrap(), "tail");
+}

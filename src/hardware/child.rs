@@ -92,9 +92,23 @@ impl Drop for Group {
 
 /// Gives `input` to the command, and waits for all that it prints.
 pub async fn output(command: &mut Command, input: &str) -> io::Result<Output> {
+    output_at(command, input, false).await
+}
+
+/// With `low_priority`, it gets the processor only as far as others leave it.
+pub async fn output_at(
+    command: &mut Command,
+    input: &str,
+    low_priority: bool,
+) -> io::Result<Output> {
     command.process_group(0).stdin(Stdio::piped());
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn()?;
+    let id = child.id().filter(|_| low_priority);
+    if let Some(id) = id.and_then(|id| rustix::process::Pid::from_raw(id.cast_signed())) {
+        // It may have ended already.
+        let _ = rustix::process::setpriority_process(Some(id), 19);
+    }
     let (group, stdin) = (Group::of(&child), child.stdin.take());
     // If it has ended already, its output says why.
     let feed = async move { stdin?.write_all(input.as_bytes()).await.ok() };

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use anyhow::Result;
 use parking_lot::Mutex;
@@ -35,6 +36,8 @@ impl Asker {
 pub struct Queue {
     places: Semaphore,
     keeps_room: bool,
+    /// Between the entries of an asker that has many places.
+    pace: Duration,
     lines: Mutex<HashMap<Asker, Weak<Line>>>,
     freed: Notify,
 }
@@ -58,6 +61,7 @@ impl Queue {
         Self {
             places: Semaphore::new(places),
             keeps_room: false,
+            pace: Duration::ZERO,
             lines: Mutex::default(),
             freed: Notify::new(),
         }
@@ -72,9 +76,17 @@ impl Queue {
         }
     }
 
+    /// For work whose start is costly.
+    pub fn paced(self, pace: Duration) -> Self {
+        Self { pace, ..self }
+    }
+
     pub async fn enter(&self) -> Result<Place<'_>> {
         let line = self.line_of(Asker::current());
         let front = line.front.lock().await;
+        if line.has_many() && !self.pace.is_zero() {
+            tokio::time::sleep(self.pace).await;
+        }
         loop {
             let freed = self.freed.notified();
             let room = self.places.available_permits().max(1);
@@ -104,6 +116,18 @@ impl Queue {
         let line = Arc::default();
         lines.insert(asker, Arc::downgrade(&line));
         line
+    }
+}
+
+impl Line {
+    fn has_many(&self) -> bool {
+        self.held.load(SeqCst) > 2
+    }
+}
+
+impl Place<'_> {
+    pub fn is_one_of_many(&self) -> bool {
+        self.line.has_many()
     }
 }
 

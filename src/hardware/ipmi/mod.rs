@@ -23,7 +23,12 @@ use crate::text::printable;
 pub const IPMI_PORT: u16 = 623;
 
 /// For all BMCs together. A dead one holds its place for a whole `timeout`.
-static CHILDREN: LazyLock<Queue> = LazyLock::new(|| Queue::keeping_room(256));
+static CHILDREN: LazyLock<Queue> = LazyLock::new(|| {
+    let cores = std::thread::available_parallelism().map_or(1, |count| count.get() as u32);
+    Queue::keeping_room(256).paced(START_COST / cores)
+});
+/// The processor time in which ipmitool gets to its first packet.
+const START_COST: Duration = Duration::from_millis(50);
 
 /// What a BMC says when it is worth asking again.
 const BUSY: [&str; 4] = [
@@ -112,7 +117,8 @@ impl Ipmi {
             command.args(words.split(' '));
             let mut command = tokio::process::Command::from(command);
             let place = CHILDREN.enter().await?;
-            let output = self.gate.pass(child::output(&mut command, input)).await?;
+            let output = child::output_at(&mut command, input, place.is_one_of_many());
+            let output = self.gate.pass(output).await?;
             drop(place);
             let output = output.map_err(|error| match error.kind() {
                 ErrorKind::NotFound => anyhow!("IPMI needs the program ipmitool; install it"),

@@ -132,19 +132,14 @@ impl Listeners {
 
     /// Serves an address that has appeared or moved, an interface that was made anew, and a port
     /// that has come free.
-    pub async fn follow_interfaces(
-        &mut self,
-        daemon: &Arc<Daemon>,
-        cluster: &Cluster,
-    ) -> Result<()> {
+    pub async fn follow_interfaces(&mut self, daemon: &Arc<Daemon>, cluster: &Cluster) {
         let Ok(wanted) = self.wanted(cluster) else {
-            return Ok(());
+            return;
         };
         // The socket of a renamed interface is in its successor's way.
         join_all(self.close_all_but(&wanted)).await;
         let prepared = self.bind(daemon, wanted);
         self.switch(prepared);
-        Ok(())
     }
 
     /// A service that has ended by itself, if any has.

@@ -161,7 +161,7 @@ impl Daemon {
                 bail!("{service} has stopped; see above");
             }
             let view = self.fleet.view();
-            listeners.follow_interfaces(self, &view.cluster).await?;
+            listeners.follow_interfaces(self, &view.cluster).await;
         }
         block_in_place(|| {
             self.refresh();

@@ -353,12 +353,7 @@ fn add_package_managers(config: &mut Configuration, source: &Source) {
             config.add("/etc/apt/apt.conf.d/50provision", File::new(text));
         }
         Platform::Fedora12 => {
-            let plugin = lines([
-                "requires_api_version = '2.3'",
-                "def prereposetup_hook(conduit):",
-                "    for repo in conduit.getRepos().findRepos('provision-*'):",
-                "        repo.timestamp_check = False",
-            ]);
+            let plugin = include_str!("../../../kickstart/hooks/yum_plugin.py");
             config.add("/usr/lib/yum-plugins/provision.py", File::new(plugin));
             let enabled = File::new("[main]\nenabled=1\n");
             config.add("/etc/yum/pluginconf.d/provision.conf", enabled);

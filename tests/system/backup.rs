@@ -163,7 +163,9 @@ fn a_backup_that_is_interrupted_leaves_nothing() {
     head.write("safe/other", "");
     let names = |folder| Vec::from_iter(fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()));
     for signal in [Signal::SIGINT, Signal::SIGKILL] {
-        let backup = Background::start(head.command("backup").arg(head.path("safe/backup")));
+        // A shell's background job inherits SIGINT as ignored.
+        let mut backup = head.command_behind(&["env", "--default-signal=INT"], "backup");
+        let backup = Background::start(backup.arg(head.path("safe/backup")));
         eventually("it has copied the database", || {
             let mut parts = names(head.path("safe")).into_iter();
             parts.find(|part| part.join("state.db").exists())

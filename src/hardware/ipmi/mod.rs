@@ -25,7 +25,8 @@ pub const IPMI_PORT: u16 = 623;
 /// For all BMCs together. A dead one holds its place for a whole `timeout`.
 static CHILDREN: LazyLock<Queue> = LazyLock::new(|| {
     let cores = std::thread::available_parallelism().map_or(1, |count| count.get() as u32);
-    Queue::keeping_room(256).paced(START_COST / cores)
+    // One command's starts take at most half of the processor.
+    Queue::keeping_room(256).paced(START_COST * 2 / cores)
 });
 /// The processor time in which ipmitool gets to its first packet.
 const START_COST: Duration = Duration::from_millis(50);

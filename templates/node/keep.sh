@@ -25,12 +25,22 @@ cannot_keep() {
 	fail "cannot keep $1: $2. Nothing was erased. To give up its contents, list it once with \`keep: false\`"
 }
 
+# BLKID-ARGUMENT...: blkid tells nothing of a device with two signatures, so read where ext and XFS
+# have their labels.
+print_unclear_tags() {
+	echo ID_FS_TYPE=unknown
+	[ $# -eq 1 ] || return 0
+	for offset in 1144 108; do
+		echo "ID_FS_LABEL=$(dd "if=$1" bs=1 "skip=$offset" count=12)"
+	done 2>/dev/null
+}
+
 # PLACE NAME BLKID-ARGUMENT...: adds a line to the survey.
 survey() {
 	place=$1 name=$2
 	shift 2
 	# Fedora 12's blkid ignores -s when it probes. Status 2 means that it is blank.
-	tags=$(blkid -p -o udev "$@") || [ $? -eq 2 ] || tags=ID_FS_TYPE=unknown
+	tags=$(blkid -p -o udev "$@") || [ $? -eq 2 ] || tags=$(print_unclear_tags "$@")
 	type=$(printf '%s\n' "$tags" | sed -n 's/^ID_FS_TYPE=//p')
 	label=$(printf '%s\n' "$tags" | sed -n 's/^ID_FS_LABEL=//p' | grep -E '^keep-[0-9a-f]{7}$') || label=-
 	case $name in keep:* | erase:* | bios-boot | esp | unformatted) ;; *) name=- ;; esac

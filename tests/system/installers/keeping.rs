@@ -18,6 +18,9 @@ const KEEP: &str =
 /// That of `/scratch`.
 const LABEL: &str = "$(printf %s /scratch | sha256sum | sed 's/^\\(.......\\).*/keep-\\1/')";
 
+/// A partition of this name also has the signature of btrfs.
+const TWO_SIGNATURES: &str = "twice";
+
 struct Loop(String);
 
 impl Loop {
@@ -34,6 +37,10 @@ impl Loop {
             partx --update $0
             mkfs.ext4 -q $0p1
             mkfs.ext4 -q -L "{label}" $0p2
+            if [ '{name}' = {TWO_SIGNATURES} ]; then
+                printf _BHRfS_M | dd of=$0p2 bs=1 seek=65600 conv=fsync status=none
+                if blkid -p $0p2; then exit 1; fi
+            fi
             rm dev/sdb
             cp -a $0 dev/sdb
             for number in 1 2; do
@@ -106,6 +113,15 @@ fn an_installer_that_cannot_keep_stops_at_a_kept_partition_until_it_is_given_up(
         let by_kickstart = prepare(release, &unsaid, "data", LABEL).unwrap_err();
         assert_has(&by_kickstart, &["cannot keep sdb2", "Nothing was erased"]);
         prepare(release, &given_up, "data", LABEL).unwrap();
+    }
+}
+
+#[test]
+fn a_kept_partition_is_found_under_a_second_signature() {
+    for release in ["f12", "bookworm", "noble", "rhel9"] {
+        let refusal = prepare(release, "", TWO_SIGNATURES, LABEL).unwrap_err();
+        assert_has(&refusal, &["cannot keep sdb2", "Nothing was erased"]);
+        prepare(release, "", TWO_SIGNATURES, "other").unwrap();
     }
 }
 

@@ -5,7 +5,6 @@ use std::io::Write;
 use std::net::{SocketAddrV4, TcpStream, UdpSocket};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use socket2::{Domain, Socket, Type};
@@ -42,12 +41,11 @@ fn a_node_that_never_stops_talking_holds_no_other_up_and_fills_no_log() {
         let send = |port, text: String| {
             socket.send_to(text.as_bytes(), SocketAddrV4::new(HEAD.into(), port))
         };
-        for number in (0..30_000).take_while(|&n| n < 1000 || !enough.load(Ordering::Relaxed)) {
+        for number in (0..10_000).take_while(|&n| n < 300 || !enough.load(Ordering::Relaxed)) {
             send(69, format!("\0\x01missing-{number}\0octet\0")).unwrap();
             send(514, format!("<13>line {number}")).unwrap();
             let [.., high, low] = u32::to_be_bytes(number);
             dhcp.broadcast(&Packet::new(DISCOVER, [2, 0, 0, 0xee, high, low]));
-            thread::sleep(Duration::from_millis(1));
         }
     };
     thread::scope(|scope| {

@@ -162,6 +162,8 @@ fn dnf_follows_a_move_to_an_older_snapshot() {
     Blade::new(&site.nodes, 1).install();
     assert_eq!(dnf(&site, &root, "install", "demo"), "2\n");
     site.run(&format!("mirror move n01 fedora@{old}"));
+    // dnf counts its cache's age in whole seconds, and takes one of 0 as fresh.
+    std::thread::sleep(std::time::Duration::from_secs(1));
     assert_eq!(dnf(&site, &root, "distro-sync", "demo"), "1\n");
 }
 

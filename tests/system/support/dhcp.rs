@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
+use std::thread;
 use std::time::Duration;
 
 use socket2::{Domain, Socket, Type};
@@ -16,6 +17,8 @@ pub const RELEASE: u8 = 7;
 pub const INFORM: u8 = 8;
 
 const COOKIE: [u8; 4] = [99, 130, 83, 99];
+/// Half of what the head takes from one sender, so that a test in a loop loses no packet.
+const PACE: Duration = Duration::from_millis(10);
 
 /// A request or a reply. Requests have no end option, so that more can be added.
 #[derive(Clone, Debug, PartialEq)]
@@ -131,6 +134,7 @@ impl Client {
     }
 
     pub fn send_to(&self, request: &Packet, server: Ipv4Addr) {
+        thread::sleep(PACE);
         let bytes = [&request.0[..], &[255]].concat();
         self.0.send_to(&bytes, (server, 67)).unwrap();
     }

@@ -27,7 +27,7 @@ const ROOT: [u32; 10] = [1, 3, 6, 1, 4, 1, 2, 3, 51, 2];
 /// Whom SNMP lets in.
 #[derive(Default)]
 pub(super) struct Access {
-    pub community: Option<String>,
+    pub communities: Vec<String>,
     /// Each with its password, its cipher and its privacy password.
     pub users: Vec<(String, String, PrivProtocol, String)>,
 }
@@ -51,7 +51,7 @@ impl Module {
     pub fn start(address: SocketAddr, chassis: Chassis) -> Self {
         let user = |name: &str, cipher| (name.into(), PASSWORD.into(), cipher, PASSWORD.into());
         let access = Access {
-            community: Some(COMMUNITY.into()),
+            communities: vec![COMMUNITY.into()],
             users: vec![
                 user(DES_USER, PrivProtocol::Des),
                 user(AES_USER, PrivProtocol::Aes128),
@@ -121,7 +121,7 @@ async fn agent(address: SocketAddr, handler: Arc<State>, access: Access) -> anyh
         .des_salt_state(DesSaltState::install(|_| Ok::<_, Infallible>(()))?)
         .handler(Oid::from_slice(&ROOT), handler)
         .allow_all_access();
-    if let Some(community) = access.community {
+    for community in access.communities {
         builder = builder.community(community.as_str());
     }
     for (name, password, cipher, key) in access.users {

@@ -41,7 +41,7 @@ impl NewModule {
             listener: listen(address),
             address,
             users,
-            snmp: Options::new(),
+            snmp: options("-c1 public -c1i1 0.0.0.0 -c2 -c3"),
             network: Options::new(),
             agent: None,
             refused_logins: 0,
@@ -68,6 +68,15 @@ impl NewModule {
     /// What `ifconfig` was given for an option such as `-s`.
     pub fn network(&self, option: &str) -> String {
         self.0.lock().network[option].clone()
+    }
+
+    pub fn communities(&self) -> Vec<String> {
+        self.0.lock().communities().collect()
+    }
+
+    /// As an admin who types `snmp` with these options.
+    pub fn set_snmp(&self, words: &str) {
+        self.0.lock().snmp.extend(options(words));
     }
 
     pub fn refused_logins(&self) -> u32 {
@@ -149,6 +158,15 @@ impl State {
                 return Some(self.users.iter().zip(1..).map(line).collect());
             }
             ("users", Some(number)) => self.change_user(caller, number - 1, given),
+            ("snmp", _) if given.is_empty() => {
+                let agent = match self.snmp.contains_key("-a") {
+                    true => "-a Enabled\n",
+                    false => "-a Disabled\n",
+                };
+                let communities = self.snmp.iter().filter(|it| it.0.starts_with("-c"));
+                let lines = communities.map(|(option, value)| format!("{option} {value}\n"));
+                return Some(agent.to_owned() + &String::from_iter(lines));
+            }
             ("snmp", _) => {
                 self.snmp.extend(given);
                 "OK"
@@ -184,6 +202,11 @@ impl State {
         "OK"
     }
 
+    fn communities(&self) -> impl Iterator<Item = String> {
+        let names = ["-c1", "-c2", "-c3"].map(|option| self.snmp[option].clone());
+        names.into_iter().filter(|name| !name.is_empty())
+    }
+
     fn restart_snmp(&mut self) {
         let is_on = |agent| self.snmp.contains_key(agent);
         let user = |user: &Options| {
@@ -199,11 +222,11 @@ impl State {
             ))
         };
         let access = Access {
-            community: self.snmp.get("-c1").filter(|_| is_on("-a")).cloned(),
+            communities: self.communities().filter(|_| is_on("-a")).collect(),
             users: self.users.iter().filter_map(user).collect(),
         };
         self.agent = None;
-        if access.community.is_some() || !access.users.is_empty() {
+        if !access.communities.is_empty() || !access.users.is_empty() {
             let address = std::net::SocketAddr::from((self.address, 161));
             // A child that another thread is starting may hold the last agent's socket for a moment.
             for _ in (0..500).take_while(|_| std::net::UdpSocket::bind(address).is_err()) {

@@ -58,6 +58,7 @@ pub struct Progress {
 pub struct Setup<'a> {
     manager: &'a Manager,
     credentials: &'a Credentials,
+    previous: Option<&'a Credentials>,
     /// The declared one first.
     accounts: Vec<Account>,
     /// The users that SNMP and the console sign in as.
@@ -76,7 +77,7 @@ impl<'a> Setup<'a> {
         known_hosts: &'a Path,
     ) -> Result<Self> {
         let mut logins = candidates(&cluster.site, manager.credentials.as_ref())?;
-        let credentials = logins[0];
+        let (credentials, previous) = (logins[0], logins.get(1).copied());
         let is_module = manager.kind == ManagerKind::Bladecenter;
         if let Some(name) = (manager.options.console.credentials.as_ref()).filter(|_| is_module) {
             logins = candidates(&cluster.site, Some(name))?;
@@ -95,6 +96,7 @@ impl<'a> Setup<'a> {
         Ok(Self {
             manager,
             credentials,
+            previous,
             accounts,
             needed: needed.map(|(user, _)| user).collect(),
             journey: from
@@ -152,7 +154,9 @@ impl<'a> Setup<'a> {
         if enables_snmp {
             progress.begun = true;
             let module = self.command_line(address, declared);
-            module.enable_snmp(self.manager.address).await?;
+            module
+                .enable_snmp(self.manager.address, self.previous)
+                .await?;
             // Before an old account goes. A module that is about to move may not answer us yet.
             if address == self.manager.address {
                 self.confirm_snmp().await?;

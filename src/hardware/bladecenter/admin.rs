@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use secrecy::ExposeSecret;
 
+use super::communities;
 use crate::hardware::console::{Line, Session};
 use crate::hardware::keyring::Account;
 use crate::hardware::setup::{Admin, Place};
@@ -114,15 +115,27 @@ impl CommandLine {
         Ok(socket.local_addr()?.ip())
     }
 
-    /// `address` is the one that the module will have.
-    pub async fn enable_snmp(&self, address: Ipv4Addr) -> Result<()> {
+    /// `address` is the one that the module will have. A `previous` community is replaced.
+    pub async fn enable_snmp(
+        &self,
+        address: Ipv4Addr,
+        previous: Option<&Credentials>,
+    ) -> Result<()> {
         if let Credentials::SnmpV1 { community } = &self.snmp {
             let community = community.read_text()?;
             let (community, head) = (community.expose_secret(), Self::head_towards(address)?);
             require_word("`community`", community)?;
             let mut shell = self.shell().await?;
-            let command = format!("snmp -c1 {community} -c1i1 {head} -ca1 set");
-            shell.change(&command, &[community]).await?;
+            let previous = match previous {
+                Some(Credentials::SnmpV1 { community }) => Some(community.read_text()?),
+                _ => None,
+            };
+            let previous = previous.as_ref().map(ExposeSecret::expose_secret);
+            let listing = shell.run("snmp").await?;
+            let options = communities::options(&listing, community, previous, &head.to_string())?;
+            shell
+                .change(&format!("snmp {options}"), &[community])
+                .await?;
             return shell.change("snmp -a -on", &[]).await;
         }
         let account = Account::read(&self.snmp)?;

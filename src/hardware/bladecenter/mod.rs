@@ -1,6 +1,7 @@
 //! IBM BladeCenter management modules, by SNMP.
 
 mod admin;
+mod communities;
 mod setup;
 mod snmp;
 

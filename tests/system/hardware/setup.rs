@@ -232,6 +232,28 @@ fn a_module_gets_a_community_and_another_user_and_no_address_is_given_twice() {
 }
 
 #[test]
+fn a_community_is_given_and_rotated_beside_the_one_that_monitoring_uses() {
+    let site = |now: &str| {
+        let credentials = format!(
+            "credentials:\n  now: {{snmp: v1, {now}}}\n  shell: {{user: USERID, password: {{file: new}}}}\n"
+        );
+        module_site(&credentials, "credentials: shell")
+    };
+    let head = serving(&site("community: {file: old}"));
+    let module = new_module(&head, "198.51.100.1");
+    module.set_snmp("-c1 monitoring -c1i1 198.51.100.9");
+    head.messages("manager setup @c1 --yes", 0);
+    assert_eq!(module.communities(), ["monitoring", OLD]);
+
+    head.apply(&site(
+        "community: {file: new}, previous: was}\n  was: {snmp: v1, community: {file: old}",
+    ));
+    head.messages("manager setup @c1 --yes", 0);
+    assert_eq!(module.communities(), ["monitoring", NEW]);
+    assert_eq!(head.run("power status @c1"), "c1b[1-2]: off\n");
+}
+
+#[test]
 fn a_module_that_refuses_its_logged_consoles_is_asked_once_for_all_blades() {
     let credentials = "credentials: {now: {snmp: v3, user: USERID, password: {file: new}}}\n";
     let head = serving(&module_site(credentials, ""));

@@ -7,9 +7,10 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use tar::{Archive, Entry};
 
+use super::acl;
 use super::tree::{inside, remove};
 
 const MOST_BYTES: u64 = 128 << 30;
@@ -53,7 +54,7 @@ impl Unpacker {
 
 fn damaged(error: io::Error) -> anyhow::Error {
     let why = crate::text::printable(&error.to_string(), 80);
-    anyhow::anyhow!("it is damaged, or is not a tar archive ({why})")
+    anyhow!("it is damaged, or is not a tar archive ({why})")
 }
 
 /// Layers have no names to tell their compression by.
@@ -106,17 +107,46 @@ fn apply(entry: &mut Entry<impl Read>, path: &Path, written: &mut HashSet<PathBu
         let target = rooted(&entry.link_name()?.unwrap_or_default())?;
         return fs::hard_link(&target, path).with_context(|| format!("it links to {target:?}"));
     }
-    let extensions = entry.pax_extensions()?.into_iter().flatten().flatten();
-    let capability = extensions
-        .filter(|one| one.key_bytes() == b"SCHILY.xattr.security.capability")
-        .map(|one| one.value_bytes().to_vec())
-        .next();
+    let attributes = attributes(entry, path)?;
     entry.unpack(path)?;
-    if let Some(value) = capability {
-        let flags = rustix::fs::XattrFlags::empty();
-        rustix::fs::lsetxattr(path, "security.capability", &value, flags)?;
+    for (name, value) in attributes {
+        let set = rustix::fs::lsetxattr(path, &name, &value, rustix::fs::XattrFlags::empty());
+        set.with_context(|| format!("cannot give it the attribute {name:?}"))?;
     }
     Ok(())
+}
+
+/// The extended attributes that belong to the file, and not to the machine that archived it.
+fn attributes(entry: &mut Entry<impl Read>, path: &Path) -> Result<Vec<(String, Vec<u8>)>> {
+    let mut kept = Vec::new();
+    if acl::is_set_at_boot(path) {
+        return Ok(kept);
+    }
+    let refusal = || {
+        anyhow!(
+            "it has an ACL, holes or an attribute that only a folder can bring; unpack the archive with \
+             `tar -xp --numeric-owner --acls --xattrs --xattrs-include='*'`, or mount the container image, and import that folder"
+        )
+    };
+    for extension in entry.pax_extensions()?.into_iter().flatten() {
+        // The library cannot read a value that has a newline in it.
+        let extension = extension.map_err(|_| refusal())?;
+        let key = extension.key()?;
+        let unread = [
+            "SCHILY.acl.",
+            "SCHILY.xattr.system.posix_acl",
+            "GNU.sparse.",
+        ];
+        if unread.iter().any(|start| key.starts_with(start)) {
+            return Err(refusal());
+        }
+        if let Some(name) = key.strip_prefix("SCHILY.xattr.")
+            && (name == "security.capability" || name.starts_with("user."))
+        {
+            kept.push((name.to_owned(), extension.value_bytes().to_vec()));
+        }
+    }
+    Ok(kept)
 }
 
 /// Removes what lower layers have at `path` and below it.

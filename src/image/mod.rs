@@ -1,5 +1,6 @@
 //! Immutable, hash-named system images.
 
+mod acl;
 mod audit;
 mod build;
 mod contents;

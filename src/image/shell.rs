@@ -60,6 +60,7 @@ pub fn shell(
     };
     origin.snapshots.extend(supply.snapshots());
     loop {
+        work.set_acls()?;
         run(&work, &recipe, supply, command)?;
         match work.prepare(&recipe, false, secrets) {
             // What was typed must not be lost.

@@ -5,12 +5,13 @@ use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
+use super::acl;
 use super::audit::audit;
 use super::needs::{self, Kernel};
 use super::recipe::{FILES, Recipe};
@@ -56,6 +57,8 @@ impl<'a> Workshop<'a> {
         let home = images.folder.canonicalize()?;
         let (folder, log_path) = (home.join(".build"), home.join("build.log"));
         DirBuilder::new().mode(0o700).create(&folder)?;
+        // The tree's files would inherit one from the state folder.
+        let _ = rustix::fs::removexattr(&folder, acl::DEFAULT);
         let mut options = File::options();
         options.write(true).create(true).truncate(true).mode(0o600);
         let work = Self {
@@ -112,11 +115,13 @@ impl<'a> Workshop<'a> {
         fs::set_permissions(&tree, Permissions::from_mode(0o755))?;
         std::os::unix::fs::chown(&tree, Some(0), Some(0))?;
         let kernel = inside(&tree, || needs::check(recipe.for_disks))?;
+        // First, so that the files which we add inherit none.
+        inside(&tree, acl::move_to_list)?;
         let (share, sources) = (self.new_share()?, "node-sources.list");
         if self.path(sources).exists() {
             fs::copy(self.path(sources), share.join(sources))?;
         }
-        self.run_inside("finish.sh", &[if just_installed { "new" } else { "" }])?;
+        self.run_step("finish.sh", &[if just_installed { "new" } else { "" }])?;
         for scrubbed in inside(&tree, || audit("/".as_ref(), secrets))? {
             eprintln!("scrubbed: {scrubbed}");
         }
@@ -144,7 +149,7 @@ impl<'a> Workshop<'a> {
         mut origin: Origin,
     ) -> Result<Image> {
         let share = self.new_share()?;
-        self.run_inside("pack.sh", &[&kernel.version, &kernel.file])?;
+        self.run_step("pack.sh", &[&kernel.version, &kernel.file])?;
         let made = |name: &str| -> Result<PathBuf> {
             let path = share.join(name);
             let is_file = fs::symlink_metadata(&path).is_ok_and(|found| found.is_file());
@@ -203,12 +208,31 @@ impl<'a> Workshop<'a> {
         self.run_logged(command)
     }
 
-    fn run_inside(&self, script: &str, arguments: &[&str]) -> Result<()> {
+    /// Gives an unpacked build its ACLs, as a boot would.
+    pub fn set_acls(&self) -> Result<()> {
+        let is_listed = || Ok(Path::new(acl::LIST).exists());
+        if !inside(&self.path("tree"), is_listed)? {
+            return Ok(());
+        }
+        self.new_share()?;
+        self.run_inside(&[
+            "systemd-tmpfiles",
+            "--create",
+            "--remove",
+            "--boot",
+            acl::LIST,
+        ])
+    }
+
+    fn run_step(&self, script: &str, arguments: &[&str]) -> Result<()> {
+        self.run_inside(&[&["sh", &format!("{SHARE}/{script}")], arguments].concat())
+    }
+
+    fn run_inside(&self, words: &[&str]) -> Result<()> {
         let mut command = self.command(&["--net"]);
         // In a session of their own, the tree's programs cannot type into the admin's terminal.
-        command.args(["setsid", "--wait", "sh", "enter.sh", "sh"]);
-        command.arg(format!("{SHARE}/{script}"));
-        command.args(arguments);
+        command.args(["setsid", "--wait", "sh", "enter.sh"]);
+        command.args(words);
         self.run_logged(command)
     }
 

@@ -171,3 +171,57 @@ fn a_tarball_that_was_cut_between_two_files_is_refused() {
             .contains("cut short")
     );
 }
+
+/// Its names need every kind of escape. The group may do less than the mask allows.
+const ACLS: &str = r#"
+cp /usr/bin/systemd-tmpfiles tree/usr/bin/; cp -L /lib/*/libacl.so.1 tree/usr/lib/
+for library in $(ldd /usr/bin/systemd-tmpfiles | grep -o '/[^ ]*\.so[^ ]*'); do cp -L --parents "$library" tree; done
+cd tree/opt; mkdir shared; touch 'a*' ab 'b [1] {é,\} "%m' shared/old; chmod 600 a* b*; chmod 750 shared
+setfacl -m u:10:rw 'a*' b*; setfacl -m u:7:---,d:g:8:rwx shared
+"#;
+
+#[test]
+fn acls_reach_the_node_also_through_a_shell_and_give_nobody_more_until_then() {
+    let site = Site::with_tree(IMPORTED);
+    site.sh(ACLS);
+    site.sh("mkdir -p state; setfacl -m d:u:9:rwx state");
+    let list = "find opt etc/shadow -print0 | sort -z | xargs -0 getfacl -n";
+    let booted = format!(
+        "unshare -m sh -c 'mount -t proc proc proc; chroot . systemd-tmpfiles --create --remove --boot'
+        ls etc/tmpfiles.d; {list}"
+    );
+    let as_booted = || site.in_newest(&format!("setfacl -Rb .; {booted}"));
+    site.run(&["import", "base", "tree"]);
+    assert_eq!(site.in_newest("stat -c %a 'opt/a*'"), "600\n");
+    assert_eq!(as_booted(), site.sh(&format!("cd tree; {list}")));
+
+    let change = "chmod 640 /opt/b*; touch /opt/shared/new";
+    site.run(&["shell", "base", "--", "sh", "-c", change]);
+    let changed = site.sh(&format!("chroot tree sh -c '{change}'; cd tree; {list}"));
+    assert_eq!(as_booted(), changed);
+}
+
+#[test]
+fn an_archive_brings_its_attributes_or_is_refused() {
+    let site = Site::with_tree(IMPORTED);
+    site.sh(
+        "cd tree; mkdir -p var/log/journal; setfacl -m g:10:rx var/log/journal; touch opt/a
+        setcap cap_net_raw=p opt/a; setfattr -n user.note -v kept opt/a",
+    );
+    let archive = |flags| site.sh(&format!("tar {flags} -cf tree.tar tree"));
+    archive("--acls --xattrs");
+    site.run(&["import", "base", "tree.tar"]);
+    let seen = site.in_newest("getcap opt/a; getfattr --only-values -n user.note opt/a");
+    assert_eq!(seen, "opt/a cap_net_raw=p\nkept");
+    for (change, flags) in [
+        ("setfacl -m u:7:r", "--acls"),
+        ("setfacl -m u:7:r", "--xattrs"),
+        ("setcap cap_dac_override,cap_fowner=p", "--xattrs"),
+        ("truncate -s 1M", "--sparse --format=pax"),
+    ] {
+        site.sh(&format!("cd tree/opt; rm a; touch a; {change} a"));
+        archive(flags);
+        let refusal = site.refusal(&["import", "base", "tree.tar"]);
+        assert!(refusal.contains("import that folder"), "{refusal}");
+    }
+}

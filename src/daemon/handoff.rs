@@ -28,6 +28,8 @@ pub struct Handoff {
     /// Held while anything is changed in the batch system, so that no pass resumes a node between
     /// an install's drain and its arming.
     pub changing: tokio::sync::Mutex<()>,
+    /// Held while its files are put in service, which leaves it closed or down for a time.
+    pub loading: tokio::sync::Mutex<()>,
     pub seen: ArcSwap<Seen>,
 }
 
@@ -162,10 +164,10 @@ impl Daemon {
                 .extend(failure.as_ref().map(|last| last.why.clone()));
             seen.unwritten = failure.map(|failure| (batch.clone(), failure));
         }
-        if batch.configures_maui()
-            && let Err(error) = batch::recover_maui(batch).await
-        {
-            seen.troubles.push(format!("{error:#}"));
+        if batch.configures_maui() {
+            let _loading = self.batch.loading.lock().await;
+            let failure = batch::recover_maui(batch).await.err();
+            seen.troubles.extend(failure.map(|why| format!("{why:#}")));
         }
         let mut known = scheduler.nodes().await?;
         let members = match &scheduler {
@@ -251,6 +253,7 @@ impl Daemon {
             return Ok(());
         }
         let files = self.batch_files(view)?;
+        let _loading = self.batch.loading.lock().await;
         batch::queues::install(batch, &files).await
     }
 }

@@ -37,6 +37,7 @@ impl Daemon {
         if let Some(refusal) = view.refusals.first() {
             bail!("{refusal}; `provision check` has the fix");
         }
+        let _loading = self.batch.loading.lock().await;
         let made = queues::apply(&view.cluster, &self.batch_files(&view)?, force).await;
         // So that `status` stops asking for this.
         self.fleet.changed.notify_one();

@@ -25,6 +25,8 @@ use crate::store::{Database, Store, Withdrawals, advise};
 use crate::text::counted;
 
 const TICK: Duration = Duration::from_secs(2);
+/// Enough for a reload that fails and one that takes it back. The unit's `TimeoutStopSec` is longer.
+const LONGEST_STOP: Duration = Duration::from_secs(540);
 
 /// Serves until SIGTERM or SIGINT. With `apply`, starts from the files even if an inventory is stored.
 pub async fn serve(inventory: &Path, state_dir: &Path, apply: bool) -> Result<()> {
@@ -68,6 +70,16 @@ pub async fn serve(inventory: &Path, state_dir: &Path, apply: bool) -> Result<()
         }
     }
     notify::service_manager("STOPPING=1");
+    if daemon.batch.loading.try_lock().is_err() {
+        tracing::info!("stopping once the batch system has its files; signal again to stop now");
+    }
+    tokio::select! {
+        // Never released, so that no other load begins.
+        guard = daemon.batch.loading.lock() => std::mem::forget(guard),
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        () = tokio::time::sleep(LONGEST_STOP) => {}
+    }
     daemon.store.flush().await
 }
 

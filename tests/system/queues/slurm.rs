@@ -296,6 +296,29 @@ fn a_controller_that_does_not_return_gets_its_last_good_files_also_after_a_kill(
 }
 
 #[test]
+fn a_daemon_that_is_stopped_during_a_reload_leaves_the_controller_up_and_open() {
+    let mut keys = with_setting("PrivateData=cloud");
+    let (mut head, slurm) = running(&json!({}), &[]);
+    head.run("batch apply");
+    let [begun, go_on] = ["begun", "go-on"].map(|name| slurm.path(name));
+    keys["reload"] = json!(format!(
+        "touch {begun:?}; until test -e {go_on:?}; do sleep 0.1; done; {}",
+        slurm.batch().reload
+    ));
+    head.apply(&inventory(&slurm, &keys));
+    eventually("the reload has begun", || begun.exists().then_some(()));
+    head.signal(nix::sys::signal::Signal::SIGTERM);
+    eventually("the daemon waits for it", || {
+        head.log().contains("stopping once").then_some(())
+    });
+    fs::write(go_on, "").unwrap();
+    head.await_end();
+    has(&slurm.run(&["scontrol", "show", "config"]), "cloud");
+    has(&slurm.run(&["scontrol", "show", "partition"]), "State=UP");
+    assert!(!slurm.path("slurm.conf.undo").exists());
+}
+
+#[test]
 fn what_an_admin_set_by_hand_outlives_a_restart_and_no_job_slips_in() {
     let mut keys = with_setting("PrivateData=cloud");
     keys["queues"] = json!({"main": {"default": true}, "short": {"max_walltime": "1h"}});

@@ -126,6 +126,10 @@ impl Head {
     /// SIGTERM
     pub fn stop(&mut self) {
         self.signal(Signal::SIGTERM);
+        self.await_end();
+    }
+
+    pub fn await_end(&mut self) {
         let mut daemon = self.daemon.take().unwrap();
         let ended = eventually("the daemon ends", || daemon.0.try_wait().unwrap());
         assert!(ended.success(), "{ended}");

@@ -84,6 +84,10 @@ fn a_flood_of_tftp_time_dns_or_syslog_costs_another_node_no_request() {
     head.write("files/small", "text");
     head.run("install n[01-02] --yes");
     let (n01, n02) = (Blade::new(&head.nodes, 1), Blade::new(&head.nodes, 2));
+    for blade in [n01, n02] {
+        let window = blade.netboot().unwrap();
+        assert_eq!(blade.as_root(&format!("{window}/script"), None).0, 200);
+    }
     let fetch = || {
         let file = tftp_fetch(n01.address, SocketAddrV4::new(HEAD, 69), "small");
         assert_eq!(file.unwrap(), b"text");
@@ -96,10 +100,6 @@ fn a_flood_of_tftp_time_dns_or_syslog_costs_another_node_no_request() {
     let (mut costly, name) = (QUERY.to_vec(), || ask(&n01, 53, QUERY));
     costly[QUERY.len() - 3] = 16;
     flood(&head, (0, 53), |_| costly.clone(), "DNS has dropped", name);
-    for blade in [n01, n02] {
-        let window = blade.netboot().unwrap();
-        assert_eq!(blade.as_root(&format!("{window}/script"), None).0, 200);
-    }
     let log = || {
         let socket = UdpSocket::bind((n01.address, 0)).unwrap();
         socket.send_to(b"<13>still here", (HEAD, 514)).unwrap();

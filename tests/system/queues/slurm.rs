@@ -87,7 +87,7 @@ fn reservations_and_partitions_are_compared_and_made_so() {
     scontrol("update PartitionName=work MaxTime=10");
     scontrol("update ReservationName=provision-day Nodes=n02");
     scontrol(
-        "create reservation ReservationName=repair StartTime=now+1days Duration=5 Users=root Nodes=n03",
+        "create reservation ReservationName=repair StartTime=now+1hours Duration=5 Users=root Nodes=n03",
     );
     assert_eq!(
         head.run("batch plan"),
@@ -101,7 +101,8 @@ fn reservations_and_partitions_are_compared_and_made_so() {
     head.run("batch apply --force");
     assert_eq!(changed(&head, "plan"), NOTHING);
 
-    // Slurm refuses the new time, which meets the admin's reservation.
+    // Slurm refuses the new time. Its first day, the only one that Slurm compares, meets the admin's
+    // reservation at any hour of the week.
     scontrol("update ReservationName=repair Duration=UNLIMITED");
     keys["reservations"]["day"]["nodes"] = json!("n03");
     keys["reservations"]["day"]["hours"] = json!("9:00-21:00");

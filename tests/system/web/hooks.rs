@@ -93,9 +93,10 @@ fn hooks_hear_of_changes_and_a_bad_one_harms_only_itself() {
 
 #[test]
 fn a_hooks_children_end_with_the_daemon() {
+    // Its input ends only once the daemon has noted its process group.
     let hook = r#"  n02: {limits: {boot: 1s}}
 hooks:
-  slow: {command: 'sleep 300 & echo $! >"$PROVISION_STATE/child"; wait', timeout: 10m, states: stalled}
+  slow: {command: 'cat >/dev/null; sleep 300 & echo $! >"$PROVISION_STATE/child"; wait', timeout: 10m, states: stalled}
 "#;
     for end in [Head::kill, Head::stop] {
         let mut head = Head::serving(&(SITE.to_owned() + hook));

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 const PLACES: [u8; 3] = [1, 2, 3];
 
@@ -26,12 +26,23 @@ pub fn options(listing: &str, ours: &str, previous: Option<&str>, head: &str) ->
     let is_off = value("-a".into()).eq_ignore_ascii_case("disabled");
     let is_factory =
         |number| is_off && name(number) == "public" && hosts(number).into_iter().all(is_vacant);
+    let is_previous = |number| Some(name(number)) == previous;
     let number = find(&|number| name(number) == ours)
-        .or_else(|| find(&|number| Some(name(number)) == previous))
+        .or_else(|| find(&is_previous))
         .or_else(|| find(&is_factory))
         .or_else(|| find(&|number| name(number).is_empty()))
         .context("its three SNMP communities are in use; remove one, or declare one as ours")?;
+    let spare = find(&|other| other != number && (is_factory(other) || is_previous(other)));
+    if let Some(spare) = spare {
+        bail!(
+            "its SNMP community {spare} is `public` or our previous one, and would stay open; remove it"
+        );
+    }
     let hosts = hosts(number);
+    ensure!(
+        is_off || name(number).is_empty() || hosts[0] != "0.0.0.0",
+        "its SNMP community {number} is open to every host; list the hosts that may use it, with {head}"
+    );
     let place = find(&|place| hosts[usize::from(place) - 1] == head)
         .or_else(|| find(&|place| is_vacant(hosts[usize::from(place) - 1])))
         .with_context(|| {
@@ -58,7 +69,10 @@ mod tests {
             ("-a Enabled,-c1 public,-c1i1 0.0.0.0", "-c2 new -c2i1 HEAD"),
             ("-a Disabled,-c1 public,-c1i1 traps,-c2 b", "-c3 new -c3i1"),
             ("-c1,-c2 old,-c2i1 other,-c2i2 HEAD", "-c2 new -c2i2 HEAD"),
-            ("-c1 old,-c3 new,-c3i1 other", "-c3 new -c3i2 HEAD -ca3 set"),
+            ("-c1 a,-c3 new,-c3i1 other", "-c3 new -c3i2 HEAD -ca3 set"),
+            ("-c1 old,-c3 new", "community 1 is `public` or our previous"),
+            ("-a Disabled,-c1 public,-c2 new", "would stay open"),
+            ("-a Enabled,-c1 old,-c1i1 0.0.0.0", "open to every host"),
             ("-c1 new,-c1i1 a,-c1i2 b,-c1i3 c", "three other hosts"),
             ("-c1 a,-c2 b,-c3 c", "are in use"),
             ("Error: Command not recognized", "none was changed"),

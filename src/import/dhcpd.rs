@@ -38,6 +38,10 @@ impl Statement {
         (self.block.iter()).any(|inner| is_part(inner) || inner.hides_host())
     }
 
+    fn is_or_hides_host(&self) -> bool {
+        self.kind() == "host" || self.hides_host()
+    }
+
     /// What kind it is, without any value.
     fn kind(&self) -> String {
         let length = 1 + usize::from(self.after(&["option"]).is_some());
@@ -197,7 +201,17 @@ impl Reader<'_> {
     fn scope(&mut self, statements: Vec<Statement>) {
         for statement in statements {
             match &*statement.kind() {
-                "host" => self.hosts.push(statement),
+                "host" => {
+                    if statement.block.iter().any(Statement::is_or_hides_host) {
+                        let why = "a host inside this one is left out; look for a misplaced `}`";
+                        self.found.lose(&format!("line {}", statement.line), why);
+                    }
+                    self.hosts.push(statement);
+                }
+                "fixed-address" => self.found.lose(
+                    &format!("line {}", statement.line),
+                    "this address is in no `host`, and is left out; look for a missing `{` or `;` before it",
+                ),
                 "subnet" => self.subnet(statement),
                 "" | "group" | "shared-network" | "pool" => self.scope(statement.block),
                 kind if statement.hides_host() => self.found.lose(

@@ -54,6 +54,12 @@ pub fn read(text: &str, found: &mut Found) -> Result<()> {
             // Each part of a sheet may have its own header.
             ensure_unambiguous(&header).context(place)?;
             columns = header;
+        } else if position > first && is_like_a_header(&columns, &cells) {
+            let header = Vec::from_iter(cells.iter().map(|cell| heading(cell)));
+            match has_address {
+                true => bail!("{place} seems to be a header, and has an address; remove that"),
+                false => bail!("{place} seems to be a header, and has {}", lacking(&header)),
+            }
         } else if cells[0].starts_with('#') {
             if has_address {
                 found.ignore("a row that starts with `#`", Some(&place));
@@ -64,8 +70,6 @@ pub fn read(text: &str, found: &mut Found) -> Result<()> {
             } else if has_address {
                 found.ignore("a row above the header", Some(&place));
             }
-        } else if let Some(header) = partial_header(&cells) {
-            bail!("{place} seems to be a header, and has {}", lacking(&header));
         } else {
             read_row(&place, &columns, &cells, found);
         }
@@ -103,6 +107,19 @@ fn partial_header(cells: &[String]) -> Option<Vec<Column>> {
     };
     (cells.iter().filter(is_heading).count() > 1 && !has_address(cells))
         .then(|| cells.iter().map(|cell| heading(cell)).collect())
+}
+
+/// Also a row that has a heading where an address or a MAC belongs.
+fn is_like_a_header(columns: &[Column], cells: &[String]) -> bool {
+    let holds_value = |it: &Column| matches!(it, Column::Address | Column::Mac | Column::Bmc);
+    let pairs = || columns.iter().zip(cells);
+    let is_node = pairs().any(|(column, cell)| {
+        *column == Column::Address && has_address(std::slice::from_ref(cell))
+    });
+    let is_misplaced = pairs().any(|(column, cell)| {
+        holds_value(column) && holds_value(&heading(cell)) && !cell.contains(char::is_numeric)
+    });
+    partial_header(cells).is_some() || is_misplaced && !is_node
 }
 
 fn lacking(header: &[Column]) -> &'static str {
@@ -172,7 +189,7 @@ fn by_content(cells: &[String]) -> Option<Vec<Column>> {
 fn read_row(place: &str, columns: &[Column], cells: &[String], found: &mut Found) {
     let filled = || (columns.iter().zip(cells)).filter(|(_, cell)| !cell.is_empty());
     let get = |wanted| filled().find_map(|(column, cell)| (*column == wanted).then_some(&**cell));
-    if cells.last().is_some_and(|cell| has_rows(cell))
+    if cells.iter().any(|cell| has_rows(cell))
         || cells.iter().any(|cell| cell.contains('\n')) && cells.len() < columns.len()
     {
         return found.lose(
@@ -233,10 +250,11 @@ fn read_row(place: &str, columns: &[Column], cells: &[String], found: &mut Found
     found.machines.push(machine);
 }
 
-/// Whether a cell's later lines look like nodes, as they do after a quote that is not closed.
+/// Whether a cell's lines look like nodes, as they do after a quote that is not closed.
 fn has_rows(cell: &str) -> bool {
-    cell.lines().skip(1).any(|line| {
-        let cells = Vec::from_iter(line.split([',', ';', '\t']));
-        cells.len() > 1 && cells.iter().any(|cell| ipv4(cell).is_some())
-    })
+    let is_row = |line: &str| {
+        let cells = Vec::from_iter(line.split([',', ';', '\t']).map(self::cell));
+        cells.len() > 1 && has_address(&cells)
+    };
+    cell.contains('\n') && cell.lines().any(is_row)
 }

@@ -154,6 +154,21 @@ fn a_file_that_cannot_be_read_in_one_way_is_refused_with_the_cause() {
             "line 3 seems to be a header",
         ),
         (
+            Format::Csv,
+            "name,mac,ip\n# name,mac,iDRAC,eth0\n",
+            "line 2 seems to be a header",
+        ),
+        (
+            Format::Csv,
+            "name,ip,bmc\nserver,iLO,IP\n",
+            "line 2 seems to be a header",
+        ),
+        (
+            Format::Csv,
+            "name,ip,bmc\nname,bmc,ip,10.0.0.0/16\n",
+            "has an address; remove that",
+        ),
+        (
             Format::Warewulf,
             "nodes: {}\n---\nnodes: {}\n",
             "several YAML documents",
@@ -285,6 +300,26 @@ fn a_value_that_is_left_out_is_an_error() {
             Format::Csv,
             "name,ip,mac\nn1,10.0.0.9,\nn1,,020000000001",
             "a further row of n1",
+        ),
+        (
+            Format::Csv,
+            "name,note,ip\nn1,\"old,10.0.0.1\nn2,3.5\",10.0.0.2\nn3,,10.0.0.3",
+            "never closed",
+        ),
+        (
+            Format::Csv,
+            "name,ip,note\nn0,10.0.0.9\nn1,10.0.0.1,\"a\nn2,10.0.0.2/16,b",
+            "never closed",
+        ),
+        (
+            Format::Dhcpd,
+            &(host("n1", 1) + "group " + &host("n2", 2)),
+            "in no `host`",
+        ),
+        (
+            Format::Dhcpd,
+            &format!("host n1 {{ fixed-address 10.0.0.8; {} }}", host("n2", 2)),
+            "a misplaced `}`",
         ),
         (
             Format::Warewulf,

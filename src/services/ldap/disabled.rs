@@ -22,7 +22,7 @@ pub const MARKS: [&str; 7] = [
 ];
 
 /// sshd and `login` refuse a user whose shell does not exist, whatever PAM says.
-const NO_SHELL: &[u8] = b"/account-is-disabled";
+pub const NO_SHELL: &[u8] = b"/account-is-disabled";
 const KEYS: [&str; 3] = ["sshpublickey", "ipasshpubkey", "nssshpublickey"];
 
 const DAY: i64 = 86_400;

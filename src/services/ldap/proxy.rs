@@ -116,7 +116,7 @@ impl Proxy {
                 fetched: Timestamp::now(),
                 server: server.to_string().into(),
             };
-            self.last_known.insert(key, known).await;
+            self.last_known.insert(key, known, self.life()).await;
             Ok(answer)
         };
         // Taken first, so that no client joins a query that waits in another's queue.
@@ -127,7 +127,8 @@ impl Proxy {
             },
             Err(_) => Arc::new(Outcome::BUSY.into()),
         };
-        if failure.outcome.is_outage()
+        // A full queue alone is no outage, since a user on a node can cause one.
+        if (failure.outcome.code == code::UNAVAILABLE || self.servers.up().next().is_none())
             && let Some(stale) = self.last_known.get(key).await
             && self.may_stand_in(&stale)
         {
@@ -137,11 +138,15 @@ impl Proxy {
         failure
     }
 
+    fn life(&self) -> Duration {
+        self.servers.config.cache + self.servers.config.outage
+    }
+
     /// A server that has left the inventory may have been another directory's.
     fn may_stand_in(&self, stale: &Known) -> bool {
         let config = &self.servers.config;
         let age = Timestamp::now().duration_since(stale.fetched);
-        age.unsigned_abs() < config.cache + config.outage
+        age.unsigned_abs() < self.life()
             && (config.servers.iter()).any(|server| server.to_string() == *stale.server)
     }
 

@@ -200,6 +200,14 @@ impl Answer {
         Some(answer)
     }
 
+    /// Each entry's name, and its attributes as they are encoded.
+    pub fn entries(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.entries.iter().filter_map(|entry| {
+            let mut entry = Reader(Reader(entry).take(SEARCH_ENTRY).ok()?);
+            Some((entry.take(STRING).ok()?, entry.0))
+        })
+    }
+
     pub fn count(&self) -> usize {
         self.entries.len()
     }

@@ -222,7 +222,7 @@ impl Servers {
         }
     }
 
-    fn up(&self) -> impl Iterator<Item = &Server> {
+    pub fn up(&self) -> impl Iterator<Item = &Server> {
         (self.servers.iter()).filter(|server| server.state.lock().fault.is_none())
     }
 }

@@ -115,6 +115,37 @@ fn saved(head: &Head, text: &str) -> PathBuf {
 }
 
 #[test]
+fn an_outage_brings_back_no_user_who_was_seen_to_be_disabled_or_deleted() {
+    let (mut head, slapd) = proxied(&["cache: 1s"]);
+    let other = |head: &Head, name: &str| search(head, &format!("(|(uid={name})(uid=none))")).code;
+    for name in ["alice", "user1", "user2"] {
+        assert!(finds(&head, name) && other(&head, name) == 0);
+    }
+    slapd.set("alice", "shadowExpire", Some("1"));
+    slapd.delete("uid=user1,ou=people,dc=example,dc=org");
+    eventually("the head has seen both", || {
+        let shell = search(&head, "(uid=alice)").text;
+        (shell.contains("disabled") && !finds(&head, "user1")).then_some(())
+    });
+    assert!(finds(&head, "user3"));
+    slapd.stop();
+    let codes = |head: &Head| ["alice", "user1", "user2"].map(|name| other(head, name));
+    eventually("the fresh answers have run out", || {
+        (codes(&head) == [52, 52, 0]).then_some(())
+    });
+    assert!(finds(&head, "alice"));
+    let file = saved(&head, "uid=user3,");
+    eventually("they have left the disk", || {
+        let text = String::from_utf8_lossy(&fs::read(&file).unwrap()).into_owned();
+        (!text.contains("uid=user1,") && !file.with_extension("db-journal").exists()).then_some(())
+    });
+    head.restart();
+    eventually("it is the same after a restart", || {
+        (codes(&head) == [52, 52, 0]).then_some(())
+    });
+}
+
+#[test]
 fn known_answers_outlast_a_restart_but_not_other_settings() {
     let (mut head, slapd) = proxied(&[]);
     assert!(!finds(&head, "TYPEDPASSWORD") && finds(&head, "alice"));

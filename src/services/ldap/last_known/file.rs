@@ -112,6 +112,7 @@ impl File {
         (DirBuilder::new().recursive(true).mode(0o700)).create(&self.folder)?;
         (OpenOptions::new().append(true).create(true).mode(0o600)).open(&self.path)?;
         let connection = Connection::open(&self.path)?;
+        connection.pragma_update(None, "secure_delete", true)?;
         connection.execute_batch(SCHEMA)?;
         Ok(connection)
     }

@@ -2,6 +2,7 @@
 //! the daemon.
 
 mod file;
+mod revoked;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use tokio::time::{sleep, timeout};
 
 use self::file::File;
 pub use self::file::discard;
+use self::revoked::Revoked;
 use super::WORKERS;
 use super::reply::{Answer, Memory};
 
@@ -50,6 +52,9 @@ pub struct LastKnown {
 
 struct Shared {
     answers: Cache<Key, Known>,
+    revoked: Mutex<Revoked>,
+    /// Answers from before this are dropped. It stands still in an outage.
+    oldest: Mutex<Timestamp>,
     loaded: SetOnce<()>,
     changed: Notify,
     /// Why the last save failed.
@@ -71,6 +76,8 @@ impl LastKnown {
         let weigh = |_: &Key, known: &Known| (known.answer.bytes() + BOOKKEEPING_BYTES) as u32;
         let shared = Arc::new(Shared {
             answers: Cache::builder().max_capacity(BYTES).weigher(weigh).build(),
+            revoked: Mutex::default(),
+            oldest: Mutex::new(Timestamp::MIN),
             loaded: SetOnce::new(),
             changed: Notify::new(),
             fault: Mutex::default(),
@@ -87,13 +94,17 @@ impl LastKnown {
 
     pub async fn get(&self, request: &[u8]) -> Option<Known> {
         let _ = timeout(LOAD_WAIT, self.shared.loaded.wait()).await;
-        self.shared.answers.get(&key(request)).await
+        let known = self.shared.answers.get(&key(request)).await;
+        known.filter(|known| !self.shared.revoked.lock().outdates(known))
     }
 
-    pub async fn insert(&self, request: &[u8], known: Known) {
+    /// Answers that are `life` older than this one are of no more use.
+    pub async fn insert(&self, request: &[u8], known: Known, life: Duration) {
         let key = key(request);
         // A full cache keeps what is read most, so a read must be counted.
-        self.shared.answers.get(&key).await;
+        let old = self.shared.answers.get(&key).await;
+        self.shared.revoked.lock().note(old.as_ref(), &known);
+        *self.shared.oldest.lock() = known.fetched.checked_sub(life).unwrap_or(Timestamp::MIN);
         self.shared.answers.insert(key, known).await;
         self.shared.changed.notify_one();
     }
@@ -118,13 +129,30 @@ impl Shared {
             if self.fault.lock().is_none() {
                 self.changed.notified().await;
             }
-            self.answers.run_pending_tasks().await;
             let (answers, start) = (self.answers.clone(), Instant::now());
+            self.prune().await?;
+            self.answers.run_pending_tasks().await;
             let outcome;
             (outcome, file) = spawn_blocking(move || (file.save(answers.iter()), file)).await?;
             *self.fault.lock() = outcome.err().map(|error| format!("{error:#}"));
             sleep((start.elapsed() * PAUSES_PER_SAVE).clamp(LEAST_PAUSE, MOST_PAUSE)).await;
         }
+    }
+
+    async fn prune(&self) -> Result<()> {
+        let (revoked, oldest) = (self.revoked.lock().clone(), *self.oldest.lock());
+        let answers = self.answers.clone();
+        let (useless, revoked) = spawn_blocking(move || {
+            let all = answers.iter();
+            let useless = all.filter(|(_, it)| it.fetched < oldest || revoked.outdates(it));
+            (Vec::from_iter(useless.map(|(key, _)| key)), revoked)
+        })
+        .await?;
+        for key in useless {
+            self.answers.invalidate(&*key).await;
+        }
+        self.revoked.lock().forget(&revoked);
+        Ok(())
     }
 }
 

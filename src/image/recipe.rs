@@ -20,7 +20,7 @@ macro_rules! embed {
 
 /// The files that a build works with, by their paths in its folder.
 pub const FILES: [&[(&str, &str)]; 2] = [
-    embed!("steps/": "bootstrap.sh", "dnf.sh", "enter.sh", "finish.sh", "pack.sh"),
+    embed!("steps/": "acls.sh", "bootstrap.sh", "dnf.sh", "enter.sh", "finish.sh", "pack.sh"),
     embed!("../../templates/":
         "node/init",
         "node/agent",

@@ -52,6 +52,7 @@ pub fn shell(
     let root = images.path(&parent.hash, Part::Root).canonicalize()?;
     let unpack = ["unsquashfs", "-quiet", "-no-progress", "-dest", "tree"].map(OsStr::new);
     work.run(&[&unpack[..], &[root.as_os_str()]].concat())?;
+    work.set_acls()?;
 
     let mut origin = Origin {
         snapshots: parent.snapshots.clone(),
@@ -60,7 +61,6 @@ pub fn shell(
     };
     origin.snapshots.extend(supply.snapshots());
     loop {
-        work.set_acls()?;
         run(&work, &recipe, supply, command)?;
         match work.prepare(&recipe, false, secrets) {
             // What was typed must not be lost.

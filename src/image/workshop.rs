@@ -115,8 +115,6 @@ impl<'a> Workshop<'a> {
         fs::set_permissions(&tree, Permissions::from_mode(0o755))?;
         std::os::unix::fs::chown(&tree, Some(0), Some(0))?;
         let kernel = inside(&tree, || needs::check(recipe.for_disks))?;
-        // First, so that the files which we add inherit none.
-        inside(&tree, acl::move_to_list)?;
         let (share, sources) = (self.new_share()?, "node-sources.list");
         if self.path(sources).exists() {
             fs::copy(self.path(sources), share.join(sources))?;
@@ -125,6 +123,8 @@ impl<'a> Workshop<'a> {
         for scrubbed in inside(&tree, || audit("/".as_ref(), secrets))? {
             eprintln!("scrubbed: {scrubbed}");
         }
+        self.run_step("acls.sh", &[])?;
+        inside(&tree, acl::refuse_unlisted)?;
         Ok(kernel)
     }
 
@@ -215,13 +215,7 @@ impl<'a> Workshop<'a> {
             return Ok(());
         }
         self.new_share()?;
-        self.run_inside(&[
-            "systemd-tmpfiles",
-            "--create",
-            "--remove",
-            "--boot",
-            acl::LIST,
-        ])
+        self.run_inside(&["setfacl", "--restore", acl::LIST])
     }
 
     fn run_step(&self, script: &str, arguments: &[&str]) -> Result<()> {

@@ -10,6 +10,8 @@ check_image() {
 
 configure_system() {
 	step "configuring the system"
+	[ ! -e "$ROOT/usr/lib/provision/acls" ] || in_system setfacl --restore /usr/lib/provision/acls ||
+		fail "cannot set the image's ACLs; see whether one is on a file system that has none"
 	mkdir -p "$ROOT/etc/provision"
 	echo "$HEAD_URL" >"$ROOT/etc/provision/url"
 	# The image may be shared with nodes that do run jobs.

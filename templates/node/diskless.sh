@@ -8,7 +8,10 @@ start_node() {
 	mkdir -p /changes "$ROOT"
 	mount -t tmpfs -o mode=0755 changes /changes
 	mkdir /changes/upper /changes/work
-	mount -t overlay -o lowerdir=/image,upperdir=/changes/upper,workdir=/changes/work overlay "$ROOT"
+	layers=lowerdir=/image,upperdir=/changes/upper,workdir=/changes/work
+	# Or each file that gets an ACL would be copied into memory.
+	[ ! -e /image/usr/lib/provision/acls ] || layers=$layers,metacopy=on
+	mount -t overlay -o "$layers" overlay "$ROOT"
 	configure_system
 	enter_system
 	[ -z "$POST" ] || run_configuration early

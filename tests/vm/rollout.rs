@@ -10,12 +10,14 @@ use crate::rehearsal::{Kept, SMALL, rehearse, state, wait_until};
 use crate::support::{Background, succeed};
 
 const JOB: &str = "until [ -e /tmp/finish ]; do sleep 5; done";
+const RENEW: &str = "apt-get update >&2; apt-get install -y acl >&2
+    head -c 20M /dev/zero >/etc/renewed; setfacl -m u:7:rw /etc/renewed";
 
-/// A build with one more file. It is removed again, so that no other test takes it for the newest.
+/// A build that a script has changed. It is removed again, so that no other test takes it for the newest.
 struct Derived(String);
 
 impl Derived {
-    fn new(parent: &str, file: &str) -> Self {
+    fn new(parent: &str, script: &str) -> Self {
         let mut shell = Command::new(env!("CARGO_BIN_EXE_provision"));
         shell
             .arg("--state")
@@ -26,8 +28,9 @@ impl Derived {
             "shell",
             &format!("base@{parent}"),
             "--",
-            "touch",
-            file,
+            "sh",
+            "-ec",
+            script,
         ]);
         let printed = succeed(shell.stdin(Stdio::null()));
         Self(printed.trim().strip_prefix("base@").unwrap().to_owned())
@@ -101,7 +104,7 @@ fn a_rollout_waits_for_a_job_and_a_bad_image_stops_at_the_canary() {
     fs::write(&inventory, site).unwrap();
     let lab = Kept::of(rehearse(&inventory).arg("n[01-02]"));
     let old = image_of(&lab, "n01");
-    let new = Derived::new(&old, "/etc/renewed");
+    let new = Derived::new(&old, RENEW);
 
     let mut srun = Command::new(state().join("rehearsal/enter"));
     srun.args(["srun", "--nodelist=n01", "sh", "-c", JOB]);
@@ -111,7 +114,10 @@ fn a_rollout_waits_for_a_job_and_a_bad_image_stops_at_the_canary() {
 
     roll_out(&lab, &new);
     reach(&lab, ["running", "draining", "done"]);
-    lab.run(&["srun", "--nodelist=n02", "test", "-e", "/etc/renewed"]);
+    let on_n02 = |script| lab.run(&["srun", "--nodelist=n02", "sh", "-c", script]);
+    assert!(on_n02("getfacl -n /etc/renewed").contains("user:7:rw-"));
+    let in_memory = on_n02("df --output=used --block-size=M / | tr -dc 0-9");
+    assert!(in_memory.parse::<u32>().unwrap() < 20, "{in_memory} MiB");
     wait_until("only the long job runs", || jobs() == "RUNNING n01");
     assert_eq!(image_of(&lab, "n01"), old);
 
@@ -121,7 +127,7 @@ fn a_rollout_waits_for_a_job_and_a_bad_image_stops_at_the_canary() {
     lab.run(&["srun", "-N2", "test", "-e", "/etc/renewed"]);
     wait_until("both blades are idle", || jobs().is_empty());
 
-    let bad = Derived::new(&new.0, "/etc/broken");
+    let bad = Derived::new(&new.0, "touch /etc/broken");
     roll_out(&lab, &bad);
     let halted = reach(&lab, ["halted", "failed", "waiting"]);
     let reason = halted["reason"].as_str().unwrap();

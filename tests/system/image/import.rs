@@ -172,30 +172,29 @@ fn a_tarball_that_was_cut_between_two_files_is_refused() {
     );
 }
 
-/// Its names need every kind of escape. The group may do less than the mask allows.
 const ACLS: &str = r#"
-cp /usr/bin/systemd-tmpfiles tree/usr/bin/; cp -L /lib/*/libacl.so.1 tree/usr/lib/
-for library in $(ldd /usr/bin/systemd-tmpfiles | grep -o '/[^ ]*\.so[^ ]*'); do cp -L --parents "$library" tree; done
-cd tree/opt; mkdir shared; touch 'a*' ab 'b [1] {é,\} "%m' shared/old; chmod 600 a* b*; chmod 750 shared
-setfacl -m u:10:rw 'a*' b*; setfacl -m u:7:---,d:g:8:rwx shared
+cd tree/opt; mkdir shared; touch 'a "*\' shared/old; chown 5 shared
+setfacl -m u:10:rw a*; setfacl -m u:7:---,d:g:8:rwx shared; setfacl -m u:7:--- shared/old
 "#;
+const ACL_TOOLS: &str =
+    "cp /usr/bin/[gs]etfacl tree/usr/bin/; cp -L /lib/*/libacl.so.1 tree/usr/lib/";
 
 #[test]
-fn acls_reach_the_node_also_through_a_shell_and_give_nobody_more_until_then() {
+fn acls_are_listed_for_the_node_and_outlive_a_shell() {
     let site = Site::with_tree(IMPORTED);
     site.sh(ACLS);
     site.sh("mkdir -p state; setfacl -m d:u:9:rwx state");
+    let refusal = site.refusal(&["import", "base", "tree"]);
+    assert!(refusal.contains("add the package `acl`"), "{refusal}");
+
+    site.sh(ACL_TOOLS);
     let list = "find opt etc/shadow -print0 | sort -z | xargs -0 getfacl -n";
-    let booted = format!(
-        "unshare -m sh -c 'mount -t proc proc proc; chroot . systemd-tmpfiles --create --remove --boot'
-        ls etc/tmpfiles.d; {list}"
-    );
-    let as_booted = || site.in_newest(&format!("setfacl -Rb .; {booted}"));
+    let restore = "setfacl -Rb .; setfacl --restore usr/lib/provision/acls";
+    let as_booted = || site.in_newest(&format!("{restore}; {list}"));
     site.run(&["import", "base", "tree"]);
-    assert_eq!(site.in_newest("stat -c %a 'opt/a*'"), "600\n");
     assert_eq!(as_booted(), site.sh(&format!("cd tree; {list}")));
 
-    let change = "chmod 640 /opt/b*; touch /opt/shared/new";
+    let change = "chmod 640 /opt/a*; touch /opt/shared/new";
     site.run(&["shell", "base", "--", "sh", "-c", change]);
     let changed = site.sh(&format!("chroot tree sh -c '{change}'; cd tree; {list}"));
     assert_eq!(as_booted(), changed);

@@ -21,6 +21,13 @@ use crate::nodeset::expand;
 use crate::text::printable;
 
 const USUAL_CONF: &str = "/etc/slurm/slurm.conf";
+/// How the variables start by which an admin's shell would filter, redirect or reword our answers.
+const PREFERENCES: [&str; 4] = [
+    "SQUEUE_",
+    "SCONTROL_",
+    "SLURM_CLUSTERS",
+    "SLURM_TIME_FORMAT",
+];
 
 #[derive(Clone, Debug)]
 pub struct Slurm {
@@ -132,6 +139,12 @@ impl Slurm {
         };
         let mut command = command::prefixed(prefix, &line);
         command.env("SLURM_CONF", conf);
+        for (name, _) in std::env::vars_os() {
+            let is = |start: &&str| name.as_encoded_bytes().starts_with(start.as_bytes());
+            if PREFERENCES.iter().any(is) {
+                command.env_remove(name);
+            }
+        }
         command::output(command, words[0], COMMAND_LIMIT).await
     }
 }

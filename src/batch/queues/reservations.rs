@@ -9,7 +9,7 @@ use super::partitions::{minutes, same_nodes};
 use crate::batch::Slurm;
 use crate::batch::config::RESERVATION_PREFIX;
 use crate::batch::slurm::records::{Fields, records};
-use crate::inventory::{Days, Period, Policy};
+use crate::inventory::{Days, MINUTES_A_DAY, Period, Policy};
 
 /// Jobs may also run outside it, and outlive it. Anyone may name it: job_submit.lua decides.
 const OPEN: &str = "Users=-nobody Flags=FLEX,IGNORE_JOBS,NO_HOLD_JOBS_AFTER";
@@ -27,7 +27,7 @@ pub async fn changes(slurm: &Slurm, policy: &Policy) -> Result<Vec<Change>> {
         let name = format!("{RESERVATION_PREFIX}{}", reservation.name);
         let mut change = Change::new(format!("reservation {}", reservation.name));
         let start = next_start(period, ZonedDateTime::now().datetime())?;
-        let (length, nodes) = (period.end - period.start, reservation.nodes.join(","));
+        let (length, nodes) = (length(period), reservation.nodes.join(","));
         let repeat = match period.days {
             Days::All => REPEATS[0],
             Days::Weekdays => REPEATS[1],
@@ -74,6 +74,15 @@ pub async fn changes(slurm: &Slurm, policy: &Policy) -> Result<Vec<Change>> {
         }
     }
     Ok(changes)
+}
+
+/// In minutes. Slurm counts the next weekday or weekend from the day on which the last one ended,
+/// so an end at midnight would shift the days by one.
+fn length(period: Period) -> u32 {
+    match period.days != Days::All && period.end == MINUTES_A_DAY {
+        true => (period.end - period.start - 1).max(1),
+        false => period.end - period.start,
+    }
 }
 
 /// The command that makes the reservation `old` again, from its next start.

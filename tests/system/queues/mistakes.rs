@@ -107,6 +107,7 @@ fn what_a_scheduler_cannot_express_is_refused_by_name() {
     let night = "queues: {q: }, reservations: {r: {nodes: n1, queues: q, hours: '22:00-06:00'}}";
     assert_findings("slurm", &[
         (night, ""),
+        (&night.replace("hours", "days: weekdays, hours"), "error: with `hours` that pass midnight"),
         ("kill_delay: 1d", "error: Slurm's `kill_delay`"),
         ("fairshare: {shares: {root: 5}}", "error: Slurm's account `root`"),
         ("queues: {q: }, reservations: {r: {nodes: n1, queues: q, days: weekdays}, s: {nodes: n2, queues: q, days: weekends}}", "error: on Slurm the queue `q` can have only one"),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{ASLEEP, add_people, as_user, assert_trials, changed};
 use crate::support::head::{Head, SITE};
-use crate::support::{Slurm, eventually};
+use crate::support::{Slurm, eventually, succeed};
 
 const NOTHING: [&str; 0] = [];
 
@@ -135,6 +135,23 @@ fn reservations_and_partitions_are_compared_and_made_so() {
         &head.messages("batch apply", 1),
         "job_submit.lua is not ours",
     );
+}
+
+#[test]
+fn whole_days_end_before_midnight_and_an_admins_variables_change_no_plan() {
+    let keys = json!({
+        "queues": {"work": {"default": true}},
+        "reservations": {"end": {"nodes": "n01", "queues": ["work"], "days": "weekends"}},
+    });
+    let (head, slurm) = running(&keys, &[]);
+    head.run("batch apply");
+    let shown = slurm.run(&["scontrol", "show", "reservations"]);
+    has(&shown, "T23:59:00 Duration=23:59:00");
+    let mut plan = head.command("batch plan");
+    plan.env("SLURM_TIME_FORMAT", "relative");
+    plan.env("SLURM_CLUSTERS", "another");
+    assert_eq!(succeed(&mut plan), head.run("batch plan"));
+    assert_eq!(changed(&head, "plan"), NOTHING);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::inventory::format::Value;
 use crate::inventory::report::Report;
-use crate::inventory::{Batch, BatchKind, Cluster, Manage, OTHER_USERS};
+use crate::inventory::{Batch, BatchKind, Cluster, Days, MINUTES_A_DAY, Manage, OTHER_USERS};
 
 const LONGEST_KILL_WAIT: u64 = 65_533;
 const LONGEST_TORQUE_QUEUE: usize = 15;
@@ -50,6 +50,13 @@ fn slurm(value: &Value, batch: &Batch, report: &mut Report) {
         let Some(declared) = declared.and_then(|all| all.get(&reservation.name)) else {
             continue;
         };
+        if (reservation.period).is_some_and(|it| it.days != Days::All && it.end > MINUTES_A_DAY) {
+            report.refusal(
+                declared.span_of("hours"),
+                "with `hours` that pass midnight, Slurm would reserve other days than these",
+                "end them at 24:00, or remove `days`",
+            );
+        }
         for queue in declared.items("queues") {
             if let Some(name) = queue.as_text()
                 && let Some(first) = held.insert(name, queue.span)

@@ -44,23 +44,28 @@ pub fn apply_marks(attributes: &mut Vec<Attribute>, now: Timestamp) {
     let Some(end) = ends.min() else {
         return;
     };
-    let mut set = |name: &'static str, value: Vec<u8>| {
-        attributes.retain(|(old, _)| !plain_name(old).eq_ignore_ascii_case(name));
-        attributes.push((name, vec![value.into()]));
-    };
     if now.as_second() < end {
         // Nodes then keep to the date even if the directory is away when it comes.
         let day = (end - 1) / DAY + 1;
-        set("shadowExpire", day.to_string().into());
-        return;
+        set(attributes, "shadowExpire", day.to_string().into());
+    } else {
+        disable(attributes);
     }
-    set("shadowExpire", b"1".into());
-    set("loginShell", NO_SHELL.into());
+}
+
+pub fn disable(attributes: &mut Vec<Attribute>) {
+    set(attributes, "shadowExpire", b"1".into());
+    set(attributes, "loginShell", NO_SHELL.into());
     // Given the time stamp that it has already, sssd may keep its old copy.
     attributes.retain(|(name, _)| {
         let name = plain_name(name);
         name != "modifytimestamp" && !KEYS.contains(&&*name)
     });
+}
+
+fn set(attributes: &mut Vec<Attribute>, name: &'static str, value: Vec<u8>) {
+    attributes.retain(|(old, _)| !plain_name(old).eq_ignore_ascii_case(name));
+    attributes.push((name, vec![value.into()]));
 }
 
 /// From which second on the mark disables the account. One that cannot be read does so now.

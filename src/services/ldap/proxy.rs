@@ -116,7 +116,10 @@ impl Proxy {
                 fetched: Timestamp::now(),
                 server: server.to_string().into(),
             };
-            self.last_known.insert(key, known, self.life()).await;
+            let filter = &query.search.filter;
+            self.last_known
+                .insert(key, filter, known, self.life())
+                .await;
             Ok(answer)
         };
         // Taken first, so that no client joins a query that waits in another's queue.

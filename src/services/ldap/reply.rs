@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::ber::{self, ENUMERATED, INTEGER, Reader, SEQUENCE, SET, STRING};
+use super::ber::{self, ENUMERATED, INTEGER, Malformed, Reader, SEQUENCE, SET, STRING};
+use super::disabled::Attribute;
 use crate::services::quota::Permit;
 
 pub const BIND_RESPONSE: u8 = 0x61;
@@ -227,6 +228,21 @@ impl Answer {
             out.extend_from_slice(&self.entries[index]);
         });
     }
+}
+
+/// Decodes those of one of [`Answer::entries`].
+pub fn attributes(encoded: &[u8]) -> Result<Vec<Attribute<'_>>, Malformed> {
+    let (mut list, mut attributes) = (Reader(Reader(encoded).take(SEQUENCE)?), Vec::new());
+    while !list.is_empty() {
+        let mut attribute = Reader(list.take(SEQUENCE)?);
+        let (name, mut values) = (attribute.text()?, Vec::new());
+        let mut set = Reader(attribute.take(SET)?);
+        while !set.is_empty() {
+            values.push(set.take(STRING)?.into());
+        }
+        attributes.push((name, values));
+    }
+    Ok(attributes)
 }
 
 #[cfg(test)]

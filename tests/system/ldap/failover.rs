@@ -117,32 +117,37 @@ fn saved(head: &Head, text: &str) -> PathBuf {
 #[test]
 fn an_outage_brings_back_no_user_who_was_seen_to_be_disabled_or_deleted() {
     let (mut head, slapd) = proxied(&["cache: 1s"]);
-    let other = |head: &Head, name: &str| search(head, &format!("(|(uid={name})(uid=none))")).code;
-    for name in ["alice", "user1", "user2"] {
-        assert!(finds(&head, name) && other(&head, name) == 0);
-    }
+    let all = "(|(uid=alice)(uid=user1)(uid=user2))";
+    let by_expiry = "(&(uid=user2)(!(shadowExpire=99999)))";
+    let before = search(&head, all);
+    assert!(before.text.contains("sshPublicKey") && !before.text.contains("disabled"));
+    assert_eq!(search(&head, by_expiry).values("uid"), ["user2"]);
+    assert!(finds(&head, "user1"));
+    // This user only leaves one search.
+    slapd.set("user2", "shadowExpire", Some("99999"));
     slapd.set("alice", "shadowExpire", Some("1"));
     slapd.delete("uid=user1,ou=people,dc=example,dc=org");
-    eventually("the head has seen both", || {
+    eventually("the head has seen all three", || {
         let shell = search(&head, "(uid=alice)").text;
-        (shell.contains("disabled") && !finds(&head, "user1")).then_some(())
+        let has_left = search(&head, by_expiry).values("uid").is_empty();
+        (shell.contains("disabled") && !finds(&head, "user1") && has_left).then_some(())
     });
     assert!(finds(&head, "user3"));
     slapd.stop();
-    let codes = |head: &Head| ["alice", "user1", "user2"].map(|name| other(head, name));
-    eventually("the fresh answers have run out", || {
-        (codes(&head) == [52, 52, 0]).then_some(())
-    });
-    assert!(finds(&head, "alice"));
+    let is_amended = |head: &Head| {
+        let old = search(head, all);
+        let is_disabled = old.text.matches("/account-is-disabled").count() == 1;
+        (is_disabled && old.values("uid") == ["alice", "user2"]).then_some(old.text)
+    };
+    let text = eventually("the fresh answer has run out", || is_amended(&head));
+    assert!(!text.contains("sshPublicKey"), "{text}");
     let file = saved(&head, "uid=user3,");
     eventually("they have left the disk", || {
         let text = String::from_utf8_lossy(&fs::read(&file).unwrap()).into_owned();
         (!text.contains("uid=user1,") && !file.with_extension("db-journal").exists()).then_some(())
     });
     head.restart();
-    eventually("it is the same after a restart", || {
-        (codes(&head) == [52, 52, 0]).then_some(())
-    });
+    assert_eq!(eventually("it is loaded", || is_amended(&head)), text);
 }
 
 #[test]

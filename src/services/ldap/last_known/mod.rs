@@ -12,6 +12,7 @@ use anyhow::Result;
 use futures_util::FutureExt;
 use jiff::Timestamp;
 use moka::future::Cache;
+use moka::ops::compute::Op;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::sync::{Notify, SetOnce};
@@ -22,6 +23,7 @@ use self::file::File;
 pub use self::file::discard;
 use self::revoked::Revoked;
 use super::WORKERS;
+use super::filter::Filter;
 use super::reply::{Answer, Memory};
 
 const BYTES: u64 = 128 << 20;
@@ -52,6 +54,7 @@ pub struct LastKnown {
 
 struct Shared {
     answers: Cache<Key, Known>,
+    memory: Memory,
     revoked: Mutex<Revoked>,
     /// Answers from before this are dropped. It stands still in an outage.
     oldest: Mutex<Timestamp>,
@@ -76,6 +79,7 @@ impl LastKnown {
         let weigh = |_: &Key, known: &Known| (known.answer.bytes() + BOOKKEEPING_BYTES) as u32;
         let shared = Arc::new(Shared {
             answers: Cache::builder().max_capacity(BYTES).weigher(weigh).build(),
+            memory: memory.clone(),
             revoked: Mutex::default(),
             oldest: Mutex::new(Timestamp::MIN),
             loaded: SetOnce::new(),
@@ -83,7 +87,7 @@ impl LastKnown {
             fault: Mutex::default(),
         });
         let file = File::new(state_dir, &hex::encode(Sha256::digest(&settings)));
-        let (mut keeper, keep) = (JoinSet::new(), shared.clone().keep(file, memory.clone()));
+        let (mut keeper, keep) = (JoinSet::new(), shared.clone().keep(file));
         keeper.spawn_on(keep.map(drop), WORKERS.handle());
         Arc::new(Self {
             settings,
@@ -94,16 +98,19 @@ impl LastKnown {
 
     pub async fn get(&self, request: &[u8]) -> Option<Known> {
         let _ = timeout(LOAD_WAIT, self.shared.loaded.wait()).await;
-        let known = self.shared.answers.get(&key(request)).await;
-        known.filter(|known| !self.shared.revoked.lock().outdates(known))
+        let known = self.shared.answers.get(&key(request)).await?;
+        self.shared.revoked.lock().amend(known, &self.shared.memory)
     }
 
     /// Answers that are `life` older than this one are of no more use.
-    pub async fn insert(&self, request: &[u8], known: Known, life: Duration) {
+    pub async fn insert(&self, request: &[u8], filter: &Filter<'_>, known: Known, life: Duration) {
         let key = key(request);
         // A full cache keeps what is read most, so a read must be counted.
         let old = self.shared.answers.get(&key).await;
-        self.shared.revoked.lock().note(old.as_ref(), &known);
+        self.shared
+            .revoked
+            .lock()
+            .note(filter, old.as_ref(), &known);
         *self.shared.oldest.lock() = known.fetched.checked_sub(life).unwrap_or(Timestamp::MIN);
         self.shared.answers.insert(key, known).await;
         self.shared.changed.notify_one();
@@ -118,7 +125,8 @@ impl LastKnown {
 }
 
 impl Shared {
-    async fn keep(self: Arc<Self>, mut file: File, memory: Memory) -> Result<()> {
+    async fn keep(self: Arc<Self>, mut file: File) -> Result<()> {
+        let memory = self.memory.clone();
         let stored;
         (stored, file) = spawn_blocking(move || (file.load(&memory), file)).await?;
         for (key, known) in stored {
@@ -142,14 +150,20 @@ impl Shared {
     async fn prune(&self) -> Result<()> {
         let (revoked, oldest) = (self.revoked.lock().clone(), *self.oldest.lock());
         let answers = self.answers.clone();
-        let (useless, revoked) = spawn_blocking(move || {
+        let (outdated, revoked) = spawn_blocking(move || {
             let all = answers.iter();
-            let useless = all.filter(|(_, it)| it.fetched < oldest || revoked.outdates(it));
-            (Vec::from_iter(useless.map(|(key, _)| key)), revoked)
+            let outdated = all.filter(|(_, it)| it.fetched < oldest || revoked.outdates(it));
+            (Vec::from_iter(outdated.map(|(key, _)| key)), revoked)
         })
         .await?;
-        for key in useless {
-            self.answers.invalidate(&*key).await;
+        for key in outdated {
+            // A newer answer may have come meanwhile.
+            let amend = async |entry: Option<moka::Entry<Key, Known>>| {
+                let known = entry.map(moka::Entry::into_value);
+                let known = known.filter(|it| it.fetched >= oldest);
+                (known.and_then(|it| revoked.amend(it, &self.memory))).map_or(Op::Remove, Op::Put)
+            };
+            self.answers.entry(*key).and_compute_with(amend).await;
         }
         self.revoked.lock().forget(&revoked);
         Ok(())

@@ -162,6 +162,9 @@ impl<'a> Setup<'a> {
                 self.confirm_snmp().await?;
             }
             progress.done.push("enabled SNMP".into());
+        } else if is_module {
+            let module = self.command_line(address, declared);
+            module.check_snmp(self.previous).await?;
         }
         for old in self.others() {
             let as_old = self.admin(address, old)?;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use secrecy::ExposeSecret;
 
-use super::communities;
+use super::communities::Communities;
 use crate::hardware::console::{Line, Session};
 use crate::hardware::keyring::Account;
 use crate::hardware::setup::{Admin, Place};
@@ -122,17 +122,14 @@ impl CommandLine {
         previous: Option<&Credentials>,
     ) -> Result<()> {
         if let Credentials::SnmpV1 { community } = &self.snmp {
-            let community = community.read_text()?;
+            let (community, previous) = (community.read_text()?, read_community(previous)?);
             let (community, head) = (community.expose_secret(), Self::head_towards(address)?);
             require_word("`community`", community)?;
             let mut shell = self.shell().await?;
-            let previous = match previous {
-                Some(Credentials::SnmpV1 { community }) => Some(community.read_text()?),
-                _ => None,
-            };
             let previous = previous.as_ref().map(ExposeSecret::expose_secret);
             let listing = shell.run("snmp").await?;
-            let options = communities::options(&listing, community, previous, &head.to_string())?;
+            let options =
+                Communities::read(&listing, community, previous).options(&head.to_string())?;
             shell
                 .change(&format!("snmp {options}"), &[community])
                 .await?;
@@ -142,6 +139,24 @@ impl CommandLine {
         self.vet(&account)?;
         self.grant(&account).await?;
         self.shell().await?.change("snmp -a3 -on", &[]).await
+    }
+
+    /// That our community answers does not show that it is closed to others.
+    pub async fn check_snmp(&self, previous: Option<&Credentials>) -> Result<()> {
+        let Some(ours) = read_community(Some(&self.snmp))? else {
+            return Ok(());
+        };
+        let previous = read_community(previous)?;
+        let previous = previous.as_ref().map(ExposeSecret::expose_secret);
+        let listing = self.shell().await?.run("snmp").await?;
+        Communities::read(&listing, ours.expose_secret(), previous).check()
+    }
+}
+
+fn read_community(credentials: Option<&Credentials>) -> Result<Option<secrecy::SecretString>> {
+    match credentials {
+        Some(Credentials::SnmpV1 { community }) => Ok(Some(community.read_text()?)),
+        _ => Ok(None),
     }
 }
 

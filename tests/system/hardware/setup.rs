@@ -251,6 +251,10 @@ fn a_community_is_given_and_rotated_beside_the_one_that_monitoring_uses() {
     head.messages("manager setup @c1 --yes", 0);
     assert_eq!(module.communities(), ["monitoring", NEW]);
     assert_eq!(head.run("power status @c1"), "c1b[1-2]: off\n");
+
+    module.set_snmp(&format!("-c3 {OLD} -c3i1 198.51.100.9"));
+    let refusal = head.messages("manager setup @c1 --yes", 1);
+    has(&refusal, "community 3 is our previous one");
 }
 
 #[test]

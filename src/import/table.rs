@@ -119,7 +119,10 @@ fn is_like_a_header(columns: &[Column], cells: &[String]) -> bool {
     let is_misplaced = pairs().any(|(column, cell)| {
         holds_value(column) && holds_value(&heading(cell)) && !cell.contains(char::is_numeric)
     });
-    partial_header(cells).is_some() || is_misplaced && !is_node
+    let is_comment = cells[0].len() > 1
+        && cells[0].starts_with('#')
+        && matches!(heading(&cells[0]), Column::Other(_));
+    !is_comment && (partial_header(cells).is_some() || is_misplaced && !is_node)
 }
 
 fn lacking(header: &[Column]) -> &'static str {
@@ -189,7 +192,7 @@ fn by_content(cells: &[String]) -> Option<Vec<Column>> {
 fn read_row(place: &str, columns: &[Column], cells: &[String], found: &mut Found) {
     let filled = || (columns.iter().zip(cells)).filter(|(_, cell)| !cell.is_empty());
     let get = |wanted| filled().find_map(|(column, cell)| (*column == wanted).then_some(&**cell));
-    if cells.iter().any(|cell| has_rows(cell))
+    if (cells.iter().enumerate()).any(|(at, cell)| has_rows(columns, at, cell))
         || cells.iter().any(|cell| cell.contains('\n')) && cells.len() < columns.len()
     {
         return found.lose(
@@ -250,11 +253,17 @@ fn read_row(place: &str, columns: &[Column], cells: &[String], found: &mut Found
     found.machines.push(machine);
 }
 
-/// Whether a cell's lines look like nodes, as they do after a quote that is not closed.
-fn has_rows(cell: &str) -> bool {
-    let is_row = |line: &str| {
-        let cells = Vec::from_iter(line.split([',', ';', '\t']).map(self::cell));
-        cells.len() > 1 && has_address(&cells)
+/// Whether the lines of the cell in column `at` look like nodes, as they do after a quote that is
+/// not closed. Its first line goes on from that column.
+fn has_rows(columns: &[Column], at: usize, cell: &str) -> bool {
+    let is_row = |(number, line): (usize, &str)| {
+        let columns = columns.iter().skip(if number == 0 { at } else { 0 });
+        let cells = line.split([',', ';', '\t']).map(self::cell);
+        let addresses = columns
+            .zip(cells)
+            .filter(|it| has_address(std::slice::from_ref(&it.1)));
+        let holders = Vec::from_iter(addresses.map(|it| it.0));
+        holders.contains(&&Column::Address) && !holders.contains(&&Column::Name)
     };
-    cell.contains('\n') && cell.lines().any(is_row)
+    cell.contains('\n') && cell.lines().enumerate().any(is_row)
 }

@@ -237,6 +237,15 @@ fn profiles_that_differ_in_the_files_differ_in_the_inventory() {
 }
 
 #[test]
+fn notes_and_comments_that_mention_addresses_or_headings_are_no_rows() {
+    let sheet = "name,ip,mac,note\n# one line for each node: its name, MAC, IP\n\
+        n1,10.0.0.11,,\"DNS servers:\n10.0.0.2, 10.0.0.3\"\nn2,10.0.0.12,,\"10.0.0.5, before\nnew disk\"\n";
+    let imported = attempt(Format::Csv, sheet).unwrap();
+    assert_eq!(summary(&imported), ["n1 10.0.0.11", "n2 10.0.0.12"]);
+    assert_eq!(imported.lost, [""; 0]);
+}
+
+#[test]
 fn a_value_that_is_left_out_is_an_error() {
     let host = |name, n| {
         format!("host {name} {{ hardware ethernet 2:0:0:0:0:{n}; fixed-address 10.0.0.9; }}")

@@ -1,15 +1,22 @@
 //! POSIX ACLs, which travel as a list in the image; see `steps/acls.sh`.
 
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use rustix::fs::lgetxattr;
 
-use super::tree::walk;
+use super::tree::{remove, walk};
 
+/// As `setfacl --restore` takes it.
 pub const LIST: &str = "/usr/lib/provision/acls";
+/// The files in that list, each ended by a NUL.
+const PATHS: &str = "/usr/lib/provision/acl-paths";
 pub const DEFAULT: &str = "system.posix_acl_default";
 const ACCESS: &str = "system.posix_acl_access";
+/// A node has other file systems there.
+const MOUNT_POINTS: [&str; 5] = ["/boot/efi", "/dev", "/proc", "/run", "/sys"];
 
 /// Whether the distribution sets its ACLs at each boot. `path` may have folders above the root.
 pub fn is_set_at_boot(path: &Path) -> bool {
@@ -17,21 +24,22 @@ pub fn is_set_at_boot(path: &Path) -> bool {
     (path.ancestors()).any(|folder| tops.iter().any(|top| folder.ends_with(top)))
 }
 
-/// Call it inside the tree.
-pub fn refuse_unlisted() -> Result<()> {
-    if Path::new(LIST).exists() {
-        return Ok(());
-    }
-    let mut first = None;
+/// Writes [`PATHS`] anew, and says whether there are any. Call it inside the tree.
+pub fn find() -> Result<bool> {
+    let mut found = Vec::new();
     walk(Path::new("/"), |path, _| {
         let has = |name| lgetxattr(path, name, &mut [0u8; 0][..]).is_ok();
-        if first.is_none() && (has(ACCESS) || has(DEFAULT)) && !is_set_at_boot(path) {
-            first = Some(path.to_owned());
+        let is_covered = || MOUNT_POINTS.iter().any(|top| path.starts_with(top));
+        if (has(ACCESS) || has(DEFAULT)) && !is_set_at_boot(path) && !is_covered() {
+            found.push([b".", path.as_os_str().as_bytes(), b"\0"].concat());
         }
         Ok(())
     })?;
-    match first {
-        Some(path) => bail!("{path:?} has an ACL, which would be lost; add the package `acl`"),
-        None => Ok(()),
+    remove(LIST.as_ref())?;
+    remove(PATHS.as_ref())?;
+    if !found.is_empty() {
+        found.sort();
+        fs::write(PATHS, found.concat())?;
     }
+    Ok(!found.is_empty())
 }

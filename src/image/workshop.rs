@@ -123,8 +123,9 @@ impl<'a> Workshop<'a> {
         for scrubbed in inside(&tree, || audit("/".as_ref(), secrets))? {
             eprintln!("scrubbed: {scrubbed}");
         }
-        self.run_step("acls.sh", &[])?;
-        inside(&tree, acl::refuse_unlisted)?;
+        if inside(&tree, acl::find)? {
+            self.run_step("acls.sh", &[])?;
+        }
         Ok(kernel)
     }
 

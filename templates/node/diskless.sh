@@ -12,6 +12,8 @@ start_node() {
 	# Or each file that gets an ACL would be copied into memory.
 	[ ! -e /image/usr/lib/provision/acls ] || layers=$layers,metacopy=on
 	mount -t overlay -o "$layers" overlay "$ROOT"
+	# An overlay sets no ACL on a file that is still only in squashfs.
+	[ ! -e /image/usr/lib/provision/acls ] || in_system xargs -0 -a /usr/lib/provision/acl-paths touch -ach
 	configure_system
 	enter_system
 	[ -z "$POST" ] || run_configuration early

@@ -2,10 +2,9 @@
 # Runs in the tree. squashfs cannot hold ACLs, so they are listed for whatever unpacks or mounts it.
 set -eu
 
-list=/usr/lib/provision/acls
-rm -f $list
-command -v getfacl >/dev/null || exit 0
-cd /run/tree
-find . \( -path ./run -o -path ./dev \) -prune -o ! -type l -print0 | LC_ALL=C sort -z |
-	xargs -0 getfacl --skip-base --numeric >/run/provision/acls
-[ ! -s /run/provision/acls ] || install -m 0644 /run/provision/acls $list
+if ! command -v getfacl >/dev/null; then
+	first=$(tr '\0' '\n' </usr/lib/provision/acl-paths | head -n 1 | tr -c '[:print:]\n' '?')
+	echo "${first#.} has an ACL, which would be lost; add the package \`acl\`" >&2
+	exit 1
+fi
+xargs -0 getfacl --absolute-names --numeric </usr/lib/provision/acl-paths >/usr/lib/provision/acls

@@ -175,6 +175,7 @@ fn a_tarball_that_was_cut_between_two_files_is_refused() {
 const ACLS: &str = r#"
 cd tree/opt; mkdir shared; touch 'a "*\' shared/old; chown 5 shared
 setfacl -m u:10:rw a*; setfacl -m u:7:---,d:g:8:rwx shared; setfacl -m u:7:--- shared/old
+cd ..; mkdir -p proc run/lock ' odd'; setfacl -m u:7:rx proc run/lock ' odd'
 "#;
 const ACL_TOOLS: &str =
     "cp /usr/bin/[gs]etfacl tree/usr/bin/; cp -L /lib/*/libacl.so.1 tree/usr/lib/";
@@ -193,6 +194,9 @@ fn acls_are_listed_for_the_node_and_outlive_a_shell() {
     let as_booted = || site.in_newest(&format!("{restore}; {list}"));
     site.run(&["import", "base", "tree"]);
     assert_eq!(as_booted(), site.sh(&format!("cd tree; {list}")));
+
+    let listed = site.in_newest("grep '^# file' usr/lib/provision/acls");
+    assert_eq!(listed.lines().count(), 4, "{listed}");
 
     let change = "chmod 640 /opt/a*; touch /opt/shared/new";
     site.run(&["shell", "base", "--", "sh", "-c", change]);

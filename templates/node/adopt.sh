@@ -55,8 +55,8 @@ write_files() {
 		# Jobs are running, and it has its own source of time.
 		: >/etc/provision/keep-clock
 	fi
-	rm -f /etc/provision/key
-	(umask 377 && printf '%s\n' "$NODE_KEY" >/etc/provision/key)
+	install -m 400 /dev/null /etc/provision/key
+	printf '%s\n' "$NODE_KEY" >/etc/provision/key
 }
 
 print_host_keys() {

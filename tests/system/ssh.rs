@@ -106,7 +106,7 @@ fn a_node_is_trusted_under_its_own_names_and_keeps_its_key() {
     };
 
     let first = boot(&head, 1);
-    let node = Node::start(&head, "", &first);
+    let node = Node::start(&head, "setfacl -m d:g:9:rwx /etc/ssh", &first);
     for name in ["n01", "n01.cluster.test", "viz", "192.0.2.11"] {
         assert!(node.is_trusted(name, "/etc/printed"), "{name}");
     }

@@ -94,7 +94,8 @@ replace() {
 	case $kind in
 	link) ln -s "$text" "$beside" ;;
 	original) cp -pP "$record.original" "$beside" ;;
-	*) (umask 077 && set -C && cat "$state/new" >"$beside") && chown "$user:$group" "$beside" && chmod "$mode" "$beside" ;;
+	# Unlike a umask, this also holds under a folder's default ACL.
+	*) install -m 600 "$state/new" "$beside" && chown "$user:$group" "$beside" && chmod "$mode" "$beside" ;;
 	esac && validate && prepare_change && mv -fT "$beside" "$path" && relabel && return
 	rm -f "$beside"
 	return 1

@@ -59,8 +59,10 @@ fn files_follow_the_inventory_and_what_leaves_it_is_put_back() {
     head.write("templates/name.tera", "{{ node.fqdn }}\n");
     head.apply(&site(FIRST));
     assert_has(&head.run("status"), &["config: n01 behind\n"]);
+    node.sh("setfacl -m d:u:9:rwx /etc/site");
     assert_eq!(node.sync(), "systemctl restart cron");
     assert_eq!(node.sh("cat /etc/site/name"), "n01.cluster.test");
+    assert_eq!(node.sh("getfacl --skip-base /etc/site/name"), "");
     node.sync();
     assert_eq!(
         node.sh("ls /run/provision/report 2>/dev/null | xargs -r cat"),

@@ -20,6 +20,8 @@ fn a_node_that_loses_its_only_property_loses_it_in_maui_too() {
     torque.assert_waits(&job, "-q serial");
     report(&head, &key, "boot-3", "probe myrinet 0\n");
     assert_eq!(torque.hosts_of(&job), ["n01"]);
+    // The job can start between the directive that adds and the one that takes away.
+    head.reaches("n01", "ready", "");
     assert_eq!(torque.node("n01").hardware(), "1 myrinet");
 }
 

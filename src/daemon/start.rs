@@ -73,9 +73,13 @@ pub async fn serve(inventory: &Path, state_dir: &Path, apply: bool) -> Result<()
     if daemon.batch.loading.try_lock().is_err() {
         tracing::info!("stopping once the batch system has its files; signal again to stop now");
     }
-    tokio::select! {
+    let finished = async {
         // Never released, so that no other load begins.
-        guard = daemon.batch.loading.lock() => std::mem::forget(guard),
+        std::mem::forget(daemon.batch.loading.lock().await);
+        daemon.web.finish_hooks().await;
+    };
+    tokio::select! {
+        () = finished => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
         () = tokio::time::sleep(LONGEST_STOP) => {}

@@ -18,6 +18,7 @@ pub mod wire;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 pub use install_times::install_times;
@@ -27,6 +28,10 @@ use server::Server;
 use tokio::sync::watch;
 
 use crate::inventory::Site;
+use crate::text::counted;
+
+/// Enough for a look, and for all tries of a URL that is busy.
+const TIME_FOR_LAST_CALLS: Duration = Duration::from_secs(15);
 
 /// What is too large or too rarely wanted to be in every picture. All of it blocks.
 pub trait Host: Send + Sync {
@@ -63,8 +68,30 @@ impl Web {
             *entered.entry(change.to.name()).or_default() += 1;
         }
         drop(entered);
-        self.picture.send_replace(Arc::new(picture));
-        self.hooks.tell(site, changes);
+        // In one step: whoever sees this picture finds its changes queued, and the reverse.
+        self.picture.send_modify(|shown| {
+            *shown = Arc::new(picture);
+            self.hooks.tell(site, changes);
+        });
+    }
+
+    /// Before the daemon stops: lets hooks hear of all that has happened until now.
+    pub async fn finish_hooks(&self) {
+        if self.hooks.backlogs().is_empty() {
+            return;
+        }
+        let (now, mut pictures) = (jiff::Timestamp::now(), self.picture.subscribe());
+        let told = async {
+            let _ = pictures.wait_for(|it| it.overview.time >= now).await;
+            while self.hooks.backlogs().iter().any(|(_, count)| *count > 0) {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        let _ = tokio::time::timeout(TIME_FOR_LAST_CALLS, told).await;
+        for (name, count) in self.hooks.backlogs().iter().filter(|(_, count)| *count > 0) {
+            let changes = counted(*count, "change");
+            tracing::warn!("hook `{name}`: stopping before it was told of {changes}");
+        }
     }
 
     pub fn token(&self) -> Option<String> {

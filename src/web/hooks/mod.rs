@@ -34,6 +34,8 @@ struct Work {
     /// With the cluster's name.
     hook: Option<(Hook, String)>,
     queue: VecDeque<StateChange>,
+    /// Changes in the call that is under way.
+    telling: usize,
     tally: Tally,
     /// Why the last call failed, if it did.
     failure: Option<String>,
@@ -68,6 +70,15 @@ impl Hooks {
             work.add(wanted.cloned());
             runner.wake.notify_one();
         }
+    }
+
+    /// For each hook, how many changes it has yet to be told of.
+    pub fn backlogs(&self) -> Vec<(String, usize)> {
+        let runners = self.0.lock();
+        Vec::from_iter(runners.iter().map(|(name, (runner, _))| {
+            let work = runner.work.lock();
+            (name.clone(), work.queue.len() + work.telling)
+        }))
     }
 
     pub fn tallies(&self) -> Vec<(String, Tally)> {
@@ -107,7 +118,7 @@ impl Runner {
                 work.tally.failures += 1;
                 tracing::warn!("hook `{name}`: {failure}");
             }
-            work.failure = failure;
+            (work.failure, work.telling) = (failure, 0);
         }
     }
 }
@@ -138,6 +149,7 @@ impl Work {
         for change in left.into_iter().rev() {
             self.queue.push_front(change);
         }
+        self.telling = changes.len();
         let nodes = fold(changes.iter().map(|change| change.node.as_str()));
         let verb = if changes.len() == 1 { "is" } else { "are" };
         let mut text = format!("{cluster}: {nodes} {verb} now {}", state.name());

@@ -92,13 +92,25 @@ fn hooks_hear_of_changes_and_a_bad_one_harms_only_itself() {
 }
 
 #[test]
+fn a_stop_waits_until_hooks_have_heard_of_the_last_changes() {
+    let hook = r#"hooks:
+  slow: {command: 'sleep 1; echo "$PROVISION_TEXT" >>"$PROVISION_STATE/told"'}
+"#;
+    let mut head = Head::serving(&(SITE.to_owned() + hook));
+    head.run("install n02 --yes");
+    head.stop();
+    let told = fs::read_to_string(head.path("state/told")).unwrap();
+    assert_eq!(told, "test: n02 is now armed\n");
+}
+
+#[test]
 fn a_hooks_children_end_with_the_daemon() {
     // Its input ends only once the daemon has noted its process group.
     let hook = r#"  n02: {limits: {boot: 1s}}
 hooks:
   slow: {command: 'cat >/dev/null; sleep 300 & echo $! >"$PROVISION_STATE/child"; wait', timeout: 10m, states: stalled}
 "#;
-    for end in [Head::kill, Head::stop] {
+    for (end, has_a_last_word) in [(Head::kill as fn(&mut Head), false), (Head::stop, true)] {
         let mut head = Head::serving(&(SITE.to_owned() + hook));
         head.run("install n02 --yes");
         let is_running = |child: u32| {
@@ -110,5 +122,7 @@ hooks:
         });
         end(&mut head);
         eventually("it has ended", || (!is_running(child)).then_some(()));
+        let missed = "hook `slow`: stopping before it was told of 1 change";
+        assert_eq!(head.log().contains(missed), has_a_last_word);
     }
 }

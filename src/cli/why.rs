@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::Paths;
@@ -28,14 +29,14 @@ impl Why {
         let diagnosis: Diagnosis = ask(&paths.state, &Request::Why { node: self.node })?;
         let text = match self.json {
             true => serde_json::to_string(&diagnosis)? + "\n",
-            false => layout(&diagnosis),
+            false => layout(&diagnosis, &TimeZone::system()),
         };
         write!(std::io::stdout(), "{text}")?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
-fn layout(diagnosis: &Diagnosis) -> String {
+fn layout(diagnosis: &Diagnosis, zone: &TimeZone) -> String {
     let row = |label: &str, text: &str| wrapped(&format!("  {label:<11}"), text, WIDTH);
     let code = diagnosis.cause.map(|cause| format!(" ({})", cause.code()));
     let (node, state) = (&diagnosis.node, diagnosis.state.name());
@@ -54,10 +55,7 @@ fn layout(diagnosis: &Diagnosis) -> String {
             &quote.source
         };
         source = &quote.source;
-        let time = quote.time.map(|time| {
-            let time = time.to_zoned_datetime(TimeZone::system());
-            time.strftime("%T ").to_string()
-        });
+        let time = quote.time.map(|time| stamp(time, diagnosis.time, zone));
         let start = format!("  {label:<11}| {}", time.unwrap_or_default());
         text += &wrapped(&start, &quote.text, WIDTH);
     }
@@ -70,4 +68,28 @@ fn layout(diagnosis: &Diagnosis) -> String {
         text += &format!("  {:<11}$ {command}\n", std::mem::take(&mut label));
     }
     text
+}
+
+/// With its date unless that is today's, so that an old line does not pass for a fresh one.
+fn stamp(time: Timestamp, now: Timestamp, zone: &TimeZone) -> String {
+    let [time, now] = [time, now].map(|it| it.to_zoned_datetime(zone.clone()));
+    let format = match time.date() == now.date() {
+        true => "%T ",
+        false => "%F %T ",
+    };
+    time.strftime(format).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_from_another_local_day_bears_its_date() {
+        let zone = TimeZone::fixed(jiff::tz::offset(2));
+        let now = "2026-03-02T09:00:00Z".parse().unwrap();
+        let stamp = |time: &str| stamp(time.parse().unwrap(), now, &zone);
+        assert_eq!(stamp("2026-03-01T22:00:00Z"), "00:00:00 ");
+        assert_eq!(stamp("2026-03-01T21:59:59Z"), "2026-03-01 23:59:59 ");
+    }
 }

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use testkit::succeed;
 
 use crate::compare::Run;
 use crate::lab::{Fleet, HEAD, Lab, RELAY, Server};
-use crate::support::succeed;
 use crate::table::MB;
 use crate::usage::watch;
 

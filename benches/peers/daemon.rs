@@ -8,11 +8,11 @@ use anyhow::{Result, ensure};
 use provision::image::{Images, NewImage};
 use provision::inventory::Arch;
 use serde_json::Value;
+use testkit::{eventually, succeed};
 
 use crate::lab::{DOMAIN, Fleet, HEAD, Lab, RELAY, Server};
 use crate::node::Image;
 use crate::slapd;
-use crate::support::{eventually, succeed};
 
 pub const PACKAGE_PATH: &str = "/mirror/site/payload_1_all.deb";
 

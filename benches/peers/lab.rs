@@ -9,9 +9,9 @@ use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
+use testkit::{Background, Netns, eventually};
 
 use crate::Options;
-use crate::support::{Background, Netns, eventually};
 use crate::usage::family;
 
 pub const HEAD: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 1);

@@ -8,7 +8,6 @@ mod lab;
 mod node;
 mod peers;
 mod slapd;
-mod support;
 mod table;
 mod usage;
 

@@ -3,9 +3,9 @@
 use std::fs;
 
 use anyhow::Result;
+use testkit::succeed;
 
 use crate::lab::{Lab, Server};
-use crate::support::succeed;
 
 pub const BASE: &str = "dc=example,dc=org";
 pub const PORT: u16 = 3890;

@@ -4,11 +4,11 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT};
+use testkit::{Machine, Slurm, eventually, succeed};
+
 use crate::installers::assert_has;
-use crate::ldap::machine::Machine;
-use crate::support::blade::{Blade, GOOD_REPORT};
-use crate::support::head::{Head, SITE};
-use crate::support::{Slurm, eventually, succeed};
 
 const OLD_NODE: &str = r#"
 mount -t tmpfs none /root; mount -t sysfs -o ro none /sys

@@ -6,10 +6,9 @@ use std::process::Command;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-
-use crate::support::blade::{Blade, GOOD_REPORT, HEAD_URL};
-use crate::support::head::{Head, SITE};
-use crate::support::{Background, eventually, has, succeed};
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT, HEAD_URL};
+use testkit::{Background, eventually, has, succeed};
 
 fn mode(head: &Head, name: &str) -> u32 {
     fs::metadata(head.path(name)).unwrap().permissions().mode() & 0o777

@@ -6,9 +6,9 @@ mod low_ports;
 mod networks;
 mod running;
 
-use crate::ldap::machine::Machine;
-use crate::support::blade::Blade;
-use crate::support::head::{Head, SITE};
+use testkit::Machine;
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::Blade;
 
 const AGENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/templates/node/agent");
 

@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-
-use crate::support::blade::{Blade, window_url};
-use crate::support::dhcp::*;
-use crate::support::head::{Head, SITE};
-use crate::support::{Background, eventually, succeed, tftp_fetch};
+use testkit::dhcp::*;
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, window_url};
+use testkit::{Background, eventually, succeed, tftp_fetch};
 
 const HEAD: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 

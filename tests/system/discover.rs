@@ -9,10 +9,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use serde_json::Value;
-
-use crate::bladecenter::{COMMUNITY, Chassis, Module};
-use crate::support::dhcp::{Client, Packet};
-use crate::support::head::{Head, SITE};
+use testkit::dhcp::{Client, Packet};
+use testkit::head::{Head, SITE};
+use testkit::simulators::bladecenter::{COMMUNITY, Chassis, Module};
 
 /// Beside `n01` to `n03`, blades `c1b1` to `c2b4` with no `mac`, on 192.0.2.21 and up.
 fn blade_site() -> String {
@@ -56,7 +55,7 @@ fn ask(head: &Head, request: &Packet) -> Packet {
     let id = TRANSACTIONS.fetch_add(1, Ordering::Relaxed).to_be_bytes();
     let request = &request.clone().with(4, &id);
     let client = head.nodes.run(|| Client::bind("eth0", 68));
-    crate::support::eventually("DHCP answers", || {
+    testkit::eventually("DHCP answers", || {
         client.broadcast(request);
         let (reply, _) = client.receive_within(Duration::from_millis(500)).ok()?;
         (reply.0[4..8] == id).then_some(reply)

@@ -13,10 +13,10 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use provision::inventory::{Chassis, Cluster, Manager, ManagerKind, Network, Node, Site};
 use provision::services::dns::{Host, Server, Zone};
+use testkit::{Background, Netns, eventually, succeed};
 use tokio::runtime::Runtime;
 
-use crate::support::senders::all_known;
-use crate::support::{Background, Netns, eventually, succeed};
+use crate::senders::all_known;
 
 const HEAD: &str = "10.40.4.1:53";
 const UPSTREAM: &str = "127.0.0.9:5300";
@@ -103,7 +103,7 @@ fn with_server(forward: &[&str], test: impl FnOnce(&Daemon) + Send) {
     });
 }
 
-/// F15: dig asks from an address that is not the server's, and takes replies only from that one.
+/// dig asks from an address that is not the server's, and takes replies only from that one.
 /// White space in the output becomes single spaces.
 fn dig(arguments: &str) -> String {
     let mut dig = Command::new("dig");
@@ -181,7 +181,7 @@ fn the_head_has_its_address_on_the_askers_network() {
 }
 
 #[test]
-fn f34_only_a_name_that_does_not_exist_is_nxdomain() {
+fn only_a_name_that_does_not_exist_is_nxdomain() {
     with_server(&[UPSTREAM], |_| {
         let upstream = socket(UPSTREAM);
         for (question, status) in [
@@ -201,7 +201,7 @@ fn f34_only_a_name_that_does_not_exist_is_nxdomain() {
 }
 
 #[test]
-fn f35_edns_and_truncation() {
+fn edns_is_honoured_and_a_reply_too_big_for_udp_is_truncated() {
     with_server(&[UPSTREAM], |_| {
         let _upstream = dnsmasq();
         expect(
@@ -228,7 +228,7 @@ fn f35_edns_and_truncation() {
 }
 
 #[test]
-fn f36_reverse_authority_ends_where_the_network_does() {
+fn reverse_authority_ends_where_the_network_does() {
     with_server(&[], |_| {
         expect(
             "-x 10.40.6.1",

@@ -9,9 +9,8 @@ mod servers;
 use std::process::Command;
 
 use serde_json::Value;
-
-use crate::support::head::Head;
-use crate::support::succeed;
+use testkit::head::Head;
+use testkit::succeed;
 
 /// A line for each finding: `RESULT: MESSAGE | FIX`.
 pub fn doctor(head: &Head, checks: &str) -> String {

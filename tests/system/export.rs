@@ -5,8 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-
-use crate::support::succeed;
+use testkit::succeed;
 
 /// `gpu` is both a profile and a feature, and other names look like numbers or YAML's words.
 const SITE: &str = r#"version: 1

@@ -18,13 +18,13 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use provision::nodeset::fold;
 use serde_json::Value;
+use testkit::eventually;
+use testkit::head::Head;
 
 use self::faults::CAUSES;
 use self::page::Page;
 use self::site::{Site, has};
 use self::stage::{narrate, show};
-use crate::support::eventually;
-use crate::support::head::Head;
 
 /// Each reply to BOOTP wakes every blade that is asking, so the cost grows as the square of this.
 const BOOTING_AT_ONCE: usize = 6;

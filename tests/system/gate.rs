@@ -1,9 +1,10 @@
 //! Nothing erases or stops the wrong machine, and what is to be done survives a restart.
 
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT};
+use testkit::{eventually, has};
+
 use crate::hardware::commands::{bmc, module, serving, site};
-use crate::support::blade::{Blade, GOOD_REPORT};
-use crate::support::head::{Head, SITE};
-use crate::support::{eventually, has};
 
 const N01: &str = "02:00:00:0a:00:01";
 const N02: &str = "02:00:00:0a:00:02";
@@ -196,7 +197,7 @@ fn a_yes_that_comes_after_another_admins_erase_cuts_no_installer_off() {
     let bmc = bmc(&head, 6231);
     let mut asking = head.command("install n01");
     asking.stdin(Stdio::piped()).stderr(Stdio::piped());
-    let mut asking = crate::support::Background::start(&mut asking);
+    let mut asking = testkit::Background::start(&mut asking);
     let mut messages = BufReader::new(asking.0.stderr.take().unwrap());
     messages.read_until(b'?', &mut Vec::new()).unwrap();
 
@@ -210,15 +211,15 @@ fn a_yes_that_comes_after_another_admins_erase_cuts_no_installer_off() {
 }
 
 /// The chassis starts a blade each second, and these have been asked for by a command that is gone.
-fn interrupted(command: &str) -> (Head, crate::bladecenter::Module) {
+fn interrupted(command: &str) -> (Head, testkit::simulators::bladecenter::Module) {
     let head = serving(&site().replace("starts_per_minute: 6000", "starts_per_minute: 60"));
     let module = module(&head);
-    let _asking = crate::support::Background::start(&mut head.command(command));
+    let _asking = testkit::Background::start(&mut head.command(command));
     eventually("a blade is on", || (count_on(&module) > 0).then_some(()));
     (head, module)
 }
 
-fn count_on(module: &crate::bladecenter::Module) -> usize {
+fn count_on(module: &testkit::simulators::bladecenter::Module) -> usize {
     (1..=14)
         .filter(|&bay| module.chassis().blade(bay).on)
         .count()
@@ -249,7 +250,7 @@ fn a_restart_goes_on_with_the_starts_of_an_install_but_not_with_those_cancelled(
     }
     assert_eq!(count_on(&module), 6);
 
-    let asking = crate::support::Background::start(&mut head.command("install b[07-13] --yes"));
+    let asking = testkit::Background::start(&mut head.command("install b[07-13] --yes"));
     eventually("another is on", || (count_on(&module) > 6).then_some(()));
     head.run("install --cancel b[07-13]");
     let writes = module.chassis().writes.len();

@@ -16,8 +16,7 @@ use std::process::Command;
 use provision::hardware::{Hardware, Machine};
 use provision::inventory::{Cluster, Sources};
 use tempfile::TempDir;
-
-use crate::support::Netns;
+use testkit::Netns;
 
 /// An inventory with one set of credentials, `login`, whose secret is the file `secret`.
 struct Lab {

@@ -8,9 +8,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use provision::store::{Action, History, Who};
 use serde_json::Value;
-
-use crate::support::head::{Head, SITE};
-use crate::support::{eventually, has, succeed};
+use testkit::head::{Head, SITE};
+use testkit::{eventually, has, succeed};
 
 const NOBODY: u32 = 65534;
 

@@ -12,8 +12,7 @@ use std::process::{Command, Output, Stdio};
 use provision::image::{Images, NewImage};
 use provision::inventory::Arch;
 use tempfile::TempDir;
-
-use crate::support::{Background, Netns, eventually, succeed};
+use testkit::{Background, Netns, eventually, succeed};
 
 const PROVISION: &str = env!("CARGO_BIN_EXE_provision");
 

@@ -11,9 +11,9 @@ mod serving;
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::blade::{Blade, downloads};
-use crate::support::head::Head;
-use crate::support::succeed;
+use testkit::head::Head;
+use testkit::simulators::blade::{Blade, downloads};
+use testkit::succeed;
 
 /// `n01` and `n02` run a system with these keys, and have these settings.
 pub fn site(system: &str, settings: &str) -> String {

@@ -9,8 +9,7 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use provision::nodeset;
 use serde_json::{Value, json};
-
-use crate::support::succeed;
+use testkit::succeed;
 
 fn provision(inventory: impl AsRef<Path>, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_provision"));

@@ -5,19 +5,16 @@ mod failover;
 mod inventory;
 mod listed;
 mod logins;
-pub mod machine;
 mod own_account;
 mod proxy;
-mod slapd;
 mod view;
 mod wire;
 
 use std::process::Command;
 
 use serde_json::Value;
-
-use crate::support::head::{Head, SITE};
-use slapd::{KEY, Slapd};
+use testkit::head::{Head, SITE};
+use testkit::slapd::{KEY, Slapd};
 
 const LDAP: &str = "-H ldap://192.0.2.1";
 const LDAPS: &str = "-H ldaps://192.0.2.1";

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::support::{CAPPED, has};
+use testkit::{CAPPED, has};
 
 const SITE: &str = "version: 1
 cluster: {name: c, domain: c.test}

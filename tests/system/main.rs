@@ -2,8 +2,7 @@
 
 mod adopt;
 mod backup;
-#[path = "../../simulators/bladecenter.rs"]
-mod bladecenter;
+mod builds;
 mod config;
 mod cutover;
 mod daemon;
@@ -22,8 +21,6 @@ mod history;
 mod image;
 mod installers;
 mod inventory;
-#[path = "../../simulators/ipmi.rs"]
-mod ipmi;
 mod ldap;
 mod limits;
 mod manual;
@@ -35,13 +32,11 @@ mod privilege;
 mod queues;
 mod roles;
 mod rollout;
+mod senders;
 mod slurm;
 mod ssh;
-mod support;
 mod tftp;
 mod torque;
 mod upgrade;
 mod web;
 mod why;
-#[path = "../../simulators/yaboot/mod.rs"]
-mod yaboot;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::{has, succeed};
+use testkit::{has, succeed};
 
 fn shell(name: &str, script: &str) -> String {
     let folder = tempfile::tempdir().unwrap();

@@ -1,8 +1,10 @@
 //! `boot --once`, with simulated blades. `tests/vm` starts a real rescue and a memory test.
 
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT, HEAD_URL, downloads, node_key};
+
+use crate::builds::build_image;
 use crate::installers::assert_has;
-use crate::support::blade::{Blade, GOOD_REPORT, HEAD_URL, downloads, node_key};
-use crate::support::head::{Head, SITE};
 
 const PROFILE: &str = "    admin_keys: [admin.pub]
     post: echo POSTMARKER
@@ -39,7 +41,7 @@ fn a_rescue_may_write_no_disk_and_leaves_the_node_its_system() {
     let mut head = head();
     let key = install(&head, 1);
     let installed = head.node("n01");
-    head.build_image();
+    build_image(&head);
     let said = head.messages("boot n01 --once rescue --yes", 0);
     assert_has(&said, &[installed["image"].as_str().unwrap(), "no disk"]);
     head.restart();

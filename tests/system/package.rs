@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::{has, succeed};
+use testkit::{has, succeed};
 
 /// Runs its second argument in the overlay, with the packages in /mnt.
 const THROWAWAY_ROOT: &str = r#"cd "$1"

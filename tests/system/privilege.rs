@@ -8,11 +8,12 @@ use std::process::Command;
 use std::time::Duration;
 
 use nix::unistd::User;
+use testkit::head::{Head, ROOT_HASH, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT, HEAD_URL};
+use testkit::{Slurm, eventually, has, succeed};
 
+use crate::builds::build_image;
 use crate::mirror::packages;
-use crate::support::blade::{Blade, GOOD_REPORT, HEAD_URL};
-use crate::support::head::{Head, ROOT_HASH, SITE};
-use crate::support::{Slurm, eventually, has, succeed};
 
 const UNIT: &str = include_str!("../../packaging/provision.service");
 /// No account has this id.
@@ -76,7 +77,7 @@ fn assert_unprivileged(head: &Head) {
 fn it_installs_a_node_with_one_capability_and_tells_systemd_how_it_is() {
     let users = "users: {alice: {uid: 2001}}\n";
     let mut head = packaged(&(SITE.to_owned() + users), DAEMON);
-    head.build_image();
+    build_image(&head);
     let manager = SocketAddr::from_abstract_name("manager").unwrap();
     let manager = (head.network).run(|| UnixDatagram::bind_addr(&manager).unwrap());
     (manager.set_read_timeout(Some(Duration::from_secs(60)))).unwrap();
@@ -121,8 +122,8 @@ fn all_that_root_puts_in_the_state_folder_is_its_owners() {
     head.write("tools/flash", "one");
     fs::create_dir(head.path("rpms")).unwrap();
     packages::rpm(&head.path("rpms"), "demo", "1");
-    head.build_image();
-    head.build_image();
+    build_image(&head);
+    build_image(&head);
     as_careful_root(&head, "mirror sync");
     head.write("tools/flash", "second");
     as_careful_root(&head, "mirror sync tools");
@@ -172,7 +173,7 @@ fn a_link_in_the_state_folder_does_not_lead_roots_gc_to_roots_files() {
 fn as_slurms_user_it_hands_a_node_over_with_no_sudo() {
     let user = User::from_name("slurm").unwrap().unwrap().uid.as_raw();
     let mut head = packaged(SITE, user);
-    head.build_image();
+    build_image(&head);
     // n01's slurmd would answer for the other two.
     head.nodes.ip("address del 192.0.2.12/24 dev eth0");
     head.nodes.ip("address del 192.0.2.13/24 dev eth0");

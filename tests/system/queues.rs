@@ -8,9 +8,8 @@ mod slurm;
 use std::fs;
 
 use serde_json::Value;
-
-use crate::support::Slurm;
-use crate::support::head::Head;
+use testkit::Slurm;
+use testkit::head::Head;
 
 /// Nodes that are switched off to save power can be given jobs, and need no slurmd.
 const ASLEEP: [&str; 4] = [

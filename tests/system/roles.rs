@@ -2,9 +2,9 @@
 
 use std::process::Command;
 
-use crate::support::blade::{Blade, GOOD_REPORT};
-use crate::support::head::{Head, SITE};
-use crate::support::succeed;
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT};
+use testkit::succeed;
 
 const OTHERS: [(&str, u8); 5] = [
     ("login", 4),

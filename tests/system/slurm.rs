@@ -4,10 +4,11 @@ use std::fs;
 use std::sync::Arc;
 
 use provision::batch::{self, BatchNode, Measured, Scheduler, Step, Want};
-use provision::inventory::{Batch, Cluster, Manage, Network, Node, Settings, Site};
+use provision::inventory::{
+    Batch, BatchKind, Cluster, Manage, Network, Node, Secret, Settings, Site,
+};
 use provision::render::Templates;
-
-use crate::support::{Background, Netns, Slurm, eventually};
+use testkit::{Background, Netns, Slurm, eventually};
 
 const HEAD: &str = "10.0.0.1";
 
@@ -26,6 +27,25 @@ fn wait<T>(work: impl Future<Output = T>) -> T {
     runtime.enable_all().build().unwrap().block_on(work)
 }
 
+/// What [`Slurm::yaml`] declares.
+fn settings_for(slurm: &Slurm) -> Batch {
+    Batch {
+        kind: BatchKind::Slurm,
+        domain: "cluster.test".into(),
+        manage: Manage::All,
+        server: Some("head".into()),
+        address: None,
+        port: 6817,
+        reload: slurm.reload(),
+        config: slurm.path("slurm.conf"),
+        prefix: slurm.prefix(),
+        munge_key: Secret::File(slurm.path("munge.key")),
+        settings: Vec::new(),
+        queues: Vec::new(),
+        policy: Default::default(),
+    }
+}
+
 impl Lab {
     fn new() -> Self {
         let (head, wire) = (Netns::new(), Netns::new());
@@ -36,7 +56,7 @@ impl Lab {
         wire.ip("address add 10.0.0.11/24 dev eth0");
         let slurm = Slurm::new(&head);
         Self {
-            batch: slurm.batch(),
+            batch: settings_for(&slurm),
             slurm,
             wire,
             names: vec!["n01", "n02"],
@@ -190,7 +210,7 @@ fn running_and_suspended_jobs_are_seen_and_outlive_a_drain_and_a_resume() {
 }
 
 #[test]
-fn f46_a_node_with_too_little_memory_is_refused_with_slurms_reason() {
+fn a_node_with_too_little_memory_is_refused_with_slurms_reason() {
     let mut lab = Lab::new();
     lab.settings.memory = Some(1 << 50);
     lab.install().unwrap();
@@ -203,7 +223,7 @@ fn f46_a_node_with_too_little_memory_is_refused_with_slurms_reason() {
 }
 
 #[test]
-fn f46_a_held_node_is_refused_until_its_declaration_is_corrected() {
+fn a_held_node_is_refused_until_its_declaration_is_corrected() {
     let mut lab = Lab::new();
     lab.settings.memory = Some(1 << 50);
     lab.install().unwrap();
@@ -235,7 +255,7 @@ fn hardware_that_is_measured_after_slurmd_started_is_accepted() {
 }
 
 #[test]
-fn f47_a_node_is_not_handed_over_until_slurm_knows_it_and_has_heard_from_it() {
+fn a_node_is_not_handed_over_until_slurm_knows_it_and_has_heard_from_it() {
     let mut lab = Lab::new();
     lab.names = vec!["other"];
     lab.install().unwrap();
@@ -253,7 +273,7 @@ fn f47_a_node_is_not_handed_over_until_slurm_knows_it_and_has_heard_from_it() {
 }
 
 #[test]
-fn f48_an_admins_drain_or_down_outlives_a_reinstall() {
+fn an_admins_drain_or_down_outlives_a_reinstall() {
     for state in ["DRAIN", "DOWN"] {
         let (lab, slurmd) = Lab::running();
         lab.admin(state, "bad DIMM");
@@ -272,7 +292,7 @@ fn f48_an_admins_drain_or_down_outlives_a_reinstall() {
 }
 
 #[test]
-fn f48_an_admins_drain_outlives_an_invalid_registration() {
+fn an_admins_drain_outlives_an_invalid_registration() {
     let (mut lab, _slurmd) = Lab::running();
     lab.admin("DRAIN", "bad DIMM");
     lab.settings.memory = Some(1 << 50);

@@ -5,12 +5,11 @@ use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
 use serde_json::{Value, json};
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT, HEAD_URL, downloads, node_key};
+use testkit::{Machine, succeed};
 
 use crate::installers;
-use crate::ldap::machine::Machine;
-use crate::support::blade::{Blade, GOOD_REPORT, HEAD_URL, downloads, node_key};
-use crate::support::head::{Head, SITE};
-use crate::support::succeed;
 
 const HOSTS: &str = "192.0.2.11 n01.cluster.test n01 viz n02 www.example.org\n";
 
@@ -75,7 +74,7 @@ impl Node {
             /usr/sbin/sshd -E /var/log/sshd -o UsePAM=no -o AuthorizedKeysFile=/run/user.pub"
         ));
         let node = Self(machine);
-        crate::support::eventually("sshd listens", || {
+        testkit::eventually("sshd listens", || {
             node.0.succeeds("ss -Hltn | grep :22").then_some(())
         });
         node

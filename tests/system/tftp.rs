@@ -9,13 +9,13 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use provision::lifecycle::TransferOutcome::{self, *};
 use provision::services::tftp::{Content, Host, Refusal, Server};
 use tempfile::TempDir;
+use testkit::{Netns, TftpClient, eventually, succeed, tftp_fetch};
 use tokio::runtime::Runtime;
 
-use crate::support::senders::all_known;
-use crate::support::{Netns, TftpClient, eventually, succeed, tftp_fetch};
+use crate::senders::all_known;
 
 const CLIENT: Ipv4Addr = Ipv4Addr::LOCALHOST;
-/// F15: not the client's address, and `TftpClient` checks where every packet comes from.
+/// Not the client's address, and `TftpClient` checks where every packet comes from.
 const SERVER: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 0, 0, 2), 69);
 
 struct Site {
@@ -89,7 +89,7 @@ fn ask(name: &[u8], options: &str) -> TftpClient {
 }
 
 #[test]
-fn f09_a_size_probe_is_neither_a_failure_nor_a_download() {
+fn a_size_probe_is_neither_a_failure_nor_a_download() {
     with_server(|site| {
         let file = site.add("boot.efi", 5000);
         let generated = "cfg/01-02-00-00-0a-00-01";
@@ -110,7 +110,7 @@ fn f09_a_size_probe_is_neither_a_failure_nor_a_download() {
 }
 
 #[test]
-fn f10_stray_bytes_in_a_request_are_forgiven() {
+fn stray_bytes_in_a_request_are_forgiven() {
     with_server(|site| {
         let file = site.add("boot.efi", 600);
         for (name, padding) in [(&b"boot.efi\xff"[..], ""), (b"boot.efi", "\0\0\0\0")] {
@@ -123,7 +123,7 @@ fn f10_stray_bytes_in_a_request_are_forgiven() {
 }
 
 #[test]
-fn f11_any_spelling_finds_a_file_but_none_leaves_the_tree() {
+fn any_spelling_finds_a_file_but_none_leaves_the_tree() {
     with_server(|site| {
         for (name, shown) in [
             (r"\cfg\01-02-00-00-0a-00-01", "cfg/01-02-00-00-0a-00-01"),
@@ -145,7 +145,7 @@ fn f11_any_spelling_finds_a_file_but_none_leaves_the_tree() {
 }
 
 #[test]
-fn f12_block_numbers_roll_over_and_a_full_last_block_is_followed_by_an_empty_one() {
+fn block_numbers_roll_over_and_a_full_last_block_is_followed_by_an_empty_one() {
     with_server(|site| {
         for size in [0, 1024, 40 << 20] {
             let file = site.add("file", size);
@@ -156,7 +156,7 @@ fn f12_block_numbers_roll_over_and_a_full_last_block_is_followed_by_an_empty_one
 }
 
 #[test]
-fn f13_doubled_requests_and_acks_get_each_block_once() {
+fn doubled_requests_and_acks_get_each_block_once() {
     with_server(|site| {
         site.add("file", 100 * 512 - 1);
         let mut client = ask(b"file", "timeout 255");
@@ -173,7 +173,7 @@ fn f13_doubled_requests_and_acks_get_each_block_once() {
 }
 
 #[test]
-fn f14_the_block_size_fits_the_link_the_site_and_the_request() {
+fn the_block_size_fits_the_link_the_site_and_the_request() {
     with_server(|site| {
         site.add("file", 5000);
         for (cap, asked, agreed) in [

@@ -9,15 +9,12 @@ mod members;
 mod policies;
 mod queues;
 mod real;
-#[path = "../../simulators/torque/mod.rs"]
-mod simulator;
 
 pub use lab::Torque;
 use serde_json::Value;
-
-use crate::support::blade::{Blade, GOOD_REPORT};
-use crate::support::head::{Head, SITE};
-use crate::support::{eventually, has};
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT};
+use testkit::{eventually, has};
 
 /// A server with one queue, and a MOM on n01.
 fn torque() -> Torque {

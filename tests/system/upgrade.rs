@@ -5,11 +5,10 @@ use std::net::Ipv4Addr;
 use std::process::Command;
 
 use serde_json::Value;
-
-use crate::support::blade::{Blade, HEAD_URL};
-use crate::support::dhcp::{Client, DISCOVER, Packet};
-use crate::support::head::Head;
-use crate::support::{has, succeed};
+use testkit::dhcp::{Client, DISCOVER, Packet};
+use testkit::head::Head;
+use testkit::simulators::blade::{Blade, HEAD_URL};
+use testkit::{has, succeed};
 
 const ARCHIVE: &[u8] = include_bytes!("upgrade/df85c41.tar.zst");
 

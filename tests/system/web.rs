@@ -10,10 +10,9 @@ mod squatter;
 use std::process::Command;
 
 use serde_json::Value;
-
-use crate::support::blade::{Blade, GOOD_REPORT};
-use crate::support::head::{Head, SITE};
-use crate::support::succeed;
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT};
+use testkit::succeed;
 
 /// A check's output that would run or draw something, if it were taken for markup or shell.
 const MARKUP: &str = "<img src=x onerror=alert(1)> $(touch pwned) <!channel>";

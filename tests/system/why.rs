@@ -4,11 +4,11 @@
 mod faults;
 
 use serde_json::Value;
+use testkit::eventually;
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT};
 
 use self::faults::{FAULTS, Victim};
-use crate::support::blade::{Blade, GOOD_REPORT};
-use crate::support::eventually;
-use crate::support::head::{Head, SITE};
 
 #[track_caller]
 fn has(text: &str, part: &str) {
@@ -32,7 +32,7 @@ fn site(limits: &str) -> String {
 }
 
 #[test]
-fn f07_f16_f21_every_fault_of_a_boot_is_told_from_the_others() {
+fn every_fault_of_a_boot_is_told_from_the_others() {
     let mut head = Head::stopped(&site("{boot: 1h, install: 1h, silence: 1h}"));
     head.write("rpms/README", "");
     for host in 14..=50 {

@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use testkit::head::Head;
+use testkit::{Background, Slurm, succeed};
+
 use crate::rehearsal::{base_root, turn, wait_until};
-use crate::support::head::Head;
-use crate::support::{Background, Slurm, succeed};
 
 /// Makes a disk of Debian with nothing of ours on it, as a site's own tool might have.
 const MAKE_DISK: &str = r#"

@@ -5,8 +5,8 @@ use std::fs;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use crate::support::Background;
-use crate::support::head::Head;
+use testkit::Background;
+use testkit::head::Head;
 
 const INSTALLER: &str = "/usr/lib/debian-installer/images/12/amd64/text/debian-installer/amd64";
 const PATIENCE: Duration = Duration::from_secs(1200);
@@ -29,7 +29,7 @@ nodes:
     kernel_args: ["console=ttyS0"]
 "#;
 
-/// F23: it boots from the second of two ports with a link. F25: its clock is years slow.
+/// It boots from the second of two ports with a link, and its clock is years slow.
 #[test]
 fn it_fetches_its_preseed_calls_home_sets_its_clock_and_sends_its_log() {
     let mut head = Head::stopped(SITE);

@@ -6,7 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use serde_json::{Value, json};
 
 use crate::rehearsal::{Kept, rehearse, small_inventory, wait_until};
-use crate::servers::{FileServer, READER_PASSWORD, Slapd};
+use testkit::FileServer;
+use testkit::slapd::{READER_PASSWORD, Slapd};
 
 /// The rehearsal stands in for both servers, so neither needs to exist.
 const WITH_USERS: [(&str, &str); 2] = [

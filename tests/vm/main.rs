@@ -5,12 +5,8 @@ mod debian_installer;
 mod diskless;
 mod firmware;
 mod install;
-#[path = "../../simulators/ipmi.rs"]
-mod ipmi;
 mod power;
 mod recovery;
 mod rehearsal;
 mod rollout;
 mod scratch;
-mod servers;
-mod support;

@@ -3,9 +3,10 @@
 use std::fs;
 use std::process::Command;
 
-use crate::ipmi::{Bmc, PASSWORD, USER};
+use testkit::simulators::ipmi::{Bmc, PASSWORD, USER};
+use testkit::{Background, Netns, eventually, succeed};
+
 use crate::rehearsal::{SMALL, base_root, state, turn};
-use crate::support::{Background, Netns, eventually, succeed};
 
 #[test]
 fn install_alone_takes_a_machine_from_powered_off_to_ready() {

@@ -10,8 +10,7 @@ use std::time::{Duration, Instant};
 use provision::image::{Images, Part};
 use serde_json::Value;
 use tempfile::NamedTempFile;
-
-use crate::support::{Netns, succeed};
+use testkit::{Netns, succeed};
 
 pub const SMALL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/inventory/small.yaml");
 

@@ -5,9 +5,9 @@ use std::process::{Command, Stdio};
 
 use provision::image::Images;
 use serde_json::Value;
+use testkit::{Background, succeed};
 
 use crate::rehearsal::{Kept, SMALL, rehearse, state, wait_until};
-use crate::support::{Background, succeed};
 
 const JOB: &str = "until [ -e /tmp/finish ]; do sleep 5; done";
 const RENEW: &str = "apt-get update >&2; apt-get install -y acl >&2

@@ -3,12 +3,12 @@
 use std::fs::{self, File};
 
 use anyhow::{Result, ensure};
+use testkit::Background;
 
 use super::usual_site;
 use crate::compare::{Run, Targets, measure, title};
 use crate::lab::{HEAD, Lab, Server};
 use crate::slapd::{self, BASE};
-use crate::support::Background;
 use crate::usage::watch;
 
 const CLIENTS: u32 = 16;

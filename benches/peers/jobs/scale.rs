@@ -4,11 +4,11 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
+use testkit::succeed;
 
 use crate::compare::Targets;
 use crate::daemon::Daemon;
 use crate::lab::{Fleet, Lab, Server};
-use crate::support::succeed;
 use crate::table::{MB, heading, median, row};
 use crate::usage::{peak_memory, watch};
 

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use hickory_proto::op::ResponseCode;
+use testkit::dhcp::{DISCOVER, Packet};
+use testkit::succeed;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpStream, UdpSocket};
 use tokio::time::{MissedTickBehavior, interval, timeout};
@@ -13,8 +15,6 @@ use crate::daemon::{Daemon, PACKAGE_PATH};
 use crate::lab::{Fleet, HEAD, Lab, Server, random};
 use crate::node::{LOADER, Node, Wire, simulate};
 use crate::slapd;
-use crate::support::dhcp::{DISCOVER, Packet};
-use crate::support::succeed;
 use crate::table::{MB, figure, heading, median, row};
 use crate::usage::{anonymous_memory, client_cpu, cpu, entries};
 

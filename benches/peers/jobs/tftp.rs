@@ -7,12 +7,12 @@ use std::thread;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use testkit::Background;
 
 use super::usual_site;
 use crate::compare::{Run, Targets, mean_and_worst, measure_server, title};
 use crate::lab::{HEAD, Lab, Server};
 use crate::peers;
-use crate::support::Background;
 use crate::table::MB;
 use crate::usage::watch;
 

@@ -7,13 +7,13 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use socket2::SockRef;
+use testkit::dhcp::{ACK, DISCOVER, OFFER, Packet, REQUEST};
 use tokio::net::UdpSocket;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::{Node, pause};
 use crate::lab::{Fleet, HEAD, RELAY};
-use crate::support::dhcp::{ACK, DISCOVER, OFFER, Packet, REQUEST};
 
 pub struct Wire {
     socket: UdpSocket,

@@ -1,10 +1,10 @@
 //! The keys, and mistakes in them.
 
 use serde_json::{Value, json};
+use testkit::head::Head;
 
 use super::site;
 use crate::installers::assert_has;
-use crate::support::head::Head;
 
 #[test]
 fn a_node_refines_and_unsets_what_it_inherits() {

@@ -1,8 +1,9 @@
 //! A bad file for another program, before the real programs that read it.
 
+use testkit::head::Head;
+
 use super::{Running, site};
 use crate::installers::assert_has;
-use crate::support::head::Head;
 
 const SSHD: &str = "rm -rf /etc/ssh/ssh_host_* /etc/ssh/sshd_config.d/*
 cp /usr/share/openssh/sshd_config /etc/ssh/

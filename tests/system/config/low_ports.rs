@@ -1,8 +1,9 @@
 //! The head takes a port below 1024 for root's, so no user may be given one.
 
+use testkit::head::Head;
+
 use super::{Running, site};
 use crate::installers::assert_has;
-use crate::support::head::Head;
 
 const NAME: &str = "net.ipv4.ip_unprivileged_port_start";
 const PATH: &str = "/proc/sys/net/ipv4/ip_unprivileged_port_start";

@@ -1,9 +1,10 @@
 //! Further interfaces.
 
+use testkit::eventually;
+use testkit::head::Head;
+
 use super::{Running, site};
 use crate::installers::{self, assert_has, system};
-use crate::support::eventually;
-use crate::support::head::Head;
 
 const ALL: &str = r#"interfaces: {ib0: "10.20.0.{n}", bond0: {ports: [boot, eth2], mode: 802.3ad},
   store: {vlan: 30, address: "10.30.0.{n}", mtu: 1400}}"#;

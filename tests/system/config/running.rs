@@ -1,12 +1,12 @@
 //! Changing a node that runs.
 
 use provision::lifecycle::{ConfigState, Fields, Installed, Record};
+use testkit::eventually;
+use testkit::head::Head;
+use testkit::simulators::blade::{Blade, HEAD_URL};
 
 use super::{Running, site};
 use crate::installers::assert_has;
-use crate::support::blade::{Blade, HEAD_URL};
-use crate::support::eventually;
-use crate::support::head::Head;
 
 const FIRST: &str = r#"
 admin_keys: [admin.pub]

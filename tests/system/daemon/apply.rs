@@ -6,12 +6,12 @@ use std::thread;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use testkit::dhcp::{Client, DISCOVER, Packet};
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::Blade;
+use testkit::{eventually, succeed, tftp_fetch};
 
 use super::has;
-use crate::support::blade::Blade;
-use crate::support::dhcp::{Client, DISCOVER, Packet};
-use crate::support::head::{Head, SITE};
-use crate::support::{eventually, succeed, tftp_fetch};
 
 fn resolve(head: &Head, name: &str) -> String {
     let mut dig = Command::new("dig");
@@ -20,7 +20,7 @@ fn resolve(head: &Head, name: &str) -> String {
 }
 
 #[test]
-fn f08_no_request_is_dropped_by_twenty_applies() {
+fn no_request_is_dropped_by_twenty_applies() {
     let head = Head::serving(SITE);
     let large: Vec<u8> = (0..4_000_000u32).map(|i| (i % 251) as u8).collect();
     head.write("files/large", &large);
@@ -43,7 +43,7 @@ fn f08_no_request_is_dropped_by_twenty_applies() {
 }
 
 #[test]
-fn f44_every_service_changes_together_and_a_bad_file_changes_nothing() {
+fn every_service_changes_together_and_a_bad_file_changes_nothing() {
     let mut head = Head::serving(SITE);
     head.run("install n01 --yes");
     let change = "  n01: {mac: \"02:00:00:0a:00:99\", boot: memory, aliases: [spare]}\n";

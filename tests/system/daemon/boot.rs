@@ -2,11 +2,12 @@
 
 use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 
+use testkit::dhcp::{Client, DISCOVER, Packet, REQUEST};
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, HEAD_URL, downloads};
+use testkit::tftp_fetch;
+
 use super::has;
-use crate::support::blade::{Blade, HEAD_URL, downloads};
-use crate::support::dhcp::{Client, DISCOVER, Packet, REQUEST};
-use crate::support::head::{Head, SITE};
-use crate::support::tftp_fetch;
 
 const HEAD: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 
@@ -15,7 +16,7 @@ fn fetch(blade: Blade, name: &str) -> Result<Vec<u8>, (u16, String)> {
 }
 
 #[test]
-fn f01_each_firmware_gets_its_loader_and_ipxe_gets_the_script() {
+fn each_firmware_gets_its_loader_and_ipxe_gets_the_script() {
     let head = Head::serving(SITE);
     let n01 = Blade::new(&head.nodes, 1);
     let client = head.nodes.run(|| Client::bind("eth0", 68));
@@ -45,7 +46,7 @@ fn f01_each_firmware_gets_its_loader_and_ipxe_gets_the_script() {
 }
 
 #[test]
-fn f07_status_names_the_other_dhcp_server() {
+fn status_names_the_other_dhcp_server() {
     let head = Head::serving(SITE);
     head.run("install n01 --yes");
     let request = Packet::new(REQUEST, Blade::new(&head.nodes, 1).mac).pxe(0);
@@ -56,7 +57,7 @@ fn f07_status_names_the_other_dhcp_server() {
 }
 
 #[test]
-fn f08_a_taken_port_stops_the_start_and_is_named() {
+fn a_taken_port_stops_the_start_and_is_named() {
     for port in [67, 69, 53] {
         let head = Head::stopped(SITE);
         let _taken = head
@@ -74,7 +75,7 @@ fn a_second_daemon_on_one_state_folder_is_refused() {
 }
 
 #[test]
-fn f20_the_kernel_line_names_the_initrd_as_the_script_loads_it() {
+fn the_kernel_line_names_the_initrd_as_the_script_loads_it() {
     let head = Head::serving(SITE);
     let script = Blade::new(&head.nodes, 3).boot_script();
     has(&script, " initrd=initrd ");

@@ -1,9 +1,10 @@
 //! The daemon with a real Slurm. The blade is simulated, and its slurmd is real.
 
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT};
+use testkit::{Background, Slurm, eventually};
+
 use super::has;
-use crate::support::blade::{Blade, GOOD_REPORT};
-use crate::support::head::{Head, SITE};
-use crate::support::{Background, Slurm, eventually};
 
 fn site(edit: impl Fn(String) -> String) -> (Head, Slurm) {
     let mut head = Head::stopped(SITE);
@@ -75,7 +76,7 @@ fn a_node_is_never_ready_beside_an_older_word_from_slurm() {
 }
 
 #[test]
-fn f47_the_hand_over_waits_for_a_slurm_that_is_away() {
+fn the_hand_over_waits_for_a_slurm_that_is_away() {
     let away =
         |site: String| site.replace("\"reload\":\"", "\"reload\":\"test -e $SLURM_CONF.up && ");
     let (mut head, slurm) = site(away);
@@ -98,7 +99,7 @@ fn f47_the_hand_over_waits_for_a_slurm_that_is_away() {
 }
 
 #[test]
-fn f48_an_admins_drain_outlives_a_reinstall() {
+fn an_admins_drain_outlives_a_reinstall() {
     let (head, slurm) = site(|site| site);
     let first = bring_up(&head, &slurm, "boot-1");
     head.reaches("n01", "ready", "");
@@ -118,7 +119,7 @@ fn f48_an_admins_drain_outlives_a_reinstall() {
 }
 
 #[test]
-fn f46_a_node_that_slurm_refuses_is_not_ready() {
+fn a_node_that_slurm_refuses_is_not_ready() {
     let (head, slurm) = site(|site| site.replace("memory: 1GiB", "memory: 8TiB"));
     batch_reaches(&head, "");
     head.run("install n01 --yes");

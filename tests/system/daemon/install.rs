@@ -3,10 +3,12 @@
 use std::io::Write;
 use std::process::Stdio;
 
+use testkit::Background;
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT};
+
 use super::has;
-use crate::support::Background;
-use crate::support::blade::{Blade, GOOD_REPORT};
-use crate::support::head::{Head, SITE};
+use crate::builds::build_image;
 
 fn with_limits(limits: &str) -> String {
     SITE.replace(
@@ -16,7 +18,7 @@ fn with_limits(limits: &str) -> String {
 }
 
 #[test]
-fn f16_kill_9_after_any_step_loses_nothing_and_an_installed_node_boots_its_disk() {
+fn kill_9_after_any_step_loses_nothing_and_an_installed_node_boots_its_disk() {
     let mut head = Head::serving(SITE);
     assert_eq!(Blade::new(&head.nodes, 1).netboot(), None);
     head.run("install n01 --yes");
@@ -41,7 +43,7 @@ fn f16_kill_9_after_any_step_loses_nothing_and_an_installed_node_boots_its_disk(
 }
 
 #[test]
-fn f16_an_install_loop_ends_at_the_cap() {
+fn an_install_loop_ends_at_the_cap() {
     let head = Head::serving(SITE);
     let n01 = Blade::new(&head.nodes, 1);
     head.run("install n01 --yes");
@@ -151,7 +153,7 @@ fn a_diskless_node_stays_on_its_image_until_install_moves_it() {
     let n03 = Blade::new(&head.nodes, 3);
     n03.report_in(&n03.install(), "boot-1", GOOD_REPORT);
     let first = head.reaches("n03", "ready", "")["image"].take();
-    let second = head.build_image().hash;
+    let second = build_image(&head).hash;
     head.run("status");
     n03.install();
     assert_eq!(head.node("n03")["image"], first);

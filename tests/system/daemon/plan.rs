@@ -3,10 +3,10 @@
 use std::net::TcpListener;
 
 use serde_json::{Value, json};
+use testkit::head::{Head, ROOT_HASH, SITE};
+use testkit::simulators::blade::Blade;
 
 use super::has;
-use crate::support::blade::Blade;
-use crate::support::head::{Head, ROOT_HASH, SITE};
 
 fn in_profile(site: &str, lines: &str) -> String {
     site.replace("    cpus: 1\n", &format!("    cpus: 1\n    {lines}\n"))
@@ -133,7 +133,7 @@ fn it_foretells_what_apply_then_does_and_changes_nothing_itself() {
 }
 
 #[test]
-fn f45_a_diff_shows_no_secret() {
+fn a_diff_shows_no_secret() {
     let bare = SITE.replace("    root_password_hash: {env: ROOT_HASH}\n", "");
     let head = Head::serving(&bare);
     head.write("key", "FILEMARKER");

@@ -2,10 +2,11 @@
 
 use std::fs;
 
+use testkit::dhcp::{Client, DISCOVER, Packet, REQUEST};
+use testkit::head::{Head, ROOT_HASH, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT, HEAD_URL, downloads, window_url};
+
 use super::has;
-use crate::support::blade::{Blade, GOOD_REPORT, HEAD_URL, downloads, window_url};
-use crate::support::dhcp::{Client, DISCOVER, Packet, REQUEST};
-use crate::support::head::{Head, ROOT_HASH, SITE};
 
 const USER_PORT: u16 = 40_000;
 
@@ -45,7 +46,7 @@ fn a_lease_renewal_opens_no_window() {
 }
 
 #[test]
-fn f45_secrets_go_only_to_root_on_that_node_while_it_installs() {
+fn secrets_go_only_to_root_on_that_node_while_it_installs() {
     let head = Head::serving(SITE);
     let [n01, n02] = [1, 2].map(|number| Blade::new(&head.nodes, number));
     head.run("install n[01-02] --yes");

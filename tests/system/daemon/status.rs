@@ -3,10 +3,11 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
+use testkit::Background;
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT};
+
 use super::has;
-use crate::support::Background;
-use crate::support::blade::{Blade, GOOD_REPORT};
-use crate::support::head::{Head, SITE};
 
 #[test]
 fn the_summary_of_252_nodes_fits_one_screen() {

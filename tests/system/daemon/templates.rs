@@ -1,8 +1,9 @@
 //! `render`, and a site's own templates.
 
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, HEAD_URL};
+
 use super::has;
-use crate::support::blade::{Blade, HEAD_URL};
-use crate::support::head::{Head, SITE};
 
 fn overriding(name: &str, text: &str) -> Head {
     let head = Head::stopped(&format!(
@@ -31,7 +32,7 @@ fn render_lists_and_prints_without_a_daemon_or_an_image() {
 }
 
 #[test]
-fn f26_check_names_the_node_the_template_and_the_missing_value() {
+fn check_names_the_node_the_template_and_the_missing_value() {
     let head = overriding("ipxe", "#!ipxe\necho {{ vars.room }}\n");
     let messages = head.messages("check", 1);
     for part in ["n[02-03]", "`ipxe`", "room"] {
@@ -41,7 +42,7 @@ fn f26_check_names_the_node_the_template_and_the_missing_value() {
 }
 
 #[test]
-fn f26_a_failure_found_only_at_request_time_is_a_5xx_that_status_explains() {
+fn a_failure_found_only_at_request_time_is_a_5xx_that_status_explains() {
     let head = Head::serving(&SITE.replace("{env: ROOT_HASH}", "{file: hash}"));
     head.write("hash", ROOT);
     head.run("install n01 --yes");

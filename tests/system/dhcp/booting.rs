@@ -5,9 +5,9 @@ use std::sync::Arc;
 use provision::inventory::Boot;
 use provision::lifecycle::{Firmware, Sighting};
 use provision::services::dhcp::Silence;
+use testkit::dhcp::*;
 
 use super::site::*;
-use crate::support::dhcp::*;
 
 fn discover() -> Packet {
     Packet::new(DISCOVER, N01)
@@ -28,7 +28,7 @@ fn classified(request: &Packet) -> Option<Firmware> {
 }
 
 #[test]
-fn f01_option_93_names_the_firmware_unless_it_is_ipxe() {
+fn option_93_names_the_firmware_unless_it_is_ipxe() {
     for (architecture, firmware) in [
         (0, Firmware::Bios),
         (7, Firmware::UefiX64),
@@ -75,14 +75,14 @@ fn installers_systems_and_renewals_are_not_firmware() {
 }
 
 #[test]
-fn f02_f10_a_pxe_offer_is_complete_in_its_header() {
+fn a_pxe_offer_is_complete_in_its_header() {
     let offer = Daemon::new().reply(&discover().pxe(7));
     assert_eq!((offer.file(), offer.boot_server()), ("loader", HEAD));
     assert_eq!([43, 52, 60, 67].map(|code| offer.get(code)), [None; 4]);
 }
 
 #[test]
-fn f10_a_name_too_long_for_the_header_is_in_option_67_with_a_terminator() {
+fn a_name_too_long_for_the_header_is_in_option_67_with_a_terminator() {
     let daemon = Daemon::new();
     let offer_of = |name: &str| {
         *daemon.boot_file.lock().unwrap() = Some(name.into());
@@ -109,7 +109,7 @@ fn http_boot_gets_its_class_back_only_with_a_file() {
 }
 
 #[test]
-fn f05_options_are_found_in_overloaded_fields() {
+fn options_are_found_in_overloaded_fields() {
     let architecture = [93, 2, 0, 11, 255];
     for (overload, offset) in [(1, 108), (2, 44)] {
         let request = discover().with(offset, &architecture);
@@ -120,7 +120,7 @@ fn f05_options_are_found_in_overloaded_fields() {
 }
 
 #[test]
-fn f05_bootp_gets_a_300_byte_bootp_reply() {
+fn bootp_gets_a_300_byte_bootp_reply() {
     let daemon = Daemon::new();
     daemon.apply(|site, nodes| {
         site.networks[0].gateway = Some(local(254));

@@ -10,12 +10,12 @@ use std::sync::Arc;
 use provision::inventory::HardwareAddress;
 use provision::lifecycle::{Firmware, Sighting};
 use tempfile::TempDir;
+use testkit::dhcp::*;
+use testkit::{Background, Netns, eventually, succeed};
 use tokio::runtime::Runtime;
 
 use super::site::*;
 use super::sockets::machine_on;
-use crate::support::dhcp::*;
-use crate::support::{Background, Netns, eventually, succeed};
 
 /// The variables in which a client reports its lease.
 struct Told(HashMap<String, String>);
@@ -148,7 +148,7 @@ fn bootpc_gets_its_address_and_boot_file() {
 }
 
 #[test]
-fn f03_a_stranger_has_one_address_whichever_client_it_runs() {
+fn a_stranger_has_one_address_whichever_client_it_runs() {
     let daemon = Daemon::with_pool(100, 150);
     let (_head, machine, _serving) = wired(&daemon, STRANGER);
     udhcpc(&machine).includes(&[("ip", "192.0.2.100")]);
@@ -157,7 +157,7 @@ fn f03_a_stranger_has_one_address_whichever_client_it_runs() {
 }
 
 #[test]
-fn f04_a_node_behind_a_relay_boots_and_then_renews_by_unicast() {
+fn a_node_behind_a_relay_boots_and_then_renews_by_unicast() {
     let (head, daemon) = (Netns::new(), Daemon::new());
     let router = machine_on(&head, "boot", HEAD);
     router.ip("address add 192.0.2.254/24 dev eth0");

@@ -4,9 +4,9 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
+use testkit::dhcp::*;
 
 use super::site::*;
-use crate::support::dhcp::*;
 
 /// Valid enough to get past the header, then damaged.
 fn damaged_request() -> impl Strategy<Value = Packet> {

@@ -5,9 +5,9 @@ use std::net::SocketAddrV4;
 use provision::inventory::HardwareAddress;
 use provision::lifecycle::Sighting;
 use provision::services::dhcp::Silence;
+use testkit::dhcp::*;
 
 use super::site::*;
-use crate::support::dhcp::*;
 
 #[test]
 fn an_offer_describes_the_network() {
@@ -45,7 +45,7 @@ fn an_offer_describes_the_network() {
 }
 
 #[test]
-fn f03_the_client_identifier_is_echoed_but_the_mac_decides() {
+fn the_client_identifier_is_echoed_but_the_mac_decides() {
     let daemon = Daemon::with_pool(100, 150);
     for (mac, address) in [(N01, local(11)), (STRANGER, local(100))] {
         let by_mac = [&[1], &mac[..]].concat();
@@ -69,7 +69,7 @@ fn f03_the_client_identifier_is_echoed_but_the_mac_decides() {
 }
 
 #[test]
-fn f04_replies_return_to_the_relay_with_its_option_last() {
+fn replies_return_to_the_relay_with_its_option_last() {
     let daemon = Daemon::new();
     let information = b"\x01\x04ge/7\x02\x02s1";
     let relayed = |kind| Packet::new(kind, N02).option(82, information).via(RELAY);
@@ -132,7 +132,7 @@ fn inform_gets_options_and_no_lease() {
 }
 
 #[test]
-fn f05_options_that_do_not_fit_are_left_out_whole() {
+fn options_that_do_not_fit_are_left_out_whole() {
     let daemon = Daemon::new();
     daemon.apply(|site, _| {
         site.networks[0].ntp = (100..150).map(local).collect();
@@ -160,7 +160,7 @@ fn f05_options_that_do_not_fit_are_left_out_whole() {
 }
 
 #[test]
-fn f06_infiniband_clients_are_told_apart_by_guid() {
+fn infiniband_clients_are_told_apart_by_guid() {
     let guid = |last| [2, 0, 0, 3, 0, 0x0a, 0, last];
     let anonymous = Packet::new(DISCOVER, [0; 6]).with(1, &[32, 0]);
     let discover = |last| {
@@ -187,7 +187,7 @@ fn f06_infiniband_clients_are_told_apart_by_guid() {
 }
 
 #[test]
-fn f07_another_servers_clients_are_never_refused() {
+fn another_servers_clients_are_never_refused() {
     for daemon in [Daemon::new(), Daemon::with_pool(100, 250)] {
         for mac in [N01, STRANGER] {
             let reboot = Packet::new(REQUEST, mac).asking_for(local(200));

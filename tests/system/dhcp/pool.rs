@@ -4,9 +4,9 @@ use std::net::Ipv4Addr;
 
 use provision::inventory::HardwareAddress;
 use provision::services::dhcp::Silence;
+use testkit::dhcp::*;
 
 use super::site::*;
-use crate::support::dhcp::*;
 
 const LEASE_SECONDS: u64 = 12 * 3600;
 
@@ -44,7 +44,7 @@ fn a_stranger_gets_no_boot_file_and_without_a_pool_nothing() {
 }
 
 #[test]
-fn f43_a_fixed_address_is_never_leased() {
+fn a_fixed_address_is_never_leased() {
     let daemon = Daemon::with_pool(0, 12);
     daemon.apply(|site, _| site.networks[0].gateway = Some(local(2)));
     for fixed in [0, 1, 2, 11] {

@@ -12,12 +12,12 @@ use provision::inventory::{Cluster, HardwareAddress, Network, Node, Site};
 use provision::lifecycle::{Firmware, Sighting};
 use provision::services::dhcp::{Answer, Host, Pool, Responder, Server, Silence};
 use provision::store::Lease;
+use testkit::Netns;
+use testkit::dhcp::Packet;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::watch;
 
-use crate::support::Netns;
-use crate::support::dhcp::Packet;
-use crate::support::senders::all_known;
+use crate::senders::all_known;
 
 pub const HEAD: Ipv4Addr = local(1);
 pub const RELAY: Ipv4Addr = routed(1);

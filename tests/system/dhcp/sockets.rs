@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use provision::lifecycle::{Firmware, Sighting};
 use provision::services::dhcp::Server;
+use testkit::dhcp::*;
+use testkit::{Netns, eventually};
 
 use super::site::*;
-use crate::support::dhcp::*;
-use crate::support::{Netns, eventually};
 
 const OTHER_HEAD: Ipv4Addr = Ipv4Addr::new(203, 0, 113, 1);
 const OTHER_ADDRESS: Ipv4Addr = Ipv4Addr::new(203, 0, 113, 13);
@@ -49,7 +49,7 @@ fn bind_error(namespace: &Netns, head: Ipv4Addr) -> std::io::Error {
 }
 
 #[test]
-fn f08_a_taken_port_is_named() {
+fn a_taken_port_is_named() {
     let head = Netns::new();
     let _machine = machine_on(&head, "boot", HEAD);
     let other = head.run(|| UdpSocket::bind("0.0.0.0:67").unwrap());
@@ -108,7 +108,7 @@ fn a_second_head_added_to_an_interface_answers_from_its_own_address() {
 }
 
 #[test]
-fn f08_every_request_is_answered_while_the_inventory_is_swapped() {
+fn every_request_is_answered_while_the_inventory_is_swapped() {
     let (head, daemon) = (Netns::new(), Daemon::new());
     let (_machine, client) = client_on(&head, "boot", HEAD);
     let _serving = daemon.serve(&head, &[HEAD]);

@@ -1,9 +1,9 @@
 //! External ports that are off, and `chassis prepare`.
 
 use serde_json::Value;
+use testkit::simulators::bladecenter::{CD, DISK, NETWORK};
 
 use super::{blade_site, blades, has};
-use crate::bladecenter::{CD, DISK, NETWORK};
 
 #[test]
 fn closed_ports_are_noticed_and_the_printed_command_opens_them_once_it_may() {

@@ -3,11 +3,11 @@
 use std::fs;
 
 use serde_json::{Value, json};
+use testkit::dhcp::{DISCOVER, Packet};
+use testkit::head::Head;
+use testkit::simulators::bladecenter::Blade;
 
 use super::{ask, blade_site, blades, has, macs};
-use crate::bladecenter::Blade;
-use crate::support::dhcp::{DISCOVER, Packet};
-use crate::support::head::Head;
 
 fn delivered(chassis: u8, slot: u8) -> Value {
     json!([0, 1].map(|port| format!("02:0d:60:{chassis:02x}:{slot:02x}:{port:02x}")))

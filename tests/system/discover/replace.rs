@@ -4,13 +4,13 @@ use std::net::Ipv4Addr;
 use std::process::Stdio;
 
 use serde_json::json;
+use testkit::dhcp::{DISCOVER, Packet};
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT};
+use testkit::simulators::bladecenter::{self, Module};
+use testkit::{Background, Slurm, eventually};
 
 use super::{ask, blade_site, blades, has, macs};
-use crate::bladecenter::{self, Module};
-use crate::support::blade::{Blade, GOOD_REPORT};
-use crate::support::dhcp::{DISCOVER, Packet};
-use crate::support::head::{Head, SITE};
-use crate::support::{Background, Slurm, eventually};
 
 const OLD: &str = "02:0d:60:01:01:00";
 const NEW: &str = "02:0d:60:09:09:00";

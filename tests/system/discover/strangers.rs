@@ -4,11 +4,11 @@ use std::fs::{self, File};
 use std::net::Ipv4Addr;
 
 use serde_json::{Value, json};
+use testkit::dhcp::{Client, DISCOVER, Packet, REQUEST};
+use testkit::head::{Head, SITE};
+use testkit::{Background, eventually};
 
 use super::{ask, has, macs};
-use crate::support::dhcp::{Client, DISCOVER, Packet, REQUEST};
-use crate::support::head::{Head, SITE};
-use crate::support::{Background, eventually};
 
 fn site(instead_of_mac: &str) -> String {
     SITE.replace(r#"mac: "02:00:00:0a:00:{n:02x}","#, instead_of_mac)
@@ -83,7 +83,7 @@ fn a_machine_from_the_list_is_bound_by_hand_in_any_spelling() {
     assert!(unknown(&head).is_empty());
     assert_eq!(head.node("n01")["reason"], Value::Null);
     let renewal = Packet::new(REQUEST, [2, 0, 0, 0, 0, 1]).asking_for(leased);
-    assert_eq!(ask(&head, &renewal).kind(), Some(crate::support::dhcp::NAK));
+    assert_eq!(ask(&head, &renewal).kind(), Some(testkit::dhcp::NAK));
     assert_eq!(host_number(ask(&head, &netboot(1))), 11);
 
     for (arguments, cause) in [

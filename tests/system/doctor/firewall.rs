@@ -3,9 +3,10 @@
 use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
+use testkit::has;
+use testkit::head::{Head, SITE};
+
 use super::{assert_well, doctor, follow_advice, shell};
-use crate::support::has;
-use crate::support::head::{Head, SITE};
 
 fn nft(rules: &str) -> String {
     format!("nft -f - <<'END'\ntable inet site {{\n{rules}\n}}\nEND")

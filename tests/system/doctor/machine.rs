@@ -6,13 +6,13 @@ use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 use provision::services::ntp;
+use testkit::head::{Head, SITE};
+use testkit::{eventually, has};
 
 use super::{after, assert_well, doctor, follow_advice, shell};
-use crate::support::head::{Head, SITE};
-use crate::support::{eventually, has};
 
 #[test]
-fn f50_a_neighbour_table_that_is_too_small_is_named_with_a_size() {
+fn a_neighbour_table_that_is_too_small_is_named_with_a_size() {
     let head = Head::stopped(SITE);
     // The kernel has one such setting, for the whole machine, and shows it to no namespace.
     let limit = |size| {

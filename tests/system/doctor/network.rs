@@ -3,9 +3,10 @@
 use std::net::{TcpListener, UdpSocket};
 use std::process::{Command, Stdio};
 
+use testkit::head::{Head, SITE};
+use testkit::{Background, Netns, eventually, has};
+
 use super::{assert_well, doctor, shell};
-use crate::support::head::{Head, SITE};
-use crate::support::{Background, Netns, eventually, has};
 
 fn dnsmasq(network: &Netns, options: &str) -> Background {
     let mut command = Command::new("dnsmasq");

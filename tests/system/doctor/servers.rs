@@ -3,9 +3,10 @@
 use std::net::TcpListener;
 use std::process::Command;
 
+use testkit::head::{Head, SITE};
+use testkit::{Background, Slurm, eventually, has};
+
 use super::doctor;
-use crate::support::head::{Head, SITE};
-use crate::support::{Background, Slurm, eventually, has};
 
 #[test]
 fn each_repo_is_asked_for_its_index_and_a_silent_one_is_given_up() {

@@ -6,10 +6,9 @@ use std::net::{Ipv4Addr, SocketAddrV4, TcpStream};
 use std::time::Duration;
 
 use socket2::{Domain, Socket, Type};
-
-use crate::support::blade::{GOOD_REPORT, HEAD_URL, downloads, node_key, window_url};
-use crate::support::dhcp::{ACK, Client, DISCOVER, OFFER, Packet, REQUEST};
-use crate::support::{TftpClient, eventually};
+use testkit::dhcp::{ACK, Client, DISCOVER, OFFER, Packet, REQUEST};
+use testkit::simulators::blade::{GOOD_REPORT, HEAD_URL, downloads, node_key, window_url};
+use testkit::{TftpClient, eventually};
 
 const HEAD: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 const RESEND: Duration = Duration::from_millis(400);

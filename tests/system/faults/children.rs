@@ -3,8 +3,8 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::head::{Head, SITE};
-use crate::support::{Background, eventually};
+use testkit::head::{Head, SITE};
+use testkit::{Background, eventually};
 
 /// Notes a child that takes no hint, and waits for it.
 const HANG: &str = r#"trap '' HUP TERM

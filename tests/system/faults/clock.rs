@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use crate::support::blade::{Blade, GOOD_REPORT};
-use crate::support::head::{Head, SITE};
-use crate::support::{eventually, has};
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT};
+use testkit::{eventually, has};
 
 /// The library leaves its shared memory behind when it is killed.
 const PRELOAD: &str = r#"mount -t tmpfs none /dev/shm

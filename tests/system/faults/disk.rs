@@ -7,11 +7,12 @@ use std::path::PathBuf;
 
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, unshare};
+use testkit::head::{Head, ROOT_HASH, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT};
+use testkit::{eventually, has};
 
+use crate::builds::build_image;
 use crate::hardware::commands;
-use crate::support::blade::{Blade, GOOD_REPORT};
-use crate::support::head::{Head, ROOT_HASH, SITE};
-use crate::support::{eventually, has};
 
 /// A small file system, which only this thread and what it starts can see.
 struct Disk(PathBuf);
@@ -47,7 +48,7 @@ impl Drop for Disk {
 fn on_a_full_disk_nothing_is_acknowledged_nodes_still_boot_and_it_all_goes_on_afterwards() {
     let mut head = Head::stopped(&SITE.replace("boot: memory", "boot: disk"));
     let disk = Disk::mount(head.path("state"));
-    head.build_image();
+    build_image(&head);
     head.start();
     let nodes = head.nodes.clone();
     let [n01, n02, n03] = [1, 2, 3].map(|number| Blade::new(&nodes, number));
@@ -82,9 +83,9 @@ fn on_a_full_disk_a_cancel_and_a_power_off_hold_and_nothing_else_is_shown() {
         &commands::site().replace("    cpus: 1\n", "    cpus: 1\n    admin_keys: [key.pub]\n"),
     );
     head.write("key.pub", "ssh-ed25519 AAAA admin\n");
-    head.write("community", crate::bladecenter::COMMUNITY);
+    head.write("community", testkit::simulators::bladecenter::COMMUNITY);
     let disk = Disk::mount(head.path("state"));
-    head.build_image();
+    build_image(&head);
     head.start();
     let (module, nodes) = (commands::module(&head), head.nodes.clone());
     let [n01, n02] = [1, 2].map(|number| Blade::new(&nodes, number));

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::support::blade::Blade;
-use crate::support::dhcp::{Client, DISCOVER, Packet};
-use crate::support::head::{Head, SITE};
-use crate::support::{eventually, has, tftp_fetch};
+use testkit::dhcp::{Client, DISCOVER, Packet};
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::Blade;
+use testkit::{eventually, has, tftp_fetch};
 
 const HEAD: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 const QUERY: &[u8] = b"\0\x07\0\0\0\x01\0\0\0\0\0\0\x03n01\x07cluster\x04test\0\0\x01\0\x01";

@@ -5,10 +5,9 @@ use std::net::{TcpListener, UdpSocket};
 use std::process::{Command, Stdio};
 
 use nix::sys::signal::Signal;
-
-use crate::support::blade::{Blade, GOOD_REPORT, HEAD_URL};
-use crate::support::head::{Head, SITE};
-use crate::support::{Background, eventually, has, succeed};
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT, HEAD_URL};
+use testkit::{Background, eventually, has, succeed};
 
 const OUTSIDE: &str = r#"
 credentials: {bmc: {user: admin, password: {env: ROOT_HASH}}}

@@ -3,10 +3,11 @@
 use std::net::UdpSocket;
 use std::time::Duration;
 
+use testkit::dhcp::{Client, DISCOVER, Packet};
+use testkit::head::{Head, SITE};
+use testkit::{eventually, has};
+
 use super::blade::PatientBlade;
-use crate::support::dhcp::{Client, DISCOVER, Packet};
-use crate::support::head::{Head, SITE};
-use crate::support::{eventually, has};
 
 const ABSENT: &str = "no interface has the address 192.0.2.1,";
 

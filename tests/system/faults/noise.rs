@@ -8,12 +8,12 @@ use std::thread;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use socket2::{Domain, Socket, Type};
+use testkit::dhcp::{Client, DISCOVER, Packet};
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::Blade;
+use testkit::{eventually, has};
 
 use super::blade::PatientBlade;
-use crate::support::blade::Blade;
-use crate::support::dhcp::{Client, DISCOVER, Packet};
-use crate::support::head::{Head, SITE};
-use crate::support::{eventually, has};
 
 const HEAD: [u8; 4] = [192, 0, 2, 1];
 

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 use socket2::{Domain, Socket, Type};
+use testkit::eventually;
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::Blade;
 
 use super::noise::n01_comes_up;
-use crate::support::blade::Blade;
-use crate::support::eventually;
-use crate::support::head::{Head, SITE};
 
 /// Sends `start` and then up to 64 MiB without a line's end, far more than the kernel buffers.
 #[track_caller]

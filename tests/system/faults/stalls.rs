@@ -7,11 +7,11 @@ use std::process::{Command, Stdio};
 use std::thread;
 
 use nix::sys::signal::Signal;
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT, HEAD_URL};
+use testkit::{Background, TftpClient, eventually, has, succeed, tftp_fetch};
 
 use super::noise::n01_comes_up;
-use crate::support::blade::{Blade, GOOD_REPORT, HEAD_URL};
-use crate::support::head::{Head, SITE};
-use crate::support::{Background, TftpClient, eventually, has, succeed, tftp_fetch};
 
 const TFTP: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(192, 0, 2, 1), 69);
 

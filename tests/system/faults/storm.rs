@@ -7,10 +7,10 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
+use testkit::head::{Head, SITE};
+use testkit::{eventually, has, succeed};
 
 use super::blade::PatientBlade;
-use crate::support::head::{Head, SITE};
-use crate::support::{eventually, has, succeed};
 
 const BLADES: u8 = 28;
 /// What a blade needs to come up if nothing fails.

@@ -2,10 +2,11 @@
 
 use std::net::Ipv4Addr;
 
+use testkit::head::Head;
+use testkit::simulators::yaboot::{Elf, Kernel, Outcome};
+
 use super::counterpart::Yaboot;
 use super::write_tree;
-use crate::support::head::Head;
-use crate::yaboot::{Elf, Kernel, Outcome};
 
 /// Of `r1c1b01`.
 pub const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 4, 1, 21);

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::succeed;
+use testkit::succeed;
 
 #[test]
 fn the_disk_comes_right_after_the_network_and_other_entries_keep_their_order() {

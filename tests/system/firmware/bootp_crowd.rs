@@ -2,9 +2,10 @@
 
 use std::thread;
 
+use testkit::simulators::yaboot::{Blade, Kernel, Version};
+
 use super::blades::{ADDRESS, mac, serving, started};
 use super::counterpart::Yaboot;
-use crate::yaboot::{Blade, Kernel, Version};
 
 fn blade(rack: u8, chassis: u8, slot: u8) -> Blade<'static> {
     Blade {

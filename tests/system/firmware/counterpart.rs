@@ -2,9 +2,10 @@
 
 use std::{env, fs};
 
+use testkit::Netns;
+use testkit::simulators::yaboot::{Blade, Kernel, Outcome, Version};
+
 use super::slof::Machine;
-use crate::support::Netns;
-use crate::yaboot::{Blade, Kernel, Outcome, Version};
 
 pub enum Yaboot {
     Simulated(Version),
@@ -40,7 +41,7 @@ impl Yaboot {
         }
     }
 
-    /// The kernel that is served must be an [`Elf`](crate::yaboot::Elf).
+    /// The kernel that is served must be an [`Elf`](testkit::simulators::yaboot::Elf).
     pub fn power_on(&self, nodes: &Netns, mac: [u8; 6]) -> Outcome {
         match *self {
             Self::Simulated(yaboot) => {

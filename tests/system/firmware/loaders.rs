@@ -4,11 +4,12 @@ use std::fs;
 use std::net::SocketAddrV4;
 use std::process::Command;
 
+use testkit::dhcp::{Client, DISCOVER, Packet};
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, HEAD_URL};
+use testkit::{TftpClient, succeed, tftp_fetch};
+
 use super::{has, write_tree};
-use crate::support::blade::{Blade, HEAD_URL};
-use crate::support::dhcp::{Client, DISCOVER, Packet};
-use crate::support::head::{Head, SITE};
-use crate::support::{TftpClient, succeed, tftp_fetch};
 
 const TFTP: SocketAddrV4 = SocketAddrV4::new(std::net::Ipv4Addr::new(192, 0, 2, 1), 69);
 
@@ -51,7 +52,7 @@ fn check_grub_syntax(head: &Head, config: &str) {
 }
 
 #[test]
-fn f17_an_installed_uefi_node_gets_a_config_that_finds_any_distributions_loader() {
+fn an_installed_uefi_node_gets_a_config_that_finds_any_distributions_loader() {
     let head = Head::serving(&secure());
     assert_eq!(offer(&head, 7), "shimx64.efi");
     let config = text(&head, "/grub/x86_64-efi/grub.cfg");
@@ -61,7 +62,7 @@ fn f17_an_installed_uefi_node_gets_a_config_that_finds_any_distributions_loader(
 }
 
 #[test]
-fn f18_shim_gets_its_second_stage_unchanged_and_a_prompt_no_for_the_rest() {
+fn shim_gets_its_second_stage_unchanged_and_a_prompt_no_for_the_rest() {
     let head = Head::serving(&secure());
     head.run("install n01 --yes");
     let shim = fetch(&head, &offer(&head, 7)).unwrap();
@@ -79,7 +80,7 @@ fn f18_shim_gets_its_second_stage_unchanged_and_a_prompt_no_for_the_rest() {
 }
 
 #[test]
-fn f18_a_missing_second_stage_is_named_by_check_and_stops_install() {
+fn a_missing_second_stage_is_named_by_check_and_stops_install() {
     let mut head = with_installer("release: rhel9, arch: x86_64");
     let site = fs::read_to_string(head.path("site.yaml")).unwrap();
     head.write(
@@ -102,7 +103,7 @@ fn f18_a_missing_second_stage_is_named_by_check_and_stops_install() {
 }
 
 #[test]
-fn f19_every_loader_passes_awkward_arguments_on_unchanged() {
+fn every_loader_passes_awkward_arguments_on_unchanged() {
     let awkward = [
         "ds=nocloud;s=http://192.0.2.1/seed/",
         "inst.ks=http://192.0.2.1/ks?node=n01&try=2",

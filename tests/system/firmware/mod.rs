@@ -12,8 +12,8 @@ mod yaboot_limits;
 
 use std::process::Command;
 
-use crate::support::head::Head;
-use crate::support::succeed;
+use testkit::head::Head;
+use testkit::succeed;
 
 /// Makes `tree/` an installer's tree with no packages.
 fn write_tree(head: &Head, treeinfo: &str) {

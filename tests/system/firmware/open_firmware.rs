@@ -1,10 +1,11 @@
 //! The reference site's blades, booted by yaboot from the daemon.
 
+use testkit::simulators::blade::Blade;
+use testkit::simulators::yaboot::{Elf, Outcome};
+
 use super::blades::{INITRD, KERNEL, YABOOT, four, initrd, mac, serving, started, stopped};
 use super::counterpart::Yaboot;
 use super::has;
-use crate::support::blade::Blade;
-use crate::yaboot::{Elf, Outcome};
 
 const INSTALL: &str = "install r1c1b01 --yes --no-power";
 const ZIMAGE: Elf = Elf {
@@ -23,7 +24,6 @@ fn a_blade_goes_from_bootp_to_its_kickstart_and_its_report_and_then_boots_from_d
         head.run(INSTALL);
         let kernel = started(power_on());
         assert_eq!(kernel.initrd, initrd(2048));
-        // F23
         has(&kernel.command_line, "BOOTIF=01-00-0d-60-01-01-03 ");
         has(&kernel.command_line, "ksdevice=00:0d:60:01:01:03");
 
@@ -45,7 +45,7 @@ fn a_blade_goes_from_bootp_to_its_kickstart_and_its_report_and_then_boots_from_d
             text
         };
         tell("erase", Some("disk sda"));
-        let key = crate::support::blade::node_key(&tell("secrets", None));
+        let key = testkit::simulators::blade::node_key(&tell("secrets", None));
         tell("done", Some(""));
 
         assert_eq!(power_on(), Outcome::NextDevice);

@@ -7,13 +7,13 @@ use std::path::Path;
 use std::process::Command;
 
 use serde_json::json;
+use testkit::head::Head;
+use testkit::succeed;
 
 use super::blades::{INITRD, KERNEL, four, mac, stopped};
 use super::counterpart::Yaboot;
 use super::has;
 use super::slof::{MEMORY_MIB, Machine};
-use crate::support::head::Head;
-use crate::support::succeed;
 
 fn copy_built(name: &str, to: &Path) {
     let built = Path::new("target/ppc64").join(name);

@@ -7,8 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
-
-use crate::support::{Background, Netns};
+use testkit::{Background, Netns};
 
 pub const MEMORY_MIB: u64 = 1024;
 /// How long the console may be silent. It is only there to end a test that has failed.

@@ -3,12 +3,13 @@
 use std::fs;
 use std::process::{Command, Stdio};
 
+use testkit::head::Head;
+use testkit::simulators::yaboot::{Elf, Outcome};
+use testkit::{Background, eventually};
+
 use super::blades::{ADDRESS, INITRD, KERNEL, YABOOT, four, initrd, mac, started, stopped};
 use super::counterpart::Yaboot;
 use super::has;
-use crate::support::head::Head;
-use crate::support::{Background, eventually};
-use crate::yaboot::{Elf, Outcome};
 
 const CONFIG: &str = "timeout=1\nimage=/vmlinuz\nlabel=linux\ninitrd=/initrd\n";
 const FIRST_NAME: &str = "tftp/etc/01-00-0d-60-01-01-02";

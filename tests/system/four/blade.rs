@@ -4,15 +4,16 @@ use std::fs;
 use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 use std::sync::atomic::Ordering;
 
+use testkit::TftpClient;
+use testkit::dhcp::{Client, Packet, REQUEST};
+use testkit::simulators::blade::{Blade, node_key};
+use testkit::simulators::bladecenter::{NETWORK, PowerEvent};
+use testkit::simulators::yaboot::{self, Outcome, Version};
+
 use super::faults::{Fault, fault_of};
 use super::site::{HEAD, Place, SCRIPTED, Site, address_of};
-use crate::bladecenter::{NETWORK, PowerEvent};
 use crate::installers::machine::Machine;
 use crate::installers::section;
-use crate::support::TftpClient;
-use crate::support::blade::{Blade, node_key};
-use crate::support::dhcp::{Client, Packet, REQUEST};
-use crate::yaboot::{self, Outcome, Version};
 
 /// A blade whose system is up.
 pub struct Running {

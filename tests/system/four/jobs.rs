@@ -1,12 +1,12 @@
 //! Jobs on the blades that came up.
 
 use provision::nodeset::expand;
+use testkit::eventually;
 
 use super::blade;
 use super::faults::CAUSES;
 use super::site::{SCRIPTED_NAME, Site};
 use super::stage::{narrate, show};
-use crate::support::eventually;
 use crate::torque::Torque;
 
 const FLAKY: &str = "r2c5b10";

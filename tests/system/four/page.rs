@@ -7,8 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use serde_json::Value;
-
-use crate::support::head::Head;
+use testkit::head::Head;
 
 /// Relays until it is dropped.
 pub struct Page {

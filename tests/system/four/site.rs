@@ -6,11 +6,11 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use parking_lot::Mutex;
+use testkit::head::Head;
+use testkit::simulators::bladecenter::{COMMUNITY, Chassis, Module};
+use testkit::{Netns, succeed};
 
 use super::blade::Running;
-use crate::bladecenter::{COMMUNITY, Chassis, Module};
-use crate::support::head::Head;
-use crate::support::{Netns, succeed};
 use crate::torque::Torque;
 
 /// Rack and chassis.
@@ -20,7 +20,7 @@ pub const HEAD: Ipv4Addr = Ipv4Addr::new(10, 4, 0, 1);
 /// The blade that runs the real scripts, and its slot.
 pub const SCRIPTED_NAME: &str = "r1c1b01";
 pub const SCRIPTED: (Place, u32) = ((1, 1), 1);
-const KERNEL: crate::yaboot::Elf = crate::yaboot::Elf::VMLINUX;
+const KERNEL: testkit::simulators::yaboot::Elf = testkit::simulators::yaboot::Elf::VMLINUX;
 const YABOOT: &str = "\x7fELF\0Welcome to yaboot version 1.3.14 (Red Hat 1.3.14-23.fc12)\n\0";
 const TREEINFO: &str = "[general]\nfamily = Fedora\nversion = 12\narch = ppc\n\
     [images-ppc64]\nkernel = ppc/ppc64/vmlinuz\ninitrd = ppc/ppc64/ramdisk.image.gz\n";

@@ -5,10 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 use std::time::Duration;
 
+use testkit::Background;
+use testkit::head::Head;
 use tokio::signal::unix::{SignalKind, signal};
-
-use crate::support::Background;
-use crate::support::head::Head;
 
 const KEPT_FOR: Duration = Duration::from_secs(3600);
 

@@ -2,9 +2,9 @@ use std::sync::mpsc;
 
 use futures_util::future::join_all;
 use provision::hardware::{HealthLevel, IoModule, Netboot, Power};
+use testkit::simulators::bladecenter::*;
 
 use super::{Lab, assert_fails};
-use crate::bladecenter::*;
 
 pub const V1: &str = "{snmp: v1, community: {file: secret}}";
 

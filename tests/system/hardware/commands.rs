@@ -3,11 +3,11 @@
 use std::net::UdpSocket;
 
 use serde_json::{Value, json};
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT};
+use testkit::simulators::bladecenter::{COMMUNITY, Chassis, Module, NETWORK};
+use testkit::simulators::ipmi::{Bmc, PASSWORD, USER};
 
-use crate::bladecenter::{COMMUNITY, Chassis, Module, NETWORK};
-use crate::ipmi::{Bmc, PASSWORD, USER};
-use crate::support::blade::{Blade, GOOD_REPORT};
-use crate::support::head::{Head, SITE};
 use crate::torque::Torque;
 
 /// Blades `b01` to `b14`, of which the last is protected. `n01` and `n03` have BMCs.
@@ -102,7 +102,7 @@ fn equal_results_fold_and_changes_reach_the_timeline() {
 }
 
 #[test]
-fn f49b_no_nodes_never_means_all_and_protection_beats_force() {
+fn no_nodes_never_means_all_and_protection_beats_force() {
     let head = serving(&site());
     let module = module(&head);
     module.chassis().blade(14).on = true;
@@ -177,7 +177,7 @@ fn power_is_not_cut_under_torques_jobs() {
 }
 
 #[test]
-fn f49a_install_netboots_a_node_that_is_off_and_cycles_one_that_is_on() {
+fn install_netboots_a_node_that_is_off_and_cycles_one_that_is_on() {
     let head = serving(&site());
     let bmc = bmc(&head, 6231);
     let said = head.messages("install n[01-02] --yes", 0);
@@ -198,7 +198,7 @@ fn f49a_install_netboots_a_node_that_is_off_and_cycles_one_that_is_on() {
 }
 
 #[test]
-fn f49c_a_silent_manager_is_named_and_the_others_proceed() {
+fn a_silent_manager_is_named_and_the_others_proceed() {
     let head = serving(&site().replace("port: 6231,", "port: 6231, timeout: 2s,"));
     let _silent = head
         .network
@@ -220,7 +220,7 @@ fn f49c_a_silent_manager_is_named_and_the_others_proceed() {
 }
 
 #[test]
-fn f45_a_bmcs_password_is_in_no_argument_message_or_log() {
+fn a_bmcs_password_is_in_no_argument_message_or_log() {
     let head = serving(&site());
     let _bmc = bmc(&head, 6231);
     head.write("password", "WRONG-MARKER");
@@ -236,7 +236,7 @@ fn f45_a_bmcs_password_is_in_no_argument_message_or_log() {
         .run(|| UdpSocket::bind("127.0.0.1:6233").unwrap());
     std::thread::scope(|scope| {
         let asking = scope.spawn(|| head.messages("power on n03", 1));
-        shown += &crate::support::eventually("ipmitool runs", || {
+        shown += &testkit::eventually("ipmitool runs", || {
             let threads = std::fs::read_dir(format!("/proc/{}/task", head.pid())).ok()?;
             let children =
                 threads.flat_map(|thread| std::fs::read_to_string(thread?.path().join("children")));

@@ -1,12 +1,12 @@
 //! `compare`, from reports, `ipmi_sim` and a simulated chassis.
 
 use serde_json::{Value, json};
+use testkit::has;
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT};
+use testkit::simulators::ipmi::{Bmc, Model, USUAL};
 
 use super::commands::{module, serving, site};
-use crate::ipmi::{Bmc, Model, USUAL};
-use crate::support::blade::{Blade, GOOD_REPORT};
-use crate::support::has;
-use crate::support::head::{Head, SITE};
 
 fn rows(table: &str) -> Vec<String> {
     let row = |line: &str| {

@@ -6,10 +6,11 @@ use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
+use testkit::head::Head;
+use testkit::simulators::ipmi::{PASSWORD, USER};
+use testkit::{Background, eventually};
+
 use super::commands::{bmc, has, serving, site};
-use crate::ipmi::{PASSWORD, USER};
-use crate::support::head::Head;
-use crate::support::{Background, eventually};
 
 pub struct Session<'a> {
     head: &'a Head,

@@ -5,13 +5,13 @@ use std::net::TcpListener;
 use std::process::Command;
 
 use serde_json::Value;
+use testkit::head::Head;
+use testkit::simulators::blade::{Blade, GOOD_REPORT};
+use testkit::simulators::ipmi::{PASSWORD, USER};
+use testkit::{eventually, has, succeed};
 
 use super::commands::{bmc, module, serving, site};
 use super::console::{Session, accept, line};
-use crate::ipmi::{PASSWORD, USER};
-use crate::support::blade::{Blade, GOOD_REPORT};
-use crate::support::head::Head;
-use crate::support::{eventually, has, succeed};
 
 fn logging() -> String {
     site().replace("port: 6231,", "port: 6231, console: {log: true},")

@@ -6,10 +6,10 @@ use std::path::Path;
 use std::process::Stdio;
 
 use provision::hardware::{HealthLevel, Power};
+use testkit::{Background, eventually};
 
 use super::bladecenter::{V1, chassis_at};
 use super::{Lab, assert_fails, in_private_network, python_tool};
-use crate::support::{Background, eventually};
 
 const DATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/data");
 

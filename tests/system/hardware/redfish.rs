@@ -15,9 +15,9 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use testkit::{Background, eventually, succeed};
 
 use super::{Lab, assert_fails, in_private_network, python_tool};
-use crate::support::{Background, eventually, succeed};
 
 const PASSWORD: &str = "redfish-marker";
 const BCRYPT_HASH: &str = "$2b$04$DX3OTKQAGNAhVEBgxnT6huASw3NEvUpTtLnsHU3O9p8oXUJGS.YTe";

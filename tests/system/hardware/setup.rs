@@ -7,12 +7,12 @@ use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use testkit::head::{Head, SITE};
+use testkit::simulators::bladecenter::NewModule;
+use testkit::simulators::ipmi::{Bmc, Model, USUAL};
+use testkit::{Background, has, succeed};
 
 use super::redfish::{Request, certificates, mock_at, systems};
-use crate::bladecenter::NewModule;
-use crate::ipmi::{Bmc, Model, USUAL};
-use crate::support::head::{Head, SITE};
-use crate::support::{Background, has, succeed};
 
 const NEW: &str = "NEW-MARKER-1";
 const OLD: &str = "OLD-MARKER-1";

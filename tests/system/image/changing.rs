@@ -1,9 +1,11 @@
 //! `provision image shell`, `diff` and `gc`
 
+use testkit::head::{Head, SITE};
+use testkit::succeed;
+
 use super::tiny::IMPORTED;
 use super::{PROVISION, Site};
-use crate::support::head::{Head, SITE};
-use crate::support::succeed;
+use crate::builds::build_image;
 
 #[test]
 fn a_shell_makes_a_new_build_only_if_it_succeeds_and_changes_something() {
@@ -40,10 +42,10 @@ fn a_shell_makes_a_new_build_only_if_it_succeeds_and_changes_something() {
 #[test]
 fn gc_keeps_the_newest_build_pins_and_what_a_node_is_armed_for() {
     let mut head = Head::stopped(SITE);
-    let [unused, pinned, armed] = [(); 3].map(|()| head.build_image().hash);
+    let [unused, pinned, armed] = [(); 3].map(|()| build_image(&head).hash);
     head.start();
     head.run("install n01 --yes --no-power");
-    let newest = head.build_image().hash;
+    let newest = build_image(&head).hash;
     head.write(
         "site.yaml",
         SITE.replace("image: base,", &format!("image: base@{},", &pinned[..12])),

@@ -55,7 +55,7 @@ impl Site {
             "ip link set lo up && exec \"$@\"",
             "sh",
         ]);
-        let printed = crate::support::succeed(command.args([PROVISION, "image"]).args(arguments));
+        let printed = testkit::succeed(command.args([PROVISION, "image"]).args(arguments));
         printed.trim_end().to_owned()
     }
 

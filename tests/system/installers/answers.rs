@@ -4,10 +4,10 @@ use std::fs;
 use std::process::Command;
 
 use serde_json::Value;
+use testkit::head::{Head, ROOT_HASH};
+use testkit::succeed;
 
 use super::{assert_has, head, ksvalidator, section, site, system};
-use crate::support::head::{Head, ROOT_HASH};
-use crate::support::succeed;
 
 const SETTINGS: &str = r#"    disk: {wwn: "5000c50000000001"}
     packages: [less]
@@ -41,7 +41,7 @@ fn shellcheck(head: &Head, script: &str) {
 }
 
 #[test]
-fn f21_f25_every_kickstart_passes_ksvalidator() {
+fn every_kickstart_passes_ksvalidator() {
     for (release, arch) in [
         ("f12", "ppc64"),
         ("rhel8", "x86_64"),
@@ -89,7 +89,7 @@ fn every_installers_hooks_pass_shellcheck() {
 }
 
 #[test]
-fn f21_f23_f25_preseeds_pass_debconf() {
+fn preseeds_pass_debconf() {
     for arch in ["x86_64", "aarch64"] {
         let [full, _] = variants("bookworm", arch).map(|head| {
             let preseed = head.run("render n01 preseed --show-secrets");
@@ -128,7 +128,7 @@ const CLOUD_INIT_SCHEMA: &str = concat!(
 );
 
 #[test]
-fn f25_autoinstall_is_cloud_config_with_the_profiles_layout() {
+fn autoinstall_is_cloud_config_with_the_profiles_layout() {
     let [full, bare] = variants("jammy", "x86_64").map(|head| {
         let text = head.run("render n01 autoinstall");
         assert!(text.starts_with("#cloud-config\n"));
@@ -165,7 +165,7 @@ fn the_example_sites_render_with_nothing_but_their_inventory() {
 }
 
 #[test]
-fn f27_what_an_installer_cannot_do_is_refused_by_name() {
+fn what_an_installer_cannot_do_is_refused_by_name() {
     let keep = "    partitions: [{mount: /, size: 9GiB}, {mount: /data, size: rest, keep: true}]";
     for (system, settings, message) in [
         (

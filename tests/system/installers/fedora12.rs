@@ -4,11 +4,12 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::process::Command;
 
+use testkit::head::Head;
+use testkit::succeed;
+
 use super::hooks::{SETTINGS, installing, run_section, validate_whole};
 use super::machine::Machine;
 use super::{assert_has, head, site, system};
-use crate::support::head::Head;
-use crate::support::succeed;
 
 const DISK_BYTES: u64 = 320 << 20;
 

@@ -5,12 +5,12 @@ use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
 use serde_json::Value;
+use testkit::head::{Head, ROOT_HASH};
+use testkit::simulators::blade::Blade;
+use testkit::succeed;
 
 use super::machine::Machine;
 use super::{assert_has, head, ksvalidator, section, site, start_installer, system};
-use crate::support::blade::Blade;
-use crate::support::head::{Head, ROOT_HASH};
-use crate::support::succeed;
 
 pub const SETTINGS: &str = r#"    disk: /dev/disk/by-path/ata1
     kernel_args: [console=ttyS0]
@@ -50,7 +50,6 @@ fn assert_installed(head: &Head, machine: &Machine) {
     );
     let root = format!("root:{ROOT_HASH}:1:0:::::\n");
     assert_eq!(machine.installed("/etc/shadow"), root);
-    // F25
     assert!(machine.read("/calls").contains("date +%s\ndate -u "));
     let key = machine.path(&format!("{}/etc/provision/key", machine.target));
     assert_eq!(key.metadata().unwrap().mode() & 0o777, 0o400);
@@ -82,7 +81,7 @@ pub fn validate_whole(machine: &Machine, release: &str, kickstart: &str) -> Stri
 }
 
 #[test]
-fn f22_f23_fedora_12_installs_with_wget_alone_and_starts_by_sysv_init() {
+fn fedora_12_installs_with_wget_alone_and_starts_by_sysv_init() {
     let (head, kickstart) = installing(&site(&system("f12"), SETTINGS));
     let machine = Machine::new(&head.nodes, "f12");
     run_section(&machine, &kickstart, "pre").unwrap();
@@ -109,7 +108,7 @@ fn f22_f23_fedora_12_installs_with_wget_alone_and_starts_by_sysv_init() {
 }
 
 #[test]
-fn f22_rhel_installs_and_is_pointed_at_slurm_and_our_repos() {
+fn rhel_installs_and_is_pointed_at_slurm_and_our_repos() {
     let batch =
         "batch: {type: slurm, manage: observe, prefix: ['false'], munge_key: {file: munge.key}}\n";
     let (head, kickstart) = installing(&(site(&system("rhel9"), SETTINGS) + batch));
@@ -183,7 +182,7 @@ fn the_mom_of_torque_is_pointed_at_its_server() {
 }
 
 #[test]
-fn f22_the_hooks_run_on_the_programs_of_debians_installer() {
+fn the_hooks_run_on_the_programs_of_debians_installer() {
     let settings = SETTINGS.replace("/dev/disk/by-path/ata1", "{serial: serial-SDB}");
     let (head, preseed) = installing(&site(&system("bookworm"), &settings));
     let machine = Machine::new(&head.nodes, "bookworm");
@@ -211,7 +210,7 @@ fn f22_the_hooks_run_on_the_programs_of_debians_installer() {
 }
 
 #[test]
-fn f22_ubuntu_is_told_its_disk_and_its_firmware() {
+fn ubuntu_is_told_its_disk_and_its_firmware() {
     let (head, answers) = installing(&site(&system("noble"), SETTINGS));
     let machine = Machine::new(&head.nodes, "noble");
     machine.program("/target/usr/local/bin/update-grub", "");
@@ -238,7 +237,7 @@ fn f22_ubuntu_is_told_its_disk_and_its_firmware() {
 }
 
 #[test]
-fn f22_the_installer_is_told_of_no_disk_unless_one_is_certain_and_pre_has_worked() {
+fn the_installer_is_told_of_no_disk_unless_one_is_certain_and_pre_has_worked() {
     for (settings, reason) in [
         ("", "there are 2 local disks"),
         ("    disk: /dev/disk/by-path/ata9", "is absent"),

@@ -5,13 +5,13 @@ use std::fs::File;
 use std::process::Command;
 
 use serde_json::Value;
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::Blade;
+use testkit::succeed;
 
 use super::hooks::{SETTINGS, installing, run_section};
 use super::machine::Machine;
 use super::{assert_has, site, system};
-use crate::support::blade::Blade;
-use crate::support::head::{Head, SITE};
-use crate::support::succeed;
 
 const KEEP: &str =
     "partitions: [{mount: /, size: 9MiB}, {mount: /scratch, size: rest, keep: true}]";

@@ -8,8 +8,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use tempfile::TempDir;
-
-use crate::support::{Netns, succeed};
+use testkit::{Netns, succeed};
 
 const DEBIAN_INITRD: &str =
     "/usr/lib/debian-installer/images/12/amd64/text/debian-installer/amd64/initrd.gz";

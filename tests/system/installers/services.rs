@@ -3,11 +3,12 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
+use testkit::{Background, eventually, succeed};
+
 use super::{assert_has, head, site, start_installer, system};
-use crate::support::{Background, eventually, succeed};
 
 #[test]
-fn f45_an_installers_log_is_kept_without_its_secrets_and_only_while_it_runs() {
+fn an_installers_log_is_kept_without_its_secrets_and_only_while_it_runs() {
     let mut head = head(&site(&system("rhel9"), ""));
     head.start();
     let log = |options: &str, text: &str| {
@@ -45,7 +46,7 @@ fn f45_an_installers_log_is_kept_without_its_secrets_and_only_while_it_runs() {
 }
 
 #[test]
-fn f25_the_head_is_the_time_server_unless_told_otherwise() {
+fn the_head_is_the_time_server_unless_told_otherwise() {
     let mut head = head(&site(&system("rhel9"), ""));
     head.start();
     let run = |arguments: &str| {

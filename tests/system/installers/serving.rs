@@ -1,11 +1,12 @@
 //! Who gets an answer file and when, and which installer a node starts.
 
+use testkit::head::ROOT_HASH;
+use testkit::simulators::blade::{Blade, downloads};
+
 use super::{answers_url, assert_has, head, site, start_installer, system};
-use crate::support::blade::{Blade, downloads};
-use crate::support::head::ROOT_HASH;
 
 #[test]
-fn f23_f45_the_answer_file_goes_only_to_its_node_and_only_while_it_installs() {
+fn the_answer_file_goes_only_to_its_node_and_only_while_it_installs() {
     let mut head = head(&site(&system("rhel9"), ""));
     head.start();
     assert_has(
@@ -42,7 +43,7 @@ fn f23_f45_the_answer_file_goes_only_to_its_node_and_only_while_it_installs() {
 }
 
 #[test]
-fn f21_an_installer_that_goes_quiet_shows_as_stalled_with_its_last_request() {
+fn an_installer_that_goes_quiet_shows_as_stalled_with_its_last_request() {
     let mut head = head(&site(&system("bookworm"), "    limits: {install: 5s}"));
     head.start();
     let url = start_installer(&head);
@@ -56,7 +57,7 @@ fn f21_an_installer_that_goes_quiet_shows_as_stalled_with_its_last_request() {
 }
 
 #[test]
-fn f24_a_node_starts_the_installer_of_the_snapshot_that_it_was_armed_with() {
+fn a_node_starts_the_installer_of_the_snapshot_that_it_was_armed_with() {
     let mut head = head(&site(
         "installer: kickstart, release: rhel9, arch: x86_64",
         "",

@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use super::machine::Machine;
-use super::slapd::ALICE_PASSWORD;
+use testkit::head::Head;
+use testkit::slapd::ALICE_PASSWORD;
+use testkit::{Machine, eventually};
+
 use super::{KEY, listed, proxied};
-use crate::support::eventually;
-use crate::support::head::Head;
 
 #[derive(Clone, Copy)]
 pub enum Client {

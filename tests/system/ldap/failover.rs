@@ -5,10 +5,11 @@ use std::net::TcpListener;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use super::slapd::{ALICE_PASSWORD, Slapd};
+use testkit::eventually;
+use testkit::head::Head;
+use testkit::slapd::{ALICE_PASSWORD, Slapd};
+
 use super::{ALICE, LDAPS, ask, proxied, proxy_site, search, warnings};
-use crate::support::eventually;
-use crate::support::head::Head;
 
 const BOTH: &str = "ldaps://127.0.0.1:6361, ldaps://127.0.0.1:6362";
 
@@ -29,7 +30,7 @@ fn warns(head: &Head, text: &str) {
 }
 
 #[test]
-fn f39_the_second_server_stands_in_until_the_first_is_back() {
+fn the_second_server_stands_in_until_the_first_is_back() {
     let mut head = Head::stopped(&proxy_site(BOTH, &[]));
     let (first, second) = (Slapd::start(&head, 1), Slapd::start(&head, 2));
     head.start();
@@ -57,7 +58,7 @@ fn f39_the_second_server_stands_in_until_the_first_is_back() {
 }
 
 #[test]
-fn f39_requests_do_not_go_back_to_a_server_that_never_answers() {
+fn requests_do_not_go_back_to_a_server_that_never_answers() {
     let mut head = Head::stopped(&proxy_site(BOTH, &[]));
     let silent = head
         .network
@@ -173,7 +174,7 @@ fn known_answers_outlast_a_restart_but_not_other_settings() {
     eventually("the file is gone", || (!file.exists()).then_some(()));
     head.restart();
     assert_eq!(search(&head, "(uid=alice)").code, 52);
-    head.apply(crate::support::head::SITE);
+    head.apply(testkit::head::SITE);
     assert!(!head.path("state/directory-cache").exists());
 }
 
@@ -210,7 +211,7 @@ fn the_head_starts_before_the_directory() {
 }
 
 #[test]
-fn f38_no_password_goes_to_a_server_that_refuses_tls() {
+fn no_password_goes_to_a_server_that_refuses_tls() {
     let site = |tls| proxy_site("ldap://127.0.0.1:3891", &[tls]);
     let mut head = Head::stopped(&site("tls: starttls"));
     let (slapd, _with_tls) = (Slapd::without_tls(&head, 1), Slapd::start(&head, 2));
@@ -257,7 +258,7 @@ fn doctor_tries_each_server_with_the_service_account() {
     let doctor = || crate::doctor::doctor(&head, "directory");
     let finds = |part| eventually(part, || Some(doctor()).filter(|found| found.contains(part)));
     let found = finds("ok: ldaps://127.0.0.1:6361 lets us in");
-    crate::support::has(
+    testkit::has(
         &found,
         "warning: ldaps://127.0.0.1:6362: Connection refused",
     );

@@ -1,7 +1,8 @@
 //! What `check` says about `ldap`, `users` and `groups`.
 
+use testkit::head::{Head, SITE};
+
 use super::KEY;
-use crate::support::head::{Head, SITE};
 
 #[test]
 fn mistakes_are_named() {

@@ -1,7 +1,8 @@
 //! The inventory's own users.
 
+use testkit::head::{Head, SITE};
+
 use super::{KEY, LDAP, LDAPS, Said, ask};
-use crate::support::head::{Head, SITE};
 
 pub fn site() -> String {
     format!(

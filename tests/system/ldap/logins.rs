@@ -1,11 +1,11 @@
 //! Who gets in through a real sshd, with a key that it accepts for every user.
 
+use testkit::head::Head;
+use testkit::slapd::ALICE_PASSWORD;
+use testkit::{Machine, eventually};
+
 use super::clients::{Client, boot};
-use super::machine::Machine;
-use super::slapd::ALICE_PASSWORD;
 use super::{KEY, listed, proxied, proxy_site, search};
-use crate::support::eventually;
-use crate::support::head::Head;
 
 const DISABLED: [(&str, &str); 6] = [
     ("nsAccountLock", "TRUE"),

@@ -4,10 +4,11 @@ use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::thread;
 
-use super::slapd::{ALICE_PASSWORD, READER_PASSWORD, Slapd};
+use testkit::eventually;
+use testkit::head::Head;
+use testkit::slapd::{ALICE_PASSWORD, READER_PASSWORD, Slapd};
+
 use super::{ALICE, LDAPS, ask, proxied, proxy_site, search};
-use crate::support::eventually;
-use crate::support::head::Head;
 
 const OWN: &str = "uid=user9,ou=people,dc=example,dc=org";
 /// As long as [`OWN`], and with nothing else in common.

@@ -4,13 +4,14 @@ use std::collections::HashSet;
 use std::process::Command;
 use std::thread;
 
-use super::slapd::{ALICE_PASSWORD, READER_PASSWORD, Slapd};
+use testkit::eventually;
+use testkit::head::Head;
+use testkit::slapd::{ALICE_PASSWORD, READER_PASSWORD, Slapd};
+
 use super::{ALICE, LDAP, LDAPS, ask, proxied, proxy_site, search, warnings};
-use crate::support::eventually;
-use crate::support::head::Head;
 
 #[test]
-fn f37_two_clients_page_through_more_than_the_directory_gives_at_once() {
+fn two_clients_page_through_more_than_the_directory_gives_at_once() {
     let (head, slapd) = proxied(&[]);
     thread::scope(|scope| {
         for paging in ["-E !pr=500/noprompt", "-E pr=500/noprompt", ""] {
@@ -29,7 +30,7 @@ fn f37_two_clients_page_through_more_than_the_directory_gives_at_once() {
 }
 
 #[test]
-fn f37_a_result_that_was_cut_off_says_so_and_is_not_cached() {
+fn a_result_that_was_cut_off_says_so_and_is_not_cached() {
     let mut head = Head::stopped(&proxy_site("ldaps://127.0.0.1:6361", &[]));
     let slapd = Slapd::stingy(&head, 1);
     head.start();
@@ -57,7 +58,7 @@ fn a_boot_storm_is_one_query_and_an_unrelated_apply_keeps_the_cache() {
 }
 
 #[test]
-fn f38_a_password_needs_tls_and_is_checked_each_time() {
+fn a_password_needs_tls_and_is_checked_each_time() {
     let (head, slapd) = proxied(&[]);
     let bind = |how: &str, password| ask(&head, &format!("ldapwhoami {how} {ALICE} -w {password}"));
     for how in [&format!("{LDAP} -ZZ"), LDAPS] {
@@ -159,7 +160,7 @@ fn nodes_cannot_write_or_look_past_the_base() {
 }
 
 #[test]
-fn f45_passwords_appear_nowhere_on_the_head() {
+fn passwords_appear_nowhere_on_the_head() {
     let (head, slapd) = proxied(&[]);
     let as_alice = format!("-ZZ {ALICE} -w {ALICE_PASSWORD} (objectClass=*)");
     let mut seen = search(&head, &as_alice).text + &search(&head, "(cn=reader)").text;

@@ -1,6 +1,7 @@
 //! What any user on a node can learn of the directory.
 
-use super::slapd::ALICE_PASSWORD;
+use testkit::slapd::ALICE_PASSWORD;
+
 use super::{ALICE, proxied, proxy_site, search};
 
 const OTHERS: &str = "dn: cn=Carol Guest,dc=example,dc=org

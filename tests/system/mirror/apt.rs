@@ -8,12 +8,12 @@ use std::sync::Arc;
 use provision::inventory::{self, Arch};
 use provision::mirror::Mirror;
 use provision::services::http::mirror::Loopback;
+use testkit::head::SITE;
+use testkit::simulators::blade::{Blade, HEAD_URL};
+use testkit::succeed;
 
 use super::packages::{Signer, deb, publish_debs, sha256, shell};
 use super::site::Site;
-use crate::support::blade::{Blade, HEAD_URL};
-use crate::support::head::SITE;
-use crate::support::succeed;
 
 const DEBIAN: &str = "debian: {type: deb, url: 'UP/debian', key: key.asc}";
 const INDEX: &str = "debian/dists/bookworm/main/binary-amd64";
@@ -150,7 +150,6 @@ fn apt_follows_a_move_to_an_older_snapshot() {
     );
 }
 
-// F28
 #[test]
 fn indexes_match_the_release_that_the_client_read() {
     let signer = Signer::new();
@@ -294,7 +293,6 @@ fn a_deb_dropped_into_a_folder_can_be_installed() {
     assert!(site.warnings().contains("cut.deb is not a whole deb"));
 }
 
-// F24
 #[test]
 fn the_installer_comes_from_one_point_release() {
     let signer = Signer::new();

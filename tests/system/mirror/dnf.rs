@@ -5,10 +5,10 @@ use std::path::Path;
 
 use provision::inventory::{self, Arch};
 use provision::mirror::{InstallerFiles, Mirror};
+use testkit::simulators::blade::Blade;
 
 use super::packages::{Signer, publish_rpms, rpm, sha256, shell};
 use super::site::Site;
-use crate::support::blade::Blade;
 
 const FEDORA: &str = "fedora: {type: rpm, url: 'UP/fedora', key: key.asc}";
 
@@ -184,7 +184,6 @@ fn an_upstream_that_goes_back_in_time_is_taken_only_if_the_admin_accepts_it() {
     assert_ne!(site.sync("fedora --allow-shrink"), newer);
 }
 
-// F28
 #[test]
 fn indexes_match_the_repomd_that_the_client_read() {
     let site = Site::serving("fedora: {type: rpm, url: 'UP/fedora'}", "");
@@ -239,7 +238,6 @@ fn a_disc_is_served_without_being_mounted() {
     assert!(site.messages("mirror sync", 1).contains("ISO 9660"));
 }
 
-// F24
 #[test]
 fn a_tree_that_moves_on_never_mixes_two_builds() {
     let site = Site::serving("fedora: {type: rpm, url: 'UP/fedora'}", "");
@@ -267,7 +265,6 @@ fn a_tree_that_moves_on_never_mixes_two_builds() {
     );
 }
 
-// F24
 #[test]
 fn an_installer_that_upstream_no_longer_has_is_refused_before_a_node_boots() {
     let folder = tempfile::tempdir().unwrap();

@@ -7,12 +7,12 @@ use std::time::Instant;
 
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use socket2::{Domain, Socket, Type};
+use testkit::simulators::blade::{Blade, HEAD_URL};
+use testkit::{eventually, has, tftp_fetch};
 
 use super::packages::{deb, sha256};
 use super::site::{Site, inventory};
 use super::upstream::Fault;
-use crate::support::blade::{Blade, HEAD_URL};
-use crate::support::{eventually, has, tftp_fetch};
 
 fn as_n02(site: &Site, path: &str) -> (u16, String) {
     Blade::new(&site.nodes, 2).as_user(&format!("{HEAD_URL}/{path}"), None)

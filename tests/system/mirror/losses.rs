@@ -3,11 +3,12 @@
 
 use std::fs;
 
+use testkit::has;
+
 use super::dnf::tree;
 use super::packages::{Signer, deb, publish_debs, publish_rpms, shell};
 use super::site::{Site, inventory};
 use super::upstream::Fault;
-use crate::support::has;
 
 const FILES: &str = "base: {type: files, url: 'UP/base'}";
 

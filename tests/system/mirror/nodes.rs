@@ -3,12 +3,13 @@
 use std::fs;
 
 use serde_json::{Value, json};
+use testkit::simulators::blade::Blade;
+use testkit::{eventually, has};
 
 use super::packages::{Signer, deb, publish_debs};
 use super::site::{Site, inventory};
 use super::upstream::Fault;
-use crate::support::blade::Blade;
-use crate::support::{eventually, has};
+use crate::builds::build_image;
 
 const FILES: &str = "base: {type: files, url: 'UP/base'}";
 
@@ -103,7 +104,7 @@ fn an_image_that_was_copied_without_its_snapshot_is_refused_with_the_fix() {
     let site = Site::serving(FILES, "base");
     let manifest = site.path(&format!(
         "state/images/{}/manifest.json",
-        site.build_image().hash
+        build_image(&site).hash
     ));
     let mut fields: Value = serde_json::from_slice(&fs::read(&manifest).unwrap()).unwrap();
     fields["image"]["snapshots"] = json!({"base": "20200101-000000"});
@@ -112,7 +113,7 @@ fn an_image_that_was_copied_without_its_snapshot_is_refused_with_the_fix() {
         &site.messages("install n01 --yes --no-power", 1),
         "base@20200101-000000, which the mirror does not have; run `provision image build base`",
     );
-    site.build_image();
+    build_image(&site);
     site.run("install n01 --yes --no-power");
 }
 
@@ -187,7 +188,7 @@ fn snapshots_are_compared_rolled_back_and_collected_and_share_their_files() {
             .contains("is using the mirror")
     );
     drop(building);
-    let collected = crate::support::eventually("gc runs", || {
+    let collected = testkit::eventually("gc runs", || {
         site.command("mirror gc")
             .output()
             .ok()

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use sha2::{Digest, Sha256};
-
-use crate::support::succeed;
+use testkit::succeed;
 
 pub fn shell(folder: &Path, script: &str) -> String {
     fs::create_dir_all(folder).unwrap();

@@ -8,10 +8,10 @@ use provision::inventory::{RepoSource, load};
 use provision::mirror::Mirror;
 use provision::services::http::mirror::Loopback;
 use sha1::{Digest, Sha1};
+use testkit::has;
 
 use super::packages::{Signer, publish_rpms, rpm, sha256, shell};
 use super::site::{BROKEN, Site, inventory};
-use crate::support::has;
 
 const SIGNED: &str = "fedora: {type: rpm, url: 'UP/fedora', key: key.asc, signed: packages}";
 

@@ -5,9 +5,9 @@ use std::net::TcpStream;
 use std::ops::Deref;
 
 use serde_json::Value;
+use testkit::head::{Head, SITE};
 
 use super::upstream::{UPSTREAM, Upstream};
-use crate::support::head::{Head, SITE};
 
 pub struct Site {
     pub head: Head,

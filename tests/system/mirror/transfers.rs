@@ -5,10 +5,11 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::process::{Command, Stdio};
 
+use testkit::{Background, eventually, succeed};
+
 use super::packages::{sha256, shell};
 use super::site::{BROKEN, Site, inventory, noise};
 use super::upstream::{Fault, UPSTREAM};
-use crate::support::{Background, eventually, succeed};
 
 const FILES: &str = "base: {type: files, url: 'UP/base'}";
 
@@ -29,7 +30,6 @@ fn listed(bytes: &[u8]) -> Site {
     site
 }
 
-// F29
 #[test]
 fn a_replaced_file_changes_only_at_a_sync_and_then_whole() {
     let site = Site::serving(FILES, "");
@@ -54,7 +54,6 @@ fn a_replaced_file_changes_only_at_a_sync_and_then_whole() {
     assert!(site.run("mirror diff base").starts_with("~ index "));
 }
 
-// F30
 #[test]
 fn a_transfer_that_breaks_or_is_killed_leaves_nothing_to_serve() {
     let bytes = noise(100_000);
@@ -76,7 +75,6 @@ fn a_transfer_that_breaks_or_is_killed_leaves_nothing_to_serve() {
     }
 }
 
-// F30
 #[test]
 fn a_disk_that_fills_leaves_nothing_to_serve() {
     // The mount lives in a namespace of this thread and its children, and goes with them.
@@ -139,7 +137,6 @@ fn a_sync_resumes_inside_a_file_and_switches_only_when_it_has_all() {
     assert!(site.get("base/big.deb").unwrap() == bytes);
 }
 
-// F31
 #[test]
 fn every_spelling_of_a_name_is_one_file() {
     let site = Site::serving(FILES, "");
@@ -166,7 +163,6 @@ fn every_spelling_of_a_name_is_one_file() {
     }
 }
 
-// F32
 #[test]
 fn ranges_and_conditions_work_before_and_after_a_file_is_cached() {
     let bytes = noise(50_000);
@@ -207,7 +203,6 @@ fn ranges_and_conditions_work_before_and_after_a_file_is_cached() {
     }
 }
 
-// F33
 #[test]
 fn a_crowd_shares_one_download_and_its_failure() {
     let (site, bytes) = (Site::serving(FILES, ""), noise(100_000));

@@ -10,8 +10,7 @@ use std::sync::Arc;
 use std::thread;
 
 use parking_lot::Mutex;
-
-use crate::support::{Netns, eventually};
+use testkit::{Netns, eventually};
 
 pub const UPSTREAM: &str = "http://127.0.0.1:8099";
 

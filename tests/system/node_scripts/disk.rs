@@ -1,4 +1,4 @@
-//! F22: choosing the disk, on a made-up /sys and /dev.
+//! Choosing the disk, on a made-up /sys and /dev.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -62,7 +62,7 @@ impl Machine {
 }
 
 #[test]
-fn f22_the_named_disk_is_found_whichever_is_sda() {
+fn the_named_disk_is_found_whichever_is_sda() {
     for [system, data, media] in [
         ["sda", "sdb", "sdc"],
         ["sdc", "sda", "sdb"],
@@ -85,7 +85,7 @@ fn f22_the_named_disk_is_found_whichever_is_sda() {
 }
 
 #[test]
-fn f22_an_absent_disk_stops_the_install() {
+fn an_absent_disk_stops_the_install() {
     let machine = Machine::with(&[("sda", DATA, 900)]);
     for setting in [
         &format!("DISK_PATH={SYSTEM_PATH}"),
@@ -102,7 +102,7 @@ fn f22_an_absent_disk_stops_the_install() {
 }
 
 #[test]
-fn f22_a_kernel_name_is_refused_beside_any_other_disk() {
+fn a_kernel_name_is_refused_beside_any_other_disk() {
     let alone = Machine::with(&[
         ("sda", SYSTEM, 100),
         ("sr0", VIRTUAL_MEDIA, 1),

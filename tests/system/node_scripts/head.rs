@@ -7,8 +7,7 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, channel};
 
 use tempfile::TempDir;
-
-use crate::support::Netns;
+use testkit::Netns;
 
 pub const CLIENTS: [&str; 3] = ["curl", "wget", "busybox"];
 

@@ -24,7 +24,7 @@ fn run(head: &Head, client: &str, script: &str) -> Result<String, String> {
 }
 
 #[test]
-fn f50c_a_report_arrives_after_the_head_was_briefly_down() {
+fn a_report_arrives_after_the_head_was_briefly_down() {
     for client in CLIENTS {
         let cut_short = answer(200, "whole").replace("whole", "wh");
         let answers = vec![
@@ -46,7 +46,7 @@ fn f50c_a_report_arrives_after_the_head_was_briefly_down() {
 }
 
 #[test]
-fn f50c_retries_pause_longer_and_end() {
+fn retries_pause_longer_and_end() {
     for client in CLIENTS {
         let head = Head::answering(vec![]);
         let script = r#"fetch http://127.0.0.1:81/ out || { echo "$http_error"; cat pauses; }"#;

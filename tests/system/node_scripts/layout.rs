@@ -4,9 +4,9 @@ use std::fs::File;
 use std::process::Command;
 
 use tempfile::TempDir;
+use testkit::succeed;
 
 use super::{FAIL, assert_refused, outcome, shell_with};
-use crate::support::succeed;
 
 const FIRST: &str = "/ 104857600 ext4 erase\nswap 33554432 swap erase\n/scratch rest ext4 keep";
 

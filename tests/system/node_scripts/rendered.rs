@@ -7,8 +7,7 @@ use std::process::Command;
 
 use provision::inventory::*;
 use provision::render::{Disclosure, Document, Subject, Templates};
-
-use crate::support::succeed;
+use testkit::succeed;
 
 const AWKWARD: &str = r#"it's "$(touch pwned)" `x` \n"#;
 
@@ -154,7 +153,7 @@ fn the_installer_gets_the_inventorys_text_unchanged() {
 }
 
 #[test]
-fn f45_secrets_are_written_for_their_owners_alone() {
+fn secrets_are_written_for_their_owners_alone() {
     let folder = tempfile::tempdir().unwrap();
     let (root, settings) = (folder.path(), full_settings(folder.path()));
     let prepare = "mkdir -p etc/munge etc/provision; echo old >etc/munge/munge.key

@@ -1,7 +1,7 @@
 //! The rule for logins, in real PAM with the real pam_slurm_adopt.
 
-use crate::ldap::machine::Machine;
-use crate::support::head::{Head, SITE};
+use testkit::Machine;
+use testkit::head::{Head, SITE};
 
 #[test]
 fn a_user_without_a_job_is_kept_off_compute_nodes_and_root_is_not() {

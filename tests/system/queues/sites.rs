@@ -2,9 +2,10 @@
 
 use std::fs;
 
+use testkit::head::{Head, SITE};
+use testkit::{Slurm, eventually};
+
 use super::{ASLEEP, add_people, assert_trials, example};
-use crate::support::head::{Head, SITE};
-use crate::support::{Slurm, eventually};
 
 const WRONG_SIZE: &str = "Node count specification invalid";
 

@@ -3,10 +3,10 @@
 use std::fs;
 
 use serde_json::{Value, json};
+use testkit::head::{Head, SITE};
+use testkit::{Slurm, eventually, succeed};
 
 use super::{ASLEEP, add_people, as_user, assert_trials, changed};
-use crate::support::head::{Head, SITE};
-use crate::support::{Slurm, eventually, succeed};
 
 const NOTHING: [&str; 0] = [];
 
@@ -287,7 +287,7 @@ fn a_controller_that_does_not_return_gets_its_last_good_files_also_after_a_kill(
     let good = files();
 
     // As `systemctl restart` does where slurmctld tells systemd when it is ready.
-    let (reload, prefix) = (slurm.batch().reload, slurm.batch().prefix.join(" "));
+    let (reload, prefix) = (slurm.reload(), slurm.prefix().join(" "));
     let (tries, go_on) = (slurm.path("tries"), slurm.path("go-on"));
     keys["reload"] = json!(format!(
         "{reload}; echo >>{tries:?}; test -e {go_on:?} || sleep 80; {prefix} sinfo"
@@ -321,7 +321,7 @@ fn a_daemon_that_is_stopped_during_a_reload_leaves_the_controller_up_and_open() 
     let [begun, go_on] = ["begun", "go-on"].map(|name| slurm.path(name));
     keys["reload"] = json!(format!(
         "touch {begun:?}; until test -e {go_on:?}; do sleep 0.1; done; {}",
-        slurm.batch().reload
+        slurm.reload()
     ));
     head.apply(&inventory(&slurm, &keys));
     eventually("the reload has begun", || begun.exists().then_some(()));
@@ -342,7 +342,7 @@ fn what_an_admin_set_by_hand_outlives_a_restart_and_no_job_slips_in() {
     keys["queues"] = json!({"main": {"default": true}, "short": {"max_walltime": "1h"}});
     let (head, slurm) = running(&keys, &[]);
     // Time for the scheduler to start what it can.
-    keys["reload"] = json!(slurm.batch().reload + " && sleep 4");
+    keys["reload"] = json!(slurm.reload() + " && sleep 4");
     head.run("batch apply");
     let scontrol = |line: &str| slurm.run(&["sh", "-c", &format!("scontrol {line}")]);
     scontrol("update PartitionName=main State=DOWN MaxTime=10 Nodes=n01,n03 DenyAccounts=x");
@@ -390,7 +390,7 @@ fn bad_files_are_tried_once_though_the_good_ones_seem_to_fail_too() {
     let mut keys = json!({"queues": {"main": {"default": true, "min_walltime": "1m"}}});
     let (head, slurm) = running(&keys, &[]);
     head.run("batch apply");
-    let (reload, prefix) = (slurm.batch().reload, slurm.batch().prefix.join(" "));
+    let (reload, prefix) = (slurm.reload(), slurm.prefix().join(" "));
     let [script, tried, once] = ["job_submit.lua", "tried", "once"].map(|it| slurm.path(it));
     keys["reload"] = json!(format!(
         "{reload}; cat {script:?} >>{tried:?}; {prefix} sinfo && ! mkdir {once:?}"
@@ -414,8 +414,8 @@ fn a_prefix_may_pass_no_input_and_reload_may_leave_a_process_running() {
     // As `ssh -n` and `docker exec` do.
     head.write("deaf", r#"exec "$@" </dev/null"#);
     let deaf = ["sh".to_owned(), head.path("deaf").display().to_string()];
-    keys["prefix"] = json!([&deaf[..], &slurm.batch().prefix[..]].concat());
-    let (reload, noted) = (slurm.batch().reload, slurm.path("server"));
+    keys["prefix"] = json!([&deaf[..], &slurm.prefix()[..]].concat());
+    let (reload, noted) = (slurm.reload(), slurm.path("server"));
     keys["reload"] = json!(format!(
         "{reload}; tail --pid=$PPID -f /dev/null & echo $! >{noted:?}"
     ));

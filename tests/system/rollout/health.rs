@@ -1,9 +1,10 @@
 //! Checks and probes of running nodes, under a real Slurm.
 
+use testkit::eventually;
+use testkit::simulators::blade::GOOD_REPORT;
+
 use super::has;
 use super::lab::Lab;
-use crate::support::blade::GOOD_REPORT;
-use crate::support::eventually;
 
 fn reports(lab: &mut Lab, lines: [&str; 3]) {
     for (machine, lines) in lab.machines.iter_mut().zip(lines) {

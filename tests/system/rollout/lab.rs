@@ -2,10 +2,9 @@
 //! Slurm, a real slurmd.
 
 use serde_json::Value;
-
-use crate::support::blade::{Blade, GOOD_REPORT, HEAD_URL};
-use crate::support::head::{Head, SITE};
-use crate::support::{Background, Netns, Slurm, eventually};
+use testkit::head::{Head, SITE};
+use testkit::simulators::blade::{Blade, GOOD_REPORT, HEAD_URL};
+use testkit::{Background, Netns, Slurm, eventually};
 
 /// Runs an errand's script, and returns what it printed.
 pub type Shell = Box<dyn Fn(&Netns, &str) -> String>;

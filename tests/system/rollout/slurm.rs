@@ -2,6 +2,7 @@
 
 use super::has;
 use super::lab::Lab;
+use crate::builds::build_image;
 
 #[test]
 fn a_rollout_waits_for_a_job_across_a_restart_and_f48_keeps_an_admins_drain() {
@@ -9,7 +10,7 @@ fn a_rollout_waits_for_a_job_across_a_restart_and_f48_keeps_an_admins_drain() {
     lab.admin(&["salloc", "--no-shell", "--nodelist=n01", "--time=30"]);
     let drain = ["NodeName=n02", "State=DRAIN", "Reason=bad DIMM"];
     lab.admin(&[&["scontrol", "update"], &drain[..]].concat());
-    let new = lab.head.build_image().hash;
+    let new = build_image(&lab.head).hash;
     let said = (lab.head).messages("rollout start n[01-03] --method reinstall --max 2 --yes", 0);
     has(&said, "n[01-02]: ERASE");
     has(&said, &format!("n03: run base@{new} in memory"));
@@ -49,7 +50,7 @@ fn a_rollout_waits_for_a_job_across_a_restart_and_f48_keeps_an_admins_drain() {
 fn a_bad_image_stops_at_the_canary_and_is_rolled_back() {
     let mut lab = Lab::new(true, |_, site| site);
     let old = lab.head.node("n01")["image"].take();
-    lab.bad_image = lab.head.build_image().hash;
+    lab.bad_image = build_image(&lab.head).hash;
     (lab.head).run("rollout start n[01-03] --method reinstall --max 3 --yes");
     lab.reach("halted: failed waiting waiting");
     let why = "rollout 1 is halted: n01: the check `scratch` failed: no driver";

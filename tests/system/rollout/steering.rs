@@ -1,10 +1,12 @@
 //! What a rollout refuses, and what an admin can do about one that halts. There is no batch system.
 
+use testkit::eventually;
+use testkit::simulators::blade::Blade;
+use testkit::simulators::ipmi::{Bmc, PASSWORD, USER};
+
 use super::has;
 use super::lab::Lab;
-use crate::ipmi::{Bmc, PASSWORD, USER};
-use crate::support::blade::Blade;
-use crate::support::eventually;
+use crate::builds::build_image;
 
 #[test]
 fn refusals_name_their_cause_and_a_failed_node_can_be_tried_again_or_left_out() {
@@ -28,7 +30,7 @@ fn refusals_name_their_cause_and_a_failed_node_can_be_tried_again_or_left_out() 
     lab.edit("protected: true", "protected: false");
 
     lab.machines[0].netboots = false;
-    let new = lab.head.build_image().hash;
+    let new = build_image(&lab.head).hash;
     let said = (lab.head).messages("rollout start n[01-02] --method reinstall --yes", 0);
     has(&said, "not in a batch system");
     has(
@@ -63,9 +65,9 @@ fn refusals_name_their_cause_and_a_failed_node_can_be_tried_again_or_left_out() 
     has(&history, "rollout resume --skip");
 
     // The build that a rollback needs is kept, and so is the one that a rollout is yet to give.
-    lab.head.build_image();
+    build_image(&lab.head);
     lab.head.run("rollout start n[02-03] --method reboot --yes");
-    lab.head.build_image();
+    build_image(&lab.head);
     assert_eq!(lab.head.run("image gc --dry-run"), "");
     lab.head.run("rollout cancel");
     lab.until("it has ended", |lab| !lab.rollout()["ended"].is_null());

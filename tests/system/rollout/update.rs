@@ -5,10 +5,11 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use testkit::{Netns, succeed};
+
 use super::has;
 use super::lab::Lab;
 use crate::mirror::packages::{rpm, shell};
-use crate::support::{Netns, succeed};
 
 const TOOLS: &str = "awk cat flock grep mv rm sh sleep sort tail tr xargs";
 

@@ -61,7 +61,7 @@ fn an_admins_drain_lasts_until_resume() {
 }
 
 #[test]
-fn f48_someone_elses_offline_or_note_outlives_a_reinstall() {
+fn someone_elses_offline_or_note_outlives_a_reinstall() {
     let torque = torque();
     let head = Head::serving(&inventory(&torque));
     shows(&head, "n01", "idle");

@@ -8,11 +8,11 @@ use std::path::PathBuf;
 use std::process::{Command, Output};
 
 use tempfile::TempDir;
+use testkit::head::Head;
+use testkit::simulators::torque::Simulator;
+use testkit::{eventually, succeed};
 
 use super::real::Real;
-use super::simulator::Simulator;
-use crate::support::head::Head;
-use crate::support::{eventually, succeed};
 
 /// Each with a second group.
 const PEOPLE: [(&str, &str); 4] = [

@@ -174,7 +174,7 @@ fn a_maui_that_does_not_return_gets_its_last_good_file_also_after_a_kill() {
         !torque.run(&["diagnose", "-S"]).contains("stopped")
     });
 
-    let _apply = crate::support::Background::start(&mut head.command("batch apply"));
+    let _apply = testkit::Background::start(&mut head.command("batch apply"));
     until("Maui is gone", || !is_up());
     head.restart();
     until("Maui is back", is_up);

@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-fn f47_a_node_is_ready_once_a_server_elsewhere_has_it_with_its_properties() {
+fn a_node_is_ready_once_a_server_elsewhere_has_it_with_its_properties() {
     let torque = Torque::start_named("pbs");
     torque.set_resolves("n01", false);
     let mut head = Head::stopped(SITE);

@@ -11,8 +11,7 @@ use std::thread;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-
-use crate::support::{Background, Netns};
+use testkit::{Background, Netns};
 
 /// It has `host.sh`.
 const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/system/torque");

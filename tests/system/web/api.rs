@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
+use testkit::head::{Head, ROOT_HASH, SITE};
+use testkit::{Background, eventually, succeed};
 
 use super::{Client, ROLLOUT, answer, bring_up_two, curl, has};
-use crate::support::head::{Head, ROOT_HASH, SITE};
-use crate::support::{Background, eventually, succeed};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 

@@ -5,10 +5,10 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
 use serde_json::Value;
+use testkit::eventually;
+use testkit::head::{Head, SITE};
 
 use super::{Client, MARKUP, bring_up_two, has};
-use crate::support::eventually;
-use crate::support::head::{Head, SITE};
 
 const HOOKS: &str = r#"  "n[02,04]": {limits: {boot: 1s}}
 hooks:

@@ -1,10 +1,10 @@
 //! The page, as an admin meets it.
 
 use serde_json::json;
+use testkit::head::Head;
 
 use super::browser::Browser;
 use super::{MARKUP, ROLLOUT, bring_up_two, site_with_racks};
-use crate::support::head::Head;
 
 #[test]
 fn the_page_follows_the_cluster_and_works_by_keyboard() {

@@ -5,9 +5,10 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 
+use testkit::eventually;
+use testkit::head::{Head, SITE};
+
 use super::{Client, answer, curl, has};
-use crate::support::eventually;
-use crate::support::head::{Head, SITE};
 
 const ADDRESS: &str = "127.0.0.1:8067";
 

@@ -4,10 +4,11 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::time::Duration;
 
+use testkit::eventually;
+use testkit::head::{Head, SITE};
+
 use super::browser::Browser;
 use super::{Client, has};
-use crate::support::eventually;
-use crate::support::head::{Head, SITE};
 
 /// Listens in the daemon's place, with this for `/page/listener`, until it is sent a key.
 fn key_sent_to_stand_in(head: &Head, listener: &str, token: &str) -> String {

@@ -3,11 +3,10 @@
 use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 
 use parking_lot::Mutex;
-
-use crate::support::blade::{Blade, GOOD_REPORT, HEAD_URL, downloads};
-use crate::support::dhcp::{Client, DECLINE, DISCOVER, Packet, REQUEST};
-use crate::support::head::Head;
-use crate::support::{TftpClient, eventually, tftp_fetch};
+use testkit::dhcp::{Client, DECLINE, DISCOVER, Packet, REQUEST};
+use testkit::head::Head;
+use testkit::simulators::blade::{Blade, GOOD_REPORT, HEAD_URL, downloads};
+use testkit::{TftpClient, eventually, tftp_fetch};
 
 const TFTP: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(192, 0, 2, 1), 69);
 const BIOS: u16 = 0;

@@ -7,11 +7,11 @@ use std::process::{Command, Stdio};
 
 use provision::image::{Images, NewImage};
 use provision::inventory::Arch;
+use testkit::{Background, Netns, eventually, succeed};
 
 use crate::rehearsal::{turn, wait_until};
-use crate::support::{Background, Netns, eventually, succeed};
 
-/// F19
+/// Kernel arguments with characters that a loader's config could take for its own.
 const AWKWARD: &str = "ds=nocloud;s=http://192.0.2.1/seed/ ks=http://192.0.2.1/ks?node=n01&try=2";
 const MAC: &str = "02:00:00:0a:00:01";
 

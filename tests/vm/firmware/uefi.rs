@@ -1,4 +1,4 @@
-//! F17: an install by UEFI, and the way to the disk with the network still first.
+//! An install by UEFI, and the way to the disk with the network still first.
 
 use std::fs;
 

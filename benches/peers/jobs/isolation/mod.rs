@@ -10,13 +10,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use testkit::simulators::ipmi::{Bmc, PASSWORD, USER};
 use tokio::time::timeout;
 
 use crate::compare::{Targets, mean_and_worst};
 use crate::daemon::Daemon;
 use crate::lab::{Fleet, Lab, Server};
 use crate::node::{LOADER, Node, Wire, simulate};
-use crate::support::ipmi::{Bmc, PASSWORD, USER};
 use crate::table::{figure, heading};
 use troubles::TROUBLES;
 

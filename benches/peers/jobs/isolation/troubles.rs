@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use socket2::{Domain, Socket, Type};
+use testkit::dhcp::{DISCOVER, Packet};
+use testkit::{Background, eventually, succeed};
 
 use super::{HANGING_REPO, NODES, PAUSE, Scene, serve};
 use crate::lab::{Fleet, HEAD, RELAY, Server};
 use crate::node::{Node, Wire, simulate};
-use crate::support::dhcp::{DISCOVER, Packet};
-use crate::support::{Background, eventually, succeed};
 
 const LATE_HEAD: Ipv4Addr = Ipv4Addr::new(10, 9, 0, 1);
 const FLOOD_RATE: f64 = 27_000.0;

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use socket2::{Domain, Socket, Type};
 
-use super::dhcp::{Client, DISCOVER, Packet, REQUEST};
-use super::{Netns, tftp_fetch};
+use crate::dhcp::{Client, DISCOVER, Packet, REQUEST};
+use crate::{Netns, tftp_fetch};
 
 pub const HEAD_URL: &str = "http://192.0.2.1";
 /// [`Blade::report_in`] fills the MAC in.
@@ -86,7 +86,7 @@ impl<'a> Blade<'a> {
             .map(|digest| format!("config {digest}\n"))
             .unwrap_or_default();
         if !script.is_empty() {
-            let own = provision::inventory::HardwareAddress::Ethernet(self.mac).to_string();
+            let own = self.mac.map(|byte| format!("{byte:02x}")).join(":");
             let report = report.replace("OWN_MAC", &own);
             post("report", &(identity + &config + &report));
         }

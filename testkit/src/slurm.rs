@@ -7,10 +7,9 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use provision::inventory::{Batch, BatchKind, Manage, Secret};
 use tempfile::TempDir;
 
-use super::{Background, Netns, eventually, succeed};
+use crate::{Background, Netns, eventually, succeed};
 
 /// The first process of the controller's namespaces. It ends, and they with it, when its input does.
 const HEAD: &str = r#"set -e
@@ -76,34 +75,17 @@ impl Slurm {
         self.folder.path().join(name)
     }
 
-    /// With `manage: all`. It works from any namespace.
-    pub fn batch(&self) -> Batch {
-        let (prefix, config) = (self.prefix(), self.path("slurm.conf"));
+    /// The inventory's `batch.reload`. A new slurmctld stops the old one.
+    pub fn reload(&self) -> String {
         let log = self.path("slurmctld.log");
-        Batch {
-            kind: BatchKind::Slurm,
-            domain: "cluster.test".into(),
-            manage: Manage::All,
-            server: Some("head".into()),
-            address: None,
-            port: 6817,
-            // A new slurmctld stops the old one.
-            reload: format!("{} slurmctld -L {}", prefix.join(" "), log.display()),
-            config,
-            prefix,
-            munge_key: Secret::File(self.path("munge.key")),
-            settings: Vec::new(),
-            queues: Vec::new(),
-            policy: Default::default(),
-        }
+        format!("{} slurmctld -L {}", self.prefix().join(" "), log.display())
     }
 
-    /// [`Self::batch`] as the `batch:` line of an inventory.
+    /// The `batch:` line of an inventory, with `manage: all`.
     pub fn yaml(&self) -> String {
-        let batch = self.batch();
         let section = serde_json::json!({
-            "type": "slurm", "manage": "all", "server": batch.server, "config": batch.config,
-            "reload": batch.reload, "prefix": batch.prefix,
+            "type": "slurm", "manage": "all", "server": "head", "config": self.path("slurm.conf"),
+            "reload": self.reload(), "prefix": self.prefix(),
             // A node that missed a message is asked again after a third of this.
             "settings": ["SlurmdTimeout=45"],
             "munge_key": {"file": self.path("munge.key")},
@@ -186,7 +168,8 @@ impl Slurm {
         command
     }
 
-    fn prefix(&self) -> Vec<String> {
+    /// The inventory's `batch.prefix`, which works from any namespace.
+    pub fn prefix(&self) -> Vec<String> {
         let id = self.head.0.id();
         let words = format!("nsenter -t {id} -m -n -u --pid=/proc/{id}/ns/pid_for_children");
         words.split(' ').map(String::from).collect()

@@ -1,21 +1,12 @@
-//! A site's directory and file server, for real, on the head of a lab.
-
-#![allow(dead_code)]
-
-#[path = "../system/ldap/machine.rs"]
-mod machine;
-#[path = "../system/ldap/slapd.rs"]
-mod slapd;
+//! A site's file server, for real, on the head of a lab.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::PathBuf;
 
-use machine::Machine;
-pub use slapd::{READER_PASSWORD, Slapd};
 use tempfile::TempDir;
 
-use crate::support::{Netns, eventually};
+use crate::{Machine, Netns, eventually};
 
 /// NFS-Ganesha, which needs nothing of the kernel. It exports `/home`, with alice's in it.
 pub struct FileServer {

@@ -7,13 +7,19 @@ use std::thread;
 
 use nix::sched::{CloneFlags, setns, unshare};
 
-use super::{eventually, succeed};
+use crate::process::{eventually, succeed};
 
 pub struct Netns(File);
 
 impl Clone for Netns {
     fn clone(&self) -> Self {
         Self(self.0.try_clone().unwrap())
+    }
+}
+
+impl Default for Netns {
+    fn default() -> Self {
+        Self::new()
     }
 }
 
@@ -29,7 +35,6 @@ impl Netns {
         namespace
     }
 
-    #[allow(dead_code, reason = "the VM tests use it")]
     pub fn of_process(id: u32) -> Self {
         Self(File::open(format!("/proc/{id}/ns/net")).unwrap())
     }

@@ -6,12 +6,11 @@ use std::process::{Command, Output};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use provision::image::{Image, Images, NewImage};
-use provision::inventory::Arch;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Background, CAPPED, Netns, eventually, succeed};
+pub use crate::first_image::IMAGE_PART;
+use crate::{Background, CAPPED, Netns, eventually, first_image, succeed};
 
 pub const ROOT_HASH: &str = "$6$salt$ROOTHASHMARKER";
 
@@ -38,6 +37,12 @@ nodes:
 overrides:
   n03: {boot: memory}
 "#;
+
+/// The product, which cargo builds in the folder above a test's own binary.
+fn program() -> PathBuf {
+    let test = std::env::current_exe().unwrap();
+    test.parent().unwrap().with_file_name("provision")
+}
 
 pub struct Head {
     daemon: Option<Background>,
@@ -70,7 +75,7 @@ impl Head {
         };
         fs::create_dir(head.path("files")).unwrap();
         head.write("site.yaml", inventory);
-        head.build_image();
+        first_image::write(&head.path("state"));
         head
     }
 
@@ -81,22 +86,6 @@ impl Head {
     pub fn write(&self, name: &str, text: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), text).unwrap();
-    }
-
-    /// A new build of `base`, whose three files are a few bytes that no machine could run.
-    pub fn build_image(&self) -> Image {
-        self.write("part", "not a real system");
-        let part = &self.path("part");
-        let image = Images::new(&self.path("state")).add(&NewImage {
-            name: "base",
-            arch: Arch::X86_64,
-            recipe: "",
-            unpacked_size: 1,
-            kernel: part,
-            initrd: part,
-            root: part,
-        });
-        image.unwrap()
     }
 
     pub fn start(&mut self) {
@@ -154,7 +143,8 @@ impl Head {
 
     /// `prefix` is a program that runs another, such as `setpriv`, with its arguments.
     pub fn command_behind(&self, prefix: &[&str], arguments: &str) -> Command {
-        let line = [prefix, &[env!("CARGO_BIN_EXE_provision")]].concat();
+        let program = program();
+        let line = [prefix, &[program.to_str().unwrap()]].concat();
         let mut command = Command::new(line[0]);
         command.args(&line[1..]).args(arguments.split_whitespace());
         command.env("PROVISION_INVENTORY", self.path("site.yaml"));

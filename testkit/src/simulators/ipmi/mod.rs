@@ -1,8 +1,5 @@
 //! A BMC played by OpenIPMI's `ipmi_sim`, in the caller's network namespace.
 
-// Each program that includes this uses a part of it.
-#![allow(dead_code)]
-
 use std::fs;
 use std::process::{Child, Command, Stdio};
 
@@ -75,8 +72,8 @@ user 2 true "{user}" "{password}" admin 10 md5
         for (name, text) in [
             ("lan.conf", &*lan),
             ("emulation", &*emulation),
-            ("lan.sh", include_str!("ipmi/lan.sh")),
-            ("chassis.sh", include_str!("ipmi/chassis.sh")),
+            ("lan.sh", include_str!("lan.sh")),
+            ("chassis.sh", include_str!("chassis.sh")),
             ("machine.sh", machine),
             ("power", "0"),
             ("boot", "default"),

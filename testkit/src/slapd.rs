@@ -4,9 +4,8 @@ use std::fs;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
-use super::machine::Machine;
-use crate::support::head::Head;
-use crate::support::{Netns, eventually};
+use crate::head::Head;
+use crate::{Machine, Netns, eventually};
 
 pub const KEY: &str =
     "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g alice@desk";
@@ -70,7 +69,6 @@ impl Slapd {
     }
 
     /// Number 1, where alice logs in with `key`.
-    #[allow(dead_code, reason = "the VM tests use it")]
     pub fn in_network(network: &Netns, key: &str) -> Self {
         Self::new(network, 1, &format!("{TLS}{CONFIG}"), key)
     }

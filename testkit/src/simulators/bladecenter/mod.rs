@@ -1,19 +1,11 @@
 //! A simulated IBM BladeCenter, whose management module speaks real SNMP v1 and v3 on a UDP
 //! socket. It was written from BLADE-MIB and a recorded walk, and never compared with a chassis.
 
-// Each program that includes this uses a part of it.
-#![allow(dead_code)]
-
-#[path = "bladecenter/agent.rs"]
 mod agent;
-#[path = "bladecenter/command_line.rs"]
 mod command_line;
-#[path = "bladecenter/mib.rs"]
 mod mib;
 
-#[allow(unused_imports)]
 pub use agent::{AES_USER, COMMUNITY, DES_USER, Module, PASSWORD};
-#[allow(unused_imports)]
 pub use command_line::NewModule;
 
 pub const CD: i32 = 2;

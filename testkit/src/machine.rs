@@ -9,9 +9,9 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-use crate::support::{Background, Netns, succeed};
+use crate::{Background, Netns, succeed};
 
-const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/ldap-programs");
+const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/ldap-programs");
 
 const INIT: &str = r#"set -e
 mkdir -p "$2/etc" "$2/work" "$2/log"

@@ -1,0 +1,27 @@
+//! What the system tests, the VM tests and the benchmark share: network namespaces, clients, real
+//! servers that end with the test, and simulators. It knows the product only from outside.
+
+pub mod dhcp;
+mod file_server;
+mod first_image;
+pub mod head;
+mod machine;
+mod netns;
+mod process;
+pub mod simulators;
+pub mod slapd;
+mod slurm;
+mod tftp;
+
+pub use file_server::FileServer;
+pub use machine::Machine;
+pub use netns::Netns;
+pub use process::{Background, CAPPED, eventually, succeed};
+pub use slurm::Slurm;
+pub use tftp::{TftpClient, tftp_fetch};
+
+/// Asserts that `text` contains `part`.
+#[track_caller]
+pub fn has(text: &str, part: &str) {
+    assert!(text.contains(part), "`{part}` is not in:\n{text}");
+}

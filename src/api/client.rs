@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::Request;
+use super::call::{Call, Request};
 
 const LOST: &str = "the daemon did not answer; is it the same version as this command?";
 
@@ -28,16 +28,14 @@ impl SocketPath {
     }
 }
 
-pub fn ask<T: DeserializeOwned>(state_dir: &Path, request: &Request) -> Result<T> {
-    answer(BufReader::new(send(state_dir, request)?))
+/// Sends a request to the daemon, and waits for its reply.
+pub fn ask<C: Call>(state_dir: &Path, call: C) -> Result<C::Reply> {
+    answer(BufReader::new(send(state_dir, &call.into())?))
 }
 
-/// For an answer that more follows. Nothing after it is read.
-pub fn ask_and_stay<T: DeserializeOwned>(
-    state_dir: &Path,
-    request: &Request,
-) -> Result<(T, UnixStream)> {
-    let stream = send(state_dir, request)?;
+/// Like [`ask`], for a reply that more follows. Nothing after it is read.
+pub fn ask_and_stay<C: Call>(state_dir: &Path, call: C) -> Result<(C::Reply, UnixStream)> {
+    let stream = send(state_dir, &call.into())?;
     Ok((answer(&stream)?, stream))
 }
 

@@ -1,38 +1,6 @@
 //! `provision replace`, `provision manager` and `provision compare`
 
-use std::net::Ipv4Addr;
-
 use serde::{Deserialize, Serialize};
-
-use crate::inventory::HardwareAddress;
-
-#[derive(Debug, Serialize, Deserialize)]
-pub enum HardwareRequest {
-    /// Answered with [`Replaced`].
-    Replace(Replace),
-    /// Answered with the node's name.
-    CancelReplace { node: String },
-    /// Answered with an `Outcome` of managers' names, each with what may be changed.
-    PlanSetup {
-        nodes: String,
-        from: Option<Ipv4Addr>,
-    },
-    /// Answered with an `Outcome` of the changes. It is an error if it stopped after it began one.
-    SetUp {
-        manager: String,
-        from: Option<Ipv4Addr>,
-    },
-    /// Answered with a [`Comparison`].
-    Compare { nodes: Option<String> },
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Replace {
-    pub node: String,
-    pub macs: Vec<HardwareAddress>,
-    pub force: bool,
-    pub no_power: bool,
-}
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Replaced {

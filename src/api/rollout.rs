@@ -3,26 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::rollout::{Method, Plan, Progress, RolloutState, Steering};
-
-/// Without an `id`, the one that is under way, or else the last.
-#[derive(Debug, Serialize, Deserialize)]
-pub enum RolloutRequest {
-    /// Answered with a list of [`RolloutStatus`], oldest first.
-    List,
-    /// Answered with a [`RolloutProposal`].
-    Propose {
-        nodes: String,
-        method: Method,
-        max: usize,
-    },
-    /// Pauses it. Answered with a [`RolloutProposal`].
-    ProposeRollback { id: Option<u32> },
-    /// Answered with its [`RolloutStatus`].
-    Start(Plan),
-    /// Answered with its [`RolloutStatus`].
-    Steer { id: Option<u32>, how: Steering },
-}
+use crate::rollout::{Method, Plan, Progress, RolloutState};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RolloutProposal {

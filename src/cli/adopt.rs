@@ -11,8 +11,8 @@ use tokio::process::Command;
 use tokio::task::block_in_place;
 
 use super::Paths;
-use super::install::{agreed, report_outcome, report_refusals};
-use crate::api::{AdoptRequest, Outcome, Request, ask};
+use super::outcome::{agreed, report_outcome, report_refusals};
+use crate::api::{Outcome, ask, call};
 use crate::nodeset::fold;
 use crate::text::{counted, printable};
 use crate::trust::KeyPair;
@@ -42,8 +42,8 @@ pub struct Adopt {
 impl Adopt {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let nodes = self.nodes.clone();
-        let propose = Request::Adopt(AdoptRequest::Propose { nodes });
-        let proposed: Outcome<String> = ask(&paths.state, &propose)?;
+        let propose = call::ProposeAdoption { nodes };
+        let proposed = ask(&paths.state, propose)?;
         report_refusals(&proposed.refused);
         if proposed.done.is_empty() {
             return Ok(ExitCode::FAILURE);
@@ -79,13 +79,13 @@ impl Adopt {
 
     async fn adopt(&self, paths: &Paths, name: &str) -> Result<String> {
         let (node, configure) = (name.to_owned(), self.configure);
-        let invite = Request::Adopt(AdoptRequest::Invite { node, configure });
-        let script: String = block_in_place(|| ask(&paths.state, &invite))?;
+        let invite = call::Invite { node, configure };
+        let script: String = block_in_place(|| ask(&paths.state, invite))?;
         let printed = tokio::time::timeout(TIME_LIMIT, self.run_on(name, &script)).await;
         let printed = printed.context("it did not finish in 10 minutes")??;
         let (node, host_keys) = (name.to_owned(), host_keys(&printed));
-        let keep = Request::Adopt(AdoptRequest::Keep { node, host_keys });
-        block_in_place(|| ask::<()>(&paths.state, &keep))?;
+        let keep = call::KeepHostKeys { node, host_keys };
+        block_in_place(|| ask(&paths.state, keep))?;
         let notes = fields(&printed, "note").map(|note| printable(note, 200));
         Ok(Vec::from_iter(["adopted".to_owned()].into_iter().chain(notes)).join("; "))
     }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::Paths;
-use crate::api::{Applied, Origin, Request, ask};
+use crate::api::{Origin, ask, call};
 use crate::nodeset::fold;
 use crate::text::counted;
 
@@ -25,7 +25,7 @@ impl Apply {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let from = origin(paths, self.rollback)?;
         let force = self.force;
-        let applied: Applied = ask(&paths.state, &Request::Apply { from, force })?;
+        let applied = ask(&paths.state, call::Apply { from, force })?;
         eprint!("{}", applied.warnings);
         let (path, nodes) = (applied.path.display(), counted(applied.nodes, "node"));
         match (self.rollback, applied.changed) {

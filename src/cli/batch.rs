@@ -8,7 +8,7 @@ use clap::Subcommand;
 
 use super::Paths;
 use super::render::batch_files;
-use crate::api::{Request, ask};
+use crate::api::{ask, call};
 use crate::batch::queues::{self, Plan};
 use crate::inventory;
 use crate::render::Templates;
@@ -38,7 +38,7 @@ impl Command {
         let (plan, json, outcome) = match self {
             Self::Plan { json } => (plan(paths)?, json, "to make"),
             Self::Apply { force, json } => {
-                let made = ask(&paths.state, &Request::BatchApply { force })?;
+                let made = ask(&paths.state, call::BatchApply { force })?;
                 (made, json, "made")
             }
         };

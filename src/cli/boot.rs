@@ -1,16 +1,15 @@
 //! `provision boot`
 
-use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
 
 use super::Paths;
-use super::install::{confirm, grouped, report_outcome, report_refusals, start};
-use crate::api::{OnceProposal, OnceRequest, Outcome, Request, ask};
+use super::arming::{Effect, show};
+use super::outcome::{report_outcome, report_refusals};
+use crate::api::{ask, call};
 use crate::lifecycle::OneOff;
-use crate::nodeset::fold;
 
 #[derive(Args)]
 pub struct Boot {
@@ -37,38 +36,29 @@ impl Boot {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let (nodes, force) = (self.nodes, self.force);
         let Some(entry) = self.once else {
-            let cancel = Request::Once(OnceRequest::Cancel { nodes });
-            return Ok(report_outcome(&ask(&paths.state, &cancel)?));
+            return Ok(report_outcome(&ask(
+                &paths.state,
+                call::CancelBoot { nodes },
+            )?));
         };
-        let propose = Request::Once(OnceRequest::Propose { nodes, entry });
-        let proposed: Outcome<OnceProposal> = ask(&paths.state, &propose)?;
+        let proposed = ask(&paths.state, call::ProposeBoot { nodes, entry })?;
         report_refusals(&proposed.refused);
         let mut proposals = proposed.done;
         if proposals.is_empty() {
             return Ok(ExitCode::FAILURE);
         }
-        let effects = proposals.iter().map(|one| (&*one.node, effect(&one.entry)));
-        for (effect, nodes) in grouped(effects) {
-            eprintln!("{nodes}: {effect}");
-        }
         for proposal in &mut proposals {
             proposal.power.take_if(|_| self.no_power);
         }
-        let powered = proposals.iter().filter(|one| one.power.is_some());
-        let powered = BTreeSet::from_iter(powered.map(|one| one.node.clone()));
-        if !powered.is_empty() {
-            let nodes = fold(powered.iter().map(String::as_str));
-            eprintln!("{nodes}: set to netboot, and power on or POWER-CYCLE now");
-        }
-        if !self.yes {
-            confirm(proposals.len())?;
-        }
-        let arm = Request::Once(OnceRequest::Arm { proposals, force });
-        let armed: Outcome<String> = ask(&paths.state, &arm)?;
-        report_refusals(&armed.refused);
-        let started = start(paths, armed.done, &powered, "boot")?;
-        let refused = [proposed.refused, armed.refused, started.refused];
-        Ok(ExitCode::from(u8::from(!refused.concat().is_empty())))
+        let shown = show(Vec::from_iter(proposals.iter().map(|one| Effect {
+            node: &one.node,
+            text: effect(&one.entry),
+            powered: one.power.is_some(),
+        })));
+        shown.confirm(self.yes)?;
+        let started = shown.arm(paths, call::Boot { proposals, force }, "boot")?;
+        let succeeded = proposed.refused.is_empty() && started.refused.is_empty();
+        Ok(ExitCode::from(u8::from(!succeeded)))
     }
 }
 

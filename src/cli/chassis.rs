@@ -7,9 +7,9 @@ use anyhow::{Result, ensure};
 use clap::Subcommand;
 
 use super::Paths;
-use super::discover::ask_daemon;
-use super::install::{agreed, grouped, report_refusals};
-use crate::api::{ChassisPlan, ChassisSetting, DiscoverRequest, Outcome};
+
+use super::outcome::{agreed, grouped, report_refusals};
+use crate::api::{ChassisSetting, ask, call};
 use crate::text::counted;
 
 #[derive(Subcommand)]
@@ -30,8 +30,7 @@ pub enum Command {
 impl Command {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let Self::Prepare { nodes, bay, yes } = self;
-        let plan: ChassisPlan =
-            ask_daemon(paths, DiscoverRequest::PlanChassis { nodes, bays: bay })?;
+        let plan = ask(&paths.state, call::PlanChassis { nodes, bays: bay })?;
         report_refusals(&plan.refused);
         let (changes, mut failed) = (plan.done, !plan.refused.is_empty());
         let mut out = std::io::stdout().lock();
@@ -49,8 +48,7 @@ impl Command {
                 yes || agreed(&question)?,
                 "nothing was changed; answer `y`, or add --yes"
             );
-            let made: Outcome<String> =
-                ask_daemon(paths, DiscoverRequest::PrepareChassis { changes })?;
+            let made = ask(&paths.state, call::PrepareChassis { changes })?;
             report_refusals(&made.refused);
             failed |= !made.refused.is_empty();
             eprintln!("Made {}.", counted(made.done.len(), "change"));

@@ -7,9 +7,9 @@ use anyhow::Result;
 use clap::Args;
 
 use super::Paths;
-use super::install::grouped;
+use super::outcome::grouped;
 use super::table::aligned;
-use crate::api::{Comparison, Difference, HardwareRequest, Request, ask};
+use crate::api::{Difference, ask, call};
 use crate::nodeset::fold;
 use crate::text::counted;
 
@@ -24,8 +24,8 @@ pub struct Compare {
 
 impl Compare {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
-        let request = Request::Hardware(HardwareRequest::Compare { nodes: self.nodes });
-        let comparison: Comparison = ask(&paths.state, &request)?;
+        let request = call::Compare { nodes: self.nodes };
+        let comparison = ask(&paths.state, request)?;
         let errors = comparison.errors.iter();
         for (error, nodes) in grouped(errors.map(|one| (&*one.name, one.error.clone()))) {
             eprintln!("error: {nodes}: {error}");

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::Paths;
-use crate::api::{Request, ask_and_stay};
+use crate::api::{ask_and_stay, call};
 use crate::hardware;
 
 #[derive(Args)]
@@ -17,8 +17,8 @@ pub struct Console {
 
 impl Console {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
-        let request = Request::Console { node: self.node };
-        match ask_and_stay::<Option<hardware::Console>>(&paths.state, &request)? {
+        let request = call::Console { node: self.node };
+        match ask_and_stay(&paths.state, request)? {
             (Some(console), _) => console.attach(|| eprintln!("Attached. Ctrl-] leaves."))?,
             (None, stream) => {
                 eprintln!("Attached. This console is logged, and shared. Ctrl-] leaves.");

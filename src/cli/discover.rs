@@ -8,14 +8,14 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::Paths;
-use super::install::grouped;
+use super::outcome::grouped;
 use super::table::aligned;
-use crate::api::{DiscoverRequest, Discovery, Finding, Found, Request, UnknownMachine, ask};
+use crate::api::{Discovery, Finding, Found, ask, call};
 use crate::inventory::{Binding, HardwareAddress};
+use crate::lifecycle::UnknownClient;
 use crate::lifecycle::ago;
 use crate::nodeset::fold;
 use crate::text::counted;
@@ -49,14 +49,10 @@ pub struct Discover {
     forget: bool,
 }
 
-pub fn ask_daemon<T: DeserializeOwned>(paths: &Paths, request: DiscoverRequest) -> Result<T> {
-    ask(&paths.state, &Request::Discover(request))
-}
-
 /// A sentence for each chassis of these nodes whose external ports are off.
 pub fn closed_ports_of(paths: &Paths, nodes: &str) -> Result<Vec<String>> {
     let nodes = nodes.to_owned();
-    ask_daemon(paths, DiscoverRequest::Ports { nodes })
+    ask(&paths.state, call::ClosedPorts { nodes })
 }
 
 impl Discover {
@@ -68,18 +64,16 @@ impl Discover {
         let (macs, consent) = (self.mac, self.yes);
         let discovery: Discovery = match self.nodes {
             Some(nodes) if self.in_order => bind_in_order(paths, nodes)?,
-            Some(nodes) if self.forget => {
-                ask_daemon(paths, DiscoverRequest::Forget { nodes, consent })?
-            }
-            Some(node) if !macs.is_empty() => ask_daemon(
-                paths,
-                DiscoverRequest::Bind {
+            Some(nodes) if self.forget => ask(&paths.state, call::Forget { nodes, consent })?,
+            Some(node) if !macs.is_empty() => ask(
+                &paths.state,
+                call::Bind {
                     node,
                     macs,
                     consent,
                 },
             )?,
-            nodes => ask_daemon(paths, DiscoverRequest::Survey { nodes, consent })?,
+            nodes => ask(&paths.state, call::Survey { nodes, consent })?,
         };
         let mut out = std::io::stdout().lock();
         if self.json {
@@ -150,7 +144,7 @@ fn as_inventory(nodes: &[Finding]) -> String {
 }
 
 fn list_unknown(paths: &Paths, json: bool) -> Result<()> {
-    let machines: Vec<UnknownMachine> = ask_daemon(paths, DiscoverRequest::Unknown)?;
+    let machines = ask(&paths.state, call::UnknownClients {})?;
     let mut out = std::io::stdout().lock();
     if json {
         return Ok(writeln!(out, "{:#}", json!({"machines": machines}))?);
@@ -183,10 +177,10 @@ fn list_unknown(paths: &Paths, json: bool) -> Result<()> {
 
 /// Each binding is stored as it is made, so stopping halfway loses nothing.
 fn bind_in_order(paths: &Paths, nodes: String) -> Result<Discovery> {
-    let unbound: Vec<(String, String)> = ask_daemon(paths, DiscoverRequest::Unbound { nodes })?;
+    let unbound = ask(&paths.state, call::Unbound { nodes })?;
     ensure!(!unbound.is_empty(), "each of these nodes has a MAC already");
-    let netbooted = || -> Result<Vec<UnknownMachine>> {
-        let mut machines: Vec<UnknownMachine> = ask_daemon(paths, DiscoverRequest::Unknown)?;
+    let netbooted = || -> Result<Vec<UnknownClient>> {
+        let mut machines: Vec<UnknownClient> = ask(&paths.state, call::UnknownClients {})?;
         machines
             .retain(|machine| machine.netbooted.is_some() && machine.is_on(jiff::Timestamp::now()));
         machines.sort_by_key(|machine| machine.netbooted);
@@ -203,7 +197,7 @@ fn bind_in_order(paths: &Paths, nodes: String) -> Result<Discovery> {
         eprintln!("Switch on {node}.");
         let machine = loop {
             let is_new =
-                |one: &UnknownMachine| one.network == network && passed_over.insert(one.mac);
+                |one: &UnknownClient| one.network == network && passed_over.insert(one.mac);
             let Some(machine) = netbooted()?.into_iter().find(is_new) else {
                 std::thread::sleep(POLL);
                 continue;
@@ -216,12 +210,12 @@ fn bind_in_order(paths: &Paths, nodes: String) -> Result<Discovery> {
                 None => break machine,
             }
         };
-        let request = DiscoverRequest::Bind {
+        let request = call::Bind {
             node: node.clone(),
             macs: vec![machine.mac],
             consent: false,
         };
-        let bound: Discovery = ask_daemon(paths, request)?;
+        let bound = ask(&paths.state, request)?;
         if bound.nodes.iter().all(|one| one.result == Found::Bound) {
             eprintln!("{node} is {}.", machine.mac);
         }

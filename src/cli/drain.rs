@@ -6,8 +6,8 @@ use anyhow::Result;
 use clap::Args;
 
 use super::Paths;
-use super::install::report_outcome;
-use crate::api::{Request, ask};
+use super::outcome::report_outcome;
+use crate::api::{ask, call};
 
 const REASON_LIMIT: usize = 200;
 
@@ -34,7 +34,7 @@ impl Drain {
         let Self { nodes, reason } = self;
         Ok(report_outcome(&ask(
             &paths.state,
-            &Request::Drain { nodes, reason },
+            call::Drain { nodes, reason },
         )?))
     }
 }
@@ -44,7 +44,7 @@ impl Resume {
         let Self { nodes, reason } = self;
         Ok(report_outcome(&ask(
             &paths.state,
-            &Request::Resume { nodes, reason },
+            call::Resume { nodes, reason },
         )?))
     }
 }

@@ -1,21 +1,21 @@
 //! `provision install`
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
 use indicatif::HumanBytes;
 use jiff::Timestamp;
 
 use super::Paths;
+use super::arming::{Effect, show};
 use super::discover::closed_ports_of;
+use super::outcome::{report_outcome, report_refusals};
 use super::status::Watch;
-use crate::api::{Outcome, Proposal, Request, ask};
+use crate::api::{ask, call};
 use crate::inventory::{Boot, Disk};
-use crate::lifecycle::{Order, State};
+use crate::lifecycle::{Order, Proposal, State};
 use crate::nodeset::fold;
-use crate::text::counted;
 
 #[derive(Args)]
 pub struct Install {
@@ -47,11 +47,12 @@ impl Install {
             ..
         } = self;
         if self.cancel {
-            return cancel(paths, nodes, force);
+            let cancelled = ask(&paths.state, call::CancelInstall { nodes, force })?;
+            return Ok(report_outcome(&cancelled));
         }
-        let proposed: Outcome<Proposal> = ask(
+        let proposed = ask(
             &paths.state,
-            &Request::Propose {
+            call::ProposeInstall {
                 nodes,
                 no_power,
                 force,
@@ -62,18 +63,11 @@ impl Install {
         if proposals.is_empty() {
             return Ok(ExitCode::FAILURE);
         }
-        let effects = proposals
-            .iter()
-            .map(|one| (&*one.node, effect(&one.order, &one.image) + caution(one)));
-        for (effect, nodes) in grouped(effects) {
-            eprintln!("{nodes}: {effect}");
-        }
-        let powered = proposals.iter().filter(|one| one.power.is_some());
-        let powered: BTreeSet<_> = powered.map(|one| one.node.clone()).collect();
-        if !powered.is_empty() {
-            let nodes = fold(powered.iter().map(String::as_str));
-            eprintln!("{nodes}: set to netboot, and power on or POWER-CYCLE now");
-        }
+        let shown = show(Vec::from_iter(proposals.iter().map(|one| Effect {
+            node: &one.node,
+            text: effect(&one.order, &one.image) + caution(one),
+            powered: one.power.is_some(),
+        })));
         let proposed_nodes = fold(proposals.iter().map(|one| &*one.node));
         // With --no-power, no manager is spoken to.
         let closed_ports = match no_power {
@@ -83,41 +77,23 @@ impl Install {
         for warning in &closed_ports {
             eprintln!("warning: {warning}");
         }
-        if !self.yes {
-            confirm(proposals.len())?;
-        }
+        shown.confirm(self.yes)?;
         let asked = Timestamp::now();
-        let armed: Outcome<String> = ask(&paths.state, &Request::Install { proposals, force })?;
-        report_refusals(&armed.refused);
-        let mut succeeded = proposed.refused.is_empty() && armed.refused.is_empty();
-        let started = start(paths, armed.done, &powered, "install")?;
-        succeeded &= started.refused.is_empty();
+        let started = shown.arm(paths, call::Install { proposals, force }, "install")?;
+        let mut succeeded = proposed.refused.is_empty() && started.refused.is_empty();
         let awaited = started.done;
         if !closed_ports.is_empty() {
             // Arming cleared what `status` says of the ports, and looking again restores it.
             closed_ports_of(paths, &proposed_nodes)?;
         }
         if self.wait && !awaited.is_empty() {
-            succeeded &= wait(paths, folded(&awaited), asked)?;
+            succeeded &= wait(paths, fold(awaited.iter().map(String::as_str)), asked)?;
         }
         Ok(ExitCode::from(u8::from(!succeeded)))
     }
 }
 
-fn cancel(paths: &Paths, nodes: String, force: bool) -> Result<ExitCode> {
-    let outcome = ask(&paths.state, &Request::Cancel { nodes, force })?;
-    Ok(report_outcome(&outcome))
-}
-
-pub(super) fn report_outcome(outcome: &Outcome<(String, String)>) -> ExitCode {
-    let done = outcome.done.iter();
-    for (what, nodes) in grouped(done.map(|(node, what)| (&**node, what.clone()))) {
-        eprintln!("{nodes}: {what}");
-    }
-    report_refusals(&outcome.refused);
-    ExitCode::from(u8::from(!outcome.refused.is_empty()))
-}
-
+/// What an install of this order and build does to a node, in words.
 pub(super) fn effect(order: &Order, build: &str) -> String {
     let name = order.image.split('@').next().unwrap_or_default();
     let image = match crate::boot::is_installer(build) {
@@ -168,52 +144,6 @@ fn caution(proposal: &Proposal) -> &str {
     }
 }
 
-pub(super) fn confirm(count: usize) -> Result<()> {
-    ensure!(
-        agreed(&format!("Arm {}?", counted(count, "node")))?,
-        "nothing was armed; answer `y`, or add --yes"
-    );
-    Ok(())
-}
-
-pub(super) fn agreed(question: &str) -> Result<bool> {
-    eprint!("{question} [y/N] ");
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
-}
-
-/// Waits for managers to start those of `armed` that are `powered`. The others count as done.
-pub(super) fn start(
-    paths: &Paths,
-    armed: Vec<String>,
-    powered: &BTreeSet<String>,
-    command: &str,
-) -> Result<Outcome<String>> {
-    let (names, by_hand): (Vec<_>, Vec<_>) =
-        (armed.into_iter()).partition(|name| powered.contains(name));
-    if !by_hand.is_empty() {
-        let nodes = folded(&by_hand);
-        eprintln!("Armed {nodes}. Power on or reset, with the network first in the boot order.");
-    }
-    let mut started = Outcome::default();
-    if !names.is_empty() {
-        eprintln!("Armed {}. Setting netboot and powering on.", folded(&names));
-        started = ask(&paths.state, &Request::Start { names })?;
-    }
-    report_refusals(&started.refused);
-    if !started.refused.is_empty() {
-        eprintln!(
-            "A node that did not start stays armed: run `{command}` again, or reset it by hand."
-        );
-    }
-    if !started.done.is_empty() {
-        eprintln!("Started {}.", folded(&started.done));
-    }
-    started.done.extend(by_hand);
-    Ok(started)
-}
-
 /// Returns whether every node was installed after `asked` and became ready.
 fn wait(paths: &Paths, nodes: String, asked: Timestamp) -> Result<bool> {
     let mut watch = Watch::summary(&paths.state, Some(nodes));
@@ -226,24 +156,4 @@ fn wait(paths: &Paths, nodes: String, asked: Timestamp) -> Result<bool> {
             );
         }
     }
-}
-
-pub(super) fn report_refusals(refused: &[(String, String)]) {
-    for (why, nodes) in grouped(refused.iter().map(|(node, why)| (&**node, why.clone()))) {
-        eprintln!("error: {nodes}: {why}");
-    }
-}
-
-/// Each text, with the nodes that have it folded.
-pub(super) fn grouped<'a>(texts: impl Iterator<Item = (&'a str, String)>) -> Vec<(String, String)> {
-    let mut groups: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    for (node, text) in texts {
-        groups.entry(text).or_default().push(node);
-    }
-    let groups = groups.into_iter();
-    groups.map(|(text, nodes)| (text, fold(nodes))).collect()
-}
-
-fn folded(names: &[String]) -> String {
-    fold(names.iter().map(String::as_str))
 }

@@ -11,7 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Paths;
 use super::status::ask_again;
-use crate::api::{LogEntry, Request, Status, ask};
+use crate::api::{LogEntry, LogSource, ask, call};
 use crate::nodeset::fold;
 
 /// A line is stored a moment after the time that it bears, so each question reaches back this far.
@@ -41,7 +41,7 @@ impl Log {
             self.fix_nodes(paths)?;
         }
         let mut asked = Timestamp::now();
-        let mut entries: Vec<LogEntry> = ask(&paths.state, &self.request(None))?;
+        let mut entries: Vec<LogEntry> = ask(&paths.state, self.request(None))?;
         self.print(entries.iter().collect())?;
         if !self.follow {
             return Ok(ExitCode::SUCCESS);
@@ -60,18 +60,23 @@ impl Log {
     /// `@state:installing` would lose each node just before its last lines.
     fn fix_nodes(&mut self, paths: &Paths) -> Result<()> {
         let nodes = Some(self.nodes.clone());
-        let status: Status = ask(&paths.state, &Request::Status { nodes })?;
+        let status = ask(&paths.state, call::Status { nodes })?;
         ensure!(!status.nodes.is_empty(), "`{}` matches no node", self.nodes);
         self.nodes = fold(status.nodes.iter().map(|node| &*node.name));
         Ok(())
     }
 
-    fn request(&self, since: Option<Timestamp>) -> Request {
+    fn request(&self, since: Option<Timestamp>) -> call::Log {
+        let source = match self.installer {
+            true => LogSource::Installer,
+            false if self.console => LogSource::Console,
+            false => LogSource::Timeline,
+        };
         let nodes = self.nodes.clone();
-        match self.installer {
-            true => Request::InstallerLog { nodes, since },
-            false if self.console => Request::ConsoleLog { nodes, since },
-            false => Request::Log { nodes, since },
+        call::Log {
+            nodes,
+            source,
+            since,
         }
     }
 

@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 use clap::Subcommand;
 
 use super::Paths;
-use super::install::{agreed, grouped, report_refusals};
-use crate::api::{HardwareRequest, Outcome, Request, ask};
+use super::outcome::{agreed, grouped, report_refusals};
+use crate::api::{ask, call};
 use crate::text::counted;
 
 #[derive(Subcommand)]
@@ -30,8 +30,8 @@ pub enum Command {
 impl Command {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let Self::Setup { nodes, from, yes } = self;
-        let request = Request::Hardware(HardwareRequest::PlanSetup { nodes, from });
-        let plan: Outcome<(String, String)> = ask(&paths.state, &request)?;
+        let request = call::PlanSetup { nodes, from };
+        let plan = ask(&paths.state, request)?;
         report_refusals(&plan.refused);
         if plan.done.is_empty() {
             return Ok(ExitCode::FAILURE);
@@ -49,9 +49,9 @@ impl Command {
         let (mut failed, mut left) = (!plan.refused.is_empty(), plan.done.len());
         for (name, _) in plan.done {
             let manager = name.clone();
-            let request = Request::Hardware(HardwareRequest::SetUp { manager, from });
+            let request = call::SetUp { manager, from };
             left -= 1;
-            match ask::<Outcome<String>>(&paths.state, &request) {
+            match ask(&paths.state, request) {
                 Ok(outcome) if !outcome.refused.is_empty() => {
                     report_refusals(&outcome.refused);
                     failed = true;

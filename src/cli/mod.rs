@@ -2,6 +2,7 @@
 
 mod adopt;
 mod apply;
+mod arming;
 mod backup;
 mod batch;
 mod boot;
@@ -23,6 +24,7 @@ mod manager;
 mod manual;
 mod mirror;
 mod nodes;
+mod outcome;
 mod plan;
 mod power;
 mod rehearse;

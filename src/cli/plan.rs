@@ -9,7 +9,7 @@ use console::style;
 
 use super::Paths;
 use super::apply::origin;
-use crate::api::{EditPlan, Readdressed, Request, ask};
+use crate::api::{EditPlan, Readdressed, ask, call};
 use crate::nodeset::fold;
 use crate::text::printable;
 
@@ -30,7 +30,7 @@ pub struct PlanCommand {
 impl PlanCommand {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let (from, nodes) = (origin(paths, self.rollback)?, self.nodes);
-        let plan: EditPlan = ask(&paths.state, &Request::Plan { from, nodes })?;
+        let plan = ask(&paths.state, call::Plan { from, nodes })?;
         let mut out = BufWriter::new(stdout().lock());
         if self.json {
             writeln!(out, "{}", serde_json::to_string(&plan)?)?;

@@ -7,8 +7,8 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 
 use super::Paths;
-use super::install::grouped;
-use crate::api::{PowerAction, PowerReport, PowerResult, Request, ask};
+use super::outcome::grouped;
+use crate::api::{PowerAction, PowerResult, ask, call};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -62,9 +62,9 @@ impl Command {
             }
             Self::Health(selection) => (PowerAction::Health, selection, false),
         };
-        let report: PowerReport = ask(
+        let report = ask(
             &paths.state,
-            &Request::Power {
+            call::Power {
                 nodes,
                 action,
                 force,

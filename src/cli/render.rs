@@ -149,9 +149,7 @@ pub(super) fn batch_files(
 ) -> Result<Vec<batch::File>> {
     let records = Database::read_records(&paths.state)?;
     let measured = |node: &Node| {
-        let report = records
-            .get(&node.name)
-            .and_then(|record| record.report.as_ref());
+        let report = records.get(&node.name).and_then(|record| record.report());
         report.map(Measured::from).unwrap_or_default()
     };
     batch::render(cluster, templates, &measured)

@@ -6,9 +6,9 @@ use anyhow::Result;
 use clap::Args;
 
 use super::Paths;
-use super::install::report_refusals;
+use super::outcome::report_refusals;
 use super::status::ask_again;
-use crate::api::{HardwareRequest, Replace, Replaced, Request, Status, ask};
+use crate::api::{ask, call};
 use crate::inventory::HardwareAddress;
 use crate::lifecycle::{Cause, State};
 
@@ -36,18 +36,18 @@ pub struct ReplaceCommand {
 impl ReplaceCommand {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         if self.cancel {
-            let request = HardwareRequest::CancelReplace { node: self.node };
-            let node: String = ask(&paths.state, &Request::Hardware(request))?;
+            let request = call::CancelReplace { node: self.node };
+            let node = ask(&paths.state, request)?;
             eprintln!("{node}: no longer being replaced");
             return Ok(ExitCode::SUCCESS);
         }
-        let request = HardwareRequest::Replace(Replace {
+        let request = call::Replace {
             node: self.node,
             macs: self.mac,
             force: self.force,
             no_power: self.no_power,
-        });
-        let replaced: Replaced = ask(&paths.state, &Request::Hardware(request))?;
+        };
+        let replaced = ask(&paths.state, request)?;
         let node = &replaced.node;
         for step in &replaced.steps {
             eprintln!("{node}: {step}");
@@ -71,9 +71,9 @@ impl ReplaceCommand {
 
 fn becomes_ready(paths: &Paths, name: &str) -> Result<bool> {
     let nodes = Some(name.to_owned());
-    let request = Request::Status { nodes };
+    let request = call::Status { nodes };
     loop {
-        let (status, _): (Status, _) = ask_again(&paths.state, &request)?;
+        let (status, _) = ask_again(&paths.state, &request)?;
         if let Some(node) = status.nodes.iter().find(|node| !node.state.is_under_way()) {
             let reason = node.reason.as_ref().map(|reason| format!("; {reason}"));
             eprintln!(

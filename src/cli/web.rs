@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::Paths;
-use crate::api::{Request, WebLink, ask};
+use crate::api::{ask, call};
 
 #[derive(Args)]
 pub struct Web {
@@ -22,7 +22,7 @@ pub struct Web {
 impl Web {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let new_token = self.new_token;
-        let web: WebLink = ask(&paths.state, &Request::Web { new_token })?;
+        let web = ask(&paths.state, call::Web { new_token })?;
         let mut out = std::io::stdout();
         if self.json {
             writeln!(out, "{}", serde_json::to_string(&web)?)?;

@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 
 use super::Paths;
 use super::table::wrapped;
-use crate::api::{Diagnosis, Request, ask};
+use crate::api::{Diagnosis, ask, call};
 use crate::lifecycle::ago;
 
 const WIDTH: usize = 80;
@@ -26,7 +26,7 @@ pub struct Why {
 
 impl Why {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
-        let diagnosis: Diagnosis = ask(&paths.state, &Request::Why { node: self.node })?;
+        let diagnosis = ask(&paths.state, call::Why { node: self.node })?;
         let text = match self.json {
             true => serde_json::to_string(&diagnosis)? + "\n",
             false => layout(&diagnosis, &TimeZone::system()),

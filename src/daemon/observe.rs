@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::view::View;
+use super::state::View;
 use crate::inventory::{Cluster, Sources};
 use crate::nodeset::fold;
 use crate::services::tap::Tap;

@@ -129,6 +129,11 @@ impl Cluster {
         })
     }
 
+    /// Whether the daemon holds the node's serial console, and logs it.
+    pub fn logs_console(&self, node: &Node) -> bool {
+        (self.manager_of(node)).is_some_and(|manager| manager.options.console.log)
+    }
+
     /// The host name of another manager that is really this node's.
     pub fn sharing_manager(&self, node: &Node) -> Option<&String> {
         let names = (self.shared_managers).get(&self.manager_of(node)?.endpoint())?;

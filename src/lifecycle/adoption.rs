@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::transition::Transition;
 use super::{Configured, Installed, Phase, Record};
 use crate::inventory::Node;
 
@@ -47,6 +48,13 @@ impl Record {
         })
     }
 
+    /// Lets the node sign in with the invitation's keys, if it may be adopted.
+    pub fn invite(&mut self, node: &Node, invitation: Invitation) -> Result<(), &'static str> {
+        self.allow_adoption(node)?;
+        self.invitation = Some(invitation);
+        Ok(())
+    }
+
     pub(super) fn accept_invitation(&mut self, key_hash: &str, now: Timestamp) {
         let fits = |one: &mut Invitation| one.key_hash == key_hash || one.own_key_hash == key_hash;
         let Some(invitation) = self.invitation.take_if(fits) else {
@@ -66,7 +74,7 @@ impl Record {
                 held: true,
                 last: None,
             };
-            self.advance(Phase::Checking, "adopted", now);
+            self.advance(Transition::Adopted, now);
         }
         if let Some(system) = &mut self.installed {
             system.key_hash = key_hash.to_owned();

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::record::{Arming, elapsed};
+use super::transition::Transition;
 use super::{Cause, Phase, Record, Snapshots, TurnStage};
 use crate::inventory::{Boot, Cluster, Disk, HardwareAddress, Installer, Node, Partition};
 
@@ -103,7 +104,7 @@ impl Record {
         (self.owed_resume, self.replacement) = (false, None);
         self.armed_at = Some(now);
         self.timing = Default::default();
-        self.advance(Phase::Armed, "armed", now);
+        self.advance(Transition::Armed, now);
     }
 
     /// `install --cancel`: also clears a failure, and returns a node that we drained to service.
@@ -159,10 +160,8 @@ impl Record {
         self.call_off_start();
         self.timing.stop(now);
         self.owed_resume = self.installed.is_none();
-        match self.installed {
-            Some(_) => self.advance(Phase::Checking, why, now),
-            None => self.advance(Phase::Declared, why, now),
-        }
+        let has_system = self.installed.is_some();
+        self.advance(Transition::Disarmed { why, has_system }, now);
         self.reason = Some(why.to_owned());
     }
 

@@ -22,8 +22,8 @@ pub struct Proposal {
     pub snapshots: Snapshots,
 }
 
-/// Likewise, a one-off boot.
-#[derive(Debug, Serialize, Deserialize)]
+/// A one-off boot, as the admin is shown it and agrees to it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OnceProposal {
     pub node: String,
     pub macs: Vec<HardwareAddress>,

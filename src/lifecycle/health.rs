@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::record::elapsed;
+use super::transition::Transition;
 use super::{Denied, Guard, Phase, Record, Report, TurnStage};
 use crate::inventory::Node;
 
@@ -48,7 +49,7 @@ impl Record {
             self.end_once("it is back in its own system", now);
         }
         if self.arming.is_some() && self.phase != Phase::Armed {
-            self.advance(Phase::Armed, "signed in", now);
+            self.advance(Transition::OldSystemReturned, now);
             self.reason = Some("it netbooted, but then started its old system".into());
             self.cause = Some(super::Cause::OldSystem);
         }
@@ -85,7 +86,7 @@ impl Record {
             Phase::Unhealthy if reported => true,
             Phase::Checking => true,
             _ => {
-                self.advance(Phase::Checking, "signed in", now);
+                self.advance(Transition::SignedIn, now);
                 true
             }
         };
@@ -156,16 +157,17 @@ impl Record {
             Phase::Unhealthy if same_faults => {}
             _ if !shortfalls.is_empty() => {
                 if self.phase != Phase::Unhealthy {
-                    self.advance(Phase::Unhealthy, "reported in", now);
+                    self.advance(Transition::FellShort, now);
                 }
                 self.reason = Some(reason);
             }
             Phase::Ready | Phase::HandingOver if same_boot => {}
-            // Nothing is handed over until the admin has dealt with its rollout or its board.
-            _ if to_batch && self.stage() != TurnStage::Failed && self.replacement.is_none() => {
-                self.advance(Phase::HandingOver, "passed its checks", now)
+            _ => {
+                // Nothing is handed over until the admin has dealt with its rollout or its board.
+                let to_batch =
+                    to_batch && self.stage() != TurnStage::Failed && self.replacement.is_none();
+                self.advance(Transition::PassedChecks { to_batch }, now);
             }
-            _ => self.advance(Phase::Ready, "passed its checks", now),
         }
         Ok(())
     }
@@ -174,7 +176,7 @@ impl Record {
     pub fn handed_over(&mut self, now: Timestamp) {
         self.owed_resume = false;
         if self.phase == Phase::HandingOver {
-            self.advance(Phase::Ready, "handed over", now);
+            self.advance(Transition::HandedOver, now);
         }
     }
 

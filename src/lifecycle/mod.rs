@@ -1,4 +1,6 @@
 //! A node's life cycle: pure transitions of its [`Record`], with the time passed in.
+//!
+//! Only code in this folder changes a record. `transition.rs` lists every change of its phase.
 
 mod adoption;
 mod arming;
@@ -6,10 +8,12 @@ mod clock;
 mod commands;
 mod config;
 mod diagnosis;
+mod drain;
 mod enrolment;
 mod gate;
 mod guard;
 mod health;
+mod hints;
 mod identity;
 mod installer;
 mod ledger;
@@ -24,6 +28,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod timing;
+mod transition;
 mod turn;
 mod window;
 
@@ -31,7 +36,7 @@ pub use adoption::Invitation;
 pub use arming::Order;
 pub use commands::{OnceProposal, Proposal};
 pub use config::{ConfigState, ConfigStatus, Configured};
-pub use diagnosis::{Cause, Evidence, Hint, ManagerSays, Newcomer, Peers, Stage, Trail};
+pub use diagnosis::{Cause, Evidence, Hint, ManagerSays, Peers, Stage, Trail, UnknownClient};
 pub use diagnosis::{Oddity, Parts, measures, oddities};
 pub use enrolment::Enrolment;
 pub use gate::{Act, Gate, Refusal, Workload, off_limits};
@@ -39,12 +44,13 @@ pub use guard::Guard;
 pub use identity::Identity;
 pub use ledger::{Changed, Ledger};
 pub use once::{OneOff, Program};
-pub use power::{PowerOrder, PowerStep, REPLACED, restarted};
+pub use power::{PowerOrder, PowerStep, REPLACED};
 pub use record::{Installed, Phase, Record, Records, Window};
 pub use report::{Fields, Report};
 pub use sighting::{Firmware, Sighting, TransferOutcome};
 pub use snapshots::Snapshots;
 pub use state::{State, ago};
 pub use timing::{TimedStep, Timing};
+pub use transition::restarted;
 pub use turn::{Errand, Turn, TurnStage, Version};
-pub use window::{Delivery, Denied};
+pub use window::{BootRequest, Delivery, Denied, NoWindow};

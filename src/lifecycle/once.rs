@@ -4,6 +4,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::transition::Transition;
 use super::{Cause, Hint, Phase, Record, State};
 use crate::inventory::{HardwareAddress, Node};
 
@@ -72,8 +73,17 @@ impl Record {
         (self.window, self.invitation, self.owed_resume) = (None, None, false);
         self.call_off_start();
         self.armed_at = Some(now);
-        self.advance(Phase::Armed, "armed for one boot", now);
+        self.advance(Transition::ArmedOnce, now);
         self.reason = Some(reason);
+    }
+
+    /// `boot --cancel`. Says what it did.
+    pub fn cancel_once(&mut self, now: Timestamp) -> &'static str {
+        // An install and its failure are for `install --cancel`.
+        match self.arming.is_some() || self.phase == Phase::Failed {
+            true => "had no one-off boot",
+            false => self.cancel(now),
+        }
     }
 
     pub fn one_off(&self) -> Option<&OneOff> {
@@ -95,11 +105,11 @@ impl Record {
         };
         once.outcome = Some(outcome);
         self.window = None;
-        self.advance(Phase::Booting, step, now);
+        self.advance(Transition::OneOffSettled { step: &step }, now);
     }
 
-    /// Call it when its firmware asks to boot, before [`Self::next_image`].
-    pub fn leave_once(&mut self, now: Timestamp) {
+    /// Ends a one-off boot that has run, now that its firmware asks again.
+    pub(super) fn leave_once(&mut self, now: Timestamp) {
         if (self.once.as_ref()).is_some_and(|once| once.outcome.is_some()) {
             self.end_once("its one-off boot is over", now);
         }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::record::elapsed;
+use super::transition::Transition;
 use super::{Act, Cause, Gate, Identity, Phase, Record, Refusal, Workload};
 use crate::inventory::{Anchor, Boot, Cluster, HardwareAddress, Node};
 
@@ -140,7 +141,12 @@ impl Record {
             // The wait for its boot request counts from here, however long it queued. Its firmware
             // may be quicker than its manager's answer, and have shown a fault already.
             let seen = self.hint.take();
-            self.advance(Phase::Armed, restarted(order.was_on), now);
+            self.advance(
+                Transition::Started {
+                    was_on: order.was_on,
+                },
+                now,
+            );
             self.hint = seen;
         }
     }
@@ -152,6 +158,11 @@ impl Record {
             self.reason = Some(format!("not started: {why}"));
             self.cause = Some(Cause::NotStarted);
         }
+    }
+
+    /// Drops whatever its manager was yet to do.
+    pub fn drop_power_order(&mut self) {
+        self.power = None;
     }
 
     pub(super) fn is_to_be_stopped(&self) -> bool {
@@ -167,8 +178,4 @@ impl Record {
             (order.steps, order.starts_armed) = (vec![PowerStep::On], false);
         }
     }
-}
-
-pub fn restarted(was_on: bool) -> &'static str {
-    if was_on { "power-cycled" } else { "powered on" }
 }

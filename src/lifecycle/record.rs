@@ -7,50 +7,51 @@ use serde::{Deserialize, Serialize};
 use super::{Cause, Hint, Order, Report, Snapshots, Trail};
 use crate::inventory::HardwareAddress;
 
+/// One node's record. Its fields are closed, so that it changes only through the life cycle.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Record {
-    pub phase: Phase,
+    pub(super) phase: Phase,
     /// The last step that worked, and when.
-    pub step: String,
-    pub since: Timestamp,
+    pub(super) step: String,
+    pub(super) since: Timestamp,
     /// Why it is in this phase, where that is not the usual way.
-    pub reason: Option<String>,
+    pub(super) reason: Option<String>,
     /// The kind of that reason, where it is a fault that no report shows.
-    pub cause: Option<Cause>,
+    pub(super) cause: Option<Cause>,
     /// Trouble seen on the wire. Anyone could have sent it, so nothing is decided by it.
-    pub hint: Option<Hint>,
-    pub trail: Trail,
+    pub(super) hint: Option<Hint>,
+    pub(super) trail: Trail,
     /// When it was last armed.
-    pub armed_at: Option<Timestamp>,
-    pub arming: Option<Box<Arming>>,
-    pub once: Option<Box<super::once::Once>>,
-    pub invitation: Option<super::Invitation>,
-    pub window: Option<Box<Window>>,
+    pub(super) armed_at: Option<Timestamp>,
+    pub(super) arming: Option<Box<Arming>>,
+    pub(super) once: Option<Box<super::once::Once>>,
+    pub(super) invitation: Option<super::Invitation>,
+    pub(super) window: Option<Box<Window>>,
     /// The token of the window that the node closed last, so that it can repeat that request.
-    pub closed_token: Option<String>,
-    pub timing: super::Timing,
+    pub(super) closed_token: Option<String>,
+    pub(super) timing: super::Timing,
     /// An installer began to write the disk and did not finish.
-    pub erased: bool,
+    pub(super) erased: bool,
     /// The machine on which that was, until it reports.
-    pub erased_machine: Option<Box<super::Identity>>,
-    pub power: Option<Box<super::PowerOrder>>,
-    pub installed: Option<Installed>,
-    pub report: Option<Report>,
-    pub config: super::Configured,
-    pub last_heard: Option<Timestamp>,
-    pub offline: bool,
+    pub(super) erased_machine: Option<Box<super::Identity>>,
+    pub(super) power: Option<Box<super::PowerOrder>>,
+    pub(super) installed: Option<Installed>,
+    pub(super) report: Option<Report>,
+    pub(super) config: super::Configured,
+    pub(super) last_heard: Option<Timestamp>,
+    pub(super) offline: bool,
     /// The reason of an admin's `drain`, until `resume`.
-    pub drained: Option<String>,
-    pub replacement: Option<super::replacement::Replacement>,
+    pub(super) drained: Option<String>,
+    pub(super) replacement: Option<super::replacement::Replacement>,
     /// When a replacement ended before `replace` was run again.
-    pub replaced_unasked: Option<Timestamp>,
-    pub enrolment: Option<super::Enrolment>,
-    pub examined: super::health::Examined,
+    pub(super) replaced_unasked: Option<Timestamp>,
+    pub(super) enrolment: Option<super::Enrolment>,
+    pub(super) examined: super::health::Examined,
     /// Its part in the last rollout that took it.
-    pub turn: Option<Box<super::Turn>>,
+    pub(super) turn: Option<Box<super::Turn>>,
     /// We drained it for an install that did not happen, and it will never report to us.
-    pub owed_resume: bool,
+    pub(super) owed_resume: bool,
 }
 
 /// By node. Records, and their parts that are usually absent, are boxed to keep thousands small.
@@ -130,36 +131,106 @@ impl Installed {
 }
 
 impl Record {
-    /// For an install or a one-off boot.
+    pub fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    pub fn step(&self) -> &str {
+        &self.step
+    }
+
+    pub fn since(&self) -> Timestamp {
+        self.since
+    }
+
+    pub fn reason(&self) -> Option<&str> {
+        self.reason.as_deref()
+    }
+
+    pub fn cause(&self) -> Option<Cause> {
+        self.cause
+    }
+
+    pub fn hint(&self) -> Option<&Hint> {
+        self.hint.as_ref()
+    }
+
+    pub fn armed_at(&self) -> Option<Timestamp> {
+        self.armed_at
+    }
+
+    pub fn arming(&self) -> Option<&Arming> {
+        self.arming.as_deref()
+    }
+
+    pub fn invitation(&self) -> Option<&super::Invitation> {
+        self.invitation.as_ref()
+    }
+
+    pub fn window(&self) -> Option<&Window> {
+        self.window.as_deref()
+    }
+
+    pub fn timing(&self) -> &super::Timing {
+        &self.timing
+    }
+
+    pub fn erased(&self) -> bool {
+        self.erased
+    }
+
+    pub fn power(&self) -> Option<&super::PowerOrder> {
+        self.power.as_deref()
+    }
+
+    pub fn installed(&self) -> Option<&Installed> {
+        self.installed.as_ref()
+    }
+
+    pub fn report(&self) -> Option<&Report> {
+        self.report.as_ref()
+    }
+
+    pub fn last_heard(&self) -> Option<Timestamp> {
+        self.last_heard
+    }
+
+    pub fn offline(&self) -> bool {
+        self.offline
+    }
+
+    pub fn drained(&self) -> Option<&str> {
+        self.drained.as_deref()
+    }
+
+    pub fn enrolment(&self) -> Option<&super::Enrolment> {
+        self.enrolment.as_ref()
+    }
+
+    pub fn turn(&self) -> Option<&super::Turn> {
+        self.turn.as_deref()
+    }
+
+    pub fn owed_resume(&self) -> bool {
+        self.owed_resume
+    }
+
+    /// When it last reported.
+    pub fn reported_at(&self) -> Timestamp {
+        self.examined.at
+    }
+
+    pub fn is_being_replaced(&self) -> bool {
+        self.replacement.is_some()
+    }
+
+    /// Whether it is armed, for an install or a one-off boot.
     pub fn is_armed(&self) -> bool {
         self.arming.is_some() || self.once.is_some()
     }
-
-    pub(super) fn advance(&mut self, phase: Phase, step: impl Into<String>, now: Timestamp) {
-        self.phase = phase;
-        self.step = step.into();
-        self.timing.reached(phase, &self.step, now);
-        self.since = now;
-        self.reason = None;
-        self.cause = None;
-        self.hint = None;
-        self.trail = Trail::default();
-    }
-
-    /// Keeps the last step, which tells how far the node came.
-    pub(super) fn fail(&mut self, cause: Cause, reason: String, now: Timestamp) {
-        self.phase = Phase::Failed;
-        self.timing.stop(now);
-        self.since = now;
-        self.reason = Some(reason);
-        self.cause = Some(cause);
-        (self.arming, self.once) = (None, None);
-        self.window = None;
-        self.call_off_start();
-    }
 }
 
-/// A clock that was set back makes nothing overdue.
+/// The time from `since` to `now`. A clock that was set back makes nothing overdue.
 pub(super) fn elapsed(since: Timestamp, now: Timestamp) -> std::time::Duration {
     now.duration_since(since).try_into().unwrap_or_default()
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::transition::Transition;
 use super::{Cause, Hint, Phase, Record, Report};
 use crate::inventory::{HardwareAddress, Node};
 
@@ -73,7 +74,7 @@ impl Record {
         self.replacement = will_report.then(Replacement::default);
         if will_report {
             (self.last_heard, self.offline) = (None, false);
-            self.advance(Phase::Rebooting, "its new board was bound", now);
+            self.advance(Transition::NewBoardBound, now);
         }
         self.owed_resume |= self.installed.is_none();
         will_report
@@ -87,7 +88,7 @@ impl Record {
         match self.phase {
             Phase::Declared => self.owed_resume = true,
             Phase::Failed => {}
-            _ => self.advance(Phase::Checking, "its replacement was cancelled", now),
+            _ => self.advance(Transition::ReplacementCancelled, now),
         }
         true
     }
@@ -101,7 +102,7 @@ impl Record {
                 .take()
                 .is_some_and(|swap| swap.old.is_empty());
             self.replaced_unasked = (!was_awaited).then_some(now);
-            self.advance(Phase::Checking, "reported from its new board", now);
+            self.advance(Transition::NewBoardReported, now);
         }
     }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Phase, Record, Snapshots};
+use super::{Gate, Phase, Record, Snapshots};
 
 /// In the order that `rollout status` lists them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -100,7 +100,7 @@ pub enum Errand {
 }
 
 impl Turn {
-    pub fn enter(&mut self, stage: TurnStage, reason: Option<String>, now: Timestamp) {
+    fn enter(&mut self, stage: TurnStage, reason: Option<String>, now: Timestamp) {
         (self.stage, self.reason, self.since) = (stage, reason, now);
         (self.attempt, self.errand) = (now.as_millisecond(), None);
     }
@@ -171,7 +171,92 @@ impl Record {
         }
     }
 
-    /// It stays drained. An install that has not begun must not begin at some later reset.
+    /// Begins its part in a rollout, in place of any earlier one.
+    pub fn begin_turn(&mut self, turn: Turn) {
+        self.turn = Some(Box::new(turn));
+    }
+
+    /// Moves its part in the rollout to another stage.
+    pub fn enter_stage(&mut self, stage: TurnStage, reason: Option<String>, now: Timestamp) {
+        if let Some(turn) = &mut self.turn {
+            turn.enter(stage, reason, now);
+        }
+    }
+
+    /// Says what its rollout waits for.
+    pub fn wait_for(&mut self, what: &str) {
+        if let Some(turn) = &mut self.turn {
+            turn.reason = Some(what.into());
+        }
+    }
+
+    /// What it runs now, if it has a system.
+    pub fn version(&self) -> Option<Version> {
+        let report = self.report.clone().unwrap_or_default();
+        self.installed.as_ref().map(|system| Version {
+            image: system.image.clone(),
+            snapshots: system.snapshots.clone(),
+            kernel: report.kernel,
+            probes: report.probes,
+        })
+    }
+
+    /// Begins the rollout's change of a node that ran `before`.
+    pub fn begin_change(
+        &mut self,
+        errand: Errand,
+        doing: &str,
+        before: Option<Version>,
+        now: Timestamp,
+    ) {
+        let installed = self.installed.as_ref().map(|system| system.at);
+        if let Some(turn) = &mut self.turn {
+            turn.enter(TurnStage::Changing, Some(doing.into()), now);
+            (turn.errand, turn.old_install) = (Some(errand), installed);
+            turn.before = turn.before.take().or(before);
+            turn.unproven = true;
+        }
+    }
+
+    /// Turns the rollout's power cycle into an order for its manager.
+    pub fn order_power_cycle(&mut self, gate: &Gate) {
+        self.turn.iter_mut().for_each(|turn| turn.errand = None);
+        if let Err(why) = self.order_start(gate, false) {
+            self.fail_turn(why.to_string(), gate.now);
+        }
+    }
+
+    /// It is back in service, and at the stage that [`Self::release`] named.
+    pub fn finish_turn(&mut self, now: Timestamp) {
+        if let Some(turn) = &mut self.turn {
+            let (then, reason) = (turn.then, turn.reason.take());
+            turn.enter(then, reason, now);
+            turn.unproven = false;
+        }
+    }
+
+    /// Lets go of a node whose rollout ended while it was away from the inventory.
+    pub fn abandon_turn(&mut self, gate: &Gate) {
+        let half_done = self.turn.as_ref().filter(|turn| turn.unproven);
+        if let Some(turn) = half_done.filter(|_| gate.cluster.site.batch.is_some()) {
+            self.keep_drained(format!(
+                "its change in rollout {} did not finish",
+                turn.rollout
+            ));
+        }
+        let why = Some("its rollout has ended".into());
+        self.enter_stage(TurnStage::Skipped, why, gate.now);
+        self.owed_resume = true;
+    }
+
+    /// Keeps a node that fell ill after its change from halting the rollout again.
+    pub fn excuse(&mut self) {
+        let ill = self.stays_unhealthy();
+        self.turn.iter_mut().for_each(|turn| turn.excused |= ill);
+    }
+
+    /// Fails its part in the rollout, and keeps it drained. An install that has not begun must
+    /// not begin at some later reset.
     pub fn fail_turn(&mut self, why: String, now: Timestamp) {
         self.withdraw(now);
         if let Some(turn) = &mut self.turn {

@@ -2,8 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::{Act, Cause, Gate, Identity, Installed, Phase, Record, Refusal, Stage, Window};
-use crate::inventory::{Boot, Node};
+use super::transition::Transition;
+use super::{
+    Act, Cause, Firmware, Gate, Identity, Installed, Phase, Record, Refusal, Stage, Window,
+};
+use crate::inventory::{Boot, HardwareAddress, Node};
 use crate::text::counted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +40,28 @@ pub enum Denied {
     Gate(#[from] Refusal),
 }
 
+/// A firmware's request to boot, with what the head has for it.
+pub struct BootRequest<'a> {
+    /// The port that it came from.
+    pub port: HardwareAddress,
+    pub firmware: Firmware,
+    /// We have a loader that this firmware can start.
+    pub has_loader: bool,
+    /// The build that the inventory asks for, if the node is diskless and there is one.
+    pub target: Option<&'a str>,
+}
+
+/// Why a firmware's request opened no boot window.
+#[derive(Debug, PartialEq, Eq)]
+pub enum NoWindow {
+    NoLoader,
+    /// It has nothing to start: it is not armed, and has a disk or no build.
+    NoImage,
+    Refused(Refusal),
+    /// The kernel gave no random bytes.
+    NoToken,
+}
+
 impl Window {
     fn delivered(&self) -> bool {
         self.kernel && self.initrd
@@ -44,6 +69,40 @@ impl Window {
 }
 
 impl Record {
+    /// Decides whether a firmware's request opens a boot window, or keeps one open. A node that
+    /// has used up its attempts fails here, and gets none.
+    pub fn firmware_asked(
+        &mut self,
+        gate: &Gate,
+        request: BootRequest,
+        new_token: impl FnOnce() -> Option<String>,
+    ) -> Result<(), NoWindow> {
+        let Gate {
+            cluster, node, now, ..
+        } = *gate;
+        self.hint = None;
+        self.leave_once(now);
+        if !request.has_loader {
+            return Err(NoWindow::NoLoader);
+        }
+        let image = self
+            .next_image(node, request.target)
+            .ok_or(NoWindow::NoImage)?
+            .to_owned();
+        if let Err(refusal) = gate.allow(self, Act::Netboot) {
+            self.window = None;
+            return Err(NoWindow::Refused(refusal));
+        }
+        self.open_window(node, image, new_token().ok_or(NoWindow::NoToken)?, now);
+        if let Some(system) = cluster.system_of(node) {
+            self.trail.firmware_asked(request.firmware, system.arch);
+        }
+        if let Some(window) = &mut self.window {
+            window.mac = Some(request.port);
+        }
+        Ok(())
+    }
+
     /// The build that it would start if it netbooted now. `target` is the inventory's, which only
     /// a diskless node that has never run takes unasked.
     pub fn next_image<'a>(&'a self, node: &Node, target: Option<&'a str>) -> Option<&'a str> {
@@ -62,9 +121,15 @@ impl Record {
         node.settings.boot == Boot::Memory || self.once.is_some()
     }
 
-    /// Its firmware asked to boot, and should start `image`. `token` is used only if no window is
-    /// open: firmware and loaders ask many times in one boot.
-    pub fn open_window(&mut self, node: &Node, image: String, token: String, now: Timestamp) {
+    /// Opens a window for `image`. `token` is used only if none is open, since firmware and
+    /// loaders ask many times in one boot.
+    pub(super) fn open_window(
+        &mut self,
+        node: &Node,
+        image: String,
+        token: String,
+        now: Timestamp,
+    ) {
         let limit = node.settings.limits.attempts;
         if (self.arming.as_ref()).is_some_and(|arming| arming.attempts >= limit) {
             let reason = format!(
@@ -97,7 +162,7 @@ impl Record {
         }));
         // Firmware that asks for ever and loads nothing must come to show as stalled.
         if progress.is_none() {
-            self.advance(Phase::Booting, "its firmware asked to boot", now);
+            self.advance(Transition::WindowOpened, now);
             self.trail.stage = Stage::Offered;
         }
     }
@@ -128,7 +193,7 @@ impl Record {
                 once.attempts += 1;
             }
             let foreign = self.trail.foreign.take();
-            self.advance(Phase::Booting, "kernel and initrd delivered", now);
+            self.advance(Transition::KernelDelivered, now);
             (self.trail.stage, self.trail.foreign) = (Stage::Kernel, foreign);
         } else if window.kernel {
             self.trail.reached(Stage::KernelAlone);
@@ -136,7 +201,7 @@ impl Record {
     }
 
     /// Admits a request that names `token`.
-    pub fn enter(&mut self, token: &str, now: Timestamp) -> Result<&mut Window, Denied> {
+    pub fn enter(&mut self, token: &str, now: Timestamp) -> Result<&Window, Denied> {
         let window = self.window.as_mut().filter(|window| window.token == token);
         let window = window.ok_or(Denied::NoWindow)?;
         if !window.started {
@@ -146,12 +211,22 @@ impl Record {
         Ok(window)
     }
 
+    /// Admits a request for the secrets, which hold the key with this hash.
+    pub fn issue_key(
+        &mut self,
+        token: &str,
+        key_hash: String,
+        now: Timestamp,
+    ) -> Result<&Window, Denied> {
+        self.enter(token, now)?;
+        let window = self.window.as_mut().ok_or(Denied::NoWindow)?;
+        window.next_key = Some(key_hash);
+        Ok(window)
+    }
+
     pub fn progress(&mut self, token: &str, step: &str, now: Timestamp) -> Result<(), Denied> {
-        let phase = match self.enter(token, now)?.diskless {
-            true => Phase::Booting,
-            false => Phase::Installing,
-        };
-        self.advance(phase, step, now);
+        let diskless = self.enter(token, now)?.diskless;
+        self.advance(Transition::Progressed { step, diskless }, now);
         Ok(())
     }
 
@@ -173,7 +248,7 @@ impl Record {
         said.macs.extend(mac);
         (self.erased, self.erased_machine) = (true, Some(Box::new(said)));
         self.installed = None;
-        self.advance(Phase::Installing, format!("erasing {disk}"), now);
+        self.advance(Transition::Erasing { disk }, now);
         Ok(())
     }
 
@@ -202,10 +277,8 @@ impl Record {
         self.erased = false;
         self.last_heard = None;
         self.offline = false;
-        match window.diskless {
-            true => self.advance(Phase::Booting, "starting its image in memory", now),
-            false => self.advance(Phase::Rebooting, "installed", now),
-        }
+        let diskless = window.diskless;
+        self.advance(Transition::Finished { diskless }, now);
         Ok(())
     }
 

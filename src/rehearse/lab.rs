@@ -13,7 +13,7 @@ use super::program::{ENVIRONMENT, program, run};
 use super::repos::Relay;
 use super::sandbox::{self, Sandbox};
 use super::{HOME, Plan, accounts, blade, home};
-use crate::api::{self, Request, Status};
+use crate::api::{self, Status, call};
 use crate::render::shell_word;
 
 const START_LIMIT: Duration = Duration::from_secs(180);
@@ -197,7 +197,7 @@ cd / && exec env -i TERM="$TERM" {variables} "$@"
         let known = |status: &Status| status.nodes.iter().flat_map(|n| &n.batch).count();
         loop {
             self.sandbox.require_running()?;
-            let log = match api::ask(&self.state(), &Request::Status { nodes: None }) {
+            let log = match api::ask(&self.state(), call::Status { nodes: None }) {
                 Ok(status) if known(&status) >= workers => return Ok(()),
                 Ok(_) => format!("\n{}", self.sandbox.tail("slurmctld")),
                 Err(_) => String::new(),

@@ -151,10 +151,7 @@ impl Rollout {
     }
 
     pub fn turn_of<'a>(&self, record: &'a Record) -> Option<&'a Turn> {
-        record
-            .turn
-            .as_deref()
-            .filter(|turn| turn.rollout == self.id)
+        record.turn().filter(|turn| turn.rollout == self.id)
     }
 
     pub fn progress(&self, nodes: &impl Nodes) -> Vec<Progress> {
@@ -174,7 +171,7 @@ impl Rollout {
     }
 
     fn standing(&self, nodes: &impl Nodes, name: &str) -> (TurnStage, Option<String>) {
-        let standing = nodes.read(name, |record, _| match &record.turn {
+        let standing = nodes.read(name, |record, _| match record.turn() {
             Some(turn) if turn.rollout == self.id => (turn.stage, turn.reason.clone()),
             Some(turn) if turn.rollout > self.id => {
                 let reason = format!("rollout {} took it over", turn.rollout);

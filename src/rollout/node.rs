@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::Change;
 use crate::inventory::{Node, Role};
-use crate::lifecycle::{Act, Errand, Gate, Order, Phase, Record, State, TurnStage, Version};
+use crate::lifecycle::{Act, Errand, Gate, Order, Phase, Record, State, TurnStage};
 use crate::lifecycle::{Workload, off_limits};
 
 /// The time, and since when we have been listening. A delay before that is not the node's.
@@ -28,8 +28,8 @@ pub fn unfit(record: &Record, node: &Node, now: Timestamp) -> Option<String> {
     match state {
         _ if let Some(why) = off_limits(record, node) => Some(why.into()),
         State::Failed | State::Stalled | State::Offline => Some(format!("it is {}", state.name())),
-        _ if record.once.is_some() => Some("it is armed for a one-off boot".into()),
-        _ if record.phase == Phase::Declared => Some("it has never reported to us".into()),
+        _ if record.one_off().is_some() => Some("it is armed for a one-off boot".into()),
+        _ if record.phase() == Phase::Declared => Some("it has never reported to us".into()),
         State::Unmanaged => Some("it is no longer ours to manage".into()),
         _ => None,
     }
@@ -37,29 +37,15 @@ pub fn unfit(record: &Record, node: &Node, now: Timestamp) -> Option<String> {
 
 /// Whether it is booting or being installed, and getting on with it.
 pub(super) fn is_under_way(record: &Record, node: &Node, now: Timestamp) -> bool {
-    record.phase != Phase::HandingOver && record.state(node, now).0.is_under_way()
+    record.phase() != Phase::HandingOver && record.state(node, now).0.is_under_way()
 }
 
-/// The caller knows it to be drained and idle.
+/// Begins the change of a node that the caller knows to be drained and idle.
 pub(super) fn begin(record: &mut Record, gate: &Gate, change: &Change) {
-    let now = gate.now;
-    let report = record.report.clone().unwrap_or_default();
-    let before = record.installed.as_ref().map(|system| Version {
-        image: system.image.clone(),
-        snapshots: system.snapshots.clone(),
-        kernel: report.kernel,
-        probes: report.probes,
-    });
-    let installed = record.installed.as_ref().map(|system| system.at);
-    let (errand, doing) = match prepare(record, gate, change) {
-        Ok(prepared) => prepared,
-        Err(why) => return record.fail_turn(why, now),
-    };
-    if let Some(turn) = &mut record.turn {
-        turn.enter(TurnStage::Changing, Some(doing.into()), now);
-        (turn.errand, turn.old_install) = (Some(errand), installed);
-        turn.before = turn.before.take().or(before);
-        turn.unproven = true;
+    let before = record.version();
+    match prepare(record, gate, change) {
+        Ok((errand, doing)) => record.begin_change(errand, doing, before, gate.now),
+        Err(why) => record.fail_turn(why, gate.now),
     }
 }
 
@@ -112,11 +98,11 @@ fn prepare(
 /// Ends the rollout's drain of a node that it has not finished. Checks cannot tell half an update
 /// from a whole one, so that stays drained until an admin resumes it.
 pub(super) fn give_up(record: &mut Record, gate: &Gate, change: &Change, why: Option<String>) {
-    let half_done = record.turn.as_ref().filter(|turn| turn.unproven);
+    let half_done = record.turn().filter(|turn| turn.unproven);
     let has_batch = gate.cluster.site.batch.is_some() && gate.node.settings.role == Role::Compute;
     if let Some(turn) = half_done.filter(|_| has_batch && matches!(change, Change::Update { .. })) {
         let why = format!("its update in rollout {} did not finish", turn.rollout);
-        record.drained.get_or_insert(why);
+        record.keep_drained(why);
     }
     record.release(TurnStage::Skipped, why, gate.now);
 }
@@ -126,15 +112,15 @@ pub(super) fn follow(record: &mut Record, node: &Node, change: &Change, clock: C
     let now = clock.now;
     let follow = |record: &mut Record| {
         if record.stage() == TurnStage::Changing && is_changed(record, node, change, clock)? {
-            enter(record, TurnStage::Checking, now);
+            record.enter_stage(TurnStage::Checking, None, now);
         }
         if record.stage() == TurnStage::Checking {
             require_well(record, node, clock)?;
-            if matches!(record.phase, Phase::HandingOver | Phase::Ready) && !record.offline {
+            if matches!(record.phase(), Phase::HandingOver | Phase::Ready) && !record.offline() {
                 match record.lost_feature() {
                     None => record.release(TurnStage::Done, None, now),
                     // A fabric's link may be slow to come up, so it gets a second report.
-                    Some(_) if record.examined.at <= record.since => {}
+                    Some(_) if record.reported_at() <= record.since() => {}
                     Some(probe) => return Err(format!("it has lost `{probe}`: that probe fails")),
                 }
             }
@@ -149,24 +135,18 @@ pub(super) fn follow(record: &mut Record, node: &Node, change: &Change, clock: C
     }
 }
 
-fn enter(record: &mut Record, stage: TurnStage, now: Timestamp) {
-    if let Some(turn) = &mut record.turn {
-        turn.enter(stage, None, now);
-    }
-}
-
 fn is_changed(record: &Record, node: &Node, change: &Change, clock: Clock) -> Result<bool, String> {
-    let (Some(turn), limits) = (&record.turn, &node.settings.limits) else {
+    let (Some(turn), limits) = (record.turn(), &node.settings.limits) else {
         return Ok(false);
     };
     if let Some(image) = change.image() {
-        let installed = record.installed.as_ref();
+        let installed = record.installed();
         let has_it = installed
             .is_some_and(|system| system.image == image && Some(system.at) != turn.old_install);
-        return match (&record.arming, &record.reason) {
+        return match (record.arming(), record.reason()) {
             (None, _) if has_it => Ok(true),
-            (None, reason) => Err(reason.as_deref().unwrap_or("it was disarmed").into()),
-            (Some(_), Some(reason)) if record.phase == Phase::Armed => Err(reason.clone()),
+            (None, reason) => Err(reason.unwrap_or("it was disarmed").into()),
+            (Some(_), Some(reason)) if record.phase() == Phase::Armed => Err(reason.into()),
             (Some(_), _) => require_well(record, node, clock).map(|()| false),
         };
     }
@@ -203,24 +183,22 @@ fn require_well(record: &Record, node: &Node, clock: Clock) -> Result<(), String
 }
 
 fn follow_resume(record: &mut Record, node: &Node, clock: Clock) -> Result<(), String> {
-    let Some(turn) = &record.turn else {
+    let Some(turn) = record.turn() else {
         return Ok(());
     };
     let overdue = clock.is_past(turn.since, node.settings.limits.check);
     // If something else keeps it drained, such as an admin, no resume is to come.
-    let settled = !record.owed_resume || record.hold().is_some();
+    let settled = !record.owed_resume() || record.hold().is_some();
     let back = match turn.then {
-        TurnStage::Done if record.phase == Phase::Ready && settled => true,
+        TurnStage::Done if record.phase() == Phase::Ready && settled => true,
         TurnStage::Done if overdue => {
             return Err("it passed its checks, but the batch system did not take it back".into());
         }
         TurnStage::Done => require_well(record, node, clock).map(|()| false)?,
-        _ => settled || record.offline || overdue,
+        _ => settled || record.offline() || overdue,
     };
-    if let Some(turn) = record.turn.as_mut().filter(|_| back) {
-        let (then, reason) = (turn.then, turn.reason.take());
-        turn.enter(then, reason, clock.now);
-        turn.unproven = false;
+    if back {
+        record.finish_turn(clock.now);
     }
     Ok(())
 }

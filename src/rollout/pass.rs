@@ -63,15 +63,11 @@ pub fn pass(rollouts: &mut [Rollout], world: &World<impl Nodes>) -> Vec<String> 
     // A node can be away from the inventory while its rollout ends.
     for name in world.nodes.held() {
         world.nodes.change(&name, |record, gate| {
-            if let Some(turn) = (record.turn.as_mut()).filter(|turn| !live.contains(&turn.rollout))
+            if record
+                .turn()
+                .is_some_and(|turn| !live.contains(&turn.rollout))
             {
-                if turn.unproven && gate.cluster.site.batch.is_some() {
-                    let why = format!("its change in rollout {} did not finish", turn.rollout);
-                    record.drained.get_or_insert(why);
-                }
-                let why = Some("its rollout has ended".into());
-                turn.enter(TurnStage::Skipped, why, gate.now);
-                record.owed_resume = true;
+                record.abandon_turn(gate);
             }
         });
     }
@@ -90,7 +86,7 @@ impl Rollout {
 
     fn follow(&self, world: &World<impl Nodes>) {
         let out_of = |record: &Record| {
-            let turn = record.turn.as_ref().filter(|turn| turn.stage.is_out());
+            let turn = record.turn().filter(|turn| turn.stage.is_out());
             turn.map(|turn| turn.rollout)
         };
         for Step { node: name, change } in &self.plan.steps {
@@ -103,10 +99,10 @@ impl Rollout {
             } else if owner.is_some() && owner == self.plan.undoes {
                 world.nodes.change(name, |record, &Gate { now, .. }| {
                     record.withdraw(now);
-                    record.turn = Some(Box::new(Turn {
+                    record.begin_turn(Turn {
                         unproven: true,
                         ..self.new_turn(now)
-                    }));
+                    });
                 });
             }
         }
@@ -129,10 +125,9 @@ impl Rollout {
             let (turn, name) = (self.turn_of(record)?, &node.name);
             match turn.stage {
                 TurnStage::Failed => Some(format!("{name}: {}", turn.reason.as_ref()?)),
-                TurnStage::Done if record.stays_unhealthy() && !turn.excused => Some(format!(
-                    "{name}, after its turn: {}",
-                    record.reason.as_ref()?
-                )),
+                TurnStage::Done if record.stays_unhealthy() && !turn.excused => {
+                    Some(format!("{name}, after its turn: {}", record.reason()?))
+                }
                 _ => None,
             }
         };
@@ -154,17 +149,14 @@ impl Rollout {
                     node::begin(record, gate, &step.change);
                 }
                 if record.stage() == TurnStage::Failed && self.state == RolloutState::Cancelled {
-                    let reason = record.turn.as_ref().and_then(|turn| turn.reason.clone());
+                    let reason = record.turn().and_then(|turn| turn.reason.clone());
                     node::give_up(record, gate, &step.change, reason);
                 }
                 let is_clear = record.errand().is_some()
                     && load == Some(Load::FREE)
                     && gate.allow(record, Act::Restart(&Workload::Idle)).is_ok();
                 if is_clear && record.errand() == Some(&Errand::PowerCycle) {
-                    record.turn.iter_mut().for_each(|turn| turn.errand = None);
-                    if let Err(why) = record.order_start(gate, false) {
-                        record.fail_turn(why.to_string(), gate.now);
-                    }
+                    record.order_power_cycle(gate);
                 }
                 is_clear
             });
@@ -182,7 +174,7 @@ impl Rollout {
         load: Option<Load>,
     ) -> bool {
         let (node, now) = (gate.node, gate.now);
-        let unproven = record.turn.as_ref().is_some_and(|turn| turn.unproven);
+        let unproven = record.turn().is_some_and(|turn| turn.unproven);
         if let Some(why) = self.leaves_out(record, node, unproven, now) {
             node::give_up(record, gate, change, Some(why));
             return false;
@@ -212,9 +204,7 @@ impl Rollout {
                 return false;
             }
         };
-        if let Some(turn) = &mut record.turn {
-            turn.reason = Some(wait.into());
-        }
+        record.wait_for(wait);
         false
     }
 
@@ -247,7 +237,7 @@ impl Rollout {
         let rank = |record: &Record, node: &Node| {
             let load =
                 (world.load)(node).filter(|_| !node::is_under_way(record, node, world.now))?;
-            let doubtful = record.phase != Phase::Ready || record.offline;
+            let doubtful = record.phase() != Phase::Ready || record.offline();
             Some((doubtful, load.closed, load.has_jobs))
         };
         let waiting = self.steps_where(world.nodes, |stage| stage == TurnStage::Waiting);
@@ -262,11 +252,12 @@ impl Rollout {
             world.nodes.change(name, |record, &Gate { node, now, .. }| {
                 let mut turn = self.new_turn(now);
                 turn.before = self.turn_of(record).and_then(|turn| turn.before.clone());
-                match self.leaves_out(record, node, false, now) {
-                    Some(why) => turn.enter(TurnStage::Skipped, Some(why), now),
+                let left_out = self.leaves_out(record, node, false, now);
+                record.begin_turn(turn);
+                match left_out {
+                    Some(why) => record.enter_stage(TurnStage::Skipped, Some(why), now),
                     None => room -= 1,
                 }
-                record.turn = Some(Box::new(turn));
             });
         }
     }

@@ -111,17 +111,16 @@ impl Rollout {
             matches!(stage, TurnStage::Failed | TurnStage::Done)
         }) {
             nodes.change(&step.node, |record, gate| {
-                let ill = record.stays_unhealthy();
-                let Some(turn) = &mut record.turn else {
+                let Some(turn) = record.turn() else {
                     return;
                 };
                 match turn.stage {
-                    TurnStage::Done => turn.excused |= ill,
+                    TurnStage::Done => record.excuse(),
                     _ if skip => {
                         let reason = turn.reason.clone();
                         super::node::give_up(record, gate, &step.change, reason);
                     }
-                    _ => turn.enter(TurnStage::Draining, None, gate.now),
+                    _ => record.enter_stage(TurnStage::Draining, None, gate.now),
                 }
             });
         }

@@ -40,11 +40,11 @@ impl Withdrawal {
         }
     }
 
-    /// To its node's record.
+    /// Applies it to its node's record.
     pub fn apply(&self, record: &mut Record, now: Timestamp) {
         match self {
             Self::Arming(_) if record.is_armed() => _ = record.cancel(now),
-            Self::Power(_) => record.power = None,
+            Self::Power(_) => record.drop_power_order(),
             Self::Arming(_) | Self::Rollout { .. } => {}
         }
     }

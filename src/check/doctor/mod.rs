@@ -21,7 +21,7 @@ use nix::sys::socket::{UnixCredentials, getsockopt, sockopt};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
-use crate::api::{self, HeadCheck, Remark, Request, SocketPath};
+use crate::api::{self, HeadCheck, Remark, SocketPath, call};
 use crate::hardware::Hardware;
 use crate::inventory::{self, Cluster, Sources};
 
@@ -80,13 +80,13 @@ async fn by_the_daemon(patient: &Arc<Patient>, check: HeadCheck) -> Option<Vec<R
     if ![Secrets, Repos, Directory, Managers, Batch].contains(&check) {
         return None;
     }
-    let request = Request::Examine {
+    let request = call::Examine {
         check,
         sources: patient.sources.clone(),
         limit: patient.time_left(),
     };
     let state_dir = patient.state_dir.clone();
-    let asked = spawn_blocking(move || api::ask::<Option<Vec<Remark>>>(&state_dir, &request));
+    let asked = spawn_blocking(move || api::ask(&state_dir, request));
     asked.await.ok()?.ok()?
 }
 

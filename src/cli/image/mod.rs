@@ -215,9 +215,9 @@ fn collect(paths: &Paths, images: &Images, forget: &[ImageRef], dry_run: bool) -
     for record in Database::read_records(&paths.state)?.into_values() {
         kept.extend(record.version_before().map(|before| before.image.clone()));
         kept.extend(record.one_off().map(|entry| entry.image.clone()));
-        kept.extend(record.arming.map(|arming| arming.image));
-        kept.extend(record.window.map(|window| window.image));
-        kept.extend(record.installed.map(|system| system.image));
+        kept.extend(record.arming().map(|arming| arming.image.clone()));
+        kept.extend(record.window().map(|window| window.image.clone()));
+        kept.extend(record.installed().map(|system| system.image.clone()));
     }
     let rollouts = Database::read_rollouts(&paths.state)?;
     let changes = rollouts.iter().flat_map(Rollout::changes_to_come);

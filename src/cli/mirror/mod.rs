@@ -11,7 +11,7 @@ use clap::Subcommand;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
 use super::Paths;
-use crate::api::{self, Deed, Moved, Outcome, Request};
+use crate::api::{self, Deed, Moved, call};
 use crate::inventory::{self, Repo, Site, is_snapshot_id};
 use crate::mirror::{Change, Mirror, Shrink};
 use crate::nodeset::fold;
@@ -305,11 +305,11 @@ fn diff(
 }
 
 fn move_nodes(paths: &Paths, nodes: String, repos: Vec<Reference>) -> Result<ExitCode> {
-    let request = Request::Move {
+    let request = call::Move {
         nodes,
         repos: repos.into_iter().collect(),
     };
-    let outcome: Outcome<Moved> = api::ask(&paths.state, &request)?;
+    let outcome = api::ask(&paths.state, request)?;
     let mut groups = std::collections::BTreeMap::<_, Vec<&str>>::new();
     for Moved { node, repo, to, .. } in &outcome.done {
         groups.entry((repo, to)).or_default().push(node);

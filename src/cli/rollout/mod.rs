@@ -8,11 +8,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
-use serde::de::DeserializeOwned;
 
 use super::Paths;
-use super::install::{agreed, effect, grouped, report_refusals};
-use crate::api::{self, Request, RolloutProposal, RolloutRequest, RolloutStatus};
+use super::install::effect;
+use super::outcome::{agreed, grouped, report_refusals};
+use crate::api::{Call, RolloutProposal, RolloutStatus, ask, call};
 use crate::nodeset::fold;
 use crate::rollout::{Change, Method, Steering};
 use crate::text::counted;
@@ -90,13 +90,11 @@ impl Command {
                 flags,
             } => {
                 let max = max.get();
-                start(paths, RolloutRequest::Propose { nodes, method, max }, flags)?
+                start(paths, call::ProposeRollout { nodes, method, max }, flags)?
             }
-            Self::Rollback { which, flags } => start(
-                paths,
-                RolloutRequest::ProposeRollback { id: which.id },
-                flags,
-            )?,
+            Self::Rollback { which, flags } => {
+                start(paths, call::ProposeRollback { id: which.id }, flags)?
+            }
             Self::Status { id, json } => status(paths, id, json)?,
             Self::Pause(which) => steer(paths, which, Steering::Pause, false)?,
             Self::Cancel(which) => steer(paths, which, Steering::Cancel, false)?,
@@ -108,16 +106,12 @@ impl Command {
     }
 }
 
-fn ask<T: DeserializeOwned>(paths: &Paths, request: RolloutRequest) -> Result<T> {
-    api::ask(&paths.state, &Request::Rollout(request))
-}
-
-fn start(paths: &Paths, propose: RolloutRequest, flags: Flags) -> Result<bool> {
+fn start(paths: &Paths, propose: impl Call<Reply = RolloutProposal>, flags: Flags) -> Result<bool> {
     let RolloutProposal {
         plan,
         refused,
         unwatched,
-    } = ask(paths, propose)?;
+    } = ask(&paths.state, propose)?;
     report_refusals(&refused);
     if plan.steps.is_empty() {
         return Ok(false);
@@ -138,7 +132,7 @@ fn start(paths: &Paths, propose: RolloutRequest, flags: Flags) -> Result<bool> {
         "nothing was started{}; answer `y`, or add --yes",
         paused.unwrap_or_default()
     );
-    let started: RolloutStatus = ask(paths, RolloutRequest::Start(plan))?;
+    let started = ask(&paths.state, call::StartRollout { plan })?;
     eprintln!("Started rollout {}.", started.id);
     if started.undoes.is_some() {
         eprintln!(
@@ -167,7 +161,7 @@ fn describe(change: &Change) -> String {
 }
 
 fn steer(paths: &Paths, Which { id }: Which, how: Steering, wait: bool) -> Result<bool> {
-    let rollout: RolloutStatus = ask(paths, RolloutRequest::Steer { id, how })?;
+    let rollout = ask(&paths.state, call::SteerRollout { id, how })?;
     eprintln!("Rollout {} is {}.", rollout.id, rollout.state.name());
     if let Some(nodes) = show::being_changed(&rollout) {
         eprintln!("What has begun on {nodes} goes on to its end.");
@@ -176,7 +170,7 @@ fn steer(paths: &Paths, Which { id }: Which, how: Steering, wait: bool) -> Resul
 }
 
 fn status(paths: &Paths, id: Option<u32>, json: bool) -> Result<bool> {
-    let mut rollouts: Vec<RolloutStatus> = ask(paths, RolloutRequest::List)?;
+    let mut rollouts: Vec<RolloutStatus> = ask(&paths.state, call::ListRollouts {})?;
     if let Some(id) = id {
         rollouts.retain(|one| one.id == id);
         ensure!(!rollouts.is_empty(), "there is no rollout {id}");

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::ask;
-use crate::api::{RolloutRequest, RolloutStatus};
+use crate::api::{RolloutStatus, ask, call};
 use crate::cli::Paths;
 use crate::cli::table::aligned;
 use crate::lifecycle::TurnStage;
@@ -71,7 +70,7 @@ pub fn until_stopped(paths: &Paths, mut rollout: RolloutStatus) -> Result<bool> 
             return Ok(all_done && rollout.state == RolloutState::Done);
         }
         std::thread::sleep(PAUSE);
-        match ask::<Vec<RolloutStatus>>(paths, RolloutRequest::List) {
+        match ask(&paths.state, call::ListRollouts {}) {
             Ok(all) => {
                 let same = all.into_iter().find(|one| one.id == rollout.id);
                 rollout = same.context("the daemon no longer knows this rollout")?;

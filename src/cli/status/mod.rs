@@ -14,7 +14,7 @@ use clap::Args;
 pub use watch::{Watch, ask_again};
 
 use super::Paths;
-use crate::api::{Request, Status, ask};
+use crate::api::{Status, ask, call};
 
 #[derive(Args)]
 pub struct StatusCommand {
@@ -65,7 +65,7 @@ impl StatusCommand {
                 watch.next()?;
             }
         }
-        let status = ask(&paths.state, &Request::Status { nodes: self.nodes })?;
+        let status = ask(&paths.state, call::Status { nodes: self.nodes })?;
         write!(std::io::stdout(), "{}", format.text(&status)?)?;
         Ok(ExitCode::SUCCESS)
     }

@@ -7,31 +7,30 @@ use std::time::Duration;
 
 use anyhow::Result;
 use console::{Term, measure_text_width};
-use serde::de::DeserializeOwned;
 
 use super::Format;
-use crate::api::{Request, Status, ask};
+use crate::api::{Call, Status, ask, call};
 
 const PAUSE: Duration = Duration::from_secs(1);
 /// Pauses for which a daemon that has answered before may be away, as during a restart.
 const PATIENCE: u32 = 120;
 
 /// Pauses, and asks a daemon that has answered before. Also returns whether it was away meanwhile.
-pub fn ask_again<T: DeserializeOwned>(state_dir: &Path, request: &Request) -> Result<(T, bool)> {
+pub fn ask_again<C: Call + Clone>(state_dir: &Path, call: &C) -> Result<(C::Reply, bool)> {
     for missed in 0..PATIENCE {
         std::thread::sleep(PAUSE);
-        match ask(state_dir, request) {
+        match ask(state_dir, call.clone()) {
             Ok(answer) => return Ok((answer, missed > 0)),
             Err(error) if missed == 0 => eprintln!("waiting: {error:#}"),
             Err(_) => {}
         }
     }
-    Ok((ask(state_dir, request)?, true))
+    Ok((ask(state_dir, call.clone())?, true))
 }
 
 pub struct Watch {
     state_dir: PathBuf,
-    request: Request,
+    request: call::Status,
     format: Format,
     /// What was shown last, without the clock.
     shown: Option<String>,
@@ -46,7 +45,7 @@ impl Watch {
     pub(super) fn new(state_dir: &Path, nodes: Option<String>, format: Format) -> Self {
         Self {
             state_dir: state_dir.to_owned(),
-            request: Request::Status { nodes },
+            request: call::Status { nodes },
             format,
             shown: None,
             lines: 0,
@@ -84,7 +83,7 @@ impl Watch {
 
     fn fetch(&mut self) -> Result<Status> {
         if self.shown.is_none() {
-            return ask(&self.state_dir, &self.request);
+            return ask(&self.state_dir, self.request.clone());
         }
         let (status, was_away) = ask_again(&self.state_dir, &self.request)?;
         if was_away {

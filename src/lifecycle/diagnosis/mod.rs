@@ -5,11 +5,13 @@ mod cause;
 mod likeness;
 mod peers;
 mod trail;
+mod unknown_client;
 
 pub use cause::{Cause, Hint};
 pub use likeness::{Oddity, Parts, measures, oddities};
-pub use peers::{Newcomer, Peers};
+pub use peers::Peers;
 pub use trail::{Stage, Trail};
+pub use unknown_client::UnknownClient;
 
 use super::{Phase, Record, State};
 use crate::inventory::Node;

@@ -4,27 +4,19 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
-use super::{Cause, Hint};
-use crate::inventory::{Cluster, HardwareAddress, Node, SwitchPort};
+use super::{Cause, Hint, UnknownClient};
+use crate::inventory::{Cluster, HardwareAddress, Node};
 use crate::lifecycle::{Phase, Record, Records};
 
 /// The ports of one board have consecutive MACs.
 const SAME_BOARD: u64 = 7;
-
-/// Firmware that asks to boot and is not in the inventory.
-pub struct Newcomer {
-    pub mac: HardwareAddress,
-    pub network: String,
-    pub switch: Option<SwitchPort>,
-    pub last_seen: Timestamp,
-}
 
 #[derive(Default)]
 pub struct Peers<'a> {
     chassis: HashMap<&'a str, Voices>,
     /// On how many nodes each probe ran, and on how many it passed.
     probes: HashMap<&'a str, (usize, usize)>,
-    /// By node, the newcomer that is most likely it.
+    /// By node, the unknown client that is most likely it.
     stand_ins: HashMap<&'a str, Hint>,
 }
 
@@ -67,7 +59,7 @@ impl Record {
 }
 
 impl<'a> Peers<'a> {
-    pub fn of(cluster: &'a Cluster, records: &Records, newcomers: &[Newcomer]) -> Self {
+    pub fn of(cluster: &'a Cluster, records: &Records, unknown: &[UnknownClient]) -> Self {
         let mut peers = Self::default();
         let mut awaited = Awaited::default();
         for node in cluster.nodes() {
@@ -83,7 +75,7 @@ impl<'a> Peers<'a> {
                 }
             }
             if let Some(since) = silent.filter(|_| record.phase == Phase::Armed)
-                && !newcomers.is_empty()
+                && !unknown.is_empty()
             {
                 awaited.add(cluster, node, since);
             }
@@ -97,9 +89,9 @@ impl<'a> Peers<'a> {
             }
         }
         // The surest evidence comes last, and so stays.
-        let mut claims = Vec::from_iter(newcomers.iter().filter_map(|newcomer| {
-            let (link, node) = awaited.claimed_by(cluster, newcomer)?;
-            Some((link, newcomer.mac, node))
+        let mut claims = Vec::from_iter(unknown.iter().filter_map(|client| {
+            let (link, node) = awaited.claimed_by(cluster, client)?;
+            Some((link, client.mac, node))
         }));
         claims.sort_by_key(|&(link, mac, _)| (link, mac));
         for (link, mac, node) in claims {
@@ -126,7 +118,7 @@ impl<'a> Peers<'a> {
     }
 }
 
-/// Why a newcomer is taken for a node, the weakest reason first.
+/// Why an unknown client is taken for a node, the weakest reason first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Link {
     OnlyOneAwaited,
@@ -161,13 +153,13 @@ impl<'a> Awaited<'a> {
         }
     }
 
-    fn claimed_by(&self, cluster: &'a Cluster, newcomer: &Newcomer) -> Option<(Link, &'a Node)> {
-        let on_port = (newcomer.switch.as_ref()).and_then(|port| cluster.node_on_port(port));
-        let mac = number(&newcomer.mac);
+    fn claimed_by(&self, cluster: &'a Cluster, client: &UnknownClient) -> Option<(Link, &'a Node)> {
+        let on_port = (client.switch.as_ref()).and_then(|port| cluster.node_on_port(port));
+        let mac = number(&client.mac);
         let near =
             (self.by_mac).range(mac.saturating_sub(SAME_BOARD)..=mac.saturating_add(SAME_BOARD));
         let nearest = near.min_by_key(|(known, _)| known.abs_diff(mac));
-        let on_network = self.by_network.get(&*newcomer.network).map(Vec::as_slice);
+        let on_network = self.by_network.get(&*client.network).map(Vec::as_slice);
         let (link, node) = match (on_port, nearest, on_network) {
             (Some(node), ..) => (Link::SwitchPort, node),
             (_, Some((_, node)), _) => (Link::NearMac, *node),
@@ -178,7 +170,7 @@ impl<'a> Awaited<'a> {
         let waited = self
             .since
             .get(&*node.name)?
-            .duration_since(newcomer.last_seen);
+            .duration_since(client.last_seen);
         (waited.as_mins() < 1).then_some((link, node))
     }
 }

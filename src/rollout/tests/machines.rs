@@ -64,7 +64,7 @@ impl Model<'_> {
             record.open_window(gate.node, image.clone(), gate.now.to_string(), gate.now);
             record.delivered(&image, Delivery::Kernel, gate.now);
             record.delivered(&image, Delivery::Initrd, gate.now);
-            record.window.as_ref().map(|window| window.token.clone())
+            record.window().map(|window| window.token.clone())
         });
         let machine = &mut self.machines[at];
         (machine.boots, machine.ill) = (machine.boots + 1, ill);
@@ -81,7 +81,7 @@ impl Model<'_> {
     fn ask_to_erase(&mut self, at: usize, node: usize) {
         if self
             .record(node)
-            .window
+            .window()
             .is_some_and(|window| window.diskless)
         {
             return self.end_window(at, node);
@@ -109,7 +109,7 @@ impl Model<'_> {
 
     fn end_window(&mut self, at: usize, node: usize) {
         let (token, key) = (&self.tokens[at], self.fleet.now.as_second());
-        let is_rescue = self.record(node).once.is_some();
+        let is_rescue = self.record(node).one_off().is_some();
         let ended = self.fleet.commit(&name(node), |record, gate| {
             record.enter(token, gate.now)?.next_key = Some(key.to_string());
             record.finish(token, gate.now)
@@ -136,7 +136,7 @@ impl Model<'_> {
             let errand = may.then(|| record.send_on_errand(&boot)).flatten();
             if let Some(Errand::Update { .. }) = errand {
                 let result = if goes_wrong { "failed broken" } else { "done" };
-                let said = format!("{} {result}", record.turn.as_ref()?.attempt);
+                let said = format!("{} {result}", record.turn()?.attempt);
                 record.reported_errand(&key, &said, gate.now).unwrap();
             } else if errand.is_none() && wanted {
                 let (status, mac) = (u8::from(machine.ill), mac(at));
@@ -164,7 +164,7 @@ impl Model<'_> {
 
     /// The node's manager takes the next step of its order. The daemon may die before it notes that.
     pub fn manage(&mut self, node: usize, batch_answers: bool, dies: bool) {
-        let Some(order) = self.record(node).power else {
+        let Some(order) = self.record(node).power().cloned() else {
             return;
         };
         let (id, step, name) = (order.id, order.steps[0], name(node));
@@ -215,7 +215,7 @@ impl Model<'_> {
         if let Doing::Writing(writer) = std::mem::replace(&mut machine.doing, Doing::Nothing) {
             // Without its window, it could no longer have finished.
             assert!(
-                is_forced || self.record(writer).window.is_none(),
+                is_forced || self.record(writer).window().is_none(),
                 "an installer was cut off"
             );
         }
@@ -240,9 +240,9 @@ impl Model<'_> {
         let Some((owner, key)) = self.machines[at].system.filter(|one| one.0 != node) else {
             return;
         };
-        let installed = self.record(owner).installed;
+        let installed = self.record(owner).installed().cloned();
         if installed.is_some_and(|system| system.key_hash == key.to_string()) {
-            let named = self.consents[owner].gave_up || self.record(owner).turn.is_some();
+            let named = self.consents[owner].gave_up || self.record(owner).turn().is_some();
             assert!(
                 named && !self.is_protected(owner),
                 "{at} is {}",

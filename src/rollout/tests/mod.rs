@@ -113,7 +113,7 @@ fn left_alone_each_method_restarts_each_node_once() {
         model.finish();
         assert_eq!(model.rollouts[0].state, RolloutState::Done);
         assert_eq!(model.machines.map(|machine| machine.boots), [2; NODES]);
-        let images = (0..NODES).map(|at| model.record(at).installed.unwrap().image);
+        let images = (0..NODES).map(|at| model.record(at).installed().unwrap().image.clone());
         let renewed = if method == Method::Reinstall {
             NODES
         } else {
@@ -177,7 +177,7 @@ fn an_admins_install_ends_the_replacement_that_a_rollout_halted_on() {
     for command in [Command::Propose { once, power }, Command::Agree] {
         model.command(0, 0, command, false);
     }
-    assert_eq!(model.record(0).replacement, None);
+    assert!(!model.record(0).is_being_replaced());
 }
 
 #[test]
@@ -209,7 +209,9 @@ fn a_reboot_or_an_update_needs_only_an_agent_and_no_system_of_ours() {
     for method in [Method::Reboot, Method::Update] {
         let mut model = Model::new(&clusters, method, 2);
         model.fleet.change("n3", |record, _| {
-            record.installed.as_mut().unwrap().adopted = true;
+            let mut stored = serde_json::to_value(&*record).unwrap();
+            stored["installed"]["adopted"] = true.into();
+            *record = serde_json::from_value(stored).unwrap();
         });
         model.happen(Event::Apply(1));
         model.finish();

@@ -188,7 +188,7 @@ impl<'a> Model<'a> {
     pub fn kill(&mut self) {
         let shown = |model: &Self| {
             let records = (0..NODES).map(|at| model.record(at));
-            Vec::from_iter(records.map(|one| (one.is_armed(), one.phase, one.stage())))
+            Vec::from_iter(records.map(|one| (one.is_armed(), one.phase(), one.stage())))
         };
         let before = shown(self);
         self.fleet.restart();
@@ -201,10 +201,10 @@ impl<'a> Model<'a> {
             self.fleet.commit(&name(at), |record, gate| {
                 if record.hold().is_some() {
                     seat.drained_by_us = true;
-                    if record.drained.is_some() {
+                    if record.drained().is_some() {
                         record.handed_over(gate.now);
                     }
-                } else if record.owed_resume || record.phase == Phase::HandingOver {
+                } else if record.owed_resume() || record.phase() == Phase::HandingOver {
                     seat.drained_by_us = false;
                     record.handed_over(gate.now);
                 }
@@ -293,12 +293,12 @@ impl<'a> Model<'a> {
         assert!(count(TurnStage::is_out) <= limit, "{records:#?}");
         for (record, seat) in records.iter().zip(&self.seats) {
             // So the count above misses no node that is out because of us.
-            let is_ours = record.phase == Phase::Ready
-                && record.replacement.is_none()
-                && record.drained.is_none();
+            let is_ours = record.phase() == Phase::Ready
+                && !record.is_being_replaced()
+                && record.drained().is_none();
             let uncounted = is_ours && !record.stage().is_out();
             assert!(!(uncounted && seat.drained_by_us), "{record:#?}");
-            assert!(!(record.arming.is_some() && seat.has_job), "{record:#?}");
+            assert!(!(record.arming().is_some() && seat.has_job), "{record:#?}");
         }
     }
 

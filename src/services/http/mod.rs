@@ -55,7 +55,7 @@ pub enum InstallerFile {
 }
 
 #[async_trait]
-pub trait Host: mirror::Repos {
+pub trait Host: Send + Sync + 'static {
     fn ipxe_script(&self, client: Ipv4Addr) -> Answer;
 
     /// What TFTP has under this name, for UEFI HTTP boot. May block.

@@ -15,6 +15,7 @@ use axum::{Extension, Router};
 use tokio::sync::Semaphore;
 
 use super::download::{download, download_fixed, on_completion};
+use super::mirror::Repos;
 use super::{Answer, Host, InstallerFile, Refusal, WindowRequest};
 use crate::lifecycle::{Delivery, Fields};
 use crate::services::tftp::Content;
@@ -43,7 +44,7 @@ impl Turns {
     }
 }
 
-pub fn router(host: Arc<dyn Host>) -> Router {
+pub fn router(host: Arc<dyn Host>, repos: Arc<dyn Repos>) -> Router {
     let protocol = Router::new()
         .route("/boot/ipxe", get(ipxe))
         .route("/boot/{*path}", get(boot_file))
@@ -58,8 +59,8 @@ pub fn router(host: Arc<dyn Host>) -> Router {
             host.clone(),
             note_misses,
         ))
-        .with_state(host.clone())
-        .merge(super::mirror::router(host))
+        .with_state(host)
+        .merge(super::mirror::router(repos))
 }
 
 async fn never_cached(response: Response) -> impl IntoResponse {

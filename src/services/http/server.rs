@@ -17,6 +17,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use tower::ServiceExt;
 
 use super::Host;
+use super::mirror::Repos;
 use super::routes::{Turns, router};
 use super::sendfile::{Sendfile, Socket};
 
@@ -58,8 +59,8 @@ impl Server {
         Ok(Self(socket.listen(4096)?))
     }
 
-    pub async fn run(self, host: Arc<dyn Host>) {
-        let router = router(host);
+    pub async fn run(self, host: Arc<dyn Host>, repos: Arc<dyn Repos>) {
+        let router = router(host, repos);
         let mut connections = JoinSet::new();
         let mut by_client: HashMap<Ipv4Addr, Client> = HashMap::new();
         loop {

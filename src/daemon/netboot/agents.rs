@@ -1,0 +1,113 @@
+//! Step 4: a running node's agent says hello, and reports its hardware and checks.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::config::NodeConfigs;
+use super::documents::Documents;
+use super::failure_counts::FailureCounts;
+use super::node_actions::NodeActions;
+use super::request::{gated_transition, not_a_node, required, transition};
+use crate::daemon::state::{Fleet, Rollouts, View, hands_over};
+use crate::inventory::{Cluster, Node};
+use crate::lifecycle::{Denied, Fields, Record, Report};
+use crate::render::{Disclosure, Document};
+use crate::services::http::{Answer, Refusal};
+use crate::trust::key_hash;
+
+/// Answers nodes that sign in with their own key.
+pub struct Agents {
+    pub fleet: Arc<Fleet>,
+    pub documents: Arc<Documents>,
+    pub configs: Arc<NodeConfigs>,
+    pub rollouts: Arc<Rollouts>,
+    pub actions: Arc<NodeActions>,
+    pub failure_counts: Arc<FailureCounts>,
+}
+
+impl Agents {
+    /// Answers with the script that the node is to run, if any.
+    pub async fn hello(&self, client: Ipv4Addr, fields: Fields<'_>) -> Answer {
+        let view = self.fleet.view();
+        let node = self.reporter(&view, client)?;
+        let key = key_hash(&required(&fields, "key")?);
+        let boot = required(&fields, "boot")?;
+        let jobs = self.actions.jobs_before(&view.cluster, &node.name).await;
+        let hello = gated_transition(&self.fleet, node, |record, gate| {
+            let wanted = record.hello(&key, gate.node, &boot, gate.now)?;
+            Ok((
+                wanted,
+                self.actions.script(record, gate, jobs.as_deref(), &boot),
+            ))
+        });
+        let (wanted, action) = hello.await?;
+        if let Some(script) = action {
+            return Ok(script);
+        }
+        let config = self.configs.due_config(&view, node, &boot);
+        if !wanted && config.is_none() {
+            return Ok(String::new());
+        }
+        let script = self
+            .documents
+            .serve(&view, node, None, Document::Report, Disclosure::Masked);
+        Ok(config.unwrap_or_default() + &script.ok_or(Refusal::Unavailable)?)
+    }
+
+    pub async fn report(&self, client: Ipv4Addr, fields: Fields<'_>) -> Answer {
+        let view = self.fleet.view();
+        let key = key_hash(&required(&fields, "key")?);
+        let node = self.reporter(&view, client)?;
+        if let Some(said) = fields.text("errand") {
+            let noted = transition(&self.fleet, node, |record, _, _, now| {
+                record.reported_errand(&key, &said, now)
+            });
+            noted.await?;
+            self.rollouts.wake.notify_one();
+            return Ok(String::new());
+        }
+        let report = Report::parse(&fields).map_err(Refusal::BadRequest)?;
+        self.failure_counts.recount(node, &report);
+        let reported = transition(&self.fleet, node, |record, cluster, node, now| {
+            self.take_report(record, (cluster, node), &key, report, now)?;
+            Ok(record.config_reported(node, &fields, now))
+        });
+        if let Some(news) = reported.await? {
+            (self.fleet).log_event(&node.name, format!("applied its configuration; {news}"));
+        }
+        Ok(String::new())
+    }
+
+    /// The node at this address that we boot, or that we adopted.
+    fn reporter<'a>(&self, view: &'a View, client: Ipv4Addr) -> Result<&'a Node, Refusal> {
+        let is_known =
+            |node: &&Node| node.is_ours() || self.fleet.record(&node.name).may_sign_in(node);
+        let node = view.cluster.node_at(client).filter(is_known);
+        node.ok_or_else(|| not_a_node(client))
+    }
+
+    fn take_report(
+        &self,
+        record: &mut Record,
+        (cluster, node): (&Cluster, &Node),
+        key_hash: &str,
+        report: Report,
+        now: Timestamp,
+    ) -> Result<(), Denied> {
+        let (before, to_batch) = (record.report().cloned(), hands_over(cluster, node));
+        let guard = &mut self.failure_counts.guard.lock();
+        record.reported(key_hash, node, report, to_batch, guard, now)?;
+        if let Some((before, after)) = before.zip(record.report()) {
+            for change in after.feature_changes(&before) {
+                self.fleet.log_event(&node.name, change);
+            }
+        }
+        if record.stage().is_out() {
+            self.rollouts.wake.notify_one();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! Keeping running nodes on the configuration that the inventory asks for.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::host_keys::HostKeyIssuer;
+use super::rescue::for_rescue;
+use crate::daemon::state::{ClusterCa, Fleet, View};
+use crate::inventory::Node;
+use crate::lifecycle::{Cause, ConfigStatus, Record};
+use crate::render::{Disclosure, Script, Subject};
+use crate::text::printable;
+
+/// Renders each node's configuration, and tells whether it has it.
+pub struct NodeConfigs {
+    pub fleet: Arc<Fleet>,
+    pub ca: Arc<ClusterCa>,
+    pub host_keys: Arc<HostKeyIssuer>,
+}
+
+impl NodeConfigs {
+    fn config_script(&self, view: &View, node: &Node, adopted: bool) -> Result<Script, String> {
+        let mut subject = Subject::preview(&view.cluster, node, None);
+        subject.ca = self.ca.get();
+        subject.ssh = Some(self.host_keys.ssh_of(view));
+        let secrets = Disclosure::Secrets { node_key: "" };
+        let config = match adopted {
+            true => subject.declared_configuration(&view.templates, secrets),
+            false => subject.configuration(&view.templates, secrets),
+        };
+        config.map(|config| config.script()).map_err(|error| {
+            let why = format!("{error:#}");
+            printable(why.lines().next().unwrap_or_default(), 300)
+        })
+    }
+
+    /// Renders the script, and notes its digest.
+    fn render_config(&self, view: &View, node: &Node, adopted: bool) -> Result<Script, String> {
+        let note = view.digests.recorder(node, adopted);
+        let script = self.config_script(view, node, adopted);
+        let digest = script.as_ref().map(|script| script.digest.clone());
+        note(digest.map_err(String::clone));
+        script
+    }
+
+    /// The script that an installer runs. If there is none, `status` and the log say why.
+    pub fn serve_config_script(&self, view: &View, node: &Node) -> Option<String> {
+        let report = |why| {
+            self.fleet.report_fault(
+                node,
+                Cause::CannotServe,
+                format!("cannot serve `config`: {why}"),
+            )
+        };
+        let script = match self.fleet.record(&node.name).is_rescued() {
+            true => self.config_script(view, &for_rescue(node), false),
+            false => self.render_config(view, node, false),
+        };
+        Some(script.map_err(report).ok()?.text)
+    }
+
+    /// Shell that applies the configuration of a node that has signed in, if that is due.
+    pub fn due_config(&self, view: &View, node: &Node, boot: &str) -> Option<String> {
+        let record = self.fleet.record(&node.name);
+        let is_due = |digest: &str| record.config_is_due(digest, boot, Timestamp::now());
+        let adopted = record.is_adopted();
+        let settled =
+            matches!(view.digests.get(node, adopted), Some(Ok(digest)) if !is_due(&digest));
+        if settled || !record.takes_config() {
+            return None;
+        }
+        let script = self.render_config(view, node, adopted).ok()?;
+        is_due(&script.digest).then(|| format!("(\n{})\n", script.text))
+    }
+
+    pub fn config_status(&self, node: &Node, record: &Record) -> Option<ConfigStatus> {
+        record.config_status(node, || {
+            let view = self.fleet.view();
+            let node = view.cluster.node(&node.name).unwrap_or(node);
+            let adopted = record.is_adopted();
+            let render = || Ok(self.render_config(&view, node, adopted)?.digest);
+            view.digests.get(node, adopted).unwrap_or_else(render)
+        })
+    }
+}

@@ -1,0 +1,73 @@
+//! Rendering what a node asks for.
+
+use std::sync::Arc;
+
+use anyhow::ensure;
+
+use super::host_keys::HostKeyIssuer;
+use super::rescue::for_rescue;
+use crate::boot;
+use crate::daemon::state::{ClusterCa, Fleet, Software, View};
+use crate::inventory::Node;
+use crate::lifecycle::{Cause, Record, Window};
+use crate::render::{Booting, Disclosure, Document, Subject};
+
+/// Renders loaders' configs, answer files and scripts.
+pub struct Documents {
+    pub fleet: Arc<Fleet>,
+    pub software: Arc<Software>,
+    pub ca: Arc<ClusterCa>,
+    pub host_keys: Arc<HostKeyIssuer>,
+}
+
+impl Documents {
+    /// Renders what a node asked for. If that fails, `status` and the log say why.
+    pub fn serve(
+        &self,
+        view: &View,
+        node: &Node,
+        window: Option<&Window>,
+        document: Document,
+        disclosure: Disclosure,
+    ) -> Option<String> {
+        let record = window.map(|_| self.fleet.record(&node.name));
+        let one_off = record.as_ref().and_then(Record::one_off);
+        let stand_in = (record.iter().any(Record::is_rescued)).then(|| for_rescue(node));
+        let node = stand_in.as_ref().unwrap_or(node);
+        let render = || {
+            let window = window.map(
+                |Window {
+                     image, token, mac, ..
+                 }| {
+                    let build = self.software.build(image);
+                    ensure!(
+                        build.is_some() || boot::is_installer(image),
+                        "the image {image} is gone"
+                    );
+                    Ok(Booting {
+                        token,
+                        id: image.clone(),
+                        image: build.as_ref().map(Into::into),
+                        mac: *mac,
+                        one_off,
+                    })
+                },
+            );
+            let subject = Subject {
+                ca: self.ca.get(),
+                ssh: Some(self.host_keys.ssh_of(view)),
+                cluster: &view.cluster,
+                node,
+                window: window.transpose()?,
+            };
+            subject.render(&view.templates, document, disclosure)
+        };
+        let report = |error: anyhow::Error| {
+            let why = format!("{error:#}");
+            let why = why.lines().next().unwrap_or_default();
+            let text = format!("cannot serve `{}`: {why}", document.name());
+            self.fleet.report_fault(node, Cause::CannotServe, text);
+        };
+        render().map_err(report).ok()
+    }
+}

@@ -1,0 +1,99 @@
+//! What the HTTP service asks of the daemon: files from here, and the node protocol from the steps
+//! that follow.
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::agents::Agents;
+use super::loaders::Loaders;
+use super::request::{caller, transition};
+use super::windows::Windows;
+use crate::boot::{self, Config};
+use crate::daemon::state::{Fleet, Software};
+use crate::lifecycle::{Delivery, Fields, Sighting};
+use crate::services::http::{Answer, Host, InstallerFile, Refusal, WindowRequest};
+use crate::services::tftp::{self, Content};
+use crate::text::printable;
+
+/// The HTTP service's way to each step of a boot.
+pub struct HttpHost {
+    pub fleet: Arc<Fleet>,
+    pub software: Arc<Software>,
+    pub loaders: Arc<Loaders>,
+    pub windows: Arc<Windows>,
+    pub agents: Arc<Agents>,
+}
+
+#[async_trait]
+impl Host for HttpHost {
+    fn ipxe_script(&self, client: Ipv4Addr) -> Answer {
+        let view = self.fleet.view();
+        let script = self
+            .loaders
+            .serve_config(&view, caller(&view, client)?, Config::Ipxe);
+        Ok(script?)
+    }
+
+    fn boot_file(&self, client: Ipv4Addr, path: &str) -> Result<Content, Refusal> {
+        Ok(tftp::Host::find(&*self.loaders, client, path)?)
+    }
+
+    fn not_found(&self, client: Ipv4Addr, path: &str) {
+        let view = self.fleet.view();
+        let node = view.cluster.node_at(client);
+        if let Some(node) = node.filter(|node| self.fleet.has_window(&node.name)) {
+            let file = printable(path, 200);
+            self.fleet.saw(&node.name, &Sighting::NotOnHttp { file });
+        }
+    }
+
+    fn site_file(&self, path: &str) -> Option<PathBuf> {
+        boot::site_file(&self.fleet.view().cluster.site, path)
+    }
+
+    fn image_file(&self, hash: &str, part: &str) -> Option<PathBuf> {
+        match part {
+            "kernel" => self.software.boot_path(hash, Delivery::Kernel),
+            "initrd" => self.software.boot_path(hash, Delivery::Initrd),
+            "root" => self.software.root_path(hash),
+            _ => None,
+        }
+    }
+
+    async fn delivered(&self, client: Ipv4Addr, hash: &str, file: Delivery) {
+        if let Ok(node) = caller(&self.fleet.view(), client) {
+            let delivery = transition(&self.fleet, node, |record, _, _, now| {
+                record.delivered(hash, file, now);
+                Ok(())
+            });
+            // If the disk is failing, the installer's first request hears of it.
+            let _ = delivery.await;
+        }
+    }
+
+    async fn installer_file(&self, client: Ipv4Addr, token: &str, file: InstallerFile) -> Answer {
+        self.windows.installer_file(client, token, file).await
+    }
+
+    async fn window(
+        &self,
+        client: Ipv4Addr,
+        token: &str,
+        request: WindowRequest,
+        fields: Fields<'_>,
+    ) -> Answer {
+        self.windows.answer(client, token, request, fields).await
+    }
+
+    async fn hello(&self, client: Ipv4Addr, fields: Fields<'_>) -> Answer {
+        self.agents.hello(client, fields).await
+    }
+
+    async fn report(&self, client: Ipv4Addr, fields: Fields<'_>) -> Answer {
+        self.agents.report(client, fields).await
+    }
+}

@@ -1,0 +1,59 @@
+//! What all requests of the node protocol share. Nothing is acknowledged before it is on disk.
+
+use std::net::Ipv4Addr;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use crate::daemon::state::{Failure, Fleet, View};
+use crate::inventory::{Cluster, Node};
+use crate::lifecycle::{Cause, Denied, Fields, Gate, Record};
+use crate::services::http::{Answer, Refusal};
+
+/// Changes a node's record as its request asks, and waits for the disk.
+pub async fn transition<T>(
+    fleet: &Fleet,
+    node: &Node,
+    change: impl FnOnce(&mut Record, &Cluster, &Node, Timestamp) -> Result<T, Denied>,
+) -> Result<T, Refusal> {
+    gated_transition(fleet, node, |record, gate| {
+        change(record, gate.cluster, gate.node, gate.now)
+    })
+    .await
+}
+
+/// Like [`transition`], for a change that must ask the gate.
+pub async fn gated_transition<T>(
+    fleet: &Fleet,
+    node: &Node,
+    change: impl FnOnce(&mut Record, &Gate) -> Result<T, Denied>,
+) -> Result<T, Refusal> {
+    let denied = match fleet.commit(&node.name, change).await {
+        Ok(result) => return Ok(result),
+        Err(Failure::Gone) => return Err(Refusal::NotFound),
+        Err(Failure::Unstored(_)) => return Err(Refusal::Unavailable),
+        Err(Failure::Refused(denied)) => denied,
+    };
+    fleet.annotate(&node.name, format!("refused a request: {denied}"));
+    // Any user on a node that is in touch could send this.
+    if denied == Denied::WrongKey && fleet.record(&node.name).is_out_of_touch() {
+        let cause = Cause::WrongKey;
+        fleet.hint(&node.name, cause.because(cause.title()));
+    }
+    Err(Refusal::Forbidden(denied.to_string()))
+}
+
+/// The node that we boot at this address.
+pub fn caller(view: &View, client: Ipv4Addr) -> Result<&Node, Refusal> {
+    let node = view.cluster.node_at(client).filter(|node| node.is_ours());
+    node.ok_or_else(|| not_a_node(client))
+}
+
+pub fn not_a_node(client: Ipv4Addr) -> Refusal {
+    Refusal::Forbidden(format!("{client} is not the address of one of our nodes"))
+}
+
+pub fn required(fields: &Fields, name: &str) -> Answer {
+    let missing = || Refusal::BadRequest(format!("`{name}` is missing"));
+    fields.text(name).ok_or_else(missing)
+}

@@ -1,0 +1,140 @@
+//! Step 3: inside its boot window, a node's installer fetches scripts and secrets, asks to erase its
+//! disk, and says when it is done.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use super::config::NodeConfigs;
+use super::documents::Documents;
+use super::host_keys::HostKeyIssuer;
+use super::installer_logs::InstallerLogs;
+use super::request::{caller, gated_transition, required, transition};
+use crate::daemon::state::{Fleet, View};
+use crate::inventory::Node;
+use crate::lifecycle::{Fields, Gate, Identity, Record};
+use crate::render::{Disclosure, Document};
+use crate::services::http::{Answer, InstallerFile, Refusal, WindowRequest};
+use crate::services::syslog;
+use crate::trust::{key_hash, random_secret};
+
+/// Answers the requests that name a boot window.
+pub struct Windows {
+    pub fleet: Arc<Fleet>,
+    pub documents: Arc<Documents>,
+    pub configs: Arc<NodeConfigs>,
+    pub host_keys: Arc<HostKeyIssuer>,
+    pub installer_logs: Arc<InstallerLogs>,
+}
+
+impl Windows {
+    pub async fn answer(
+        &self,
+        client: Ipv4Addr,
+        token: &str,
+        request: WindowRequest,
+        fields: Fields<'_>,
+    ) -> Answer {
+        let view = self.fleet.view();
+        let node = caller(&view, client)?;
+        let change: &(dyn Fn(&mut Record, &Gate) -> _ + Sync) = match request {
+            WindowRequest::Script
+                if view
+                    .cluster
+                    .system_of(node)
+                    .and_then(Document::answers_of)
+                    .is_some() =>
+            {
+                return Err(Refusal::NotFound);
+            }
+            WindowRequest::Script => return self.window_script(&view, node, token).await,
+            WindowRequest::Config => {
+                let entered = transition(&self.fleet, node, |record, _, _, now| {
+                    record.enter(token, now).map(drop)
+                });
+                entered.await?;
+                self.host_keys.provide(&view, node).await?;
+                return self
+                    .configs
+                    .serve_config_script(&view, node)
+                    .ok_or(Refusal::Unavailable);
+            }
+            WindowRequest::Secrets => return self.window_secrets(&view, node, token).await,
+            WindowRequest::Progress => {
+                let step = required(&fields, "step")?;
+                &move |record, gate| record.progress(token, &step, gate.now)
+            }
+            WindowRequest::Erase => {
+                let (disk, said) = (required(&fields, "disk")?, Identity::parse(&fields));
+                &move |record, gate| record.erase(gate, token, &disk, said.clone())
+            }
+            WindowRequest::Log => &|record, gate| record.enter(token, gate.now).map(drop),
+            WindowRequest::Done => &|record, gate| record.finish(token, gate.now),
+            WindowRequest::Failed => {
+                let reason = crate::text::redact(&required(&fields, "reason")?);
+                &move |record, gate| record.give_up(token, &reason, gate.now)
+            }
+        };
+        gated_transition(&self.fleet, node, change).await?;
+        for line in fields.texts("log") {
+            syslog::Host::logged(&*self.installer_logs, client, crate::text::redact(&line));
+        }
+        Ok(String::new())
+    }
+
+    /// The answer file of a distribution's own installer, or the hooks that it calls.
+    pub async fn installer_file(
+        &self,
+        client: Ipv4Addr,
+        token: &str,
+        file: InstallerFile,
+    ) -> Answer {
+        let view = self.fleet.view();
+        let node = caller(&view, client)?;
+        let answers = view.cluster.system_of(node).and_then(Document::answers_of);
+        let answers = answers.ok_or(Refusal::NotFound)?;
+        let window = transition(&self.fleet, node, |record, _, _, now| {
+            record.ask_for_answers(token, now)
+        });
+        let window = window.await?;
+        self.host_keys.provide(&view, node).await?;
+        let (document, disclosure) = match file {
+            // It gets no secret, but a bad root hash must stop the install before the erase.
+            InstallerFile::Answers => (answers, Disclosure::Secrets { node_key: "" }),
+            InstallerFile::Hooks => (Document::Hooks, Disclosure::Masked),
+        };
+        let text = self
+            .documents
+            .serve(&view, node, Some(&window), document, disclosure);
+        text.ok_or(Refusal::Unavailable)
+    }
+
+    async fn window_script(&self, view: &View, node: &Node, token: &str) -> Answer {
+        let window = transition(&self.fleet, node, |record, _, _, now| {
+            record.progress(token, "its kernel called home", now)?;
+            record.enter(token, now).cloned()
+        });
+        let window = window.await?;
+        self.host_keys.provide(view, node).await?;
+        let document = match window.diskless {
+            true => Document::Diskless,
+            false => Document::Install,
+        };
+        let script = self
+            .documents
+            .serve(view, node, Some(&window), document, Disclosure::Masked);
+        script.ok_or(Refusal::Unavailable)
+    }
+
+    async fn window_secrets(&self, view: &View, node: &Node, token: &str) -> Answer {
+        let node_key = &random_secret().ok_or(Refusal::Unavailable)?;
+        let window = transition(&self.fleet, node, |record, _, _, now| {
+            record.issue_key(token, key_hash(node_key), now).cloned()
+        });
+        let (window, secrets) = (window.await?, Disclosure::Secrets { node_key });
+        self.host_keys.provide(view, node).await?;
+        let script = self
+            .documents
+            .serve(view, node, Some(&window), Document::Secrets, secrets);
+        script.ok_or(Refusal::Unavailable)
+    }
+}

@@ -1,0 +1,27 @@
+//! Shared state: the inventory in service, the nodes' records, and what else several parts know.
+//! Nothing here runs by itself.
+
+mod batch;
+mod cluster_ca;
+mod digests;
+mod fleet;
+mod inventory_files;
+mod jobs;
+mod power_readings;
+mod rollouts;
+mod selector;
+mod software;
+mod unknown_clients;
+mod view;
+
+pub use batch::{BatchState, Refusals, Retry, Seen, batch_files, hands_over};
+pub use cluster_ca::ClusterCa;
+pub use fleet::{Failure, Fleet, HeldView, Rebinding};
+pub use inventory_files::InventoryFiles;
+pub use jobs::{JobPoll, Jobs};
+pub use power_readings::{PowerReading, PowerReadings, is_quiet};
+pub use rollouts::{Rollouts, chosen};
+pub use selector::{Judged, Selector};
+pub use software::Software;
+pub use unknown_clients::{UnknownClients, awaiting};
+pub use view::View;

@@ -1,0 +1,102 @@
+//! What nodes boot and install: builds of images, installers, loaders and snapshots of repos.
+
+mod installers;
+mod loaders;
+mod snapshots;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+
+use super::fleet::Fleet;
+use super::rollouts::Rollouts;
+use crate::boot::{Installers, TreeLoaders};
+use crate::image::{self, Image, Images, Part};
+use crate::inventory::{Cluster, Installer, Node};
+use crate::lifecycle::Delivery;
+use crate::mirror::Mirror;
+use crate::rollout::Change;
+
+/// The software in the state folder, and which of it each node is to get.
+pub struct Software {
+    fleet: Arc<Fleet>,
+    rollouts: Arc<Rollouts>,
+    images: Images,
+    /// The images on disk, so that packet paths need not look.
+    builds: ArcSwap<Vec<Image>>,
+    installers: Installers,
+    pub mirror: Arc<Mirror>,
+    /// Loaders by snapshot and platform, since finding them reads a repo's whole list of files.
+    tree_loaders: Mutex<HashMap<String, Arc<TreeLoaders>>>,
+}
+
+impl Software {
+    pub fn new(state_dir: &Path, fleet: &Arc<Fleet>, rollouts: &Arc<Rollouts>) -> Self {
+        Self {
+            fleet: fleet.clone(),
+            rollouts: rollouts.clone(),
+            images: Images::new(state_dir),
+            builds: Default::default(),
+            installers: Installers::new(state_dir),
+            mirror: Arc::new(Mirror::new(state_dir)),
+            tree_loaders: Default::default(),
+        }
+    }
+
+    /// Rescans the images, which another process builds. Returns why any cannot be read, and blocks.
+    pub fn find_builds(&self) -> Result<Vec<String>> {
+        let (images, damaged) = self.images.scan()?;
+        self.builds.store(Arc::new(images));
+        Ok(damaged)
+    }
+
+    /// The build that the inventory asks for.
+    pub fn target(&self, cluster: &Cluster, node: &Node) -> Result<Image> {
+        let system = cluster.system_of(node).context("it has no `system`")?;
+        let Installer::Image(wanted) = &system.installer else {
+            bail!("its system has no image");
+        };
+        let builds = self.builds.load();
+        let image = image::pick(&builds, wanted)?;
+        if image.arch != system.arch {
+            bail!("the image `{}` was built for another `arch`", image.name);
+        }
+        Ok(image.clone())
+    }
+
+    pub fn build(&self, hash: &str) -> Option<Image> {
+        let builds = self.builds.load();
+        builds.iter().find(|image| image.hash == hash).cloned()
+    }
+
+    /// The kernel or initrd of a build or a kept installer.
+    pub fn boot_path(&self, image: &str, file: Delivery) -> Option<PathBuf> {
+        let part = match file {
+            Delivery::Kernel => Part::Kernel,
+            Delivery::Initrd => Part::Initrd,
+        };
+        let built = || Some(self.images.path(&self.build(image)?.hash, part));
+        self.installers.path(image, file).or_else(built)
+    }
+
+    /// The root file system of a build.
+    pub fn root_path(&self, hash: &str) -> Option<PathBuf> {
+        Some(self.images.path(&self.build(hash)?.hash, Part::Root))
+    }
+
+    /// Fails if anything that a rollout's change needs is gone.
+    pub fn require_kept(&self, change: &Change) -> Result<()> {
+        if let Some(image) = change.image() {
+            let kernel = self.boot_path(image, Delivery::Kernel);
+            ensure!(kernel.is_some(), "the image {image} is gone");
+        }
+        match (change.snapshots()).find(|(repo, id)| !self.mirror.has(repo, id)) {
+            Some((repo, id)) => bail!("the snapshot {repo}@{id} is gone"),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Holds the consoles that are logged all the time.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::daemon::state::Fleet;
+use crate::hardware::{Console, Hardware};
+use crate::inventory::Node;
+
+const PAUSE: Duration = Duration::from_secs(1);
+
+/// Keeps the logged consoles open, as the inventory changes.
+pub struct ConsoleHolder {
+    pub state_dir: PathBuf,
+    pub fleet: Arc<Fleet>,
+    pub hardware: Arc<Hardware>,
+}
+
+impl ConsoleHolder {
+    pub async fn run(self: Arc<Self>) {
+        let mut followed = std::sync::Weak::new();
+        loop {
+            let current = Arc::downgrade(&self.fleet.view().declared);
+            if !current.ptr_eq(&followed) {
+                self.hold();
+                followed = current;
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+
+    pub fn hold(&self) {
+        let view = self.fleet.view();
+        let cluster = &*view.cluster;
+        let logged = cluster
+            .nodes()
+            .iter()
+            .filter(|node| cluster.logs_console(node));
+        // `check` reports a console that cannot be had.
+        let console = |node: &Node| Some((node.name.clone(), Console::of(cluster, node).ok()?));
+        let wanted = logged.filter_map(console).collect();
+        (self.hardware.consoles).hold(&self.state_dir, &modules_host_keys(&self.state_dir), wanted);
+    }
+}
+
+/// The file of management modules' SSH host keys. The daemon's user may have no home for it.
+pub fn modules_host_keys(state_dir: &Path) -> PathBuf {
+    state_dir.join("modules_known_hosts")
+}

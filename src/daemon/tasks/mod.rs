@@ -1,0 +1,21 @@
+//! Background tasks: a type for each, most with a `run` that loops for as long as the daemon lives.
+
+mod batch_sync;
+mod chassis_ports;
+mod consoles;
+mod mirror;
+mod power_orders;
+mod power_poll;
+mod rollouts;
+mod switch_ports;
+mod web;
+
+pub use batch_sync::BatchSync;
+pub use chassis_ports::{ChassisPorts, by_chassis};
+pub use consoles::{ConsoleHolder, modules_host_keys};
+pub use mirror::MirrorUpkeep;
+pub use power_orders::{PowerControl, PowerOrders};
+pub use power_poll::PowerPoll;
+pub use rollouts::RolloutDriver;
+pub use switch_ports::SwitchPortBinder;
+pub use web::WebPublisher;

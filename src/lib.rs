@@ -5,6 +5,7 @@
 
 #[doc(hidden)]
 pub mod api;
+mod atomic;
 #[doc(hidden)]
 pub mod backup;
 #[doc(hidden)]

@@ -42,7 +42,7 @@ fn redacted(word: &str) -> String {
     while let Some(start) = rest.find(|c: char| c.is_ascii_hexdigit()) {
         let (before, digits) = rest.split_at(start);
         let length = digits.bytes().take_while(u8::is_ascii_hexdigit).count();
-        // A sender may have cut its line in the middle of a token.
+        // A sender may have cut its line in the middle of a token, which follows `/window/`.
         let secret = length == SECRET_DIGITS || before.ends_with("ow/");
         shown.push_str(before);
         shown.push_str(if secret { MASK } else { &digits[..length] });
@@ -51,7 +51,12 @@ fn redacted(word: &str) -> String {
     shown + rest + crypt_hash.map_or("", |_| MASK)
 }
 
-/// `1 node`, `2 nodes`.
+/// Drops the byte order mark that some editors put at the start of a file.
+pub fn without_bom(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}')
+}
+
+/// A count with its noun: `1 node`, `2 nodes`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

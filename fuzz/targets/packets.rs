@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use hickory_proto::op::Message;
 use jiff::Timestamp;
 use provision::inventory::{Cluster, HardwareAddress, Node};
-use provision::lifecycle::{Firmware, Sighting};
+use provision::lifecycle::{Firmware, WireEvent};
 use provision::services::tftp::packet::{self, Packet};
 use provision::services::tftp::transfer::{Step, Transfer};
 use provision::services::{dhcp, dns, ldap, tftp};
@@ -49,12 +49,12 @@ impl dhcp::Host for Head {
         true
     }
 
-    fn met(&self, _: &Cluster, _: dhcp::Stranger) -> bool {
+    fn met(&self, _: &Cluster, _: dhcp::UnknownRequest) -> bool {
         false
     }
 
-    fn saw(&self, _: &Node, sighting: Sighting) {
-        assert_printable(&sighting.to_string());
+    fn saw(&self, _: &Node, event: WireEvent) {
+        assert_printable(&event.to_string());
     }
 }
 

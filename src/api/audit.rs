@@ -10,13 +10,13 @@ use crate::nodeset::fold;
 use crate::rollout::Steering;
 
 /// What `history` records of a request: the words of the command that makes it.
-pub struct Deed {
+pub struct AuditEntry {
     pub words: String,
     /// The selection of nodes that it acts on.
     pub nodes: Option<String>,
 }
 
-impl Deed {
+impl AuditEntry {
     pub fn new(words: impl Into<String>) -> Self {
         let (words, nodes) = (words.into(), None);
         Self { words, nodes }
@@ -55,7 +55,7 @@ impl Deed {
 
 impl Request {
     /// What to record of it, or `None` if it only reads.
-    pub fn deed(&self) -> Option<Deed> {
+    pub fn audit_entry(&self) -> Option<AuditEntry> {
         Some(match self {
             Self::Status(_)
             | Self::Why(_)
@@ -75,66 +75,70 @@ impl Request {
             | Self::PlanSetup(_)
             | Self::ListRollouts(_)
             | Self::ProposeRollout(_) => return None,
-            Self::Web(call::Web { new_token: true }) => Deed::new("web --new-token"),
+            Self::Web(call::Web { new_token: true }) => AuditEntry::new("web --new-token"),
             Self::Apply(call) => match &call.from {
-                Origin::Files(None) => Deed::new("apply"),
+                Origin::Files(None) => AuditEntry::new("apply"),
                 Origin::Files(Some(path)) => {
-                    Deed::new(format!("apply --inventory {}", path.display()))
+                    AuditEntry::new(format!("apply --inventory {}", path.display()))
                 }
-                Origin::Previous => Deed::new("apply --rollback"),
+                Origin::Previous => AuditEntry::new("apply --rollback"),
             }
             .with("--force", call.force),
-            Self::BatchApply(call) => Deed::new("batch apply").with("--force", call.force),
+            Self::BatchApply(call) => AuditEntry::new("batch apply").with("--force", call.force),
             Self::Install(call) => {
                 let nodes = fold(call.proposals.iter().map(|one| one.node.as_str()));
-                Deed::on("install", &nodes).with("--force", call.force)
+                AuditEntry::on("install", &nodes).with("--force", call.force)
             }
             Self::CancelInstall(call) => {
-                Deed::on("install --cancel", &call.nodes).with("--force", call.force)
+                AuditEntry::on("install --cancel", &call.nodes).with("--force", call.force)
             }
             Self::Boot(call) => {
                 let nodes = fold(call.proposals.iter().map(|one| one.node.as_str()));
                 let entry = format!("--once {}", call.proposals.first()?.entry.name);
-                (Deed::on("boot", &nodes).with(&entry, true)).with("--force", call.force)
+                (AuditEntry::on("boot", &nodes).with(&entry, true)).with("--force", call.force)
             }
-            Self::CancelBoot(call) => Deed::on("boot --cancel", &call.nodes),
+            Self::CancelBoot(call) => AuditEntry::on("boot --cancel", &call.nodes),
             Self::AwaitStart(call) => {
-                Deed::on("netboot", &fold(call.names.iter().map(String::as_str)))
+                AuditEntry::on("netboot", &fold(call.names.iter().map(String::as_str)))
             }
-            Self::Drain(call) => Deed::on("drain", &call.nodes).because(Some(&call.reason)),
-            Self::Resume(call) => Deed::on("resume", &call.nodes).because(call.reason.as_ref()),
-            Self::Move(call) => (call.repos.iter())
-                .fold(Deed::on("mirror move", &call.nodes), |deed, (repo, id)| {
-                    deed.of(repo, id.as_ref())
-                }),
-            Self::Invite(call) => Deed::on("adopt", &call.node).with("--configure", call.configure),
+            Self::Drain(call) => AuditEntry::on("drain", &call.nodes).because(Some(&call.reason)),
+            Self::Resume(call) => {
+                AuditEntry::on("resume", &call.nodes).because(call.reason.as_ref())
+            }
+            Self::Move(call) => (call.repos.iter()).fold(
+                AuditEntry::on("mirror move", &call.nodes),
+                |entry, (repo, id)| entry.of(repo, id.as_ref()),
+            ),
+            Self::Invite(call) => {
+                AuditEntry::on("adopt", &call.node).with("--configure", call.configure)
+            }
             Self::Survey(call) => match &call.nodes {
-                Some(nodes) => Deed::on("discover", nodes),
-                None => Deed::new("discover"),
+                Some(nodes) => AuditEntry::on("discover", nodes),
+                None => AuditEntry::new("discover"),
             }
             .with("--yes", call.consent),
-            Self::Bind(call) => Deed::on("discover", &call.node)
+            Self::Bind(call) => AuditEntry::on("discover", &call.node)
                 .with(&mac_flag(&call.macs), true)
                 .with("--yes", call.consent),
             Self::Forget(call) => {
-                Deed::on("discover --forget", &call.nodes).with("--yes", call.consent)
+                AuditEntry::on("discover --forget", &call.nodes).with("--yes", call.consent)
             }
-            Self::Replace(call) => Deed::on("replace", &call.node)
+            Self::Replace(call) => AuditEntry::on("replace", &call.node)
                 .with(&mac_flag(&call.macs), !call.macs.is_empty())
                 .with("--force", call.force)
                 .with("--no-power", call.no_power),
-            Self::CancelReplace(call) => Deed::on("replace --cancel", &call.node),
+            Self::CancelReplace(call) => AuditEntry::on("replace --cancel", &call.node),
             Self::Power(call) => {
-                Deed::on(power_verb(call.action)?, &call.nodes).with("--force", call.force)
+                AuditEntry::on(power_verb(call.action)?, &call.nodes).with("--force", call.force)
             }
             // Whoever has the console can change anything on the node.
-            Self::Console(call) => Deed::on("console", &call.node),
+            Self::Console(call) => AuditEntry::on("console", &call.node),
             // Some of these names are chassis, so they are no selection.
             Self::PrepareChassis(call) => {
                 let names = fold(call.changes.iter().map(|change| change.name.as_str()));
-                Deed::new(format!("chassis prepare {names}"))
+                AuditEntry::new(format!("chassis prepare {names}"))
             }
-            Self::SetUp(call::SetUp { manager, from }) => Deed::new(match from {
+            Self::SetUp(call::SetUp { manager, from }) => AuditEntry::new(match from {
                 Some(from) => format!("manager setup {manager} --from {from}"),
                 None => format!("manager setup {manager}"),
             }),
@@ -145,8 +149,8 @@ impl Request {
                 let nodes = fold(plan.steps.iter().map(|step| step.node.as_str()));
                 let flags = format!("--method {} --max {}", plan.method.name(), plan.max);
                 match plan.undoes {
-                    None => Deed::on("rollout start", &nodes).with(&flags, true),
-                    Some(_) => Deed {
+                    None => AuditEntry::on("rollout start", &nodes).with(&flags, true),
+                    Some(_) => AuditEntry {
                         nodes: Some(nodes),
                         ..on_rollout("rollback", plan.undoes)
                     },
@@ -178,9 +182,9 @@ fn mac_flag(macs: &[HardwareAddress]) -> String {
     format!("--mac {}", macs.join(","))
 }
 
-fn on_rollout(verb: &str, id: Option<u32>) -> Deed {
+fn on_rollout(verb: &str, id: Option<u32>) -> AuditEntry {
     match id {
-        Some(id) => Deed::new(format!("rollout {verb} {id}")),
-        None => Deed::new(format!("rollout {verb}")),
+        Some(id) => AuditEntry::new(format!("rollout {verb} {id}")),
+        None => AuditEntry::new(format!("rollout {verb}")),
     }
 }

@@ -17,7 +17,7 @@ mod web;
 mod why;
 
 pub use apply::{Applied, Origin};
-pub use audit::Deed;
+pub use audit::AuditEntry;
 pub use call::{Call, Request};
 pub use client::{SocketPath, ask, ask_and_stay};
 pub use discover::*;

@@ -37,7 +37,7 @@ impl From<&Report> for Measured {
 }
 
 /// Whether we tell the batch system of `node`.
-pub fn takes(node: &Node) -> bool {
+pub fn is_scheduled(node: &Node) -> bool {
     node.runs_jobs()
 }
 

@@ -1,13 +1,14 @@
 //! The files we own: a header that tells our text from anyone else's, and safe replacement.
 
-use std::fs::{self, Permissions};
-use std::io::{ErrorKind, Write};
+use std::fs;
+use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
-use tempfile::NamedTempFile;
+
+use crate::atomic;
 
 const NOTICE: &str = "# Written by provision from its inventory. Edits here are replaced.";
 
@@ -79,12 +80,12 @@ pub fn replace(path: &Path, text: &str) -> Result<()> {
         Some(old) if old == text.as_bytes() => return Ok(()),
         Some(old) if layout(&old).is_none() => {
             let copy = path.with_added_extension(format!("saved-{}", digest(&old)));
-            write(&copy, &old, fs::metadata(path)?.permissions())?;
+            write(&copy, &old, fs::metadata(path)?.permissions().mode())?;
             tracing::warn!("{} was not ours; see {}", path.display(), copy.display());
         }
         _ => {}
     }
-    write(path, text.as_bytes(), Permissions::from_mode(0o644))
+    write(path, text.as_bytes(), 0o644)
 }
 
 /// Holds the text that the controller is known to have loaded, so that a reload that failed is
@@ -94,8 +95,7 @@ pub fn loaded_path(path: &Path) -> PathBuf {
 }
 
 pub fn record_loaded(path: &Path, text: &str) -> Result<()> {
-    let permissions = Permissions::from_mode(0o644);
-    write(&loaded_path(path), text.as_bytes(), permissions)
+    write(&loaded_path(path), text.as_bytes(), 0o644)
 }
 
 /// The text that the scheduler is known to run with.
@@ -110,20 +110,11 @@ pub fn last_good(path: &Path) -> Result<Option<String>> {
 }
 
 pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
-    write(path, bytes, Permissions::from_mode(0o600))
+    write(path, bytes, 0o600)
 }
 
-fn write(path: &Path, bytes: &[u8], permissions: Permissions) -> Result<()> {
-    let attempt = || -> std::io::Result<()> {
-        let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
-        let mut file = NamedTempFile::new_in(folder)?;
-        file.write_all(bytes)?;
-        file.as_file().set_permissions(permissions)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        fs::File::open(folder)?.sync_all()
-    };
-    attempt().with_context(|| format!("cannot write {}", path.display()))
+fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+    atomic::write(path, bytes, mode).with_context(|| format!("cannot write {}", path.display()))
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ mod slurm;
 mod torque;
 mod undo;
 
-pub use config::{File, Measured, may_run_jobs, render, takes};
+pub use config::{File, Measured, is_scheduled, may_run_jobs, render};
 pub use handoff::{BatchNode, Condition, Step, Want, step};
 pub use maui::recover as recover_maui;
 pub use scheduler::{Jobs, Nodes, Scheduler};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{BatchNode, Condition, Jobs, Nodes, takes};
+use super::{BatchNode, Condition, Jobs, Nodes, is_scheduled};
 use crate::inventory::{Batch, Cluster, Manage};
 
 /// A node as the scheduler lists it.
@@ -39,7 +39,7 @@ impl Names {
         }
         for node in cluster.nodes() {
             names.known.insert(node.name.clone(), node.name.clone());
-            if batch.manage != Manage::Observe && takes(node) {
+            if batch.manage != Manage::Observe && is_scheduled(node) {
                 names.enrolled.insert(node.name.clone());
             }
         }

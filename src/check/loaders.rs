@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use crate::boot::{Kit, LoaderFile, Obstacle, Platform, TreeLoaders, site_file};
+use crate::boot::{LoaderFile, LoaderSet, Obstacle, Platform, TreeLoaders, site_file};
 use crate::image::{self, Images, Part};
 use crate::inventory::{Cluster, Diagnostics, Installer, RepoSource};
 use crate::lifecycle::Delivery;
@@ -13,7 +13,7 @@ use crate::render::Templates;
 
 /// What is known of one platform without asking any other machine.
 struct Findings {
-    kit: Kit,
+    loaders: LoaderSet,
     missing: Vec<Obstacle>,
     unloadable: Option<Obstacle>,
 }
@@ -36,7 +36,10 @@ pub fn check(
         for obstacle in found.missing.iter().cloned() {
             warnings.entry(obstacle).or_default().push(&node.name);
         }
-        let unreadable = found.kit.check_config(cluster, node, templates, None).err();
+        let unreadable = found
+            .loaders
+            .check_config(cluster, node, templates, None)
+            .err();
         for obstacle in unreadable.into_iter().chain(found.unloadable.clone()) {
             errors.entry(obstacle).or_default().push(&node.name);
         }
@@ -65,7 +68,7 @@ fn examine(platform: Platform, state_dir: &Path) -> Findings {
     if let Some((folder, files)) = &tree {
         loaders.extend((files.loaders.iter()).map(|path| (path.clone(), folder.join(path))));
     }
-    let kit = Kit::gather(platform, &loaders);
+    let loaders = LoaderSet::gather(platform, &loaders);
 
     let unseen_tree = repo.is_some_and(|repo| !matches!(repo.source, RepoSource::Dir(_)))
         && matches!(
@@ -73,7 +76,7 @@ fn examine(platform: Platform, state_dir: &Path) -> Findings {
             crate::inventory::Installer::Kickstart | crate::inventory::Installer::Preseed
         );
     let may_come = |file: &LoaderFile| unseen_tree && file.comes_with_installers();
-    let missing = kit.missing.iter().filter(|(file, _)| !may_come(file));
+    let missing = loaders.missing.iter().filter(|(file, _)| !may_come(file));
     let in_tree = |file| {
         let (folder, files) = tree.as_ref()?;
         Some(folder.join(match file {
@@ -84,8 +87,8 @@ fn examine(platform: Platform, state_dir: &Path) -> Findings {
     let part = |file| own_part(platform, state_dir, file).or_else(|| in_tree(file));
     Findings {
         missing: missing.map(|(_, obstacle)| obstacle.clone()).collect(),
-        unloadable: kit.check_files(part).err(),
-        kit,
+        unloadable: loaders.check_files(part).err(),
+        loaders,
     }
 }
 

@@ -14,7 +14,11 @@ pub fn check(cluster: &Cluster, diagnostics: &mut Diagnostics) {
         return;
     };
     let mut flaws: BTreeMap<_, Vec<&str>> = BTreeMap::new();
-    for node in cluster.nodes().iter().filter(|node| batch::takes(node)) {
+    for node in cluster
+        .nodes()
+        .iter()
+        .filter(|node| batch::is_scheduled(node))
+    {
         let mut member = roll.member(node, None);
         member
             .properties

@@ -10,7 +10,7 @@ use indicatif::HumanBytes;
 use super::Paths;
 use super::history::recorded;
 use super::mirror::users::Users;
-use crate::api::Deed;
+use crate::api::AuditEntry;
 use crate::backup::{Restored, restore, save};
 use crate::mirror::Mirror;
 use crate::nodeset::fold;
@@ -30,8 +30,8 @@ pub struct Restore {
 }
 
 impl Backup {
-    pub fn deed(&self) -> Deed {
-        Deed::new(format!("backup {}", self.file.display())).with("--full", self.full)
+    pub fn audit_entry(&self) -> AuditEntry {
+        AuditEntry::new(format!("backup {}", self.file.display())).with("--full", self.full)
     }
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let file = self.file.display();
@@ -61,8 +61,8 @@ impl Restore {
             site,
         } = restored.with_context(|| format!("cannot restore {}", self.file.display()))?;
         // Only now: the folder had to be empty.
-        let deed = Deed::new(format!("restore {}", self.file.display()));
-        recorded(paths, Some(deed), || Ok(ExitCode::SUCCESS))?;
+        let entry = AuditEntry::new(format!("restore {}", self.file.display()));
+        recorded(paths, Some(entry), || Ok(ExitCode::SUCCESS))?;
         let (cluster, nodes) = (printable(&manifest.cluster, 80), counted(nodes, "node"));
         eprintln!(
             "Restored {cluster} as of {:.0}, with the records of {nodes}.",

@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 use super::Paths;
 use super::select::select_without_daemon;
 use super::table::aligned;
-use crate::api::Deed;
+use crate::api::AuditEntry;
 use crate::inventory;
 use crate::nodeset::expand;
 use crate::store::{Action, ActionResult, History, Who};
@@ -99,14 +99,14 @@ fn row(action: &Action) -> Vec<String> {
 /// A full disk must not keep `gc` from running, so a failure to record is only a warning.
 pub fn recorded(
     paths: &Paths,
-    deed: Option<Deed>,
+    entry: Option<AuditEntry>,
     command: impl FnOnce() -> Result<ExitCode>,
 ) -> Result<ExitCode> {
-    let Some(deed) = deed else {
+    let Some(entry) = entry else {
         return command();
     };
     let history = History::new(&paths.state);
-    let mut action = Action::begin(Who::this_process(), &deed.words, None);
+    let mut action = Action::begin(Who::this_process(), &entry.words, None);
     // The command may be the one that makes the state folder.
     let _ = history.write(&action);
     let ended = command();

@@ -170,7 +170,7 @@ impl Command {
             Self::Init => init::run(paths),
             Self::Import(command) => command.run(paths),
             Self::Backup(command) => {
-                history::recorded(paths, Some(command.deed()), || command.run(paths))
+                history::recorded(paths, Some(command.audit_entry()), || command.run(paths))
             }
             Self::Restore(command) => command.run(paths),
             Self::Check(command) => command.run(paths),
@@ -181,7 +181,9 @@ impl Command {
             Self::Nodes(command) => command.run(paths),
             Self::Schema => schema::run(),
             Self::Render(command) => command.run(paths),
-            Self::Image(command) => history::recorded(paths, command.deed(), || command.run(paths)),
+            Self::Image(command) => {
+                history::recorded(paths, command.audit_entry(), || command.run(paths))
+            }
             Self::Serve(command) => command.run(paths),
             Self::Plan(command) => command.run(paths),
             Self::Apply(command) => command.run(paths),
@@ -203,12 +205,12 @@ impl Command {
             Self::Batch(command) => command.run(paths),
             Self::Why(command) => command.run(paths),
             Self::Mirror(command) => {
-                history::recorded(paths, command.deed(), || command.run(paths))
+                history::recorded(paths, command.audit_entry(), || command.run(paths))
             }
             Self::Log(command) => command.run(paths),
             Self::Web(command) => command.run(paths),
             Self::Rehearse(command) => {
-                history::recorded(paths, command.deed(), || command.run(paths))
+                history::recorded(paths, command.audit_entry(), || command.run(paths))
             }
         }
     }

@@ -12,7 +12,7 @@ use super::Paths;
 use super::image::ensure_built;
 use super::select::select_without_daemon;
 use super::status::Watch;
-use crate::api::Deed;
+use crate::api::AuditEntry;
 use crate::api::NodeStatus;
 use crate::image::{self, Images, Secrets};
 use crate::inventory::{self, ImageRef, Installer};
@@ -35,9 +35,9 @@ pub struct Rehearse {
 
 impl Rehearse {
     /// It may build images and take snapshots. The nodes themselves are not touched.
-    pub fn deed(&self) -> Option<Deed> {
+    pub fn audit_entry(&self) -> Option<AuditEntry> {
         let nodes = self.nodes.as_deref().unwrap_or_default();
-        Some(Deed::new("rehearse").with(nodes, !nodes.is_empty()))
+        Some(AuditEntry::new("rehearse").with(nodes, !nodes.is_empty()))
     }
 
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {

@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 use super::state::View;
 use crate::inventory::{Cluster, Sources};
 use crate::nodeset::fold;
-use crate::services::tap::Tap;
+use crate::services::capture::Capture;
 use crate::services::{Comparison, dhcp, dns};
 use crate::store::Database;
 use crate::text::counted;
@@ -41,11 +41,11 @@ pub async fn observe(inventory: &Path, state_dir: &Path) -> Result<()> {
     );
 
     let (sender, mut comparisons) = mpsc::channel(1024);
-    let mut taps = JoinSet::new();
+    let mut captures = JoinSet::new();
     for (device, &head) in &devices {
-        let tap = Tap::open(device)
+        let capture = Capture::open(device)
             .with_context(|| format!("cannot observe {device}; it needs root or CAP_NET_RAW"))?;
-        taps.spawn(listen(tap, view.clone(), head, sender.clone()));
+        captures.spawn(listen(capture, view.clone(), head, sender.clone()));
     }
     let devices = Vec::from_iter(devices.into_keys()).join(", ");
     eprintln!("Observing {devices}, and answering nothing. Ctrl-C prints a summary.");
@@ -55,7 +55,7 @@ pub async fn observe(inventory: &Path, state_dir: &Path) -> Result<()> {
             biased;
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
-            Some(ended) = taps.join_next() => ended?.context("cannot observe")?,
+            Some(ended) = captures.join_next() => ended?.context("cannot observe")?,
             Some(comparison) = comparisons.recv() => {
                 write!(stdout(), "{}", findings.add(&view.cluster, comparison))?;
             }
@@ -65,13 +65,13 @@ pub async fn observe(inventory: &Path, state_dir: &Path) -> Result<()> {
 }
 
 async fn listen(
-    mut tap: Tap,
+    mut capture: Capture,
     view: View,
     head: Ipv4Addr,
     sender: mpsc::Sender<Comparison>,
 ) -> Result<()> {
     loop {
-        let comparison = tap
+        let comparison = capture
             .next()
             .await?
             .and_then(|datagram| match datagram.source_port {

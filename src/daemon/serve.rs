@@ -15,7 +15,7 @@ use tokio::task::{JoinSet, block_in_place};
 use super::state::View;
 use super::wiring::{Daemon, Task, wire};
 use super::{admin, notify};
-use crate::api::Deed;
+use crate::api::AuditEntry;
 use crate::inventory::Sources;
 use crate::store::{Database, Who, advise};
 use crate::text::counted;
@@ -114,11 +114,11 @@ async fn start(inventory: &Path, state_dir: &Path, apply: bool) -> Result<(Daemo
     if stored.as_ref() != Some(&view.sources) {
         daemon.store.database.push_inventory(&view.sources)?;
         let words = format!("serve --inventory {}", view.sources.path().display());
-        let deed = Deed::new(words).with("--apply", apply);
+        let entry = AuditEntry::new(words).with("--apply", apply);
         daemon
             .router
             .audit
-            .record(Who::this_process(), &deed, async {}, |()| None)
+            .record(Who::this_process(), &entry, async {}, |()| None)
             .await;
     }
     refresh(&daemon);

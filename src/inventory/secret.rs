@@ -6,6 +6,8 @@ use anyhow::{Context, Result, ensure};
 use secrecy::{ExposeSecret, SecretSlice, SecretString};
 use serde::{Deserialize, Serialize};
 
+use crate::text::without_bom;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Secret {
@@ -24,7 +26,7 @@ impl Secret {
     pub fn read_text(&self) -> Result<SecretString> {
         let bytes = self.read()?;
         let text = str::from_utf8(&bytes).with_context(|| format!("{self} is not UTF-8 text"))?;
-        let text = text.trim_start_matches('\u{feff}');
+        let text = without_bom(text);
         let text = text.trim_end_matches(['\r', '\n']);
         ensure!(!text.is_empty(), "{self} is empty");
         Ok(text.into())

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::format;
+use crate::text::without_bom;
 
 /// For the YAML files and templates together.
 const MAX_BYTES: u64 = 64 << 20;
@@ -63,7 +64,7 @@ impl Sources {
 
     /// An inventory of one file that is not on disk.
     pub fn from_text(yaml: &str) -> Self {
-        let yaml = unix_lines(yaml.trim_start_matches('\u{feff}'));
+        let yaml = unix_lines(without_bom(yaml));
         Self {
             path: "/inventory/cluster.yaml".into(),
             folder: "/inventory".into(),

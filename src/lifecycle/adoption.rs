@@ -41,7 +41,7 @@ impl Record {
             _ if self.once.is_some() => "it is on a one-off boot; end that first",
             _ if self.arming.is_some() => "it is armed; run `provision install --cancel` first",
             Phase::Failed => "its install failed; run `provision install --cancel` first",
-            _ if self.stage().is_out() => "a rollout has it out of service",
+            _ if self.rollout_stage().is_out() => "a rollout has it out of service",
             // One that has gone silent may have a key from after the backup that we run from.
             _ if is_ours && !self.offline => "we installed it, and it needs no adopting",
             _ => return Ok(()),
@@ -69,7 +69,7 @@ impl Record {
                 key_hash: String::new(),
                 at: now,
             });
-            (self.report, self.turn) = (None, None);
+            (self.report, self.rollout_progress) = (None, None);
             self.config = Configured {
                 held: true,
                 last: None,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::record::{Arming, elapsed};
 use super::transition::Transition;
-use super::{Cause, Phase, Record, Snapshots, TurnStage};
+use super::{Cause, Phase, Record, RolloutStage, Snapshots};
 use crate::inventory::{Boot, Cluster, Disk, HardwareAddress, Installer, Node, Partition};
 
 /// What an admin consents to. If the inventory comes to say otherwise, the consent is void.
@@ -78,6 +78,16 @@ impl Order {
         let mut differences = differences.into_iter();
         differences.find_map(|(differs, what)| differs.then_some(what))
     }
+}
+
+/// Why an arming no longer holds.
+#[derive(Debug, thiserror::Error)]
+pub enum Void {
+    #[error("the arming expired")]
+    Expired,
+    /// The inventory has come to say otherwise, in this way.
+    #[error("{0}")]
+    Edited(String),
 }
 
 impl Record {
@@ -177,8 +187,8 @@ impl Record {
         if self.is_armed() {
             self.disarm("disarmed by a restore from backup", now);
         }
-        if self.stage() == TurnStage::Changing {
-            self.fail_turn("the head was restored from a backup".into(), now);
+        if self.rollout_stage() == RolloutStage::Changing {
+            self.fail_in_rollout("the head was restored from a backup".into(), now);
         }
         (self.window, self.invitation, self.power) = (None, None, None);
     }
@@ -189,8 +199,10 @@ impl Record {
         if self.window_is_void(node, now) {
             self.window = None;
         }
-        if let Some(why) = self.void_arming(cluster, node, now) {
-            self.disarm(&why, now);
+        match self.void_arming(cluster, node, now) {
+            Some(Void::Edited(why)) => self.disarm(&format!("disarmed, because {why}"), now),
+            Some(expired) => self.disarm(&expired.to_string(), now),
+            None => {}
         }
         if let Some(why) = self.void_once(node, now) {
             self.end_once(why, now);
@@ -233,16 +245,16 @@ impl Record {
     }
 
     /// Why its arming does not hold under this inventory, if it does not.
-    pub fn void_arming(&self, cluster: &Cluster, node: &Node, now: Timestamp) -> Option<String> {
+    pub fn void_arming(&self, cluster: &Cluster, node: &Node, now: Timestamp) -> Option<Void> {
         let arming = self.arming.as_ref()?;
         let running = self.phase == Phase::Installing && self.window.is_some();
         if now >= arming.expires && !running {
-            return Some("the arming expired".into());
+            return Some(Void::Expired);
         }
         match Order::new(cluster, node) {
             Ok(order) => (order.difference(&arming.order))
-                .map(|what| format!("disarmed, because its {what} changed")),
-            Err(why) => Some(format!("disarmed, because {why}")),
+                .map(|what| Void::Edited(format!("its {what} changed"))),
+            Err(why) => Some(Void::Edited(why.into())),
         }
     }
 }

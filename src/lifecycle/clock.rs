@@ -23,7 +23,9 @@ impl Record {
             self.last_heard.as_mut(),
             self.window.as_mut().map(|window| &mut window.active),
             self.power.as_mut().map(|order| &mut order.given),
-            self.turn.as_mut().map(|turn| &mut turn.since),
+            self.rollout_progress
+                .as_mut()
+                .map(|progress| &mut progress.since),
         ];
         for time in times.into_iter().flatten() {
             if was_ours(*time) {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::record::elapsed;
 use super::transition::Transition;
-use super::{Denied, Guard, Phase, Record, Report, TurnStage};
+use super::{Denied, DrainBreaker, Phase, Record, Report, RolloutStage};
 use crate::inventory::Node;
 
 const SPARED: &str = "left in service, because many nodes fail at once";
@@ -23,7 +23,7 @@ pub struct Examined {
     asked: Option<u64>,
     /// Since when each check has failed.
     pub(super) failing: BTreeMap<String, Timestamp>,
-    /// The [`Guard`] left it in service.
+    /// The [`DrainBreaker`] left it in service.
     spared: bool,
 }
 
@@ -80,7 +80,7 @@ impl Record {
             Phase::Ready | Phase::HandingOver if reported => {
                 report.is_some_and(|report| !report.shortfalls(&node.settings).is_empty())
                     || self.examined.asked != commands(node)
-                    || self.stage() == TurnStage::Checking
+                    || self.rollout_stage() == RolloutStage::Checking
                     || elapsed(self.examined.at, now) >= node.settings.limits.recheck
             }
             Phase::Unhealthy if reported => true,
@@ -97,14 +97,14 @@ impl Record {
     }
 
     /// Its agent says how an errand went.
-    pub fn reported_errand(
+    pub fn reported_action(
         &mut self,
         key_hash: &str,
         said: &str,
         now: Timestamp,
     ) -> Result<(), Denied> {
         self.sign_in(key_hash, now)?;
-        self.note_errand(said, now);
+        self.note_action(said, now);
         Ok(())
     }
 
@@ -115,7 +115,7 @@ impl Record {
         node: &Node,
         report: Report,
         to_batch: bool,
-        guard: &mut Guard,
+        breaker: &mut DrainBreaker,
         now: Timestamp,
     ) -> Result<(), Denied> {
         self.sign_in(key_hash, now)?;
@@ -133,7 +133,7 @@ impl Record {
         };
         let failing = BTreeMap::from_iter(report.failed_checks(&node.settings).map(began));
         let only_checks = !failing.is_empty() && failing.len() == shortfalls.len();
-        let spared = to_batch && in_service && only_checks && guard.spares(node, &failing);
+        let spared = to_batch && in_service && only_checks && breaker.spares(node, &failing);
         shortfalls.extend(spared.then(|| SPARED.to_owned()));
         self.examined = Examined {
             at: now,
@@ -164,8 +164,9 @@ impl Record {
             Phase::Ready | Phase::HandingOver if same_boot => {}
             _ => {
                 // Nothing is handed over until the admin has dealt with its rollout or its board.
-                let to_batch =
-                    to_batch && self.stage() != TurnStage::Failed && self.replacement.is_none();
+                let to_batch = to_batch
+                    && self.rollout_stage() != RolloutStage::Failed
+                    && self.replacement.is_none();
                 self.advance(Transition::PassedChecks { to_batch }, now);
             }
         }
@@ -192,7 +193,7 @@ impl Record {
 
     /// Why it must run no jobs, if it must not.
     pub fn hold(&self) -> Option<&str> {
-        (self.own_hold()).or(self.stage().holds().then_some("rollout"))
+        (self.own_hold()).or(self.rollout_stage().holds().then_some("rollout"))
     }
 
     fn own_hold(&self) -> Option<&str> {

@@ -1,9 +1,18 @@
 //! What is noted beside a node's state. Anyone could have caused it, so it decides nothing.
 
-use super::{Cause, Hint, Record, Stage};
+use super::{BootStage, Cause, Hint, Record};
 
-/// Marks the hints that the next `discover` replaces. It is stored with them.
-const FROM_DISCOVERY: &str = "discover: ";
+/// What `status` shows before a hint of `discover`.
+const LABEL: &str = "discover: ";
+
+/// Only `discover` gives these hints, and its next run replaces them.
+fn is_from_discovery(hint: &Hint) -> bool {
+    use Cause::*;
+    matches!(
+        hint.cause,
+        SlotEmpty | ManagerUnreachable | NoMac | MachineChanged
+    )
+}
 
 impl Record {
     /// Sets what `status` shows beside its state, until it next gets further.
@@ -18,23 +27,24 @@ impl Record {
     /// Notes why discovery could not bind it, or with `None` takes that back.
     pub fn set_discovery_hint(&mut self, fault: Option<(Cause, &str)>) {
         match fault {
-            Some((cause, text)) => self.set_hint(cause.because(format!("{FROM_DISCOVERY}{text}"))),
-            None => self.clear_hint_if(|hint| hint.text.starts_with(FROM_DISCOVERY)),
+            Some((cause, text)) => self.set_hint(cause.because(format!("{LABEL}{text}"))),
+            None => self.clear_hint_if(is_from_discovery),
         }
     }
 
     /// What [`Self::set_discovery_hint`] noted.
     pub fn discovery_fault(&self) -> Option<&str> {
-        self.hint.as_ref()?.text.strip_prefix(FROM_DISCOVERY)
+        let hint = self.hint.as_ref().filter(|hint| is_from_discovery(hint))?;
+        Some(hint.text.trim_start_matches(LABEL))
     }
 
     /// Notes how far its netboot has come.
-    pub fn reached(&mut self, stage: Stage) {
-        self.trail.reached(stage);
+    pub fn reached(&mut self, stage: BootStage) {
+        self.trace.reached(stage);
     }
 
     /// Notes a package that its installer found in no repo.
     pub fn missed_package(&mut self, package: String) {
-        self.trail.package = Some(package);
+        self.trace.package = Some(package);
     }
 }

@@ -146,6 +146,6 @@ impl Record {
     fn observe_like(&mut self, other: &Self) {
         self.last_heard = other.last_heard;
         self.hint.clone_from(&other.hint);
-        self.trail.clone_from(&other.trail);
+        self.trace.clone_from(&other.trace);
     }
 }

@@ -44,15 +44,15 @@ impl Record {
             _ if self.arming.is_some() => {
                 Err("it is armed for an install; run `provision install --cancel` first")
             }
-            _ if self.stage().is_out() && !self.turn_has_failed() => {
+            _ if self.rollout_stage().is_out() && !self.has_failed_in_rollout() => {
                 Err("a rollout is working on it")
             }
             _ => Ok(()),
         }
     }
 
-    fn turn_has_failed(&self) -> bool {
-        self.stage() == super::TurnStage::Failed
+    fn has_failed_in_rollout(&self) -> bool {
+        self.rollout_stage() == super::RolloutStage::Failed
     }
 
     pub fn boot_once(&mut self, node: &Node, entry: OneOff, now: Timestamp) {

@@ -4,7 +4,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Hint, Order, Report, Snapshots, Trail};
+use super::{BootTrace, Cause, Hint, Order, Report, Snapshots};
 use crate::inventory::HardwareAddress;
 
 /// One node's record. Its fields are closed, so that it changes only through the life cycle.
@@ -21,7 +21,8 @@ pub struct Record {
     pub(super) cause: Option<Cause>,
     /// Trouble seen on the wire. Anyone could have sent it, so nothing is decided by it.
     pub(super) hint: Option<Hint>,
-    pub(super) trail: Trail,
+    #[serde(rename = "trail")]
+    pub(super) trace: BootTrace,
     /// When it was last armed.
     pub(super) armed_at: Option<Timestamp>,
     pub(super) arming: Option<Box<Arming>>,
@@ -49,7 +50,8 @@ pub struct Record {
     pub(super) enrolment: Option<super::Enrolment>,
     pub(super) examined: super::health::Examined,
     /// Its part in the last rollout that took it.
-    pub(super) turn: Option<Box<super::Turn>>,
+    #[serde(rename = "turn")]
+    pub(super) rollout_progress: Option<Box<super::RolloutProgress>>,
     /// We drained it for an install that did not happen, and it will never report to us.
     pub(super) owed_resume: bool,
 }
@@ -207,8 +209,8 @@ impl Record {
         self.enrolment.as_ref()
     }
 
-    pub fn turn(&self) -> Option<&super::Turn> {
-        self.turn.as_deref()
+    pub fn rollout_progress(&self) -> Option<&super::RolloutProgress> {
+        self.rollout_progress.as_deref()
     }
 
     pub fn owed_resume(&self) -> bool {

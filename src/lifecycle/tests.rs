@@ -241,9 +241,8 @@ proptest! {
                 5..=6 => record.delivered("hash", Delivery::Kernel, now),
                 7..=8 => record.delivered("hash", Delivery::Initrd, now),
                 9..=10 => prop_assert!(erase(&mut record, &cluster, &token, now).is_err() || consent),
-                11 => if let Ok(window) = record.enter(&token, now) {
+                11 => if record.issue_key(&token, "key".into(), now).is_ok() {
                     prop_assert!(consent);
-                    window.next_key = Some("key".into());
                 },
                 12 => consent &= record.finish(&token, now).is_err(),
                 13 => consent &= record.give_up(&token, "no disk", now).is_err(),
@@ -280,7 +279,7 @@ fn a_fault_seen_before_the_manager_confirms_the_start_is_kept() {
     ));
     let cause_once_started = |meanwhile: &dyn Fn(&mut Record)| {
         let mut record = Record::default();
-        record.saw(&Sighting::Declined);
+        record.saw(&WireEvent::Declined);
         arm(&mut record, &cluster, START);
         meanwhile(&mut record);
         gated(&cluster, START, |gate| record.order_start(gate, false)).unwrap();
@@ -292,15 +291,15 @@ fn a_fault_seen_before_the_manager_confirms_the_start_is_kept() {
         record.hint.map(|hint| hint.cause)
     };
     let stranger = [192, 0, 2, 99].into();
-    for sighting in [
-        Sighting::OtherDhcpServer(stranger),
-        Sighting::OtherAddress(stranger),
-        Sighting::UndeclaredRelay(stranger),
-        Sighting::WrongNetwork("storage".into()),
-        Sighting::Declined,
+    for event in [
+        WireEvent::OtherDhcpServer(stranger),
+        WireEvent::OtherAddress(stranger),
+        WireEvent::UndeclaredRelay(stranger),
+        WireEvent::WrongNetwork("storage".into()),
+        WireEvent::Declined,
     ] {
-        let cause = cause_once_started(&|record| record.saw(&sighting));
-        assert_eq!(cause, sighting.cause());
+        let cause = cause_once_started(&|record| record.saw(&event));
+        assert_eq!(cause, event.cause());
     }
     assert_eq!(cause_once_started(&|_| ()), None);
     let switched_off = |record: &mut Record| record.hint = Some(Cause::PoweredOff.because("off"));

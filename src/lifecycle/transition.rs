@@ -9,7 +9,7 @@
 
 use jiff::Timestamp;
 
-use super::{Cause, Phase, Record, Trail};
+use super::{BootTrace, Cause, Phase, Record};
 
 /// What moves a node on.
 pub(super) enum Transition<'a> {
@@ -96,7 +96,7 @@ impl Record {
         self.reason = None;
         self.cause = None;
         self.hint = None;
-        self.trail = Trail::default();
+        self.trace = BootTrace::default();
     }
 
     /// Moves to `Failed`, which ends any arming and window. It keeps the last step, which tells

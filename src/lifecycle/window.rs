@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::transition::Transition;
 use super::{
-    Act, Cause, Firmware, Gate, Identity, Installed, Phase, Record, Refusal, Stage, Window,
+    Act, BootStage, Cause, Firmware, Gate, Identity, Installed, Phase, Record, Refusal, Window,
 };
 use crate::inventory::{Boot, HardwareAddress, Node};
 use crate::text::counted;
@@ -95,7 +95,7 @@ impl Record {
         }
         self.open_window(node, image, new_token().ok_or(NoWindow::NoToken)?, now);
         if let Some(system) = cluster.system_of(node) {
-            self.trail.firmware_asked(request.firmware, system.arch);
+            self.trace.firmware_asked(request.firmware, system.arch);
         }
         if let Some(window) = &mut self.window {
             window.mac = Some(request.port);
@@ -105,7 +105,11 @@ impl Record {
 
     /// The build that it would start if it netbooted now. `target` is the inventory's, which only
     /// a diskless node that has never run takes unasked.
-    pub fn next_image<'a>(&'a self, node: &Node, target: Option<&'a str>) -> Option<&'a str> {
+    pub(super) fn next_image<'a>(
+        &'a self,
+        node: &Node,
+        target: Option<&'a str>,
+    ) -> Option<&'a str> {
         if let Some(arming) = &self.arming {
             return Some(&arming.image);
         }
@@ -163,7 +167,7 @@ impl Record {
         // Firmware that asks for ever and loads nothing must come to show as stalled.
         if progress.is_none() {
             self.advance(Transition::WindowOpened, now);
-            self.trail.stage = Stage::Offered;
+            self.trace.stage = BootStage::Offered;
         }
     }
 
@@ -192,11 +196,11 @@ impl Record {
             if let Some(once) = &mut self.once {
                 once.attempts += 1;
             }
-            let foreign = self.trail.foreign.take();
+            let foreign = self.trace.foreign.take();
             self.advance(Transition::KernelDelivered, now);
-            (self.trail.stage, self.trail.foreign) = (Stage::Kernel, foreign);
+            (self.trace.stage, self.trace.foreign) = (BootStage::Kernel, foreign);
         } else if window.kernel {
-            self.trail.reached(Stage::KernelAlone);
+            self.trace.reached(BootStage::KernelAlone);
         }
     }
 

@@ -2,9 +2,9 @@
 //! is replaced by rename.
 
 use std::collections::HashMap;
-use std::fs::{self, File, Metadata, Permissions, TryLockError};
-use std::io::{BufReader, BufWriter, ErrorKind};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::fs::{self, File, Metadata, TryLockError};
+use std::io::{BufReader, BufWriter};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::artifacts::{absent_ok, children};
 use super::digest::Digest;
 use super::snapshot::{Entry, Files, Snapshot, Summary};
+use crate::atomic;
 use crate::inventory::is_snapshot_id;
 use crate::store::Owner;
 
@@ -320,21 +321,13 @@ fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 }
 
 fn write(path: &Path, value: &impl Serialize, replace: bool) -> Result<()> {
-    let folder = path.parent().unwrap_or(path);
     let write = || {
-        let mut out = BufWriter::new(tempfile::NamedTempFile::new_in(folder)?);
+        let mut out = BufWriter::new(atomic::Draft::new(path)?);
         serde_json::to_writer(&mut out, value)?;
-        let file = out.into_inner().map_err(|error| error.into_error())?;
-        file.as_file()
-            .set_permissions(Permissions::from_mode(0o644))?;
-        file.as_file().sync_all()?;
-        match if replace {
-            file.persist(path)
-        } else {
-            file.persist_noclobber(path)
-        } {
-            Err(refused) if refused.error.kind() != ErrorKind::AlreadyExists => Err(refused.error),
-            _ => File::open(folder)?.sync_all(),
+        let draft = out.into_inner().map_err(|error| error.into_error())?;
+        match replace {
+            true => draft.commit(0o644),
+            false => draft.commit_unless_present(0o644),
         }
     };
     write().with_context(|| format!("cannot write {}", path.display()))

@@ -9,6 +9,7 @@ use super::draft::Draft;
 use super::installer;
 use super::path::clean;
 use super::snapshot::Entry;
+use crate::text::without_bom;
 
 pub const NAMES: [&str; 2] = [".treeinfo", "treeinfo"];
 
@@ -19,7 +20,7 @@ impl Treeinfo {
     pub fn parse(bytes: &[u8]) -> Self {
         let (mut values, mut section) = (BTreeMap::new(), "");
         let text = String::from_utf8_lossy(bytes);
-        for line in text.trim_start_matches('\u{feff}').lines().map(str::trim) {
+        for line in without_bom(&text).lines().map(str::trim) {
             if let Some(name) = line.strip_prefix('[') {
                 section = name.trim_end_matches(']');
             } else if let Some((key, value)) = line

@@ -59,7 +59,7 @@ impl<'a> Plan<'a> {
         let mut networks: Vec<_> = cluster.site.networks.iter().collect();
         networks.retain(|network| nodes.iter().any(|n| network.subnet.contains(&n.address)));
         let kind = cluster.site.batch.as_ref().map(|batch| batch.kind);
-        let has_slurm = kind == Some(BatchKind::Slurm) && nodes.iter().any(batch::takes);
+        let has_slurm = kind == Some(BatchKind::Slurm) && nodes.iter().any(batch::is_scheduled);
         let mut substitutions = by_cause(changes.into_iter());
         substitutions.extend(site_changes(cluster, has_slurm));
         Ok(Self {
@@ -92,7 +92,8 @@ impl<'a> Plan<'a> {
 
     /// The nodes that the lab's Slurm gets.
     pub fn workers(&self) -> Vec<&str> {
-        let workers = (self.nodes.iter()).filter(|node| self.has_slurm && batch::takes(node));
+        let workers =
+            (self.nodes.iter()).filter(|node| self.has_slurm && batch::is_scheduled(node));
         workers.map(|node| &*node.name).collect()
     }
 }
@@ -103,7 +104,7 @@ fn default_nodes(cluster: &Cluster) -> Vec<&Node> {
     if nodes.iter().any(|node| obstacle(cluster, node).is_none()) {
         nodes.retain(|node| obstacle(cluster, node).is_none());
     }
-    nodes.sort_by_key(|node| !batch::takes(node));
+    nodes.sort_by_key(|node| !batch::is_scheduled(node));
     nodes.truncate(DEFAULT_NODES);
     nodes
 }

@@ -11,6 +11,7 @@ use super::config::submits_to_slurm;
 use super::variables::{ImageVariables, SecretVariables, Variables};
 use super::{Booting, Ssh, Templates};
 use crate::inventory::{BatchKind, Boot, Cluster, Installer, Node, System};
+use crate::text::without_bom;
 
 pub(super) const MASK: &str = "********";
 
@@ -287,7 +288,7 @@ fn public_keys(path: &Path) -> Result<Vec<String>> {
         "{} is a private key; give `admin_keys` the .pub file",
         path.display()
     );
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let lines = without_bom(&text).lines().map(str::trim);
     let keys = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
     Ok(keys.map(String::from).collect())
 }

@@ -15,7 +15,7 @@ pub use pass::{Load, Nodes, World, pass};
 use serde::{Deserialize, Serialize};
 pub use steer::{Steering, add, busy_nodes};
 
-use crate::lifecycle::{Order, Record, Snapshots, Turn, TurnStage};
+use crate::lifecycle::{Order, Record, RolloutProgress, RolloutStage, Snapshots};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -116,7 +116,7 @@ impl RolloutState {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub name: String,
-    pub stage: TurnStage,
+    pub stage: RolloutStage,
     pub reason: Option<String>,
 }
 
@@ -150,8 +150,10 @@ impl Rollout {
         }
     }
 
-    pub fn turn_of<'a>(&self, record: &'a Record) -> Option<&'a Turn> {
-        record.turn().filter(|turn| turn.rollout == self.id)
+    pub fn progress_of<'a>(&self, record: &'a Record) -> Option<&'a RolloutProgress> {
+        record
+            .rollout_progress()
+            .filter(|progress| progress.rollout == self.id)
     }
 
     pub fn progress(&self, nodes: &impl Nodes) -> Vec<Progress> {
@@ -170,15 +172,22 @@ impl Rollout {
         self.plan.steps.iter().map(progress).collect()
     }
 
-    fn standing(&self, nodes: &impl Nodes, name: &str) -> (TurnStage, Option<String>) {
-        let standing = nodes.read(name, |record, _| match record.turn() {
-            Some(turn) if turn.rollout == self.id => (turn.stage, turn.reason.clone()),
-            Some(turn) if turn.rollout > self.id => {
-                let reason = format!("rollout {} took it over", turn.rollout);
-                (TurnStage::Skipped, Some(reason))
+    fn standing(&self, nodes: &impl Nodes, name: &str) -> (RolloutStage, Option<String>) {
+        let standing = nodes.read(name, |record, _| match record.rollout_progress() {
+            Some(progress) if progress.rollout == self.id => {
+                (progress.stage, progress.reason.clone())
             }
-            _ => (TurnStage::Waiting, None),
+            Some(progress) if progress.rollout > self.id => {
+                let reason = format!("rollout {} took it over", progress.rollout);
+                (RolloutStage::Skipped, Some(reason))
+            }
+            _ => (RolloutStage::Waiting, None),
         });
-        standing.unwrap_or_else(|| (TurnStage::Skipped, Some("it has left the inventory".into())))
+        standing.unwrap_or_else(|| {
+            (
+                RolloutStage::Skipped,
+                Some("it has left the inventory".into()),
+            )
+        })
     }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::Change;
 use crate::inventory::{Node, Role};
-use crate::lifecycle::{Act, Errand, Gate, Order, Phase, Record, State, TurnStage};
+use crate::lifecycle::{Act, Gate, NodeAction, Order, Phase, Record, RolloutStage, State};
 use crate::lifecycle::{Workload, off_limits};
 
 /// The time, and since when we have been listening. A delay before that is not the node's.
@@ -44,8 +44,8 @@ pub(super) fn is_under_way(record: &Record, node: &Node, now: Timestamp) -> bool
 pub(super) fn begin(record: &mut Record, gate: &Gate, change: &Change) {
     let before = record.version();
     match prepare(record, gate, change) {
-        Ok((errand, doing)) => record.begin_change(errand, doing, before, gate.now),
-        Err(why) => record.fail_turn(why, gate.now),
+        Ok((action, doing)) => record.begin_change(action, doing, before, gate.now),
+        Err(why) => record.fail_in_rollout(why, gate.now),
     }
 }
 
@@ -53,17 +53,20 @@ fn prepare(
     record: &mut Record,
     gate: &Gate,
     change: &Change,
-) -> Result<(Errand, &'static str), String> {
+) -> Result<(NodeAction, &'static str), String> {
     let (cluster, node) = (gate.cluster, gate.node);
     Ok(match change {
-        Change::Reboot => (Errand::Reboot { boot: None }, "rebooting"),
+        Change::Reboot => (NodeAction::Reboot { boot: None }, "rebooting"),
         Change::Update {
             snapshots,
             back_to_kernel,
         } => {
             record.move_to(snapshots.clone())?;
             let back_to_kernel = back_to_kernel.clone();
-            (Errand::Update { back_to_kernel }, "updating its packages")
+            (
+                NodeAction::Update { back_to_kernel },
+                "updating its packages",
+            )
         }
         Change::Netboot {
             order,
@@ -88,8 +91,8 @@ fn prepare(
                 gate.now,
             );
             match cluster.manager_of(node) {
-                Some(_) => (Errand::PowerCycle, "netbooting"),
-                None => (Errand::Netboot { boot: None }, "netbooting"),
+                Some(_) => (NodeAction::PowerCycle, "netbooting"),
+                None => (NodeAction::Netboot { boot: None }, "netbooting"),
             }
         }
     })
@@ -98,51 +101,57 @@ fn prepare(
 /// Ends the rollout's drain of a node that it has not finished. Checks cannot tell half an update
 /// from a whole one, so that stays drained until an admin resumes it.
 pub(super) fn give_up(record: &mut Record, gate: &Gate, change: &Change, why: Option<String>) {
-    let half_done = record.turn().filter(|turn| turn.unproven);
+    let half_done = record
+        .rollout_progress()
+        .filter(|progress| progress.unproven);
     let has_batch = gate.cluster.site.batch.is_some() && gate.node.settings.role == Role::Compute;
-    if let Some(turn) = half_done.filter(|_| has_batch && matches!(change, Change::Update { .. })) {
-        let why = format!("its update in rollout {} did not finish", turn.rollout);
+    if let Some(progress) =
+        half_done.filter(|_| has_batch && matches!(change, Change::Update { .. }))
+    {
+        let why = format!("its update in rollout {} did not finish", progress.rollout);
         record.keep_drained(why);
     }
-    record.release(TurnStage::Skipped, why, gate.now);
+    record.release(RolloutStage::Skipped, why, gate.now);
 }
 
 /// Moves a node on as far as its record shows that it has come.
 pub(super) fn follow(record: &mut Record, node: &Node, change: &Change, clock: Clock) {
     let now = clock.now;
     let follow = |record: &mut Record| {
-        if record.stage() == TurnStage::Changing && is_changed(record, node, change, clock)? {
-            record.enter_stage(TurnStage::Checking, None, now);
+        if record.rollout_stage() == RolloutStage::Changing
+            && is_changed(record, node, change, clock)?
+        {
+            record.enter_stage(RolloutStage::Checking, None, now);
         }
-        if record.stage() == TurnStage::Checking {
+        if record.rollout_stage() == RolloutStage::Checking {
             require_well(record, node, clock)?;
             if matches!(record.phase(), Phase::HandingOver | Phase::Ready) && !record.offline() {
                 match record.lost_feature() {
-                    None => record.release(TurnStage::Done, None, now),
+                    None => record.release(RolloutStage::Done, None, now),
                     // A fabric's link may be slow to come up, so it gets a second report.
                     Some(_) if record.reported_at() <= record.since() => {}
                     Some(probe) => return Err(format!("it has lost `{probe}`: that probe fails")),
                 }
             }
         }
-        if record.stage() == TurnStage::Resuming {
+        if record.rollout_stage() == RolloutStage::Resuming {
             follow_resume(record, node, clock)?;
         }
         Ok(())
     };
     if let Err(why) = follow(record) {
-        record.fail_turn(why, now);
+        record.fail_in_rollout(why, now);
     }
 }
 
 fn is_changed(record: &Record, node: &Node, change: &Change, clock: Clock) -> Result<bool, String> {
-    let (Some(turn), limits) = (record.turn(), &node.settings.limits) else {
+    let (Some(progress), limits) = (record.rollout_progress(), &node.settings.limits) else {
         return Ok(false);
     };
     if let Some(image) = change.image() {
         let installed = record.installed();
         let has_it = installed
-            .is_some_and(|system| system.image == image && Some(system.at) != turn.old_install);
+            .is_some_and(|system| system.image == image && Some(system.at) != progress.old_install);
         return match (record.arming(), record.reason()) {
             (None, _) if has_it => Ok(true),
             (None, reason) => Err(reason.unwrap_or("it was disarmed").into()),
@@ -150,20 +159,22 @@ fn is_changed(record: &Record, node: &Node, change: &Change, clock: Clock) -> Re
             (Some(_), _) => require_well(record, node, clock).map(|()| false),
         };
     }
-    let (limit, overdue) = match &turn.errand {
+    let (limit, overdue) = match &progress.action {
         None => return Ok(true),
         Some(_) if let Some(why) = off_limits(record, node) => return Err(why.into()),
-        Some(Errand::Update { .. }) => (
+        Some(NodeAction::Update { .. }) => (
             limits.install,
             "its update did not end in time; see /var/log/provision-update.log on it",
         ),
-        Some(Errand::Reboot { boot: None }) => (limits.reboot, "it could not be told to reboot"),
+        Some(NodeAction::Reboot { boot: None }) => {
+            (limits.reboot, "it could not be told to reboot")
+        }
         Some(_) => (
             limits.reboot,
             "it was told to reboot, and did not come back",
         ),
     };
-    match clock.is_past(turn.since, limit) {
+    match clock.is_past(progress.since, limit) {
         true => Err(overdue.into()),
         false => Ok(false),
     }
@@ -183,22 +194,22 @@ fn require_well(record: &Record, node: &Node, clock: Clock) -> Result<(), String
 }
 
 fn follow_resume(record: &mut Record, node: &Node, clock: Clock) -> Result<(), String> {
-    let Some(turn) = record.turn() else {
+    let Some(progress) = record.rollout_progress() else {
         return Ok(());
     };
-    let overdue = clock.is_past(turn.since, node.settings.limits.check);
+    let overdue = clock.is_past(progress.since, node.settings.limits.check);
     // If something else keeps it drained, such as an admin, no resume is to come.
     let settled = !record.owed_resume() || record.hold().is_some();
-    let back = match turn.then {
-        TurnStage::Done if record.phase() == Phase::Ready && settled => true,
-        TurnStage::Done if overdue => {
+    let back = match progress.then {
+        RolloutStage::Done if record.phase() == Phase::Ready && settled => true,
+        RolloutStage::Done if overdue => {
             return Err("it passed its checks, but the batch system did not take it back".into());
         }
-        TurnStage::Done => require_well(record, node, clock).map(|()| false)?,
+        RolloutStage::Done => require_well(record, node, clock).map(|()| false)?,
         _ => settled || record.offline() || overdue,
     };
     if back {
-        record.finish_turn(clock.now);
+        record.finish_rollout(clock.now);
     }
     Ok(())
 }

@@ -8,7 +8,9 @@ use jiff::Timestamp;
 use super::node::{self, Clock};
 use super::{Change, Rollout, RolloutState, Step};
 use crate::inventory::Node;
-use crate::lifecycle::{Act, Errand, Gate, Phase, Record, Turn, TurnStage, Workload, off_limits};
+use crate::lifecycle::{
+    Act, Gate, NodeAction, Phase, Record, RolloutProgress, RolloutStage, Workload, off_limits,
+};
 
 /// The nodes' records. Each call gives `None` for a node that has left the inventory.
 pub trait Nodes {
@@ -64,10 +66,10 @@ pub fn pass(rollouts: &mut [Rollout], world: &World<impl Nodes>) -> Vec<String> 
     for name in world.nodes.held() {
         world.nodes.change(&name, |record, gate| {
             if record
-                .turn()
-                .is_some_and(|turn| !live.contains(&turn.rollout))
+                .rollout_progress()
+                .is_some_and(|progress| !live.contains(&progress.rollout))
             {
-                record.abandon_turn(gate);
+                record.leave_ended_rollout(gate);
             }
         });
     }
@@ -78,7 +80,7 @@ impl Rollout {
     pub(super) fn steps_where(
         &self,
         nodes: &impl Nodes,
-        holds: impl Fn(TurnStage) -> bool,
+        holds: impl Fn(RolloutStage) -> bool,
     ) -> Vec<&Step> {
         let steps = self.plan.steps.iter();
         (steps.filter(|step| holds(self.standing(nodes, &step.node).0))).collect()
@@ -86,8 +88,10 @@ impl Rollout {
 
     fn follow(&self, world: &World<impl Nodes>) {
         let out_of = |record: &Record| {
-            let turn = record.turn().filter(|turn| turn.stage.is_out());
-            turn.map(|turn| turn.rollout)
+            let progress = record
+                .rollout_progress()
+                .filter(|progress| progress.stage.is_out());
+            progress.map(|progress| progress.rollout)
         };
         for Step { node: name, change } in &self.plan.steps {
             let owner = world.nodes.read(name, |record, _| out_of(record)).flatten();
@@ -99,21 +103,21 @@ impl Rollout {
             } else if owner.is_some() && owner == self.plan.undoes {
                 world.nodes.change(name, |record, &Gate { now, .. }| {
                     record.withdraw(now);
-                    record.begin_turn(Turn {
+                    record.join_rollout(RolloutProgress {
                         unproven: true,
-                        ..self.new_turn(now)
+                        ..self.new_progress(now)
                     });
                 });
             }
         }
     }
 
-    fn new_turn(&self, now: Timestamp) -> Turn {
-        Turn {
+    fn new_progress(&self, now: Timestamp) -> RolloutProgress {
+        RolloutProgress {
             rollout: self.id,
-            stage: TurnStage::Draining,
+            stage: RolloutStage::Draining,
             since: now,
-            ..Turn::default()
+            ..RolloutProgress::default()
         }
     }
 
@@ -122,10 +126,10 @@ impl Rollout {
             return;
         }
         let failure = |record: &Record, node: &Node| {
-            let (turn, name) = (self.turn_of(record)?, &node.name);
-            match turn.stage {
-                TurnStage::Failed => Some(format!("{name}: {}", turn.reason.as_ref()?)),
-                TurnStage::Done if record.stays_unhealthy() && !turn.excused => {
+            let (progress, name) = (self.progress_of(record)?, &node.name);
+            match progress.stage {
+                RolloutStage::Failed => Some(format!("{name}: {}", progress.reason.as_ref()?)),
+                RolloutStage::Done if record.stays_unhealthy() && !progress.excused => {
                     Some(format!("{name}, after its turn: {}", record.reason()?))
                 }
                 _ => None,
@@ -140,22 +144,26 @@ impl Rollout {
     /// Returns the nodes that have an errand, and no job that it could kill.
     fn act(&self, world: &World<impl Nodes>) -> Vec<String> {
         let mut cleared = Vec::new();
-        for step in self.steps_where(world.nodes, TurnStage::holds) {
+        for step in self.steps_where(world.nodes, RolloutStage::holds) {
             let clear = world.nodes.change(&step.node, |record, gate| {
                 let load = (world.load)(gate.node);
-                if record.stage() == TurnStage::Draining
+                if record.rollout_stage() == RolloutStage::Draining
                     && self.may_begin(record, gate, &step.change, load)
                 {
                     node::begin(record, gate, &step.change);
                 }
-                if record.stage() == TurnStage::Failed && self.state == RolloutState::Cancelled {
-                    let reason = record.turn().and_then(|turn| turn.reason.clone());
+                if record.rollout_stage() == RolloutStage::Failed
+                    && self.state == RolloutState::Cancelled
+                {
+                    let reason = record
+                        .rollout_progress()
+                        .and_then(|progress| progress.reason.clone());
                     node::give_up(record, gate, &step.change, reason);
                 }
-                let is_clear = record.errand().is_some()
+                let is_clear = record.action().is_some()
                     && load == Some(Load::FREE)
                     && gate.allow(record, Act::Restart(&Workload::Idle)).is_ok();
-                if is_clear && record.errand() == Some(&Errand::PowerCycle) {
+                if is_clear && record.action() == Some(&NodeAction::PowerCycle) {
                     record.order_power_cycle(gate);
                 }
                 is_clear
@@ -174,7 +182,9 @@ impl Rollout {
         load: Option<Load>,
     ) -> bool {
         let (node, now) = (gate.node, gate.now);
-        let unproven = record.turn().is_some_and(|turn| turn.unproven);
+        let unproven = record
+            .rollout_progress()
+            .is_some_and(|progress| progress.unproven);
         if let Some(why) = self.leaves_out(record, node, unproven, now) {
             node::give_up(record, gate, change, Some(why));
             return false;
@@ -200,7 +210,7 @@ impl Rollout {
                 return false;
             }
             _ => {
-                record.release(TurnStage::Waiting, None, now);
+                record.release(RolloutStage::Waiting, None, now);
                 return false;
             }
         };
@@ -224,12 +234,12 @@ impl Rollout {
 
     /// Until one node has shown that the change works, that one is alone.
     fn take_more(&self, world: &World<impl Nodes>) {
-        let count = |holds: fn(TurnStage) -> bool| self.steps_where(world.nodes, holds).len();
-        let limit = match count(|stage| stage == TurnStage::Done) {
+        let count = |holds: fn(RolloutStage) -> bool| self.steps_where(world.nodes, holds).len();
+        let limit = match count(|stage| stage == RolloutStage::Done) {
             0 => 1,
             _ => self.plan.max,
         };
-        let mut room = limit.saturating_sub(count(TurnStage::is_out));
+        let mut room = limit.saturating_sub(count(RolloutStage::is_out));
         if room == 0 {
             return;
         }
@@ -240,7 +250,7 @@ impl Rollout {
             let doubtful = record.phase() != Phase::Ready || record.offline();
             Some((doubtful, load.closed, load.has_jobs))
         };
-        let waiting = self.steps_where(world.nodes, |stage| stage == TurnStage::Waiting);
+        let waiting = self.steps_where(world.nodes, |stage| stage == RolloutStage::Waiting);
         let ranked = waiting.into_iter().map(|step| &step.node);
         let ranked = ranked.filter_map(|name| Some((world.nodes.read(name, rank)??, name)));
         let mut ranked = Vec::from_iter(ranked);
@@ -250,12 +260,14 @@ impl Rollout {
                 break;
             }
             world.nodes.change(name, |record, &Gate { node, now, .. }| {
-                let mut turn = self.new_turn(now);
-                turn.before = self.turn_of(record).and_then(|turn| turn.before.clone());
+                let mut progress = self.new_progress(now);
+                progress.before = self
+                    .progress_of(record)
+                    .and_then(|progress| progress.before.clone());
                 let left_out = self.leaves_out(record, node, false, now);
-                record.begin_turn(turn);
+                record.join_rollout(progress);
                 match left_out {
-                    Some(why) => record.enter_stage(TurnStage::Skipped, Some(why), now),
+                    Some(why) => record.enter_stage(RolloutStage::Skipped, Some(why), now),
                     None => room -= 1,
                 }
             });
@@ -263,11 +275,12 @@ impl Rollout {
     }
 
     fn end_if_over(&mut self, world: &World<impl Nodes>) {
-        let none = |holds: fn(TurnStage) -> bool| self.steps_where(world.nodes, holds).is_empty();
+        let none =
+            |holds: fn(RolloutStage) -> bool| self.steps_where(world.nodes, holds).is_empty();
         let state = match self.state {
-            RolloutState::Cancelled if none(TurnStage::is_out) => RolloutState::Cancelled,
+            RolloutState::Cancelled if none(RolloutStage::is_out) => RolloutState::Cancelled,
             RolloutState::Running | RolloutState::Paused
-                if none(|one| one <= TurnStage::Waiting) =>
+                if none(|one| one <= RolloutStage::Waiting) =>
             {
                 RolloutState::Done
             }

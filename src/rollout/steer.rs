@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Nodes, Plan, Rollout, RolloutState};
-use crate::lifecycle::TurnStage;
+use crate::lifecycle::RolloutStage;
 
 const ENDED_KEPT: usize = 10;
 
@@ -108,19 +108,19 @@ impl Rollout {
 
     fn pass_over_failures(&self, skip: bool, nodes: &impl Nodes) {
         for step in self.steps_where(nodes, |stage| {
-            matches!(stage, TurnStage::Failed | TurnStage::Done)
+            matches!(stage, RolloutStage::Failed | RolloutStage::Done)
         }) {
             nodes.change(&step.node, |record, gate| {
-                let Some(turn) = record.turn() else {
+                let Some(progress) = record.rollout_progress() else {
                     return;
                 };
-                match turn.stage {
-                    TurnStage::Done => record.excuse(),
+                match progress.stage {
+                    RolloutStage::Done => record.excuse(),
                     _ if skip => {
-                        let reason = turn.reason.clone();
+                        let reason = progress.reason.clone();
                         super::node::give_up(record, gate, &step.change, reason);
                     }
-                    _ => record.enter_stage(TurnStage::Draining, None, gate.now),
+                    _ => record.enter_stage(RolloutStage::Draining, None, gate.now),
                 }
             });
         }

@@ -181,7 +181,7 @@ impl Database {
             Ok(Entry {
                 node: node.to_owned(),
                 at: Timestamp::from_millisecond(row.get(0)?)?,
-                sighting: row.get(1)?,
+                from_wire: row.get(1)?,
                 text: row.get(2)?,
             })
         })?;
@@ -209,15 +209,15 @@ impl Database {
             let at = entry.at.as_millisecond();
             run(
                 "INSERT INTO timeline (node, sighting, at_ms, text) VALUES (?, ?, ?, ?)",
-                params![entry.node, entry.sighting, at, entry.text],
+                params![entry.node, entry.from_wire, at, entry.text],
             )?;
-            grown.insert((&entry.node, entry.sighting));
+            grown.insert((&entry.node, entry.from_wire));
         }
-        for (node, sighting) in grown {
+        for (node, from_wire) in grown {
             run(
                 "DELETE FROM timeline WHERE id IN (SELECT id FROM timeline
                  WHERE node = ? AND sighting = ? ORDER BY id DESC LIMIT -1 OFFSET ?)",
-                params![node, sighting, TIMELINE_LENGTH],
+                params![node, from_wire, TIMELINE_LENGTH],
             )?;
         }
         Ok(transaction.commit()?)
@@ -257,7 +257,7 @@ mod tests {
         let entry = |number: u32| Entry {
             node: "n01".into(),
             at: Timestamp::UNIX_EPOCH,
-            sighting: number > 0,
+            from_wire: number > 0,
             text: number.to_string(),
         };
         let changes = Changes {

@@ -43,7 +43,7 @@ pub struct Entry {
     pub at: Timestamp,
     /// Caused by a packet that anyone could have sent. These are capped apart from the rest, so
     /// that a flood cannot push a node's history out.
-    pub sighting: bool,
+    pub from_wire: bool,
     pub text: String,
 }
 

@@ -1,13 +1,14 @@
 //! Versioned files that hold keys.
 
-use std::fs::{self, File, Permissions};
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use crate::atomic;
 
 const VERSION: u32 = 1;
 
@@ -57,14 +58,8 @@ pub fn save(path: &Path, content: &impl Serialize) -> Result<()> {
 
 pub fn replace(path: &Path, text: &str, mode: u32) -> Result<()> {
     let write = || {
-        let folder = path.parent().unwrap_or(path);
-        fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(text.as_bytes())?;
-        (file.as_file()).set_permissions(Permissions::from_mode(mode))?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        File::open(folder)?.sync_all()
+        fs::create_dir_all(path.parent().unwrap_or(path))?;
+        atomic::write(path, text.as_bytes(), mode)
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -162,7 +162,7 @@ struct Selection {
 async fn nodes(State(api): State<Api>, query: Result<Query<Selection>, QueryRejection>) -> Answer {
     let Query(selection) = query.map_err(|error| bad_request(error.body_text()))?;
     api.work(move |api| {
-        let mut overview = api.web.picture().overview.clone();
+        let mut overview = api.web.snapshot().overview.clone();
         if let Some(nodes) = selection.select {
             let names = api.host.names(&nodes);
             let names = names.map_err(|error| bad_request(format!("{error:#}")))?;
@@ -177,7 +177,7 @@ fn of_node<T: Serialize + 'static>(
     ask: fn(&dyn Host, &str) -> anyhow::Result<T>,
 ) -> MethodRouter<Api> {
     let answer = move |api: &Api, name: String| {
-        if !api.web.picture().names().any(|known| known == name) {
+        if !api.web.snapshot().names().any(|known| known == name) {
             let text = format!("there is no node `{}`", printable(&name, 80));
             return Err(Refusal(StatusCode::NOT_FOUND, text));
         }
@@ -192,7 +192,7 @@ fn of_node<T: Serialize + 'static>(
 }
 
 async fn install_times(State(api): State<Api>) -> Response {
-    Json(api.web.picture().install_times.clone()).into_response()
+    Json(api.web.snapshot().install_times.clone()).into_response()
 }
 
 async fn rollouts(State(api): State<Api>) -> Answer {

@@ -13,7 +13,7 @@ use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::task::block_in_place;
 use tokio::time::Instant;
 
-use super::{Picture, Web};
+use super::{StatusSnapshot, Web};
 
 /// After this an update is sent even if it is empty, so that a client can tell calm from a dead line.
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
@@ -21,15 +21,15 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 type Encoded = Result<Event, axum::Error>;
 
 struct Reader {
-    pictures: watch::Receiver<Arc<Picture>>,
+    snapshots: watch::Receiver<Arc<StatusSnapshot>>,
     token: watch::Receiver<Option<String>>,
-    seen: Option<Arc<Picture>>,
+    seen: Option<Arc<StatusSnapshot>>,
     _place: OwnedSemaphorePermit,
 }
 
 pub fn stream(web: &Web, place: OwnedSemaphorePermit) -> Response {
     let reader = Reader {
-        pictures: web.picture.subscribe(),
+        snapshots: web.snapshot.subscribe(),
         token: web.token.subscribe(),
         seen: None,
         _place: place,
@@ -50,13 +50,13 @@ impl Reader {
                 tokio::select! {
                     biased;
                     _ = self.token.changed() => return None,
-                    changed = self.pictures.changed() => changed.ok()?,
+                    changed = self.snapshots.changed() => changed.ok()?,
                 }
             }
-            let picture = self.pictures.borrow_and_update().clone();
-            let before = self.seen.replace(picture.clone());
+            let snapshot = self.snapshots.borrow_and_update().clone();
+            let before = self.seen.replace(snapshot.clone());
             let overdue = began.elapsed() >= LONGEST_SILENCE;
-            let events = block_in_place(|| difference(before.as_deref(), &picture, overdue));
+            let events = block_in_place(|| difference(before.as_deref(), &snapshot, overdue));
             if !events.is_empty() {
                 return Some(events);
             }
@@ -64,7 +64,11 @@ impl Reader {
     }
 }
 
-fn difference(before: Option<&Picture>, now: &Picture, overdue: bool) -> Vec<Encoded> {
+fn difference(
+    before: Option<&StatusSnapshot>,
+    now: &StatusSnapshot,
+    overdue: bool,
+) -> Vec<Encoded> {
     let mut events = Vec::new();
     if let Some(before) = before {
         let update = now.update_since(before);

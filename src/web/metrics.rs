@@ -47,8 +47,8 @@ fn label(key: &'static str, value: &str) -> Labels {
 }
 
 pub fn text(web: &Web) -> Result<String> {
-    let picture = web.picture();
-    let overview = &picture.overview;
+    let snapshot = web.snapshot();
+    let overview = &snapshot.overview;
     let mut profiles = BTreeMap::<&str, BTreeMap<&str, f64>>::new();
     let mut causes = BTreeMap::<&str, f64>::new();
     for node in &overview.nodes {
@@ -86,7 +86,7 @@ pub fn text(web: &Web) -> Result<String> {
     let looked = overview.time.as_second() as f64;
     metrics.single("last_look_timestamp_seconds", help, looked);
 
-    let systems = picture.install_times.systems.iter();
+    let systems = snapshot.install_times.systems.iter();
     let medians = systems.map(|times| (label("system", &times.system), times.total.median));
     let help = "From arming to ready, over each node's last install";
     metrics.gauges("install_median_seconds", help, medians);

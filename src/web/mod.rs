@@ -1,6 +1,6 @@
 //! The read-only side for admins and their tools: the web page, `/api/v1/`, `/metrics`, and hooks.
 //!
-//! The daemon looks at every node about once a second and publishes a [`Picture`]. Everything here
+//! The daemon looks at every node about once a second and publishes a [`StatusSnapshot`]. Everything here
 //! follows from comparing two pictures, so no client or hook can make the daemon wait.
 
 mod api;
@@ -11,9 +11,9 @@ mod install_times;
 mod metrics;
 mod openapi;
 mod page_key;
-mod picture;
 mod rollouts;
 mod server;
+mod snapshot;
 pub mod wire;
 
 use std::collections::{BTreeMap, HashSet};
@@ -23,8 +23,8 @@ use std::time::Duration;
 use anyhow::Result;
 pub use install_times::install_times;
 use parking_lot::Mutex;
-pub use picture::Picture;
 use server::Server;
+pub use snapshot::StatusSnapshot;
 use tokio::sync::watch;
 
 use crate::inventory::Site;
@@ -45,7 +45,7 @@ pub trait Host: Send + Sync {
 
 #[derive(Default)]
 pub struct Web {
-    picture: watch::Sender<Arc<Picture>>,
+    snapshot: watch::Sender<Arc<StatusSnapshot>>,
     /// Until there is one, nobody is let in.
     token: watch::Sender<Option<String>>,
     server: tokio::sync::Mutex<Server>,
@@ -56,21 +56,21 @@ pub struct Web {
 }
 
 impl Web {
-    pub fn picture(&self) -> Arc<Picture> {
-        self.picture.borrow().clone()
+    pub fn snapshot(&self) -> Arc<StatusSnapshot> {
+        self.snapshot.borrow().clone()
     }
 
-    pub fn publish(&self, picture: Picture, site: &Site) {
-        let before = self.picture();
-        let changes = picture.update_since(&before).changes;
+    pub fn publish(&self, snapshot: StatusSnapshot, site: &Site) {
+        let before = self.snapshot();
+        let changes = snapshot.update_since(&before).changes;
         let mut entered = self.entered.lock();
         for change in &changes {
             *entered.entry(change.to.name()).or_default() += 1;
         }
         drop(entered);
         // In one step: whoever sees this picture finds its changes queued, and the reverse.
-        self.picture.send_modify(|shown| {
-            *shown = Arc::new(picture);
+        self.snapshot.send_modify(|shown| {
+            *shown = Arc::new(snapshot);
             self.hooks.tell(site, changes);
         });
     }
@@ -80,9 +80,9 @@ impl Web {
         if self.hooks.backlogs().is_empty() {
             return;
         }
-        let (now, mut pictures) = (jiff::Timestamp::now(), self.picture.subscribe());
+        let (now, mut snapshots) = (jiff::Timestamp::now(), self.snapshot.subscribe());
         let told = async {
-            let _ = pictures.wait_for(|it| it.overview.time >= now).await;
+            let _ = snapshots.wait_for(|it| it.overview.time >= now).await;
             while self.hooks.backlogs().iter().any(|(_, count)| *count > 0) {
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }

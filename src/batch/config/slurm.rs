@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{BESIDE_SLURM_CONF, File, Measured, RESERVATION_PREFIX, takes};
+use super::{BESIDE_SLURM_CONF, File, Measured, RESERVATION_PREFIX, is_scheduled};
 use crate::batch::file;
 use crate::inventory::{Batch, Cluster, Manage, Node, Policy, Queue, Reservation};
 use crate::render::{Templates, this_host};
@@ -102,7 +102,7 @@ fn variables<'a>(
     batch: &'a Batch,
     measured: &dyn Fn(&Node) -> Measured,
 ) -> Variables<'a> {
-    let nodes = || cluster.nodes().iter().filter(|node| takes(node));
+    let nodes = || cluster.nodes().iter().filter(|node| is_scheduled(node));
     let (policy, owners) = (&batch.policy, batch.policy.owners());
     let groups = groups(nodes().map(|node| {
         let owner = owners.get(&*node.name).copied();

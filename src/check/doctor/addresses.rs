@@ -8,14 +8,14 @@ use nix::net::if_::InterfaceFlags;
 use nix::sys::socket::SockaddrStorage;
 
 use super::wire::Wire;
-use super::{Patient, side_by_side};
+use super::{DoctorContext, side_by_side};
 use crate::api::Remark;
 use crate::inventory::{HardwareAddress, Network};
 
 const ARP_PATIENCE: Duration = Duration::from_secs(1);
 
-pub fn check(patient: &Patient) -> Vec<Remark> {
-    let networks = patient.cluster.site.networks.iter();
+pub fn check(context: &DoctorContext) -> Vec<Remark> {
+    let networks = context.cluster.site.networks.iter();
     let served = networks.filter(|network| network.head.is_some());
     let mut remarks = side_by_side(served, |network| match network.local_head() {
         Some(head) => on_the_wire(network, head),

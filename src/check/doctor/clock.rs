@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Patient, side_by_side};
+use super::{DoctorContext, side_by_side};
 use crate::api::Remark;
 use crate::services::ntp;
 
@@ -19,8 +19,8 @@ const NOTICEABLE_SECONDS: u32 = 5;
 const HARMFUL_SECONDS: u32 = 300;
 const FIX: &str = "set the clock, and keep it right with chrony or `timedatectl set-ntp true`";
 
-pub fn check(patient: &Patient) -> Vec<Remark> {
-    let cluster = &patient.cluster;
+pub fn check(context: &DoctorContext) -> Vec<Remark> {
+    let cluster = &context.cluster;
     let servers = cluster
         .site
         .networks
@@ -32,7 +32,7 @@ pub fn check(patient: &Patient) -> Vec<Remark> {
     let mut remarks = side_by_side(servers, |&server| compare_with(server));
     let program = std::env::current_exe().unwrap_or_default();
     remarks.extend(
-        [&*program, patient.sources.path()]
+        [&*program, context.sources.path()]
             .into_iter()
             .find_map(from_the_future),
     );

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use indicatif::HumanBytes;
 use nix::sys::statvfs::{FsFlags, statvfs};
 
-use super::{Patient, or_ok};
+use super::{DoctorContext, or_ok};
 use crate::api::Remark;
 use crate::check::{self, host};
 use crate::image::{self, Images};
@@ -18,10 +18,10 @@ const LEAST_SPACE: u64 = 1 << 30;
 const COMFORTABLE_SPACE: u64 = 10 << 30;
 const LEAST_INODES: u64 = 10_000;
 
-pub fn inventory(patient: &Patient) -> Vec<Remark> {
-    let diagnostics = check::check(&patient.sources, &patient.state_dir).diagnostics;
-    let path = patient.sources.path().display();
-    let nodes = counted(patient.cluster.nodes().len(), "node");
+pub fn inventory(context: &DoctorContext) -> Vec<Remark> {
+    let diagnostics = check::check(&context.sources, &context.state_dir).diagnostics;
+    let path = context.sources.path().display();
+    let nodes = counted(context.cluster.nodes().len(), "node");
     vec![match (diagnostics.errors(), diagnostics.warnings()) {
         (0, 0) => Remark::ok(format!("{path}: {nodes}")),
         (0, warnings) => {
@@ -35,8 +35,8 @@ pub fn inventory(patient: &Patient) -> Vec<Remark> {
     }]
 }
 
-pub fn neighbours(patient: &Patient) -> Vec<Remark> {
-    let count = host::neighbours(&patient.cluster);
+pub fn neighbours(context: &DoctorContext) -> Vec<Remark> {
+    let count = host::neighbours(&context.cluster);
     let machines = counted(count, "machine");
     let Some(limit) = host::neighbour_limit() else {
         let unseen = format!(
@@ -54,8 +54,8 @@ pub fn neighbours(patient: &Patient) -> Vec<Remark> {
     }]
 }
 
-pub fn disk(patient: &Patient) -> Vec<Remark> {
-    let state = std::path::absolute(&patient.state_dir).unwrap_or_default();
+pub fn disk(context: &DoctorContext) -> Vec<Remark> {
+    let state = std::path::absolute(&context.state_dir).unwrap_or_default();
     let shown = state.display();
     let Some(disk) = state.ancestors().find_map(|folder| statvfs(folder).ok()) else {
         return vec![Remark::skipped(format!("cannot look at {shown}"))];
@@ -85,9 +85,9 @@ pub fn disk(patient: &Patient) -> Vec<Remark> {
     }]
 }
 
-pub fn loaders(patient: &Patient) -> Vec<Remark> {
-    let (cluster, state_dir) = (&*patient.cluster, &patient.state_dir);
-    let Ok(templates) = Templates::new(&patient.sources.templates) else {
+pub fn loaders(context: &DoctorContext) -> Vec<Remark> {
+    let (cluster, state_dir) = (&*context.cluster, &context.state_dir);
+    let Ok(templates) = Templates::new(&context.sources.templates) else {
         return vec![Remark::problem(
             "a template is not valid",
             "run `provision check`",

@@ -29,7 +29,7 @@ use crate::inventory::{self, Cluster, Sources};
 const GRACE: Duration = Duration::from_secs(2);
 
 /// What is examined.
-pub struct Patient {
+pub struct DoctorContext {
     pub sources: Sources,
     pub cluster: Arc<Cluster>,
     pub state_dir: PathBuf,
@@ -52,7 +52,7 @@ pub async fn examine(
             return vec![(HeadCheck::Inventory, Remark::problem(problem, fix))];
         }
     };
-    let patient = &Arc::new(Patient {
+    let context = &Arc::new(DoctorContext {
         sources,
         cluster: Arc::new(cluster),
         state_dir: state_dir.to_owned(),
@@ -61,12 +61,12 @@ pub async fn examine(
     let hardware = &Hardware::default();
     let runs = checks.iter().map(|&check| async move {
         let run = async {
-            match by_the_daemon(patient, check).await {
+            match by_the_daemon(context, check).await {
                 Some(remarks) => remarks,
-                None => patient.undergo(check, hardware).await,
+                None => context.undergo(check, hardware).await,
             }
         };
-        let remarks = timeout_at(patient.deadline + GRACE, run).await;
+        let remarks = timeout_at(context.deadline + GRACE, run).await;
         let remarks = remarks.unwrap_or_else(|_| vec![out_of_time("the check")]);
         remarks.into_iter().map(move |remark| (check, remark))
     });
@@ -75,22 +75,22 @@ pub async fn examine(
 
 /// What counts is whether the daemon gets through, with its own user and environment. `None` if
 /// there is none, or if it serves another inventory.
-async fn by_the_daemon(patient: &Arc<Patient>, check: HeadCheck) -> Option<Vec<Remark>> {
+async fn by_the_daemon(context: &Arc<DoctorContext>, check: HeadCheck) -> Option<Vec<Remark>> {
     use HeadCheck::{Batch, Directory, Managers, Repos, Secrets};
     if ![Secrets, Repos, Directory, Managers, Batch].contains(&check) {
         return None;
     }
     let request = call::Examine {
         check,
-        sources: patient.sources.clone(),
-        limit: patient.time_left(),
+        sources: context.sources.clone(),
+        limit: context.time_left(),
     };
-    let state_dir = patient.state_dir.clone();
+    let state_dir = context.state_dir.clone();
     let asked = spawn_blocking(move || api::ask(&state_dir, request));
     asked.await.ok()?.ok()?
 }
 
-impl Patient {
+impl DoctorContext {
     pub async fn undergo(self: &Arc<Self>, check: HeadCheck, hardware: &Hardware) -> Vec<Remark> {
         let blocking: fn(&Self) -> Vec<Remark> = match check {
             HeadCheck::Inventory => machine::inventory,
@@ -108,8 +108,8 @@ impl Patient {
             HeadCheck::Managers => return reach::managers(self, hardware).await,
             HeadCheck::Batch => return reach::batch(self).await,
         };
-        let patient = self.clone();
-        let remarks = spawn_blocking(move || blocking(&patient)).await;
+        let context = self.clone();
+        let remarks = spawn_blocking(move || blocking(&context)).await;
         remarks.unwrap_or_else(|error| vec![Remark::problem(error.to_string(), "report this bug")])
     }
 

@@ -10,7 +10,7 @@ use dhcproto::Encodable;
 use dhcproto::v4::{self, Architecture, DhcpOption, Flags, MessageType, Opcode, OptionCode};
 
 use super::wire::Wire;
-use super::{Patient, side_by_side};
+use super::{DoctorContext, side_by_side};
 use crate::api::Remark;
 use crate::inventory::HardwareAddress;
 use crate::services::dhcp::Server;
@@ -20,19 +20,19 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const MOST_SERVERS: usize = 16;
 const LEAST_BOOTP_SIZE: usize = 300;
 
-pub fn check(patient: &Patient) -> Vec<Remark> {
-    if patient.cluster.site.services.dhcp_port.is_none() {
+pub fn check(context: &DoctorContext) -> Vec<Remark> {
+    if context.cluster.site.services.dhcp_port.is_none() {
         return vec![Remark::skipped("our DHCP service is turned off")];
     }
-    if patient.cluster.site.services.dhcp_proxy {
+    if context.cluster.site.services.dhcp_proxy {
         return vec![Remark::skipped("we are a proxy to the site's DHCP server")];
     }
-    let heads = patient.cluster.heads();
+    let heads = context.cluster.heads();
     let devices: BTreeSet<_> = heads.flat_map(Server::device_of).collect();
     if devices.is_empty() {
         return vec![Remark::skipped("no interface has a `head` address")];
     }
-    let patience = PATIENCE.min(patient.time_left());
+    let patience = PATIENCE.min(context.time_left());
     let remarks = side_by_side(&devices, |device| {
         match servers_on(device, patience) {
         Err(error) => vec![Remark::skipped(format!("cannot ask on {device}: {error}"))],

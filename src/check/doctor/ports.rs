@@ -7,7 +7,7 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use socket2::{Domain, Socket, Type};
 
 use super::sockets::{self, Bound, Port};
-use super::{Patient, or_ok};
+use super::{DoctorContext, or_ok};
 use crate::api::Remark;
 use crate::services::dhcp::Server;
 
@@ -20,12 +20,12 @@ struct Holder {
     unsure: bool,
 }
 
-pub fn check(patient: &Patient) -> Vec<Remark> {
-    let wanted = Port::all_of(&patient.cluster.site);
+pub fn check(context: &DoctorContext) -> Vec<Remark> {
+    let wanted = Port::all_of(&context.cluster.site);
     let mut bound = sockets::bound();
     bound.retain(|socket| wanted.iter().any(|port| port.number == socket.port));
     let owners = sockets::owners(&bound.iter().map(|socket| socket.inode).collect());
-    let daemon = patient.daemon();
+    let daemon = context.daemon();
     if daemon
         .as_ref()
         .is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
@@ -42,7 +42,7 @@ pub fn check(patient: &Patient) -> Vec<Remark> {
         })
     };
     let mut held = BTreeMap::<Holder, Vec<Port>>::new();
-    for head in patient.cluster.heads() {
+    for head in context.cluster.heads() {
         for &port in &wanted {
             let near = Vec::from_iter(bound.iter().filter(|socket| may_clash(socket, port, head)));
             if near.is_empty() || near.iter().any(is_ours) {

@@ -9,7 +9,7 @@ use futures_util::{StreamExt, stream};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep_until, timeout_at};
 
-use super::{Patient, out_of_time};
+use super::{DoctorContext, out_of_time};
 use crate::api::{Grade, Remark};
 use crate::batch::Scheduler;
 use crate::hardware::Hardware;
@@ -21,15 +21,15 @@ use crate::text::counted;
 
 const MANAGERS_AT_ONCE: usize = 256;
 
-pub async fn repos(patient: &Patient) -> Vec<Remark> {
-    let repos = &patient.cluster.site.repos;
+pub async fn repos(context: &DoctorContext) -> Vec<Remark> {
+    let repos = &context.cluster.site.repos;
     if repos.is_empty() {
         return vec![Remark::skipped("the inventory has no `repos`")];
     }
     let looks = repos.values().map(|repo| async move {
-        let (mirror, own) = (Mirror::new(&patient.state_dir), repo.clone());
+        let (mirror, own) = (Mirror::new(&context.state_dir), repo.clone());
         let look = spawn_blocking(move || look_at_repo(&mirror, &own));
-        match timeout_at(patient.deadline, look).await {
+        match timeout_at(context.deadline, look).await {
             Ok(Ok(remark)) => remark,
             _ => out_of_time(&format!("the repo {}", repo.name)),
         }
@@ -58,8 +58,8 @@ fn look_at_repo(mirror: &Mirror, repo: &Repo) -> Remark {
     }
 }
 
-pub async fn directory(patient: &Patient) -> Vec<Remark> {
-    let source = patient
+pub async fn directory(context: &DoctorContext) -> Vec<Remark> {
+    let source = context
         .cluster
         .site
         .directory
@@ -82,10 +82,10 @@ pub async fn directory(patient: &Patient) -> Vec<Remark> {
     remarks.collect()
 }
 
-pub async fn managers(patient: &Patient, hardware: &Hardware) -> Vec<Remark> {
-    let site = &patient.cluster.site;
+pub async fn managers(context: &DoctorContext, hardware: &Hardware) -> Vec<Remark> {
+    let site = &context.cluster.site;
     let (mut silent, mut looks) = (BTreeSet::new(), Vec::new());
-    for (name, manager) in patient.cluster.managers() {
+    for (name, manager) in context.cluster.managers() {
         silent.insert(name.clone());
         looks.push(async move { (name, closed_bays(hardware, site, manager).await) });
     }
@@ -93,7 +93,7 @@ pub async fn managers(patient: &Patient, hardware: &Hardware) -> Vec<Remark> {
         return vec![Remark::skipped("no node or chassis has a `manager`")];
     }
     let answers = stream::iter(looks).buffer_unordered(MANAGERS_AT_ONCE);
-    let mut answers = pin!(answers.take_until(sleep_until(patient.deadline)));
+    let mut answers = pin!(answers.take_until(sleep_until(context.deadline)));
     let (mut answering, mut failing) = (0, BTreeMap::<String, Vec<String>>::new());
     let mut closed = BTreeMap::<u32, Vec<String>>::new();
     while let Some((name, answer)) = answers.next().await {
@@ -143,12 +143,12 @@ async fn closed_bays(hardware: &Hardware, site: &Site, manager: &Manager) -> Res
     Ok(closed.map(|switch| switch.bay).collect())
 }
 
-pub async fn batch(patient: &Patient) -> Vec<Remark> {
-    let Some(batch) = &patient.cluster.site.batch else {
+pub async fn batch(context: &DoctorContext) -> Vec<Remark> {
+    let Some(batch) = &context.cluster.site.batch else {
         return vec![Remark::skipped("the inventory has no `batch`")];
     };
-    let nodes = async { Scheduler::new(&patient.cluster)?.nodes().await };
-    let mut remark = match timeout_at(patient.deadline, nodes).await {
+    let nodes = async { Scheduler::new(&context.cluster)?.nodes().await };
+    let mut remark = match timeout_at(context.deadline, nodes).await {
         Ok(Ok(nodes)) => Remark::ok(format!(
             "it answers, and knows {}",
             counted(nodes.len(), "node")

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::{Patient, or_ok};
+use super::{DoctorContext, or_ok};
 use crate::api::Remark;
 use crate::inventory::{References, Secret, Sources};
 use crate::render::shell_word;
@@ -13,21 +13,21 @@ use crate::text::counted;
 const OTHERS_WRITE: u32 = 0o002;
 const OTHERS_READ_OR_WRITE: u32 = 0o006;
 
-pub fn check(patient: &Patient) -> Vec<Remark> {
-    let secrets = References::of(&patient.sources).secrets;
+pub fn check(context: &DoctorContext) -> Vec<Remark> {
+    let secrets = References::of(&context.sources).secrets;
     let mut remarks = Vec::from_iter(secrets.iter().filter_map(unreadable));
     let files = secrets.iter().filter_map(|secret| match secret {
         Secret::File(path) => Some(path.clone()),
         Secret::Env(_) => None,
     });
-    let private = files.chain(private_state(&patient.state_dir));
+    let private = files.chain(private_state(&context.state_dir));
     remarks.extend(private.filter_map(|path| open_to_all(&path, OTHERS_READ_OR_WRITE)));
 
     // Whoever can write these can run anything on the nodes.
-    let inventory = patient.sources.path();
+    let inventory = context.sources.path();
     let mut trusted = Sources::files_in(inventory).unwrap_or_default();
-    trusted.extend([inventory.to_owned(), patient.state_dir.clone()]);
-    trusted.extend(patient.cluster.site.files.clone());
+    trusted.extend([inventory.to_owned(), context.state_dir.clone()]);
+    trusted.extend(context.cluster.site.files.clone());
     remarks.extend(
         trusted
             .iter()

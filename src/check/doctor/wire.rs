@@ -9,7 +9,7 @@ use nix::sys::socket::bind;
 use socket2::{Domain, Protocol, SockFilter, Socket, Type};
 
 use crate::inventory::HardwareAddress;
-use crate::services::tap::link_address;
+use crate::services::capture::link_address;
 
 const HEADER: usize = 14;
 const RESEND: Duration = Duration::from_secs(2);

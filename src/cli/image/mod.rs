@@ -16,7 +16,7 @@ use served::Served;
 pub use served::ensure_built;
 
 use super::Paths;
-use crate::api::Deed;
+use crate::api::AuditEntry;
 use crate::image::{self, Image, Images, Secrets};
 use crate::inventory::{self, ImageRef, Installer};
 use crate::rollout::Rollout;
@@ -109,23 +109,24 @@ fn reference(text: &str) -> Result<ImageRef, &'static str> {
 
 impl Command {
     /// `None` if it only reads. The command of a `shell` is left out, since it may hold a secret.
-    pub fn deed(&self) -> Option<Deed> {
+    pub fn audit_entry(&self) -> Option<AuditEntry> {
         Some(match self {
             Self::List { .. } | Self::Diff { .. } | Self::Gc { dry_run: true, .. } => return None,
             Self::Gc { forget, .. } => {
-                (forget.iter()).fold(Deed::new("image gc"), |deed, build| {
-                    deed.with("--forget", true)
+                (forget.iter()).fold(AuditEntry::new("image gc"), |entry, build| {
+                    entry
+                        .with("--forget", true)
                         .of(&build.name, build.pin.as_ref())
                 })
             }
-            Self::Build { name, force, .. } => (Deed::new("image build"))
+            Self::Build { name, force, .. } => (AuditEntry::new("image build"))
                 .with(name.as_deref().unwrap_or_default(), name.is_some())
                 .with("--force", *force),
             Self::Import { name, source, .. } => {
-                Deed::new(format!("image import {name} {}", source.display()))
+                AuditEntry::new(format!("image import {name} {}", source.display()))
             }
             Self::Shell { image, .. } => {
-                Deed::new("image shell").of(&image.name, image.pin.as_ref())
+                AuditEntry::new("image shell").of(&image.name, image.pin.as_ref())
             }
         })
     }

@@ -11,7 +11,7 @@ use clap::Subcommand;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
 use super::Paths;
-use crate::api::{self, Deed, Moved, call};
+use crate::api::{self, AuditEntry, Moved, call};
 use crate::inventory::{self, Repo, Site, is_snapshot_id};
 use crate::mirror::{Change, Mirror, Shrink};
 use crate::nodeset::fold;
@@ -88,21 +88,21 @@ fn reference(text: &str) -> Result<Reference, &'static str> {
 
 impl MirrorCommand {
     /// `None` if it only reads, or if the daemon records it.
-    pub fn deed(&self) -> Option<Deed> {
-        let of = |deed: Deed, (name, id): &Reference| deed.of(name, id.as_ref());
+    pub fn audit_entry(&self) -> Option<AuditEntry> {
+        let of = |entry: AuditEntry, (name, id): &Reference| entry.of(name, id.as_ref());
         Some(match self {
             Self::List { .. } | Self::Diff { .. } | Self::Move { .. } => return None,
             Self::Gc { dry_run: true, .. } => return None,
             Self::Gc { forget, .. } => (forget.iter())
-                .fold(Deed::new("mirror gc"), |deed, name| {
-                    deed.with(&format!("--forget {name}"), true)
+                .fold(AuditEntry::new("mirror gc"), |entry, name| {
+                    entry.with(&format!("--forget {name}"), true)
                 }),
-            Self::Rollback { repo } => of(Deed::new("mirror rollback"), repo),
+            Self::Rollback { repo } => of(AuditEntry::new("mirror rollback"), repo),
             Self::Sync {
                 repos,
                 metadata_only,
                 allow_shrink,
-            } => (repos.iter().fold(Deed::new("mirror sync"), of))
+            } => (repos.iter().fold(AuditEntry::new("mirror sync"), of))
                 .with("--metadata-only", *metadata_only)
                 .with("--allow-shrink", *allow_shrink),
         })

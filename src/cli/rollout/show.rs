@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use crate::api::{RolloutStatus, ask, call};
 use crate::cli::Paths;
 use crate::cli::table::aligned;
-use crate::lifecycle::TurnStage;
+use crate::lifecycle::RolloutStage;
 use crate::nodeset::fold;
 use crate::rollout::RolloutState;
 
@@ -32,7 +32,7 @@ pub fn text(rollout: &RolloutStatus) -> String {
         let key = (node.stage, node.reason.clone().unwrap_or_default());
         groups.entry(key).or_default().push(&node.name);
     }
-    let row = |((stage, reason), names): ((TurnStage, String), Vec<&str>)| {
+    let row = |((stage, reason), names): ((RolloutStage, String), Vec<&str>)| {
         let count = names.len().to_string();
         vec![stage.name().to_owned(), count, fold(names), reason]
     };
@@ -49,7 +49,7 @@ pub fn text(rollout: &RolloutStatus) -> String {
 
 pub fn being_changed(rollout: &RolloutStatus) -> Option<String> {
     let nodes = rollout.nodes.iter();
-    let nodes = nodes.filter(|node| node.stage == TurnStage::Changing);
+    let nodes = nodes.filter(|node| node.stage == RolloutStage::Changing);
     Some(fold(nodes.map(|node| &*node.name))).filter(|nodes| !nodes.is_empty())
 }
 
@@ -66,7 +66,7 @@ pub fn until_stopped(paths: &Paths, mut rollout: RolloutStatus) -> Result<bool> 
             let all_done = rollout
                 .nodes
                 .iter()
-                .all(|node| node.stage == TurnStage::Done);
+                .all(|node| node.stage == RolloutStage::Done);
             return Ok(all_done && rollout.state == RolloutState::Done);
         }
         std::thread::sleep(PAUSE);

@@ -65,7 +65,7 @@ impl Arming {
         }
         let mut outcome = Outcome::default();
         for (name, arming) in armings {
-            let is_drained = |node: &Node| batch::takes(node) && hands_over(cluster, node);
+            let is_drained = |node: &Node| batch::is_scheduled(node) && hands_over(cluster, node);
             let why = match arming.await {
                 Ok(()) => {
                     outcome.done.push(name);
@@ -126,7 +126,7 @@ async fn drain(cluster: &Cluster, nodes: &[&Node], reason: &str) -> Jobs {
     let known = async {
         let scheduler = Scheduler::new(cluster)?;
         let known = scheduler.nodes().await?;
-        let ours = nodes.iter().filter(|node| batch::takes(node));
+        let ours = nodes.iter().filter(|node| batch::is_scheduled(node));
         let names = ours.map(|node| &node.name);
         let names: Vec<_> = names.filter(|name| known.contains_key(*name)).collect();
         if names.is_empty() {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde_json::Value;
 use tokio::task::block_in_place;
 
-use crate::api::Deed;
+use crate::api::AuditEntry;
 use crate::daemon::state::{Fleet, Selector};
 use crate::nodeset::fold;
 use crate::store::{Action, History, Who};
@@ -25,25 +25,25 @@ impl Audit {
     pub async fn record<T>(
         &self,
         who: Who,
-        deed: &Deed,
+        entry: &AuditEntry,
         work: impl Future<Output = T>,
         failure: impl FnOnce(&T) -> Option<String>,
     ) -> T {
-        let mut action = block_in_place(|| self.begin(who, deed));
+        let mut action = block_in_place(|| self.begin(who, entry));
         let result = work.await;
         action.end(failure(&result).as_deref());
         block_in_place(|| self.write(&action));
         result
     }
 
-    fn begin(&self, who: Who, deed: &Deed) -> Action {
+    fn begin(&self, who: Who, entry: &AuditEntry) -> Action {
         let view = self.fleet.view();
         // What `@state:failed` stands for can be told only now.
         let selected =
-            (deed.nodes.as_ref()).and_then(|nodes| self.selector.select(&view, nodes).ok());
+            (entry.nodes.as_ref()).and_then(|nodes| self.selector.select(&view, nodes).ok());
         let nodes = selected.filter(|nodes| !nodes.is_empty());
         let nodes = nodes.map(|nodes| fold(nodes.iter().map(|node| node.name.as_str())));
-        let action = Action::begin(who, &deed.words, nodes);
+        let action = Action::begin(who, &entry.words, nodes);
         tracing::info!("{}: {}", action.who, action.action);
         self.write(&action);
         action

@@ -11,7 +11,7 @@ use crate::api::{Comparison, Difference, NodeError, Usual, call};
 use crate::daemon::state::{Fleet, Selector};
 use crate::hardware::Hardware;
 use crate::inventory::{Cluster, Node};
-use crate::lifecycle::{Oddity, Parts, measures, oddities};
+use crate::lifecycle::{Outlier, Parts, measures, outliers};
 
 /// Compares what nodes reported, and what their managers say of them.
 pub struct Comparer {
@@ -66,7 +66,7 @@ impl Handler<call::Compare> for Comparer {
                 source.retain(|(_, parts)| !parts.is_empty());
                 let names = source.iter().map(|(name, _)| *name);
                 compared.extend(names.filter(|name| source.len() > 1 && selected.contains(name)));
-                let found = oddities(&source).into_iter();
+                let found = outliers(&source).into_iter();
                 differences.extend(found.filter_map(|one| difference(one, profile, &selected)));
             }
         }
@@ -95,11 +95,11 @@ impl Comparer {
 }
 
 fn difference(
-    oddity: Oddity,
+    outlier: Outlier,
     profile: &Option<String>,
     selected: &HashSet<&str>,
 ) -> Option<Difference> {
-    let nodes = oddity
+    let nodes = outlier
         .nodes
         .into_iter()
         .filter(|name| selected.contains(name));
@@ -107,9 +107,9 @@ fn difference(
     (!nodes.is_empty()).then(|| Difference {
         nodes,
         profile: profile.clone(),
-        part: oddity.part.to_owned(),
-        value: oddity.value.map(String::from),
-        usual: oddity.usual.map(|(value, count)| Usual {
+        part: outlier.part.to_owned(),
+        value: outlier.value.map(String::from),
+        usual: outlier.usual.map(|(value, count)| Usual {
             value: value.map(String::from),
             count,
         }),

@@ -31,9 +31,9 @@ pub async fn require_force(fleet: &Fleet, before: &View, after: &View) -> Result
     };
     let leaves_batch = |node: &Node| {
         hands_over(old, node)
-            && batch::takes(node)
+            && batch::is_scheduled(node)
             && new.site.batch.is_some()
-            && !new.node(&node.name).is_some_and(batch::takes)
+            && !new.node(&node.name).is_some_and(batch::is_scheduled)
     };
     let jobs = match old.nodes().iter().any(leaves_batch) {
         true => Some(Jobs::ask(old).await),

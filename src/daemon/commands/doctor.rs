@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::handler::Handler;
 use crate::api::{Remark, call};
-use crate::check::doctor::Patient;
+use crate::check::doctor::DoctorContext;
 use crate::daemon::state::Fleet;
 use crate::hardware::Hardware;
 
@@ -34,12 +34,12 @@ impl Handler<call::Examine> for Doctor {
         if sources != view.sources {
             return Ok(None);
         }
-        let patient = Arc::new(Patient {
+        let context = Arc::new(DoctorContext {
             sources,
             cluster: view.cluster.clone(),
             state_dir: self.state_dir.clone(),
             deadline: Instant::now() + limit.min(LONGEST),
         });
-        Ok(Some(patient.undergo(check, &self.hardware).await))
+        Ok(Some(context.undergo(check, &self.hardware).await))
     }
 }

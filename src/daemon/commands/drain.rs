@@ -109,9 +109,9 @@ impl Drains {
 }
 
 fn pending(seen: &Seen) -> String {
-    let why = match seen.troubles.is_empty() {
+    let why = match seen.faults.is_empty() {
         true => "the batch system does not show it yet".into(),
-        false => seen.troubles.join("; "),
+        false => seen.faults.join("; "),
     };
     format!(
         "not done yet, but stored and tried until it works: {}",

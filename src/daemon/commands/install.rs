@@ -149,7 +149,7 @@ impl Installs {
             order,
             power: cluster.slot_of(node).filter(|_| !no_power),
             undrained: cluster.site.batch.is_some()
-                && batch::takes(node)
+                && batch::is_scheduled(node)
                 && !hands_over(cluster, node),
             image,
             snapshots,

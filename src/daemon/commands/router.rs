@@ -26,7 +26,7 @@ use super::queues::Queues;
 use super::rollout::RolloutCommands;
 use super::snapshots::SnapshotMoves;
 use super::web::WebLinks;
-use crate::api::{Call, Deed, Origin, Request, call};
+use crate::api::{AuditEntry, Call, Origin, Request, call};
 use crate::store::Who;
 
 /// All admin commands.
@@ -57,11 +57,11 @@ pub struct Router {
 impl Router {
     /// Answers a request with its reply as JSON, and records it if it changes anything.
     pub async fn answer(&self, request: Request, who: impl FnOnce() -> Who) -> Result<Vec<u8>> {
-        match request.deed() {
-            Some(deed) => {
+        match request.audit_entry() {
+            Some(entry) => {
                 (self
                     .audit
-                    .record(block_in_place(who), &deed, self.route(request), failure_in))
+                    .record(block_in_place(who), &entry, self.route(request), failure_in))
                 .await
             }
             None => self.route(request).await,
@@ -70,12 +70,12 @@ impl Router {
 
     /// Applies the files, as SIGHUP asks.
     pub async fn reload(&self) {
-        let (from, deed) = (Origin::Files(None), Deed::new("apply (SIGHUP)"));
+        let (from, entry) = (Origin::Files(None), AuditEntry::new("apply (SIGHUP)"));
         let apply = self.route(call::Apply { from, force: false }.into());
         // The log and `status` have the failure.
         let _ = self
             .audit
-            .record(Who::default(), &deed, apply, failure_in)
+            .record(Who::default(), &entry, apply, failure_in)
             .await;
     }
 

@@ -63,7 +63,7 @@ impl Agents {
         let node = self.reporter(&view, client)?;
         if let Some(said) = fields.text("errand") {
             let noted = transition(&self.fleet, node, |record, _, _, now| {
-                record.reported_errand(&key, &said, now)
+                record.reported_action(&key, &said, now)
             });
             noted.await?;
             self.rollouts.wake.notify_one();
@@ -98,14 +98,14 @@ impl Agents {
         now: Timestamp,
     ) -> Result<(), Denied> {
         let (before, to_batch) = (record.report().cloned(), hands_over(cluster, node));
-        let guard = &mut self.failure_counts.guard.lock();
-        record.reported(key_hash, node, report, to_batch, guard, now)?;
+        let breaker = &mut self.failure_counts.breaker.lock();
+        record.reported(key_hash, node, report, to_batch, breaker, now)?;
         if let Some((before, after)) = before.zip(record.report()) {
             for change in after.feature_changes(&before) {
                 self.fleet.log_event(&node.name, change);
             }
         }
-        if record.stage().is_out() {
+        if record.rollout_stage().is_out() {
             self.rollouts.wake.notify_one();
         }
         Ok(())

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use crate::boot;
 use crate::daemon::state::{Fleet, Software, UnknownClients};
 use crate::inventory::{Boot, Cluster, HardwareAddress, Node};
-use crate::lifecycle::{BootRequest, Cause, Firmware, NoWindow, Sighting};
+use crate::lifecycle::{BootRequest, Cause, Firmware, NoWindow, WireEvent};
 use crate::services::dhcp;
 use crate::store::{Lease, Store};
 use crate::trust::random_secret;
@@ -70,11 +70,11 @@ impl dhcp::Host for DhcpHost {
         self.store.saved().await.is_ok()
     }
 
-    fn met(&self, cluster: &Cluster, request: dhcp::Stranger) -> bool {
+    fn met(&self, cluster: &Cluster, request: dhcp::UnknownRequest) -> bool {
         (self.unknown_clients).saw(cluster, request, jiff::Timestamp::now())
     }
 
-    fn saw(&self, node: &Node, sighting: Sighting) {
-        self.fleet.saw(&node.name, &sighting);
+    fn saw(&self, node: &Node, event: WireEvent) {
+        self.fleet.saw(&node.name, &event);
     }
 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::daemon::state::Fleet;
 use crate::inventory::{Cluster, Node};
-use crate::lifecycle::{Guard, Report};
+use crate::lifecycle::{DrainBreaker, Report};
 
 /// Counting reads every record, so a storm of failures shares one count. The guard adds its own
 /// drains meanwhile.
@@ -16,7 +16,7 @@ const RECOUNT: Duration = Duration::from_secs(2);
 /// The last count. Lock the records first, if both are to be locked.
 pub struct FailureCounts {
     fleet: Arc<Fleet>,
-    pub guard: Mutex<Guard>,
+    pub breaker: Mutex<DrainBreaker>,
     /// When it was taken, and under which inventory.
     taken: Mutex<Option<(Instant, Weak<Cluster>)>>,
 }
@@ -25,7 +25,7 @@ impl FailureCounts {
     pub fn new(fleet: &Arc<Fleet>) -> Self {
         Self {
             fleet: fleet.clone(),
-            guard: Mutex::default(),
+            breaker: Mutex::default(),
             taken: Mutex::default(),
         }
     }
@@ -41,7 +41,7 @@ impl FailureCounts {
             let is_fresh =
                 |(at, of): &(Instant, Weak<Cluster>)| at.elapsed() < RECOUNT && of.ptr_eq(&current);
             if !taken.as_ref().is_some_and(is_fresh) {
-                *self.guard.lock() = Guard::new(&cluster, records);
+                *self.breaker.lock() = DrainBreaker::new(&cluster, records);
                 *taken = Some((Instant::now(), current));
             }
         });

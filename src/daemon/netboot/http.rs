@@ -14,7 +14,7 @@ use super::request::{caller, transition};
 use super::windows::Windows;
 use crate::boot::{self, Config};
 use crate::daemon::state::{Fleet, Software};
-use crate::lifecycle::{Delivery, Fields, Sighting};
+use crate::lifecycle::{Delivery, Fields, WireEvent};
 use crate::services::http::{Answer, Host, InstallerFile, Refusal, WindowRequest};
 use crate::services::tftp::{self, Content};
 use crate::text::printable;
@@ -47,7 +47,7 @@ impl Host for HttpHost {
         let node = view.cluster.node_at(client);
         if let Some(node) = node.filter(|node| self.fleet.has_window(&node.name)) {
             let file = printable(path, 200);
-            self.fleet.saw(&node.name, &Sighting::NotOnHttp { file });
+            self.fleet.saw(&node.name, &WireEvent::NotOnHttp { file });
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::daemon::state::Fleet;
-use crate::lifecycle::Trail;
+use crate::lifecycle::BootTrace;
 use crate::services::syslog;
 use crate::store::NodeLogs;
 
@@ -28,7 +28,7 @@ impl syslog::Host for InstallerLogs {
         let Some(node) = view.cluster.node_at(client) else {
             return;
         };
-        if let Some(package) = Trail::package_missed_in(&line) {
+        if let Some(package) = BootTrace::package_missed_in(&line) {
             (self.fleet).update(&node.name, |record, _, _, _| record.missed_package(package));
         }
         if self.files.add(&node.name, &line, Timestamp::now()) {

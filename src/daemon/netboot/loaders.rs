@@ -10,7 +10,7 @@ use super::documents::Documents;
 use crate::boot::{self, Config, LoaderFile, Platform, Wanted};
 use crate::daemon::state::{Fleet, Software, View};
 use crate::inventory::{Loader, Node};
-use crate::lifecycle::{Cause, Delivery, Sighting, Stage, TransferOutcome};
+use crate::lifecycle::{BootStage, Cause, Delivery, TransferOutcome, WireEvent};
 use crate::render::Disclosure;
 use crate::services::tftp::{self, Content, Refusal};
 
@@ -36,7 +36,7 @@ impl Loaders {
         let system = view.cluster.system_of(node).ok_or(Refusal::NotFound)?;
         let document = config.document(system.arch, window.is_some());
         let document = document.ok_or(Refusal::NotFound)?;
-        self.reached(node, Stage::Config);
+        self.reached(node, BootStage::Config);
         let text = self
             .documents
             .serve(view, node, window, document, Disclosure::Masked);
@@ -64,7 +64,7 @@ impl Loaders {
             find()
         });
         if found.is_some() {
-            self.reached(node, Stage::Loader);
+            self.reached(node, BootStage::Loader);
         } else {
             let text = format!("cannot boot: {}", platform.lack_of(file));
             self.fleet.report_fault(node, Cause::MissingFile, text);
@@ -72,7 +72,7 @@ impl Loaders {
         found.map(Content::File).ok_or(Refusal::NotFound)
     }
 
-    fn reached(&self, node: &Node, stage: Stage) {
+    fn reached(&self, node: &Node, stage: BootStage) {
         (self.fleet).update(&node.name, |record, _, _, _| record.reached(stage));
     }
 }
@@ -125,7 +125,7 @@ impl tftp::Host for Loaders {
     fn finished(&self, client: Ipv4Addr, path: &str, outcome: TransferOutcome) {
         if let Some(node) = self.fleet.view().cluster.node_at(client) {
             let file = path.to_owned();
-            (self.fleet).saw(&node.name, &Sighting::Transfer { file, outcome });
+            (self.fleet).saw(&node.name, &WireEvent::Transfer { file, outcome });
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::daemon::state::{JobPoll, Jobs, Rollouts};
 use crate::inventory::Cluster;
-use crate::lifecycle::{Act, Errand, Gate, Record};
+use crate::lifecycle::{Act, Gate, NodeAction, Record};
 use crate::render::shell_word;
 
 /// How long a pass's word holds that a node is drained and idle.
@@ -36,16 +36,16 @@ impl NodeActions {
         boot: &str,
     ) -> Option<String> {
         let (cluster, node) = (gate.cluster, gate.node);
-        record.errand()?;
+        record.action()?;
         let seen = *self.rollouts.cleared.lock().get(&node.name)?;
         let jobs = &jobs?.of(cluster, node, record);
         if seen.elapsed() > CLEARANCE || gate.allow(record, Act::Restart(jobs)).is_err() {
             return None;
         }
-        let errand = record.send_on_errand(boot)?;
-        let mut variables = vec![("ATTEMPT", record.turn()?.attempt.to_string())];
-        let script = match errand {
-            Errand::Update { back_to_kernel } => {
+        let action = record.hand_out_action(boot)?;
+        let mut variables = vec![("ATTEMPT", record.rollout_progress()?.attempt.to_string())];
+        let script = match action {
+            NodeAction::Update { back_to_kernel } => {
                 let head = cluster.network_of(node.address)?.head?;
                 variables.push(("HEAD", head.to_string()));
                 variables.push(("BACK_TO_KERNEL", back_to_kernel.unwrap_or_default()));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::daemon::listeners::SocketFaults;
 use crate::daemon::netboot::LdapHost;
 use crate::daemon::state::{BatchState, Fleet, InventoryFiles, Rollouts, Software, View};
-use crate::lifecycle::Guard;
+use crate::lifecycle::DrainBreaker;
 use crate::stall;
 use crate::store::Store;
 use crate::text::printable;
@@ -40,11 +40,7 @@ impl Warnings {
                 .find_builds()
                 .unwrap_or_else(|error| vec![format!("{error:#}")]),
         );
-        warnings.extend(
-            seen.troubles
-                .iter()
-                .map(|why| format!("batch system: {why}")),
-        );
+        warnings.extend(seen.faults.iter().map(|why| format!("batch system: {why}")));
         warnings.extend(
             self.directory
                 .directory
@@ -65,7 +61,7 @@ impl Warnings {
     /// The checks that fail on many nodes.
     fn health_alerts(&self) -> Vec<String> {
         let view = self.fleet.view();
-        let guard = self.fleet.read(|all| Guard::new(&view.cluster, all));
-        guard.alerts()
+        let breaker = self.fleet.read(|all| DrainBreaker::new(&view.cluster, all));
+        breaker.alerts()
     }
 }

@@ -74,7 +74,7 @@ impl Diagnoser {
                     Some(reason) => format!("{}: {reason}", there.state),
                     None => there.state.clone(),
                 });
-                let lines = state.iter().chain(&seen.troubles);
+                let lines = state.iter().chain(&seen.faults);
                 quotes.extend(lines.map(|text| quote("batch", None, text)));
             }
         }

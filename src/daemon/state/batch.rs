@@ -31,7 +31,7 @@ pub struct BatchState {
 pub struct Seen {
     /// `None` if the batch system could not be asked.
     pub nodes: Option<HashMap<String, BatchNode>>,
-    pub troubles: Vec<String>,
+    pub faults: Vec<String>,
     /// When we first saw each node that is back but kept out by the scheduler.
     pub lapsed: HashMap<String, Timestamp>,
     /// A failure to put our file in service, and the settings that it was tried with.

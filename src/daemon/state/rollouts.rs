@@ -14,7 +14,7 @@ use tokio::task::block_in_place;
 use super::fleet::Fleet;
 use crate::api::RolloutStatus;
 use crate::inventory::Node;
-use crate::lifecycle::{Gate, Record, TurnStage};
+use crate::lifecycle::{Gate, Record, RolloutStage};
 use crate::rollout::{Nodes, Rollout, RolloutState};
 use crate::store::{Store, Withdrawal, Withdrawals};
 
@@ -189,7 +189,9 @@ impl Nodes for Fleet {
 
     fn held(&self) -> Vec<String> {
         Fleet::read(self, |records| {
-            let held = records.iter().filter(|(_, record)| record.stage().holds());
+            let held = records
+                .iter()
+                .filter(|(_, record)| record.rollout_stage().holds());
             held.map(|(name, _)| name.clone()).collect()
         })
     }
@@ -197,13 +199,13 @@ impl Nodes for Fleet {
 
 /// A node's turn, for its timeline.
 fn story(record: &Record) -> Option<String> {
-    let turn = record.turn()?;
-    let (id, stage) = (turn.rollout, turn.stage.name());
-    Some(match (turn.stage, &turn.reason) {
-        (TurnStage::Draining | TurnStage::Changing, Some(doing)) => {
+    let progress = record.rollout_progress()?;
+    let (id, stage) = (progress.rollout, progress.stage.name());
+    Some(match (progress.stage, &progress.reason) {
+        (RolloutStage::Draining | RolloutStage::Changing, Some(doing)) => {
             format!("rollout {id}: {doing}")
         }
-        (TurnStage::Failed | TurnStage::Skipped, Some(why)) => {
+        (RolloutStage::Failed | RolloutStage::Skipped, Some(why)) => {
             format!("rollout {id}: {stage}: {why}")
         }
         _ => format!("rollout {id}: {stage}"),

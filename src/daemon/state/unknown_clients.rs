@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 
 use crate::inventory::{Cluster, HardwareAddress, Node, SwitchPort};
 use crate::lifecycle::UnknownClient;
-use crate::services::dhcp::Stranger;
+use crate::services::dhcp::UnknownRequest;
 
 /// Past this, the machines that have been silent longest are forgotten.
 const MOST_MACHINES: usize = 4096;
@@ -39,7 +39,7 @@ impl UnknownClients {
     }
 
     /// Notes a request, and returns whether its client is about to be bound. Reads memory only.
-    pub fn saw(&self, cluster: &Cluster, request: Stranger, now: Timestamp) -> bool {
+    pub fn saw(&self, cluster: &Cluster, request: UnknownRequest, now: Timestamp) -> bool {
         self.remember(&request, now);
         let Some(port) = request.switch.filter(|_| request.netbooting) else {
             return false;
@@ -56,7 +56,7 @@ impl UnknownClients {
         true
     }
 
-    fn remember(&self, request: &Stranger, now: Timestamp) {
+    fn remember(&self, request: &UnknownRequest, now: Timestamp) {
         let mut seen = self.seen.lock();
         if seen.len() >= MOST_MACHINES && !seen.contains_key(&request.mac) {
             // A quarter at once, so that a flood does not cost a search for each packet.
@@ -120,7 +120,7 @@ mod tests {
         };
         for number in 1..20_000 {
             for mac in [mac(0), mac(number)] {
-                let request = Stranger {
+                let request = UnknownRequest {
                     mac,
                     network,
                     switch: None,

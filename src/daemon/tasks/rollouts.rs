@@ -11,7 +11,7 @@ use super::power_orders::PowerOrders;
 use crate::batch::{self, BatchNode, Condition, Scheduler};
 use crate::daemon::state::{BatchState, Fleet, Rollouts};
 use crate::inventory::{Cluster, Node};
-use crate::lifecycle::TurnStage;
+use crate::lifecycle::RolloutStage;
 use crate::rollout::{self, Load, RolloutState, World};
 
 /// The pause between passes. It grows while nothing happens, since a job may run for days.
@@ -47,10 +47,12 @@ impl RolloutDriver {
         }
     }
 
-    fn stages_out(&self) -> Vec<(String, TurnStage)> {
+    fn stages_out(&self) -> Vec<(String, RolloutStage)> {
         self.fleet.read(|records| {
-            let out = records.iter().filter(|(_, record)| record.stage().is_out());
-            (out.map(|(name, record)| (name.clone(), record.stage()))).collect()
+            let out = records
+                .iter()
+                .filter(|(_, record)| record.rollout_stage().is_out());
+            (out.map(|(name, record)| (name.clone(), record.rollout_stage()))).collect()
         })
     }
 
@@ -64,7 +66,11 @@ impl RolloutDriver {
         // No node is resumed between our look at its jobs and what we make of that.
         let _changing = self.batch.changing.lock().await;
         let view = self.fleet.view();
-        let known = match running || out.iter().any(|(_, stage)| *stage == TurnStage::Changing) {
+        let known = match running
+            || out
+                .iter()
+                .any(|(_, stage)| *stage == RolloutStage::Changing)
+        {
             true => jobs(&view.cluster).await.map(Some),
             false => Ok(None),
         };

@@ -13,7 +13,7 @@ use crate::daemon::state::{Fleet, View};
 use crate::inventory::Cluster;
 use crate::trust::web_token;
 use crate::web::wire::{InstallTimes, Overview};
-use crate::web::{self, Picture, Web};
+use crate::web::{self, StatusSnapshot, Web};
 
 const PAUSE: Duration = Duration::from_secs(1);
 /// The pause is at least this many times as long as a snapshot takes, which bounds the cost for any cluster.
@@ -52,7 +52,7 @@ impl WebPublisher {
 
     async fn publish(&self) {
         let view = self.fleet.view();
-        block_in_place(|| self.web.publish(self.picture(&view), &view.cluster.site));
+        block_in_place(|| self.web.publish(self.snapshot(&view), &view.cluster.site));
         // `status` shows the failure.
         let _ = self.serve_web().await;
     }
@@ -65,11 +65,11 @@ impl WebPublisher {
             .await
     }
 
-    fn picture(&self, view: &View) -> Picture {
+    fn snapshot(&self, view: &View) -> StatusSnapshot {
         let (cluster, time) = (&*view.cluster, jiff::Timestamp::now());
         let status = self.status.at(cluster, time);
         let summarize = |node| summary(node, status(node));
-        let before = self.web.picture();
+        let before = self.web.snapshot();
         let overview = Overview {
             cluster: cluster.site.name.clone(),
             time,
@@ -80,7 +80,7 @@ impl WebPublisher {
             true => before.install_times.clone(),
             false => Arc::new(self.install_times(cluster)),
         };
-        Picture {
+        StatusSnapshot {
             overview,
             install_times,
         }

@@ -1,16 +1,16 @@
 //! From what is known of a node to the one most likely cause of its trouble. No I/O and no clock.
 
 mod advice;
+mod boot_trace;
 mod cause;
-mod likeness;
+mod outliers;
 mod peers;
-mod trail;
 mod unknown_client;
 
+pub use boot_trace::{BootStage, BootTrace};
 pub use cause::{Cause, Hint};
-pub use likeness::{Oddity, Parts, measures, oddities};
+pub use outliers::{Outlier, Parts, measures, outliers};
 pub use peers::Peers;
-pub use trail::{Stage, Trail};
 pub use unknown_client::UnknownClient;
 
 use super::{Phase, Record, State};
@@ -91,7 +91,7 @@ impl Evidence<'_> {
         let unreachable = |hint: &Hint| hint.cause == Cause::BatchUnreachable;
         (record.cause.map(|cause| self.on_record(cause)))
             .or_else(|| record.hint.clone())
-            .or_else(|| record.trail.wrong_architecture())
+            .or_else(|| record.trace.wrong_architecture())
             .or_else(|| self.batch.clone().filter(unreachable))
     }
 
@@ -107,8 +107,8 @@ impl Evidence<'_> {
         let ours = |cause: &Cause| matches!(cause, Cause::PackageMissing | Cause::CannotServe);
         let seen = record.hint.as_ref().map(|hint| hint.cause).filter(ours);
         let deeper = match cause {
-            Cause::InstallerFailed => record.trail.missing_package(),
-            Cause::InstallLoop => record.trail.wrong_architecture(),
+            Cause::InstallerFailed => record.trace.missing_package(),
+            Cause::InstallLoop => record.trace.wrong_architecture(),
             _ => return self.on_record(cause),
         };
         match (seen, deeper) {
@@ -144,11 +144,11 @@ impl Evidence<'_> {
 impl Record {
     /// The last thing that worked, in more detail than [`Record::step`] while it netboots.
     pub fn last_success(&self) -> Option<&str> {
-        Some(match self.trail.stage {
-            Stage::Addressed => "it was given its address",
-            Stage::Loader => "it asked for its loader",
-            Stage::Config => "its loader asked for its config",
-            Stage::KernelAlone => "its loader fetched the kernel",
+        Some(match self.trace.stage {
+            BootStage::Addressed => "it was given its address",
+            BootStage::Loader => "it asked for its loader",
+            BootStage::Config => "its loader asked for its config",
+            BootStage::KernelAlone => "its loader fetched the kernel",
             _ if self.step.is_empty() => return None,
             _ => self.step.as_str(),
         })
@@ -156,7 +156,7 @@ impl Record {
 
     /// What should follow that.
     pub fn expected(&self) -> Option<&'static str> {
-        Some(match (self.phase, self.trail.stage) {
+        Some(match (self.phase, self.trace.stage) {
             _ if self.once_state().is_some() => "it reboots, into its own system",
             (Phase::Declared, _) => return None,
             (Phase::Armed, _)
@@ -168,12 +168,12 @@ impl Record {
                 "it is offered a loader"
             }
             (Phase::Armed, _) => "its firmware asks to boot",
-            (_, Stage::Offered) => "it takes the address that we offer",
-            (_, Stage::Addressed) => "it asks for its loader",
-            (_, Stage::Loader) => "the loader arrives, and asks for its config",
-            (_, Stage::Config) => "the loader fetches the kernel and initrd",
-            (_, Stage::KernelAlone) => "the loader fetches the initrd",
-            (_, Stage::Kernel) => "the kernel starts, and calls home",
+            (_, BootStage::Offered) => "it takes the address that we offer",
+            (_, BootStage::Addressed) => "it asks for its loader",
+            (_, BootStage::Loader) => "the loader arrives, and asks for its config",
+            (_, BootStage::Config) => "the loader fetches the kernel and initrd",
+            (_, BootStage::KernelAlone) => "the loader fetches the initrd",
+            (_, BootStage::Kernel) => "the kernel starts, and calls home",
             (Phase::Booting, _) => "its image starts, and it signs in",
             (Phase::Failed, _) if self.cause == Some(Cause::MachineChanged) => return None,
             (Phase::Installing | Phase::Failed, _) => "the installer goes on to its end",

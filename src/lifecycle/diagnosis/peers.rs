@@ -13,7 +13,7 @@ const SAME_BOARD: u64 = 7;
 
 #[derive(Default)]
 pub struct Peers<'a> {
-    chassis: HashMap<&'a str, Voices>,
+    chassis: HashMap<&'a str, PeerCounts>,
     /// On how many nodes each probe ran, and on how many it passed.
     probes: HashMap<&'a str, (usize, usize)>,
     /// By node, the unknown client that is most likely it.
@@ -21,7 +21,7 @@ pub struct Peers<'a> {
 }
 
 #[derive(Default)]
-struct Voices {
+struct PeerCounts {
     silent: usize,
     /// When one of the others was last heard.
     last: Option<Timestamp>,
@@ -49,7 +49,7 @@ impl Record {
         }
     }
 
-    fn last_voice(&self) -> Option<Timestamp> {
+    fn last_sign_of_life(&self) -> Option<Timestamp> {
         let own_step = matches!(
             self.phase,
             Phase::Booting | Phase::Installing | Phase::Rebooting | Phase::Failed
@@ -68,10 +68,10 @@ impl<'a> Peers<'a> {
             };
             let silent = record.silent_since().filter(|_| record.hint.is_none());
             if let Some(chassis) = &node.chassis {
-                let voices = peers.chassis.entry(chassis).or_default();
+                let counts = peers.chassis.entry(chassis).or_default();
                 match silent {
-                    Some(_) => voices.silent += 1,
-                    None => voices.last = voices.last.max(record.last_voice()),
+                    Some(_) => counts.silent += 1,
+                    None => counts.last = counts.last.max(record.last_sign_of_life()),
                 }
             }
             if let Some(since) = silent.filter(|_| record.phase == Phase::Armed)
@@ -107,8 +107,8 @@ impl<'a> Peers<'a> {
 
     pub(super) fn silent_chassis(&self, node: &Node, since: Timestamp) -> Option<Hint> {
         let chassis = node.chassis.as_deref()?;
-        let voices = self.chassis.get(chassis)?;
-        (voices.silent > 1 && voices.last < Some(since)).then(|| {
+        let counts = self.chassis.get(chassis)?;
+        (counts.silent > 1 && counts.last < Some(since)).then(|| {
             Cause::ChassisSilent.because(format!("nothing in the chassis {chassis} is heard"))
         })
     }

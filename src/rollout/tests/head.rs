@@ -40,7 +40,10 @@ impl Nodes for Fleet<'_> {
 
     fn held(&self) -> Vec<String> {
         let ledger = self.ledger.borrow();
-        let held = ledger.records().iter().filter(|one| one.1.stage().holds());
+        let held = ledger
+            .records()
+            .iter()
+            .filter(|one| one.1.rollout_stage().holds());
         held.map(|(name, _)| name.clone()).collect()
     }
 }

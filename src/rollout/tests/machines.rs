@@ -3,7 +3,8 @@
 use super::model::{Model, NODES, name};
 use crate::inventory::{HardwareAddress, Node};
 use crate::lifecycle::{
-    Act, Delivery, Errand, Fields, Guard, Identity, PowerStep, Report, Workload,
+    Act, BootRequest, Delivery, DrainBreaker, Fields, Firmware, Identity, NodeAction, PowerStep,
+    Report, Workload,
 };
 use crate::rollout::{Change, Nodes};
 use crate::store::Withdrawal;
@@ -58,10 +59,14 @@ impl Model<'_> {
         let node = (0..NODES).find(|&node| machine_with_macs_of(&nodes[node]) == at);
         let node = node.unwrap();
         let opened = self.fleet.commit(&name(node), |record, gate| {
-            record.leave_once(gate.now);
-            let image = record.next_image(gate.node, None)?.to_owned();
-            gate.allow(record, Act::Netboot).ok()?;
-            record.open_window(gate.node, image.clone(), gate.now.to_string(), gate.now);
+            let request = BootRequest {
+                port: gate.node.macs[0],
+                firmware: Firmware::Bios,
+                has_loader: true,
+                target: None,
+            };
+            (record.firmware_asked(gate, request, || Some(gate.now.to_string()))).ok()?;
+            let image = record.window()?.image.clone();
             record.delivered(&image, Delivery::Kernel, gate.now);
             record.delivered(&image, Delivery::Initrd, gate.now);
             record.window().map(|window| window.token.clone())
@@ -111,7 +116,7 @@ impl Model<'_> {
         let (token, key) = (&self.tokens[at], self.fleet.now.as_second());
         let is_rescue = self.record(node).one_off().is_some();
         let ended = self.fleet.commit(&name(node), |record, gate| {
-            record.enter(token, gate.now)?.next_key = Some(key.to_string());
+            record.issue_key(token, key.to_string(), gate.now)?;
             record.finish(token, gate.now)
         });
         let machine = &mut self.machines[at];
@@ -130,25 +135,25 @@ impl Model<'_> {
         let (node, key) = machine.system.unwrap();
         let (key, boot) = (key.to_string(), format!("{at}-{}", machine.boots));
         let cleared = self.cleared.contains(&name(node));
-        let errand = self.fleet.commit(&name(node), |record, gate| {
+        let action = self.fleet.commit(&name(node), |record, gate| {
             let wanted = record.hello(&key, gate.node, &boot, gate.now).ok()?;
             let may = cleared && gate.allow(record, Act::Restart(&Workload::Idle)).is_ok();
-            let errand = may.then(|| record.send_on_errand(&boot)).flatten();
-            if let Some(Errand::Update { .. }) = errand {
+            let action = may.then(|| record.hand_out_action(&boot)).flatten();
+            if let Some(NodeAction::Update { .. }) = action {
                 let result = if goes_wrong { "failed broken" } else { "done" };
-                let said = format!("{} {result}", record.turn()?.attempt);
-                record.reported_errand(&key, &said, gate.now).unwrap();
-            } else if errand.is_none() && wanted {
+                let said = format!("{} {result}", record.rollout_progress()?.attempt);
+                record.reported_action(&key, &said, gate.now).unwrap();
+            } else if action.is_none() && wanted {
                 let (status, mac) = (u8::from(machine.ill), mac(at));
                 let body = format!(
                     "boot {boot}\ncpus 1\nmemory_kib 1\nkernel k\nnic eth0 {mac}\ncheck well {status}"
                 );
-                let (report, guard) = (Report::parse(&Fields(&body)).unwrap(), &mut Guard::default());
-                (record.reported(&key, gate.node, report, true, guard, gate.now)).unwrap();
+                let (report, breaker) = (Report::parse(&Fields(&body)).unwrap(), &mut DrainBreaker::default());
+                (record.reported(&key, gate.node, report, true, breaker, gate.now)).unwrap();
             }
-            errand
+            action
         });
-        if let Some(errand) = errand.flatten() {
+        if let Some(action) = action.flatten() {
             let seat = self.seats[node];
             assert!(
                 !seat.has_job && !seat.is_open(),
@@ -156,7 +161,7 @@ impl Model<'_> {
                 name(node)
             );
             assert!(!self.is_protected(node));
-            if !matches!(errand, Errand::Update { .. }) {
+            if !matches!(action, NodeAction::Update { .. }) {
                 self.machines[at].doing = Doing::Starting;
             }
         }
@@ -242,7 +247,8 @@ impl Model<'_> {
         };
         let installed = self.record(owner).installed().cloned();
         if installed.is_some_and(|system| system.key_hash == key.to_string()) {
-            let named = self.consents[owner].gave_up || self.record(owner).turn().is_some();
+            let named =
+                self.consents[owner].gave_up || self.record(owner).rollout_progress().is_some();
             assert!(
                 named && !self.is_protected(owner),
                 "{at} is {}",

@@ -132,7 +132,7 @@ fn a_node_that_becomes_protected_is_left_out() {
     let n3 = &model.rollouts[0].progress(&model.fleet)[2];
     assert_eq!(
         (n3.stage, n3.reason.as_deref()),
-        (TurnStage::Skipped, Some("it is protected"))
+        (RolloutStage::Skipped, Some("it is protected"))
     );
 }
 
@@ -159,7 +159,7 @@ fn a_node_is_not_restarted_from_the_moment_that_its_board_is_being_replaced() {
         let n1 = &model.rollouts[0].progress(&model.fleet)[0];
         assert_eq!(
             (n1.stage, n1.reason.as_deref()),
-            (TurnStage::Skipped, Some("its board is being replaced"))
+            (RolloutStage::Skipped, Some("its board is being replaced"))
         );
         assert!(model.seats[0].drained_by_us);
     }
@@ -215,7 +215,7 @@ fn a_reboot_or_an_update_needs_only_an_agent_and_no_system_of_ours() {
         });
         model.happen(Event::Apply(1));
         model.finish();
-        assert_eq!(model.record(2).stage(), TurnStage::Done);
+        assert_eq!(model.record(2).rollout_stage(), RolloutStage::Done);
         assert_eq!(model.machines[2].boots, 2);
     }
 }

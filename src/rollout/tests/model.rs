@@ -8,7 +8,7 @@ use super::admins::{Command, Consent, Prompt};
 use super::head::Fleet;
 use super::machines::{Doing, Machine};
 use crate::inventory::{Boot, Cluster, Node};
-use crate::lifecycle::{Order, Phase, Record, Snapshots, TurnStage, Workload};
+use crate::lifecycle::{Order, Phase, Record, RolloutStage, Snapshots, Workload};
 use crate::rollout::*;
 
 pub const NODES: usize = 5;
@@ -188,7 +188,7 @@ impl<'a> Model<'a> {
     pub fn kill(&mut self) {
         let shown = |model: &Self| {
             let records = (0..NODES).map(|at| model.record(at));
-            Vec::from_iter(records.map(|one| (one.is_armed(), one.phase(), one.stage())))
+            Vec::from_iter(records.map(|one| (one.is_armed(), one.phase(), one.rollout_stage())))
         };
         let before = shown(self);
         self.fleet.restart();
@@ -227,8 +227,8 @@ impl<'a> Model<'a> {
         let old = old.clone();
         let changed = |&at: &usize| {
             let record = self.record(at);
-            old.turn_of(&record)
-                .is_some_and(|turn| turn.before.is_some())
+            old.progress_of(&record)
+                .is_some_and(|progress| progress.before.is_some())
         };
         let nodes = (0..NODES).filter(changed).collect();
         self.start(old.plan.method, old.plan.max, Some(old.id), nodes);
@@ -286,17 +286,18 @@ impl<'a> Model<'a> {
     /// What holds while no admin but the rollout's works on the nodes.
     pub fn check_rollout(&self) {
         let records = Vec::from_iter((0..NODES).map(|at| self.record(at)));
-        let count =
-            |holds: fn(TurnStage) -> bool| records.iter().filter(|r| holds(r.stage())).count();
-        let canary = self.rollouts.len() == 1 && count(|stage| stage == TurnStage::Done) == 0;
+        let count = |holds: fn(RolloutStage) -> bool| {
+            records.iter().filter(|r| holds(r.rollout_stage())).count()
+        };
+        let canary = self.rollouts.len() == 1 && count(|stage| stage == RolloutStage::Done) == 0;
         let limit = if canary { 1 } else { self.rollouts[0].plan.max };
-        assert!(count(TurnStage::is_out) <= limit, "{records:#?}");
+        assert!(count(RolloutStage::is_out) <= limit, "{records:#?}");
         for (record, seat) in records.iter().zip(&self.seats) {
             // So the count above misses no node that is out because of us.
             let is_ours = record.phase() == Phase::Ready
                 && !record.is_being_replaced()
                 && record.drained().is_none();
-            let uncounted = is_ours && !record.stage().is_out();
+            let uncounted = is_ours && !record.rollout_stage().is_out();
             assert!(!(uncounted && seat.drained_by_us), "{record:#?}");
             assert!(!(record.arming().is_some() && seat.has_job), "{record:#?}");
         }

@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use super::pool::Range;
 use super::reply::Reply;
 use super::request::{Kind, Request};
-use super::{CLIENT_PORTS, Host, Pool, SERVER_PORT, Silence, Stranger, firmware, options};
+use super::{CLIENT_PORTS, Host, Pool, SERVER_PORT, Silence, UnknownRequest, firmware, options};
 use crate::inventory::{Boot, Cluster, Network, Node};
-use crate::lifecycle::{Firmware, Sighting};
+use crate::lifecycle::{Firmware, WireEvent};
 
 /// Answers the requests that arrive on one interface.
 #[derive(Clone, Copy)]
@@ -122,7 +122,8 @@ impl Exchange<'_> {
         }
         if !self.network.subnet.contains(&node.address) {
             let network = self.network.name.clone();
-            self.host.saw(node, Sighting::WrongNetwork(network.clone()));
+            self.host
+                .saw(node, WireEvent::WrongNetwork(network.clone()));
             let node = node.name.clone();
             return Err(Silence::WrongNetwork { node, network });
         }
@@ -131,7 +132,7 @@ impl Exchange<'_> {
         }
         if let Some(server) = self.other_server() {
             if request.kind == Kind::Request {
-                self.host.saw(node, Sighting::OtherDhcpServer(server));
+                self.host.saw(node, WireEvent::OtherDhcpServer(server));
             }
             return Err(Silence::OtherServer { client, server });
         }
@@ -146,7 +147,7 @@ impl Exchange<'_> {
                 return finish(&self.configuration(Some(MessageType::Ack), Some(node)));
             }
             Kind::Decline if is_own(request.address()) => {
-                self.host.saw(node, Sighting::Declined);
+                self.host.saw(node, WireEvent::Declined);
                 return Err(Silence::Declined { client, address });
             }
             Kind::Inform | Kind::Decline => return Err(Silence::NotOurLease(client)),
@@ -174,7 +175,7 @@ impl Exchange<'_> {
     pub(super) fn trusted_firmware(&self, node: &Node, source_port: u16) -> Option<Firmware> {
         let firmware = firmware::classify(self.request)?;
         if let Some(relay) = self.undeclared_relay(source_port) {
-            self.host.saw(node, Sighting::UndeclaredRelay(relay));
+            self.host.saw(node, WireEvent::UndeclaredRelay(relay));
             return None;
         }
         Some(firmware)
@@ -194,7 +195,7 @@ impl Exchange<'_> {
         let (request, client) = (self.request, self.request.client);
         if matches!(request.kind, Kind::Bootp | Kind::Discover | Kind::Request) {
             let trusted = self.undeclared_relay(source_port).is_none();
-            let stranger = Stranger::new(request, self.network, trusted);
+            let stranger = UnknownRequest::new(request, self.network, trusted);
             if self.host.met(self.cluster, stranger) {
                 return Err(Silence::BeingBound(client));
             }

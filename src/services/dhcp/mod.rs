@@ -10,7 +10,7 @@ mod reply;
 mod request;
 mod server;
 mod silence;
-mod stranger;
+mod unknown;
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use crate::inventory::{Cluster, HardwareAddress, Node};
-use crate::lifecycle::{Firmware, Sighting};
+use crate::lifecycle::{Firmware, WireEvent};
 use crate::store::Lease;
 
 pub use answer::{Answer, Responder};
@@ -27,7 +27,7 @@ pub use pool::Pool;
 pub use proxy::BOOT_SERVER_PORT;
 pub use server::Server;
 pub use silence::Silence;
-pub use stranger::Stranger;
+pub use unknown::UnknownRequest;
 
 const SERVER_PORT: u16 = 67;
 const CLIENT_PORT: u16 = 68;
@@ -53,7 +53,7 @@ pub trait Host: Send + Sync + 'static {
 
     /// A client that is not in the inventory asks for an address. Returns whether it is about to
     /// become a node, and so is to get none from the pool. Reads memory only.
-    fn met(&self, cluster: &Cluster, stranger: Stranger) -> bool;
+    fn met(&self, cluster: &Cluster, stranger: UnknownRequest) -> bool;
 
-    fn saw(&self, node: &Node, sighting: Sighting);
+    fn saw(&self, node: &Node, event: WireEvent);
 }

@@ -9,7 +9,7 @@ use super::reply::Reply;
 use super::request::{Kind, Request};
 use super::{Answer, Responder, Silence, firmware};
 use crate::inventory::Node;
-use crate::lifecycle::{Firmware, Sighting};
+use crate::lifecycle::{Firmware, WireEvent};
 
 /// Where PXE firmware that has its address asks again for the boot file.
 pub const BOOT_SERVER_PORT: u16 = 4011;
@@ -52,9 +52,9 @@ impl Exchange<'_> {
                 });
             }
             (Kind::Request, Some(taken), _) if taken != node.address => {
-                self.host.saw(node, Sighting::OtherAddress(taken));
+                self.host.saw(node, WireEvent::OtherAddress(taken));
             }
-            (Kind::Request, Some(_), _) => self.host.saw(node, Sighting::Addressed),
+            (Kind::Request, Some(_), _) => self.host.saw(node, WireEvent::Addressed),
             _ => {}
         }
         Err(Silence::LeftToSite)

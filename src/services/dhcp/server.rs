@@ -20,7 +20,7 @@ use tracing::{debug, info, warn};
 use super::request::sender;
 use super::{Answer, BOOT_SERVER_PORT, CLIENT_PORTS, Host, Pool, Responder, Silence};
 use crate::inventory::Cluster;
-use crate::lifecycle::Sighting;
+use crate::lifecycle::WireEvent;
 use crate::services::intake::{Intake, Received, Senders, Share};
 use crate::services::throttle::Throttle;
 
@@ -151,7 +151,7 @@ impl Server {
         if let Err(error) = transmit(&self.intake.socket, answer) {
             self.warn(format_args!("cannot send to {}: {error}", answer.to));
         } else if let Some(node) = (answer.addressed).and_then(|address| cluster.node_at(address)) {
-            host.saw(node, Sighting::Addressed);
+            host.saw(node, WireEvent::Addressed);
         }
     }
 

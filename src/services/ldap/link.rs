@@ -27,6 +27,7 @@ use super::request::{PAGING, PASSWORD_POLICY, Search, read_paging};
 use super::view::{View, plain_name};
 use crate::inventory::{LdapSecurity, LdapServer};
 use crate::text::printable;
+use crate::text::without_bom;
 
 /// After this much silence we ask whether the server is dead or only slow.
 const QUIET: Duration = Duration::from_secs(1);
@@ -233,7 +234,7 @@ async fn contained<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 async fn trusting(ca: &Path) -> Result<Arc<ClientConfig>> {
     let mut roots = RootCertStore::empty();
     let text = String::from_utf8(crate::stall::read(ca)?)?;
-    let text = text.trim_start_matches('\u{feff}');
+    let text = without_bom(&text);
     for certificate in CertificateDer::pem_slice_iter(text.as_bytes()) {
         roots.add(certificate?)?;
     }

@@ -1,6 +1,6 @@
 //! Changing a node that runs.
 
-use provision::lifecycle::{ConfigState, Fields, Installed, Record};
+use provision::lifecycle::{ConfigState, Fields, Record};
 use testkit::eventually;
 use testkit::head::Head;
 use testkit::simulators::blade::{Blade, HEAD_URL};
@@ -175,13 +175,8 @@ fn a_held_node_is_sent_nothing_and_a_failure_is_tried_again_later() {
     let (_, cluster) =
         provision::inventory::load(&head.path("site.yaml"), &head.path("state")).unwrap();
     let (node, now) = (&cluster.nodes()[0], jiff::Timestamp::UNIX_EPOCH);
-    let installed: Installed =
-        serde_json::from_str(r#"{"image": "", "key_hash": "", "at": "1970-01-01T00:00:00Z"}"#)
-            .unwrap();
-    let mut record = Record {
-        installed: Some(installed),
-        ..Record::default()
-    };
+    let stored = r#"{"installed": {"image": "", "key_hash": "", "at": "1970-01-01T00:00:00Z"}}"#;
+    let mut record: Record = serde_json::from_str(stored).unwrap();
     record.config_reported(node, &Fields("boot 1\nconfig a\nconfig_failed no"), now);
     let due =
         |seconds| record.config_is_due("a", "1", now + jiff::SignedDuration::from_secs(seconds));
@@ -191,7 +186,9 @@ fn a_held_node_is_sent_nothing_and_a_failure_is_tried_again_later() {
         |record: &Record, node| record.config_status(node, || Ok("a".into())).unwrap().state;
     assert_eq!(state(&record, &cluster.nodes()[1]), ConfigState::Reinstall);
     assert!(record.takes_config());
-    record.config.held = true;
+    let mut stored = serde_json::to_value(record).unwrap();
+    stored["config"]["held"] = true.into();
+    let record: Record = serde_json::from_value(stored).unwrap();
     assert!(!record.takes_config());
     assert_eq!(state(&record, node), ConfigState::Held);
 }

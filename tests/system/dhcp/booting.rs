@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use provision::inventory::Boot;
-use provision::lifecycle::{Firmware, Sighting};
+use provision::lifecycle::{Firmware, WireEvent};
 use provision::services::dhcp::Silence;
 use testkit::dhcp::*;
 
@@ -170,7 +170,7 @@ fn only_a_declared_relay_on_port_67_can_start_a_boot() {
         let offer = Packet(answer.unwrap().packet);
         assert_eq!((offer.address(), offer.file()), (routed(12), ""));
         let seen = daemon.sightings("n02").pop();
-        assert_eq!(seen, Some(Sighting::UndeclaredRelay(relay)));
+        assert_eq!(seen, Some(WireEvent::UndeclaredRelay(relay)));
     }
     let unrelayed = daemon.answer_port(&discover().pxe(0), 67);
     assert_eq!(unrelayed, Err(Silence::WrongPort));

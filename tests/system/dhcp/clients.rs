@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use provision::inventory::HardwareAddress;
-use provision::lifecycle::{Firmware, Sighting};
+use provision::lifecycle::{Firmware, WireEvent};
 use tempfile::TempDir;
 use testkit::dhcp::*;
 use testkit::{Background, Netns, eventually, succeed};
@@ -115,7 +115,7 @@ fn udhcpc_is_configured_and_is_not_firmware() {
     ]);
     assert_eq!(daemon.take_firmware(), []);
     eventually("the node is seen", || {
-        (daemon.sightings("n01").contains(&Sighting::Addressed)).then_some(())
+        (daemon.sightings("n01").contains(&WireEvent::Addressed)).then_some(())
     });
 }
 

@@ -3,7 +3,7 @@
 use std::net::SocketAddrV4;
 
 use provision::inventory::HardwareAddress;
-use provision::lifecycle::Sighting;
+use provision::lifecycle::WireEvent;
 use provision::services::dhcp::Silence;
 use testkit::dhcp::*;
 
@@ -195,7 +195,7 @@ fn another_servers_clients_are_never_refused() {
             assert!(matches!(silence, Silence::OtherServer { .. }));
         }
         let seen = daemon.sightings("n01");
-        assert_eq!(seen, [Sighting::OtherDhcpServer(local(2))]);
+        assert_eq!(seen, [WireEvent::OtherDhcpServer(local(2))]);
         let reboot = Packet::new(REQUEST, STRANGER).asking_for(local(200));
         assert!(daemon.answer(&reboot).is_err());
     }
@@ -207,7 +207,7 @@ fn a_node_on_the_wrong_network_gets_nothing_and_is_noticed() {
     daemon.silence(&Packet::new(DISCOVER, N02).pxe(0));
     daemon.silence(&Packet::new(DISCOVER, N01).pxe(0).via(RELAY));
     for (node, network) in [("n02", "boot"), ("n01", "far")] {
-        let expected = [Sighting::WrongNetwork(network.into())];
+        let expected = [WireEvent::WrongNetwork(network.into())];
         assert_eq!(daemon.sightings(node), expected);
     }
     assert_eq!(daemon.take_firmware(), []);
@@ -217,7 +217,7 @@ fn a_node_on_the_wrong_network_gets_nothing_and_is_noticed() {
 fn a_node_that_finds_its_address_taken_is_noticed_and_keeps_it() {
     let daemon = Daemon::new();
     daemon.silence(&Packet::new(DECLINE, N01).asking_for(local(11)));
-    assert_eq!(daemon.sightings("n01"), [Sighting::Declined]);
+    assert_eq!(daemon.sightings("n01"), [WireEvent::Declined]);
     let offer = daemon.reply(&Packet::new(DISCOVER, N01));
     assert_eq!(offer.address(), local(11));
 }

@@ -9,7 +9,7 @@ use arc_swap::ArcSwap;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use provision::inventory::{Cluster, HardwareAddress, Network, Node, Site};
-use provision::lifecycle::{Firmware, Sighting};
+use provision::lifecycle::{Firmware, WireEvent};
 use provision::services::dhcp::{Answer, Host, Pool, Responder, Server, Silence};
 use provision::store::Lease;
 use testkit::Netns;
@@ -70,7 +70,7 @@ pub struct Daemon {
     pool: ArcSwap<Pool>,
     now: Mutex<Timestamp>,
     firmware: Mutex<Vec<Firmware>>,
-    sightings: Mutex<Vec<(String, Sighting)>>,
+    sightings: Mutex<Vec<(String, WireEvent)>>,
     stored: Mutex<BTreeMap<Ipv4Addr, Lease>>,
     pub boot_file: Mutex<Option<String>>,
     /// What `saved` returns; it waits while this is `None`.
@@ -166,10 +166,10 @@ impl Daemon {
         std::mem::take(&mut self.firmware.lock().unwrap())
     }
 
-    pub fn sightings(&self, name: &str) -> Vec<Sighting> {
+    pub fn sightings(&self, name: &str) -> Vec<WireEvent> {
         let all = self.sightings.lock().unwrap();
         let of_node = all.iter().filter(|(node, _)| node == name);
-        of_node.map(|(_, sighting)| sighting.clone()).collect()
+        of_node.map(|(_, event)| event.clone()).collect()
     }
 
     pub fn stored(&self) -> BTreeMap<Ipv4Addr, Lease> {
@@ -216,11 +216,11 @@ impl Host for Daemon {
             == Some(true)
     }
 
-    fn met(&self, _: &Cluster, _: provision::services::dhcp::Stranger) -> bool {
+    fn met(&self, _: &Cluster, _: provision::services::dhcp::UnknownRequest) -> bool {
         false
     }
 
-    fn saw(&self, node: &Node, sighting: Sighting) {
-        (self.sightings.lock().unwrap()).push((node.name.clone(), sighting));
+    fn saw(&self, node: &Node, event: WireEvent) {
+        (self.sightings.lock().unwrap()).push((node.name.clone(), event));
     }
 }

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::net::{Ipv4Addr, UdpSocket};
 use std::time::Duration;
 
-use provision::lifecycle::{Firmware, Sighting};
+use provision::lifecycle::{Firmware, WireEvent};
 use provision::services::dhcp::Server;
 use testkit::dhcp::*;
 use testkit::{Netns, eventually};
@@ -86,7 +86,7 @@ fn each_interface_serves_its_network_and_the_others_are_silent() {
     assert!(campus.receive_within(Duration::from_millis(100)).is_err());
     assert_eq!(daemon.take_firmware(), []);
     let seen = daemon.sightings("n01");
-    assert_eq!(seen, [Sighting::WrongNetwork("other".into())]);
+    assert_eq!(seen, [WireEvent::WrongNetwork("other".into())]);
 }
 
 #[test]
@@ -149,7 +149,7 @@ fn windows_and_leases_wait_for_the_disk_and_hold_up_nothing_else() {
     daemon.disk.send_replace(Some(false));
     eventually("both have given up", || all_waiting(0));
     assert_eq!(client.ask(&Packet::new(DISCOVER, N01)).kind(), Some(OFFER));
-    assert_eq!(daemon.sightings("n01"), [Sighting::Addressed]);
+    assert_eq!(daemon.sightings("n01"), [WireEvent::Addressed]);
 }
 
 #[test]

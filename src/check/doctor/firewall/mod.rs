@@ -14,7 +14,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::sockets::Port;
-use super::{Patient, or_ok};
+use super::{DoctorContext, or_ok};
 use crate::api::Remark;
 use crate::inventory::{Cluster, Network};
 use crate::render::shell_word;
@@ -31,12 +31,12 @@ const TRANSFERS: Port = Port {
     number: ANY_PORT,
 };
 
-pub fn check(patient: &Patient) -> Vec<Remark> {
+pub fn check(context: &DoctorContext) -> Vec<Remark> {
     let rules = match read_rules() {
         Ok(rules) => rules,
         Err(error) => return vec![Remark::skipped(format!("{error:#}"))],
     };
-    let cluster = &patient.cluster;
+    let cluster = &context.cluster;
     let (mut blocked, mut followed) = (BTreeMap::<_, Vec<String>>::new(), false);
     for network in &cluster.site.networks {
         let Some(device) = network.head.and_then(|head| Server::device_of(head).ok()) else {

@@ -118,7 +118,7 @@ impl Replacements {
         match seen.nodes.as_ref().and_then(|nodes| nodes.get(&node.name)) {
             Some(there) if there.has_jobs => (replaced.warnings)
                 .push("it is draining, and still has jobs; let them end before you pull it".into()),
-            Some(_) if seen.troubles.is_empty() => replaced.steps.push("drained".into()),
+            Some(_) if seen.faults.is_empty() => replaced.steps.push("drained".into()),
             _ => (replaced.warnings).push(
                 "the batch system has not confirmed the drain; it is tried until it works".into(),
             ),

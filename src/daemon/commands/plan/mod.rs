@@ -90,11 +90,7 @@ impl Planner {
                 continue;
             };
             let void = record.void_arming(&new.cluster, after, Timestamp::now());
-            disarmed.add(
-                after,
-                void.as_ref()
-                    .map(|why| why.trim_start_matches("disarmed, because ")),
-            );
+            disarmed.add(after, void.map(|why| why.to_string()));
             edited.add(after, edits(before, after));
             if before.address != after.address {
                 let (name, from, to) = (after.name.clone(), before.address, after.address);

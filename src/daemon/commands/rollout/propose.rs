@@ -12,7 +12,7 @@ use crate::boot::is_installer;
 use crate::daemon::commands::install::Installs;
 use crate::daemon::state::{BatchState, Fleet, Rollouts, Selector, Software, View, hands_over};
 use crate::inventory::{Boot, Cluster, Node};
-use crate::lifecycle::{Act, Order, Snapshots, TurnStage, Version, Workload, off_limits};
+use crate::lifecycle::{Act, Order, RolloutStage, Snapshots, Version, Workload, off_limits};
 use crate::rollout::{self, Change, Method, Plan, Rollout, Step};
 
 /// By system and repo, the snapshot to move to.
@@ -93,24 +93,26 @@ impl Proposer {
         self.software.find_builds()?;
         let (view, plan) = (self.fleet.view(), &undone.plan);
         let progress = undone.progress(&*self.fleet).into_iter();
-        let done = progress.filter(|node| node.stage == TurnStage::Done);
+        let done = progress.filter(|node| node.stage == RolloutStage::Done);
         let done = BTreeSet::from_iter(done.map(|node| node.name));
         let mut changes = Vec::new();
         for step in &plan.steps {
             let record = self.fleet.record(&step.node);
-            let before = undone.turn_of(&record).and(record.version_before());
-            let later = record.turn().filter(|turn| turn.rollout > undone.id);
+            let before = undone.progress_of(&record).and(record.version_before());
+            let later = record
+                .rollout_progress()
+                .filter(|progress| progress.rollout > undone.id);
             match (view.cluster.node(&step.node), before, later) {
                 (Some(node), Some(before), _) => {
                     changes.push((node, self.way_back(&view, node, &step.change, before)));
                 }
-                (Some(node), _, Some(turn)) if done.contains(&step.node) => {
+                (Some(node), _, Some(progress)) if done.contains(&step.node) => {
                     let why = "so put what it should run in the inventory, and start a new rollout";
                     changes.push((
                         node,
                         Err(anyhow!(
                             "rollout {} has taken it since, {why}",
-                            turn.rollout
+                            progress.rollout
                         )),
                     ));
                 }

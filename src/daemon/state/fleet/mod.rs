@@ -24,7 +24,7 @@ use self::timeline::Timeline;
 use super::view::View;
 use crate::inventory::{Cluster, Node};
 use crate::lifecycle::{
-    Cause, Changed, Gate, Hint, Ledger, Peers, Record, Records, Sighting, UnknownClient,
+    Cause, Changed, Gate, Hint, Ledger, Peers, Record, Records, UnknownClient, WireEvent,
 };
 use crate::services::throttle::Throttle;
 use crate::store::{Store, Withdrawals};
@@ -277,9 +277,9 @@ impl Fleet {
         }
     }
 
-    pub fn saw(&self, name: &str, sighting: &Sighting) {
-        self.update(name, |record, _, _, _| record.saw(sighting));
-        self.annotate(name, sighting.to_string());
+    pub fn saw(&self, name: &str, event: &WireEvent) {
+        self.update(name, |record, _, _, _| record.saw(event));
+        self.annotate(name, event.to_string());
     }
 
     /// Sets what `status` shows beside the node's state, until the node next gets further.

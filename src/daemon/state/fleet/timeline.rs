@@ -34,33 +34,35 @@ impl Timeline {
     }
 
     /// A step goes to the log too. A packet that is repeated is not written again.
-    pub fn add(&self, name: &str, sighting: bool, text: String, at: Timestamp) {
-        let Some(text) = self.admit(name, sighting, text) else {
+    pub fn add(&self, name: &str, from_wire: bool, text: String, at: Timestamp) {
+        let Some(text) = self.admit(name, from_wire, text) else {
             return;
         };
-        if !sighting {
+        if !from_wire {
             tracing::info!("{name}: {text}");
         }
         self.store.note(Entry {
             node: name.to_owned(),
             at,
-            sighting,
+            from_wire,
             text,
         });
     }
 
-    fn admit(&self, name: &str, sighting: bool, text: String) -> Option<String> {
+    fn admit(&self, name: &str, from_wire: bool, text: String) -> Option<String> {
         let fresh = || Recent {
             began: Instant::now(),
             count: 0,
             last: String::new(),
         };
         let mut all = self.recent.lock();
-        let recent = all.entry((name.to_owned(), sighting)).or_insert_with(fresh);
+        let recent = all
+            .entry((name.to_owned(), from_wire))
+            .or_insert_with(fresh);
         if recent.began.elapsed() >= MINUTE {
             *recent = fresh();
         }
-        if sighting && recent.last == text {
+        if from_wire && recent.last == text {
             return None;
         }
         recent.last.clone_from(&text);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::Software;
-use crate::boot::{Kit, Platform, TreeLoaders};
+use crate::boot::{LoaderSet, Platform, TreeLoaders};
 use crate::daemon::state::view::View;
 use crate::inventory::Node;
 use crate::lifecycle::{OneOff, Snapshots};
@@ -22,17 +22,17 @@ impl Software {
     ) -> Result<()> {
         let platform = Platform::of(&view.cluster, node).context("it is not ours to boot")?;
         let tree = Self::tree_of(platform, &platform.system.pins);
-        let mut kit = Kit::gather(platform, &self.loaders_at_hand(tree.as_ref()));
+        let mut loaders = LoaderSet::gather(platform, &self.loaders_at_hand(tree.as_ref()));
         // The repo's source is waited for only if nothing else will do.
-        if let (Some((_, obstacle)), Some(tree)) = (kit.missing.first(), &tree) {
+        if let (Some((_, obstacle)), Some(tree)) = (loaders.missing.first(), &tree) {
             let fetched = self.mirror.fetch_loaders(tree);
-            kit = Kit::gather(platform, &fetched.context(obstacle.problem.clone())?);
+            loaders = LoaderSet::gather(platform, &fetched.context(obstacle.problem.clone())?);
         }
-        if let Some((_, obstacle)) = kit.missing.first() {
+        if let Some((_, obstacle)) = loaders.missing.first() {
             return Err(obstacle.clone().into());
         }
-        kit.check_files(|file| self.boot_path(image, file))?;
-        Ok(kit.check_config(&view.cluster, node, &view.templates, one_off)?)
+        loaders.check_files(|file| self.boot_path(image, file))?;
+        Ok(loaders.check_config(&view.cluster, node, &view.templates, one_off)?)
     }
 
     /// The loaders that the mirror has now. What it lacks is fetched in the background.

@@ -30,26 +30,26 @@ impl Members<'_> {
         before: &Refusals,
         seen: &mut Seen,
     ) -> Result<()> {
-        let mut troubles: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        let mut trouble =
-            |name: &str, why: &str| troubles.entry(why.into()).or_default().push(name.into());
+        let mut faults: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        let mut fault =
+            |name: &str, why: &str| faults.entry(why.into()).or_default().push(name.into());
         let ticket = self.fleet.ticket();
         let mut due = Vec::new();
         for node in self
             .cluster
             .nodes()
             .iter()
-            .filter(|node| batch::takes(node))
+            .filter(|node| batch::is_scheduled(node))
         {
             match self.claim(node, known.get(&node.name)) {
                 Ok(directives) => due.push((node.name.clone(), directives)),
-                Err(why) => trouble(&node.name, &why),
+                Err(why) => fault(&node.name, &why),
             }
         }
         let mut to_drain = Vec::new();
         for name in self.leavers(known) {
             match &known[&name] {
-                there if there.condition == Condition::HeldByOthers => trouble(
+                there if there.condition == Condition::HeldByOthers => fault(
                     &name,
                     "it left the inventory, but someone else has it offline; clear that, or delete it with qmgr",
                 ),
@@ -71,15 +71,15 @@ impl Members<'_> {
             self.direct(due, known, before, seen).await?;
         }
         for (name, refusal) in &seen.refusals {
-            trouble(name, &refusal.why);
+            fault(name, &refusal.why);
         }
         let describe = |(why, names): (String, Vec<String>)| {
             format!("{}: {why}", fold(names.iter().map(String::as_str)))
         };
-        seen.troubles.extend(troubles.into_iter().map(describe));
+        seen.faults.extend(faults.into_iter().map(describe));
         if queues::is_restart_owed(self.batch) {
             let advice = "Maui has yet to learn of a change; run `provision batch apply`";
-            seen.troubles.push(advice.into());
+            seen.faults.push(advice.into());
         }
         if !to_drain.is_empty() {
             self.scheduler.drain(&to_drain, LEFT).await?;
@@ -139,7 +139,8 @@ impl Members<'_> {
     fn leavers(&self, known: &Nodes) -> Vec<String> {
         let fleet = self.fleet;
         let mut names = fleet.names_where(|name, record| {
-            record.enrolment().is_some() && !self.cluster.node(name).is_some_and(batch::takes)
+            record.enrolment().is_some()
+                && !self.cluster.node(name).is_some_and(batch::is_scheduled)
         });
         names.retain(|name| {
             fleet.amend(name, |record| {
@@ -176,7 +177,11 @@ impl Members<'_> {
         }
         for ((name, directives), failure) in due.into_iter().zip(failures) {
             let (record, there) = (self.fleet.record(&name), known.get(&name));
-            let done = match self.cluster.node(&name).filter(|node| batch::takes(node)) {
+            let done = match self
+                .cluster
+                .node(&name)
+                .filter(|node| batch::is_scheduled(node))
+            {
                 Some(node) => {
                     // A report may have come meanwhile, so only the same directives are a failure.
                     let member = self.roll.member(node, record.report());

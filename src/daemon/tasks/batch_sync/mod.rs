@@ -15,7 +15,7 @@ use self::members::Members;
 use crate::batch::{self, BatchNode, Roll, Scheduler, Step, Want};
 use crate::daemon::state::{BatchState, Fleet, Retry, Seen, View, batch_files, hands_over};
 use crate::inventory::{Batch, Manage};
-use crate::lifecycle::{Phase, Record, TurnStage};
+use crate::lifecycle::{Phase, Record, RolloutStage};
 
 /// The pause between passes: at least, while something is waited for, and otherwise.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
@@ -66,7 +66,7 @@ impl BatchSync {
         if let Some(batch) = &view.cluster.site.batch
             && let Err(error) = self.reconcile(&view, batch, &mut seen, &mut taken).await
         {
-            seen.troubles.push(format!("{error:#}"));
+            seen.faults.push(format!("{error:#}"));
         }
         for node in view.cluster.nodes() {
             if !hands_over(&view.cluster, node) && owed(&self.fleet.record(&node.name)) {
@@ -74,14 +74,10 @@ impl BatchSync {
             }
         }
         let before = self.batch.seen.load();
-        for trouble in seen
-            .troubles
-            .iter()
-            .filter(|t| !before.troubles.contains(t))
-        {
-            tracing::warn!("batch system: {trouble}");
+        for fault in seen.faults.iter().filter(|t| !before.faults.contains(t)) {
+            tracing::warn!("batch system: {fault}");
         }
-        let waiting = seen.waiting || !seen.troubles.is_empty();
+        let waiting = seen.waiting || !seen.faults.is_empty();
         self.batch.seen.store(Arc::new(seen));
         // Only now, so that no node is ready beside an older view of the batch system.
         for (name, asked) in taken {
@@ -113,14 +109,14 @@ impl BatchSync {
                 last => (self.write_batch_config(view, batch).await.err())
                     .map(|error| Retry::after(last, format!("{error:#}"))),
             };
-            seen.troubles
+            seen.faults
                 .extend(failure.as_ref().map(|last| last.why.clone()));
             seen.unwritten = failure.map(|failure| (batch.clone(), failure));
         }
         if batch.configures_maui() {
             let _loading = self.batch.loading.lock().await;
             let failure = batch::recover_maui(batch).await.err();
-            seen.troubles.extend(failure.map(|why| format!("{why:#}")));
+            seen.faults.extend(failure.map(|why| format!("{why:#}")));
         }
         let mut known = scheduler.nodes().await?;
         let members = match &scheduler {
@@ -137,7 +133,7 @@ impl BatchSync {
         if let Some(members) = &members
             && let Err(error) = members.reconcile(&mut known, &before.refusals, seen).await
         {
-            seen.troubles.push(format!("{error:#}"));
+            seen.faults.push(format!("{error:#}"));
         }
         let known = seen.nodes.insert(known);
         let mut drains: BTreeMap<String, Vec<&str>> = BTreeMap::new();
@@ -165,14 +161,16 @@ impl BatchSync {
                 None => continue,
             };
             // No job may be sent to a feature that the node has lost.
-            let is_stale =
-                |members: &Members| batch::takes(node) && !members.is_current(node, &record, there);
+            let is_stale = |members: &Members| {
+                batch::is_scheduled(node) && !members.is_current(node, &record, there)
+            };
             if want == Want::InService && members.as_ref().is_some_and(is_stale) {
                 seen.waiting = true;
                 continue;
             }
             // Like anyone's drain, an admin's or a rollout's keeps jobs away but does not make it unfit.
-            let only_waits = record.drained().is_some() || record.stage() == TurnStage::Draining;
+            let only_waits =
+                record.drained().is_some() || record.rollout_stage() == RolloutStage::Draining;
             let is_fit =
                 want == Want::InService || only_waits && record.phase() == Phase::HandingOver;
             match batch::step(&want, there) {
@@ -190,7 +188,7 @@ impl BatchSync {
         if !drains.is_empty()
             && let Err(error) = scheduler.drain_each(&drains).await
         {
-            seen.troubles.push(format!("{error:#}"));
+            seen.faults.push(format!("{error:#}"));
         }
         if !resumes.is_empty() {
             scheduler.resume(&resumes).await?;
@@ -201,7 +199,7 @@ impl BatchSync {
 
     async fn write_batch_config(&self, view: &View, batch: &Batch) -> Result<()> {
         // A site whose nodes are all in its own configuration is spared a restart of its controller.
-        let has_nodes = view.cluster.nodes().iter().any(batch::takes);
+        let has_nodes = view.cluster.nodes().iter().any(batch::is_scheduled);
         if batch.manage == Manage::Nodes && !has_nodes && !batch.config.exists() {
             return Ok(());
         }

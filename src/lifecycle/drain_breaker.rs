@@ -15,7 +15,7 @@ const AT_ONCE: Duration = Duration::from_secs(3600);
 
 /// How each check fares across the cluster.
 #[derive(Default)]
-pub struct Guard(BTreeMap<String, Tally>);
+pub struct DrainBreaker(BTreeMap<String, Tally>);
 
 #[derive(Default)]
 struct Tally {
@@ -37,7 +37,7 @@ impl Tally {
     }
 }
 
-impl Guard {
+impl DrainBreaker {
     pub fn new(cluster: &Cluster, records: &Records) -> Self {
         let mut tallies: BTreeMap<&str, Tally> = BTreeMap::new();
         for node in cluster.nodes() {
@@ -110,10 +110,10 @@ mod tests {
             nodes,
             ..Tally::default()
         };
-        let mut guard = Guard([("home".to_owned(), tally)].into());
+        let mut breaker = DrainBreaker([("home".to_owned(), tally)].into());
         let is_drained = |&number: &u32| {
             let failing = [("home".to_owned(), Timestamp::UNIX_EPOCH + apart * number)];
-            !guard.spares(&cluster.nodes()[0], &failing.into())
+            !breaker.spares(&cluster.nodes()[0], &failing.into())
         };
         (0..nodes as u32).filter(is_drained).count()
     }

@@ -24,7 +24,7 @@ const ONLY_UDP: [SockFilter; 6] = [
     SockFilter::new(0x06, 0, 0, 0),
 ];
 
-pub struct Tap {
+pub struct Capture {
     /// A packet socket, which is read in the same way.
     socket: UdpSocket,
     buffer: Vec<u8>,
@@ -36,7 +36,7 @@ pub struct Datagram<'a> {
     pub payload: &'a [u8],
 }
 
-impl Tap {
+impl Capture {
     pub fn open(device: &str) -> io::Result<Self> {
         // Only a socket for every protocol sees what this machine sends, too.
         let everything = i32::from((libc::ETH_P_ALL as u16).to_be());

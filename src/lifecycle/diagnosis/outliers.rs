@@ -11,7 +11,7 @@ pub type Parts = BTreeMap<String, String>;
 const MEMORY_SLACK: u64 = 100;
 
 #[derive(Debug, PartialEq)]
-pub struct Oddity<'a> {
+pub struct Outlier<'a> {
     pub part: &'a str,
     /// `None` if these nodes lack the part.
     pub value: Option<&'a str>,
@@ -20,7 +20,7 @@ pub struct Oddity<'a> {
     pub usual: Option<(Option<&'a str>, usize)>,
 }
 
-pub fn oddities<'a>(peers: &'a [(&'a str, Parts)]) -> Vec<Oddity<'a>> {
+pub fn outliers<'a>(peers: &'a [(&'a str, Parts)]) -> Vec<Outlier<'a>> {
     let names = BTreeSet::from_iter(peers.iter().flat_map(|(_, parts)| parts.keys()));
     let mut found = Vec::new();
     for part in names {
@@ -34,7 +34,7 @@ pub fn oddities<'a>(peers: &'a [(&'a str, Parts)]) -> Vec<Oddity<'a>> {
         let usual = commonest.next().map(|(value, _)| (*value, most));
         let usual = usual.filter(|_| commonest.next().is_none());
         having.retain(|value, _| usual.is_none_or(|usual| usual.0 != *value));
-        found.extend(having.into_iter().map(|(value, nodes)| Oddity {
+        found.extend(having.into_iter().map(|(value, nodes)| Outlier {
             part,
             value,
             nodes,

@@ -11,7 +11,7 @@ use super::{Gate, Phase, Record, Snapshots};
 /// In the order that `rollout status` lists them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum TurnStage {
+pub enum RolloutStage {
     Failed,
     Draining,
     Changing,
@@ -23,7 +23,7 @@ pub enum TurnStage {
     Done,
 }
 
-impl TurnStage {
+impl RolloutStage {
     pub fn name(self) -> &'static str {
         match self {
             Self::Failed => "failed",
@@ -50,9 +50,9 @@ impl TurnStage {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Turn {
+pub struct RolloutProgress {
     pub rollout: u32,
-    pub stage: TurnStage,
+    pub stage: RolloutStage,
     pub since: Timestamp,
     /// Tells one try from the next. Unlike `since`, it stays when the clock is set.
     pub attempt: i64,
@@ -60,8 +60,9 @@ pub struct Turn {
     pub old_install: Option<Timestamp>,
     pub reason: Option<String>,
     /// The stage that follows `resuming`.
-    pub then: TurnStage,
-    pub errand: Option<Errand>,
+    pub then: RolloutStage,
+    #[serde(rename = "errand")]
+    pub action: Option<NodeAction>,
     /// What it had when this rollout first changed it.
     pub before: Option<Version>,
     /// A change has begun, and has not been seen to work.
@@ -83,7 +84,7 @@ pub struct Version {
 /// What remains to be done to the node. `boot` is the boot in which its agent was told.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Errand {
+pub enum NodeAction {
     /// With a kernel, packages go back, and so does the kernel.
     Update {
         back_to_kernel: Option<String>,
@@ -99,53 +100,54 @@ pub enum Errand {
     PowerCycle,
 }
 
-impl Turn {
-    fn enter(&mut self, stage: TurnStage, reason: Option<String>, now: Timestamp) {
+impl RolloutProgress {
+    fn enter(&mut self, stage: RolloutStage, reason: Option<String>, now: Timestamp) {
         (self.stage, self.reason, self.since) = (stage, reason, now);
-        (self.attempt, self.errand) = (now.as_millisecond(), None);
+        (self.attempt, self.action) = (now.as_millisecond(), None);
     }
 }
 
 impl Record {
-    pub fn stage(&self) -> TurnStage {
-        self.turn
+    pub fn rollout_stage(&self) -> RolloutStage {
+        self.rollout_progress
             .as_ref()
-            .map(|turn| turn.stage)
+            .map(|progress| progress.stage)
             .unwrap_or_default()
     }
 
     /// Its errand, if that can be done now.
-    pub fn errand(&self) -> Option<&Errand> {
-        let errand = self.turn.as_ref()?.errand.as_ref();
-        errand.filter(|errand| match errand {
-            Errand::Update { .. } | Errand::Reboot { .. } => !self.is_armed(),
-            Errand::Netboot { .. } | Errand::PowerCycle => self.phase == Phase::Armed,
+    pub fn action(&self) -> Option<&NodeAction> {
+        let action = self.rollout_progress.as_ref()?.action.as_ref();
+        action.filter(|action| match action {
+            NodeAction::Update { .. } | NodeAction::Reboot { .. } => !self.is_armed(),
+            NodeAction::Netboot { .. } | NodeAction::PowerCycle => self.phase == Phase::Armed,
         })
     }
 
     /// The errand for its agent, which has just signed in from `boot`.
-    pub fn send_on_errand(&mut self, boot: &str) -> Option<Errand> {
-        self.errand()?;
-        let errand = self.turn.as_mut()?.errand.as_mut()?;
-        match errand {
-            Errand::PowerCycle => return None,
-            Errand::Update { .. } => {}
-            Errand::Reboot { boot: told } | Errand::Netboot { boot: told } => {
+    pub fn hand_out_action(&mut self, boot: &str) -> Option<NodeAction> {
+        self.action()?;
+        let action = self.rollout_progress.as_mut()?.action.as_mut()?;
+        match action {
+            NodeAction::PowerCycle => return None,
+            NodeAction::Update { .. } => {}
+            NodeAction::Reboot { boot: told } | NodeAction::Netboot { boot: told } => {
                 *told = Some(boot.to_owned());
             }
         }
-        Some(errand.clone())
+        Some(action.clone())
     }
 
     /// A new boot ends an errand to reboot.
     pub(super) fn notice_reboot(&mut self, boot: &str) {
-        let rebooted = |errand: &mut Errand| match errand {
-            Errand::Reboot { boot: told } | Errand::Netboot { boot: told } => {
+        let rebooted = |action: &mut NodeAction| match action {
+            NodeAction::Reboot { boot: told } | NodeAction::Netboot { boot: told } => {
                 told.as_ref().is_some_and(|told| told != boot)
             }
             _ => false,
         };
-        let ended = (self.turn.as_mut()).and_then(|turn| turn.errand.take_if(rebooted));
+        let ended =
+            (self.rollout_progress.as_mut()).and_then(|progress| progress.action.take_if(rebooted));
         if ended.is_some() && self.phase == Phase::Armed {
             let why = "it rebooted into its old system; put the network first in its boot order";
             self.reason = Some(why.into());
@@ -154,39 +156,43 @@ impl Record {
     }
 
     /// `said` is `ATTEMPT running`, `ATTEMPT done` or `ATTEMPT failed TEXT`.
-    pub(super) fn note_errand(&mut self, said: &str, now: Timestamp) {
-        let Some(turn) = self.turn.as_mut().filter(|turn| turn.errand.is_some()) else {
+    pub(super) fn note_action(&mut self, said: &str, now: Timestamp) {
+        let Some(progress) = self
+            .rollout_progress
+            .as_mut()
+            .filter(|progress| progress.action.is_some())
+        else {
             return;
         };
         let words = Vec::from_iter(said.splitn(3, ' '));
-        let updating = matches!(turn.errand, Some(Errand::Update { .. }));
+        let updating = matches!(progress.action, Some(NodeAction::Update { .. }));
         match words[..] {
-            [attempt, ..] if attempt.parse() != Ok(turn.attempt) => {}
+            [attempt, ..] if attempt.parse() != Ok(progress.attempt) => {}
             [_, "done"] if updating => {
-                turn.enter(TurnStage::Changing, Some("rebooting".into()), now);
-                turn.errand = Some(Errand::Reboot { boot: None });
+                progress.enter(RolloutStage::Changing, Some("rebooting".into()), now);
+                progress.action = Some(NodeAction::Reboot { boot: None });
             }
-            [_, "failed", why] => self.fail_turn(why.to_owned(), now),
+            [_, "failed", why] => self.fail_in_rollout(why.to_owned(), now),
             _ => {}
         }
     }
 
     /// Begins its part in a rollout, in place of any earlier one.
-    pub fn begin_turn(&mut self, turn: Turn) {
-        self.turn = Some(Box::new(turn));
+    pub fn join_rollout(&mut self, progress: RolloutProgress) {
+        self.rollout_progress = Some(Box::new(progress));
     }
 
     /// Moves its part in the rollout to another stage.
-    pub fn enter_stage(&mut self, stage: TurnStage, reason: Option<String>, now: Timestamp) {
-        if let Some(turn) = &mut self.turn {
-            turn.enter(stage, reason, now);
+    pub fn enter_stage(&mut self, stage: RolloutStage, reason: Option<String>, now: Timestamp) {
+        if let Some(progress) = &mut self.rollout_progress {
+            progress.enter(stage, reason, now);
         }
     }
 
     /// Says what its rollout waits for.
     pub fn wait_for(&mut self, what: &str) {
-        if let Some(turn) = &mut self.turn {
-            turn.reason = Some(what.into());
+        if let Some(progress) = &mut self.rollout_progress {
+            progress.reason = Some(what.into());
         }
     }
 
@@ -204,78 +210,85 @@ impl Record {
     /// Begins the rollout's change of a node that ran `before`.
     pub fn begin_change(
         &mut self,
-        errand: Errand,
+        action: NodeAction,
         doing: &str,
         before: Option<Version>,
         now: Timestamp,
     ) {
         let installed = self.installed.as_ref().map(|system| system.at);
-        if let Some(turn) = &mut self.turn {
-            turn.enter(TurnStage::Changing, Some(doing.into()), now);
-            (turn.errand, turn.old_install) = (Some(errand), installed);
-            turn.before = turn.before.take().or(before);
-            turn.unproven = true;
+        if let Some(progress) = &mut self.rollout_progress {
+            progress.enter(RolloutStage::Changing, Some(doing.into()), now);
+            (progress.action, progress.old_install) = (Some(action), installed);
+            progress.before = progress.before.take().or(before);
+            progress.unproven = true;
         }
     }
 
     /// Turns the rollout's power cycle into an order for its manager.
     pub fn order_power_cycle(&mut self, gate: &Gate) {
-        self.turn.iter_mut().for_each(|turn| turn.errand = None);
+        self.rollout_progress
+            .iter_mut()
+            .for_each(|progress| progress.action = None);
         if let Err(why) = self.order_start(gate, false) {
-            self.fail_turn(why.to_string(), gate.now);
+            self.fail_in_rollout(why.to_string(), gate.now);
         }
     }
 
     /// It is back in service, and at the stage that [`Self::release`] named.
-    pub fn finish_turn(&mut self, now: Timestamp) {
-        if let Some(turn) = &mut self.turn {
-            let (then, reason) = (turn.then, turn.reason.take());
-            turn.enter(then, reason, now);
-            turn.unproven = false;
+    pub fn finish_rollout(&mut self, now: Timestamp) {
+        if let Some(progress) = &mut self.rollout_progress {
+            let (then, reason) = (progress.then, progress.reason.take());
+            progress.enter(then, reason, now);
+            progress.unproven = false;
         }
     }
 
     /// Lets go of a node whose rollout ended while it was away from the inventory.
-    pub fn abandon_turn(&mut self, gate: &Gate) {
-        let half_done = self.turn.as_ref().filter(|turn| turn.unproven);
-        if let Some(turn) = half_done.filter(|_| gate.cluster.site.batch.is_some()) {
+    pub fn leave_ended_rollout(&mut self, gate: &Gate) {
+        let half_done = self
+            .rollout_progress
+            .as_ref()
+            .filter(|progress| progress.unproven);
+        if let Some(progress) = half_done.filter(|_| gate.cluster.site.batch.is_some()) {
             self.keep_drained(format!(
                 "its change in rollout {} did not finish",
-                turn.rollout
+                progress.rollout
             ));
         }
         let why = Some("its rollout has ended".into());
-        self.enter_stage(TurnStage::Skipped, why, gate.now);
+        self.enter_stage(RolloutStage::Skipped, why, gate.now);
         self.owed_resume = true;
     }
 
     /// Keeps a node that fell ill after its change from halting the rollout again.
     pub fn excuse(&mut self) {
         let ill = self.stays_unhealthy();
-        self.turn.iter_mut().for_each(|turn| turn.excused |= ill);
+        self.rollout_progress
+            .iter_mut()
+            .for_each(|progress| progress.excused |= ill);
     }
 
     /// Fails its part in the rollout, and keeps it drained. An install that has not begun must
     /// not begin at some later reset.
-    pub fn fail_turn(&mut self, why: String, now: Timestamp) {
+    pub fn fail_in_rollout(&mut self, why: String, now: Timestamp) {
         self.withdraw(now);
-        if let Some(turn) = &mut self.turn {
-            turn.enter(TurnStage::Failed, Some(why), now);
+        if let Some(progress) = &mut self.rollout_progress {
+            progress.enter(RolloutStage::Failed, Some(why), now);
         }
     }
 
     /// Takes back a rollout's arming, unless its disk is erased already.
     pub fn withdraw(&mut self, now: Timestamp) {
-        if self.stage() == TurnStage::Changing && self.arming.is_some() && !self.erased {
+        if self.rollout_stage() == RolloutStage::Changing && self.arming.is_some() && !self.erased {
             self.disarm("its rollout took the install back", now);
         }
     }
 
     /// Ends the rollout's drain. The node is at the stage `then` once it is back in service.
-    pub fn release(&mut self, then: TurnStage, reason: Option<String>, now: Timestamp) {
-        if let Some(turn) = &mut self.turn {
-            turn.enter(TurnStage::Resuming, reason, now);
-            turn.then = then;
+    pub fn release(&mut self, then: RolloutStage, reason: Option<String>, now: Timestamp) {
+        if let Some(progress) = &mut self.rollout_progress {
+            progress.enter(RolloutStage::Resuming, reason, now);
+            progress.then = then;
             self.owed_resume = true;
         }
     }
@@ -289,6 +302,6 @@ impl Record {
 
     /// What a rollback would return it to.
     pub fn version_before(&self) -> Option<&Version> {
-        self.turn.as_ref()?.before.as_ref()
+        self.rollout_progress.as_ref()?.before.as_ref()
     }
 }

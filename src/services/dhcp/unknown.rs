@@ -9,7 +9,7 @@ const CIRCUIT_ID: u8 = 1;
 const REMOTE_ID: u8 = 2;
 
 /// Its texts are safe to print.
-pub struct Stranger<'a> {
+pub struct UnknownRequest<'a> {
     pub mac: HardwareAddress,
     pub network: &'a Network,
     pub switch: Option<SwitchPort>,
@@ -20,7 +20,7 @@ pub struct Stranger<'a> {
     pub netbooting: bool,
 }
 
-impl<'a> Stranger<'a> {
+impl<'a> UnknownRequest<'a> {
     pub(super) fn new(request: &Request, network: &'a Network, trusted: bool) -> Self {
         let options = &request.options;
         let vendor = printable(&String::from_utf8_lossy(&options.vendor_class), 64);

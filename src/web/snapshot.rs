@@ -7,12 +7,12 @@ use std::sync::Arc;
 use super::wire::{InstallTimes, NodeSummary, Overview, StateChange, Update};
 
 #[derive(Default)]
-pub struct Picture {
+pub struct StatusSnapshot {
     pub overview: Overview,
     pub install_times: Arc<InstallTimes>,
 }
 
-impl Picture {
+impl StatusSnapshot {
     /// The nodes of the next picture. It shares those that are unchanged, so that neither it nor a
     /// slow client, which holds on to an old one, costs much memory.
     pub fn next_nodes(&self, nodes: impl Iterator<Item = NodeSummary>) -> Vec<Arc<NodeSummary>> {

@@ -29,12 +29,12 @@ impl Obstacle {
 }
 
 /// The loaders of one [`Platform`], as they are now.
-pub struct Kit {
+pub struct LoaderSet {
     pub missing: Vec<(&'static LoaderFile, Obstacle)>,
     yaboot: Option<yaboot::Limits>,
 }
 
-impl Kit {
+impl LoaderSet {
     pub fn gather(platform: Platform, tree: &TreeLoaders) -> Self {
         let needed = platform.needed().iter();
         let missing = needed.filter(|file| platform.find(file, tree).is_none());

@@ -24,7 +24,7 @@ pub enum Firmware {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Sighting {
+pub enum WireEvent {
     /// It was given its address, by a DHCP ACK or a BOOTP reply.
     Addressed,
     /// It took the offer of another DHCP server.
@@ -57,7 +57,7 @@ pub enum TransferOutcome {
     Refused,
 }
 
-impl Sighting {
+impl WireEvent {
     /// The fault that it shows, if any.
     pub fn cause(&self) -> Option<Cause> {
         match self {
@@ -85,7 +85,7 @@ impl Firmware {
     }
 }
 
-impl fmt::Display for Sighting {
+impl fmt::Display for WireEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Addressed => write!(f, "got its address"),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cause, Hint};
 use crate::inventory::Arch;
-use crate::lifecycle::{Firmware, Phase, Record, Sighting, TransferOutcome};
+use crate::lifecycle::{Firmware, Phase, Record, TransferOutcome, WireEvent};
 use crate::text::printable;
 
 /// What apt, dnf and Anaconda log before the name of a package that no repo lists.
@@ -17,8 +17,8 @@ const NO_SUCH_PACKAGE: [&str; 3] = [
 /// Anyone could have sent these packets, so they explain and decide nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Trail {
-    pub stage: Stage,
+pub struct BootTrace {
+    pub stage: BootStage,
     /// Its firmware, if that cannot run its system.
     pub foreign: Option<String>,
     /// The file that it asked for last, if we do not have it. Loaders try many names, so this
@@ -32,7 +32,7 @@ pub struct Trail {
 /// How far a netboot has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Stage {
+pub enum BootStage {
     #[default]
     None,
     Offered,
@@ -44,16 +44,16 @@ pub enum Stage {
     Kernel,
 }
 
-impl Trail {
+impl BootTrace {
     fn is_loading(&self) -> bool {
-        (Stage::Offered..Stage::Kernel).contains(&self.stage)
+        (BootStage::Offered..BootStage::Kernel).contains(&self.stage)
     }
 
-    pub fn reached(&mut self, stage: Stage) {
+    pub fn reached(&mut self, stage: BootStage) {
         if !self.is_loading() {
             return;
         }
-        if stage >= Stage::Loader {
+        if stage >= BootStage::Loader {
             self.missing = None;
         }
         if stage > self.stage {
@@ -90,20 +90,22 @@ impl Trail {
 }
 
 impl Record {
-    pub fn saw(&mut self, sighting: &Sighting) {
-        match sighting {
-            Sighting::Addressed => self.trail.reached(Stage::Addressed),
-            Sighting::Transfer { file, outcome } => self.trail.transferred(file, *outcome),
-            Sighting::NotOnHttp { file } => self.trail.transferred(file, TransferOutcome::NotFound),
+    pub fn saw(&mut self, event: &WireEvent) {
+        match event {
+            WireEvent::Addressed => self.trace.reached(BootStage::Addressed),
+            WireEvent::Transfer { file, outcome } => self.trace.transferred(file, *outcome),
+            WireEvent::NotOnHttp { file } => {
+                self.trace.transferred(file, TransferOutcome::NotFound)
+            }
             _ => {}
         }
-        if self.trail.broken.is_none() {
+        if self.trace.broken.is_none() {
             self.hint.take_if(|hint| hint.cause == Cause::TransferFails);
         }
         // A transfer's last ACK may be lost, and then it times out long after the node went on.
-        let outrun = matches!(sighting, Sighting::Transfer { .. }) && !self.trail.is_loading();
-        if let Some(cause) = sighting.cause().filter(|_| !outrun) {
-            self.hint = Some(cause.because(sighting.to_string()));
+        let outrun = matches!(event, WireEvent::Transfer { .. }) && !self.trace.is_loading();
+        if let Some(cause) = event.cause().filter(|_| !outrun) {
+            self.hint = Some(cause.because(event.to_string()));
         }
     }
 
@@ -117,12 +119,12 @@ impl Record {
                 Cause::OldSystem.because("armed, but its old system still runs")
             }
             Phase::Armed => plainly(Cause::NeverHeard),
-            Phase::Booting if self.trail.stage != Stage::None => self.trail.stoppage(),
+            Phase::Booting if self.trace.stage != BootStage::None => self.trace.stoppage(),
             Phase::Booting if just_started => {
                 Cause::NeverCameBack.because("started its image in memory, but never signed in")
             }
             Phase::Booting | Phase::Installing => {
-                self.trail.missing_package().unwrap_or_else(|| {
+                self.trace.missing_package().unwrap_or_else(|| {
                     Cause::InstallerQuiet.because(format!("the installer went quiet after: {step}"))
                 })
             }
@@ -134,7 +136,7 @@ impl Record {
     }
 }
 
-impl Trail {
+impl BootTrace {
     pub(super) fn missing_package(&self) -> Option<Hint> {
         let package = self.package.as_ref()?;
         Some(Cause::PackageMissing.because(format!("no repo has the package {package}")))
@@ -163,12 +165,12 @@ impl Trail {
             return Cause::MissingFile.because(text);
         }
         let cause = match self.stage {
-            Stage::None | Stage::Offered => Cause::OfferNotTaken,
-            Stage::Addressed => Cause::NothingFetched,
-            Stage::Loader => Cause::NoConfigRequest,
-            Stage::Config => Cause::KernelNotFetched,
-            Stage::KernelAlone => Cause::InitrdNotFetched,
-            Stage::Kernel => Cause::NeverCalledHome,
+            BootStage::None | BootStage::Offered => Cause::OfferNotTaken,
+            BootStage::Addressed => Cause::NothingFetched,
+            BootStage::Loader => Cause::NoConfigRequest,
+            BootStage::Config => Cause::KernelNotFetched,
+            BootStage::KernelAlone => Cause::InitrdNotFetched,
+            BootStage::Kernel => Cause::NeverCalledHome,
         };
         cause.because(cause.title())
     }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::Paths;
 use super::select::{load_with_bindings, select_without_daemon};
-use crate::inventory::{self, BootMode, Disk, Manager, ManagerKind, Node, Origins, Trust};
+use crate::inventory::{self, Disk, Manager, ManagerKind, Node, Origins, Trust};
 use crate::text::printable;
 
 #[derive(Args)]
@@ -149,7 +149,6 @@ fn describe_manager(manager: &Manager) -> Value {
         Trust::Nobody | Trust::Anyone => (None, None),
     };
     let is = |kind| manager.kind == kind;
-    let protocol = if console.telnet { "telnet" } else { "ssh" };
     json!({
         "type": manager.kind,
         "address": manager.address,
@@ -158,17 +157,14 @@ fn describe_manager(manager: &Manager) -> Value {
         "credentials": manager.credentials,
         "timeout": options.timeout.as_secs(),
         "starts_per_minute": (60.0 / options.stagger.as_secs_f64()).round() as u64,
-        "firmware": options.firmware.map(|mode| match mode {
-            BootMode::Bios => "bios",
-            BootMode::Uefi => "uefi",
-        }),
+        "firmware": options.firmware,
         "cipher_suite": options.cipher_suite,
         "fingerprint": fingerprint,
         "ca": ca,
         "verify": is(ManagerKind::Redfish).then_some(options.trust != Trust::Anyone),
         "system": options.system,
         "console": {
-            "protocol": is(ManagerKind::Bladecenter).then_some(protocol),
+            "protocol": is(ManagerKind::Bladecenter).then_some(console.protocol),
             "port": console.port,
             "credentials": console.credentials,
             "log": console.log,

@@ -5,6 +5,7 @@ use std::net::Ipv4Addr;
 
 use serde::Serialize;
 
+use super::words::word_enum;
 use super::{HardwareAddress, Secret};
 
 /// Serializes with the inventory's own keys.
@@ -127,4 +128,12 @@ pub enum InterfaceKind {
     Infiniband,
     Bond { ports: Vec<String>, mode: String },
     Vlan { parent: String, vlan: u16 },
+}
+
+word_enum! {
+    /// The `type` of an interface that is neither a bond nor a VLAN.
+    pub enum PortType {
+        Ethernet = "ethernet",
+        Infiniband = "infiniband",
+    }
 }

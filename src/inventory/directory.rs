@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Serialize;
-
 use super::Secret;
+use super::words::word_enum;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Directory {
@@ -25,13 +24,16 @@ pub enum DirectorySource {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum DirectorySchema {
-    /// Groups name their members in `memberUid`.
-    Rfc2307,
-    /// Groups hold their members' DNs in `member`.
-    Rfc2307bis,
+word_enum! {
+    /// How groups list their members.
+    #[derive(Default)]
+    pub enum DirectorySchema {
+        /// Groups name their members in `memberUid`.
+        #[default]
+        Rfc2307 = "rfc2307",
+        /// Groups hold their members' DNs in `member`.
+        Rfc2307bis = "rfc2307bis",
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -74,6 +76,14 @@ pub enum LdapSecurity {
     Ldaps,
     StartTls,
     None,
+}
+
+word_enum! {
+    /// `ldap.tls`: how ldap:// servers are asked.
+    pub enum LdapTls {
+        StartTls = "starttls",
+        None = "none",
+    }
 }
 
 impl std::fmt::Display for LdapServer {

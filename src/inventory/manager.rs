@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::words::word_enum;
 use super::{HardwareAddress, Secret};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -20,12 +21,13 @@ pub struct Manager {
     pub options: ManagerOptions,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ManagerKind {
-    Bladecenter,
-    Ipmi,
-    Redfish,
+word_enum! {
+    /// A manager's `type`.
+    pub enum ManagerKind {
+        Bladecenter = "bladecenter",
+        Ipmi = "ipmi",
+        Redfish = "redfish",
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -59,10 +61,12 @@ impl Default for ManagerOptions {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BootMode {
-    Bios,
-    Uefi,
+word_enum! {
+    /// The kind of boot that a manager is asked for.
+    pub enum BootMode {
+        Uefi = "uefi",
+        Bios = "bios",
+    }
 }
 
 /// Which certificate a Redfish service may show.
@@ -77,8 +81,7 @@ pub enum Trust {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ConsoleOptions {
-    /// For a BladeCenter, instead of ssh.
-    pub telnet: bool,
+    pub protocol: ConsoleProtocol,
     pub port: Option<u16>,
     /// Instead of the manager's.
     pub credentials: Option<String>,
@@ -102,8 +105,30 @@ pub enum Credentials {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Privacy {
-    Des,
-    Aes,
+word_enum! {
+    /// SNMP v3's cipher.
+    #[derive(Default)]
+    pub enum Privacy {
+        #[default]
+        Des = "des",
+        Aes = "aes",
+    }
+}
+
+word_enum! {
+    /// `snmp` in a set of credentials.
+    pub enum SnmpVersion {
+        V1 = "v1",
+        V3 = "v3",
+    }
+}
+
+word_enum! {
+    /// How a console is reached, where a type of manager offers a choice.
+    #[derive(Default)]
+    pub enum ConsoleProtocol {
+        #[default]
+        Ssh = "ssh",
+        Telnet = "telnet",
+    }
 }

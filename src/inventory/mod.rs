@@ -25,6 +25,7 @@ mod sources;
 #[cfg(test)]
 mod tests;
 mod web;
+mod words;
 
 pub use address::HardwareAddress;
 pub use bindings::{Anchor, Binding, Bindings};

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::words::word_enum;
 use super::{BootMode, HardwareAddress, Interface, Manager, NodeConfig, Secret};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -101,22 +102,25 @@ impl Settings {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Boot {
-    #[default]
-    Disk,
-    Memory,
-    External,
+word_enum! {
+    /// Where a node runs from: its disk, an image in memory, or whatever something else boots.
+    #[derive(Default)]
+    pub enum Boot {
+        #[default]
+        Disk = "disk",
+        Memory = "memory",
+        External = "external",
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum FirmwareKind {
-    Bios,
-    Uefi,
-    /// UEFI that starts only signed loaders.
-    SecureBoot,
+word_enum! {
+    /// A node's `firmware`.
+    pub enum FirmwareKind {
+        Bios = "bios",
+        Uefi = "uefi",
+        /// UEFI that starts only signed loaders.
+        SecureBoot = "secure-boot",
+    }
 }
 
 impl FirmwareKind {
@@ -128,42 +132,24 @@ impl FirmwareKind {
     }
 }
 
-/// Only compute nodes go to the batch system, and the others are protected by default.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    #[default]
-    Compute,
-    Login,
-    Storage,
-    Service,
-    /// In DNS and DHCP, and otherwise left alone.
-    Unmanaged,
-    /// Likewise, and out of service. Its name and address stay taken.
-    Retired,
+word_enum! {
+    /// What a node is for. Only compute nodes go to the batch system, and the others are protected
+    /// by default.
+    #[derive(Default)]
+    pub enum Role {
+        #[default]
+        Compute = "compute",
+        Login = "login",
+        Storage = "storage",
+        Service = "service",
+        /// In DNS and DHCP, and otherwise left alone.
+        Unmanaged = "unmanaged",
+        /// Likewise, and out of service. Its name and address stay taken.
+        Retired = "retired",
+    }
 }
 
 impl Role {
-    pub const ALL: [Self; 6] = [
-        Self::Compute,
-        Self::Login,
-        Self::Storage,
-        Self::Service,
-        Self::Unmanaged,
-        Self::Retired,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Compute => "compute",
-            Self::Login => "login",
-            Self::Storage => "storage",
-            Self::Service => "service",
-            Self::Unmanaged => "unmanaged",
-            Self::Retired => "retired",
-        }
-    }
-
     pub fn is_left_alone(self) -> bool {
         matches!(self, Self::Unmanaged | Self::Retired)
     }
@@ -201,12 +187,20 @@ pub struct Partition {
     pub erase_foreign: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Filesystem {
-    Ext4,
-    Xfs,
-    Swap,
+word_enum! {
+    /// What a partition is formatted as.
+    #[derive(Default)]
+    pub enum Filesystem {
+        #[default]
+        Ext4 = "ext4",
+        Xfs = "xfs",
+        Swap = "swap",
+    }
+}
+
+impl Filesystem {
+    /// The words that `filesystem` takes: all but the last, since swap is declared by `mount`.
+    pub const DECLARABLE: &[&str] = Self::WORDS.split_at(Self::Swap as usize).0;
 }
 
 /// How long each step may take before the node counts as stalled, and how often it is tried.

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{Arch, Installer, Site, System};
+use super::words::word_enum;
+use super::{Installer, Site, System};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Repo {
@@ -30,20 +31,12 @@ impl Repo {
     pub const DEBIAN_KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RepoKind {
-    Rpm,
-    Deb,
-    Files,
-}
-
-impl RepoKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Rpm => "rpm",
-            Self::Deb => "deb",
-            Self::Files => "files",
-        }
+word_enum! {
+    /// A repo's `type`.
+    pub enum RepoKind {
+        Rpm = "rpm",
+        Deb = "deb",
+        Files = "files",
     }
 }
 
@@ -56,12 +49,15 @@ pub enum RepoSource {
     Iso(PathBuf),
 }
 
-/// What a repo's `key` signs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Signed {
-    Metadata,
-    /// Each RPM, which nodes check for themselves.
-    Packages,
+word_enum! {
+    /// What a repo's `key` signs.
+    #[derive(Default)]
+    pub enum Signed {
+        #[default]
+        Metadata = "metadata",
+        /// Each RPM, which nodes check for themselves.
+        Packages = "packages",
+    }
 }
 
 /// `YYYYMMDD-HHMMSS`
@@ -74,28 +70,6 @@ pub fn is_snapshot_id(text: &str) -> bool {
         }
     };
     text.len() == 15 && text.bytes().enumerate().all(fits)
-}
-
-impl Arch {
-    pub const ALL: [Self; 4] = [Self::X86_64, Self::Aarch64, Self::Ppc64, Self::Ppc64le];
-
-    pub fn rpm_name(self) -> &'static str {
-        match self {
-            Self::X86_64 => "x86_64",
-            Self::Aarch64 => "aarch64",
-            Self::Ppc64 => "ppc64",
-            Self::Ppc64le => "ppc64le",
-        }
-    }
-
-    pub fn debian_name(self) -> &'static str {
-        match self {
-            Self::X86_64 => "amd64",
-            Self::Aarch64 => "arm64",
-            Self::Ppc64 => "ppc64",
-            Self::Ppc64le => "ppc64el",
-        }
-    }
 }
 
 impl Site {

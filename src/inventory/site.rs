@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ipnet::Ipv4Net;
-use serde::Serialize;
 
+use super::words::word_enum;
 use super::{Credentials, Directory, Manager, Policy, Queue, Repo, Secret};
 
 #[derive(Clone, Debug, Default)]
@@ -117,13 +117,27 @@ pub enum Installer {
 }
 
 impl Installer {
-    pub fn name(&self) -> &'static str {
+    pub fn kind(&self) -> InstallerKind {
         match self {
-            Self::Image(_) => "image",
-            Self::Kickstart => "kickstart",
-            Self::Preseed => "preseed",
-            Self::Autoinstall => "autoinstall",
+            Self::Image(_) => InstallerKind::Image,
+            Self::Kickstart => InstallerKind::Kickstart,
+            Self::Preseed => InstallerKind::Preseed,
+            Self::Autoinstall => InstallerKind::Autoinstall,
         }
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.kind().name()
+    }
+}
+
+word_enum! {
+    /// A system's `installer`: an [`Installer`] without its image.
+    pub enum InstallerKind {
+        Image = "image",
+        Kickstart = "kickstart",
+        Preseed = "preseed",
+        Autoinstall = "autoinstall",
     }
 }
 
@@ -134,29 +148,56 @@ pub struct ImageRef {
     pub pin: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Arch {
-    X86_64,
-    Aarch64,
-    Ppc64,
-    Ppc64le,
+word_enum! {
+    /// A system's processor. Its word is also RPM's name for it.
+    pub enum Arch {
+        X86_64 = "x86_64",
+        Aarch64 = "aarch64",
+        Ppc64 = "ppc64",
+        Ppc64le = "ppc64le",
+    }
 }
 
 impl Arch {
     pub fn is_power(self) -> bool {
         matches!(self, Self::Ppc64 | Self::Ppc64le)
     }
+
+    /// The loaders that exist for it. The first is the default.
+    pub fn loaders(self) -> &'static [Loader] {
+        use Loader::{Grub, Ipxe, Pxelinux, Yaboot};
+        match self {
+            Self::X86_64 => &[Ipxe, Pxelinux, Grub],
+            Self::Aarch64 => &[Grub, Ipxe, Pxelinux],
+            Self::Ppc64 => &[Yaboot, Grub, Pxelinux],
+            Self::Ppc64le => &[Pxelinux, Grub],
+        }
+    }
+
+    pub fn rpm_name(self) -> &'static str {
+        self.name()
+    }
+
+    pub fn debian_name(self) -> &'static str {
+        match self {
+            Self::X86_64 => "amd64",
+            Self::Aarch64 => "arm64",
+            Self::Ppc64 => "ppc64",
+            Self::Ppc64le => "ppc64el",
+        }
+    }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Loader {
-    #[default]
-    Ipxe,
-    Pxelinux,
-    Grub,
-    Yaboot,
+word_enum! {
+    /// A network boot loader.
+    #[derive(Default)]
+    pub enum Loader {
+        #[default]
+        Ipxe = "ipxe",
+        Pxelinux = "pxelinux",
+        Grub = "grub",
+        Yaboot = "yaboot",
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -208,18 +249,23 @@ impl Batch {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BatchKind {
-    Slurm,
-    Torque,
+word_enum! {
+    /// `batch.type`: which batch system the site runs.
+    pub enum BatchKind {
+        Slurm = "slurm",
+        Torque = "torque",
+    }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Manage {
-    Observe,
-    #[default]
-    Nodes,
-    All,
+word_enum! {
+    /// `batch.manage`: how much of the batch system's configuration is ours.
+    #[derive(Default)]
+    pub enum Manage {
+        Observe = "observe",
+        #[default]
+        Nodes = "nodes",
+        All = "all",
+    }
 }
 
 /// `services: {dns: {port: 5353}, tftp: false}`. A port of `None` is a service turned off.

@@ -11,7 +11,7 @@ use super::communities::Communities;
 use crate::hardware::console::{Line, Session};
 use crate::hardware::keyring::Account;
 use crate::hardware::setup::{Admin, Place};
-use crate::inventory::{Credentials, Privacy};
+use crate::inventory::Credentials;
 use crate::text::printable;
 
 const LONGEST_WORD: usize = 15;
@@ -97,10 +97,7 @@ impl CommandLine {
     /// The options that make it the SNMPv3 user, if it is to be that.
     fn snmp_options(&self, account: &Account) -> String {
         let cipher = match &self.snmp {
-            Credentials::SnmpV3 { user, privacy, .. } if *user == account.user => match privacy {
-                Privacy::Des => "des",
-                Privacy::Aes => "aes",
-            },
+            Credentials::SnmpV3 { user, privacy, .. } if *user == account.user => privacy,
             _ => return String::new(),
         };
         let password = account.password.expose_secret();

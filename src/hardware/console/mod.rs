@@ -24,7 +24,7 @@ use tokio::time::timeout;
 use super::ipmi::{IPMI_PORT, Ipmitool, explain};
 use super::keyring::{Account, Keyring, LastGood, NotLetIn, candidates, login};
 use super::machine::slot_of;
-use crate::inventory::{Cluster, Manager, ManagerKind, Node, Secret};
+use crate::inventory::{Cluster, ConsoleProtocol, Manager, ManagerKind, Node, Secret};
 
 /// How to reach one. The daemon works it out, and the process that attaches reads the secret.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,8 +62,10 @@ impl Line {
         let (way, usual_port) = match manager.kind {
             ManagerKind::Ipmi => (sol, manager.port.unwrap_or(IPMI_PORT)),
             ManagerKind::Redfish => (sol, IPMI_PORT),
-            ManagerKind::Bladecenter if options.console.telnet => (Way::Telnet, 23),
-            ManagerKind::Bladecenter => (Way::Ssh, 22),
+            ManagerKind::Bladecenter => match options.console.protocol {
+                ConsoleProtocol::Ssh => (Way::Ssh, 22),
+                ConsoleProtocol::Telnet => (Way::Telnet, 23),
+            },
         };
         Self {
             way,

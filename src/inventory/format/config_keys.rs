@@ -3,6 +3,7 @@
 use super::scalars::{DURATION, FORMULA, FREE_TEXT, LINE, MOUNT, NAME, Scalar, WORD};
 use super::shape::Shape::{self, *};
 use super::shape::{optional, record};
+use crate::inventory::PortType;
 
 pub const MOUNTS: Shape = Named(FOLDER, &Either(&Text(WORD), &A_MOUNT));
 pub const MODULE_PATH: Shape = List(&Text(FOLDER));
@@ -53,7 +54,7 @@ const A_FILE: Shape = record("a file", &[&[
 const AN_INTERFACE: Shape = record("an interface", &[&[
     optional("address", Text(FORMULA), "Its IPv4 address, in one of the `networks` (a formula)"),
     optional("hostname", Text(FORMULA), "The DNS name of that address; by default NODE-INTERFACE (a formula)"),
-    optional("type", Choice(&["ethernet", "infiniband"]), "By default infiniband if its name starts with ib. Myrinet is ethernet"),
+    optional("type", Choice(PortType::WORDS), "By default infiniband if its name starts with ib. Myrinet is ethernet"),
     optional("mac", Text(FORMULA), "Finds an Ethernet port by its MAC, and not by its name (a formula)"),
     optional("mtu", Number(576, 65_520), "By default its network's"),
     optional("ports", List(&Text(INTERFACE)), "Makes it a bond of these; `boot` is the port that the node boots from"),

@@ -5,16 +5,16 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::scalars::{DURATION, LDAP_URL, LINE, MOUNT, NAME, Scalar};
 use super::shape::Shape::{self, *};
 use super::shape::{optional, record, required};
-use crate::inventory::Dn;
+use crate::inventory::{DirectorySchema, Dn, LdapTls};
 
 #[rustfmt::skip]
 pub const LDAP: Shape = record("`ldap`", &[&[
     required("upstream", List(&Text(LDAP_URL)), "The directory's servers, in order of preference"),
     required("base", Text(DN), "The base DN; nothing outside it is served"),
-    optional("tls", Choice(&["starttls", "none"]), "For ldap:// servers: starttls or none"),
+    optional("tls", Choice(LdapTls::WORDS), "For ldap:// servers: starttls or none"),
     optional("ca", Path, "The PEM file of the servers' CA; by default the head's trusted certificates"),
     optional("bind", BIND, "The account for look-ups; by default they are anonymous"),
-    optional("schema", Choice(&["rfc2307", "rfc2307bis"]), "How groups list their members; by default rfc2307"),
+    optional("schema", Choice(DirectorySchema::WORDS), "How groups list their members; by default rfc2307"),
     optional("cache", Text(DURATION), "How long an answer is used without asking again; by default 1m"),
     optional("outage", Text(DURATION), "How much longer it is used while no server answers; by default 3d"),
     optional("expose", List(&Text(SCHEMA_NAME)), "Attributes that any user on a node may read, beyond those that logins need"),

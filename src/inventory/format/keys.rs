@@ -7,6 +7,10 @@ use super::scalars::*;
 use super::shape::Shape::{self, *};
 use super::shape::{Key, layer, optional, record, required};
 use super::web_keys::{HOOK, WEB};
+use crate::inventory::{
+    Arch, BatchKind, Boot, BootMode, ConsoleProtocol, Filesystem, FirmwareKind, InstallerKind,
+    Loader, Manage, ManagerKind, Privacy, RepoKind, Role, Signed, SnmpVersion,
+};
 
 pub fn is_setting(key: &str) -> bool {
     SETTINGS.iter().any(|setting| setting.name == key)
@@ -82,23 +86,23 @@ const SERVICES: Shape = record("`services`", &[&[
 
 #[rustfmt::skip]
 const CREDENTIALS: Shape = record("a set of credentials", &[&[
-    optional("snmp", Choice(&["v1", "v3"]), "The SNMP version; left out for IPMI and Redfish"),
+    optional("snmp", Choice(SnmpVersion::WORDS), "The SNMP version; left out for IPMI and Redfish"),
     optional("community", Secret, "For SNMP v1"),
     optional("user", Text(LINE), "For all but SNMP v1"),
     optional("password", Secret, "For all but SNMP v1"),
-    optional("privacy", Choice(&["des", "aes"]), "SNMP v3's cipher; by default des"),
+    optional("privacy", Choice(Privacy::WORDS), "SNMP v3's cipher; by default des"),
     optional("previous", Reference("credentials"), "The set that managers have until `provision manager setup` gives them this one"),
 ]]);
 
 #[rustfmt::skip]
 const REPO: Shape = record("a repo", &[&[
-    required("type", Choice(&["rpm", "deb", "files"]), "What it holds: rpm, deb or files"),
+    required("type", Choice(RepoKind::WORDS), "What it holds: rpm, deb or files"),
     optional("url", Text(HTTP_URL), "Where to mirror it from"),
     optional("dir", Served, "A folder of the site's own"),
     optional("iso", Path, "An installation image"),
     optional("from", Choice(&["host"]), "host: the Debian archive that the head's apt uses, with Debian's keys"),
     optional("key", Path, "The OpenPGP public key, or keyring, that signs it"),
-    optional("signed", Choice(&["metadata", "packages"]), "What `key` signs in an rpm repo; by default metadata"),
+    optional("signed", Choice(Signed::WORDS), "What `key` signs in an rpm repo; by default metadata"),
     optional("suites", List(&Text(SUITE)), "A deb repo's suites; by default the releases of what uses it"),
     optional("components", List(&Text(SUITE)), "A deb repo's components; by default all, of which nodes use main"),
     optional("architectures", List(&Text(NAME)), "By default all for rpm, and for deb those of the systems that use it"),
@@ -122,10 +126,10 @@ const IMAGE: Shape = record("an image", &[&[
 
 #[rustfmt::skip]
 const SYSTEM: Shape = record("a system", &[&[
-    required("installer", Choice(&["image", "kickstart", "preseed", "autoinstall"]), "How it is installed: image, kickstart, preseed or autoinstall"),
-    required("arch", Choice(&["x86_64", "aarch64", "ppc64", "ppc64le"]), "The processor: x86_64, aarch64, ppc64 or ppc64le"),
+    required("installer", Choice(InstallerKind::WORDS), "How it is installed: image, kickstart, preseed or autoinstall"),
+    required("arch", Choice(Arch::WORDS), "The processor: x86_64, aarch64, ppc64 or ppc64le"),
     optional("image", Text(IMAGE_REFERENCE), "NAME for an image's newest build, or NAME@HASH"),
-    optional("loader", Choice(&["ipxe", "pxelinux", "grub", "yaboot"]), "The network boot loader; by default ipxe, on aarch64 grub, on ppc64 yaboot and on ppc64le pxelinux"),
+    optional("loader", Choice(Loader::WORDS), "The network boot loader; by default ipxe, on aarch64 grub, on ppc64 yaboot and on ppc64le pxelinux"),
     optional("release", Text(NAME), "The distribution's release, for an installer"),
     optional("repos", List(&Text(REPO_REFERENCE)), "The repos that its installer and nodes use: NAME, or NAME@SNAPSHOT"),
     optional("kernel", Text(SERVED_FILE), "The installer's kernel, below `files`"),
@@ -137,9 +141,9 @@ const SYSTEM: Shape = record("a system", &[&[
 #[rustfmt::skip]
 const SETTINGS: &[Key] = &[
     optional("system", Reference("systems"), "What the node runs; without one it is not booted"),
-    optional("boot", Choice(&["disk", "memory", "external"]), "Installed (the default), diskless, or booted by something else"),
-    optional("firmware", Choice(&["bios", "uefi", "secure-boot"]), "How it boots; secure-boot gets shim and a signed GRUB"),
-    optional("role", Choice(&["compute", "login", "storage", "service", "unmanaged", "retired"]), "Only compute nodes (the default) go to the batch system"),
+    optional("boot", Choice(Boot::WORDS), "Installed (the default), diskless, or booted by something else"),
+    optional("firmware", Choice(FirmwareKind::WORDS), "How it boots; secure-boot gets shim and a signed GRUB"),
+    optional("role", Choice(Role::WORDS), "Only compute nodes (the default) go to the batch system"),
     optional("protected", Flag, "Never installed or powered off; the default for all but compute nodes"),
     optional("cpus", Number(1, 65_535), "The CPUs that the node must have"),
     optional("gpus", Number(1, 256), "The GPUs that jobs can ask for"),
@@ -183,7 +187,7 @@ const DISK: Shape = record("`disk`", &[&[
 const PARTITION: Shape = record("a partition", &[&[
     required("mount", Text(MOUNT), "An absolute path, or `swap`"),
     required("size", Text(PARTITION_SIZE), "A size or, for the last partition, `rest`"),
-    optional("filesystem", Choice(&["ext4", "xfs"]), "By default ext4"),
+    optional("filesystem", Choice(Filesystem::DECLARABLE), "By default ext4"),
     optional("keep", Flag, "Its contents outlive a reinstall; `false` gives up what was kept"),
     optional("erase_foreign", Flag, "With `keep`: a disk that has data, but none marked as this partition, may be erased"),
 ]]);
@@ -229,21 +233,21 @@ const SWITCH: Shape = record("`switch`", &[&[
 
 #[rustfmt::skip]
 const MANAGER: Shape = record("`manager`", &[&[
-    optional("type", Choice(&["bladecenter", "ipmi", "redfish"]), "Its protocol"),
+    optional("type", Choice(ManagerKind::WORDS), "Its protocol"),
     optional("address", Text(FORMULA), "Its IPv4 address (a formula)"),
     optional("port", Text(FORMULA), "Its port, if not the protocol's usual one (a formula)"),
     optional("mac", Text(FORMULA), "Its own MAC, if our DHCP is to give it its address (a formula)"),
     optional("credentials", Reference("credentials"), "How to sign in"),
     optional("timeout", Text(DURATION), "For one request; by default 15s"),
     optional("starts_per_minute", Number(1, 60_000), "How fast the nodes of a rack are powered on; by default 120"),
-    optional("firmware", Choice(&["uefi", "bios"]), "How the node boots. By default IPMI asks for UEFI, and Redfish changes nothing"),
+    optional("firmware", Choice(BootMode::WORDS), "How the node boots. By default IPMI asks for UEFI, and Redfish changes nothing"),
     optional("cipher_suite", Number(1, 17), "For IPMI, usually 17 or 3; by default it is negotiated"),
     optional("fingerprint", Text(FINGERPRINT), "For Redfish: the SHA-256 of its certificate"),
     optional("ca", Path, "For Redfish: the authorities that may sign its certificate, as PEM"),
     optional("verify", Flag, "For Redfish: `false` accepts any certificate"),
     optional("system", Text(LINE), "For Redfish: the system's id, if it has several"),
     optional("console", record("`console`", &[&[
-        optional("protocol", Choice(&["ssh", "telnet"]), "For a BladeCenter; by default ssh"),
+        optional("protocol", Choice(ConsoleProtocol::WORDS), "For a BladeCenter; by default ssh"),
         optional("port", Text(FORMULA), "If not the protocol's usual one (a formula)"),
         optional("credentials", Reference("credentials"), "A `user` and `password`, if not the manager's"),
         optional("log", Flag, "Keep what it prints, for `provision log --console` and `why`"),
@@ -275,10 +279,10 @@ const BLADE: Shape = layer("a blade", &[&[
 
 #[rustfmt::skip]
 const BATCH: Shape = record("`batch`", &[&[
-    required("type", Choice(&["slurm", "torque"]), "Which one: slurm or torque"),
+    required("type", Choice(BatchKind::WORDS), "Which one: slurm or torque"),
     optional("scheduler", Choice(&["maui", "pbs_sched"]), "Torque's scheduler; by default maui"),
     optional("maui_limits", MAUI_LIMITS, "What a Maui that was built with more room can hold"),
-    optional("manage", Choice(&["observe", "nodes", "all"]), "Change nothing, only our nodes (the default), or queues too"),
+    optional("manage", Choice(Manage::WORDS), "Change nothing, only our nodes (the default), or queues too"),
     optional("server", Text(SERVER), "The controller's host name; by default the head's own"),
     optional("address", Text(ADDRESS), "Where nodes reach the controller; by default the node named `server`, or their network's `head`"),
     optional("port", PORT, "The controller's port; by default 6817, or 15001 for Torque"),

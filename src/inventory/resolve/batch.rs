@@ -8,16 +8,8 @@ use crate::inventory::{Batch, BatchKind, Manage, Secret};
 pub const MUNGE_KEY: &str = "/etc/munge/munge.key";
 
 pub fn resolve(value: &Value, report: &mut Report) -> Option<Batch> {
-    let kind = if value.text("type")? == "slurm" {
-        BatchKind::Slurm
-    } else {
-        BatchKind::Torque
-    };
-    let manage = match value.text("manage") {
-        Some("observe") => Manage::Observe,
-        Some("all") => Manage::All,
-        _ => Manage::Nodes,
-    };
+    let kind: BatchKind = value.parsed("type")?;
+    let manage: Manage = value.parsed("manage").unwrap_or_default();
     let restart = "systemctl restart slurmctld";
     let (config, reload) = match (kind, manage) {
         (BatchKind::Torque, _) => ("/var/spool/maui/maui.cfg", "service maui restart"),

@@ -7,8 +7,8 @@ use super::{duration, secret};
 use crate::inventory::format::{Entry, Span, Value};
 use crate::inventory::report::Report;
 use crate::inventory::{
-    Directory, DirectorySchema, DirectorySource, Dn, Group, LdapSecurity, LdapServer, Site,
-    Upstream, User, is_secret_attribute,
+    Directory, DirectorySchema, DirectorySource, Dn, Group, LdapSecurity, LdapServer, LdapTls,
+    Site, Upstream, User, is_secret_attribute,
 };
 
 const MAX_ACCOUNTS: usize = 20_000;
@@ -99,10 +99,7 @@ fn proxied(ldap: &Value, report: &mut Report) -> Option<Directory> {
     };
     Some(Directory {
         base: Dn::parse(ldap.text("base")?)?,
-        schema: match ldap.text("schema") {
-            Some("rfc2307bis") => DirectorySchema::Rfc2307bis,
-            _ => DirectorySchema::Rfc2307,
-        },
+        schema: ldap.parsed("schema").unwrap_or_default(),
         clear_binds,
         source: DirectorySource::Upstream(upstream),
     })
@@ -110,10 +107,11 @@ fn proxied(ldap: &Value, report: &mut Report) -> Option<Directory> {
 
 fn server(url: &Value, ldap: &Value, report: &mut Report) -> Option<LdapServer> {
     let (scheme, rest) = url.as_text()?.split_once("://")?;
-    let (security, usual_port) = match (scheme, ldap.get("tls").map(Value::as_text)) {
+    let (security, usual_port) = match (scheme, ldap.get("tls").map(Value::parse)) {
         ("ldaps", _) => (LdapSecurity::Ldaps, "636"),
-        (_, Some(Some("none"))) => (LdapSecurity::None, "389"),
-        (_, Some(_)) => (LdapSecurity::StartTls, "389"),
+        (_, Some(Some(LdapTls::None))) => (LdapSecurity::None, "389"),
+        // An invalid `tls` has been reported.
+        (_, Some(Some(LdapTls::StartTls) | None)) => (LdapSecurity::StartTls, "389"),
         (_, None) => {
             report.error(
                 url.span,

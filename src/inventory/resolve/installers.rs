@@ -2,17 +2,17 @@
 
 use crate::inventory::format::Value;
 use crate::inventory::report::Report;
-use crate::inventory::{Installer, Release, Settings, System};
+use crate::inventory::{Filesystem, Installer, InstallerKind, Release, Settings, System};
 
 /// A system's `release`, with Debian's and Ubuntu's spelt as their archives do.
-pub fn release(system: &Value, installer: &str, report: &mut Report) -> Option<String> {
+pub fn release(system: &Value, installer: InstallerKind, report: &mut Report) -> Option<String> {
     let known = match installer {
-        "kickstart" => {
+        InstallerKind::Kickstart => {
             "write f12, f40 or later, or rhel8 to rhel10 (also as rocky9, alma9 and so on)"
         }
-        "preseed" => "write bullseye, bookworm or trixie",
-        "autoinstall" => "write focal, jammy, noble or resolute",
-        _ => return None,
+        InstallerKind::Preseed => "write bullseye, bookworm or trixie",
+        InstallerKind::Autoinstall => "write focal, jammy, noble or resolute",
+        InstallerKind::Image => return None,
     };
     let Some(value) = system.get("release") else {
         report.error(
@@ -31,7 +31,7 @@ pub fn release(system: &Value, installer: &str, report: &mut Report) -> Option<S
         );
         return None;
     };
-    let needed = release.installer().name();
+    let needed = release.installer().kind();
     if needed != installer {
         report.clash(
             system.span_of("installer"),
@@ -46,7 +46,7 @@ pub fn release(system: &Value, installer: &str, report: &mut Report) -> Option<S
 pub fn check_settings(merged: &Value, settings: &Settings, system: &System, report: &mut Report) {
     let is_boot = |item: &&Value| item.text("mount") == Some("/boot");
     if let Some(boot) = merged.items("partitions").iter().find(is_boot)
-        && boot.text("filesystem") == Some("xfs")
+        && boot.parsed("filesystem") == Some(Filesystem::Xfs)
         && system.native() == Some(Release::Fedora(12))
     {
         let message = "Fedora 12 makes /boot ext4, whatever it is told";

@@ -8,7 +8,7 @@ use super::formula::Variables;
 use crate::inventory::format::scalars::{ADDRESS, HOST, MAC};
 use crate::inventory::format::{Entry, Value};
 use crate::inventory::report::Report;
-use crate::inventory::{BOOT_PORT, ETHERNET_MTU, Interface, InterfaceKind, Node};
+use crate::inventory::{BOOT_PORT, ETHERNET_MTU, Interface, InterfaceKind, Node, PortType};
 
 const MAX_INTERFACES: usize = 64;
 
@@ -247,8 +247,11 @@ fn interface(
 fn kind(entry: &Entry, report: &mut Report) -> InterfaceKind {
     let value = &entry.value;
     let ports: Vec<String> = value.list("ports");
-    let infiniband =
-        (value.text("type")).map_or(is_named_infiniband(&entry.key), |kind| kind == "infiniband");
+    let by_name = if is_named_infiniband(&entry.key) {
+        PortType::Infiniband
+    } else {
+        PortType::Ethernet
+    };
     let (kind, what, foreign) = if !ports.is_empty() {
         let mode = value.text("mode").unwrap_or("active-backup").into();
         let kind = InterfaceKind::Bond { ports, mode };
@@ -257,12 +260,15 @@ fn kind(entry: &Entry, report: &mut Report) -> InterfaceKind {
         let parent = value.text("parent").unwrap_or(BOOT_PORT).into();
         let kind = InterfaceKind::Vlan { parent, vlan };
         (kind, "a VLAN", "type mac mode")
-    } else if infiniband {
-        let kind = InterfaceKind::Infiniband;
-        (kind, "an InfiniBand port", "mac mode parent")
     } else {
-        let kind = InterfaceKind::Ethernet;
-        (kind, "an Ethernet port", "mode parent")
+        match value.parsed("type").unwrap_or(by_name) {
+            PortType::Infiniband => (
+                InterfaceKind::Infiniband,
+                "an InfiniBand port",
+                "mac mode parent",
+            ),
+            PortType::Ethernet => (InterfaceKind::Ethernet, "an Ethernet port", "mode parent"),
+        }
     };
     if value.as_map().iter().all(|key| !key.value.is_invalid()) {
         for key in foreign.split(' ').filter(|key| value.get(key).is_some()) {

@@ -8,7 +8,7 @@ use super::formula::Variables;
 use crate::inventory::format::Value;
 use crate::inventory::format::scalars::{ADDRESS, HOST, MAC, PORT_NUMBER};
 use crate::inventory::report::Report;
-use crate::inventory::{BootMode, ConsoleOptions, Manager, ManagerKind, ManagerOptions, Trust};
+use crate::inventory::{ConsoleOptions, Manager, ManagerOptions, Trust};
 
 const TRUST_KEYS: [&str; 3] = ["fingerprint", "ca", "verify"];
 
@@ -42,7 +42,9 @@ pub fn resolve(
     let console = value.get("console");
     let (port, console_port) = (port(Some(value)), port(console));
     let console = ConsoleOptions {
-        telnet: console.and_then(|console| console.text("protocol")) == Some("telnet"),
+        protocol: console
+            .and_then(|console| console.parsed("protocol"))
+            .unwrap_or_default(),
         port: console_port?,
         credentials: console.and_then(|console| console.parsed("credentials")),
         log: console.and_then(|console| console.parsed("log")) == Some(true),
@@ -55,11 +57,7 @@ pub fn resolve(
     let manager = Manager {
         address: variables.apply(address, &ADDRESS, &subject, report)?,
         port: port?,
-        kind: match kind.as_text()? {
-            "bladecenter" => ManagerKind::Bladecenter,
-            "ipmi" => ManagerKind::Ipmi,
-            _ => ManagerKind::Redfish,
-        },
+        kind: kind.parse()?,
         credentials: value.parsed("credentials"),
         options: ManagerOptions {
             mac,
@@ -87,10 +85,7 @@ fn options(value: &Value, console: ConsoleOptions, report: &mut Report) -> Manag
         mac: None,
         timeout: duration(value, "timeout").unwrap_or(usual.timeout),
         stagger: rate.map_or(usual.stagger, |rate| Duration::from_secs(60) / rate),
-        firmware: value.text("firmware").map(|firmware| match firmware {
-            "bios" => BootMode::Bios,
-            _ => BootMode::Uefi,
-        }),
+        firmware: value.parsed("firmware"),
         cipher_suite: value.parsed("cipher_suite"),
         trust: trust(value, report),
         system: value.parsed("system"),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::inventory::format::{Entry, Value};
 use crate::inventory::report::Report;
-use crate::inventory::{Arch, Repo, RepoKind, RepoSource, Signed, Site};
+use crate::inventory::{Arch, Repo, RepoKind, RepoSource, Site};
 
 pub fn repo(entry: &Entry, report: &mut Report) -> Option<Repo> {
     let value = &entry.value;
@@ -22,11 +22,7 @@ pub fn repo(entry: &Entry, report: &mut Report) -> Option<Repo> {
             return None;
         }
     };
-    let kind = match value.text("type")? {
-        "rpm" => RepoKind::Rpm,
-        "deb" => RepoKind::Deb,
-        _ => RepoKind::Files,
-    };
+    let kind: RepoKind = value.parsed("type")?;
     if value.get("key").is_none()
         && kind != RepoKind::Files
         && !matches!(source, RepoSource::Dir(_) | RepoSource::Host)
@@ -68,11 +64,7 @@ pub fn repo(entry: &Entry, report: &mut Report) -> Option<Repo> {
         kind,
         source,
         key: value.parsed("key").or(debians),
-        signed: if value.text("signed") == Some("packages") {
-            Signed::Packages
-        } else {
-            Signed::Metadata
-        },
+        signed: value.parsed("signed").unwrap_or_default(),
         any_suite: kind == RepoKind::Deb && suites.is_empty(),
         suites,
         components: value.list("components"),

@@ -13,16 +13,10 @@ use crate::inventory::{
 const MAX_PARTITIONS: usize = 126;
 
 pub fn resolve(merged: &Value, site: &Site, report: &mut Report) -> Settings {
-    let role = (Role::ALL.into_iter())
-        .find(|role| merged.text("role") == Some(role.name()))
-        .unwrap_or_default();
+    let role: Role = merged.parsed("role").unwrap_or_default();
     let mut settings = Settings {
         system: merged.parsed("system"),
-        boot: match merged.text("boot") {
-            Some("memory") => Boot::Memory,
-            Some("external") => Boot::External,
-            _ => Boot::Disk,
-        },
+        boot: merged.parsed("boot").unwrap_or_default(),
         firmware: loader::firmware(merged, site, report),
         role,
         protected: merged.parsed("protected").unwrap_or(role != Role::Compute),
@@ -203,10 +197,10 @@ fn partition(item: &Value, report: &mut Report) -> Option<Partition> {
             "remove `filesystem`",
         );
     }
-    let filesystem = match item.text("filesystem") {
-        _ if mount == "swap" => Filesystem::Swap,
-        Some("xfs") => Filesystem::Xfs,
-        _ => Filesystem::Ext4,
+    let filesystem = if mount == "swap" {
+        Filesystem::Swap
+    } else {
+        item.parsed("filesystem").unwrap_or_default()
     };
     Some(Partition {
         mount: mount.to_owned(),

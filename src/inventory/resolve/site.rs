@@ -6,8 +6,8 @@ use super::{batch, duration, repos, secret};
 use crate::inventory::format::{Entry, Value};
 use crate::inventory::report::Report;
 use crate::inventory::{
-    Arch, BootEntry, Credentials, ImageRecipe, ImageRef, Installer, Privacy, RESCUE, Services,
-    Site, System,
+    BootEntry, Credentials, ImageRecipe, ImageRef, Installer, InstallerKind, RESCUE, Services,
+    Site, SnmpVersion, System,
 };
 
 /// Everything but networks and chassis.
@@ -133,9 +133,9 @@ fn system(
     report: &mut Report,
 ) -> Option<System> {
     let value = &entry.value;
-    let installer = value.text("installer")?;
+    let kind: InstallerKind = value.parsed("installer")?;
     for key in ["kernel", "initrd", "iso"] {
-        if value.get(key).is_some() && installer != "image" && root.get("files").is_none() {
+        if value.get(key).is_some() && kind != InstallerKind::Image && root.get("files").is_none() {
             report.error(
                 value.span_of(key),
                 format!("`{key}` is a path below `files`, which is not set"),
@@ -144,22 +144,19 @@ fn system(
         }
     }
     let (repos, pins) = repos::references(value, root, report);
+    let installer = match kind {
+        InstallerKind::Image => Installer::Image(image_reference(value, root, images, report)?),
+        InstallerKind::Kickstart => Installer::Kickstart,
+        InstallerKind::Preseed => Installer::Preseed,
+        InstallerKind::Autoinstall => Installer::Autoinstall,
+    };
+    let arch = value.parsed("arch")?;
     Some(System {
         name: entry.key.to_string(),
-        installer: match installer {
-            "image" => Installer::Image(image_reference(value, root, images, report)?),
-            "kickstart" => Installer::Kickstart,
-            "preseed" => Installer::Preseed,
-            _ => Installer::Autoinstall,
-        },
-        arch: match value.text("arch")? {
-            "aarch64" => Arch::Aarch64,
-            "ppc64" => Arch::Ppc64,
-            "ppc64le" => Arch::Ppc64le,
-            _ => Arch::X86_64,
-        },
-        loader: super::loader::loader(value, report),
-        release: super::installers::release(value, installer, report),
+        installer,
+        arch,
+        loader: super::loader::loader(value, arch, report),
+        release: super::installers::release(value, kind, report),
         repos,
         pins,
         kernel: value.parsed("kernel"),
@@ -226,7 +223,7 @@ fn previous(entry: &Entry, report: &mut Report) -> Option<String> {
 fn credentials(entry: &Entry, report: &mut Report) -> Option<Credentials> {
     let value = &entry.value;
     let snmp = match value.get("snmp") {
-        Some(version) => Some(version.as_text()?),
+        Some(version) => Some(version.parse()?),
         None => None,
     };
     let login = || Some((value.parsed("user")?, secret(value, "password")?));
@@ -234,14 +231,11 @@ fn credentials(entry: &Entry, report: &mut Report) -> Option<Credentials> {
         snmp,
         ["community", "user", "password"].map(|key| value.get(key).is_some()),
     ) {
-        (Some("v1"), [true, false, false]) => Some(Credentials::SnmpV1 {
+        (Some(SnmpVersion::V1), [true, false, false]) => Some(Credentials::SnmpV1 {
             community: secret(value, "community")?,
         }),
-        (Some("v3"), [false, true, true]) => {
-            let privacy = match value.text("privacy") {
-                Some("aes") => Privacy::Aes,
-                _ => Privacy::Des,
-            };
+        (Some(SnmpVersion::V3), [false, true, true]) => {
+            let privacy = value.parsed("privacy").unwrap_or_default();
             login().map(|(user, password)| Credentials::SnmpV3 {
                 user,
                 password,

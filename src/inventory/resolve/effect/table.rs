@@ -2,7 +2,10 @@
 
 use super::{Context, Idle, Weight};
 use crate::inventory::format::Value;
-use crate::inventory::{Boot, FirmwareKind, Manage, Role, Settings, Site};
+use crate::inventory::{
+    Boot, FirmwareKind, InstallerKind, LdapTls, Loader, Manage, RepoKind, Role, Settings, Site,
+    SnmpVersion,
+};
 
 /// The section of a chassis's manager, whose rules hold for a node's too.
 pub const MANAGER: &str = "racks.*.chassis.*.manager";
@@ -21,12 +24,12 @@ pub(super) const SITE: &[(&str, &str, SiteRule)] = &[
     ("credentials.*", "privacy", without_snmp_v3),
     ("ldap", "tls", all_ldaps),
     ("ldap", "ca", no_tls),
-    ("repos.*", "suites components from", |it| unless(it, "type", "deb", Weight::Wrong)),
-    ("repos.*", "key architectures", |it| when(it, "type", "files", Weight::Wrong)),
-    ("repos.*", "signed", |it| unless(it, "type", "rpm", Weight::Wrong).or_else(|| unsigned(it))),
+    ("repos.*", "suites components from", |it| unless(it, "type", RepoKind::Deb.name(), Weight::Wrong)),
+    ("repos.*", "key architectures", |it| when(it, "type", RepoKind::Files.name(), Weight::Wrong)),
+    ("repos.*", "signed", |it| unless(it, "type", RepoKind::Rpm.name(), Weight::Wrong).or_else(|| unsigned(it))),
     ("repos.*", "redirects", not_fetched),
     ("images.*", "packages", imported),
-    ("systems.*", "image", |it| unless(it, "installer", "image", Weight::Wrong)),
+    ("systems.*", "image", |it| unless(it, "installer", InstallerKind::Image.name(), Weight::Wrong)),
     ("systems.*", "release kernel initrd answers", from_image),
     ("systems.*", "iso", not_autoinstall),
     ("systems.*", "loader", all_secure_boot),
@@ -109,7 +112,8 @@ fn no_directory(it: &Context) -> Option<Idle> {
 
 fn without_snmp_v3(it: &Context) -> Option<Idle> {
     let fix = "remove it; only SNMP v3 has a cipher to choose";
-    idle(Weight::Void, "without `snmp: v3`", fix).filter(|_| it.owner.text("snmp") != Some("v3"))
+    idle(Weight::Void, "without `snmp: v3`", fix)
+        .filter(|_| it.owner.parsed("snmp") != Some(SnmpVersion::V3))
 }
 
 fn ldaps_servers(ldap: &Value) -> impl Iterator<Item = bool> {
@@ -123,7 +127,7 @@ fn all_ldaps(it: &Context) -> Option<Idle> {
 }
 
 fn no_tls(it: &Context) -> Option<Idle> {
-    when(it, "tls", "none", Weight::Waiting("tls"))
+    when(it, "tls", LdapTls::None.name(), Weight::Waiting("tls"))
         .filter(|_| !ldaps_servers(it.owner).any(|is| is))
 }
 
@@ -147,16 +151,25 @@ fn imported(it: &Context) -> Option<Idle> {
 
 fn from_image(it: &Context) -> Option<Idle> {
     let fix = "remove it; an image's release goes under `images`";
-    when(it, "installer", "image", Weight::Wrong).map(|idle| Idle { fix, ..idle })
+    when(it, "installer", InstallerKind::Image.name(), Weight::Wrong)
+        .map(|idle| Idle { fix, ..idle })
 }
 
 fn not_autoinstall(it: &Context) -> Option<Idle> {
     let fix = "give the ISO to a repo, and name that in `repos`";
-    unless(it, "installer", "autoinstall", Weight::Wrong).map(|idle| Idle { fix, ..idle })
+    unless(
+        it,
+        "installer",
+        InstallerKind::Autoinstall.name(),
+        Weight::Wrong,
+    )
+    .map(|idle| Idle { fix, ..idle })
 }
 
 fn all_secure_boot(it: &Context) -> Option<Idle> {
-    it.owner.text("loader").filter(|&loader| loader != "grub")?;
+    it.owner
+        .parsed::<Loader>("loader")
+        .filter(|&loader| loader != Loader::Grub)?;
     let settings = it.cluster?.nodes().iter().map(|node| &node.settings);
     let mut users = settings.filter(|one| one.system.as_deref() == Some(it.name));
     let is_secure = |settings: &Settings| settings.firmware == Some(FirmwareKind::SecureBoot);

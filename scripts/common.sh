@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # Shared by the scripts here, which run from the top of the repository.
 
-PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin:/usr/sbin
+PATH=$PWD/target/cargo-tools/bin:$PATH:${CARGO_HOME:-$HOME/.cargo}/bin:/usr/sbin
 
 as_root() {
 	if [ "$(id -u)" -eq 0 ]; then
@@ -14,11 +14,11 @@ as_root() {
 	fi
 }
 
-# `cargo test`, built as the user and run as root: the tests make namespaces.
-test_as_root() {
+# A cargo command that builds as the user and runs the result as root, which namespaces need.
+cargo_as_root() {
 	if [ "$(id -u)" -eq 0 ]; then
-		cargo test --locked "$@"
+		cargo "$@"
 	else
-		cargo --config 'target."cfg(unix)".runner="sudo --preserve-env"' test --locked "$@"
+		cargo --config 'target."cfg(unix)".runner="sudo --preserve-env"' "$@"
 	fi
 }

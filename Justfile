@@ -14,7 +14,11 @@ package *binary:
 demo *flags:
     scripts/demo {{ flags }}
 
-# Lints, unit and system tests, and one install in VMs
+# Format, lints, unit tests and golden files; needs no root and no packages
+quick:
+    scripts/quick
+
+# Lints, unit, golden and system tests, and one install in VMs
 test:
     scripts/test
 

@@ -1,4 +1,4 @@
-//! provision beside the daemons that it replaces. `docs/performance.md` has the method.
+//! provision beside the daemons that it replaces. `benches/README.md` has the method.
 
 mod clients;
 mod compare;

@@ -1,4 +1,4 @@
-//! Files past the limits of `docs/limits.md`, read with capped memory and processor time.
+//! Files past the limits of `docs/reference/limits.md`, read with capped memory and processor time.
 
 use std::fs;
 use std::process::Command;

@@ -1,4 +1,4 @@
-//! Messages past the limits of `docs/limits.md`, sent to a daemon whose memory is capped.
+//! Messages past the limits of `docs/reference/limits.md`, sent to a daemon whose memory is capped.
 
 use std::io::{ErrorKind, Write};
 use std::net::{SocketAddrV4, TcpStream, UdpSocket};

@@ -152,13 +152,17 @@ pub mod tests {
 
     /// One node with these settings, which uses the image `base`, and more of the inventory.
     pub fn cluster(settings: &str, rest: &str) -> Cluster {
+        cluster_with_image("release: bookworm, packages: [less]", settings, rest)
+    }
+
+    fn cluster_with_image(base: &str, settings: &str, rest: &str) -> Cluster {
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("site.yaml");
         let inventory = format!(
             "version: 1
 cluster: {{name: t, domain: t.test}}
 networks: {{mgmt: {{subnet: 10.10.0.0/24, head: 10.10.0.1}}}}
-images: {{base: {{release: bookworm, packages: [less]}}, other: {{release: bookworm}}}}
+images: {{base: {{{base}}}, other: {{release: bookworm}}}}
 systems: {{debian: {{installer: image, image: base, arch: x86_64}}}}
 profiles: {{compute: {{system: debian, {settings}}}}}
 nodes: {{n1: {{address: 10.10.0.11, mac: '52:54:00:00:00:01', profile: compute}}}}
@@ -184,6 +188,59 @@ nodes: {{n1: {{address: 10.10.0.11, mac: '52:54:00:00:00:01', profile: compute}}
             extras(&cluster("", ""), "base"),
             [true, false, false, false]
         );
+    }
+
+    /// These lists are part of [`Recipe::digest`], so a change to one rebuilds every site's images.
+    #[test]
+    fn each_kind_of_image_has_exactly_these_packages() {
+        const DEB: &str = "busybox-static curl dbus dosfstools e2fsprogs efibootmgr fdisk \
+            grub-efi-amd64-signed grub-pc-bin grub2-common initramfs-tools iproute2 kmod \
+            linux-image-amd64 netbase openssh-server procps shim-signed squashfs-tools \
+            systemd-sysv udev zstd";
+        const RPM: &str = "busybox coreutils curl dash dnf findutils gawk grep iproute kernel kmod \
+            openssh-server procps-ng sed squashfs-tools systemd systemd-networkd systemd-udev zstd";
+        const REPOS: &str = "repos: {rpms: {type: rpm, dir: rpms}}\n";
+        let (deb, rpm) = ("release: bookworm", "release: '43', repos: [rpms]");
+        let imported = "release: '9', imported: true";
+        let (disk, memory, login) = ("boot: disk", "boot: memory", "boot: memory, role: login");
+        let mounts = "boot: memory, timezone: UTC, mounts: {/home: {from: 'nfs:/home', type: nfs}}";
+        let (slurm, torque) = ("batch: {type: slurm}", "batch: {type: torque}");
+        let slurm_pam = "batch: {type: slurm, manage: all, login: own-job}";
+        let torque_pam = "batch: {type: torque, manage: all, login: own-job}";
+        let users = "users: {alice: {uid: 2001}}";
+        #[rustfmt::skip]
+        let cases = [
+            (deb, disk, "", DEB, "systemd-timesyncd"),
+            (deb, memory, "", DEB, "systemd-timesyncd"),
+            (deb, "packages: [chrony]", "", DEB, "chrony"),
+            (deb, "packages: [ntpsec]", "", DEB, "ntpsec"),
+            (deb, mounts, "", DEB, "systemd-timesyncd nfs-common tzdata"),
+            (deb, disk, users, DEB, "systemd-timesyncd sssd-ldap libnss-sss libpam-sss"),
+            (deb, disk, slurm, DEB, "systemd-timesyncd slurmd slurm-client munge"),
+            (deb, login, slurm, DEB, "systemd-timesyncd slurm-client munge"),
+            (deb, disk, slurm_pam, DEB, "systemd-timesyncd slurmd slurm-client munge libpam-slurm-adopt"),
+            (deb, disk, torque, DEB, "systemd-timesyncd"),
+            (deb, disk, torque_pam, DEB, "systemd-timesyncd torque-pam"),
+            (rpm, memory, "", RPM, "chrony"),
+            (rpm, mounts, "", RPM, "chrony nfs-utils tzdata"),
+            (rpm, memory, users, RPM, "chrony sssd-ldap authselect"),
+            (rpm, memory, slurm, RPM, "chrony slurm-slurmd munge"),
+            (rpm, login, slurm, RPM, "chrony"),
+            (rpm, memory, slurm_pam, RPM, "chrony slurm-slurmd munge slurm-pam_slurm"),
+            (rpm, memory, torque, RPM, "chrony"),
+            (rpm, memory, torque_pam, RPM, "chrony torque-pam"),
+            // Nothing installs these. They only name the recipe that an import counts as fitting.
+            (imported, disk, slurm_pam, DEB, "chrony slurmd slurm-client munge slurm-pam_slurm"),
+        ];
+        for (image, settings, rest, base, more) in cases {
+            let cluster = cluster_with_image(image, settings, &format!("{REPOS}{rest}"));
+            let wanted = base.split_whitespace().chain(more.split_whitespace());
+            assert_eq!(
+                Recipe::new(&cluster, "base").unwrap().packages,
+                BTreeSet::from_iter(wanted.map(String::from)),
+                "{image}; {settings}; {rest}"
+            );
+        }
     }
 
     #[test]

@@ -4,6 +4,7 @@
 //! and `resolve` expands, merges and cross-checks the result. Neither stops at a mistake.
 
 mod address;
+mod batch;
 mod bindings;
 mod cluster;
 mod compile;
@@ -28,6 +29,7 @@ mod web;
 mod words;
 
 pub use address::HardwareAddress;
+pub use batch::*;
 pub use bindings::{Anchor, Binding, Bindings};
 pub use cluster::Cluster;
 pub use compile::{Compiled, Origins, compile, explain, load, read_yaml};

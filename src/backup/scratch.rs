@@ -8,7 +8,7 @@ use anyhow::Result;
 use nix::unistd::geteuid;
 use tempfile::TempDir;
 
-use crate::hardware::child::Executor;
+use crate::hardware::child::CleanupShell;
 
 const PREFIX: &str = ".provision-backup-";
 /// Locked for as long as the folder is in use.
@@ -17,7 +17,7 @@ const LOCK: &str = "lock";
 pub struct Scratch {
     _lock: File,
     folder: TempDir,
-    _sweeper: Executor,
+    _sweeper: CleanupShell,
 }
 
 impl Scratch {
@@ -27,7 +27,7 @@ impl Scratch {
             .permissions(Permissions::from_mode(0o700))
             .tempdir_in(parent)?;
         let script = r#"read -r _; rm -rf -- "$1""#;
-        let sweeper = Executor::start(script, &[folder.path().as_os_str()])?;
+        let sweeper = CleanupShell::start(script, &[folder.path().as_os_str()])?;
         let lock = File::create(folder.path().join(LOCK))?;
         // Where there are no locks, `sweep` gets none either.
         let _ = lock.lock();

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::Paths;
 use super::select::{load_with_bindings, select_without_daemon};
-use crate::inventory::{self, Disk, Manager, ManagerKind, Node, Origins, Trust};
+use crate::inventory::{self, Disk, Manager, ManagerOption, Node, Origins, Trust};
 use crate::text::printable;
 
 #[derive(Args)]
@@ -148,7 +148,7 @@ fn describe_manager(manager: &Manager) -> Value {
         Trust::Authority(path) => (None, Some(path)),
         Trust::Nobody | Trust::Anyone => (None, None),
     };
-    let is = |kind| manager.kind == kind;
+    let takes = |option| manager.kind.takes(option);
     json!({
         "type": manager.kind,
         "address": manager.address,
@@ -161,10 +161,10 @@ fn describe_manager(manager: &Manager) -> Value {
         "cipher_suite": options.cipher_suite,
         "fingerprint": fingerprint,
         "ca": ca,
-        "verify": is(ManagerKind::Redfish).then_some(options.trust != Trust::Anyone),
+        "verify": takes(ManagerOption::Trust).then_some(options.trust != Trust::Anyone),
         "system": options.system,
         "console": {
-            "protocol": is(ManagerKind::Bladecenter).then_some(console.protocol),
+            "protocol": takes(ManagerOption::ConsoleProtocol).then_some(console.protocol),
             "port": console.port,
             "credentials": console.credentials,
             "log": console.log,

@@ -5,23 +5,27 @@ use std::net::Ipv4Addr;
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::console::Recorder;
-use super::keyring::{LastGood, candidates};
-use super::queue::{Asker, Queue};
-use super::{Driver, Health, Netboot, Power, Versions, open};
-use crate::inventory::{Cluster, Credentials, HardwareAddress, Manager, ManagerKind, Node, Site};
+use super::console::{Console, Recorder};
+use super::driver::{Driver, Health, Netboot, Power, Versions};
+use super::fair_queue::{FairQueue, Requester};
+use super::logins::{LastGood, candidates, login};
+use super::managers::type_of;
+use crate::inventory::{
+    Cluster, Controls, Credentials, HardwareAddress, Manager, ManagerKind, Node, Site,
+};
 
-static SWITCHING: LazyLock<Queue> = LazyLock::new(|| Queue::keeping_room(64));
+/// The requests to switch power that are under way, for all managers together.
+static SWITCHING: LazyLock<FairQueue> = LazyLock::new(|| FairQueue::keeping_room(64));
 
 /// What all work on hardware shares, so that the limits hold across commands.
 #[derive(Default)]
 pub struct Hardware {
     in_use: Mutex<HashMap<Ipv4Addr, Vec<InUse>>>,
-    /// By rack. Nodes without one count as one rack.
+    /// The circuit of each rack. Nodes without a rack count as one rack.
     circuits: Mutex<HashMap<Option<u32>, Arc<Circuit>>>,
     last_good: Mutex<HashMap<(Ipv4Addr, Option<u16>), LastGood>>,
     /// Held while a manager is set up, so that there is one at a time.
@@ -35,8 +39,8 @@ struct InUse {
 }
 
 impl Hardware {
-    /// Those who hold a manager's driver at the same time share it. The next one reads the secret
-    /// again.
+    /// A manager's driver. Those who hold it at the same time share it, and the next caller reads
+    /// the secret again.
     pub fn driver(&self, site: &Site, manager: &Manager) -> Result<Arc<dyn Driver>> {
         let credentials = candidates(site, manager.credentials.as_ref())?;
         let declared = (
@@ -51,10 +55,10 @@ impl Hardware {
         if let Some(driver) = shared(self.in_use.lock().entry(manager.address).or_default()) {
             return Ok(driver);
         }
-        let place = manager.endpoint();
-        let last_good = self.last_good.lock().entry(place).or_default().clone();
+        let endpoint = manager.endpoint();
+        let last_good = self.last_good.lock().entry(endpoint).or_default().clone();
         // A secret may be slow to read, so no lock is held meanwhile.
-        let opened = open(manager, &credentials, last_good)?;
+        let opened = type_of(manager.kind).driver(manager, &credentials, last_good)?;
         let mut in_use = self.in_use.lock();
         let here = in_use.entry(manager.address).or_default();
         if let Some(driver) = shared(here) {
@@ -65,7 +69,7 @@ impl Hardware {
         Ok(opened)
     }
 
-    /// The manager is known to have the declared login.
+    /// Forgets which login worked last, once the manager is known to have the declared one.
     pub fn forget_login(&self, manager: &Manager) {
         (self.last_good.lock()).remove(&manager.endpoint());
         self.in_use.lock().remove(&manager.address);
@@ -78,29 +82,57 @@ impl Hardware {
             driver: self.driver(&cluster.site, manager)?,
             circuit: self.circuits.lock().entry(node.rack).or_default().clone(),
             stagger: manager.options.stagger,
-            patience: manager.options.timeout.saturating_mul(4),
+            switch_timeout: manager.options.timeout.saturating_mul(4),
         })
     }
 }
 
-pub(super) fn slot_of(manager: &Manager, node: &Node) -> Result<u32> {
-    match manager.kind {
-        ManagerKind::Bladecenter => node.slot.context("a BladeCenter's node needs a `slot`"),
-        _ if node.manager.is_some() => Ok(1),
-        _ => bail!("only `bladecenter` can manage a chassis; give each blade its own `manager`"),
+/// How to reach a node's serial console. It reads no secret.
+pub fn console_of(cluster: &Cluster, node: &Node) -> Result<Console> {
+    let manager = cluster.manager_of(node).context("it has no `manager`")?;
+    let link = type_of(manager.kind).console(manager);
+    let link = link.context("its type of manager has no console")?;
+    let name = manager.options.console.credentials.as_ref();
+    let sets = candidates(&cluster.site, name.or(manager.credentials.as_ref()))?;
+    ensure!(
+        login(sets[0]).is_ok(),
+        "a console needs a `user` and `password`; give the `manager` \
+         `console: {{credentials: NAME}}`"
+    );
+    let logins = sets.into_iter().flat_map(login);
+    let logins = logins.map(|(user, secret)| (user.clone(), secret.clone()));
+    Ok(Console::new(
+        link,
+        slot_of(manager, node)?,
+        logins.collect(),
+    ))
+}
+
+fn slot_of(manager: &Manager, node: &Node) -> Result<u32> {
+    let facts = manager.kind.facts();
+    match facts.controls {
+        Controls::Slots => node
+            .slot
+            .with_context(|| format!("a {}'s node needs a `slot`", facts.title)),
+        Controls::OneMachine if node.manager.is_some() => Ok(1),
+        Controls::OneMachine => bail!(
+            "only {} can manage a chassis; give each blade its own `manager`",
+            ManagerKind::list_with_slots(|kind| format!("`{kind}`"))
+        ),
     }
 }
 
 /// Nodes that may share a breaker.
 #[derive(Default)]
 struct Circuit {
-    next_turn: tokio::sync::Mutex<Option<Instant>>,
+    next_start: tokio::sync::Mutex<Option<Instant>>,
 }
 
 impl Circuit {
-    /// Turns are taken in the order of asking, and one who stops waiting leaves no gap.
-    async fn await_turn(&self, stagger: Duration) {
-        let mut next = self.next_turn.lock().await;
+    /// Waits until `stagger` after the last power-on. Callers go in the order of asking, and one
+    /// who stops waiting leaves no gap.
+    async fn await_stagger(&self, stagger: Duration) {
+        let mut next = self.next_start.lock().await;
         sleep_until(next.unwrap_or_else(Instant::now)).await;
         *next = Some(Instant::now() + stagger);
     }
@@ -113,7 +145,7 @@ pub struct Machine {
     circuit: Arc<Circuit>,
     stagger: Duration,
     /// How long the power may take to follow a request.
-    patience: Duration,
+    switch_timeout: Duration,
 }
 
 impl Machine {
@@ -121,9 +153,9 @@ impl Machine {
         self.driver.power(self.slot).await
     }
 
-    /// Call it before a power-on, so that a rack's nodes do not all start at once.
-    pub async fn await_turn(&self) {
-        self.circuit.await_turn(self.stagger).await;
+    /// Waits until the node may be powered on, so that a rack's nodes do not all start at once.
+    pub async fn await_stagger(&self) {
+        self.circuit.await_stagger(self.stagger).await;
     }
 
     /// The MACs of what is in the slot. From a manager that tells none, its serial numbers if wanted.
@@ -155,7 +187,7 @@ impl Machine {
         self.driver.versions(self.slot).await
     }
 
-    /// Asks, and waits until the power has followed. A cycle is two of these: managers' own cycle
+    /// Switches the power, and waits until it has followed. A cycle is two of these: managers' own cycle
     /// commands fail on a node that is off, and can be neither read back nor safely repeated.
     pub async fn switch(
         &self,
@@ -163,17 +195,20 @@ impl Machine {
         allow: impl Future<Output = Result<()>>,
     ) -> Result<()> {
         // The waiting comes before `allow`, so that its word is fresh when the manager is asked.
-        let place = SWITCHING.enter().await?;
+        let permit = SWITCHING.enter().await?;
         allow.await?;
         let request = self.driver.request_power(self.slot, wanted == Power::On);
-        let answer = Asker::alone().asks(request).await;
-        drop(place);
+        let answer = Requester::alone().scope(request).await;
+        drop(permit);
         if let Err(refusal) = answer {
             // Only the answer may have been lost, or someone else was quicker.
             let arrived = self.power().await.is_ok_and(|power| power == wanted);
             return if arrived { Ok(()) } else { Err(refusal) };
         }
-        let (deadline, mut pause) = (Instant::now() + self.patience, Duration::from_millis(250));
+        let (deadline, mut pause) = (
+            Instant::now() + self.switch_timeout,
+            Duration::from_millis(250),
+        );
         loop {
             // A BMC that shares the node's port loses its link for a while, so errors wait too.
             match self.power().await {
@@ -188,7 +223,7 @@ impl Machine {
         bail!(
             "its manager took the request, but the power is not {} after {:?}{}",
             wanted.name(),
-            self.patience,
+            self.switch_timeout,
             detail.map(|text| format!(": {text}")).unwrap_or_default()
         )
     }
@@ -201,15 +236,15 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn turns_on_a_circuit_are_a_stagger_apart_and_one_who_gives_up_leaves_no_gap() {
+    async fn starts_on_a_circuit_are_a_stagger_apart_and_one_who_gives_up_leaves_no_gap() {
         let (circuit, start) = (Circuit::default(), Instant::now());
         let (stagger, hour) = (Duration::from_millis(100), Duration::from_hours(1));
-        circuit.await_turn(stagger).await;
-        circuit.await_turn(stagger).await;
-        let held = circuit.next_turn.lock().await;
-        assert!(circuit.await_turn(hour).now_or_never().is_none());
+        circuit.await_stagger(stagger).await;
+        circuit.await_stagger(stagger).await;
+        let held = circuit.next_start.lock().await;
+        assert!(circuit.await_stagger(hour).now_or_never().is_none());
         drop(held);
-        circuit.await_turn(stagger).await;
+        circuit.await_stagger(stagger).await;
         assert!(start.elapsed() >= stagger * 2);
     }
 }

@@ -2,69 +2,45 @@
 //! which the declared or the previous login works. So it can stop anywhere, and be run again.
 
 use std::net::Ipv4Addr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use async_trait::async_trait;
-use tokio::net::TcpStream;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
-use super::bladecenter::{BladeCenter, CommandLine, factory_login};
-use super::console::Line;
-use super::ipmi::Ipmi;
-use super::keyring::{Account, Keyring, LastGood, NotLetIn, candidates, login};
-use super::redfish::Redfish;
-use crate::inventory::{Cluster, Credentials, Manager, ManagerKind};
+use super::admin::{Admin, ControlProtocol, LanSettings, SetupMethod, SetupTarget};
+use super::logins::{Account, LoginRefused, candidates, login};
+use super::managers::type_of;
+use crate::inventory::{Cluster, Credentials, Manager};
 
-/// A manager may take a moment over a change, and may lock an account after a few failed logins.
+/// How often a new login is tried. A manager may take a moment over a change, and may lock an
+/// account after a few failed logins.
 const LOGIN_TRIES: u32 = 3;
 const PAUSE: Duration = Duration::from_secs(2);
-/// For a restart, in units of the manager's `timeout`.
+/// How long a restart may take, in units of the manager's `timeout`.
 const RESTART: u32 = 20;
 
-/// One manager at one address, with one login.
-#[async_trait]
-pub trait Admin: Send + Sync {
-    async fn sign_in(&self) -> Result<()>;
-    /// Refuses a login that the manager might store otherwise than it is given.
-    fn vet(&self, _account: &Account) -> Result<()> {
-        Ok(())
-    }
-    /// Changes the account's password, or makes it as an administrator's.
-    async fn grant(&self, account: &Account) -> Result<()>;
-    async fn retire(&self, user: &str) -> Result<()>;
-    /// It may fail although it worked, since the manager leaves before it answers.
-    async fn move_to(&self, place: &Place) -> Result<()>;
-    /// At the new address.
-    async fn settle(&self, _place: &Place) -> Result<()> {
-        Ok(())
-    }
-}
-
-pub struct Place {
-    pub address: Ipv4Addr,
-    pub mask: Ipv4Addr,
-    pub gateway: Option<Ipv4Addr>,
-}
-
+/// How far a setup got, which is known even if it fails.
 #[derive(Default)]
-pub struct Progress {
-    /// A change was sent.
+pub struct SetupProgress {
+    /// Whether a change was sent.
     pub begun: bool,
+    /// The steps that are complete, in words.
     pub done: Vec<String>,
 }
 
+/// One run of `manager setup` on one manager.
 pub struct Setup<'a> {
+    method: &'static dyn SetupMethod,
     manager: &'a Manager,
     credentials: &'a Credentials,
     previous: Option<&'a Credentials>,
-    /// The declared one first.
+    /// The logins that it may have, the declared one first.
     accounts: Vec<Account>,
-    /// The users that SNMP and the console sign in as.
+    /// The users that the driver and the console sign in as.
     needed: Vec<&'a String>,
     /// Where it is now, and where it is to go.
-    journey: Option<(Ipv4Addr, Place)>,
+    relocation: Option<(Ipv4Addr, LanSettings)>,
     known_hosts: &'a Path,
 }
 
@@ -76,37 +52,30 @@ impl<'a> Setup<'a> {
         from: Option<Ipv4Addr>,
         known_hosts: &'a Path,
     ) -> Result<Self> {
-        let mut logins = candidates(&cluster.site, manager.credentials.as_ref())?;
-        let (credentials, previous) = (logins[0], logins.get(1).copied());
-        let is_module = manager.kind == ManagerKind::Bladecenter;
-        if let Some(name) = (manager.options.console.credentials.as_ref()).filter(|_| is_module) {
-            logins = candidates(&cluster.site, Some(name))?;
-        }
-        ensure!(
-            login(logins[0]).is_ok(),
-            "a module is set up by its command line; give its `manager` `console: {{credentials: NAME}}`"
-        );
-        let logins = logins.into_iter().filter(|one| login(one).is_ok());
-        let mut accounts = logins.map(Account::read).collect::<Result<Vec<_>>>()?;
-        accounts.extend(is_module.then(factory_login));
+        let method = type_of(manager.kind).setup();
+        let method = method.context("its type of manager has to be set up by hand")?;
+        let sets = candidates(&cluster.site, manager.credentials.as_ref())?;
+        let (credentials, previous) = (sets[0], sets.get(1).copied());
+        let accounts = method.accounts(&cluster.site, manager)?;
         let console = manager.options.console.credentials.as_ref();
         let console = console.and_then(|name| cluster.site.credentials.get(name));
         let needed = [credentials].into_iter().chain(console).flat_map(login);
         let from = from.filter(|from| *from != manager.address);
         Ok(Self {
+            method,
             manager,
             credentials,
             previous,
             accounts,
             needed: needed.map(|(user, _)| user).collect(),
-            journey: from
-                .map(|from| journey(cluster, from, manager.address))
+            relocation: from
+                .map(|from| relocation(cluster, from, manager.address))
                 .transpose()?,
             known_hosts,
         })
     }
 
-    /// What it may change.
+    /// What it may change, in words.
     pub fn describe(&self) -> String {
         let user = &self.accounts[0].user;
         let mut changes = vec![format!("give `{user}` the declared password")];
@@ -117,20 +86,19 @@ impl<'a> Setup<'a> {
                 .iter()
                 .map(|old| format!("disable `{old}` if its old password works")),
         );
-        if self.manager.kind == ManagerKind::Bladecenter {
-            changes.push("enable SNMP".into());
-        }
-        let moves = self.journey.iter();
+        let protocol = self.method.control_protocol();
+        changes.extend(protocol.map(|protocol| format!("enable {}", protocol.name())));
+        let moves = self.relocation.iter();
         changes.extend(moves.map(|(from, to)| format!("move it from {from} to {}", to.address)));
         changes.join("; ")
     }
 
-    pub async fn run(&self, progress: &mut Progress) -> Result<()> {
+    pub async fn run(&self, progress: &mut SetupProgress) -> Result<()> {
         let declared = &self.accounts[0];
         let (address, position) = self.locate().await?;
         if position > 0 {
             let admin = self.admin(address, &self.accounts[position])?;
-            admin.vet(declared)?;
+            admin.validate(declared)?;
             progress.begun = true;
             let granted = admin.grant(declared).await;
             // A password that it refused is not tried, since that counts towards locking the account.
@@ -149,30 +117,16 @@ impl<'a> Setup<'a> {
             (progress.done).push(format!("set the password of `{}`", declared.user));
         }
         let admin = self.admin(address, declared)?;
-        let is_module = self.manager.kind == ManagerKind::Bladecenter;
-        let enables_snmp = is_module && (position > 0 || self.ask_by_snmp(address).await.is_err());
-        if enables_snmp {
-            progress.begun = true;
-            let module = self.command_line(address, declared);
-            module
-                .enable_snmp(self.manager.address, self.previous)
-                .await?;
-            // Before an old account goes. A module that is about to move may not answer us yet.
-            if address == self.manager.address {
-                self.confirm_snmp().await?;
-            }
-            progress.done.push("enabled SNMP".into());
-        } else if is_module {
-            let module = self.command_line(address, declared);
-            module.check_snmp(self.previous).await?;
-        }
+        let enabled = self
+            .set_up_protocol(address, position > 0, progress)
+            .await?;
         for old in self.others() {
             let as_old = self.admin(address, old)?;
-            if is_let_in(&*as_old).await? {
+            if accepts_login(&*as_old).await? {
                 progress.begun = true;
                 let retired = admin.retire(&old.user).await;
                 retired.with_context(|| format!("cannot disable `{}`", old.user))?;
-                let stays = is_let_in(&*as_old).await?;
+                let stays = accepts_login(&*as_old).await?;
                 ensure!(
                     !stays,
                     "it took the request, but still lets `{}` in",
@@ -181,12 +135,16 @@ impl<'a> Setup<'a> {
                 progress.done.push(format!("disabled `{}`", old.user));
             }
         }
-        if let Some((_, place)) = self.journey.as_ref().filter(|(from, _)| *from == address) {
+        if let Some((_, lan)) = self
+            .relocation
+            .as_ref()
+            .filter(|(from, _)| *from == address)
+        {
             progress.begun = true;
-            self.relocate(&*admin, place).await?;
-            progress.done.push(format!("moved it to {}", place.address));
-            if enables_snmp {
-                self.confirm_snmp().await?;
+            self.relocate(&*admin, lan).await?;
+            progress.done.push(format!("moved it to {}", lan.address));
+            if let Some(protocol) = enabled {
+                self.confirm_protocol(protocol).await?;
             }
         }
         Ok(())
@@ -201,12 +159,12 @@ impl<'a> Setup<'a> {
     /// machine at the old address is another.
     async fn locate(&self) -> Result<(Ipv4Addr, usize)> {
         let home = self.manager.address;
-        let (error, from) = match (self.find_login(home).await, &self.journey) {
+        let (error, from) = match (self.find_login(home).await, &self.relocation) {
             (Ok(position), _) => return Ok((home, position)),
             (Err(error), None) => return Err(error),
             (Err(error), Some((from, _))) => (error, *from),
         };
-        if error.is::<NotLetIn>() || self.is_taken(home, &error).await {
+        if error.is::<LoginRefused>() || self.method.is_address_taken(self.manager, &error).await {
             bail!(
                 "something has the address {home} already, so nothing was moved there: {error:#}"
             );
@@ -217,28 +175,14 @@ impl<'a> Setup<'a> {
 
     async fn find_login(&self, address: Ipv4Addr) -> Result<usize> {
         for (position, account) in self.accounts.iter().enumerate() {
-            if is_let_in(&*self.admin(address, account)?).await? {
+            if accepts_login(&*self.admin(address, account)?).await? {
                 return Ok(position);
             }
         }
-        bail!(NotLetIn(
+        bail!(LoginRefused(
             "it refused the login; name the one that it has now as `previous` in its `credentials`"
                 .into()
         ))
-    }
-
-    /// `error` is what came of signing in there.
-    async fn is_taken(&self, address: Ipv4Addr, error: &anyhow::Error) -> bool {
-        let port = match self.manager.kind {
-            ManagerKind::Ipmi => return !format!("{error:#}").contains("did not answer"),
-            ManagerKind::Redfish => self.manager.port.unwrap_or(443),
-            ManagerKind::Bladecenter => Line::to(self.manager).port,
-        };
-        let connect = TcpStream::connect((address, port));
-        matches!(
-            timeout(self.manager.options.timeout, connect).await,
-            Ok(Ok(_))
-        )
     }
 
     async fn confirm_login(&self, address: Ipv4Addr) -> Result<()> {
@@ -252,18 +196,18 @@ impl<'a> Setup<'a> {
         admin.sign_in().await
     }
 
-    async fn relocate(&self, admin: &dyn Admin, place: &Place) -> Result<()> {
-        let asked = match admin.move_to(place).await {
+    async fn relocate(&self, admin: &dyn Admin, lan: &LanSettings) -> Result<()> {
+        let asked = match admin.move_to(lan).await {
             Err(error) => format!(" (asked to move: {error:#})"),
             Ok(()) => String::new(),
         };
-        let patience = self.manager.options.timeout.saturating_mul(RESTART);
-        let (deadline, address) = (Instant::now() + patience, place.address);
+        let limit = self.manager.options.timeout.saturating_mul(RESTART);
+        let (deadline, address) = (Instant::now() + limit, lan.address);
         let there = self.admin(address, &self.accounts[0])?;
         loop {
             match there.sign_in().await {
-                Ok(()) => return there.settle(place).await,
-                Err(error) if error.is::<NotLetIn>() || Instant::now() >= deadline => {
+                Ok(()) => return there.finish_move(lan).await,
+                Err(error) if error.is::<LoginRefused>() || Instant::now() >= deadline => {
                     bail!("it does not answer at {address}: {error:#}{asked}")
                 }
                 Err(_) => sleep(PAUSE).await,
@@ -271,55 +215,67 @@ impl<'a> Setup<'a> {
         }
     }
 
-    async fn confirm_snmp(&self) -> Result<()> {
-        let asked = self.ask_by_snmp(self.manager.address).await;
-        asked.context("SNMP does not work, although it took the settings")
+    /// Turns on the driver's protocol where that is needed, and returns it if it did.
+    async fn set_up_protocol(
+        &self,
+        address: Ipv4Addr,
+        has_new_login: bool,
+        progress: &mut SetupProgress,
+    ) -> Result<Option<&dyn ControlProtocol>> {
+        let Some(protocol) = self.method.control_protocol() else {
+            return Ok(None);
+        };
+        let (target, declared) = (self.at(address), &self.accounts[0]);
+        if !has_new_login && protocol.probe(&target).await.is_ok() {
+            protocol.audit(&target, declared).await?;
+            return Ok(None);
+        }
+        progress.begun = true;
+        protocol.enable(&target, declared).await?;
+        // Before an old account goes. A manager that is about to move may not answer us yet.
+        if address == self.manager.address {
+            self.confirm_protocol(protocol).await?;
+        }
+        progress.done.push(format!("enabled {}", protocol.name()));
+        Ok(Some(protocol))
     }
 
-    async fn ask_by_snmp(&self, address: Ipv4Addr) -> Result<()> {
-        let module = BladeCenter::new(&self.at(address), &[self.credentials], LastGood::default());
-        module?.io_modules().await.map(drop)
+    async fn confirm_protocol(&self, protocol: &dyn ControlProtocol) -> Result<()> {
+        let (name, target) = (protocol.name(), self.at(self.manager.address));
+        let answer = protocol.probe(&target).await;
+        answer.with_context(|| format!("{name} does not work, although it took the settings"))
     }
 
-    fn at(&self, address: Ipv4Addr) -> Manager {
-        Manager {
-            address,
-            ..self.manager.clone()
+    fn at(&self, address: Ipv4Addr) -> SetupTarget<'a> {
+        SetupTarget {
+            manager: Manager {
+                address,
+                ..self.manager.clone()
+            },
+            declared_address: self.manager.address,
+            credentials: self.credentials,
+            previous: self.previous,
+            known_hosts: self.known_hosts,
         }
     }
 
     fn admin(&self, address: Ipv4Addr, account: &Account) -> Result<Box<dyn Admin>> {
-        let (manager, only) = (&self.at(address), Keyring::only(account.clone()));
-        Ok(match manager.kind {
-            ManagerKind::Ipmi => Box::new(Ipmi::new(manager, only)),
-            ManagerKind::Redfish => Box::new(Redfish::new(manager, only)?),
-            ManagerKind::Bladecenter => Box::new(self.command_line(address, account)),
-        })
-    }
-
-    fn command_line(&self, address: Ipv4Addr, account: &Account) -> CommandLine {
-        let mut line = Line::to(&self.at(address));
-        // One module after another has the factory's address, each with its own host key.
-        line.known_hosts = Some(match address == self.manager.address {
-            true => self.known_hosts.to_owned(),
-            false => PathBuf::from("/dev/null"),
-        });
-        CommandLine {
-            line,
-            account: account.clone(),
-            snmp: self.credentials.clone(),
-        }
+        self.method.admin(&self.at(address), account)
     }
 }
 
-async fn is_let_in(admin: &dyn Admin) -> Result<bool> {
+async fn accepts_login(admin: &dyn Admin) -> Result<bool> {
     match admin.sign_in().await {
-        Err(error) if error.is::<NotLetIn>() => Ok(false),
+        Err(error) if error.is::<LoginRefused>() => Ok(false),
         result => result.map(|()| true),
     }
 }
 
-fn journey(cluster: &Cluster, from: Ipv4Addr, address: Ipv4Addr) -> Result<(Ipv4Addr, Place)> {
+fn relocation(
+    cluster: &Cluster,
+    from: Ipv4Addr,
+    address: Ipv4Addr,
+) -> Result<(Ipv4Addr, LanSettings)> {
     let manager = cluster.managers().find(|(_, one)| one.address == from);
     let node = || Some(cluster.node_at(from)?.name.clone());
     if let Some(owner) = manager.map(|(name, _)| name).or_else(node) {
@@ -328,10 +284,10 @@ fn journey(cluster: &Cluster, from: Ipv4Addr, address: Ipv4Addr) -> Result<(Ipv4
     let network = cluster.network_of(address).ok_or_else(|| {
         anyhow!("{address} is in none of the `networks`; add one, for its mask and gateway")
     })?;
-    let place = Place {
+    let lan = LanSettings {
         address,
         mask: network.subnet.netmask(),
         gateway: network.gateway,
     };
-    Ok((from, place))
+    Ok((from, lan))
 }

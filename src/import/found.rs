@@ -7,15 +7,15 @@ use std::str::FromStr;
 
 use ipnet::Ipv4Net;
 
-use crate::inventory::HardwareAddress;
 use crate::inventory::scalars::WORD;
+use crate::inventory::{HardwareAddress, ManagerKind};
 use crate::nodeset;
 use crate::text::printable;
 
 #[derive(Default)]
 pub struct Found {
     pub machines: Vec<Machine>,
-    /// BladeCenters, by name.
+    /// The managers of chassis, by the chassis's name.
     pub chassis: BTreeMap<String, Manager>,
     pub subnets: BTreeMap<Ipv4Net, Subnet>,
     pub gateways: Vec<Ipv4Addr>,
@@ -43,7 +43,7 @@ pub struct Machine {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Manager {
-    pub kind: &'static str,
+    pub kind: ManagerKind,
     pub address: Ipv4Addr,
     pub port: Option<u16>,
     pub user: Option<String>,
@@ -170,7 +170,7 @@ impl Found {
         }
     }
 
-    pub fn add_manager(&mut self, machine: &mut Machine, kind: &'static str, address: &str) {
+    pub fn add_manager(&mut self, machine: &mut Machine, kind: ManagerKind, address: &str) {
         machine.manager = ipv4(address).map(|address| Manager {
             kind,
             address,

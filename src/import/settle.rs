@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::Given;
 use super::found::{Found, Machine, Manager};
 use super::networks::Networks;
-use crate::inventory::{HardwareAddress, RESERVED_NAMES, scalars};
+use crate::inventory::{HardwareAddress, RESERVED_NAMES, Role, scalars};
 use crate::nodeset::{fold, natural_key};
 
 pub struct Site {
@@ -213,7 +213,7 @@ impl Claims {
         machine.name = self.name(&machine.name)?;
         self.addresses.insert(address, machine.name.clone());
         if network.gateway == Some(address) {
-            machine.settings.insert("role", "service".into());
+            machine.settings.insert("role", Role::Service.to_string());
         }
         Ok(())
     }

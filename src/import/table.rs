@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, bail};
 
 use super::found::{Found, ipv4, rack};
-use crate::inventory::HardwareAddress;
+use crate::inventory::{HardwareAddress, ManagerKind};
 
 /// How far down the header may be.
 const MOST_TITLE_ROWS: usize = 30;
@@ -229,7 +229,7 @@ fn read_row(place: &str, columns: &[Column], cells: &[String], found: &mut Found
                 }
             }
             Column::Mac => found.add_mac(&mut machine, cell),
-            Column::Bmc => found.add_manager(&mut machine, "ipmi", cell),
+            Column::Bmc => found.add_manager(&mut machine, ManagerKind::Ipmi, cell),
             Column::Rack => {
                 machine.rack = rack(cell);
                 if machine.rack.is_none() {

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::found::{Found, arguments};
-use crate::inventory::{Sources, Yaml, read_yaml};
+use crate::inventory::{ManagerKind, Sources, Yaml, read_yaml};
 
 const DEVICES: &str = "network devices.";
 const MAX_DEPTH: usize = 32;
@@ -169,7 +169,7 @@ fn node(name: &str, profile: Option<&str>, mut values: Values, found: &mut Found
         found.add_mac(&mut machine, &mac);
     }
     if let Some(address) = values.remove("ipmi.ipaddr") {
-        found.add_manager(&mut machine, "ipmi", &address);
+        found.add_manager(&mut machine, ManagerKind::Ipmi, &address);
     }
     let (port, user) = (values.remove("ipmi.port"), values.remove("ipmi.username"));
     match (

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use super::found::{Machine, Manager};
 use super::settle::Site;
-use crate::inventory::HardwareAddress;
+use crate::inventory::{Boot, CredentialsKind, HardwareAddress, SnmpVersion};
 use crate::nodeset::{fold, last_number};
 
 /// Keys, with their values as YAML.
@@ -141,7 +141,7 @@ impl<'a> Writer<'a> {
 
     fn credentials(&self) -> Vec<String> {
         let sets = self.credentials.iter().map(|(&(is_snmp, user), name)| {
-            let mut fields = Vec::from_iter(is_snmp.then(|| ("snmp", "v3".to_owned())));
+            let mut fields = Vec::from_iter(is_snmp.then(|| ("snmp", SnmpVersion::V3.to_string())));
             fields.extend([
                 ("user", text(user)),
                 ("password", format!("{{file: secrets/{name}}}")),
@@ -153,7 +153,7 @@ impl<'a> Writer<'a> {
 
     fn profiles(&self) -> Vec<String> {
         let profiles = self.shared.iter().map(|(name, settings)| {
-            let mut fields = vec![("boot", "external".to_owned())];
+            let mut fields = vec![("boot", Boot::External.to_string())];
             fields.extend(settings.clone());
             format!("{}: {}", text(name), flow(&fields))
         });
@@ -162,7 +162,7 @@ impl<'a> Writer<'a> {
 
     fn manager(&self, manager: &Manager, n: Option<u32>) -> Option<String> {
         let mut fields = vec![
-            ("type", manager.kind.to_owned()),
+            ("type", manager.kind.to_string()),
             ("address", address(manager.address, n)?),
         ];
         fields.extend(manager.port.map(|port| ("port", port.to_string())));
@@ -282,7 +282,8 @@ impl<'a> Writer<'a> {
 }
 
 fn login(manager: &Manager) -> Option<(bool, &str)> {
-    Some((manager.kind == "bladecenter", manager.user.as_deref()?))
+    let is_snmp = manager.kind.facts().credentials == CredentialsKind::Snmp;
+    Some((is_snmp, manager.user.as_deref()?))
 }
 
 fn individual(machine: &Machine, with_macs: bool) -> Fields {

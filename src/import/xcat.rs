@@ -6,6 +6,7 @@ use std::net::Ipv4Addr;
 use anyhow::{Result, bail};
 
 use super::found::{Found, Machine, Manager, arguments, ipv4, rack};
+use crate::inventory::ManagerKind;
 
 /// Equipment that xCAT lists among the nodes.
 const EQUIPMENT: [&str; 8] = ["mm", "mp", "cmm", "bmc", "switch", "pdu", "hmc", "fsp"];
@@ -211,12 +212,12 @@ fn manager(
         address.unwrap_or(host).to_owned()
     };
     let kind = match object.get("mgt") {
-        Some("ipmi") => "ipmi",
-        Some("openbmc" | "redfish") => "redfish",
-        Some("blade") => "bladecenter",
+        Some("ipmi") => ManagerKind::Ipmi,
+        Some("openbmc" | "redfish") => ManagerKind::Redfish,
+        Some("blade") => ManagerKind::Bladecenter,
         _ => return,
     };
-    let host = object.get(if kind == "bladecenter" { "mpa" } else { "bmc" });
+    let host = object.get(if kind.has_slots() { "mpa" } else { "bmc" });
     let Some((host, address)) = host.map(|host| (host, address_of(host))) else {
         return;
     };
@@ -229,7 +230,7 @@ fn manager(
             .map(String::from);
     }
     let slot = object.get("id").or(object.get("slotid"));
-    if kind == "bladecenter" {
+    if kind.has_slots() {
         let module: Option<Manager> = machine.manager.take();
         // A wide blade has a range of slots, and answers in the first.
         let slot = slot.and_then(|slot| slot.split('-').next()?.parse().ok());

@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cluster, HardwareAddress, Manager, ManagerKind, Node, SwitchPort};
+use super::{Cluster, Controls, HardwareAddress, Manager, Node, SwitchPort};
 
 /// What learned MACs belong to. Like [`Binding`], this is a stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -30,23 +30,6 @@ pub struct Binding {
 }
 
 pub type Bindings = BTreeMap<Anchor, Binding>;
-
-impl Manager {
-    /// So that writing the usual port out does not make it another manager.
-    pub fn unusual_port(&self) -> Option<u16> {
-        let usual = match self.kind {
-            ManagerKind::Bladecenter => 161,
-            ManagerKind::Ipmi => 623,
-            ManagerKind::Redfish => 443,
-        };
-        self.port.filter(|&port| port != usual)
-    }
-
-    /// Two managers with the same one are one device, whatever their `type`.
-    pub fn endpoint(&self) -> (Ipv4Addr, Option<u16>) {
-        (self.address, self.unusual_port())
-    }
-}
 
 impl Anchor {
     pub fn slot(manager: &Manager, slot: u32) -> Self {
@@ -79,9 +62,9 @@ impl fmt::Display for Binding {
 impl Cluster {
     pub fn slot_of(&self, node: &Node) -> Option<Anchor> {
         let manager = self.manager_of(node)?;
-        let slot = match manager.kind {
-            ManagerKind::Bladecenter => node.slot?,
-            ManagerKind::Ipmi | ManagerKind::Redfish => node.manager.as_ref().map(|_| 1)?,
+        let slot = match manager.kind.facts().controls {
+            Controls::Slots => node.slot?,
+            Controls::OneMachine => node.manager.as_ref().map(|_| 1)?,
         };
         Some(Anchor::slot(manager, slot))
     }

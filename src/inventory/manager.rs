@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::words::word_enum;
-use super::{HardwareAddress, Secret};
+use super::{HardwareAddress, ManagerKind, Secret};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Manager {
@@ -21,15 +21,26 @@ pub struct Manager {
     pub options: ManagerOptions,
 }
 
-word_enum! {
-    /// A manager's `type`.
-    pub enum ManagerKind {
-        Bladecenter = "bladecenter",
-        Ipmi = "ipmi",
-        Redfish = "redfish",
+impl Manager {
+    /// The declared port, or else its type's.
+    pub fn effective_port(&self) -> u16 {
+        self.port.unwrap_or(self.kind.facts().port)
+    }
+
+    /// The declared port unless that is the default, so that writing the default out does not make
+    /// it another manager.
+    pub fn unusual_port(&self) -> Option<u16> {
+        self.port.filter(|&port| port != self.kind.facts().port)
+    }
+
+    /// Its address and unusual port. Two managers with the same are one device, whatever their
+    /// `type`.
+    pub fn endpoint(&self) -> (Ipv4Addr, Option<u16>) {
+        (self.address, self.unusual_port())
     }
 }
 
+/// The optional keys of a `manager`, with their defaults applied.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ManagerOptions {
     /// With it, our DHCP gives the manager its address.

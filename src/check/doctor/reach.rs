@@ -135,11 +135,11 @@ pub async fn managers(context: &DoctorContext, hardware: &Hardware) -> Vec<Remar
 /// Asks one question, which needs the credentials.
 async fn closed_bays(hardware: &Hardware, site: &Site, manager: &Manager) -> Result<Vec<u32>> {
     let driver = hardware.driver(site, manager)?;
-    let Some(chassis) = driver.as_bladecenter() else {
+    let Some(chassis) = driver.chassis() else {
         return driver.power(1).await.map(|_| Vec::new());
     };
-    let switches = chassis.io_modules().await?.into_iter();
-    let closed = switches.filter(|switch| switch.is_ethernet() && !switch.external_ports);
+    let switches = chassis.boot_switches().await?.into_iter();
+    let closed = switches.filter(|switch| !switch.external_ports);
     Ok(closed.map(|switch| switch.bay).collect())
 }
 

@@ -9,11 +9,8 @@ use super::handler::Handler;
 use crate::api::{ChassisChange, ChassisPlan, ChassisSetting, Outcome, call};
 use crate::daemon::state::{Fleet, Selector};
 use crate::daemon::tasks::{ChassisPorts, by_chassis};
-use crate::hardware::{BladeCenter, Driver, Netboot};
-use crate::inventory::{Cluster, Node};
-
-/// What a management module keeps of a blade's name.
-const LONGEST_NAME: usize = 15;
+use crate::hardware::{ChassisControl, Driver, Netboot};
+use crate::inventory::{Cluster, ManagerKind, Node};
 
 /// Makes a chassis ready for its blades to netboot.
 pub struct ChassisSetup {
@@ -40,7 +37,8 @@ impl Handler<call::PlanChassis> for ChassisSetup {
         let blades = by_chassis(&view.cluster, &self.selector.select_some(&view, &nodes)?);
         ensure!(
             !blades.is_empty(),
-            "`{nodes}` has no blade in a chassis with a `bladecenter` manager"
+            "`{nodes}` has no blade in a chassis with a {} manager",
+            ManagerKind::list_with_slots(|kind| format!("`{kind}`"))
         );
         let mut plans = Vec::new();
         for (chassis, blades) in &blades {
@@ -94,7 +92,7 @@ impl ChassisSetup {
         bays: &[u32],
     ) -> Result<ChassisPlan> {
         let driver = self.chassis_ports.driver(cluster, chassis)?;
-        let module = module(&driver)?;
+        let module = control_of(&driver)?;
         let mut plan = ChassisPlan::default();
         for switch in module.io_modules().await? {
             if !switch.external_ports && (bays.is_empty() || bays.contains(&switch.bay)) {
@@ -125,7 +123,7 @@ impl ChassisSetup {
         let name = &change.name;
         if let ChassisSetting::Ports { bay } = change.setting {
             let driver = self.chassis_ports.driver(cluster, name)?;
-            module(&driver)?.enable_external_ports(bay).await?;
+            control_of(&driver)?.enable_external_ports(bay).await?;
             tracing::info!("{name}: enabled the external ports of I/O module {bay}");
             return Ok(());
         }
@@ -141,32 +139,32 @@ impl ChassisSetup {
                     .log_event(name, format!("boot order set to {to}"));
                 Ok(())
             }
-            _ => module(&driver)?.set_blade_name(slot, name).await,
+            _ => control_of(&driver)?.set_blade_name(slot, name).await,
         }
     }
 }
 
-fn module(driver: &Arc<dyn Driver>) -> Result<&BladeCenter> {
-    (driver.as_bladecenter()).context("its manager is no BladeCenter")
+fn control_of(driver: &Arc<dyn Driver>) -> Result<&dyn ChassisControl> {
+    driver.chassis().with_context(|| {
+        let types = ManagerKind::list_with_slots(|kind| kind.facts().title.to_owned());
+        format!("its manager is no {types}")
+    })
 }
 
 fn may_netboot(node: &Node) -> bool {
     node.is_ours() && !node.settings.protected
 }
 
-async fn blade_changes(module: &BladeCenter, blade: &Node) -> Result<Vec<ChassisSetting>> {
+async fn blade_changes(module: &dyn ChassisControl, blade: &Node) -> Result<Vec<ChassisSetting>> {
     let slot = blade.slot.context("it has no `slot`")?;
     let mut changes = Vec::new();
     let order = module.boot_order(slot).await?;
-    let wanted = order.network_first();
-    if may_netboot(blade) && order != wanted {
-        changes.push(ChassisSetting::BootOrder {
-            from: order.to_string(),
-            to: wanted.to_string(),
-        });
+    if let Some(to) = order.for_netboot.filter(|_| may_netboot(blade)) {
+        let from = order.current;
+        changes.push(ChassisSetting::BootOrder { from, to });
     }
     let from = module.blade_name(slot).await?;
-    if blade.name.len() <= LONGEST_NAME && from.as_ref() != Some(&blade.name) {
+    if module.can_store_name(&blade.name) && from.as_ref() != Some(&blade.name) {
         changes.push(ChassisSetting::Name { from });
     }
     Ok(changes)

@@ -8,7 +8,7 @@ use super::handler::Handler;
 use crate::api::call;
 use crate::daemon::state::{Fleet, Selector};
 use crate::daemon::tasks::ConsoleHolder;
-use crate::hardware::{Console, Hardware, Viewer};
+use crate::hardware::{Console, Hardware, Viewer, console_of};
 
 /// Tells the command how to reach a node's serial console.
 pub struct Consoles {
@@ -22,7 +22,7 @@ impl Handler<call::Console> for Consoles {
     async fn handle(&self, call: call::Console) -> Result<Option<Console>> {
         let view = self.fleet.view();
         let node = self.selector.select_one(&view, &call.node)?;
-        let console = Console::of(&view.cluster, node).context(node.name.clone())?;
+        let console = console_of(&view.cluster, node).context(node.name.clone())?;
         Ok((!view.cluster.logs_console(node)).then_some(console))
     }
 }

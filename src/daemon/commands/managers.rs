@@ -1,4 +1,4 @@
-//! `manager setup`
+//! `manager setup`: planning it, and running it on one manager.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use super::handler::Handler;
 use crate::api::{Outcome, call};
 use crate::daemon::state::{Fleet, Selector};
 use crate::daemon::tasks::modules_host_keys;
-use crate::hardware::{Hardware, Progress, Setup};
+use crate::hardware::{Hardware, Setup, SetupProgress};
 use crate::inventory::Manager;
 use crate::text::counted;
 
@@ -27,12 +27,11 @@ impl Handler<call::PlanSetup> for ManagerSetup {
         let call::PlanSetup { nodes, from } = call;
         let (view, host_keys) = (self.fleet.view(), modules_host_keys(&self.state_dir));
         let cluster = &*view.cluster;
-        let place = |manager: &Manager| (manager.address, manager.unusual_port());
         let selected = self.selector.select_some(&view, &nodes)?.into_iter();
         let places = BTreeSet::from_iter(
             selected
                 .filter_map(|node| cluster.manager_of(node))
-                .map(place),
+                .map(Manager::endpoint),
         );
         ensure!(!places.is_empty(), "no node of `{nodes}` has a `manager`");
         ensure!(
@@ -43,7 +42,7 @@ impl Handler<call::PlanSetup> for ManagerSetup {
         let mut plan = Outcome::default();
         for (name, manager) in cluster
             .managers()
-            .filter(|(_, one)| places.contains(&place(one)))
+            .filter(|(_, one)| places.contains(&one.endpoint()))
         {
             match Setup::new(cluster, manager, from, &host_keys) {
                 Ok(setup) => plan.done.push((name, setup.describe())),
@@ -64,7 +63,7 @@ impl Handler<call::SetUp> for ManagerSetup {
         let (view, host_keys) = (self.fleet.view(), modules_host_keys(&self.state_dir));
         let found = view.cluster.managers().find(|(one, _)| *one == name);
         let (_, manager) = found.with_context(|| format!("{name} has left the inventory"))?;
-        let mut progress = Progress::default();
+        let mut progress = SetupProgress::default();
         let setup = Setup::new(&view.cluster, manager, from, &host_keys)?;
         let result = setup.run(&mut progress).await;
         for change in &progress.done {

@@ -18,14 +18,15 @@ pub struct ChassisPorts {
 }
 
 impl ChassisPorts {
+    /// The driver of a chassis's manager.
     pub fn driver(&self, cluster: &Cluster, name: &str) -> Result<Arc<dyn Driver>> {
         let chassis = cluster.site.chassis.iter().find(|one| one.name == name);
         let manager = chassis.and_then(|chassis| chassis.manager.as_ref());
         (self.hardware).driver(&cluster.site, manager.context("it has no `manager`")?)
     }
 
-    /// A warning for each chassis of these nodes that has ports off. A manager that does not answer
-    /// is left for others to report.
+    /// Returns a warning for each chassis of these nodes that has ports off. A manager that does
+    /// not answer is left for others to report.
     pub async fn notice_closed_ports(&self, cluster: &Cluster, nodes: &[&Node]) -> Vec<String> {
         let mut checks = Vec::new();
         for (chassis, blades) in by_chassis(cluster, nodes) {
@@ -41,8 +42,7 @@ impl ChassisPorts {
         blades: Vec<&Node>,
     ) -> Option<String> {
         let driver = self.driver(cluster, chassis).ok()?;
-        let mut switches = driver.as_bladecenter()?.io_modules().await.ok()?;
-        switches.retain(|switch| switch.is_ethernet());
+        let switches = driver.chassis()?.boot_switches().await.ok()?;
         let off = switches.iter().find(|switch| !switch.external_ports);
         let all_off = off.is_some() && switches.iter().all(|switch| !switch.external_ports);
         let sentence = cut_off(chassis);
@@ -70,7 +70,9 @@ pub fn by_chassis<'a>(cluster: &Cluster, nodes: &[&'a Node]) -> BTreeMap<&'a str
     let mut blades = BTreeMap::<_, Vec<_>>::new();
     for &node in nodes {
         let kind = cluster.manager_of(node).map(|manager| manager.kind);
-        if let (Some(chassis), Some(ManagerKind::Bladecenter)) = (&node.chassis, kind) {
+        if let Some(chassis) = &node.chassis
+            && kind.is_some_and(ManagerKind::has_slots)
+        {
             blades.entry(chassis.as_str()).or_default().push(node);
         }
     }

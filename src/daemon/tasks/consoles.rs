@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::daemon::state::Fleet;
-use crate::hardware::{Console, Hardware};
+use crate::hardware::{Hardware, console_of};
 use crate::inventory::Node;
 
 const PAUSE: Duration = Duration::from_secs(1);
@@ -38,7 +38,7 @@ impl ConsoleHolder {
             .iter()
             .filter(|node| cluster.logs_console(node));
         // `check` reports a console that cannot be had.
-        let console = |node: &Node| Some((node.name.clone(), Console::of(cluster, node).ok()?));
+        let console = |node: &Node| Some((node.name.clone(), console_of(cluster, node).ok()?));
         let wanted = logged.filter_map(console).collect();
         (self.hardware.consoles).hold(&self.state_dir, &modules_host_keys(&self.state_dir), wanted);
     }

@@ -2,11 +2,12 @@
 
 use crate::text::{printable, redact};
 
-/// In bytes. A longer line goes on in the next.
+/// The most bytes in a line. A longer one goes on in the next.
 const LONGEST: usize = 1000;
 const ESCAPE: u8 = 0x1b;
 const BACKSPACE: u8 = 8;
 
+/// Splits a console's output into lines.
 #[derive(Default)]
 pub struct Lines {
     line: Vec<u8>,
@@ -23,11 +24,11 @@ enum Within {
 
 impl Lines {
     /// The lines that these bytes complete.
-    pub fn hear(&mut self, bytes: &[u8]) -> Vec<String> {
+    pub fn feed(&mut self, bytes: &[u8]) -> Vec<String> {
         bytes.iter().filter_map(|&byte| self.take(byte)).collect()
     }
 
-    /// The unfinished line, such as a prompt or a machine's last words.
+    /// The unfinished line, such as a prompt or the last that a machine printed.
     pub fn flush(&mut self) -> Option<String> {
         let line = std::mem::take(&mut self.line);
         let line = String::from_utf8_lossy(&line);
@@ -65,14 +66,14 @@ mod tests {
     fn escapes_are_dropped_however_they_are_cut_and_lines_are_bounded() {
         let printed = "\x1b[2J\x1b[1;1HBIOS\x1b[2;1H[ \x1b[0;32mOK\x1b(B\x1b[m ]\tux\x08p\0\r\n\r\né\u{202e}\nlogin: ";
         let mut lines = Lines::default();
-        let heard = Vec::from_iter(printed.bytes().flat_map(|byte| lines.hear(&[byte])));
-        assert_eq!(heard, ["BIOS", "[ OK ] up", r"é\u{202e}"]);
+        let received = Vec::from_iter(printed.bytes().flat_map(|byte| lines.feed(&[byte])));
+        assert_eq!(received, ["BIOS", "[ OK ] up", r"é\u{202e}"]);
         assert_eq!(lines.flush().unwrap(), "login:");
         let booting = format!("ks=/window/{}/answers\n", "5a".repeat(16));
         assert_eq!(
-            lines.hear(booting.as_bytes()),
+            lines.feed(booting.as_bytes()),
             ["ks=/window/********/answers"]
         );
-        assert_eq!(lines.hear(&[b'x'; 3 * LONGEST + 1]).len(), 3);
+        assert_eq!(lines.feed(&[b'x'; 3 * LONGEST + 1]).len(), 3);
     }
 }

@@ -16,22 +16,23 @@ use tokio::sync::{Notify, Semaphore, broadcast, mpsc};
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::attach::Console;
 use super::lines::Lines;
-use super::login::MODULE_PROMPT;
-use super::{Console, Session};
-use crate::hardware::keyring::{LastGood, NotLetIn};
+use super::session::Session;
+use crate::hardware::logins::{LastGood, LoginRefused};
 use crate::store::NodeLogs;
 
-/// For all managers together.
+/// The logins in progress, for all managers together.
 static SIGNING_IN: Semaphore = Semaphore::const_new(64);
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
-/// A manager may lock the account, which power control needs too.
+/// The wait after a refused login. A manager may lock the account, which power control needs too.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(900);
 /// After this silence an unfinished line is stored.
 const QUIET: Duration = Duration::from_secs(2);
 
+/// The consoles that the daemon holds, and their logs.
 #[derive(Default)]
 pub struct Recorder {
     logs: OnceLock<Arc<NodeLogs>>,
@@ -54,7 +55,7 @@ impl Drop for Held {
 
 /// What the consoles of one manager share, so that they sign in one at a time.
 #[derive(Default)]
-struct Door {
+struct LoginLock {
     /// When it last refused us, and how.
     refusal: tokio::sync::Mutex<Option<(Instant, String)>>,
     last_good: LastGood,
@@ -66,20 +67,20 @@ impl Recorder {
         let start = || Arc::new(NodeLogs::start(state_dir.join("consoles")));
         let logs = self.logs.get_or_init(start);
         for console in wanted.values_mut() {
-            console.line.known_hosts = Some(known_hosts.to_owned());
+            console.link.known_hosts = Some(known_hosts.to_owned());
         }
         let mut held = self.held.lock();
         held.retain(|node, one| wanted.get(node) == Some(&one.console));
-        let mut doors = HashMap::<_, Arc<Door>>::new();
+        let mut login_locks = HashMap::<_, Arc<LoginLock>>::new();
         for (node, console) in wanted {
             held.entry(node.clone()).or_insert_with(|| {
                 let (keys, typed) = mpsc::channel(16);
                 let (output, wanted) = (broadcast::Sender::new(64), Arc::<Notify>::default());
-                let door = doors.entry((console.line.address, console.line.port));
+                let login_lock = login_locks.entry((console.link.address, console.link.port));
                 let recording = Recording {
                     node,
                     console: console.clone(),
-                    door: door.or_default().clone(),
+                    login_lock: login_lock.or_default().clone(),
                     logs: logs.clone(),
                     output: output.clone(),
                     typed,
@@ -98,7 +99,7 @@ impl Recorder {
         }
     }
 
-    /// `None` unless we hold the node's console. If that is down, it is tried again now.
+    /// Joins the node's console, if we hold it. If it is down, it is tried again now.
     pub fn viewer(&self, node: &str) -> Option<Viewer> {
         let held = self.held.lock();
         let held = held.get(node)?;
@@ -107,7 +108,7 @@ impl Recorder {
         Some(Viewer { output, keys })
     }
 
-    /// Also of a console that is no longer held. This blocks.
+    /// The stored lines of a node's console, also of one that is no longer held. This blocks.
     pub fn read(&self, node: &str, since: Option<Timestamp>) -> Result<Vec<(Timestamp, String)>> {
         let lines = self.logs.get().map(|logs| logs.read(node, since));
         Ok(lines.transpose()?.unwrap_or_default())
@@ -118,7 +119,7 @@ impl Recorder {
 struct Recording {
     node: String,
     console: Console,
-    door: Arc<Door>,
+    login_lock: Arc<LoginLock>,
     logs: Arc<NodeLogs>,
     output: broadcast::Sender<Vec<u8>>,
     typed: mpsc::Receiver<Vec<u8>>,
@@ -148,23 +149,23 @@ impl Recording {
     }
 
     async fn connect(&self, for_admin: bool) -> Result<Session> {
-        let mut refusal = self.door.refusal.lock().await;
+        let mut refusal = self.login_lock.refusal.lock().await;
         match &*refusal {
             Some((at, why)) if !for_admin && at.elapsed() < PAUSE_AFTER_REFUSAL => bail!("{why}"),
             _ => {}
         }
         // An admin does not wait behind the consoles of dead managers.
-        let _place = tokio::select! {
-            place = SIGNING_IN.acquire(), if !for_admin => Some(place?),
+        let _permit = tokio::select! {
+            permit = SIGNING_IN.acquire(), if !for_admin => Some(permit?),
             () = self.wanted.notified(), if !for_admin => None,
             else => None,
         };
-        let accounts = self.console.accounts(self.door.last_good.clone())?;
+        let accounts = self.console.accounts(self.login_lock.last_good.clone())?;
         let session = self.console.connect(&accounts).await;
         let refused = session
             .as_ref()
             .err()
-            .filter(|error| error.is::<NotLetIn>());
+            .filter(|error| error.is::<LoginRefused>());
         *refusal = refused.map(|error| (Instant::now(), error.to_string()));
         session
     }
@@ -175,24 +176,25 @@ impl Recording {
         let mut lines = Lines::default();
         loop {
             tokio::select! {
-                bytes = session.read() => {
-                    let Some(bytes) = bytes else { break };
-                    self.store(lines.hear(&bytes));
-                    let _ = self.output.send(bytes);
-                }
-                Some(keys) = self.typed.recv() => {
-                    // A client that takes no keys must not stop the log.
-                    let _ = timeout(QUIET, session.input.write_all(&keys)).await;
-                }
-                () = sleep(QUIET), if lines.is_pending() => {
-                    let last = lines.flush();
-                    // A module whose blade's console has ended stays connected, and logs nothing.
-                    if self.console.is_modules() && last.as_deref() == Some(MODULE_PROMPT) {
-                        break;
-                    }
-                    self.store(last);
-                }
-            }
+                            bytes = session.read() => {
+                                let Some(bytes) = bytes else { break };
+                                self.store(lines.feed(&bytes));
+                                let _ = self.output.send(bytes);
+                            }
+                            Some(keys) = self.typed.recv() => {
+                                // A client that takes no keys must not stop the log.
+                                let _ = timeout(QUIET, session.input.write_all(&keys)).await;
+                            }
+                            () = sleep(QUIET), if lines.is_pending() => {
+                                let last = lines.flush();
+                                // A command line stays connected when its console has ended, and logs nothing.
+                                let dialect = self.console.link.dialect.as_ref();
+            if dialect.is_some_and(|dialect| last.as_ref() == Some(&dialect.prompt)) {
+                                    break;
+                                }
+                                self.store(last);
+                            }
+                        }
         }
         self.store(lines.flush());
     }
@@ -203,7 +205,7 @@ impl Recording {
         }
     }
 
-    /// Our own words, which show where the log has a gap.
+    /// Adds a line of our own, which shows where the log has a gap.
     fn note(&mut self, text: &str) {
         let note = format!("(provision: {})", crate::text::printable(text, 600));
         let _ = self.output.send(format!("\r\n{note}\r\n").into());
@@ -221,7 +223,8 @@ pub struct Viewer {
 }
 
 impl Viewer {
-    /// Until the admin leaves, or we let the console go. One who is slow misses some output.
+    /// Passes keys and output on until the admin leaves, or we let the console go. One who is slow
+    /// misses some output.
     pub async fn relay(mut self, mut admin: UnixStream) -> Result<()> {
         let mut buffer = [0; 4096];
         loop {

@@ -15,23 +15,25 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::process::Child;
 use tokio::time::{Instant, timeout_at};
 
-use super::login::{Login, MODULE_PROMPT, Next};
-use crate::hardware::child::Group;
+use super::dialogue::{LoginDialogue, Next};
+use crate::hardware::child::ProcessGroup;
 
 const LONGEST_ANSWER: usize = 64 << 10;
 
-/// The client ends when this is dropped.
+/// A client that is signed in. It ends when this is dropped.
 pub struct Session {
     /// What came with the end of the login.
     pub(super) early: Vec<u8>,
     pub(super) output: Receiver,
     pub(super) input: Sender,
-    patience: Duration,
-    _group: Group,
+    /// The prompt, if this is a command line.
+    prompt: Option<String>,
+    timeout: Duration,
+    _group: ProcessGroup,
     _client: Child,
 }
 
-/// `program`, such that its standard input becomes its controlling terminal.
+/// A command that runs `program` such that its standard input becomes its controlling terminal.
 pub fn command(program: &str) -> Command {
     let mut command = Command::new("setsid");
     command.args(["--ctty", program]);
@@ -41,26 +43,33 @@ pub fn command(program: &str) -> Command {
 impl Session {
     pub(super) async fn open(
         command: Command,
-        mut login: Login,
-        patience: Duration,
+        mut login: LoginDialogue,
+        timeout: Duration,
     ) -> Result<Self> {
-        let mut session = Self::start(command, patience).context("cannot start its client")?;
-        let deadline = Instant::now() + patience;
+        let mut session = Self::start(command, timeout).context("cannot start its client")?;
+        let deadline = Instant::now() + timeout;
         loop {
             let bytes = match timeout_at(deadline, session.read()).await {
                 Ok(Some(bytes)) => bytes,
-                Ok(None) => bail!("cannot sign in to its manager: {}", login.last_words()),
-                Err(_) => bail!("no prompt after {patience:?}: {}", login.last_words()),
+                Ok(None) => bail!("cannot sign in to its manager: {}", login.last_output()),
+                Err(_) => bail!("no prompt after {timeout:?}: {}", login.last_output()),
             };
-            match login.hear(&bytes)? {
+            match login.feed(&bytes)? {
                 Next::Listen => {}
                 Next::Answer(answer) => session.input.write_all(answer.as_bytes()).await?,
-                Next::Done(early) => return Ok(Self { early, ..session }),
+                Next::Done(early) => {
+                    let prompt = login.prompt().map(str::to_owned);
+                    return Ok(Self {
+                        early,
+                        prompt,
+                        ..session
+                    });
+                }
             }
         }
     }
 
-    fn start(mut command: Command, patience: Duration) -> Result<Self> {
+    fn start(mut command: Command, timeout: Duration) -> Result<Self> {
         // Only if no other child inherits our end does the client get a hang-up when we are killed.
         let flags = OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK;
         let ours = posix_openpt(flags)?;
@@ -76,19 +85,20 @@ impl Session {
         let client = tokio::process::Command::from(command)
             .kill_on_drop(true)
             .spawn()?;
-        let group = Group::of(&client);
+        let group = ProcessGroup::of(&client);
         let ours = OwnedFd::from(ours);
         Ok(Self {
             early: Vec::new(),
             output: Receiver::from_owned_fd_unchecked(ours.try_clone()?)?,
             input: Sender::from_owned_fd_unchecked(ours)?,
-            patience,
+            prompt: None,
+            timeout,
             _group: group,
             _client: client,
         })
     }
 
-    /// `None` once the client has ended. It loses nothing if it is cancelled.
+    /// The next output, or `None` once the client has ended. It loses nothing if it is cancelled.
     pub(super) async fn read(&mut self) -> Option<Vec<u8>> {
         if !self.early.is_empty() {
             return Some(std::mem::take(&mut self.early));
@@ -100,19 +110,23 @@ impl Session {
         }
     }
 
-    /// What a management module prints between a command and its next prompt.
+    /// Runs a command, and returns what the manager prints before its next prompt.
     pub async fn ask(&mut self, command: &str) -> Result<String> {
+        let prompt = self
+            .prompt
+            .clone()
+            .context("its manager has no command line")?;
         self.input
             .write_all(format!("{command}\r").as_bytes())
             .await?;
-        let (deadline, mut said) = (Instant::now() + self.patience, String::new());
+        let (deadline, mut said) = (Instant::now() + self.timeout, String::new());
         loop {
             let bytes = timeout_at(deadline, self.read()).await;
             let bytes = bytes
                 .ok()
                 .context("its manager's prompt did not come back")?;
             said += &String::from_utf8_lossy(&bytes.context("its manager hung up")?);
-            if let Some(answer) = said.trim_end().strip_suffix(MODULE_PROMPT) {
+            if let Some(answer) = said.trim_end().strip_suffix(&prompt) {
                 return Ok(answer.to_owned());
             }
             ensure!(

@@ -8,13 +8,13 @@ use nix::sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc::{Receiver, channel};
 
-/// Ctrl-]
+/// The key that leaves: Ctrl-].
 const LEAVE: u8 = 0x1d;
 const ESCAPE: u8 = 0x1b;
-/// What may follow it: cursor, colour and character set controls.
+/// What may follow an escape: cursor, colour and character set controls.
 const DRAWING: &[u8] = b"[()78=>DEHMc";
 
-/// Until the user leaves.
+/// Shows `output` and sends the keys to `input`, until the user leaves.
 pub async fn relay(
     mut output: impl AsyncRead + Unpin,
     mut input: impl AsyncWrite + Unpin,
@@ -75,11 +75,11 @@ impl Screen {
 }
 
 fn keys() -> Receiver<Vec<u8>> {
-    let (tell, typed) = channel(16);
+    let (sender, typed) = channel(16);
     thread::spawn(move || {
         let mut buffer = [0; 4096];
         while let Ok(count @ 1..) = io::stdin().read(&mut buffer) {
-            if tell.blocking_send(buffer[..count].to_vec()).is_err() {
+            if sender.blocking_send(buffer[..count].to_vec()).is_err() {
                 return;
             }
         }
@@ -87,11 +87,11 @@ fn keys() -> Receiver<Vec<u8>> {
     typed
 }
 
-/// Every key goes to the node, Ctrl-C too.
+/// Keeps the terminal raw, so that every key goes to the node, Ctrl-C too.
 struct RawMode(Termios);
 
 impl RawMode {
-    /// `None` if the input is no terminal.
+    /// Makes the input raw, unless it is no terminal.
     fn enter() -> Option<Self> {
         let before = tcgetattr(io::stdin()).ok()?;
         let mut raw = before.clone();

@@ -8,7 +8,9 @@ use std::rc::Rc;
 use super::networks::{Networks, is_host};
 use crate::inventory::format::{Span, Value};
 use crate::inventory::report::Report;
-use crate::inventory::{Credentials, HardwareAddress, Manager, ManagerKind, Network, Role, Site};
+use crate::inventory::{
+    Credentials, CredentialsKind, HardwareAddress, Manager, Network, Role, Site,
+};
 
 pub const RESERVED_NAMES: [&str; 3] = ["localhost", "all", "default"];
 
@@ -193,12 +195,14 @@ impl<'a> Claims<'a> {
             let fix = "add `credentials` with a `user` and `password` to its `console`";
             report.error(at, "a console cannot be logged with an SNMP community", fix);
         }
-        let fix = match (manager.kind, self.credentials.get(name)) {
-            (ManagerKind::Bladecenter, Some(Credentials::Login { .. })) => {
-                "give them `snmp: v3`, or write {snmp: v1, community}"
-            }
-            (ManagerKind::Bladecenter, _) | (_, None | Some(Credentials::Login { .. })) => return,
-            _ => "name a set that has only `user` and `password`",
+        let Some(credentials) = self.credentials.get(name) else {
+            return;
+        };
+        let is_login = matches!(credentials, Credentials::Login { .. });
+        let fix = match (manager.kind.facts().credentials, is_login) {
+            (CredentialsKind::Snmp, true) => "give them `snmp: v3`, or write {snmp: v1, community}",
+            (CredentialsKind::Login, false) => "name a set that has only `user` and `password`",
+            (CredentialsKind::Snmp, false) | (CredentialsKind::Login, true) => return,
         };
         report.error(
             at,

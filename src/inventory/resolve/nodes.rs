@@ -329,25 +329,32 @@ impl<'a> Resolver<'a, '_, '_, '_> {
         shared.clone()
     }
 
-    /// A BladeCenter's module controls slots, and any other manager one machine.
+    /// Refuses a chassis's type of manager outside a chassis, and a machine's type on a chassis.
     fn check_manager(&mut self, node: &Node, machine: &Value, chassis: Option<&Value>) {
-        let is_module = |kind: ManagerKind| kind == ManagerKind::Bladecenter;
         let shared = (node.chassis.as_deref()).and_then(|name| self.managed_chassis.get(name));
         if let Some(declared) = machine.get("manager") {
             self.resolved.effects.manager(declared, &node.name);
-            if node.slot.is_none() && node.manager.as_ref().is_some_and(|it| is_module(it.kind)) {
+            if let Some(own) = &node.manager
+                && own.kind.has_slots()
+                && node.slot.is_none()
+            {
                 self.report.refusal(
                     declared.span_of("type"),
-                    format!("a BladeCenter controls slots, and {} is in none", node.name),
+                    format!(
+                        "a {} controls slots, and {} is in none",
+                        own.kind.facts().title,
+                        node.name
+                    ),
                     "declare it among the `blades` of a chassis that has this `manager`",
                 );
             }
         } else if let Some(chassis) = chassis
-            && shared.is_some_and(|&kind| !is_module(kind))
+            && shared.is_some_and(|&kind| !kind.has_slots())
         {
+            let types = ManagerKind::list_with_slots(|kind| format!("`type: {kind}`"));
             self.report.refusal(
                 chassis.span_of("manager"),
-                "only a manager with `type: bladecenter` can control the blades of a chassis",
+                format!("only a manager with {types} can control the blades of a chassis"),
                 "give each blade its own `manager`",
             );
         }

@@ -11,7 +11,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use crate::hardware::child::Group;
+use crate::hardware::child::ProcessGroup;
 use crate::inventory::{Hook, HookAction};
 use crate::text::printable;
 use crate::web::wire::HookCall;
@@ -45,8 +45,8 @@ async fn run(script: &str, call: &HookCall, body: &str) -> Result<()> {
     command.stdin(Stdio::piped()).stdout(Stdio::null());
     let child = command.stderr(Stdio::piped()).spawn();
     let mut child = child.context("cannot start /bin/sh")?;
-    let mut group = Some(Group::of(&child));
-    let mut spare = move || group.take().into_iter().for_each(Group::spare);
+    let mut group = Some(ProcessGroup::of(&child));
+    let mut spare = move || group.take().into_iter().for_each(ProcessGroup::spare);
     let pipes = child.stdin.take().zip(child.stderr.take());
     let (mut input, mut errors) = pipes.context("the command has no pipes")?;
 

@@ -116,7 +116,7 @@ async fn ports_names_and_lights_are_set() {
     let module = module();
     module.chassis().external_ports[1] = Some(false);
     let driver = lab(&module, "").driver("b01");
-    let chassis = driver.as_bladecenter().unwrap();
+    let chassis = driver.chassis().unwrap();
     let switch = |bay, external_ports| IoModule {
         bay,
         external_ports,
@@ -142,7 +142,7 @@ async fn every_write_is_read_back() {
     module.chassis().forgetful = true;
     let lab = lab(&module, "timeout: 2s");
     let (blade, driver) = (lab.machine("b01"), lab.driver("b01"));
-    let chassis = driver.as_bladecenter().unwrap();
+    let chassis = driver.chassis().unwrap();
     assert_fails(blade.set_netboot(Netboot::Once).await, "but has CD, disk 0");
     assert_fails(blade.identify(true).await, "did not switch the light");
     assert_fails(chassis.enable_external_ports(1).await, "still off");

@@ -63,7 +63,7 @@ fn a_recorded_chassis_is_understood() {
         assert_fails(driver.power(9).await, "no such slot");
         assert_fails(driver.request_power(5, false).await, "refused the change");
 
-        let chassis = driver.as_bladecenter().unwrap();
+        let chassis = driver.chassis().unwrap();
         assert_eq!(
             chassis.boot_order(5).await.unwrap().to_string(),
             "disk 0, CD"

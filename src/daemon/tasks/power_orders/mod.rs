@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 pub use self::run::PowerControl;
 use self::run::{Ending, OrderRun};
-use crate::hardware::Asker;
+use crate::hardware::Requester;
 use crate::inventory::{Cluster, Node};
 use crate::lifecycle::{PowerOrder, PowerStep, Workload};
 use crate::store::Withdrawal;
@@ -89,7 +89,7 @@ impl PowerOrders {
         }
         let (id, starts_armed) = (order.id, order.starts_armed);
         let mut run = OrderRun::new(self.control.clone(), name, order);
-        let task = tokio::spawn(Asker::current().asks(async move {
+        let task = tokio::spawn(Requester::current().scope(async move {
             // A request that the manager already has must show its effect before we look.
             if let Some((_, work)) = earlier {
                 let _ = work.await;

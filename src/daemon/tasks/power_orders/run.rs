@@ -143,7 +143,7 @@ impl OrderRun {
         }
         if wanted == Power::On {
             tokio::select! {
-                () = machine.await_turn() => {}
+                () = machine.await_stagger() => {}
                 () = self.replaced() => bail!(REPLACED),
             }
         }

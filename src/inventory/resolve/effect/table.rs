@@ -3,8 +3,8 @@
 use super::{Context, Idle, Weight};
 use crate::inventory::format::Value;
 use crate::inventory::{
-    Boot, FirmwareKind, InstallerKind, LdapTls, Loader, Manage, RepoKind, Role, Settings, Site,
-    SnmpVersion,
+    Boot, FirmwareKind, InstallerKind, LdapTls, Loader, Manage, ManagerKind, ManagerOption,
+    RepoKind, Role, Settings, Site, SnmpVersion,
 };
 
 /// The section of a chassis's manager, whose rules hold for a node's too.
@@ -33,9 +33,11 @@ pub(super) const SITE: &[(&str, &str, SiteRule)] = &[
     ("systems.*", "release kernel initrd answers", from_image),
     ("systems.*", "iso", not_autoinstall),
     ("systems.*", "loader", all_secure_boot),
-    (MANAGER, "fingerprint ca verify system", |it| manager_unless(it, "redfish")),
-    (MANAGER, "firmware cipher_suite", |it| manager_unless(it, "ipmi redfish")),
-    (MANAGER, "console.protocol", |it| manager_unless(it, "bladecenter")),
+    (MANAGER, "fingerprint ca verify", |it| unless_taken(it, ManagerOption::Trust)),
+    (MANAGER, "system", |it| unless_taken(it, ManagerOption::System)),
+    (MANAGER, "firmware", |it| unless_taken(it, ManagerOption::Firmware)),
+    (MANAGER, "cipher_suite", |it| unless_taken(it, ManagerOption::CipherSuite)),
+    (MANAGER, "console.protocol", |it| unless_taken(it, ManagerOption::ConsoleProtocol)),
     ("batch", "munge_key", |it| unless(it, "type", "slurm", Weight::Void)),
     ("batch", "scheduler", |it| unless(it, "type", "torque", Weight::Void)),
     ("batch", "maui_limits", |it| unless(it, "type", "torque", Weight::Void).or_else(|| no_maui(it))),
@@ -178,10 +180,10 @@ fn all_secure_boot(it: &Context) -> Option<Idle> {
     idle(Weight::Waiting("firmware"), why, REMOVE).filter(|_| all)
 }
 
-fn manager_unless(it: &Context, kinds: &str) -> Option<Idle> {
-    let kind = it.owner.text("type")?;
+fn unless_taken(it: &Context, option: ManagerOption) -> Option<Idle> {
+    let kind: ManagerKind = it.owner.parsed("type")?;
     let why = format!("on a manager with `type: {kind}`");
-    idle(Weight::Void, why, REMOVE_OR_UNSET).filter(|_| !kinds.split(' ').any(|one| one == kind))
+    idle(Weight::Void, why, REMOVE_OR_UNSET).filter(|_| !kind.takes(option))
 }
 
 fn no_maui(it: &Context) -> Option<Idle> {

@@ -6,9 +6,11 @@ use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
 use secrecy::ExposeSecret;
 
-use super::{Ipmi, raw_command};
-use crate::hardware::keyring::Account;
-use crate::hardware::setup::{Admin, Place};
+use super::driver::{Ipmi, raw_command};
+use crate::hardware::admin::{Admin, LanSettings, SetupMethod, SetupTarget};
+use crate::hardware::limiter::NoAnswer;
+use crate::hardware::logins::{Account, Logins};
+use crate::inventory::Manager;
 
 const APP: u8 = 6;
 const SET_ACCESS: u8 = 0x43;
@@ -16,7 +18,7 @@ const SET_NAME: u8 = 0x45;
 const SET_PASSWORD: u8 = 0x47;
 const SET_PAYLOADS: u8 = 0x4c;
 const ADMINISTRATOR: u8 = 4;
-/// Vendors fix the names of the accounts before it.
+/// The first account that we may name. Vendors fix the names of those before it.
 const FIRST_FREE: u8 = 3;
 
 /// LAN parameters.
@@ -26,8 +28,24 @@ const SOURCE: u8 = 4;
 const MASK: u8 = 6;
 const GATEWAY: u8 = 12;
 
+/// `manager setup` by IPMI itself.
+pub struct IpmiSetup;
+
+#[async_trait]
+impl SetupMethod for IpmiSetup {
+    fn admin(&self, target: &SetupTarget, account: &Account) -> Result<Box<dyn Admin>> {
+        let only = Logins::only(account.clone());
+        Ok(Box::new(Ipmi::new(&target.manager, only)))
+    }
+
+    /// UDP has no connection to try, so anything but silence counts.
+    async fn is_address_taken(&self, _: &Manager, error: &anyhow::Error) -> bool {
+        !error.is::<NoAnswer>()
+    }
+}
+
 impl Ipmi {
-    /// The one that we came in by.
+    /// The LAN channel that we came in by.
     async fn channel(&self) -> Result<u8> {
         let info = self.raw(&[APP, 0x42, 0x0e]).await?;
         Ok(info
@@ -46,7 +64,7 @@ impl Ipmi {
         Ok(list.lines().filter_map(user).collect())
     }
 
-    /// In one session, and with nothing among the program's arguments.
+    /// Sends raw requests in one session, and with nothing among the program's arguments.
     async fn send(&self, requests: &[Vec<u8>]) -> Result<()> {
         let script = String::from_iter(requests.iter().map(|bytes| raw_command(bytes) + "\n"));
         self.feed("-v exec /dev/stdin", &script).await.map(drop)
@@ -65,7 +83,7 @@ impl Admin for Ipmi {
         self.status().await.map(drop)
     }
 
-    fn vet(&self, account: &Account) -> Result<()> {
+    fn validate(&self, account: &Account) -> Result<()> {
         ensure!(
             account.password.expose_secret().len() <= 16 && account.user.len() <= 16,
             "its `user` and `password` may have 16 bytes each, since some BMCs cut a longer one short and then refuse it"
@@ -110,28 +128,28 @@ impl Admin for Ipmi {
         self.raw(&[APP, SET_PASSWORD, id, 0]).await.map(drop)
     }
 
-    async fn move_to(&self, place: &Place) -> Result<()> {
+    async fn move_to(&self, lan: &LanSettings) -> Result<()> {
         let channel = self.channel().await?;
         let set = |parameter, value: &[u8]| [&[0x0c, 1, channel, parameter], value].concat();
-        let gateway = place.gateway.unwrap_or(Ipv4Addr::UNSPECIFIED);
+        let gateway = lan.gateway.unwrap_or(Ipv4Addr::UNSPECIFIED);
         // Some BMCs change each value as it comes, so the address is the last. Others wait for
         // the commit, which is optional.
         self.send(&[
             set(IN_PROGRESS, &[1]),
             set(SOURCE, &[1]),
-            set(MASK, &place.mask.octets()),
+            set(MASK, &lan.mask.octets()),
             set(GATEWAY, &gateway.octets()),
-            set(ADDRESS, &place.address.octets()),
+            set(ADDRESS, &lan.address.octets()),
             set(IN_PROGRESS, &[2]),
             set(IN_PROGRESS, &[0]),
         ])
         .await
     }
 
-    async fn settle(&self, place: &Place) -> Result<()> {
+    async fn finish_move(&self, lan: &LanSettings) -> Result<()> {
         // It may have left before it heard the end, and refused a gateway outside its old network.
         let channel = self.channel().await?;
-        let gateway = place.gateway.unwrap_or(Ipv4Addr::UNSPECIFIED).octets();
+        let gateway = lan.gateway.unwrap_or(Ipv4Addr::UNSPECIFIED).octets();
         let held = self.raw(&[0x0c, 2, channel, GATEWAY, 0, 0]).await?;
         if !held.ends_with(&gateway) {
             self.raw(&[&[0x0c, 1, channel, GATEWAY], &gateway[..]].concat())

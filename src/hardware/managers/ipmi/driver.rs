@@ -1,43 +1,31 @@
-//! IPMI, through `ipmitool`, which carries years of BMCs' quirks.
-
-mod admin;
+//! Power, boot order and health by IPMI.
 
 use std::io::ErrorKind;
-use std::net::Ipv4Addr;
 use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
-use secrecy::ExposeSecret;
 
-use super::gate::Gate;
-use super::keyring::{Account, Keyring, NotLetIn};
-use super::queue::Queue;
-use super::{Driver, Health, HealthLevel, Netboot, Power, Slot, Versions, meaningful};
 use crate::hardware::child;
+use crate::hardware::driver::{Driver, Health, HealthLevel, Netboot, Power, Slot, Versions};
+use crate::hardware::fair_queue::FairQueue;
+use crate::hardware::ipmitool::{Ipmitool, Rejected, explain, is_busy};
+use crate::hardware::limiter::RequestLimiter;
+use crate::hardware::logins::{Account, Logins};
+use crate::hardware::reported::meaningful;
 use crate::inventory::{BootMode, Manager};
-use crate::text::printable;
 
-pub const IPMI_PORT: u16 = 623;
-
-/// For all BMCs together. A dead one holds its place for a whole `timeout`.
-static CHILDREN: LazyLock<Queue> = LazyLock::new(|| {
+/// The ipmitool processes of all BMCs together. That of a dead one runs for a whole `timeout`.
+static CHILDREN: LazyLock<FairQueue> = LazyLock::new(|| {
     let cores = std::thread::available_parallelism().map_or(1, |count| count.get() as u32);
     // One command's starts take at most half of the processor.
-    Queue::keeping_room(256).paced(START_COST * 2 / cores)
+    FairQueue::keeping_room(256).paced(START_COST * 2 / cores)
 });
 /// The processor time in which ipmitool gets to its first packet.
 const START_COST: Duration = Duration::from_millis(50);
 
-/// What a BMC says when it is worth asking again.
-const BUSY: [&str; 4] = [
-    "insufficient resources for session",
-    "Node busy",
-    "Out of space",
-    "BMC initialization in progress",
-];
 const TRIES: u32 = 3;
 
 /// Boot flags, IPMI 2.0 table 28-14.
@@ -47,65 +35,37 @@ const EFI: u8 = 0x20;
 const PXE: u8 = 0x04;
 const DEVICE_BITS: u8 = 0x3c;
 
-/// How to run `ipmitool` against one BMC.
-pub struct Ipmitool {
-    pub address: Ipv4Addr,
-    pub port: u16,
-    pub cipher_suite: Option<u8>,
-}
-
-impl Ipmitool {
-    /// Adds the options to a command that ends in `ipmitool`. The password goes by the environment.
-    pub fn sign_in(&self, command: &mut Command, account: &Account) -> Result<()> {
-        let password = account.password.expose_secret();
-        ensure!(
-            password.len() <= 20,
-            "its `password` has more than the 20 bytes that IPMI allows"
-        );
-        command.args(["-I", "lanplus", "-E", "-U", &account.user]);
-        command.args([
-            "-H",
-            &self.address.to_string(),
-            "-p",
-            &self.port.to_string(),
-        ]);
-        if let Some(suite) = self.cipher_suite {
-            command.args(["-C", &suite.to_string()]);
-        }
-        command.env("IPMITOOL_PASSWORD", password);
-        Ok(())
-    }
-}
-
+/// A client of one BMC.
 pub struct Ipmi {
     tool: Ipmitool,
-    accounts: Keyring<Account>,
+    pub accounts: Logins<Account>,
     boot_mode: Option<BootMode>,
-    gate: Gate,
+    limiter: RequestLimiter,
 }
 
 impl Ipmi {
-    pub(super) fn new(manager: &Manager, accounts: Keyring<Account>) -> Self {
+    pub fn new(manager: &Manager, accounts: Logins<Account>) -> Self {
         let advice = "check its address, and that IPMI over LAN is on";
         Self {
             tool: Ipmitool {
                 address: manager.address,
-                port: manager.port.unwrap_or(IPMI_PORT),
+                port: manager.effective_port(),
                 cipher_suite: manager.options.cipher_suite,
             },
             accounts,
             boot_mode: manager.options.firmware,
-            gate: Gate::new(1, manager.options.timeout, advice),
+            limiter: RequestLimiter::new(1, manager.options.timeout, advice),
         }
     }
 
-    /// What it printed.
-    async fn run(&self, words: &str) -> Result<String> {
+    /// Runs ipmitool with these arguments, and returns what it printed.
+    pub async fn run(&self, words: &str) -> Result<String> {
         // Only with -v does it tell a refused login from silence.
         self.feed(&format!("-v {words}"), "").await
     }
 
-    async fn feed(&self, words: &str, input: &str) -> Result<String> {
+    /// Runs ipmitool with `input` on its standard input, and returns what it printed.
+    pub async fn feed(&self, words: &str, input: &str) -> Result<String> {
         let request = |account| self.feed_as(account, words, input);
         self.accounts.try_each(request).await
     }
@@ -117,10 +77,10 @@ impl Ipmi {
             self.tool.sign_in(&mut command, account)?;
             command.args(words.split(' '));
             let mut command = tokio::process::Command::from(command);
-            let place = CHILDREN.enter().await?;
-            let output = child::output_at(&mut command, input, place.is_one_of_many());
-            let output = self.gate.pass(output).await?;
-            drop(place);
+            let permit = CHILDREN.enter().await?;
+            let output = child::output_at(&mut command, input, permit.is_one_of_many());
+            let output = self.limiter.run(output).await?;
+            drop(permit);
             let output = output.map_err(|error| match error.kind() {
                 ErrorKind::NotFound => anyhow!("IPMI needs the program ipmitool; install it"),
                 _ => anyhow!("cannot run ipmitool: {error}"),
@@ -129,7 +89,7 @@ impl Ipmi {
                 return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
             }
             let said = String::from_utf8_lossy(&output.stderr);
-            if tries == TRIES || !BUSY.iter().any(|busy| said.contains(busy)) {
+            if tries == TRIES || !is_busy(&said) {
                 return Err(explain(&said));
             }
             tries += 1;
@@ -137,14 +97,14 @@ impl Ipmi {
         }
     }
 
-    async fn raw(&self, bytes: &[u8]) -> Result<Vec<u8>> {
+    pub async fn raw(&self, bytes: &[u8]) -> Result<Vec<u8>> {
         let answer = self.run(&raw_command(bytes)).await?;
         let answer = hex::decode(String::from_iter(answer.split_whitespace()));
         answer.context("ipmitool's answer is garbled")
     }
 
     /// Get Chassis Status: the power, the last power event, and the rest.
-    async fn status(&self) -> Result<[u8; 3]> {
+    pub async fn status(&self) -> Result<[u8; 3]> {
         let status = self.raw(&[0, 1]).await?.first_chunk().copied();
         status.context("its manager's chassis status is too short")
     }
@@ -194,7 +154,7 @@ impl Driver for Ipmi {
     async fn set_netboot(&self, _: u32, netboot: Netboot) -> Result<()> {
         // Without this the flags lapse after 60 s. A BMC that refuses it can still netboot in time.
         match self.raw(&[0, 8, 3, 8]).await {
-            Err(error) if !error.to_string().contains("rsp=") => return Err(error),
+            Err(error) if !error.is::<Rejected>() => return Err(error),
             _ => {}
         }
         let flags = boot_flags(netboot, self.boot_mode);
@@ -269,12 +229,13 @@ impl Driver for Ipmi {
     }
 }
 
-fn raw_command(bytes: &[u8]) -> String {
+pub fn raw_command(bytes: &[u8]) -> String {
     let words: String = bytes.iter().map(|byte| format!(" {byte:#04x}")).collect();
     format!("raw{words}")
 }
 
-/// No BMC tells how its node boots, and without the EFI bit some switch the node to legacy boot.
+/// The first byte of the boot flags. No BMC tells how its node boots, and without the EFI bit some
+/// switch the node to legacy boot.
 fn boot_flags(netboot: Netboot, mode: Option<BootMode>) -> u8 {
     let persistent = if netboot == Netboot::Always {
         PERSISTENT
@@ -284,24 +245,7 @@ fn boot_flags(netboot: Netboot, mode: Option<BootMode>) -> u8 {
     VALID | persistent | if mode == Some(BootMode::Bios) { 0 } else { EFI }
 }
 
-pub fn explain(said: &str) -> anyhow::Error {
-    let says = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
-    if says(&["cipher suite", "algorithm"]) && says(&["Error in open session response"]) {
-        anyhow!("its manager refused the cipher suite; set `cipher_suite` to 17 or 3")
-    } else if says(&["RAKP", "Set Session Privilege Level"]) && !says(&BUSY) {
-        NotLetIn::check("`user` and `password`, and that it is an administrator").into()
-    } else if says(&["Get Auth Capabilities error", "Could not open socket"]) {
-        anyhow!("its manager did not answer; check its address, and that IPMI over LAN is on")
-    } else {
-        // It dumps a request's bytes, which may be a new password.
-        let is_dump = |line: &str| line.chars().all(|c| c == ' ' || c.is_ascii_hexdigit());
-        let lines = Vec::from_iter(said.lines().map(str::trim).filter(|line| !is_dump(line)));
-        let last = &lines[lines.len().saturating_sub(2)..];
-        anyhow!("ipmitool failed: {}", printable(&last.join("; "), 300))
-    }
-}
-
-/// `sensors` is lines of `name,reading,unit,state`.
+/// The verdict from the chassis status and from `sensors`, which is lines of `name,reading,unit,state`.
 fn health([power, _, other]: [u8; 3], sensors: &str) -> Health {
     let faults = [
         (power & 0x02, "power overload"),
@@ -339,15 +283,6 @@ mod tests {
         assert_eq!(boot_flags(Netboot::Always, Some(BootMode::Uefi)), 0xe0);
         assert_eq!(boot_flags(Netboot::Once, Some(BootMode::Bios)), 0x80);
         assert_eq!(boot_flags(Netboot::Always, Some(BootMode::Bios)), 0xc0);
-    }
-
-    #[test]
-    fn a_failure_does_not_quote_the_bytes_of_the_request() {
-        let said = "RAW REQUEST (18 bytes)\n 02 02 73 33 63 72 33 74\n 00 00\nUnable to send\n";
-        assert_eq!(
-            explain(said).to_string(),
-            "ipmitool failed: RAW REQUEST (18 bytes); Unable to send"
-        );
     }
 
     #[test]

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail, ensure};
 
 const PLACES: [u8; 3] = [1, 2, 3];
-/// As a community's first host it means every host, and as another it means none.
+/// The wildcard. As a community's first host it means every host, and as another it means none.
 const ANY: &str = "0.0.0.0";
 
+/// A module's SNMP v1 settings, and the community that we want there.
 pub struct Communities<'a> {
     settings: HashMap<&'a str, &'a str>,
     ours: &'a str,
@@ -15,7 +16,7 @@ pub struct Communities<'a> {
 }
 
 impl<'a> Communities<'a> {
-    /// `listing` is what `snmp` prints, an option and its value on each line.
+    /// Parses `listing`, which is what `snmp` prints, an option and its value on each line.
     pub fn read(listing: &'a str, ours: &'a str, previous: Option<&'a str>) -> Self {
         let lines = listing.lines().map(str::trim);
         let settings = HashMap::from_iter(lines.map(|it| it.split_once(' ').unwrap_or((it, ""))));
@@ -59,12 +60,12 @@ impl<'a> Communities<'a> {
         ))
     }
 
-    /// For a module on which ours answers already.
+    /// Refuses a community that is left open, on a module where ours answers already.
     pub fn check(&self) -> Result<()> {
         find(|number| self.name(number) == self.ours).map_or(Ok(()), |it| self.refuse_open(it))
     }
 
-    /// `ours` is the number that our community has or gets.
+    /// Refuses a community that would be open. `ours` is the number that ours has or gets.
     fn refuse_open(&self, ours: u8) -> Result<()> {
         let is_open = |number| !self.name(number).is_empty() && self.hosts(number)[0] == ANY;
         if let Some(old) = find(|other| other != ours && self.is_previous(other)) {

@@ -12,14 +12,15 @@ use crate::inventory::{Credentials, Secret, Site};
 /// The manager did not take the login, and so did nothing.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct NotLetIn(pub String);
+pub struct LoginRefused(pub String);
 
-impl NotLetIn {
+impl LoginRefused {
     pub fn check(what: &str) -> Self {
         Self(format!("its manager refused the login; check {what}"))
     }
 }
 
+/// A user, and its password as it was read.
 #[derive(Clone)]
 pub struct Account {
     pub user: String,
@@ -36,6 +37,7 @@ impl Account {
     }
 }
 
+/// The user and password of a set that has them.
 pub fn login(credentials: &Credentials) -> Result<(&String, &Secret)> {
     match credentials {
         Credentials::Login { user, password } | Credentials::SnmpV3 { user, password, .. } => {
@@ -57,13 +59,14 @@ pub fn candidates<'a>(site: &'a Site, name: Option<&String>) -> Result<Vec<&'a C
 #[derive(Clone, Default)]
 pub struct LastGood(Arc<AtomicUsize>);
 
-pub struct Keyring<T> {
-    /// Never empty.
+/// The logins to try on one manager, each as an account or a client that uses it.
+pub struct Logins<T> {
+    /// The declared one, and then any previous.
     keys: Vec<T>,
     last_good: LastGood,
 }
 
-impl<T> Keyring<T> {
+impl<T> Logins<T> {
     pub fn only(key: T) -> Self {
         Self {
             keys: vec![key],
@@ -71,14 +74,15 @@ impl<T> Keyring<T> {
         }
     }
 
-    /// Only the first must be usable. The file of a previous password may be gone, and a
-    /// module's factory login is no SNMP login.
+    /// Keeps the logins that are usable, as the first must be. The file of a previous password may
+    /// be gone, and a module's factory login is no SNMP login.
     pub fn of(mut keys: impl Iterator<Item = Result<T>>, last_good: LastGood) -> Result<Self> {
         let declared = keys.next().context("its manager has no `credentials`")??;
         let keys = [declared].into_iter().chain(keys.flatten()).collect();
         Ok(Self { keys, last_good })
     }
 
+    /// The login that the inventory declares.
     pub fn declared(&self) -> &T {
         &self.keys[0]
     }
@@ -96,7 +100,10 @@ impl<T> Keyring<T> {
         let mut position = first;
         loop {
             let answer = request(&self.keys[position]).await;
-            if !answer.as_ref().is_err_and(|error| error.is::<NotLetIn>()) {
+            if !answer
+                .as_ref()
+                .is_err_and(|error| error.is::<LoginRefused>())
+            {
                 self.last_good.0.store(position, Relaxed);
                 return answer;
             }
@@ -105,6 +112,13 @@ impl<T> Keyring<T> {
                 return answer;
             }
         }
+    }
+}
+
+impl Logins<Account> {
+    /// Reads the user and password of each set.
+    pub fn read(credentials: &[&Credentials], last_good: LastGood) -> Result<Self> {
+        Self::of(credentials.iter().map(|one| Account::read(one)), last_good)
     }
 }
 
@@ -117,7 +131,7 @@ mod tests {
     #[tokio::test]
     async fn the_login_that_worked_last_goes_first_and_only_a_refusal_is_repeated() {
         let keys = ["new", "old"].into_iter().map(Ok);
-        let keyring = Keyring::of(keys, LastGood::default()).unwrap();
+        let logins = Logins::of(keys, LastGood::default()).unwrap();
         for (has, expected) in [
             ("old", "new old"),
             ("old", "old"),
@@ -126,13 +140,13 @@ mod tests {
             ("broken", "new"),
         ] {
             let tried = Mutex::new(Vec::new());
-            let request = keyring.try_each(|&key| {
+            let request = logins.try_each(|&key| {
                 tried.lock().push(key);
                 async move {
                     match has {
                         "broken" => bail!("it is broken"),
                         _ if has == key => Ok(()),
-                        _ => bail!(NotLetIn::check("it")),
+                        _ => bail!(LoginRefused::check("it")),
                     }
                 }
             });

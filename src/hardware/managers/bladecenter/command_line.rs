@@ -8,29 +8,23 @@ use async_trait::async_trait;
 use secrecy::ExposeSecret;
 
 use super::communities::Communities;
-use crate::hardware::console::{Line, Session};
-use crate::hardware::keyring::Account;
-use crate::hardware::setup::{Admin, Place};
+use crate::hardware::admin::{Admin, LanSettings};
+use crate::hardware::console::{ConsoleLink, Session};
+use crate::hardware::logins::Account;
 use crate::inventory::Credentials;
 use crate::text::printable;
 
 const LONGEST_WORD: usize = 15;
 
-pub fn factory_login() -> Account {
-    Account {
-        user: "USERID".into(),
-        password: "PASSW0RD".into(),
-    }
-}
-
+/// A module's command line, with one account.
 pub struct CommandLine {
-    pub line: Line,
+    pub link: ConsoleLink,
     pub account: Account,
     /// What SNMP is to accept.
     pub snmp: Credentials,
 }
 
-/// Signed in to the primary module.
+/// A session whose commands go to the primary module.
 struct Shell {
     session: Session,
     target: String,
@@ -62,7 +56,7 @@ impl Shell {
         bail!("it refused the command `{verb}`: {}", printable(&said, 200))
     }
 
-    /// From lines such as `1. USERID` and `2. <not used>`.
+    /// An account's number, from lines such as `1. USERID` and `2. <not used>`.
     async fn number_of(&mut self, user: &str) -> Result<Option<u8>> {
         let list = self.run("users").await?;
         Ok(list.lines().find_map(|line| {
@@ -72,7 +66,7 @@ impl Shell {
     }
 }
 
-/// Its command line has no quoting that we could rely on.
+/// Refuses all but a plain word, since the command line has no quoting that we could rely on.
 fn require_word(what: &str, text: &str) -> Result<()> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+=.,:%@/".contains(c);
     ensure!(
@@ -86,7 +80,7 @@ fn require_word(what: &str, text: &str) -> Result<()> {
 
 impl CommandLine {
     async fn shell(&self) -> Result<Shell> {
-        let mut session = self.line.sign_in(&self.account).await?;
+        let mut session = self.link.sign_in(&self.account).await?;
         let parts = session.ask("list -l 2").await?;
         let is_second = |line: &str| line.contains("mm[2]") && line.contains("primary");
         let bay = if parts.lines().any(is_second) { 2 } else { 1 };
@@ -112,7 +106,8 @@ impl CommandLine {
         Ok(socket.local_addr()?.ip())
     }
 
-    /// `address` is the one that the module will have. A `previous` community is replaced.
+    /// Turns SNMP on for the head, replacing a `previous` community. `address` is the one that the
+    /// module will have.
     pub async fn enable_snmp(
         &self,
         address: Ipv4Addr,
@@ -133,12 +128,12 @@ impl CommandLine {
             return shell.change("snmp -a -on", &[]).await;
         }
         let account = Account::read(&self.snmp)?;
-        self.vet(&account)?;
+        self.validate(&account)?;
         self.grant(&account).await?;
         self.shell().await?.change("snmp -a3 -on", &[]).await
     }
 
-    /// That our community answers does not show that it is closed to others.
+    /// Refuses a community that is open to others. That ours answers does not rule this out.
     pub async fn check_snmp(&self, previous: Option<&Credentials>) -> Result<()> {
         let Some(ours) = read_community(Some(&self.snmp))? else {
             return Ok(());
@@ -160,10 +155,10 @@ fn read_community(credentials: Option<&Credentials>) -> Result<Option<secrecy::S
 #[async_trait]
 impl Admin for CommandLine {
     async fn sign_in(&self) -> Result<()> {
-        self.line.sign_in(&self.account).await.map(drop)
+        self.link.sign_in(&self.account).await.map(drop)
     }
 
-    fn vet(&self, account: &Account) -> Result<()> {
+    fn validate(&self, account: &Account) -> Result<()> {
         require_word("`user`", &account.user)?;
         require_word("`password`", account.password.expose_secret())?;
         let old = self.account.password.expose_secret();
@@ -200,10 +195,10 @@ impl Admin for CommandLine {
         shell.change(&format!("users -{number} -clear"), &[]).await
     }
 
-    async fn move_to(&self, place: &Place) -> Result<()> {
+    async fn move_to(&self, lan: &LanSettings) -> Result<()> {
         let mut shell = self.shell().await?;
-        let Place { address, mask, .. } = place;
-        let gateway = place.gateway.unwrap_or(Ipv4Addr::UNSPECIFIED);
+        let LanSettings { address, mask, .. } = lan;
+        let gateway = lan.gateway.unwrap_or(Ipv4Addr::UNSPECIFIED);
         let command = format!("ifconfig -eth0 -c static -i {address} -s {mask} -g {gateway}");
         shell.change(&command, &[]).await?;
         // The blades run on. It may hang up before it answers.

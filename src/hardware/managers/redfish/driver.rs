@@ -1,97 +1,21 @@
-//! Redfish: the few resources that power and boot order need.
+//! Power, boot order and health by Redfish.
 
-mod admin;
-mod events;
-mod http;
-mod tls;
-
-use std::net::Ipv4Addr;
-
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
-use http::{Refusal, Resource, Service};
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
 
-use super::keyring::{Account, Keyring};
-use super::{
-    Driver, Health, HealthLevel, Netboot, Power, Slot, Versions, meaningful, port_address,
-};
-use crate::inventory::{BootMode, Manager};
-use crate::text::printable;
+use super::http::{HttpRefusal, Resource};
+use super::system::{MOST_PORTS, Redfish};
+use crate::hardware::driver::{Driver, Health, HealthLevel, Netboot, Power, Slot, Versions};
+use crate::hardware::reported::{meaningful, port_address};
+use crate::inventory::{BootMode, HardwareAddress};
 
-const MOST_PORTS: usize = 64;
 const TARGET: &str = "BootSourceOverrideTarget";
 const ENABLED: &str = "BootSourceOverrideEnabled";
 const MODE: &str = "BootSourceOverrideMode";
 
-pub struct Redfish {
-    service: Service,
-    address: Ipv4Addr,
-    system_id: Option<String>,
-    system_path: OnceCell<String>,
-    boot_mode: Option<BootMode>,
-}
-
 impl Redfish {
-    pub(super) fn new(manager: &Manager, accounts: Keyring<Account>) -> Result<Self> {
-        Ok(Self {
-            service: Service::new(manager, accounts)?,
-            address: manager.address,
-            system_id: manager.options.system.clone(),
-            system_path: OnceCell::new(),
-            boot_mode: manager.options.firmware,
-        })
-    }
-
-    async fn system(&self) -> Result<Resource> {
-        let path = self.system_path.get_or_try_init(|| self.find_system());
-        self.service.get(path.await?).await
-    }
-
-    /// Of several we never guess: the other may be someone else's machine.
-    async fn find_system(&self) -> Result<String> {
-        let systems = self.service.get("/redfish/v1/Systems").await?;
-        let wanted = |path: &&str| {
-            self.system_id
-                .as_ref()
-                .is_none_or(|wanted| wanted == id(path))
-        };
-        if let [path] = Vec::from_iter(members(&systems.body).filter(wanted))[..] {
-            return Ok(path.to_owned());
-        }
-        let ids = Vec::from_iter(members(&systems.body).map(id)).join(", ");
-        ensure!(!ids.is_empty(), "its manager lists no system");
-        bail!(
-            "give its `manager` a `system`, one of: {}",
-            printable(&ids, 200)
-        )
-    }
-
-    async fn follow(&self, reference: &Value) -> Result<Option<Resource>> {
-        match link(reference) {
-            Some(path) => self.service.get(path).await.map(Some),
-            None => Ok(None),
-        }
-    }
-
-    /// The BMC itself.
-    async fn manager_of(&self, system: &Value) -> Result<Option<Resource>> {
-        self.follow(&system["Links"]["ManagedBy"][0]).await
-    }
-
-    /// The first members of a collection.
-    async fn each_of(&self, collection: &Value, most: usize) -> Result<Vec<Resource>> {
-        let collection = self.follow(collection).await?;
-        let collection = collection.map(|one| one.body).unwrap_or_default();
-        let mut all = Vec::new();
-        for path in Vec::from_iter(members(&collection).take(most)) {
-            all.push(self.service.get(path).await?);
-        }
-        Ok(all)
-    }
-
-    /// Some services take boot changes only in a separate settings resource.
+    /// The resource that takes boot changes: the system, or on some services a separate one.
     async fn boot_resource(&self) -> Result<Resource> {
         let system = self.system().await?;
         let settings = self
@@ -172,7 +96,9 @@ impl Driver for Redfish {
         let patch = async |boot| self.service.patch(&resource, &json!({"Boot": boot})).await;
         let mut result = patch(usual.clone()).await;
         for other in [all, changed].into_iter().filter(|other| *other != usual) {
-            let refused = result.as_ref().is_err_and(|error| error.is::<Refusal>());
+            let refused = result
+                .as_ref()
+                .is_err_and(|error| error.is::<HttpRefusal>());
             if refused && (other == json!({}) || patch(other).await.is_ok()) {
                 result = Ok(());
             }
@@ -201,7 +127,7 @@ impl Driver for Redfish {
                 _ => HealthLevel::Unknown,
             }
         };
-        let ailing = |key: &str| {
+        let is_faulty = |key: &str| {
             matches!(
                 level(&system[key]),
                 HealthLevel::Warning | HealthLevel::Critical
@@ -213,14 +139,14 @@ impl Driver for Redfish {
         ];
         let parts = parts
             .into_iter()
-            .filter_map(|(key, name)| ailing(key).then_some(name));
+            .filter_map(|(key, name)| is_faulty(key).then_some(name));
         Ok(Health {
             level: level(&system),
             detail: meaningful(&Vec::from_iter(parts).join(", ")),
         })
     }
 
-    async fn macs(&self, _slot: u32) -> Result<Vec<crate::inventory::HardwareAddress>> {
+    async fn macs(&self, _slot: u32) -> Result<Vec<HardwareAddress>> {
         let slots = self.survey().await?.into_iter();
         Ok(slots.flat_map(|slot| slot.macs).collect())
     }
@@ -261,25 +187,6 @@ impl Driver for Redfish {
             manager_firmware: manager.and_then(|one| text(&one.body["FirmwareVersion"])),
         })
     }
-}
-
-fn link(reference: &Value) -> Option<&str> {
-    reference["@odata.id"].as_str()
-}
-
-fn id(path: &str) -> &str {
-    path.trim_end_matches('/')
-        .rsplit('/')
-        .next()
-        .unwrap_or(path)
-}
-
-fn members(collection: &Value) -> impl Iterator<Item = &str> {
-    collection["Members"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(link)
 }
 
 fn lists(list: &Value, item: &str) -> bool {

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Redfish, id, link, members};
-use crate::hardware::meaningful;
+use super::system::{Redfish, id, link, members};
+use crate::hardware::reported::meaningful;
 
-/// What vendors call it, the most telling first. Their other logs list logins and the like.
+/// What vendors call the log, the most telling first. Their other logs list logins and the like.
 const NAMES: [&str; 5] = ["iml", "sel", "eventlog", "platformlog", "log1"];
 
 impl Redfish {
@@ -46,7 +46,7 @@ impl Redfish {
     }
 }
 
-/// Each with its time as it is written, which sorts.
+/// A page's events, each with its time as it is written, which sorts.
 fn entries(page: &Value) -> Vec<(String, String)> {
     let entry = |entry: &Value| {
         let text = |key: &str| entry[key].as_str().unwrap_or_default();

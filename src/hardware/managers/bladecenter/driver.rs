@@ -1,23 +1,16 @@
-//! IBM BladeCenter management modules, by SNMP.
+//! Power, health and what is in each bay, by SNMP.
 
-mod admin;
-mod communities;
-mod setup;
-mod snmp;
-
-pub use admin::{CommandLine, factory_login};
-use anyhow::{Context, Result, bail, ensure};
-use async_snmp::Value;
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
-pub use setup::{BootDevice, BootOrder, IoModule};
-use snmp::{Column, Setting, Snmp};
 
-use super::keyring::LastGood;
-use super::{Driver, Health, HealthLevel, Netboot, Power, Slot, Versions, port_address};
-use crate::inventory::{Credentials, HardwareAddress, Manager};
+use super::module::{BladeCenter, PRESENT};
+use super::snmp::{Column, Setting};
+use crate::hardware::chassis::ChassisControl;
+use crate::hardware::driver::{Driver, Health, HealthLevel, Netboot, Power, Slot, Versions};
+use crate::hardware::reported::port_address;
+use crate::inventory::HardwareAddress;
 
-const PRESENT: Column = Column(&[22, 1, 5, 1, 1, 3]);
 const POWER: Column = Column(&[22, 1, 5, 1, 1, 4]);
 const WIDTH: Column = Column(&[22, 1, 5, 1, 1, 15]);
 const HEALTH: Column = Column(&[22, 1, 6, 1, 1, 5]);
@@ -26,13 +19,13 @@ const EVENT_TEXT: Column = Column(&[22, 1, 5, 2, 1, 4]);
 const SERIAL: Column = Column(&[2, 21, 4, 1, 1, 6]);
 const MACHINE_TYPE: Column = Column(&[2, 21, 4, 1, 1, 7]);
 const MODEL: Column = Column(&[2, 21, 4, 1, 1, 12]);
-/// A revision and a build.
+/// A blade's firmware, as a revision and a build.
 const FIRMWARE: [Column; 2] = [Column(&[2, 21, 5, 1, 1, 7]), Column(&[2, 21, 5, 1, 1, 6])];
 const PROCESSOR_FIRMWARE: [Column; 2] =
     [Column(&[2, 21, 5, 3, 1, 7]), Column(&[2, 21, 5, 3, 1, 6])];
-/// The whole chassis's, newest first.
+/// The whole chassis's event log, newest first.
 const LOG: Column = Column(&[3, 4, 2, 1, 2]);
-/// Four on board, then four on a daughter card.
+/// A blade's MACs: four on board, then four on a daughter card.
 const MACS: [Column; 8] = [
     Column(&[2, 21, 4, 2, 1, 2]),
     Column(&[2, 21, 4, 2, 1, 3]),
@@ -48,29 +41,8 @@ const MOST_BAYS: u32 = 14;
 const MOST_EVENTS: u32 = 128;
 const LONGEST_MAC_RANGE: usize = 64;
 
-pub struct BladeCenter {
-    snmp: Snmp,
-}
-
 impl BladeCenter {
-    pub(super) fn new(
-        manager: &Manager,
-        logins: &[&Credentials],
-        last_good: LastGood,
-    ) -> Result<Self> {
-        Snmp::new(manager, logins, last_good).map(|snmp| Self { snmp })
-    }
-
-    /// An empty bay answers like a blade that is off. Messages leave the number out, so they fold.
-    async fn require_blade(&self, bay: u32) -> Result<()> {
-        match self.snmp.number(PRESENT, bay).await? {
-            Some(1) => Ok(()),
-            Some(_) => bail!("its slot is empty"),
-            None => bail!("its manager knows no such slot"),
-        }
-    }
-
-    /// `None` past the last bay.
+    /// What is in a bay, or `None` past the last.
     async fn slot(&self, number: u32) -> Result<Option<Slot>> {
         let Some(present) = self.snmp.number(PRESENT, number).await? else {
             return Ok(None);
@@ -106,8 +78,8 @@ impl BladeCenter {
         Ok((!parts.is_empty()).then(|| parts.join(by)))
     }
 
-    /// The table has a row for each event, in the order of the bays.
-    async fn ailments(&self, bay: u32) -> Result<Vec<String>> {
+    /// A blade's present faults. The table has a row for each event, in the order of the bays.
+    async fn faults(&self, bay: u32) -> Result<Vec<String>> {
         let mut events = Vec::new();
         for row in 1..=MOST_EVENTS {
             match self.snmp.number(EVENT_BAY, row).await? {
@@ -119,10 +91,6 @@ impl BladeCenter {
             }
         }
         Ok(events)
-    }
-
-    async fn set_number(&self, setting: Setting, row: u32, value: i32) -> Result<()> {
-        self.snmp.set(setting, row, Value::Integer(value)).await
     }
 }
 
@@ -158,12 +126,12 @@ impl Driver for BladeCenter {
     }
 
     async fn set_netboot(&self, bay: u32, _: Netboot) -> Result<()> {
-        let order = self.boot_order(bay).await?;
+        let order = self.boot_sequence(bay).await?;
         let wanted = order.network_first();
         if order == wanted {
             return Ok(());
         }
-        self.set_boot_order(bay, &wanted).await
+        self.set_boot_sequence(bay, &wanted).await
     }
 
     async fn health(&self, bay: u32) -> Result<Health> {
@@ -193,7 +161,7 @@ impl Driver for BladeCenter {
         };
         let detail = match (level, cause) {
             (HealthLevel::Warning | HealthLevel::Critical, None) => {
-                Some(self.ailments(bay).await?.join("; ")).filter(|text| !text.is_empty())
+                Some(self.faults(bay).await?.join("; ")).filter(|text| !text.is_empty())
             }
             _ => cause.map(str::to_owned),
         };
@@ -239,12 +207,13 @@ impl Driver for BladeCenter {
         })
     }
 
-    fn as_bladecenter(&self) -> Option<&BladeCenter> {
+    fn chassis(&self) -> Option<&dyn ChassisControl> {
         Some(self)
     }
 }
 
-/// From `Severity:ERR  Source:BLADE_05  Name:n05  Date:08/02/06  Time:09:49:27  Text:...`.
+/// A line of the log in short, if it is about this bay. A line reads
+/// `Severity:ERR  Source:BLADE_05  Name:n05  Date:08/02/06  Time:09:49:27  Text:...`.
 fn event_of(bay: u32, line: &str) -> Option<String> {
     let (head, text) = line.split_once("Text:")?;
     let field = |name| (head.split_whitespace()).find_map(|word| word.strip_prefix(name));

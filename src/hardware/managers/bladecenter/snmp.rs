@@ -13,13 +13,13 @@ use async_snmp::{
 use secrecy::ExposeSecret;
 use tokio::sync::OnceCell;
 
-use crate::hardware::gate::Gate;
-use crate::hardware::keyring::{Keyring, LastGood, NotLetIn};
-use crate::hardware::meaningful;
+use crate::hardware::limiter::RequestLimiter;
+use crate::hardware::logins::{LastGood, LoginRefused, Logins};
+use crate::hardware::reported::meaningful;
 use crate::inventory::{Credentials, Manager, Privacy};
 
 const BLADE_MIB: [u32; 10] = [1, 3, 6, 1, 4, 1, 2, 3, 51, 2];
-/// Every SET of ours can be repeated without harm.
+/// How often a request is sent. Every SET of ours is safe to repeat.
 const TRIES: u32 = 3;
 
 /// A column of BLADE-MIB, by its arcs below the root.
@@ -31,14 +31,15 @@ pub struct Column(pub &'static [u32]);
 #[derive(Clone, Copy)]
 pub enum Setting {
     Power,
-    BootDevice(Place),
+    BootDevice(BootPosition),
     Name,
     Light,
     ExternalPorts,
 }
 
+/// A position in the boot order.
 #[derive(Clone, Copy)]
-pub enum Place {
+pub enum BootPosition {
     First,
     Second,
     Third,
@@ -49,10 +50,10 @@ impl Setting {
     pub fn column(self) -> Column {
         Column(match self {
             Self::Power => &[22, 1, 6, 1, 1, 7],
-            Self::BootDevice(Place::First) => &[22, 1, 3, 1, 7],
-            Self::BootDevice(Place::Second) => &[22, 1, 3, 1, 8],
-            Self::BootDevice(Place::Third) => &[22, 1, 3, 1, 9],
-            Self::BootDevice(Place::Fourth) => &[22, 1, 3, 1, 10],
+            Self::BootDevice(BootPosition::First) => &[22, 1, 3, 1, 7],
+            Self::BootDevice(BootPosition::Second) => &[22, 1, 3, 1, 8],
+            Self::BootDevice(BootPosition::Third) => &[22, 1, 3, 1, 9],
+            Self::BootDevice(BootPosition::Fourth) => &[22, 1, 3, 1, 10],
             Self::Name => &[22, 1, 7, 1, 1, 5],
             Self::Light => &[2, 8, 2, 1, 1, 11],
             Self::ExternalPorts => &[22, 3, 1, 1, 1, 7],
@@ -66,15 +67,16 @@ impl Column {
     }
 }
 
-pub struct Snmp(Keyring<Session>);
+/// Reads and writes values, with whichever login the module has.
+pub struct Snmp(Logins<SnmpSession>);
 
 impl Snmp {
     pub fn new(manager: &Manager, logins: &[&Credentials], last_good: LastGood) -> Result<Self> {
-        let sessions = logins.iter().map(|one| Session::new(manager, one));
-        Keyring::of(sessions, last_good).map(Self)
+        let sessions = logins.iter().map(|one| SnmpSession::new(manager, one));
+        Logins::of(sessions, last_good).map(Self)
     }
 
-    /// `None` if the module has no such row.
+    /// A value, or `None` if the module has no such row.
     async fn get(&self, column: Column, row: u32) -> Result<Option<Value>> {
         self.0.try_each(|session| session.get(column, row)).await
     }
@@ -100,16 +102,16 @@ impl Snmp {
     }
 }
 
-/// With one login.
-struct Session {
+/// A client with one login.
+struct SnmpSession {
     target: SocketAddr,
     auth: Auth,
     timeout: Duration,
     client: OnceCell<Client>,
-    gate: Gate,
+    limiter: RequestLimiter,
 }
 
-impl Session {
+impl SnmpSession {
     fn new(manager: &Manager, credentials: &Credentials) -> Result<Self> {
         let (auth, advice) = match credentials {
             Credentials::SnmpV1 { community } => (
@@ -140,11 +142,11 @@ impl Session {
             }
         };
         Ok(Self {
-            target: (manager.address, manager.port.unwrap_or(161)).into(),
+            target: (manager.address, manager.effective_port()).into(),
             auth,
             timeout: manager.options.timeout,
             client: OnceCell::new(),
-            gate: Gate::new(2, manager.options.timeout, advice),
+            limiter: RequestLimiter::new(2, manager.options.timeout, advice),
         })
     }
 
@@ -157,22 +159,23 @@ impl Session {
                 .des_salt_state(salts)
                 .strict_source(true)
                 .request_timeout(self.timeout / TRIES)
-                // One more than fits, so that it is the gate that gives up.
+                // One more than fits, so that it is the limiter that gives up.
                 .retry(Retry::fixed(TRIES, Duration::ZERO)?);
             Ok(builder.connect().await?)
         };
         self.client.get_or_try_init(connect).await
     }
 
-    /// A wrong community or password looks like silence.
-    async fn pass<T>(&self, request: impl Future<Output = T>) -> Result<T> {
-        let answer = self.gate.pass(request).await;
-        answer.map_err(|silence| NotLetIn(silence.to_string()).into())
+    /// Runs a request. Silence counts as a refused login, since that is how a wrong community or
+    /// password looks.
+    async fn run<T>(&self, request: impl Future<Output = T>) -> Result<T> {
+        let answer = self.limiter.run(request).await;
+        answer.map_err(|silence| LoginRefused(silence.to_string()).into())
     }
 
     async fn get(&self, column: Column, row: u32) -> Result<Option<Value>> {
         let (client, oid) = (self.client().await?, column.row(row));
-        match self.pass(client.get(&oid)).await? {
+        match self.run(client.get(&oid)).await? {
             Ok(answer) => {
                 let answer = answer.single().context("its manager's answer is garbled")?;
                 Ok(Some(answer.value.clone()).filter(|value| !value.is_exception()))
@@ -184,7 +187,7 @@ impl Session {
 
     async fn set(&self, setting: Setting, row: u32, value: Value) -> Result<()> {
         let (client, oid) = (self.client().await?, setting.column().row(row));
-        let Err(error) = self.pass(client.set(&oid, value)).await? else {
+        let Err(error) = self.run(client.set(&oid, value)).await? else {
             return Ok(());
         };
         match status(&error) {
@@ -206,7 +209,7 @@ fn status(error: &Error) -> Option<ErrorStatus> {
 fn explain(error: &Error) -> anyhow::Error {
     match error.kind() {
         ErrorKind::Auth | ErrorKind::Report => {
-            NotLetIn::check("`user`, `password` and `privacy`").into()
+            LoginRefused::check("`user`, `password` and `privacy`").into()
         }
         _ => anyhow!("{error}"),
     }

@@ -8,20 +8,22 @@ use secrecy::ExposeSecret;
 use serde_json::Value;
 
 use super::tls;
-use crate::hardware::gate::Gate;
-use crate::hardware::keyring::{Account, Keyring, NotLetIn};
+use crate::hardware::limiter::RequestLimiter;
+use crate::hardware::logins::{Account, LoginRefused, Logins};
 use crate::inventory::Manager;
 use crate::text::printable;
 
 const LARGEST_ANSWER: usize = 1 << 20;
 
+/// The HTTP client of one Redfish service.
 pub struct Service {
     origin: String,
     client: Client,
-    pub accounts: Keyring<Account>,
-    gate: Gate,
+    pub accounts: Logins<Account>,
+    limiter: RequestLimiter,
 }
 
+/// A resource as it was read, with the ETag that a change to it needs.
 pub struct Resource {
     pub path: String,
     pub body: Value,
@@ -31,14 +33,14 @@ pub struct Resource {
 /// The service understood the request, and will not do it.
 #[derive(Debug, thiserror::Error)]
 #[error("its manager answered {status}{detail}")]
-pub struct Refusal {
+pub struct HttpRefusal {
     status: StatusCode,
     detail: String,
     /// The account whose factory password must be changed before anything else is allowed.
     pub must_change: Option<String>,
 }
 
-impl Refusal {
+impl HttpRefusal {
     fn new<'a>(status: StatusCode, bytes: &[u8], secrets: impl Iterator<Item = &'a str>) -> Self {
         let body: Value = serde_json::from_slice(bytes).unwrap_or_default();
         let error = body.get("error").unwrap_or(&body);
@@ -65,7 +67,7 @@ impl Refusal {
 }
 
 impl Service {
-    pub fn new(manager: &Manager, accounts: Keyring<Account>) -> Result<Self> {
+    pub fn new(manager: &Manager, accounts: Logins<Account>) -> Result<Self> {
         let client = Client::builder()
             .tls_backend_preconfigured(tls::config(&manager.options.trust)?)
             .no_proxy()
@@ -74,14 +76,10 @@ impl Service {
             .pool_max_idle_per_host(0)
             .http1_title_case_headers();
         Ok(Self {
-            origin: format!(
-                "https://{}:{}",
-                manager.address,
-                manager.port.unwrap_or(443)
-            ),
+            origin: format!("https://{}:{}", manager.address, manager.effective_port()),
             client: client.build()?,
             accounts,
-            gate: Gate::new(1, manager.options.timeout, "check its address"),
+            limiter: RequestLimiter::new(1, manager.options.timeout, "check its address"),
         })
     }
 
@@ -103,14 +101,14 @@ impl Service {
             .map(drop)
     }
 
-    /// Some services want the ETag as they gave it, some without `W/`, and some not at all.
+    /// Changes a resource. Some services want the ETag as they gave it, some without `W/`, and some not at all.
     pub async fn patch(&self, resource: &Resource, body: &Value) -> Result<()> {
         let send = |etag| self.send(Method::PATCH, &resource.path, Some(body), etag);
         let etag = resource.etag.as_deref();
         for etag in [etag, etag.and_then(|etag| etag.strip_prefix("W/"))] {
             if etag.is_some() {
                 match send(etag).await {
-                    Err(error) if Refusal::is(&error, StatusCode::PRECONDITION_FAILED) => {}
+                    Err(error) if HttpRefusal::is(&error, StatusCode::PRECONDITION_FAILED) => {}
                     result => return result.map(drop),
                 }
             }
@@ -169,7 +167,7 @@ impl Service {
             }
             Ok((response, bytes))
         };
-        let (response, bytes) = self.gate.pass(exchange).await??;
+        let (response, bytes) = self.limiter.run(exchange).await??;
         match response.status() {
             status if status.is_success() => {
                 let etag = response
@@ -178,17 +176,21 @@ impl Service {
                     .and_then(|etag| etag.to_str().ok());
                 Ok((etag.map(str::to_owned), bytes))
             }
-            StatusCode::UNAUTHORIZED => bail!(NotLetIn::check("`user` and `password`")),
+            StatusCode::UNAUTHORIZED => bail!(LoginRefused::check("`user` and `password`")),
             status => {
                 let sent = body.and_then(|body| body["Password"].as_str());
                 let secrets = [Some(account.password.expose_secret()), sent];
-                bail!(Refusal::new(status, &bytes, secrets.into_iter().flatten()))
+                bail!(HttpRefusal::new(
+                    status,
+                    &bytes,
+                    secrets.into_iter().flatten()
+                ))
             }
         }
     }
 }
 
-/// Without the URL, so that equal failures fold.
+/// The error for a failed exchange. It leaves the URL out, so that equal failures fold.
 fn unreachable(error: reqwest::Error) -> anyhow::Error {
     match tls::explain(&error) {
         Some(why) => anyhow!(printable(&why, 400)),

@@ -6,12 +6,22 @@ use reqwest::StatusCode;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use super::http::{Refusal, Resource};
-use super::{MOST_PORTS, Redfish, link};
-use crate::hardware::keyring::Account;
-use crate::hardware::setup::{Admin, Place};
+use super::http::{HttpRefusal, Resource};
+use super::system::{MOST_PORTS, Redfish, link};
+use crate::hardware::admin::{Admin, LanSettings, SetupMethod, SetupTarget};
+use crate::hardware::logins::{Account, Logins};
 
 const MOST_ACCOUNTS: usize = 64;
+
+/// `manager setup` by Redfish itself.
+pub struct RedfishSetup;
+
+impl SetupMethod for RedfishSetup {
+    fn admin(&self, target: &SetupTarget, account: &Account) -> Result<Box<dyn Admin>> {
+        let only = Logins::only(account.clone());
+        Ok(Box::new(Redfish::new(&target.manager, only)?))
+    }
+}
 
 impl Redfish {
     /// The link to its accounts.
@@ -25,7 +35,7 @@ impl Redfish {
         let Err(error) = self.service.get("/redfish/v1/Systems").await else {
             return Ok(None);
         };
-        let refusal = error.downcast_ref::<Refusal>();
+        let refusal = error.downcast_ref::<HttpRefusal>();
         let account = refusal.and_then(|refusal| refusal.must_change.clone());
         account.map(Some).ok_or(error)
     }
@@ -65,7 +75,7 @@ impl Admin for Redfish {
         let path = link(&list).context("it lists no accounts")?;
         match self.service.post(path, &change).await {
             // It has a fixed number of accounts, of which the first is reserved.
-            Err(error) if Refusal::is(&error, StatusCode::METHOD_NOT_ALLOWED) => {
+            Err(error) if HttpRefusal::is(&error, StatusCode::METHOD_NOT_ALLOWED) => {
                 let free = named(accounts.get(1..).unwrap_or_default(), "");
                 let free = free.context("it has no free account")?;
                 self.service.patch(free, &change).await
@@ -84,7 +94,7 @@ impl Admin for Redfish {
             .await
     }
 
-    async fn move_to(&self, place: &Place) -> Result<()> {
+    async fn move_to(&self, lan: &LanSettings) -> Result<()> {
         let manager = self.manager_of(&self.system().await?.body).await?;
         let manager = manager.context("its system names no manager")?.body;
         let ports = self
@@ -97,8 +107,8 @@ impl Admin for Redfish {
         };
         let port = ports.iter().find(is_here);
         let port = port.with_context(|| format!("none of its ports has the address {here}"))?;
-        let mut address = json!({"Address": place.address, "SubnetMask": place.mask});
-        if let Some(gateway) = place.gateway {
+        let mut address = json!({"Address": lan.address, "SubnetMask": lan.mask});
+        if let Some(gateway) = lan.gateway {
             address["Gateway"] = json!(gateway);
         }
         let mut change = json!({"IPv4StaticAddresses": [address]});

@@ -1,0 +1,18 @@
+//! The types of manager, one folder each. What the inventory knows of them is in
+//! `inventory/manager_types.rs`.
+
+mod bladecenter;
+mod ipmi;
+mod redfish;
+
+use super::manager_type::ManagerType;
+use crate::inventory::ManagerKind;
+
+/// The behaviour that goes with a manager's `type`.
+pub fn type_of(kind: ManagerKind) -> &'static dyn ManagerType {
+    match kind {
+        ManagerKind::Bladecenter => &bladecenter::BladeCenterType,
+        ManagerKind::Ipmi => &ipmi::IpmiType,
+        ManagerKind::Redfish => &redfish::RedfishType,
+    }
+}

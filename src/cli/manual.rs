@@ -5,11 +5,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{Command, CommandFactory};
+use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
-
-use super::Cli;
 
 /// What is the same for every command, in roff.
 const ENDING: &str = ".SH ENVIRONMENT
@@ -18,16 +16,16 @@ PROVISION_INVENTORY and PROVISION_STATE stand in for \\-\\-inventory and \\-\\-s
 0 on success, 1 on any failure, even of one node, and 2 on wrong usage.
 ";
 
-pub fn completions(shell: Shell) -> Result<ExitCode> {
+pub fn completions(mut provision: Command, shell: Shell) -> Result<ExitCode> {
     // The generator panics if a write fails.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "provision", &mut script);
+    clap_complete::generate(shell, &mut provision, "provision", &mut script);
     stdout().write_all(&script)?;
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn pages(folder: &Path) -> Result<ExitCode> {
-    let mut provision = Cli::command().disable_help_subcommand(true);
+pub fn pages(provision: Command, folder: &Path) -> Result<ExitCode> {
+    let mut provision = provision.disable_help_subcommand(true);
     provision.build();
     std::fs::create_dir_all(folder)
         .and_then(|()| write_pages(&provision, folder))

@@ -25,6 +25,7 @@ mod manual;
 mod mirror;
 mod nodes;
 mod outcome;
+mod paths;
 mod plan;
 mod power;
 mod rehearse;
@@ -45,7 +46,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::parser::ValueSource;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use self::paths::Paths;
 
 /// From racks declared in YAML to nodes that run batch jobs.
 #[derive(Parser)]
@@ -55,21 +58,6 @@ struct Cli {
     paths: Paths,
     #[command(subcommand)]
     command: Command,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Global options")]
-struct Paths {
-    /// The inventory: a YAML file, or a folder of them
-    #[arg(long, global = true, value_name = "PATH", env = "PROVISION_INVENTORY")]
-    #[arg(default_value = "/etc/provision")]
-    inventory: PathBuf,
-    #[arg(skip)]
-    inventory_was_named: bool,
-    /// The folder for the state database, images and admin socket
-    #[arg(long, global = true, value_name = "DIR", env = "PROVISION_STATE")]
-    #[arg(default_value = "/var/lib/provision")]
-    state: PathBuf,
 }
 
 #[derive(Subcommand)]
@@ -176,8 +164,8 @@ impl Command {
             Self::Check(command) => command.run(paths),
             Self::Doctor(command) => command.run(paths),
             Self::History(command) => command.run(paths),
-            Self::Completions { shell } => manual::completions(shell),
-            Self::Man { folder } => manual::pages(&folder),
+            Self::Completions { shell } => manual::completions(Cli::command(), shell),
+            Self::Man { folder } => manual::pages(Cli::command(), &folder),
             Self::Nodes(command) => command.run(paths),
             Self::Schema => schema::run(),
             Self::Render(command) => command.run(paths),

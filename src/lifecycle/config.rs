@@ -1,17 +1,12 @@
-//! Which configuration a running node has, and whether it is due another.
+//! What came of the configuration that a node was sent. A stored format.
 
 use std::net::Ipv4Addr;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::record::elapsed;
-use super::{Fields, Phase, Record};
+use super::Fields;
 use crate::inventory::Node;
-
-/// Between two tries of a configuration that failed.
-const RETRY: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -24,11 +19,11 @@ pub struct Configured {
 /// What came of the last configuration that a node was sent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ConfigResult {
-    digest: String,
-    boot: String,
-    address: Ipv4Addr,
-    at: Timestamp,
-    failed: Option<String>,
+    pub(super) digest: String,
+    pub(super) boot: String,
+    pub(super) address: Ipv4Addr,
+    pub(super) at: Timestamp,
+    pub(super) failed: Option<String>,
     reboot: Option<String>,
     reinstall: Option<String>,
 }
@@ -66,7 +61,7 @@ impl std::fmt::Display for ConfigStatus {
 
 impl ConfigResult {
     /// `None` for a report that followed no configuration.
-    fn parse(fields: &Fields, node: &Node, now: Timestamp) -> Option<Self> {
+    pub(super) fn parse(fields: &Fields, node: &Node, now: Timestamp) -> Option<Self> {
         Some(Self {
             digest: fields.text("config")?,
             boot: fields.text("boot")?,
@@ -78,7 +73,7 @@ impl ConfigResult {
         })
     }
 
-    fn status(&self) -> ConfigStatus {
+    pub(super) fn status(&self) -> ConfigStatus {
         let (state, reason) = match (&self.failed, &self.reinstall, &self.reboot) {
             (Some(why), ..) => (ConfigState::Failed, Some(why)),
             (_, Some(why), _) => (ConfigState::Reinstall, Some(why)),
@@ -87,59 +82,5 @@ impl ConfigResult {
         };
         let reason = reason.cloned();
         ConfigStatus { state, reason }
-    }
-}
-
-impl Record {
-    /// An armed or failed node waits for the admin.
-    pub fn takes_config(&self) -> bool {
-        !self.config.held && !self.is_armed() && self.phase != Phase::Failed
-    }
-
-    /// Each boot applies it anew, which also tells us that a reboot is no longer needed.
-    pub fn config_is_due(&self, digest: &str, boot: &str, now: Timestamp) -> bool {
-        self.config.last.as_ref().is_none_or(|last| {
-            let retry = last.failed.is_some() && elapsed(last.at, now) >= RETRY;
-            last.digest != digest || last.boot != boot || retry
-        })
-    }
-
-    /// Takes the `config` fields of a report whose key was checked. Returns what is news.
-    pub fn config_reported(
-        &mut self,
-        node: &Node,
-        fields: &Fields,
-        now: Timestamp,
-    ) -> Option<ConfigStatus> {
-        let result = ConfigResult::parse(fields, node, now)?;
-        let (digest, status) = (result.digest.clone(), result.status());
-        let is_news = match self.config.last.replace(result) {
-            Some(before) => before.digest != digest || before.status() != status,
-            None => status.reason.is_some(),
-        };
-        is_news.then_some(status)
-    }
-
-    /// `wanted` gives the digest that the inventory asks for, or why there is none.
-    pub fn config_status(
-        &self,
-        node: &Node,
-        wanted: impl FnOnce() -> Result<String, String>,
-    ) -> Option<ConfigStatus> {
-        let status = |state, reason| Some(ConfigStatus { state, reason });
-        self.installed.as_ref().filter(|_| self.is_managed(node))?;
-        if self.config.held {
-            return status(ConfigState::Held, None);
-        }
-        let last = self.config.last.as_ref()?;
-        // The head knows a node by its address, so this one can be told nothing.
-        if last.address != node.address {
-            return status(ConfigState::Reinstall, Some("address".into()));
-        }
-        match wanted() {
-            Err(why) => status(ConfigState::Failed, Some(why)),
-            Ok(digest) if digest != last.digest => status(ConfigState::Behind, None),
-            Ok(_) => Some(last.status()),
-        }
     }
 }

@@ -4,11 +4,10 @@
 use jiff::Timestamp;
 
 use super::identity::Mark;
+use super::order::PROTECTED;
 use super::{Cause, Identity, Ledger, Phase, Record};
 use crate::inventory::{Boot, Cluster, HardwareAddress, Node};
 
-pub const PROTECTED: &str =
-    "it is protected; set `protected: false` on it and run `provision apply`";
 /// Nodes may have one mark because a machine or a card has been moved between them.
 const MOST_HOLDERS: usize = 3;
 const HALF_WRITTEN: &str =

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fields, Record, Report};
+use super::{Fields, Report};
 use crate::inventory::HardwareAddress;
 
 /// Of an IPoIB address, the port's GUID is this much of the end.
@@ -102,17 +102,6 @@ fn is_unique(serial: &str) -> bool {
 impl Report {
     pub(super) fn identity(&self) -> Identity {
         Identity::new(self.nics.values().filter_map(|nic| mac(nic)), &self.serials)
-    }
-}
-
-impl Record {
-    /// The machine that has its system, or is being given one.
-    pub fn machine(&self) -> Identity {
-        match (&self.erased_machine, &self.report) {
-            (Some(machine), _) => (**machine).clone(),
-            (None, Some(report)) => report.identity(),
-            (None, None) => Identity::default(),
-        }
     }
 }
 

@@ -1,24 +1,22 @@
-//! A one-off boot: the next netboot starts something else, and the one after it is as usual.
-//! It passes through the phases of an install, but has no arming, so no erase is ever allowed.
+//! An admin's consent to a one-off boot. A stored format.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::transition::Transition;
-use super::{Cause, Hint, Phase, Record, State};
-use crate::inventory::{HardwareAddress, Node};
+use super::Hint;
+use crate::inventory::HardwareAddress;
 
 /// A stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Once {
     pub entry: OneOff,
-    macs: Vec<HardwareAddress>,
+    pub(super) macs: Vec<HardwareAddress>,
     pub(super) expires: Timestamp,
     pub(super) attempts: u32,
     /// How it went. The node's next boot request then ends it.
-    outcome: Option<Result<(), String>>,
+    pub(super) outcome: Option<Result<(), String>>,
     /// The failure that the node had, and has again afterwards.
-    failure: Option<Hint>,
+    pub(super) failure: Option<Hint>,
 }
 
 /// What is started, as it was when the admin asked.
@@ -36,110 +34,4 @@ pub struct OneOff {
 pub struct Program {
     pub has_initrd: bool,
     pub args: Vec<String>,
-}
-
-impl Record {
-    pub fn allow_once(&self) -> Result<(), &'static str> {
-        match () {
-            _ if self.arming.is_some() => {
-                Err("it is armed for an install; run `provision install --cancel` first")
-            }
-            _ if self.rollout_stage().is_out() && !self.has_failed_in_rollout() => {
-                Err("a rollout is working on it")
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn has_failed_in_rollout(&self) -> bool {
-        self.rollout_stage() == super::RolloutStage::Failed
-    }
-
-    pub fn boot_once(&mut self, node: &Node, entry: OneOff, now: Timestamp) {
-        let own_failure = (self.phase == Phase::Failed).then(|| {
-            let cause = self.cause.unwrap_or(Cause::InstallerFailed);
-            cause.because(self.reason.clone().unwrap_or_default())
-        });
-        let reason = format!("starts `{}` once; nothing is installed", entry.name);
-        let expires = now.checked_add(node.settings.limits.armed);
-        self.once = Some(Box::new(Once {
-            entry,
-            macs: node.macs.clone(),
-            expires: expires.unwrap_or(Timestamp::MAX),
-            attempts: 0,
-            outcome: None,
-            failure: own_failure.or(self.once.take().and_then(|last| last.failure)),
-        }));
-        (self.window, self.invitation, self.owed_resume) = (None, None, false);
-        self.call_off_start();
-        self.armed_at = Some(now);
-        self.advance(Transition::ArmedOnce, now);
-        self.reason = Some(reason);
-    }
-
-    /// `boot --cancel`. Says what it did.
-    pub fn cancel_once(&mut self, now: Timestamp) -> &'static str {
-        // An install and its failure are for `install --cancel`.
-        match self.arming.is_some() || self.phase == Phase::Failed {
-            true => "had no one-off boot",
-            false => self.cancel(now),
-        }
-    }
-
-    pub fn one_off(&self) -> Option<&OneOff> {
-        self.once.as_ref().map(|once| &once.entry)
-    }
-
-    pub fn is_rescued(&self) -> bool {
-        self.one_off().is_some_and(|entry| entry.program.is_none())
-    }
-
-    /// It runs what was asked for, or will not.
-    pub(super) fn settle_once(&mut self, outcome: Result<(), String>, now: Timestamp) {
-        let Some(once) = &mut self.once else {
-            return;
-        };
-        let step = match &outcome {
-            Ok(()) => format!("started `{}`", once.entry.name),
-            Err(why) => format!("`{}` did not start: {why}", once.entry.name),
-        };
-        once.outcome = Some(outcome);
-        self.window = None;
-        self.advance(Transition::OneOffSettled { step: &step }, now);
-    }
-
-    /// Ends a one-off boot that has run, now that its firmware asks again.
-    pub(super) fn leave_once(&mut self, now: Timestamp) {
-        if (self.once.as_ref()).is_some_and(|once| once.outcome.is_some()) {
-            self.end_once("its one-off boot is over", now);
-        }
-    }
-
-    pub(super) fn end_once(&mut self, why: &str, now: Timestamp) {
-        let Some(once) = self.once.take() else {
-            return;
-        };
-        match once.failure {
-            Some(failure) => self.fail(failure.cause, failure.text, now),
-            None => self.disarm(why, now),
-        }
-    }
-
-    /// Why a one-off boot that has not happened is no longer to happen.
-    pub(super) fn void_once(&self, node: &Node, now: Timestamp) -> Option<&'static str> {
-        let once = self.once.as_ref().filter(|once| once.outcome.is_none())?;
-        let is_same = node.is_ours() && node.macs == once.macs;
-        (now >= once.expires)
-            .then_some("its one-off boot expired")
-            .or((!is_same).then_some("no one-off boot, because its MACs or `boot` changed"))
-    }
-
-    pub(super) fn once_state(&self) -> Option<(State, Hint)> {
-        let once = self.once.as_ref()?;
-        let (state, text) = match once.outcome.as_ref()? {
-            Ok(()) => (State::Offline, format!("it runs `{}`", once.entry.name)),
-            Err(_) => (State::Failed, self.step.clone()),
-        };
-        Some((state, Cause::OneOffBoot.because(text)))
-    }
 }

@@ -1,10 +1,16 @@
 //! All that we have learned about one node. This is a stored format: a new field needs a
 //! default, and none is renamed.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{BootTrace, Cause, Hint, Order, Report, Snapshots};
+use super::once::Once;
+use super::{
+    BootTrace, Cause, Configured, Hint, Identity, Order, Phase, PowerOrder, Report,
+    RolloutProgress, Snapshots, Timing,
+};
 use crate::inventory::HardwareAddress;
 
 /// One node's record. Its fields are closed, so that it changes only through the life cycle.
@@ -26,56 +32,38 @@ pub struct Record {
     /// When it was last armed.
     pub(super) armed_at: Option<Timestamp>,
     pub(super) arming: Option<Box<Arming>>,
-    pub(super) once: Option<Box<super::once::Once>>,
-    pub(super) invitation: Option<super::Invitation>,
+    pub(super) once: Option<Box<Once>>,
+    pub(super) invitation: Option<Invitation>,
     pub(super) window: Option<Box<Window>>,
     /// The token of the window that the node closed last, so that it can repeat that request.
     pub(super) closed_token: Option<String>,
-    pub(super) timing: super::Timing,
+    pub(super) timing: Timing,
     /// An installer began to write the disk and did not finish.
     pub(super) erased: bool,
     /// The machine on which that was, until it reports.
-    pub(super) erased_machine: Option<Box<super::Identity>>,
-    pub(super) power: Option<Box<super::PowerOrder>>,
+    pub(super) erased_machine: Option<Box<Identity>>,
+    pub(super) power: Option<Box<PowerOrder>>,
     pub(super) installed: Option<Installed>,
     pub(super) report: Option<Report>,
-    pub(super) config: super::Configured,
+    pub(super) config: Configured,
     pub(super) last_heard: Option<Timestamp>,
     pub(super) offline: bool,
     /// The reason of an admin's `drain`, until `resume`.
     pub(super) drained: Option<String>,
-    pub(super) replacement: Option<super::replacement::Replacement>,
+    pub(super) replacement: Option<Replacement>,
     /// When a replacement ended before `replace` was run again.
     pub(super) replaced_unasked: Option<Timestamp>,
-    pub(super) enrolment: Option<super::Enrolment>,
-    pub(super) examined: super::health::Examined,
+    pub(super) enrolment: Option<Enrolment>,
+    pub(super) examined: Examined,
     /// Its part in the last rollout that took it.
     #[serde(rename = "turn")]
-    pub(super) rollout_progress: Option<Box<super::RolloutProgress>>,
+    pub(super) rollout_progress: Option<Box<RolloutProgress>>,
     /// We drained it for an install that did not happen, and it will never report to us.
     pub(super) owed_resume: bool,
 }
 
 /// By node. Records, and their parts that are usually absent, are boxed to keep thousands small.
 pub type Records = std::collections::HashMap<String, Box<Record>>;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Phase {
-    #[default]
-    Declared,
-    Armed,
-    Booting,
-    Installing,
-    Rebooting,
-    /// It has signed in, and its report is due.
-    Checking,
-    /// Its report is good, and the batch system has yet to confirm it.
-    HandingOver,
-    Ready,
-    Unhealthy,
-    Failed,
-}
 
 /// An admin's consent to one install.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -132,6 +120,56 @@ impl Installed {
     }
 }
 
+/// A key that `adopt` is bringing to the node. A stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Invitation {
+    pub key_hash: String,
+    /// The key that it takes instead if its system is one that we installed.
+    pub own_key_hash: String,
+    /// The admin asked for its profile's configuration too.
+    pub configure: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Enrolment {
+    /// The inventory's `batch.server` at the time.
+    pub server: Option<String>,
+    /// It was not there before us, so it is ours to delete.
+    pub created: bool,
+    /// Those that we may have set.
+    pub properties: BTreeSet<String>,
+    /// It has left the inventory, and we may have drained it for that.
+    pub leaving: bool,
+}
+
+/// Its checks and probes over time.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Examined {
+    /// Its last report.
+    pub at: Timestamp,
+    /// A digest of the commands that it was last asked to run.
+    pub(super) asked: Option<u64>,
+    /// Since when each check has failed.
+    pub(super) failing: BTreeMap<String, Timestamp>,
+    /// The [`DrainBreaker`] left it in service.
+    pub(super) spared: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Replacement {
+    /// The MACs of the board that goes. Empty once the node's own are known to be the new one's.
+    pub(super) old: BTreeSet<HardwareAddress>,
+}
+
+impl Replacement {
+    pub(super) fn is_old(&self, macs: &[HardwareAddress]) -> bool {
+        !macs.is_empty() && self.old == macs.iter().copied().collect()
+    }
+}
+
 impl Record {
     pub fn phase(&self) -> Phase {
         self.phase
@@ -165,7 +203,7 @@ impl Record {
         self.arming.as_deref()
     }
 
-    pub fn invitation(&self) -> Option<&super::Invitation> {
+    pub fn invitation(&self) -> Option<&Invitation> {
         self.invitation.as_ref()
     }
 
@@ -173,7 +211,7 @@ impl Record {
         self.window.as_deref()
     }
 
-    pub fn timing(&self) -> &super::Timing {
+    pub fn timing(&self) -> &Timing {
         &self.timing
     }
 
@@ -181,7 +219,7 @@ impl Record {
         self.erased
     }
 
-    pub fn power(&self) -> Option<&super::PowerOrder> {
+    pub fn power(&self) -> Option<&PowerOrder> {
         self.power.as_deref()
     }
 
@@ -205,11 +243,11 @@ impl Record {
         self.drained.as_deref()
     }
 
-    pub fn enrolment(&self) -> Option<&super::Enrolment> {
+    pub fn enrolment(&self) -> Option<&Enrolment> {
         self.enrolment.as_ref()
     }
 
-    pub fn rollout_progress(&self) -> Option<&super::RolloutProgress> {
+    pub fn rollout_progress(&self) -> Option<&RolloutProgress> {
         self.rollout_progress.as_deref()
     }
 
@@ -230,9 +268,13 @@ impl Record {
     pub fn is_armed(&self) -> bool {
         self.arming.is_some() || self.once.is_some()
     }
-}
 
-/// The time from `since` to `now`. A clock that was set back makes nothing overdue.
-pub(super) fn elapsed(since: Timestamp, now: Timestamp) -> std::time::Duration {
-    now.duration_since(since).try_into().unwrap_or_default()
+    /// The machine that has its system, or is being given one.
+    pub fn machine(&self) -> Identity {
+        match (&self.erased_machine, &self.report) {
+            (Some(machine), _) => (**machine).clone(),
+            (None, Some(report)) => report.identity(),
+            (None, None) => Identity::default(),
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::record::elapsed;
+use super::clock::elapsed;
 use super::{Phase, Record};
 use crate::inventory::{Node, Role};
 

@@ -290,11 +290,11 @@ fn a_fault_seen_before_the_manager_confirms_the_start_is_kept() {
         assert_eq!((&*record.step, record.since), ("powered on", minute(1)));
         record.hint.map(|hint| hint.cause)
     };
-    let stranger = [192, 0, 2, 99].into();
+    let other = [192, 0, 2, 99].into();
     for event in [
-        WireEvent::OtherDhcpServer(stranger),
-        WireEvent::OtherAddress(stranger),
-        WireEvent::UndeclaredRelay(stranger),
+        WireEvent::OtherDhcpServer(other),
+        WireEvent::OtherAddress(other),
+        WireEvent::UndeclaredRelay(other),
         WireEvent::WrongNetwork("storage".into()),
         WireEvent::Declined,
     ] {

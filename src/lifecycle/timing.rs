@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Phase;
-use super::record::elapsed;
+use super::clock::elapsed;
 
 /// Installers name their own steps. Past this many, further ones count towards the last.
 const INSTALLER_STEPS: usize = 48;

@@ -6,45 +6,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::node::{self, Clock};
-use super::{Change, Rollout, RolloutState, Step};
+use super::{Change, Load, Nodes, Rollout, RolloutState, Step, World};
 use crate::inventory::Node;
 use crate::lifecycle::{
     Act, Gate, NodeAction, Phase, Record, RolloutProgress, RolloutStage, Workload, off_limits,
 };
-
-/// The nodes' records. Each call gives `None` for a node that has left the inventory.
-pub trait Nodes {
-    fn read<T>(&self, name: &str, look: impl FnOnce(&Record, &Node) -> T) -> Option<T>;
-
-    fn change<T>(&self, name: &str, change: impl FnOnce(&mut Record, &Gate) -> T) -> Option<T>;
-
-    /// Those that some rollout keeps drained.
-    fn held(&self) -> Vec<String>;
-}
-
-/// A node in the batch system, at one instant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Load {
-    pub has_jobs: bool,
-    /// It gets no new job until someone resumes it.
-    pub closed: bool,
-}
-
-impl Load {
-    pub const FREE: Self = Self {
-        has_jobs: false,
-        closed: true,
-    };
-}
-
-pub struct World<'a, N> {
-    pub nodes: &'a N,
-    /// As seen after our last resume of any node. `None` if the batch system does not answer.
-    pub load: &'a dyn Fn(&Node) -> Option<Load>,
-    /// When the daemon started.
-    pub awake: Timestamp,
-    pub now: Timestamp,
-}
 
 /// Returns the nodes whose errands may be done now, once the records are on disk.
 pub fn pass(rollouts: &mut [Rollout], world: &World<impl Nodes>) -> Vec<String> {

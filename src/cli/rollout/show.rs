@@ -15,7 +15,7 @@ use crate::rollout::RolloutState;
 
 const PAUSE: Duration = Duration::from_secs(1);
 /// Pauses for which the daemon may be away, as during a restart.
-const PATIENCE: u32 = 120;
+const MOST_MISSES: u32 = 120;
 
 pub fn text(rollout: &RolloutStatus) -> String {
     let (id, state, max) = (rollout.id, rollout.state.name(), rollout.max);
@@ -76,7 +76,7 @@ pub fn until_stopped(paths: &Paths, mut rollout: RolloutStatus) -> Result<bool> 
                 rollout = same.context("the daemon no longer knows this rollout")?;
                 missed = 0;
             }
-            Err(_) if missed < PATIENCE => missed += 1,
+            Err(_) if missed < MOST_MISSES => missed += 1,
             Err(error) => return Err(error),
         }
     }

@@ -2,6 +2,7 @@
 
 mod board;
 mod config;
+mod format;
 mod groups;
 mod layout;
 mod watch;
@@ -13,8 +14,9 @@ use anyhow::Result;
 use clap::Args;
 pub use watch::{Watch, ask_again};
 
+use self::format::Format;
 use super::Paths;
-use crate::api::{Status, ask, call};
+use crate::api::{ask, call};
 
 #[derive(Args)]
 pub struct StatusCommand {
@@ -26,29 +28,6 @@ pub struct StatusCommand {
     /// Print JSON
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Format {
-    Summary,
-    Board,
-    Table,
-    Json,
-}
-
-impl Format {
-    fn text(self, status: &Status) -> Result<String> {
-        let size = console::Term::stdout().size_checked();
-        let (height, width) = size
-            .map(|(rows, columns)| (rows.into(), columns.into()))
-            .unzip();
-        Ok(match self {
-            Self::Summary => layout::summary(status, width.unwrap_or(layout::ANY_WIDTH)),
-            Self::Board => board::board(status, width.unwrap_or(80), height),
-            Self::Table => layout::table(status),
-            Self::Json => serde_json::to_string(status)? + "\n",
-        })
-    }
 }
 
 impl StatusCommand {

@@ -8,16 +8,16 @@ use std::time::Duration;
 use anyhow::Result;
 use console::{Term, measure_text_width};
 
-use super::Format;
+use super::format::Format;
 use crate::api::{Call, Status, ask, call};
 
 const PAUSE: Duration = Duration::from_secs(1);
-/// Pauses for which a daemon that has answered before may be away, as during a restart.
-const PATIENCE: u32 = 120;
+/// How many pauses a daemon that has answered before may be away for, as during a restart.
+const MOST_MISSES: u32 = 120;
 
 /// Pauses, and asks a daemon that has answered before. Also returns whether it was away meanwhile.
 pub fn ask_again<C: Call + Clone>(state_dir: &Path, call: &C) -> Result<(C::Reply, bool)> {
-    for missed in 0..PATIENCE {
+    for missed in 0..MOST_MISSES {
         std::thread::sleep(PAUSE);
         match ask(state_dir, call.clone()) {
             Ok(answer) => return Ok((answer, missed > 0)),

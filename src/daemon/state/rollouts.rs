@@ -167,12 +167,12 @@ pub fn chosen(all: &mut [Rollout], id: Option<u32>) -> Result<&mut Rollout> {
 }
 
 impl Nodes for Fleet {
-    fn read<T>(&self, name: &str, look: impl FnOnce(&Record, &Node) -> T) -> Option<T> {
+    fn read<T>(&self, name: &str, reader: impl FnOnce(&Record, &Node) -> T) -> Option<T> {
         let view = self.view();
         let node = view.cluster.node(name)?;
         Some(Fleet::read(self, |records| match records.get(name) {
-            Some(record) => look(record, node),
-            None => look(&Record::default(), node),
+            Some(record) => reader(record, node),
+            None => reader(&Record::default(), node),
         }))
     }
 

@@ -1,7 +1,7 @@
 //! What to do about each cause.
 
-use super::Cause;
 use crate::inventory::{Cluster, Node};
+use crate::lifecycle::Cause;
 
 const CONSOLE: &str = "provision console NODE";
 const DISCOVER: &str = "provision discover NODE";

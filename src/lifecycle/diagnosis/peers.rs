@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
-use super::{Cause, Hint, UnknownClient};
+use super::unknown_client::UnknownClient;
 use crate::inventory::{Cluster, HardwareAddress, Node};
-use crate::lifecycle::{Phase, Record, Records};
+use crate::lifecycle::{Cause, Hint, Phase, Record, Records};
 
 /// The ports of one board have consecutive MACs.
 const SAME_BOARD: u64 = 7;

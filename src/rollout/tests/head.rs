@@ -21,9 +21,9 @@ pub struct Fleet<'a> {
 }
 
 impl Nodes for Fleet<'_> {
-    fn read<T>(&self, name: &str, look: impl FnOnce(&Record, &Node) -> T) -> Option<T> {
+    fn read<T>(&self, name: &str, reader: impl FnOnce(&Record, &Node) -> T) -> Option<T> {
         let record = self.ledger.borrow().record(name);
-        Some(look(&record, self.cluster.node(name)?))
+        Some(reader(&record, self.cluster.node(name)?))
     }
 
     fn change<T>(&self, name: &str, change: impl FnOnce(&mut Record, &Gate) -> T) -> Option<T> {

@@ -16,6 +16,7 @@ use self::model::{Event, Model, NODES};
 use super::*;
 use crate::inventory::{Cluster, Sources, compile};
 use crate::lifecycle::PowerStep;
+use crate::lifecycle::RolloutStage;
 
 const SITE: &str = r#"version: 1
 cluster: {name: test, domain: cluster.test}

@@ -4,6 +4,7 @@
 mod bindings;
 mod clock;
 mod storing;
+mod ticket;
 mod timeline;
 
 use std::collections::HashSet;
@@ -19,7 +20,7 @@ use tokio::sync::Notify;
 pub use self::bindings::{HeldView, Rebinding};
 use self::clock::Clock;
 pub use self::storing::Failure;
-use self::storing::Ticket;
+use self::ticket::Ticket;
 use self::timeline::Timeline;
 use super::view::View;
 use crate::inventory::{Cluster, Node};
@@ -110,11 +111,11 @@ impl Fleet {
     }
 
     /// Asks the gate, and changes nothing. `None` if the node has left the inventory.
-    pub fn judge<T>(&self, name: &str, look: impl FnOnce(&Record, &Gate) -> T) -> Option<T> {
+    pub fn judge<T>(&self, name: &str, reader: impl FnOnce(&Record, &Gate) -> T) -> Option<T> {
         let (Known { ledger, clock, .. }, view) = (&*self.lock(), self.view.load());
         let (cluster, now) = (&*view.cluster, clock.now);
         let node = cluster.node(name)?;
-        Some(look(
+        Some(reader(
             &ledger.record(name),
             &Gate {
                 cluster,
@@ -146,8 +147,8 @@ impl Fleet {
     }
 
     /// Reads many records, or one without a copy. All changes wait meanwhile.
-    pub fn read<T>(&self, look: impl FnOnce(&Records) -> T) -> T {
-        look(self.lock().ledger.records())
+    pub fn read<T>(&self, reader: impl FnOnce(&Records) -> T) -> T {
+        reader(self.lock().ledger.records())
     }
 
     pub fn armed_images(&self) -> HashSet<String> {

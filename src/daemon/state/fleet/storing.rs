@@ -1,26 +1,15 @@
 //! Between the records and the disk. A change that cannot be written is undone, so that nothing is
 //! shown or acted on that a restart would forget. Only a withdrawal of consent stands all the same.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
 use anyhow::{Result, ensure};
 use tokio::task::block_in_place;
 
+use super::ticket::Ticket;
 use super::{Fleet, Known};
 use crate::lifecycle::{Gate, Ledger, Record, Records};
 use crate::store::{Keeper, Withdrawal};
-
-/// Stands for the changes made from when it was taken. It holds the serial number above which they
-/// were undone.
-#[derive(Clone)]
-pub struct Ticket(Arc<AtomicU64>);
-
-impl Default for Ticket {
-    fn default() -> Self {
-        Self(Arc::new(AtomicU64::new(u64::MAX)))
-    }
-}
 
 /// Why a change did not happen.
 #[derive(Debug, thiserror::Error)]

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use crate::daemon::state::{Fleet, JobPoll, PowerReadings};
 use crate::hardware::{Hardware, Machine, Netboot, Power};
 use crate::lifecycle::{
-    Act, Identity, PowerOrder, PowerStep, REPLACED, Record, Workload, restarted,
+    Act, Identity, MOVED, PowerOrder, PowerStep, REPLACED, Record, Workload, restarted,
 };
 use crate::store::Withdrawal;
 
@@ -96,7 +96,7 @@ impl OrderRun {
         let machine = self.control.hardware.machine(&view.cluster, node)?;
         // The gate compares the order with a later inventory, which may have changed back.
         if !self.order.is_for(&view.cluster, node) {
-            bail!(PowerOrder::MOVED);
+            bail!(MOVED);
         }
         loop {
             let step = self.next_step().ok_or(REPLACED)?;

@@ -9,7 +9,7 @@
 
 use jiff::Timestamp;
 
-use super::{BootTrace, Cause, Phase, Record};
+use crate::lifecycle::{BootTrace, Cause, Phase, Record};
 
 /// What moves a node on.
 pub(super) enum Transition<'a> {

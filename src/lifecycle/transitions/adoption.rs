@@ -1,21 +1,10 @@
 //! A running node that someone else installed joins us. Nothing changes until it signs in.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
-use super::transition::Transition;
-use super::{Configured, Installed, Phase, Record};
+use super::table::Transition;
 use crate::inventory::Node;
-
-/// A key that `adopt` is bringing to the node. A stored format.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Invitation {
-    pub key_hash: String,
-    /// The key that it takes instead if its system is one that we installed.
-    pub own_key_hash: String,
-    /// The admin asked for its profile's configuration too.
-    pub configure: bool,
-}
+use crate::lifecycle::{Configured, Installed, Invitation, Phase, Record};
 
 impl Record {
     /// It reports to us from a system that we did not install.

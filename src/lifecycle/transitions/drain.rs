@@ -1,6 +1,6 @@
 //! A drain that lasts until an admin resumes the node.
 
-use super::Record;
+use crate::lifecycle::Record;
 
 impl Record {
     pub fn drain(&mut self, reason: String) {

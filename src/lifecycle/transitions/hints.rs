@@ -1,6 +1,6 @@
 //! What is noted beside a node's state. Anyone could have caused it, so it decides nothing.
 
-use super::{BootStage, Cause, Hint, Record};
+use crate::lifecycle::{BootStage, Cause, Hint, Record, TransferOutcome, WireEvent};
 
 /// What `status` shows before a hint of `discover`.
 const LABEL: &str = "discover: ";
@@ -15,6 +15,26 @@ fn is_from_discovery(hint: &Hint) -> bool {
 }
 
 impl Record {
+    /// Notes what a service saw of it on the wire.
+    pub fn saw(&mut self, event: &WireEvent) {
+        match event {
+            WireEvent::Addressed => self.trace.reached(BootStage::Addressed),
+            WireEvent::Transfer { file, outcome } => self.trace.transferred(file, *outcome),
+            WireEvent::NotOnHttp { file } => {
+                self.trace.transferred(file, TransferOutcome::NotFound)
+            }
+            _ => {}
+        }
+        if self.trace.broken.is_none() {
+            self.hint.take_if(|hint| hint.cause == Cause::TransferFails);
+        }
+        // A transfer's last ACK may be lost, and then it times out long after the node went on.
+        let outrun = matches!(event, WireEvent::Transfer { .. }) && !self.trace.is_loading();
+        if let Some(cause) = event.cause().filter(|_| !outrun) {
+            self.hint = Some(cause.because(event.to_string()));
+        }
+    }
+
     /// Sets what `status` shows beside its state, until it next gets further.
     pub fn set_hint(&mut self, hint: Hint) {
         self.hint = Some(hint);

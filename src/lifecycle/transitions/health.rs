@@ -4,28 +4,15 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
-use super::record::elapsed;
-use super::transition::Transition;
-use super::{Denied, DrainBreaker, Phase, Record, Report, RolloutStage};
+use super::table::Transition;
+use super::window::Denied;
 use crate::inventory::Node;
+use crate::lifecycle::clock::elapsed;
+use crate::lifecycle::record::Examined;
+use crate::lifecycle::{Cause, DrainBreaker, Phase, Record, Report, RolloutStage};
 
 const SPARED: &str = "left in service, because many nodes fail at once";
-
-/// Its checks and probes over time.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Examined {
-    /// Its last report.
-    pub at: Timestamp,
-    /// A digest of the commands that it was last asked to run.
-    asked: Option<u64>,
-    /// Since when each check has failed.
-    pub(super) failing: BTreeMap<String, Timestamp>,
-    /// The [`DrainBreaker`] left it in service.
-    spared: bool,
-}
 
 /// If another release hashes otherwise, each node reports once more.
 fn commands(node: &Node) -> Option<u64> {
@@ -51,7 +38,7 @@ impl Record {
         if self.arming.is_some() && self.phase != Phase::Armed {
             self.advance(Transition::OldSystemReturned, now);
             self.reason = Some("it netbooted, but then started its old system".into());
-            self.cause = Some(super::Cause::OldSystem);
+            self.cause = Some(Cause::OldSystem);
         }
         Ok(())
     }

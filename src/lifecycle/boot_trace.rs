@@ -1,10 +1,9 @@
-//! What the wire has shown of a node since its last step, and where that says it stopped.
+//! What the wire has shown of a node since its last step. A stored format.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Hint};
+use super::{Cause, Firmware, Hint, TransferOutcome};
 use crate::inventory::Arch;
-use crate::lifecycle::{Firmware, Phase, Record, TransferOutcome, WireEvent};
 use crate::text::printable;
 
 /// What apt, dnf and Anaconda log before the name of a package that no repo lists.
@@ -45,7 +44,7 @@ pub enum BootStage {
 }
 
 impl BootTrace {
-    fn is_loading(&self) -> bool {
+    pub(super) fn is_loading(&self) -> bool {
         (BootStage::Offered..BootStage::Kernel).contains(&self.stage)
     }
 
@@ -67,7 +66,7 @@ impl BootTrace {
         }
     }
 
-    fn transferred(&mut self, file: &str, outcome: TransferOutcome) {
+    pub(super) fn transferred(&mut self, file: &str, outcome: TransferOutcome) {
         let earlier = |(name, _): &mut (String, u32)| name == file;
         match outcome {
             _ if !self.is_loading() => {}
@@ -89,53 +88,6 @@ impl BootTrace {
     }
 }
 
-impl Record {
-    pub fn saw(&mut self, event: &WireEvent) {
-        match event {
-            WireEvent::Addressed => self.trace.reached(BootStage::Addressed),
-            WireEvent::Transfer { file, outcome } => self.trace.transferred(file, *outcome),
-            WireEvent::NotOnHttp { file } => {
-                self.trace.transferred(file, TransferOutcome::NotFound)
-            }
-            _ => {}
-        }
-        if self.trace.broken.is_none() {
-            self.hint.take_if(|hint| hint.cause == Cause::TransferFails);
-        }
-        // A transfer's last ACK may be lost, and then it times out long after the node went on.
-        let outrun = matches!(event, WireEvent::Transfer { .. }) && !self.trace.is_loading();
-        if let Some(cause) = event.cause().filter(|_| !outrun) {
-            self.hint = Some(cause.because(event.to_string()));
-        }
-    }
-
-    /// What is wrong if the next step never comes, as far as this record alone can tell.
-    pub(in crate::lifecycle) fn stoppage(&self) -> Option<Hint> {
-        let step = &self.step;
-        let just_started = (self.installed.as_ref()).is_some_and(|one| one.at == self.since);
-        let plainly = |cause: Cause| cause.because(cause.title());
-        Some(match self.phase {
-            Phase::Armed if self.old_system_runs() => {
-                Cause::OldSystem.because("armed, but its old system still runs")
-            }
-            Phase::Armed => plainly(Cause::NeverHeard),
-            Phase::Booting if self.trace.stage != BootStage::None => self.trace.stoppage(),
-            Phase::Booting if just_started => {
-                Cause::NeverCameBack.because("started its image in memory, but never signed in")
-            }
-            Phase::Booting | Phase::Installing => {
-                self.trace.missing_package().unwrap_or_else(|| {
-                    Cause::InstallerQuiet.because(format!("the installer went quiet after: {step}"))
-                })
-            }
-            Phase::Rebooting => plainly(Cause::NeverCameBack),
-            Phase::Checking => Cause::NoReport.because(format!("{step}, but no report came")),
-            Phase::HandingOver => plainly(Cause::BatchWaiting),
-            Phase::Declared | Phase::Ready | Phase::Unhealthy | Phase::Failed => return None,
-        })
-    }
-}
-
 impl BootTrace {
     pub(super) fn missing_package(&self) -> Option<Hint> {
         let package = self.package.as_ref()?;
@@ -148,7 +100,7 @@ impl BootTrace {
         Some(Cause::WrongArchitecture.because(text))
     }
 
-    fn stoppage(&self) -> Hint {
+    pub(super) fn stoppage(&self) -> Hint {
         if let Some(hint) = self.wrong_architecture() {
             return hint;
         }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::record::elapsed;
-use super::{Denied, Phase, Record, Window};
+use super::window::Denied;
+use crate::lifecycle::clock::elapsed;
+use crate::lifecycle::{Phase, Record, Window};
 
 /// An installer's last lines, which say why it failed, come after its last request.
 const LAST_WORDS: Duration = Duration::from_secs(120);

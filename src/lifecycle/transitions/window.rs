@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::transition::Transition;
-use super::{
+use super::table::Transition;
+use crate::inventory::{Boot, HardwareAddress, Node};
+use crate::lifecycle::{
     Act, BootStage, Cause, Firmware, Gate, Identity, Installed, Phase, Record, Refusal, Window,
 };
-use crate::inventory::{Boot, HardwareAddress, Node};
 use crate::text::counted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +105,7 @@ impl Record {
 
     /// The build that it would start if it netbooted now. `target` is the inventory's, which only
     /// a diskless node that has never run takes unasked.
-    pub(super) fn next_image<'a>(
+    pub(in crate::lifecycle) fn next_image<'a>(
         &'a self,
         node: &Node,
         target: Option<&'a str>,
@@ -127,7 +127,7 @@ impl Record {
 
     /// Opens a window for `image`. `token` is used only if none is open, since firmware and
     /// loaders ask many times in one boot.
-    pub(super) fn open_window(
+    pub(in crate::lifecycle) fn open_window(
         &mut self,
         node: &Node,
         image: String,

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Act, Gate, Identity, OneOff, Order, PowerOrder, PowerStep, Record, Refusal};
-use super::{Snapshots, Workload};
 use crate::inventory::{Anchor, HardwareAddress};
+use crate::lifecycle::{
+    Act, Gate, Identity, OneOff, Order, PowerOrder, PowerStep, Record, Refusal, Snapshots, Workload,
+};
 
 const EDITED: Refusal =
     Refusal::NotNow("the inventory changed while you were asked; run the command again");

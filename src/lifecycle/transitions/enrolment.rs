@@ -1,23 +1,6 @@
-//! What we have done to a node in Torque, which does not keep who did what. A stored format.
+//! Noting what we do to a node in a batch system that does not keep who did what.
 
-use std::collections::BTreeSet;
-
-use serde::{Deserialize, Serialize};
-
-use super::Record;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Enrolment {
-    /// The inventory's `batch.server` at the time.
-    pub server: Option<String>,
-    /// It was not there before us, so it is ours to delete.
-    pub created: bool,
-    /// Those that we may have set.
-    pub properties: BTreeSet<String>,
-    /// It has left the inventory, and we may have drained it for that.
-    pub leaving: bool,
-}
+use crate::lifecycle::{Enrolment, Record};
 
 impl Record {
     /// Notes what we do to it in the batch system. One that was leaving is resumed.

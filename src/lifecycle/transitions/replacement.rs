@@ -1,30 +1,15 @@
 //! A board swap. The node keeps its disk and key, and runs no jobs until it has reported from a
 //! new machine that is bound to it.
 
-use std::collections::BTreeSet;
-
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
 
-use super::transition::Transition;
-use super::{Cause, Hint, Phase, Record, Report};
+use super::table::Transition;
 use crate::inventory::{HardwareAddress, Node};
+use crate::lifecycle::record::Replacement;
+use crate::lifecycle::{Cause, Hint, Phase, Record, Report};
 
 /// Long enough for a weekend.
 const SECOND_RUN: SignedDuration = SignedDuration::from_hours(72);
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Replacement {
-    /// The MACs of the board that goes. Empty once the node's own are known to be the new one's.
-    old: BTreeSet<HardwareAddress>,
-}
-
-impl Replacement {
-    fn is_old(&self, macs: &[HardwareAddress]) -> bool {
-        !macs.is_empty() && self.old == macs.iter().copied().collect()
-    }
-}
 
 impl Report {
     /// A report may list no port at all, and never has an InfiniBand GUID.
@@ -107,7 +92,7 @@ impl Record {
     }
 
     /// What a replacement waits for.
-    pub(super) fn replacement_hint(&self, node: &Node) -> Option<Hint> {
+    pub(in crate::lifecycle) fn replacement_hint(&self, node: &Node) -> Option<Hint> {
         self.replacement.as_ref()?;
         let is_anothers = |report: &Report| !report.may_be_from(&node.macs);
         Some(Cause::BeingReplaced.because(if node.macs.is_empty() {

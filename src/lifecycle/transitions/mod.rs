@@ -1,0 +1,24 @@
+//! Every change to a node's record, by subject. `table.rs` lists those that change its phase.
+
+mod adoption;
+mod arming;
+mod clock;
+mod commands;
+mod config;
+mod drain;
+mod enrolment;
+mod health;
+mod hints;
+mod installer;
+mod once;
+mod power;
+mod replacement;
+mod rollout;
+mod snapshots;
+mod table;
+mod window;
+
+pub use commands::{OnceProposal, Proposal};
+pub use power::{MOVED, REPLACED};
+pub use table::restarted;
+pub use window::{BootRequest, Delivery, Denied, NoWindow};

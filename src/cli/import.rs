@@ -10,7 +10,7 @@ use clap::Args;
 use ipnet::Ipv4Net;
 
 use super::Paths;
-use crate::import::{Format, Given, import};
+use crate::import::{Format, ImportOptions, import};
 use crate::inventory::{Sources, compile};
 use crate::text::counted;
 
@@ -32,7 +32,7 @@ pub struct Import {
 
 impl Import {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
-        let given = Given {
+        let given = ImportOptions {
             head: self.head,
             domain: self.domain,
             subnets: self.subnet,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::found::{Found, Machine, ipv4};
+use super::parsed::{Parsed, ParsedNode, ipv4};
 
 const MAX_DEPTH: usize = 32;
 
@@ -63,11 +63,11 @@ pub struct Hosts {
 }
 
 impl Hosts {
-    /// `files` are all that are being imported.
-    pub fn read(&mut self, text: &str, files: &[PathBuf], found: &mut Found) -> Result<()> {
+    /// Reads one file's text. `files` are all that are being imported.
+    pub fn read(&mut self, text: &str, files: &[PathBuf], parsed: &mut Parsed) -> Result<()> {
         let mut reader = Reader {
             files,
-            found,
+            parsed,
             hosts: self,
         };
         reader.scope(parse(text)?);
@@ -85,8 +85,8 @@ impl Hosts {
         }
     }
 
-    /// A machine has one `host` for each of its ports.
-    pub fn add_to(self, found: &mut Found) {
+    /// Turns the hosts into nodes. A machine has one `host` for each of its ports.
+    pub fn add_to(self, parsed: &mut Parsed) {
         let mut by_address = HashMap::new();
         for (position, host) in self.all.iter().enumerate() {
             if self
@@ -96,19 +96,19 @@ impl Hosts {
             {
                 continue;
             }
-            let Some(machine) = machine(host, found) else {
+            let Some(machine) = machine(host, parsed) else {
                 continue;
             };
             let identity = (machine.address, without_port(&machine.name));
-            let at = *by_address.entry(identity).or_insert(found.machines.len());
-            let Some(first) = found.machines.get_mut(at) else {
-                found.machines.push(machine);
+            let at = *by_address.entry(identity).or_insert(parsed.machines.len());
+            let Some(first) = parsed.machines.get_mut(at) else {
+                parsed.machines.push(machine);
                 continue;
             };
             first.macs.extend(machine.macs);
             if first.name != machine.name {
                 let (label, first) = (host.label(), first.name.clone());
-                found.note(format!(
+                parsed.note(format!(
                     "{label} has the address of {first}, and was taken for another port of it"
                 ));
             }
@@ -116,7 +116,8 @@ impl Hosts {
     }
 }
 
-/// `n01` of `n01-eth1`. Hosts that differ in more are two machines, even with one address.
+/// A host's name without its port: `n01` of `n01-eth1`. Hosts that differ in more are two machines,
+/// even with one address.
 fn without_port(name: &str) -> String {
     const PORTS: [&str; 8] = ["eth", "en", "em", "ib", "nic", "port", "bond", "pxe"];
     let short = name.split('.').next().unwrap_or(name).to_ascii_lowercase();
@@ -193,7 +194,7 @@ fn parse(text: &str) -> Result<Vec<Statement>> {
 
 struct Reader<'a> {
     files: &'a [PathBuf],
-    found: &'a mut Found,
+    parsed: &'a mut Parsed,
     hosts: &'a mut Hosts,
 }
 
@@ -204,24 +205,24 @@ impl Reader<'_> {
                 "host" => {
                     if statement.block.iter().any(Statement::is_or_hides_host) {
                         let why = "a host inside this one is left out; look for a misplaced `}`";
-                        self.found.lose(&format!("line {}", statement.line), why);
+                        self.parsed.lose(&format!("line {}", statement.line), why);
                     }
                     self.hosts.push(statement);
                 }
-                "fixed-address" => self.found.lose(
+                "fixed-address" => self.parsed.lose(
                     &format!("line {}", statement.line),
                     "this address is in no `host`, and is left out; look for a missing `{` or `;` before it",
                 ),
                 "subnet" => self.subnet(statement),
                 "" | "group" | "shared-network" | "pool" => self.scope(statement.block),
-                kind if statement.hides_host() => self.found.lose(
+                kind if statement.hides_host() => self.parsed.lose(
                     &format!("line {}", statement.line),
                     format!(
                         "a host in this `{kind}` is left out; look for a missing `;` before it"
                     ),
                 ),
                 "include" => self.include(statement.label()),
-                _ => parameter(&statement, None, self.found),
+                _ => parameter(&statement, None, self.parsed),
             }
         }
     }
@@ -231,7 +232,7 @@ impl Reader<'_> {
         if !self.files.iter().any(|file| file.file_name() == name) {
             let why =
                 "is included, and was not read; if it has hosts, name it after the first file";
-            self.found.note(format!("{path} {why}"));
+            self.parsed.note(format!("{path} {why}"));
         }
     }
 
@@ -242,45 +243,45 @@ impl Reader<'_> {
             _ => None,
         };
         if subnet.is_none() {
-            self.found
+            self.parsed
                 .lose(&place, "this is not `subnet ADDRESS netmask MASK`");
         }
-        let subnet = subnet.and_then(|(at, mask)| self.found.subnet(&place, at, Some(mask)));
+        let subnet = subnet.and_then(|(at, mask)| self.parsed.subnet(&place, at, Some(mask)));
         statement.block.retain(|inner| {
             let mtu = subnet.zip(inner.value(&["option", "interface-mtu"]));
-            mtu.map(|(subnet, mtu)| self.found.set_mtu(&place, subnet, mtu))
+            mtu.map(|(subnet, mtu)| self.parsed.set_mtu(&place, subnet, mtu))
                 .is_none()
         });
         self.scope(statement.block);
     }
 }
 
-fn parameter(statement: &Statement, host: Option<&str>, found: &mut Found) {
+fn parameter(statement: &Statement, host: Option<&str>, parsed: &mut Parsed) {
     let domains = statement.value(&["option", "domain-name"]);
     if let Some(router) = statement.value(&["option", "routers"]) {
-        found.add_gateway(&format!("line {}", statement.line), router);
+        parsed.add_gateway(&format!("line {}", statement.line), router);
     } else if let Some(domain) = domains.and_then(|all| all.split_whitespace().next()) {
-        found.set_domain(domain);
+        parsed.set_domain(domain);
     } else {
-        found.ignore(&statement.kind(), host);
+        parsed.ignore(&statement.kind(), host);
     }
 }
 
-fn machine(host: &Statement, found: &mut Found) -> Option<Machine> {
+fn machine(host: &Statement, parsed: &mut Parsed) -> Option<ParsedNode> {
     let inner = |keywords: &[&str]| host.block.iter().rev().find_map(|one| one.after(keywords));
     let name = inner(&["option", "host-name"]).and_then(<[_]>::first);
     let name = name.map_or(host.label(), String::as_str);
     let address = inner(&["fixed-address"]).map(|addresses| addresses.join(", "));
-    let mut machine = found.machine(name, address.as_deref())?;
+    let mut machine = parsed.machine(name, address.as_deref())?;
     for statement in &host.block {
         match (&*statement.kind(), &statement.words[..]) {
-            ("hardware", [_, _, mac]) => found.add_mac(&mut machine, mac),
+            ("hardware", [_, _, mac]) => parsed.add_mac(&mut machine, mac),
             // An InfiniBand port has no other mark.
             ("option dhcp-client-identifier" | "uid", [.., id]) if id.split(':').count() == 20 => {
-                found.add_mac(&mut machine, id)
+                parsed.add_mac(&mut machine, id)
             }
             ("fixed-address" | "option host-name" | "dynamic", _) => {}
-            _ => parameter(statement, Some(name), found),
+            _ => parameter(statement, Some(name), parsed),
         }
     }
     Some(machine)

@@ -1,9 +1,10 @@
-//! From another tool's files to an inventory. Each reader fills a [`Found`]; `settle` takes out what
+//! From another tool's files to an inventory. Each reader fills a [`Parsed`]; `settle` takes out what
 //! `check` would refuse, and `write` folds the rest into ranges.
 
 mod dhcpd;
-mod found;
 mod networks;
+mod options;
+mod parsed;
 mod settle;
 mod table;
 #[cfg(test)]
@@ -11,18 +12,19 @@ mod tests;
 mod warewulf;
 mod write;
 mod xcat;
+mod yaml;
 
 use std::fs::File;
 use std::io::Read;
-use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use found::Found;
-use ipnet::Ipv4Net;
+pub use options::ImportOptions;
+use parsed::Parsed;
 
 const MAX_BYTES: u64 = 256 << 20;
 
+/// The tool whose files are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     /// Warewulf 4's nodes.conf
@@ -35,15 +37,8 @@ pub enum Format {
     Csv,
 }
 
-/// What the admin says, which beats what the files do.
-#[derive(Default)]
-pub struct Given {
-    pub head: Option<Ipv4Addr>,
-    pub domain: Option<String>,
-    pub subnets: Vec<Ipv4Net>,
-}
-
-/// Its messages are safe to print, and quote no value that could be a secret.
+/// An inventory made from another tool's files. Its messages are safe to print, and quote no value
+/// that could be a secret.
 pub struct Imported {
     pub yaml: String,
     pub nodes: usize,
@@ -53,41 +48,41 @@ pub struct Imported {
     pub notes: Vec<String>,
 }
 
-pub fn import(format: Format, files: &[PathBuf], given: &Given) -> Result<Imported> {
-    let mut found = Found::default();
+pub fn import(format: Format, files: &[PathBuf], options: &ImportOptions) -> Result<Imported> {
+    let mut parsed = Parsed::default();
     let mut hosts = dhcpd::Hosts::default();
     for file in files {
         let read = match format {
-            Format::Warewulf => warewulf::read(file, &mut found),
-            Format::Xcat => read_text(file).and_then(|text| xcat::read(&text, &mut found)),
-            Format::Dhcpd => read_text(file).and_then(|text| hosts.read(&text, files, &mut found)),
-            Format::Csv => read_text(file).and_then(|text| table::read(&text, &mut found)),
+            Format::Warewulf => warewulf::read(file, &mut parsed),
+            Format::Xcat => read_text(file).and_then(|text| xcat::read(&text, &mut parsed)),
+            Format::Dhcpd => read_text(file).and_then(|text| hosts.read(&text, files, &mut parsed)),
+            Format::Csv => read_text(file).and_then(|text| table::read(&text, &mut parsed)),
         };
         read.with_context(|| format!("cannot import {}", file.display()))?;
     }
-    hosts.add_to(&mut found);
+    hosts.add_to(&mut parsed);
     // Two such names could not be told apart.
     let is_garbled = |name: &String| name.contains(char::REPLACEMENT_CHARACTER);
-    let garbled = (found.machines.iter()).find(|one| one.profile.as_ref().is_some_and(is_garbled));
+    let garbled = (parsed.machines.iter()).find(|one| one.profile.as_ref().is_some_and(is_garbled));
     if let Some(machine) = garbled {
         let name = crate::text::printable(&machine.name, 80);
         bail!("the profile of {name} is not UTF-8; save the file as UTF-8");
     }
-    let site = settle::settle(&mut found, given)?;
+    let site = settle::settle(&mut parsed, options)?;
     ensure!(
         !site.machines.is_empty(),
         "found no node with a name and an address{}",
-        String::from_iter(found.lost.iter().take(20).map(|why| format!("\n  {why}")))
+        String::from_iter(parsed.lost.iter().take(20).map(|why| format!("\n  {why}")))
     );
     Ok(Imported {
         yaml: write::inventory(&site),
         nodes: site.machines.len(),
-        notes: found.all_notes(),
-        lost: found.lost,
+        notes: parsed.all_notes(),
+        lost: parsed.lost,
     })
 }
 
-/// Names and addresses are ASCII, so a remark in another encoding does no harm.
+/// A file's text. Names and addresses are ASCII, so a remark in another encoding may be garbled.
 fn read_text(file: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     (File::open(file)?.take(MAX_BYTES + 1)).read_to_end(&mut bytes)?;

@@ -5,29 +5,29 @@ use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 
-use super::Given;
-use super::found::{Found, Subnet};
+use super::options::ImportOptions;
+use super::parsed::{Parsed, Subnet};
 use crate::inventory::{Network, is_host, scalars};
 
-/// In order, and without overlaps.
-pub struct Networks(pub Vec<Network>);
+/// The networks of the new inventory, in order, and without overlaps.
+pub struct SettledNetworks(pub Vec<Network>);
 
-impl Networks {
-    /// Only those that have one of `addresses`, or the head.
-    pub fn new(addresses: &[Ipv4Addr], given: &Given, found: &mut Found) -> Self {
-        let addresses = Vec::from_iter(addresses.iter().copied().chain(given.head));
+impl SettledNetworks {
+    /// Chooses the networks: only those that have one of `addresses`, or the head.
+    pub fn new(addresses: &[Ipv4Addr], options: &ImportOptions, parsed: &mut Parsed) -> Self {
+        let addresses = Vec::from_iter(addresses.iter().copied().chain(options.head));
         let mut subnets = BTreeMap::<Ipv4Net, Subnet>::new();
-        let told = given.subnets.iter().map(|subnet| {
-            let known = found.subnets.get(&subnet.trunc());
+        let told = options.subnets.iter().map(|subnet| {
+            let known = parsed.subnets.get(&subnet.trunc());
             (subnet.trunc(), known.cloned().unwrap_or_default())
         });
         // A subnet sorts before those inside it, so the widest wins.
         for (subnet, details) in Vec::from_iter(told)
             .into_iter()
-            .chain(found.subnets.clone())
+            .chain(parsed.subnets.clone())
         {
             match overlapping(&subnets, subnet) {
-                Some(other) if other != subnet => found
+                Some(other) if other != subnet => parsed
                     .notes
                     .push(format!("{subnet} overlaps {other}, which is used")),
                 _ => drop(subnets.insert(subnet, details)),
@@ -47,7 +47,7 @@ impl Networks {
             .filter_map(|addresses| narrowest(addresses))
         {
             if overlapping(&subnets, subnet).is_none() {
-                found.notes.push(format!(
+                parsed.notes.push(format!(
                     "no netmask is given, so {subnet} is a guess; --subnet sets it"
                 ));
                 subnets.insert(subnet, Subnet::default());
@@ -57,7 +57,7 @@ impl Networks {
             .iter()
             .filter_map(|&address| overlapping(&subnets, address.into()));
         let used = HashSet::<Ipv4Net>::from_iter(homes);
-        let gateways = gateways(&subnets, &used, given, found);
+        let gateways = gateways(&subnets, &used, options, parsed);
         subnets.retain(|subnet, _| used.contains(subnet));
 
         let (alone, mut names) = (subnets.len() == 1, HashSet::new());
@@ -71,7 +71,7 @@ impl Networks {
                     None => format!("net-{}", subnet.network()),
                 },
                 subnet,
-                head: (given.head).filter(|head| subnet.contains(head) || gateway.is_some()),
+                head: (options.head).filter(|head| subnet.contains(head) || gateway.is_some()),
                 gateway,
                 mtu: details.mtu,
                 ..Network::default()
@@ -90,15 +90,15 @@ impl Networks {
 fn gateways(
     subnets: &BTreeMap<Ipv4Net, Subnet>,
     used: &HashSet<Ipv4Net>,
-    given: &Given,
-    found: &mut Found,
+    options: &ImportOptions,
+    parsed: &mut Parsed,
 ) -> BTreeMap<Ipv4Net, Ipv4Addr> {
-    let mut named = std::mem::take(&mut found.gateways);
-    let routed = (found.subnets.iter()).filter(|(_, details)| details.routed_by_head);
+    let mut named = std::mem::take(&mut parsed.gateways);
+    let routed = (parsed.subnets.iter()).filter(|(_, details)| details.routed_by_head);
     for subnet in Vec::from_iter(routed.map(|(subnet, _)| *subnet)) {
-        match given.head.filter(|head| subnet.contains(head)) {
+        match options.head.filter(|head| subnet.contains(head)) {
             Some(head) => named.push(head),
-            None if used.iter().any(|one| one.contains(&subnet) || subnet.contains(one)) => found.note(format!(
+            None if used.iter().any(|one| one.contains(&subnet) || subnet.contains(one)) => parsed.note(format!(
                 "the gateway of {subnet} is the old head, and --head is not there; add `gateway`"
             )),
             None => {}
@@ -116,7 +116,7 @@ fn gateways(
             }
             _ => "it is no host of a subnet; name its subnet with --subnet".to_owned(),
         };
-        found.lose(
+        parsed.lose(
             &format!("the gateway {gateway}"),
             format!("left out, because {why}"),
         );

@@ -5,33 +5,34 @@ use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Given;
-use super::found::{Found, Machine, Manager};
-use super::networks::Networks;
+use super::networks::SettledNetworks;
+use super::options::ImportOptions;
+use super::parsed::{Parsed, ParsedManager, ParsedNode};
 use crate::inventory::{HardwareAddress, RESERVED_NAMES, Role, scalars};
 use crate::nodeset::{fold, natural_key};
 
-pub struct Site {
+/// What goes into the inventory, with nothing left that `check` would refuse.
+pub struct SettledSite {
     pub domain: String,
     /// The head's name.
     pub head: String,
-    pub networks: Networks,
-    pub chassis: BTreeMap<String, Manager>,
-    /// In natural order.
-    pub machines: Vec<Machine>,
+    pub networks: SettledNetworks,
+    pub chassis: BTreeMap<String, ParsedManager>,
+    /// The nodes, in natural order.
+    pub machines: Vec<ParsedNode>,
 }
 
-pub fn settle(found: &mut Found, given: &Given) -> Result<Site> {
-    let (domain, former) = domains(found, given)?;
-    let mut machines = std::mem::take(&mut found.machines);
+pub fn settle(parsed: &mut Parsed, options: &ImportOptions) -> Result<SettledSite> {
+    let (domain, former) = domains(parsed, options)?;
+    let mut machines = std::mem::take(&mut parsed.machines);
     let addresses = Vec::from_iter(machines.iter().map(|machine| machine.address));
-    let networks = Networks::new(&addresses, given, found);
-    match given.head {
+    let networks = SettledNetworks::new(&addresses, options, parsed);
+    match options.head {
         Some(head) => ensure!(
             networks.of(head).is_some(),
             "the head {head} is no host of a subnet; name its subnet with --subnet"
         ),
-        None => found
+        None => parsed
             .notes
             .push("nothing is served until a network has `head`; --head sets it".into()),
     }
@@ -48,10 +49,10 @@ pub fn settle(found: &mut Found, given: &Given) -> Result<Site> {
         managers: HashSet::new(),
         bays: HashSet::new(),
     };
-    let is_head = |machine: &mut Machine| Some(machine.address) == given.head;
+    let is_head = |machine: &mut ParsedNode| Some(machine.address) == options.head;
     let heads = Vec::from_iter(machines.extract_if(.., is_head));
     for head in &heads {
-        found.note(format!(
+        parsed.note(format!(
             "{} has the address of --head, so it is the head and no node",
             head.name
         ));
@@ -59,7 +60,7 @@ pub fn settle(found: &mut Found, given: &Given) -> Result<Site> {
     let mut head = heads.first().and_then(|head| claims.name(&head.name).ok());
     machines.retain_mut(|machine| {
         let claimed = claims.machine(machine, &networks);
-        let report = |why| found.lose(&machine.name, format!("left out, because {why}"));
+        let report = |why| parsed.lose(&machine.name, format!("left out, because {why}"));
         claimed.map_err(report).is_ok()
     });
     // These come second, so that none of them costs a node its place.
@@ -70,25 +71,25 @@ pub fn settle(found: &mut Found, given: &Given) -> Result<Site> {
     });
     let mut chassis = BTreeMap::new();
     let mut renamed = HashMap::new();
-    for (written, module) in std::mem::take(&mut found.chassis) {
+    for (written, module) in std::mem::take(&mut parsed.chassis) {
         match (claims.manager(&module, &networks)).and_then(|()| claims.name(&written)) {
             Ok(name) => {
                 renamed.insert(written, name.clone());
                 chassis.insert(name, module);
             }
-            Err(why) => found.lose(&written, format!("the chassis is left out, because {why}")),
+            Err(why) => parsed.lose(&written, format!("the chassis is left out, because {why}")),
         }
     }
     for machine in &mut machines {
         let bay = machine.bay.take();
         machine.bay = bay.and_then(|(written, slot)| Some((renamed.get(&written)?.clone(), slot)));
-        claims.details(machine, &networks, found);
+        claims.details(machine, &networks, parsed);
     }
-    name_profiles(&mut machines, found);
-    let mut remark = |what: &str, has: fn(&Machine) -> bool| {
+    name_profiles(&mut machines, parsed);
+    let mut remark = |what: &str, has: fn(&ParsedNode) -> bool| {
         let names = fold(machines.iter().filter(|one| has(one)).map(|one| &*one.name));
         if !names.is_empty() {
-            found.note(format!("{what}: {names}"));
+            parsed.note(format!("{what}: {names}"));
         }
     };
     remark("no MAC, so not recognised when it boots", |one| {
@@ -99,7 +100,7 @@ pub fn settle(found: &mut Found, given: &Given) -> Result<Site> {
         |one| one.name.contains('.'),
     );
     machines.sort_by_cached_key(|machine| natural_key(&machine.name));
-    Ok(Site {
+    Ok(SettledSite {
         domain,
         head: head.unwrap_or_default(),
         networks,
@@ -109,30 +110,30 @@ pub fn settle(found: &mut Found, given: &Given) -> Result<Site> {
 }
 
 /// The cluster's domain, and the files' if --domain replaces that.
-fn domains(found: &mut Found, given: &Given) -> Result<(String, Option<String>)> {
+fn domains(parsed: &mut Parsed, options: &ImportOptions) -> Result<(String, Option<String>)> {
     let read = scalars::DOMAIN.read;
-    let names = found.machines.iter().map(|one| &one.name);
+    let names = parsed.machines.iter().map(|one| &one.name);
     let suffixes = HashSet::<String>::from_iter(names.filter_map(|it| read(it.split_once('.')?.1)));
     let common = suffixes.iter().next().filter(|_| suffixes.len() == 1);
-    let theirs = found.domain.as_deref().and_then(read).or(common.cloned());
-    if let Some(domain) = &given.domain {
+    let theirs = parsed.domain.as_deref().and_then(read).or(common.cloned());
+    if let Some(domain) = &options.domain {
         let fix = scalars::DOMAIN.fix;
         let domain = read(domain).with_context(|| format!("--domain is not a domain; {fix}"))?;
         // In `n01.rack1`, what follows the dot is part of the name.
         return Ok((
             domain,
-            theirs.filter(|it| it.contains('.') || found.domain.is_some()),
+            theirs.filter(|it| it.contains('.') || parsed.domain.is_some()),
         ));
     }
     let domain = theirs.unwrap_or_else(|| {
-        found.note("no domain is given, so it is cluster.internal; --domain sets it".into());
+        parsed.note("no domain is given, so it is cluster.internal; --domain sets it".into());
         "cluster.internal".to_owned()
     });
     Ok((domain, None))
 }
 
 /// Gives every machine a valid profile, and two the same one only if the files do.
-fn name_profiles(machines: &mut [Machine], found: &mut Found) {
+fn name_profiles(machines: &mut [ParsedNode], parsed: &mut Parsed) {
     let written = BTreeSet::from_iter(machines.iter().map(|machine| machine.profile.clone()));
     let wanted = |profile: &Option<String>| {
         let lower = profile.as_deref().unwrap_or("compute").to_ascii_lowercase();
@@ -157,9 +158,9 @@ fn name_profiles(machines: &mut [Machine], found: &mut Found) {
         }
         match &profile {
             Some(profile) if !profile.eq_ignore_ascii_case(&name) => {
-                found.note(format!("the profile `{profile}` is called {name}"))
+                parsed.note(format!("the profile `{profile}` is called {name}"))
             }
-            None if name != wanted => found.note(format!("nodes without a profile get {name}")),
+            None if name != wanted => parsed.note(format!("nodes without a profile get {name}")),
             _ => {}
         }
         names.insert(profile, name);
@@ -201,7 +202,11 @@ impl Claims {
         }
     }
 
-    fn machine(&mut self, machine: &mut Machine, networks: &Networks) -> Result<(), String> {
+    fn machine(
+        &mut self,
+        machine: &mut ParsedNode,
+        networks: &SettledNetworks,
+    ) -> Result<(), String> {
         let address = machine.address;
         let network = networks.of(address);
         let network = network.ok_or(format!(
@@ -218,7 +223,11 @@ impl Claims {
         Ok(())
     }
 
-    fn manager(&mut self, manager: &Manager, networks: &Networks) -> Result<(), String> {
+    fn manager(
+        &mut self,
+        manager: &ParsedManager,
+        networks: &SettledNetworks,
+    ) -> Result<(), String> {
         let address = manager.address;
         let network = networks
             .0
@@ -237,13 +246,18 @@ impl Claims {
         }
     }
 
-    fn details(&mut self, machine: &mut Machine, networks: &Networks, found: &mut Found) {
+    fn details(
+        &mut self,
+        machine: &mut ParsedNode,
+        networks: &SettledNetworks,
+        parsed: &mut Parsed,
+    ) {
         let name = &machine.name;
         machine.macs.retain(|&mac| match self.macs.get(&mac) {
             None => self.macs.insert(mac, name.clone()).is_none(),
             Some(owner) if owner == name => false,
             Some(owner) => {
-                found.lose(
+                parsed.lose(
                     name,
                     format!("its MAC {mac} is left out, because {owner} has it too"),
                 );
@@ -255,15 +269,15 @@ impl Claims {
         for alias in aliases {
             match self.name(&alias) {
                 Ok(alias) => machine.aliases.push(alias),
-                Err(why) => found.lose(name, format!("an alias is left out, because {why}")),
+                Err(why) => parsed.lose(name, format!("an alias is left out, because {why}")),
             }
         }
         if let Some(Err(why)) = (machine.manager.as_ref()).map(|one| self.manager(one, networks)) {
-            found.lose(name, format!("its BMC is left out, because {why}"));
+            parsed.lose(name, format!("its BMC is left out, because {why}"));
             machine.manager = None;
         }
         if let Some((chassis, slot)) = machine.bay.take_if(|bay| !self.bays.insert(bay.clone())) {
-            found.lose(
+            parsed.lose(
                 name,
                 format!("it is outside {chassis}, where slot {slot} is taken"),
             );

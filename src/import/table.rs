@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail};
 
-use super::found::{Found, ipv4, rack};
+use super::parsed::{Parsed, ipv4, rack};
 use crate::inventory::{HardwareAddress, ManagerKind};
 
 /// How far down the header may be.
@@ -26,7 +26,7 @@ enum Column {
 /// A row's line and its cells.
 type Row = (u64, Vec<String>);
 
-pub fn read(text: &str, found: &mut Found) -> Result<()> {
+pub fn read(text: &str, parsed: &mut Parsed) -> Result<()> {
     let layout = |columns: fn(&[String]) -> Option<Vec<Column>>| {
         [b',', b';', b'\t'].into_iter().find_map(|separator| {
             let mut top = rows(text, separator).take(MOST_TITLE_ROWS).enumerate();
@@ -62,16 +62,16 @@ pub fn read(text: &str, found: &mut Found) -> Result<()> {
             }
         } else if cells[0].starts_with('#') {
             if has_address {
-                found.ignore("a row that starts with `#`", Some(&place));
+                parsed.ignore("a row that starts with `#`", Some(&place));
             }
         } else if position < first {
             if by_content(&cells).is_some() {
-                found.lose(&place, "left out, because it is above the header");
+                parsed.lose(&place, "left out, because it is above the header");
             } else if has_address {
-                found.ignore("a row above the header", Some(&place));
+                parsed.ignore("a row above the header", Some(&place));
             }
         } else {
-            read_row(&place, &columns, &cells, found);
+            read_row(&place, &columns, &cells, parsed);
         }
     }
     Ok(())
@@ -109,7 +109,7 @@ fn partial_header(cells: &[String]) -> Option<Vec<Column>> {
         .then(|| cells.iter().map(|cell| heading(cell)).collect())
 }
 
-/// Also a row that has a heading where an address or a MAC belongs.
+/// Whether a row repeats the header, or has a heading where an address or a MAC belongs.
 fn is_like_a_header(columns: &[Column], cells: &[String]) -> bool {
     let holds_value = |it: &Column| matches!(it, Column::Address | Column::Mac | Column::Bmc);
     let pairs = || columns.iter().zip(cells);
@@ -132,7 +132,7 @@ fn lacking(header: &[Column]) -> &'static str {
     }
 }
 
-/// Without the empty ones.
+/// The rows, without the empty ones.
 fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
     let mut reader = csv::ReaderBuilder::new();
     reader
@@ -148,7 +148,7 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
     rows.filter(|(_, cells)| cells.iter().any(|cell| !cell.is_empty()))
 }
 
-/// `="0200"` and `'0200` are how a cell is kept from becoming a number.
+/// A cell's text. `="0200"` and `'0200` are how a cell is kept from becoming a number.
 fn cell(written: &str) -> String {
     let bare = written.trim().trim_start_matches(['=', '\'']);
     bare.trim_matches('"').trim().to_owned()
@@ -176,7 +176,8 @@ fn by_heading(cells: &[String]) -> Option<Vec<Column>> {
     (is_complete && !has_address(cells)).then_some(columns)
 }
 
-/// With no header, a row of one name, one address and MACs can be read in only one way.
+/// Infers the columns from their contents. With no header, a row of one name, one address and MACs
+/// can be read in only one way.
 fn by_content(cells: &[String]) -> Option<Vec<Column>> {
     let columns = Vec::from_iter(cells.iter().map(|cell| match cell {
         _ if cell.is_empty() => Column::Other(String::new()),
@@ -189,33 +190,33 @@ fn by_content(cells: &[String]) -> Option<Vec<Column>> {
     (!is_comment && needed.iter().all(|one| columns.contains(one))).then_some(columns)
 }
 
-fn read_row(place: &str, columns: &[Column], cells: &[String], found: &mut Found) {
+fn read_row(place: &str, columns: &[Column], cells: &[String], parsed: &mut Parsed) {
     let filled = || (columns.iter().zip(cells)).filter(|(_, cell)| !cell.is_empty());
     let get = |wanted| filled().find_map(|(column, cell)| (*column == wanted).then_some(&**cell));
     if (cells.iter().enumerate()).any(|(at, cell)| has_rows(columns, at, cell))
         || cells.iter().any(|cell| cell.contains('\n')) && cells.len() < columns.len()
     {
-        return found.lose(
+        return parsed.lose(
             place,
             "a quote is never closed, and swallows the rows below",
         );
     }
     let Some(name) = get(Column::Name) else {
-        return found.lose(place, "left out, because it has no name");
+        return parsed.lose(place, "left out, because it has no name");
     };
-    let continues = (found.machines.last()).is_some_and(|above| above.name == name);
+    let continues = (parsed.machines.last()).is_some_and(|above| above.name == name);
     if continues && get(Column::Address).is_none() {
         let why = format!(
             "left out, because it is a further row of {name}; give a node one row, with all its MACs"
         );
-        return found.lose(place, why);
+        return parsed.lose(place, why);
     }
-    let Some(mut machine) = found.machine(name, get(Column::Address)) else {
+    let Some(mut machine) = parsed.machine(name, get(Column::Address)) else {
         return;
     };
-    found.subnet(name, machine.address, get(Column::Netmask));
+    parsed.subnet(name, machine.address, get(Column::Netmask));
     if let Some(gateway) = get(Column::Gateway) {
-        found.add_gateway(name, gateway);
+        parsed.add_gateway(name, gateway);
     }
     machine.profile = get(Column::Profile).map(str::to_lowercase);
     for (column, cell) in filled() {
@@ -225,19 +226,19 @@ fn read_row(place: &str, columns: &[Column], cells: &[String], found: &mut Found
             {
                 let macs = cell.split([' ', ',', ';', '|', '\n']);
                 for mac in macs.filter(|mac| !mac.is_empty()) {
-                    found.add_mac(&mut machine, mac);
+                    parsed.add_mac(&mut machine, mac);
                 }
             }
-            Column::Mac => found.add_mac(&mut machine, cell),
-            Column::Bmc => found.add_manager(&mut machine, ManagerKind::Ipmi, cell),
+            Column::Mac => parsed.add_mac(&mut machine, cell),
+            Column::Bmc => parsed.add_manager(&mut machine, ManagerKind::Ipmi, cell),
             Column::Rack => {
                 machine.rack = rack(cell);
                 if machine.rack.is_none() {
-                    found.ignore("a rack that has no number", Some(name));
+                    parsed.ignore("a rack that has no number", Some(name));
                 }
             }
             Column::Other(heading) if !heading.is_empty() => {
-                found.ignore(&format!("the column `{heading}`"), Some(name));
+                parsed.ignore(&format!("the column `{heading}`"), Some(name));
             }
             _ => {}
         }
@@ -248,9 +249,9 @@ fn read_row(place: &str, columns: &[Column], cells: &[String], found: &mut Found
             .is_none_or(|one| *one == Column::Other("".into()))
     };
     if (cells.iter().enumerate()).any(|(at, cell)| !cell.is_empty() && headless(at)) {
-        found.ignore("a column that has no heading", Some(name));
+        parsed.ignore("a column that has no heading", Some(name));
     }
-    found.machines.push(machine);
+    parsed.machines.push(machine);
 }
 
 /// Whether the lines of the cell in column `at` look like nodes, as they do after a quote that is

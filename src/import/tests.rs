@@ -1,3 +1,5 @@
+use std::net::Ipv4Addr;
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -8,11 +10,11 @@ use crate::inventory::{Cluster, Sources};
 fn attempt(format: Format, text: impl AsRef<[u8]>) -> Result<Imported> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
-    let given = Given {
+    let options = ImportOptions {
         head: Some(Ipv4Addr::new(10, 0, 0, 1)),
-        ..Given::default()
+        ..ImportOptions::default()
     };
-    import(format, &[file.path().to_owned()], &given)
+    import(format, &[file.path().to_owned()], &options)
 }
 
 fn checked(imported: &Imported) -> Cluster {
@@ -432,17 +434,17 @@ nodes: {n1: {kernel: {args: [~quiet, iommu=pt]}, network devices: {a: {ipaddr: 1
 fn a_new_domain_replaces_the_old_one_in_full_names() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "name,ip\nn1.old.test,10.0.0.9\n").unwrap();
-    let given = Given {
+    let options = ImportOptions {
         domain: Some("new.test".into()),
-        ..Given::default()
+        ..ImportOptions::default()
     };
-    let imported = import(Format::Csv, &[file.path().to_owned()], &given).unwrap();
+    let imported = import(Format::Csv, &[file.path().to_owned()], &options).unwrap();
     assert_eq!(summary(&imported), ["n1 10.0.0.9"]);
 }
 
 #[test]
 fn a_rack_has_a_number_only_if_that_tells_it_from_others() {
-    let racks = ["2", "2.0", "2E+00", "Rack 02", "r2", "B2", "2.5", "NaN"].map(found::rack);
+    let racks = ["2", "2.0", "2E+00", "Rack 02", "r2", "B2", "2.5", "NaN"].map(parsed::rack);
     assert_eq!(racks[..5], [Some(2); 5]);
     assert_eq!(racks[5..], [None; 3]);
 }
@@ -491,9 +493,9 @@ proptest! {
             addresses.push(address);
             macs.push(mac);
         }
-        let mut found = summary(&attempt(Format::Csv, sheet).unwrap());
-        found.sort();
+        let mut parsed = summary(&attempt(Format::Csv, sheet).unwrap());
+        parsed.sort();
         expected.sort();
-        prop_assert_eq!(found, expected);
+        prop_assert_eq!(parsed, expected);
     }
 }

@@ -5,16 +5,17 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::found::{Found, arguments};
+use super::parsed::{Parsed, arguments};
 use crate::inventory::{ManagerKind, Sources, Yaml, read_yaml};
 
 const DEVICES: &str = "network devices.";
 const MAX_DEPTH: usize = 32;
 
-/// By path, such as `ipmi.ipaddr`. One is taken out as it is read, so that the rest can be listed.
+/// A node's values, by path, such as `ipmi.ipaddr`. One is taken out as it is read, so that the
+/// rest can be listed.
 type Values = BTreeMap<String, String>;
 
-pub fn read(file: &Path, found: &mut Found) -> Result<()> {
+pub fn read(file: &Path, parsed: &mut Parsed) -> Result<()> {
     let root = read_yaml(&Sources::read(file)?)?;
     ensure!(
         root.get("nodes").is_some(),
@@ -33,7 +34,7 @@ pub fn read(file: &Path, found: &mut Found) -> Result<()> {
         seen.extend(names.iter().filter_map(|name| name.strip_prefix('~')));
         for name in &names {
             if !name.starts_with('~') && !profiles.contains_key(name) {
-                found.lose(
+                parsed.lose(
                     &entry.key,
                     format!("its profile `{name}` is not in this file"),
                 );
@@ -42,7 +43,7 @@ pub fn read(file: &Path, found: &mut Found) -> Result<()> {
         }
         flatten("", &entry.value, &mut values);
         let profile = names.iter().rfind(|name| !name.starts_with('~'));
-        node(&entry.key, profile.copied(), values, found);
+        node(&entry.key, profile.copied(), values, parsed);
     }
     Ok(())
 }
@@ -70,7 +71,7 @@ fn inherit<'a>(
     }
 }
 
-/// A list adds to what is there, and a scalar replaces it.
+/// Adds the values below `path`. A list adds to what is there, and a scalar replaces it.
 fn flatten(path: &str, value: &Yaml, values: &mut Values) {
     match value.as_text() {
         Some("" | "--") => {}
@@ -139,24 +140,24 @@ fn take_port_macs(device: &str, values: &mut Values) -> Vec<String> {
         .collect()
 }
 
-fn node(name: &str, profile: Option<&str>, mut values: Values, found: &mut Found) {
+fn node(name: &str, profile: Option<&str>, mut values: Values, parsed: &mut Parsed) {
     let device = primary_device(&values).unwrap_or_default();
     let mut field = |field: &str| values.remove(&format!("{device}{field}"));
     let address = field("ipcidr").or(field("ipaddr"));
-    let Some(mut machine) = found.machine(name, address.as_deref()) else {
+    let Some(mut machine) = parsed.machine(name, address.as_deref()) else {
         return;
     };
     let (mask, mtu) = (field("netmask").or(field("prefix")), field("mtu"));
     let mask = mask.as_deref().or(address
         .as_deref()
         .and_then(|it| Some(it.split_once('/')?.1)));
-    match (found.subnet(name, machine.address, mask), mtu) {
-        (Some(subnet), Some(mtu)) => found.set_mtu(name, subnet, &mtu),
-        (None, Some(_)) => found.ignore("an MTU without a netmask", Some(name)),
+    match (parsed.subnet(name, machine.address, mask), mtu) {
+        (Some(subnet), Some(mtu)) => parsed.set_mtu(name, subnet, &mtu),
+        (None, Some(_)) => parsed.ignore("an MTU without a netmask", Some(name)),
         (_, None) => {}
     }
     if let Some(gateway) = field("gateway") {
-        found.add_gateway(name, &gateway);
+        parsed.add_gateway(name, &gateway);
     }
     let own_mac = field("hwaddr");
     for implied in ["primary", "default", "onboot", "type"] {
@@ -166,10 +167,10 @@ fn node(name: &str, profile: Option<&str>, mut values: Values, found: &mut Found
         .into_iter()
         .chain(take_port_macs(&device, &mut values))
     {
-        found.add_mac(&mut machine, &mac);
+        parsed.add_mac(&mut machine, &mac);
     }
     if let Some(address) = values.remove("ipmi.ipaddr") {
-        found.add_manager(&mut machine, ManagerKind::Ipmi, &address);
+        parsed.add_manager(&mut machine, ManagerKind::Ipmi, &address);
     }
     let (port, user) = (values.remove("ipmi.port"), values.remove("ipmi.username"));
     match (
@@ -181,7 +182,7 @@ fn node(name: &str, profile: Option<&str>, mut values: Values, found: &mut Found
         }
         (Some(_), _) => {
             machine.manager = None;
-            found.lose(
+            parsed.lose(
                 name,
                 "its BMC is left out, because its port is not a number from 1 to 65535",
             );
@@ -194,7 +195,7 @@ fn node(name: &str, profile: Option<&str>, mut values: Values, found: &mut Found
             (arguments(&line).into_iter()).partition(|word| word.starts_with('~'));
         let removed = HashSet::<&str>::from_iter(removed.iter().map(|word| &word[1..]));
         words.retain(|word| !removed.contains(word));
-        found.set_kernel_args(&mut machine, words);
+        parsed.set_kernel_args(&mut machine, words);
     }
     machine.profile = profile.map(String::from);
     values.retain(|path, _| !["profiles", "primary network"].contains(&&**path));
@@ -203,7 +204,7 @@ fn node(name: &str, profile: Option<&str>, mut values: Values, found: &mut Found
         Vec::from_iter(path.split('.').take(depth)).join(".")
     });
     for kind in BTreeSet::from_iter(kinds) {
-        found.ignore(&kind, Some(name));
+        parsed.ignore(&kind, Some(name));
     }
-    found.machines.push(machine);
+    parsed.machines.push(machine);
 }

@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 use std::net::Ipv4Addr;
 
-use super::found::{Machine, Manager};
-use super::settle::Site;
+use super::parsed::{ParsedManager, ParsedNode};
+use super::settle::SettledSite;
+use super::yaml::{flow, list, text};
 use crate::inventory::{Boot, CredentialsKind, HardwareAddress, SnmpVersion};
 use crate::nodeset::{fold, last_number};
 
 /// Keys, with their values as YAML.
 type Fields = Vec<(&'static str, String)>;
 
-pub fn inventory(site: &Site) -> String {
+pub fn inventory(site: &SettledSite) -> String {
     let writer = Writer::new(site);
     let name = site.domain.split('.').next().unwrap_or_default();
     let mut cluster = vec![("name", text(name)), ("domain", text(&site.domain))];
@@ -35,31 +36,6 @@ pub fn inventory(site: &Site) -> String {
     yaml
 }
 
-/// Plain where every YAML reader takes it for text, and otherwise quoted.
-pub fn text(value: &str) -> String {
-    const KEYWORDS: [&str; 9] = ["null", "true", "false", "yes", "no", "on", "off", "y", "n"];
-    let is_plain = value.starts_with(|c: char| c.is_ascii_alphabetic())
-        && (value.chars()).all(|c| c.is_ascii_alphanumeric() || "_-.=/".contains(c))
-        && !KEYWORDS.contains(&&*value.to_lowercase());
-    match is_plain {
-        true => value.to_owned(),
-        false => serde_json::Value::from(value).to_string(),
-    }
-}
-
-fn flow(fields: &[(&str, String)]) -> String {
-    let pairs = Vec::from_iter(fields.iter().map(|(key, value)| format!("{key}: {value}")));
-    format!("{{{}}}", pairs.join(", "))
-}
-
-fn list(items: Vec<String>) -> Option<String> {
-    match &items[..] {
-        [] => None,
-        [only] => Some(only.clone()),
-        _ => Some(format!("[{}]", items.join(", "))),
-    }
-}
-
 /// The address as it is or, given the number in the node's name, as a formula of that.
 fn address(address: Ipv4Addr, n: Option<u32>) -> Option<String> {
     Some(match n {
@@ -71,11 +47,11 @@ fn address(address: Ipv4Addr, n: Option<u32>) -> Option<String> {
     })
 }
 
-fn number_of(machine: &Machine) -> Option<u32> {
+fn number_of(machine: &ParsedNode) -> Option<u32> {
     last_number(&machine.name)?.try_into().ok()
 }
 
-fn mac_formula(machine: &Machine) -> Option<String> {
+fn mac_formula(machine: &ParsedNode) -> Option<String> {
     let [HardwareAddress::Ethernet(bytes)] = machine.macs[..] else {
         return None;
     };
@@ -87,12 +63,12 @@ fn mac_formula(machine: &Machine) -> Option<String> {
     ))
 }
 
-fn profile_of(machine: &Machine) -> &str {
+fn profile_of(machine: &ParsedNode) -> &str {
     machine.profile.as_deref().unwrap_or_default()
 }
 
 struct Writer<'a> {
-    site: &'a Site,
+    site: &'a SettledSite,
     /// By profile, the settings that all its nodes have.
     shared: BTreeMap<&'a str, BTreeMap<&'static str, String>>,
     /// The name of each set, by whether it is for SNMP and by its user.
@@ -100,7 +76,7 @@ struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    fn new(site: &'a Site) -> Self {
+    fn new(site: &'a SettledSite) -> Self {
         let mut shared = BTreeMap::new();
         for machine in &site.machines {
             let settings = shared
@@ -160,7 +136,7 @@ impl<'a> Writer<'a> {
         profiles.collect()
     }
 
-    fn manager(&self, manager: &Manager, n: Option<u32>) -> Option<String> {
+    fn manager(&self, manager: &ParsedManager, n: Option<u32>) -> Option<String> {
         let mut fields = vec![
             ("type", manager.kind.to_string()),
             ("address", address(manager.address, n)?),
@@ -172,7 +148,7 @@ impl<'a> Writer<'a> {
     }
 
     /// What a range can have in common. `None` if `n` makes no formula.
-    fn regular(&self, machine: &Machine, n: Option<u32>) -> Option<Fields> {
+    fn regular(&self, machine: &ParsedNode, n: Option<u32>) -> Option<Fields> {
         let profile = profile_of(machine);
         let mut fields = vec![
             ("address", address(machine.address, n)?),
@@ -188,7 +164,7 @@ impl<'a> Writer<'a> {
         Some(fields)
     }
 
-    fn whole(&self, machine: &Machine) -> Fields {
+    fn whole(&self, machine: &ParsedNode) -> Fields {
         let mut fields = self.regular(machine, None).unwrap_or_default();
         fields.splice(1..1, individual(machine, true));
         fields
@@ -196,7 +172,8 @@ impl<'a> Writer<'a> {
 
     /// The lines of `nodes` and of `overrides`.
     fn nodes(&self) -> (Vec<String>, Vec<String>) {
-        let (mut ranges, mut positions) = (Vec::<(Fields, Vec<&Machine>)>::new(), HashMap::new());
+        let (mut ranges, mut positions) =
+            (Vec::<(Fields, Vec<&ParsedNode>)>::new(), HashMap::new());
         for machine in self
             .site
             .machines
@@ -243,7 +220,7 @@ impl<'a> Writer<'a> {
     }
 
     fn racks(&self) -> Vec<String> {
-        let mut chassis = BTreeMap::<&str, Vec<(u32, &Machine)>>::new();
+        let mut chassis = BTreeMap::<&str, Vec<(u32, &ParsedNode)>>::new();
         for machine in &self.site.machines {
             if let Some((name, slot)) = &machine.bay {
                 chassis.entry(name).or_default().push((*slot, machine));
@@ -281,12 +258,12 @@ impl<'a> Writer<'a> {
     }
 }
 
-fn login(manager: &Manager) -> Option<(bool, &str)> {
+fn login(manager: &ParsedManager) -> Option<(bool, &str)> {
     let is_snmp = manager.kind.facts().credentials == CredentialsKind::Snmp;
     Some((is_snmp, manager.user.as_deref()?))
 }
 
-fn individual(machine: &Machine, with_macs: bool) -> Fields {
+fn individual(machine: &ParsedNode, with_macs: bool) -> Fields {
     let macs = machine.macs.iter().map(|mac| format!("\"{mac}\""));
     let macs = list(macs.collect()).filter(|_| with_macs);
     let aliases = list(machine.aliases.iter().map(|alias| text(alias)).collect());

@@ -5,13 +5,13 @@ use std::net::Ipv4Addr;
 
 use anyhow::{Result, bail};
 
-use super::found::{Found, Machine, Manager, arguments, ipv4, rack};
+use super::parsed::{Parsed, ParsedManager, ParsedNode, arguments, ipv4, rack};
 use crate::inventory::ManagerKind;
 
 /// Equipment that xCAT lists among the nodes.
 const EQUIPMENT: [&str; 8] = ["mm", "mp", "cmm", "bmc", "switch", "pdu", "hmc", "fsp"];
 
-/// An attribute is taken out as it is read, so that the rest can be listed.
+/// One stanza. An attribute is taken out as it is read, so that the rest can be listed.
 #[derive(Clone, Default)]
 struct Object<'a> {
     name: &'a str,
@@ -27,9 +27,9 @@ impl<'a> Object<'a> {
         self.attributes.remove(attribute)
     }
 
-    /// For an object that is no node.
-    fn ignore_rest(&self, found: &mut Found) {
-        (self.attributes.keys()).for_each(|attribute| found.ignore(attribute, None));
+    /// Notes the unread attributes of an object that is no node.
+    fn ignore_rest(&self, parsed: &mut Parsed) {
+        (self.attributes.keys()).for_each(|attribute| parsed.ignore(attribute, None));
     }
 
     /// Its names that have `address`: its own, its aliases, and those of its ports.
@@ -62,7 +62,7 @@ impl<'a> Object<'a> {
     }
 }
 
-pub fn read(text: &str, found: &mut Found) -> Result<()> {
+pub fn read(text: &str, parsed: &mut Parsed) -> Result<()> {
     let objects = parse(text)?;
     let by_name = HashMap::from_iter(objects.iter().map(|object| (object.name, object)));
     let modules = objects.iter().filter_map(|object| object.get("mpa"));
@@ -71,19 +71,19 @@ pub fn read(text: &str, found: &mut Found) -> Result<()> {
         match object.take("objtype").unwrap_or("node") {
             "node" if modules.contains(object.name) => {}
             "node" if object.is_equipment() => {
-                found.ignore("switches and other equipment", Some(object.name))
+                parsed.ignore("switches and other equipment", Some(object.name))
             }
-            "node" => node(object, &by_name, found),
-            "network" => network(object, found),
+            "node" => node(object, &by_name, parsed),
+            "network" => network(object, parsed),
             "site" => {
                 // It holds for the nodes, whatever a network says.
-                found.domain = object
+                parsed.domain = object
                     .take("domain")
                     .map(String::from)
-                    .or(found.domain.take());
-                object.ignore_rest(found);
+                    .or(parsed.domain.take());
+                object.ignore_rest(parsed);
             }
-            other => found.ignore(&format!("{other} objects"), None),
+            other => parsed.ignore(&format!("{other} objects"), None),
         }
     }
     Ok(())
@@ -131,33 +131,33 @@ fn parse(text: &str) -> Result<Vec<Object<'_>>> {
     Ok(objects)
 }
 
-fn network(mut object: Object, found: &mut Found) {
+fn network(mut object: Object, parsed: &mut Parsed) {
     let (name, address, mask) = (object.name, object.take("net"), object.take("mask"));
     let Some((address, mask)) = address.and_then(ipv4).zip(mask) else {
-        return found.ignore("networks without an IPv4 `net` and `mask`", None);
+        return parsed.ignore("networks without an IPv4 `net` and `mask`", None);
     };
-    let Some(subnet) = found.subnet(name, address, Some(mask)) else {
+    let Some(subnet) = parsed.subnet(name, address, Some(mask)) else {
         return;
     };
-    let details = found.subnets.entry(subnet).or_default();
+    let details = parsed.subnets.entry(subnet).or_default();
     // xCAT names a network after its address unless told otherwise.
     details.name = (name.starts_with(char::is_alphabetic)).then(|| name.to_owned());
     match object.take("gateway") {
         Some("<xcatmaster>") => details.routed_by_head = true,
-        Some(gateway) => found.add_gateway(name, gateway),
+        Some(gateway) => parsed.add_gateway(name, gateway),
         None => {}
     }
     if let Some(mtu) = object.take("mtu") {
-        found.set_mtu(name, subnet, mtu);
+        parsed.set_mtu(name, subnet, mtu);
     }
     if let Some(domain) = object.take("domain") {
-        found.set_domain(domain);
+        parsed.set_domain(domain);
     }
-    object.ignore_rest(found);
+    object.ignore_rest(parsed);
 }
 
-fn node(mut object: Object, by_name: &HashMap<&str, &Object>, found: &mut Found) {
-    let Some(mut machine) = found.machine(object.name, object.take("ip")) else {
+fn node(mut object: Object, by_name: &HashMap<&str, &Object>, parsed: &mut Parsed) {
+    let Some(mut machine) = parsed.machine(object.name, object.take("ip")) else {
         return;
     };
     let short = |host: &str| host.split('.').next().unwrap_or(host).to_lowercase();
@@ -170,8 +170,8 @@ fn node(mut object: Object, by_name: &HashMap<&str, &Object>, found: &mut Found)
         .flat_map(|all| all.split('|'))
     {
         match port.split_once('!').unwrap_or((port, object.name)) {
-            (mac, host) if is_own(host) => found.add_mac(&mut machine, mac),
-            _ => found.ignore("the MACs of other ports", Some(object.name)),
+            (mac, host) if is_own(host) => parsed.add_mac(&mut machine, mac),
+            _ => parsed.ignore("the MACs of other ports", Some(object.name)),
         }
     }
     let aliases = object
@@ -188,20 +188,20 @@ fn node(mut object: Object, by_name: &HashMap<&str, &Object>, found: &mut Found)
         // `R::` marks one for the installed system, which gets them all here.
         let words = arguments(line).into_iter();
         let words = words.map(|word| word.strip_prefix("R::").unwrap_or(word));
-        found.set_kernel_args(&mut machine, words.collect());
+        parsed.set_kernel_args(&mut machine, words.collect());
     }
-    manager(&mut object, by_name, &mut machine, found);
+    manager(&mut object, by_name, &mut machine, parsed);
     for attribute in object.attributes.keys() {
-        found.ignore(attribute, Some(object.name));
+        parsed.ignore(attribute, Some(object.name));
     }
-    found.machines.push(machine);
+    parsed.machines.push(machine);
 }
 
 fn manager(
     object: &mut Object,
     by_name: &HashMap<&str, &Object>,
-    machine: &mut Machine,
-    found: &mut Found,
+    machine: &mut ParsedNode,
+    parsed: &mut Parsed,
 ) {
     let interfaces = object.get("otherinterfaces").unwrap_or_default();
     let address_of = |host: &str| {
@@ -221,7 +221,7 @@ fn manager(
     let Some((host, address)) = host.map(|host| (host, address_of(host))) else {
         return;
     };
-    found.add_manager(machine, kind, &address);
+    parsed.add_manager(machine, kind, &address);
     if let Some(manager) = &mut machine.manager {
         let of_module = || by_name.get(host)?.get("username");
         manager.user = object
@@ -231,7 +231,7 @@ fn manager(
     }
     let slot = object.get("id").or(object.get("slotid"));
     if kind.has_slots() {
-        let module: Option<Manager> = machine.manager.take();
+        let module: Option<ParsedManager> = machine.manager.take();
         // A wide blade has a range of slots, and answers in the first.
         let slot = slot.and_then(|slot| slot.split('-').next()?.parse().ok());
         let Some((module, slot)) = module.zip(slot) else {
@@ -241,7 +241,7 @@ fn manager(
             Some(_) => format!("chassis-{}", host.replace('.', "-")),
             None => host.to_owned(),
         };
-        found.chassis.insert(chassis.clone(), module);
+        parsed.chassis.insert(chassis.clone(), module);
         machine.bay = Some((chassis, slot));
         (object.attributes).retain(|key, _| !["mpa", "id", "slotid"].contains(&&**key));
     }

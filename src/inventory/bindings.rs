@@ -1,12 +1,12 @@
-//! MACs that were learned and not typed, and how they join the inventory.
+//! MACs that were learned and not typed, as they are stored.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cluster, Controls, HardwareAddress, Manager, Node, SwitchPort};
+use super::{HardwareAddress, Manager, SwitchPort};
 
 /// What learned MACs belong to. Like [`Binding`], this is a stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -17,12 +17,13 @@ pub enum Anchor {
         port: Option<u16>,
         slot: u32,
     },
-    /// In lower case.
+    /// A port of a switch, both in lower case.
     SwitchPort { switch: String, port: String },
-    /// Bound by hand.
+    /// A node's name, for MACs that were bound by hand.
     Node(String),
 }
 
+/// The MACs and the serial number that were learned of one machine.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Binding {
     pub macs: Vec<HardwareAddress>,
@@ -56,54 +57,5 @@ impl fmt::Display for Binding {
             Some(serial) => write!(f, " (serial {serial})"),
             None => Ok(()),
         }
-    }
-}
-
-impl Cluster {
-    pub fn slot_of(&self, node: &Node) -> Option<Anchor> {
-        let manager = self.manager_of(node)?;
-        let slot = match manager.kind.facts().controls {
-            Controls::Slots => node.slot?,
-            Controls::OneMachine => node.manager.as_ref().map(|_| 1)?,
-        };
-        Some(Anchor::slot(manager, slot))
-    }
-
-    /// Where a binding of this node may be, the strongest first.
-    pub fn anchors_of(&self, node: &Node) -> impl Iterator<Item = Anchor> + use<> {
-        let own_port = (node.switch.as_ref()).filter(|port| self.node_on_port(port).is_some());
-        let anchors = [
-            self.slot_of(node),
-            own_port.map(Anchor::switch_port),
-            Some(Anchor::Node(node.name.clone())),
-        ];
-        anchors.into_iter().flatten()
-    }
-
-    pub fn binding_of<'a>(&self, node: &Node, bindings: &'a Bindings) -> Option<&'a Binding> {
-        (self.anchors_of(node)).find_map(|anchor| bindings.get(&anchor))
-    }
-
-    /// Gives the nodes that have no `mac` their learned ones. A machine that the inventory puts
-    /// elsewhere is not learned.
-    pub fn with_bindings(&self, bindings: &Bindings) -> Self {
-        let mut nodes = self.nodes().to_vec();
-        let (mut given, mut learned) = (HashSet::new(), HashMap::new());
-        for node in nodes.iter_mut().filter(|node| node.macs.is_empty()) {
-            let is_free = |mac| self.client_with_mac(mac).is_none() && !given.contains(&mac);
-            let binding = self.binding_of(node, bindings);
-            if let Some(binding) = binding.filter(|one| one.macs.iter().copied().all(is_free)) {
-                given.extend(binding.macs.iter().copied());
-                node.macs.clone_from(&binding.macs);
-                let at_slot = self
-                    .slot_of(node)
-                    .is_some_and(|slot| bindings.contains_key(&slot));
-                learned.insert(node.name.clone(), at_slot);
-            }
-        }
-        let mut joined = Self::new(self.site.clone(), nodes);
-        joined.absent.clone_from(&self.absent);
-        joined.learned = learned;
-        joined
     }
 }

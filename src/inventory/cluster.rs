@@ -8,6 +8,7 @@ use super::{
     Anchor, HardwareAddress, Manager, Network, Node, Role, Settings, Site, SwitchPort, System,
 };
 
+/// A site and its nodes. It does not change once it is compiled.
 #[derive(Debug, Default)]
 pub struct Cluster {
     pub site: Site,
@@ -15,7 +16,7 @@ pub struct Cluster {
     by_name: HashMap<String, usize>,
     by_mac: HashMap<HardwareAddress, usize>,
     by_address: HashMap<Ipv4Addr, usize>,
-    /// `None` where several nodes share a port.
+    /// The node on each switch port, or `None` where several nodes share a port.
     by_port: BTreeMap<Anchor, Option<usize>>,
     /// Managers that get their address from us, each as an unmanaged node.
     managers_by_mac: HashMap<HardwareAddress, Node>,
@@ -75,7 +76,7 @@ impl Cluster {
             .then_some(address)
     }
 
-    /// In natural order of their names. Empty slots (`absent`) are not among them.
+    /// The nodes, in natural order of their names. Empty slots (`absent`) are not among them.
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
     }
@@ -99,7 +100,7 @@ impl Cluster {
         position.map(|i| &self.nodes[i])
     }
 
-    /// Each with its host name.
+    /// Every manager, with its host name.
     pub fn managers(&self) -> impl Iterator<Item = (String, &Manager)> {
         let of_chassis = (self.site.chassis.iter()).map(|one| (&one.name, "mm", &one.manager));
         let of_nodes = (self.nodes.iter()).map(|one| (&one.name, "bmc", &one.manager));
@@ -117,7 +118,7 @@ impl Cluster {
         networks.find(|network| network.subnet.contains(&address))
     }
 
-    /// Its own, or else its chassis's.
+    /// A node's manager: its own, or else its chassis's.
     pub fn manager_of<'a>(&'a self, node: &'a Node) -> Option<&'a Manager> {
         node.manager.as_ref().or_else(|| {
             let name = node.chassis.as_ref()?;

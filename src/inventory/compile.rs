@@ -9,9 +9,10 @@ use super::report::Report;
 use super::{Cluster, Diagnostics, Place, Sources, format, resolve};
 use crate::text::counted;
 
+/// The result of compiling an inventory.
 #[derive(Debug)]
 pub struct Compiled {
-    /// `None` if there is any error but refusals.
+    /// The cluster, unless there is any error but refusals.
     pub cluster: Option<Cluster>,
     pub diagnostics: Diagnostics,
 }

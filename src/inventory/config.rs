@@ -8,14 +8,14 @@ use serde::Serialize;
 use super::words::word_enum;
 use super::{HardwareAddress, Secret};
 
-/// Serializes with the inventory's own keys.
+/// The settings that a running node follows. It serializes with the inventory's own keys.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct NodeConfig {
     /// `Some(false)` keeps the site's users off it.
     pub directory: Option<bool>,
     /// Of the site's users, only members of these may log in. `None` leaves that to its role.
     pub login_groups: Option<Vec<String>>,
-    /// By mount point, so parents come first.
+    /// The mounts, by mount point, so parents come first.
     pub mounts: BTreeMap<String, Mount>,
     pub scratch: Option<Scratch>,
     pub timezone: Option<String>,
@@ -27,10 +27,11 @@ pub struct NodeConfig {
     pub ulimits: BTreeMap<String, String>,
     /// Name to whether it runs.
     pub services: BTreeMap<String, bool>,
-    /// By absolute path.
+    /// The files, by absolute path.
     pub files: BTreeMap<String, DeclaredFile>,
 }
 
+/// One of a node's `mounts`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Mount {
     pub from: String,
@@ -54,7 +55,8 @@ impl Mount {
         kinds.contains(&&*self.kind) || self.has("_netdev")
     }
 
-    /// Any other might be shared, as GPFS, a FUSE client or a bind mount can be.
+    /// Whether its type is known to be local. Any other might be shared, as GPFS, a FUSE client or
+    /// a bind mount can be.
     pub fn is_surely_local(&self) -> bool {
         let kinds = [
             "ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs",
@@ -72,6 +74,7 @@ impl Mount {
     }
 }
 
+/// A local folder that all users can write.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Scratch {
     pub path: String,
@@ -79,6 +82,7 @@ pub struct Scratch {
     pub purge: Option<u64>,
 }
 
+/// One of the `files` that are kept on a node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct DeclaredFile {
     #[serde(flatten)]
@@ -91,6 +95,7 @@ pub struct DeclaredFile {
     pub reboot: bool,
 }
 
+/// Where a declared file's contents come from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum FileSource {
@@ -109,7 +114,7 @@ pub struct Interface {
     pub name: String,
     #[serde(flatten)]
     pub kind: InterfaceKind,
-    /// Inside one of the site's networks.
+    /// Its address, inside one of the site's networks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<Ipv4Addr>,
     /// The DNS name of that address.
@@ -121,6 +126,7 @@ pub struct Interface {
     pub mtu: Option<u16>,
 }
 
+/// What an interface is, with the keys of that kind.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum InterfaceKind {

@@ -8,10 +8,10 @@ use serde::Serialize;
 
 use crate::text::printable;
 
-/// More than anyone reads in a terminal. JSON has them all.
+/// The most that are printed, which is more than anyone reads in a terminal. JSON has them all.
 const MAX_RENDERED: usize = 200;
 
-/// Serializes as a list.
+/// The errors and warnings of an inventory. It serializes as a list.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Diagnostics(pub(super) Vec<Diagnostic>);
 
@@ -35,12 +35,13 @@ pub(super) enum Severity {
     Warning,
 }
 
+/// A position in a file of the inventory.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Place {
     pub file: PathBuf,
-    /// From 1.
+    /// Counted from 1.
     pub line: u32,
-    /// From 1, in characters.
+    /// Counted from 1, in characters.
     pub column: u32,
 }
 
@@ -59,7 +60,7 @@ impl Diagnostics {
         self.push(Severity::Error, message.into(), fix.into());
     }
 
-    /// Likewise, for one that does not stop an inventory that is already in service.
+    /// Adds such an error that does not stop an inventory that is already in service.
     pub fn refusal(&mut self, message: impl Into<String>, fix: impl Into<String>) {
         self.push(Severity::Refusal, message.into(), fix.into());
     }

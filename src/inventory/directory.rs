@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::Secret;
 use super::words::word_enum;
 
+/// The users and groups that nodes are served.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Directory {
     pub base: Dn,
@@ -15,6 +16,7 @@ pub struct Directory {
     pub source: DirectorySource,
 }
 
+/// Whether users come from the site's servers or from the inventory.
 #[derive(Clone, Debug, PartialEq)]
 pub enum DirectorySource {
     Upstream(Upstream),
@@ -36,11 +38,12 @@ word_enum! {
     }
 }
 
+/// The site's own LDAP servers, and how they are asked.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Upstream {
-    /// In order of preference.
+    /// The servers, in order of preference.
     pub servers: Vec<LdapServer>,
-    /// Replaces the system's trusted certificates.
+    /// A file of authorities that replaces the system's trusted certificates.
     pub ca: Option<PathBuf>,
     /// The DN and password with which look-ups are made.
     pub account: Option<(String, Secret)>,
@@ -64,6 +67,7 @@ pub fn is_secret_attribute(name: &str) -> bool {
     endings.split(' ').any(|ending| name.ends_with(ending))
 }
 
+/// One of the servers in `upstream`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LdapServer {
     pub host: String,
@@ -71,6 +75,7 @@ pub struct LdapServer {
     pub security: LdapSecurity,
 }
 
+/// How the connection to a server is protected.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LdapSecurity {
     Ldaps,
@@ -96,6 +101,7 @@ impl std::fmt::Display for LdapServer {
     }
 }
 
+/// One of the `users`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct User {
     pub name: String,
@@ -107,6 +113,7 @@ pub struct User {
     pub ssh_keys: Vec<String>,
 }
 
+/// One of the `groups`, or a user's own.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Group {
     pub name: String,
@@ -118,7 +125,7 @@ pub struct Group {
 #[derive(Clone, Debug)]
 pub struct Dn {
     text: String,
-    /// The leaf first.
+    /// Its parts in normal form, the leaf first.
     parts: Vec<String>,
 }
 
@@ -146,7 +153,7 @@ impl Dn {
         Some(Self { text, parts })
     }
 
-    /// `small.test` gives `dc=small,dc=test`.
+    /// The name for a DNS domain: `small.test` gives `dc=small,dc=test`.
     pub fn of_domain(domain: &str) -> Self {
         let labels = domain.split('.').rev();
         labels.fold(Self::root(), |parent, label| parent.child("dc", label))
@@ -157,7 +164,7 @@ impl Dn {
         Self { text, parts }
     }
 
-    /// `value` has no character that needs escaping.
+    /// The name one level below. `value` has no character that needs escaping.
     pub fn child(&self, attribute: &str, value: &str) -> Self {
         let leaf = format!("{attribute}={value}");
         Self {

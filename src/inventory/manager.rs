@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::words::word_enum;
 use super::{HardwareAddress, ManagerKind, Secret};
 
+/// A node's BMC, or a chassis's management module.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Manager {
     #[serde(rename = "type")]
@@ -43,11 +44,11 @@ impl Manager {
 /// The optional keys of a `manager`, with their defaults applied.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ManagerOptions {
-    /// With it, our DHCP gives the manager its address.
+    /// Its own MAC. With it, our DHCP gives the manager its address.
     pub mac: Option<HardwareAddress>,
-    /// For one request.
+    /// The deadline for one request.
     pub timeout: Duration,
-    /// Between two power-ons in a rack.
+    /// The pause between two power-ons in a rack.
     pub stagger: Duration,
     pub firmware: Option<BootMode>,
     pub cipher_suite: Option<u8>,
@@ -85,21 +86,23 @@ word_enum! {
 pub enum Trust {
     Nobody,
     Anyone,
-    /// SHA-256.
+    /// The one with this SHA-256.
     Fingerprint([u8; 32]),
     Authority(PathBuf),
 }
 
+/// A manager's `console`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ConsoleOptions {
     pub protocol: ConsoleProtocol,
     pub port: Option<u16>,
-    /// Instead of the manager's.
+    /// The set to sign in with, instead of the manager's.
     pub credentials: Option<String>,
-    /// The daemon keeps it open, and stores what it prints.
+    /// Whether the daemon keeps it open, and stores what it prints.
     pub log: bool,
 }
 
+/// One set of `credentials`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Credentials {
     SnmpV1 {

@@ -12,10 +12,12 @@ mod config;
 mod diagnostics;
 mod directory;
 mod format;
+mod learned;
 mod manager;
 mod manager_types;
 mod node;
 mod queues;
+mod reading;
 mod release;
 mod repo;
 mod report;
@@ -26,6 +28,7 @@ mod site;
 mod sources;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod web;
 mod words;
 

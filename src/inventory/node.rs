@@ -11,25 +11,26 @@ use serde::{Deserialize, Serialize};
 use super::words::word_enum;
 use super::{BootMode, HardwareAddress, Interface, Manager, NodeConfig, Secret};
 
+/// A machine that the inventory declares.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
-    /// Lower case, and a valid host name: one label, or several below the cluster's domain.
+    /// A valid host name in lower case: one label, or several below the cluster's domain.
     pub name: String,
-    /// Inside one of the site's networks.
+    /// The address that it boots with, inside one of the site's networks.
     pub address: Ipv4Addr,
     pub macs: Vec<HardwareAddress>,
     /// Further DNS names.
     pub aliases: Vec<String>,
-    /// Beside the port that it boots from.
+    /// Its interfaces beside the port that it boots from.
     pub interfaces: Vec<Interface>,
     pub rack: Option<u32>,
     pub chassis: Option<String>,
     pub slot: Option<u32>,
     pub switch: Option<SwitchPort>,
-    /// Its own; a blade's is its chassis's.
+    /// Its own manager; a blade's is its chassis's.
     pub manager: Option<Manager>,
     pub profile: Option<String>,
-    /// Shared by the nodes that resolve to the same values.
+    /// Its settings, shared by the nodes that resolve to the same values.
     pub settings: Arc<Settings>,
 }
 
@@ -48,6 +49,7 @@ impl Node {
     }
 }
 
+/// Where a node is plugged in, as DHCP option 82 names it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SwitchPort {
     pub name: String,
@@ -60,7 +62,7 @@ pub struct Settings {
     /// A key of `Site::systems`. A node without one is not ours to boot.
     pub system: Option<String>,
     pub boot: Boot,
-    /// `None` if it may be any but Secure Boot.
+    /// How it boots, or `None` if it may be any but Secure Boot.
     pub firmware: Option<FirmwareKind>,
     pub role: Role,
     pub protected: bool,
@@ -69,7 +71,7 @@ pub struct Settings {
     /// In bytes.
     pub memory: Option<u64>,
     pub disk: Option<Disk>,
-    /// Empty means one root partition over the whole disk.
+    /// The disk's layout. Empty means one root partition over the whole disk.
     pub partitions: Vec<Partition>,
     pub features: Vec<String>,
     pub packages: Vec<String>,
@@ -144,7 +146,7 @@ word_enum! {
         Service = "service",
         /// In DNS and DHCP, and otherwise left alone.
         Unmanaged = "unmanaged",
-        /// Likewise, and out of service. Its name and address stay taken.
+        /// As `Unmanaged`, and out of service. Its name and address stay taken.
         Retired = "retired",
     }
 }
@@ -155,10 +157,11 @@ impl Role {
     }
 }
 
+/// The disk to install to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Disk {
-    /// Below `/dev/`.
+    /// A path below `/dev/`.
     Path(String),
     /// Every field that is given must match, and exactly one disk must.
     Match {
@@ -170,6 +173,7 @@ pub enum Disk {
     },
 }
 
+/// One of a disk's `partitions`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Partition {
     /// An absolute path, or `swap`.

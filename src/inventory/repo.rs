@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::words::word_enum;
-use super::{Installer, Site, System};
 
+/// One of the `repos`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Repo {
     pub name: String,
@@ -13,13 +13,13 @@ pub struct Repo {
     /// A file of OpenPGP public keys.
     pub key: Option<PathBuf>,
     pub signed: Signed,
-    /// For deb. One that ends in `/` is the folder of a flat repo.
+    /// A deb repo's suites. One that ends in `/` is the folder of a flat repo.
     pub suites: Vec<String>,
     /// `suites` was not declared, so it is a guess, and upstream's other suites may be asked for.
     pub any_suite: bool,
-    /// Empty for all.
+    /// A deb repo's components, or none for all.
     pub components: Vec<String>,
-    /// As the repo's own format names them. Empty, for rpm only, is all.
+    /// The processors, as the repo's own format names them. Empty, for rpm only, is all.
     pub architectures: Vec<String>,
     /// URLs outside `url` below which upstream may redirect us.
     pub redirects: Vec<String>,
@@ -40,6 +40,7 @@ word_enum! {
     }
 }
 
+/// Where a repo's files come from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum RepoSource {
     Url(String),
@@ -60,7 +61,7 @@ word_enum! {
     }
 }
 
-/// `YYYYMMDD-HHMMSS`
+/// Whether it has the form `YYYYMMDD-HHMMSS`.
 pub fn is_snapshot_id(text: &str) -> bool {
     let fits = |(at, byte): (usize, u8)| {
         if at == 8 {
@@ -70,29 +71,4 @@ pub fn is_snapshot_id(text: &str) -> bool {
         }
     };
     text.len() == 15 && text.bytes().enumerate().all(fits)
-}
-
-impl Site {
-    /// The repos that a system's nodes use: its own, then those of its image.
-    pub fn repos_of<'a>(&'a self, system: &'a System) -> impl Iterator<Item = &'a Repo> {
-        let image = match &system.installer {
-            Installer::Image(image) => self.images.get(&image.name),
-            _ => None,
-        };
-        let inherited = image.into_iter().flat_map(|image| &image.repos);
-        let inherited = inherited.filter(|name| !system.repos.contains(name));
-        system
-            .repos
-            .iter()
-            .chain(inherited)
-            .filter_map(|name| self.repos.get(name))
-    }
-
-    /// The system's `release`, or its image's.
-    pub fn release_of<'a>(&'a self, system: &'a System) -> Option<&'a str> {
-        match &system.installer {
-            Installer::Image(image) => Some(&self.images.get(&image.name)?.release),
-            _ => system.release.as_deref(),
-        }
-    }
 }

@@ -6,13 +6,13 @@ use std::panic::Location;
 use std::path::Path;
 
 use super::diagnostics::{Diagnostic, Label, Severity};
-use super::format::{Data, Span, Value};
+use super::tree::{Data, Span, Value};
 use super::{Diagnostics, Place, Sources};
 use crate::text::{closest, printable};
 
-/// Longer lines are not quoted.
+/// The longest line that is quoted.
 const MAX_EXCERPT: usize = 400;
-/// A suggestion compares with every name, so only the first mistakes get one.
+/// How many mistakes get a suggestion, since each compares with every name.
 const MAX_SUGGESTIONS: usize = 20;
 const HIDDEN: &str = "(hidden)";
 
@@ -24,6 +24,7 @@ struct Finding {
     repeats: usize,
 }
 
+/// The mistakes found so far in one inventory.
 pub struct Report<'a> {
     folder: &'a Path,
     files: Vec<(&'a str, &'a str)>,
@@ -53,7 +54,7 @@ impl<'a> Report<'a> {
         self.add(Severity::Error, vec![at], message.into(), fix.into());
     }
 
-    /// An error that takes two places to make.
+    /// Reports an error that takes two places to make.
     #[track_caller]
     pub fn clash(
         &mut self,
@@ -67,7 +68,7 @@ impl<'a> Report<'a> {
         self.add(Severity::Error, spans, message.into(), fix.into());
     }
 
-    /// An error that does not stop an inventory that is already in service.
+    /// Reports an error that does not stop an inventory that is already in service.
     #[track_caller]
     pub fn refusal(&mut self, at: Span, message: impl Into<String>, fix: impl Into<String>) {
         self.add(Severity::Refusal, vec![at], message.into(), fix.into());

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::without_bom;
 
+/// Where a secret is. It is read only when it is needed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Secret {

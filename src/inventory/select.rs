@@ -26,7 +26,7 @@ pub const STATES: [&str; 12] = [
 
 const KINDS: [&str; 6] = ["rack", "chassis", "profile", "feature", "state", "role"];
 
-/// Each is tried on every node.
+/// The most patterns in one expression, since each is tried on every node.
 const MAX_PATTERNS: usize = 1000;
 
 type States<'a> = &'a dyn Fn(&Node) -> Option<&'static str>;
@@ -203,7 +203,7 @@ fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>)
     anyhow!("there is no {what} `{}`; {hint}", printable(name, 80))
 }
 
-/// `n01` for `n1`.
+/// A known name that differs only in its zeros: `n01` for `n1`.
 fn padded_otherwise<'a>(name: &str, mut known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let unpadded = |name| {
         let mut key = nodeset::natural_key(name);

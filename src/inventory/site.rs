@@ -11,14 +11,15 @@ use ipnet::Ipv4Net;
 use super::words::word_enum;
 use super::{Batch, Credentials, Directory, Manager, Repo};
 
+/// All that the inventory declares but nodes.
 #[derive(Clone, Debug, Default)]
 pub struct Site {
     pub name: String,
-    /// Lower case, with no trailing dot.
+    /// The DNS domain, in lower case, with no trailing dot.
     pub domain: String,
     /// The head's host name in our DNS: `cluster.head`, by default `head`.
     pub head_name: String,
-    /// In the order declared. Subnets do not overlap.
+    /// The networks, in the order declared. Subnets do not overlap.
     pub networks: Vec<Network>,
     pub chassis: Vec<Chassis>,
     pub systems: BTreeMap<String, System>,
@@ -28,19 +29,44 @@ pub struct Site {
     /// By set of credentials, the name of the set that it replaces.
     pub previous_credentials: BTreeMap<String, String>,
     pub batch: Option<Batch>,
-    /// From `ldap`, or `users` and `groups`. `None` also if the service is off.
+    /// Where users come from: `ldap`, or `users` and `groups`. `None` also if the service is off.
     pub directory: Option<Directory>,
     pub services: Services,
     pub boot_entries: BTreeMap<String, BootEntry>,
     pub hooks: BTreeMap<String, super::Hook>,
-    /// Served as it is: TFTP at `/`, HTTP at `/files/`.
+    /// A folder that is served as it is: TFTP at `/`, HTTP at `/files/`.
     pub files: Option<PathBuf>,
+}
+
+impl Site {
+    /// The repos that a system's nodes use: its own, then those of its image.
+    pub fn repos_of<'a>(&'a self, system: &'a System) -> impl Iterator<Item = &'a Repo> {
+        let image = match &system.installer {
+            Installer::Image(image) => self.images.get(&image.name),
+            _ => None,
+        };
+        let inherited = image.into_iter().flat_map(|image| &image.repos);
+        let inherited = inherited.filter(|name| !system.repos.contains(name));
+        system
+            .repos
+            .iter()
+            .chain(inherited)
+            .filter_map(|name| self.repos.get(name))
+    }
+
+    /// The system's `release`, or its image's.
+    pub fn release_of<'a>(&'a self, system: &'a System) -> Option<&'a str> {
+        match &system.installer {
+            Installer::Image(image) => Some(&self.images.get(&image.name)?.release),
+            _ => system.release.as_deref(),
+        }
+    }
 }
 
 /// The entry that `boot --once` always has.
 pub const RESCUE: &str = "rescue";
 
-/// Something to start once. The paths are below `files`.
+/// One of the `boot_entries`: something to start once. The paths are below `files`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BootEntry {
     pub kernel: String,
@@ -48,6 +74,7 @@ pub struct BootEntry {
     pub kernel_args: Vec<String>,
 }
 
+/// One of the `networks`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Network {
     pub name: String,
@@ -74,6 +101,7 @@ impl Network {
     }
 }
 
+/// An enclosure of blades.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Chassis {
     pub name: String,
@@ -81,6 +109,7 @@ pub struct Chassis {
     pub manager: Option<Manager>,
 }
 
+/// One of the `systems`: what a node can run.
 #[derive(Clone, Debug, PartialEq)]
 pub struct System {
     pub name: String,
@@ -92,7 +121,7 @@ pub struct System {
     pub repos: Vec<String>,
     /// Snapshot ids by repo, from `NAME@SNAPSHOT`.
     pub pins: BTreeMap<String, String>,
-    /// Relative to [`Site::files`].
+    /// The installer's kernel, relative to [`Site::files`].
     pub kernel: Option<String>,
     pub initrd: Option<String>,
     /// Ubuntu's live server ISO, relative to [`Site::files`].
@@ -108,6 +137,7 @@ impl System {
     }
 }
 
+/// How a system gets onto a node.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Installer {
     Image(ImageRef),
@@ -141,7 +171,8 @@ word_enum! {
     }
 }
 
-/// `base` is the newest build of that image; `base@HASH` pins one, by hash or a prefix of it.
+/// A reference to an image. `base` is the newest build of that image; `base@HASH` pins one, by hash
+/// or a prefix of it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ImageRef {
     pub name: String,
@@ -200,6 +231,7 @@ word_enum! {
     }
 }
 
+/// One of the `images`: what to build.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ImageRecipe {
     pub name: String,
@@ -212,7 +244,8 @@ pub struct ImageRecipe {
     pub pins: BTreeMap<String, String>,
 }
 
-/// `services: {dns: {port: 5353}, tftp: false}`. A port of `None` is a service turned off.
+/// The head's services, as in `services: {dns: {port: 5353}, tftp: false}`. A port of `None` is a
+/// service turned off.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Services {
     pub dhcp_port: Option<u16>,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Secret;
 
-/// `services.web`
+/// The web page's listener: `services.web`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Web {
     pub listen: SocketAddr,
@@ -26,6 +26,7 @@ impl Default for Web {
     }
 }
 
+/// One of the `hooks`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hook {
     pub action: HookAction,
@@ -34,10 +35,11 @@ pub struct Hook {
     pub timeout: Duration,
 }
 
+/// What a hook runs or calls.
 #[derive(Clone, Debug, PartialEq)]
 pub enum HookAction {
     Command(String),
     Url(String),
-    /// Whoever knows a chat service's URL can post to it.
+    /// A URL that is kept as a secret, since whoever knows a chat service's URL can post to it.
     SecretUrl(Secret),
 }

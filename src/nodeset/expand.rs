@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{is_number, natural_key};
+use super::numbers::{is_number, natural_key};
 use crate::text::printable;
 
 /// The most names that one expression may mention.
@@ -126,7 +126,7 @@ fn too_many(expression: &str) -> String {
     format!("`{shown}` expands past the limit of {MAX_NAMES} names")
 }
 
-/// `7`, `01-16` or `1-9/2`.
+/// One item of a list of numbers: `7`, `01-16` or `1-9/2`.
 pub struct Range {
     first: u64,
     last: u64,

@@ -7,9 +7,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::{is_number, runs};
+use super::numbers::{is_number, runs};
 
-/// Longer runs of digits do not fit a `u64`, and stay text.
+/// The most digits in a number. Longer runs do not fit a `u64`, and stay text.
 const MAX_DIGITS: usize = 19;
 
 /// Folds names into ranges: `n01`, `n02` and `n03` become `n[01-03]`.
@@ -107,7 +107,7 @@ impl<'a> Block<'a> {
         (0..self.0.len()).map(move |axis| (axis, all.wrapping_sub(share(axis))))
     }
 
-    /// Large blocks first, then by their axes' lengths and ends.
+    /// The order of joining: large blocks first, then by their axes' lengths and ends.
     fn rank(&self) -> impl Ord + use<'a> {
         let size: usize = self.0.iter().map(|axis| axis.members.len()).product();
         let axes = self.0.iter().map(|Axis { members, .. }| {

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::{Data, Entry, Span, Value};
 use crate::inventory::report::Report;
+use crate::inventory::tree::{Data, Entry, Span, Value};
 
 pub fn combine(documents: &[Value], report: &mut Report) -> Value {
     let mut maps = Vec::new();
@@ -28,7 +28,8 @@ pub fn combine(documents: &[Value], report: &mut Report) -> Value {
     }
 }
 
-/// `path` is empty at the top, and otherwise like `batch.`.
+/// Joins the mappings that several files have at one path. `path` is empty at the top, and
+/// otherwise like `batch.`.
 fn join_maps(maps: &[&Value], path: &str, report: &mut Report) -> Data {
     let mut groups: Vec<Vec<&Entry>> = Vec::new();
     let mut positions = HashMap::new();

@@ -9,7 +9,6 @@ mod queue_keys;
 pub mod scalars;
 mod schema;
 mod shape;
-mod tree;
 mod validate;
 mod web_keys;
 
@@ -18,11 +17,11 @@ use std::path::PathBuf;
 pub use keys::is_setting;
 pub use parse::all as parse;
 pub use schema::json_schema;
-pub use tree::{Data, Entry, Span, Value};
 pub use validate::Document;
 
 use super::Sources;
 use super::report::Report;
+pub use super::tree::{Data, Entry, Span, Value};
 
 /// All the files as one document with only known keys and canonical values. `None` if a file is
 /// not YAML: the others are still checked, but not against what that one might have declared.

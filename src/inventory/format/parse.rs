@@ -7,12 +7,12 @@ use serde_saphyr::granit_parser::{
     Event, Marker, Options, Parser, ScalarStyle, ScanError, StrInput,
 };
 
-use super::{Data, Entry, Span, Value};
 use crate::inventory::Sources;
 use crate::inventory::report::{Report, suspected_secret};
+use crate::inventory::tree::{Data, Entry, Span, Value};
 
 const MAX_DEPTH: usize = 32;
-/// Of all files with their aliases written out: about seven million values.
+/// The most that all files may weigh with their aliases written out: about seven million values.
 const MAX_WEIGHT: usize = 512 << 20;
 
 /// The documents of every file, and whether every file could be parsed.

@@ -32,7 +32,8 @@ pub const HOST: Scalar = Scalar {
     read: |text| kept(&text.to_ascii_lowercase(), is_dns_name(text, 63)),
 };
 
-/// Keeps its case, because Slurm compares it with the machine's own name.
+/// The batch controller's host name. It keeps its case, because Slurm compares it with the
+/// machine's own name.
 pub const SERVER: Scalar = Scalar {
     read: |text| kept(text, is_dns_name(text, 253)),
     ..HOST
@@ -72,7 +73,7 @@ pub const PORT_NUMBER: Scalar = Scalar {
     read: |text| Some(text.parse::<std::num::NonZeroU16>().ok()?.to_string()),
 };
 
-/// Checked once it has been evaluated for a node.
+/// A formula, which is checked once it has been evaluated for a node.
 pub const FORMULA: Scalar = Scalar {
     what: "a value or a formula",
     fix: "write one line of up to 200 characters",
@@ -141,7 +142,7 @@ pub const MAC: Scalar = Scalar {
     },
 };
 
-/// In bytes.
+/// A size, read as bytes.
 pub const SIZE: Scalar = Scalar {
     what: "a size",
     fix: "write a number and a unit: MiB, GiB or TiB (powers of 1024), or MB, GB or TB (powers of 1000)",
@@ -157,7 +158,7 @@ pub const PARTITION_SIZE: Scalar = Scalar {
     },
 };
 
-/// In seconds.
+/// A duration, read as seconds.
 pub const DURATION: Scalar = Scalar {
     what: "a duration",
     fix: "write one such as 90s, 15m, 1h30m, 2d or 48:00:00, from a second to ten years",
@@ -347,7 +348,7 @@ fn url(text: &str, schemes: [&str; 2]) -> Option<String> {
     (valid && schemes.contains(&&*scheme)).then(|| format!("{scheme}://{rest}"))
 }
 
-/// `4G` is refused: memory is sold in one sense of it and disks in the other.
+/// A size in bytes. `4G` is refused: memory is sold in one sense of it and disks in the other.
 fn bytes(text: &str) -> Option<u64> {
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.')?);
     let unit = unit.trim().to_ascii_lowercase();

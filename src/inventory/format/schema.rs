@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::keys;
-use super::shape::{Record, Shape};
+use super::shape::{RecordShape, Shape};
 
 pub fn json_schema() -> Value {
     let mut schema = of(&keys::INVENTORY);
@@ -15,7 +15,7 @@ pub fn json_schema() -> Value {
     schema
 }
 
-/// `null` is a value of every shape: it unsets.
+/// The schema of one shape. `null` is a value of every shape: it unsets.
 fn of(shape: &Shape) -> Value {
     match shape {
         // The loader reads a scalar as it is written, whatever type an editor's parser gives it.
@@ -54,7 +54,7 @@ fn of(shape: &Shape) -> Value {
     }
 }
 
-fn of_record(record: &Record) -> Value {
+fn of_record(record: &RecordShape) -> Value {
     let mut properties = Map::new();
     for key in record.keys() {
         let mut schema = of(&key.shape);

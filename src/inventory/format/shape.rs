@@ -4,7 +4,7 @@
 #[derive(Clone, Copy)]
 pub enum Shape {
     Text(Scalar),
-    /// From the first to the second, inclusive.
+    /// A whole number from the first to the second, inclusive.
     Number(u64, u64),
     Flag,
     Choice(&'static [&'static str]),
@@ -17,15 +17,16 @@ pub enum Shape {
     Output,
     /// A folder whose contents anyone on the network can fetch.
     Served,
-    /// One scalar stands for a list of one.
+    /// A list. One scalar stands for a list of one.
     List(&'static Shape),
     /// A mapping whose keys the site chooses.
     Named(Scalar, &'static Shape),
-    Record(Record),
+    Record(RecordShape),
     /// A scalar of the first shape, or a mapping of the second.
     Either(&'static Shape, &'static Shape),
 }
 
+/// A kind of text value, and how it is read.
 #[derive(Clone, Copy)]
 pub struct Scalar {
     /// Completes "this is not …".
@@ -35,16 +36,17 @@ pub struct Scalar {
     pub read: fn(&str) -> Option<String>,
 }
 
+/// A mapping with fixed keys.
 #[derive(Clone, Copy)]
-pub struct Record {
+pub struct RecordShape {
     /// Completes "… has no such key".
     pub what: &'static str,
     pub groups: &'static [&'static [Key]],
-    /// Is merged with others, so that `key+` means something.
+    /// Whether it is merged with others, so that `key+` means something.
     pub layer: bool,
 }
 
-impl Record {
+impl RecordShape {
     pub fn keys(&self) -> impl Iterator<Item = &'static Key> + Clone + use<> {
         self.groups.iter().copied().flatten()
     }
@@ -60,6 +62,7 @@ impl Record {
     }
 }
 
+/// One key of a mapping. `about` is its description in the schema.
 pub struct Key {
     pub name: &'static str,
     pub shape: Shape,
@@ -86,7 +89,7 @@ pub const fn required(name: &'static str, shape: Shape, about: &'static str) -> 
 }
 
 pub const fn record(what: &'static str, groups: &'static [&'static [Key]]) -> Shape {
-    Shape::Record(Record {
+    Shape::Record(RecordShape {
         what,
         groups,
         layer: false,
@@ -94,7 +97,7 @@ pub const fn record(what: &'static str, groups: &'static [&'static [Key]]) -> Sh
 }
 
 pub const fn layer(what: &'static str, groups: &'static [&'static [Key]]) -> Shape {
-    Shape::Record(Record {
+    Shape::Record(RecordShape {
         what,
         groups,
         layer: true,

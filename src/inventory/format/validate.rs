@@ -4,10 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::shape::{Record, Scalar, Shape};
-use super::{Data, Entry, Span, Value, keys, scalars};
+use super::shape::{RecordShape, Scalar, Shape};
+use super::{keys, scalars};
 use crate::inventory::Secret;
 use crate::inventory::report::Report;
+use crate::inventory::tree::{Data, Entry, Span, Value};
 use crate::text::{closest, printable};
 
 /// An inventory in which each value is canonical, `null` or marked invalid. Paths are absolute,
@@ -21,7 +22,8 @@ pub struct Document {
     pub served: Vec<(Span, PathBuf)>,
 }
 
-/// Unless `whole`, a file is missing from `root`, and nothing is reported as undeclared.
+/// Checks each value against the table of keys. Unless `whole`, a file is missing from `root`, and
+/// nothing is reported as undeclared.
 pub fn validate(root: &Value, folder: &Path, whole: bool, report: &mut Report) -> Document {
     let mut validator = Validator {
         document: Document {
@@ -52,7 +54,8 @@ struct Validator<'a, 'r> {
 }
 
 impl Validator<'_, '_> {
-    /// `key` names the value in messages. A mapping takes the span of its key, `owner`.
+    /// Checks one value, and returns it in canonical form. `key` names the value in messages. A
+    /// mapping takes the span of its key, `owner`.
     fn value(&mut self, value: &Value, shape: &Shape, key: &str, owner: Span) -> Value {
         let data = match (shape, &value.data) {
             (_, Data::Null | Data::Invalid) => value.data.clone(),
@@ -121,7 +124,8 @@ impl Validator<'_, '_> {
         Data::Invalid
     }
 
-    /// In `[console=ttyS0,115200]`, YAML ends an item at the comma.
+    /// Reports an item that a comma has cut in two. In `[console=ttyS0,115200]`, YAML ends an item
+    /// at the comma.
     fn check_commas(&mut self, items: &[Value]) {
         let unquoted = |item: &Value| {
             let length = (item.span.end - item.span.start) as usize;
@@ -255,7 +259,7 @@ impl Validator<'_, '_> {
         }
     }
 
-    fn record(&mut self, written: &[Entry], record: &Record, owner: Span) -> Data {
+    fn record(&mut self, written: &[Entry], record: &RecordShape, owner: Span) -> Data {
         let (mut entries, mut misspelt) = (Vec::new(), Vec::new());
         for entry in written {
             let append = entry.key.ends_with('+');
@@ -333,7 +337,7 @@ impl Validator<'_, '_> {
     }
 
     /// Reports a key, and returns the one that was probably meant.
-    fn unknown_key(&mut self, entry: &Entry, record: &Record) -> Option<&'static str> {
+    fn unknown_key(&mut self, entry: &Entry, record: &RecordShape) -> Option<&'static str> {
         let names = record.keys().map(|key| key.name);
         let meant = closest(entry.key.trim_end_matches('+'), names.clone());
         let harmless = meant

@@ -1,6 +1,7 @@
 //! The batch system.
 
-use super::{queues, secret};
+use super::queues;
+use super::values::secret;
 use crate::inventory::format::Value;
 use crate::inventory::report::Report;
 use crate::inventory::{Batch, BatchKind, Manage, Secret};

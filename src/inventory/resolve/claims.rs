@@ -18,6 +18,7 @@ pub const RESERVED_NAMES: [&str; 3] = ["localhost", "all", "default"];
 #[derive(Clone)]
 pub struct Claim(pub Rc<str>, pub Span);
 
+/// The names, MACs and addresses that are taken so far.
 pub struct Claims<'a> {
     networks: &'a Networks<'a>,
     domain_suffix: String,
@@ -26,7 +27,7 @@ pub struct Claims<'a> {
     /// The head, gateways and relays, which may well be one machine.
     infrastructure: HashMap<Ipv4Addr, Claim>,
     nodes: HashMap<Ipv4Addr, Claim>,
-    /// Managers may share an address if their ports differ.
+    /// Managers by address and declared port, since they may share an address.
     manager_ports: HashMap<(Ipv4Addr, Option<u16>), Claim>,
     endpoints: HashMap<(Ipv4Addr, Option<u16>), Claim>,
     managers: HashMap<Ipv4Addr, Claim>,
@@ -74,7 +75,8 @@ impl<'a> Claims<'a> {
         claims
     }
 
-    /// Nodes, aliases, chassis and the head share one DNS zone. Returns whether the name was free.
+    /// Claims a name in the one DNS zone of nodes, aliases, chassis and the head. Returns whether
+    /// it was free.
     pub fn name(&mut self, name: &str, claim: Claim, report: &mut Report) -> bool {
         if let Some(short) = name.strip_suffix(&self.domain_suffix) {
             report.error(
@@ -115,7 +117,8 @@ impl<'a> Claims<'a> {
         }
     }
 
-    /// Returns the node's network. A node that runs no jobs may be a gateway or a relay too.
+    /// Claims a node's address, and returns its network. A node that runs no jobs may be a gateway
+    /// or a relay too.
     pub fn node_address(
         &mut self,
         address: Ipv4Addr,
@@ -147,7 +150,8 @@ impl<'a> Claims<'a> {
         network
     }
 
-    /// A manager may be outside our networks. With a port it may be a service on the head or a gateway.
+    /// Claims a manager's address. It may be outside our networks. With a port it may be a service
+    /// on the head or a gateway.
     pub fn manager(&mut self, manager: &Manager, claim: Claim, report: &mut Report) {
         let address = manager.address;
         let machine = self

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::secret;
-use super::settings::{distinct, texts};
+use super::values::{distinct, entries, secret, texts};
 use crate::inventory::format::{Entry, Value};
 use crate::inventory::report::Report;
 use crate::inventory::{DeclaredFile, FileSource, Mount, NodeConfig, Scratch, Settings};
 
-/// A node needs what is in these to stay in touch, or they are not the disk's.
+/// Folders that `files` may not write below. A node needs what is in these to stay in touch, or
+/// they are not the disk's.
 const OURS: &str = "/etc/provision /usr/lib/provision /var/lib/provision /dev /proc /sys";
-/// To hide or purge one of these would break the system.
+/// The system's own folders. To hide or purge one of these would break the system.
 const SYSTEM: &str =
     "/bin /boot /dev /etc /lib /lib64 /proc /root /run /sbin /sys /usr /var /var/lib";
 
@@ -54,12 +54,6 @@ pub fn resolve(merged: &Value, settings: &mut Settings, report: &mut Report) {
         }
     }
     settings.config = config;
-}
-
-/// The entries that are set, and have not been reported.
-pub fn entries(map: &Value) -> impl Iterator<Item = &Entry> {
-    let usable = |entry: &&Entry| !entry.value.is_null() && !entry.value.is_invalid();
-    map.as_map().iter().filter(usable)
 }
 
 fn each<T>(

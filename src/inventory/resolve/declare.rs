@@ -14,6 +14,7 @@ use crate::nodeset;
 /// The limit on nodes, and on racks and on chassis.
 const MAX_NODES: u64 = 200_000;
 
+/// One node as it is declared, before profiles and overrides are merged.
 pub struct Declaration<'a> {
     pub name: String,
     pub span: Span,
@@ -30,13 +31,15 @@ pub struct Enclosure<'a> {
     pub chassis: &'a Value,
 }
 
+/// All that `racks` and `nodes` declare, with ranges expanded.
 #[derive(Default)]
 pub struct Declared<'a> {
     pub nodes: Vec<Declaration<'a>>,
     pub chassis: Vec<Chassis>,
     /// The entries of `racks` that give each rack settings.
     pub racks: HashMap<u32, Vec<&'a Value>>,
-    /// If so, a name that seems undeclared may be one that a mistake kept from being declared.
+    /// Whether a mistake kept something from being declared. A name that seems undeclared may then
+    /// be that.
     pub incomplete: bool,
 }
 
@@ -87,7 +90,7 @@ struct Expander<'a, 'x, 'c, 'r> {
     declared: Declared<'a>,
     /// How many racks, chassis and nodes there are so far.
     counts: HashMap<&'static str, u64>,
-    /// By rack, chassis and slot; with no slot, the chassis itself.
+    /// Who has each position, by rack, chassis and slot; with no slot, the chassis itself.
     positions: HashMap<[Option<u32>; 3], Claim>,
     ranges: Ranges,
     claims: &'x mut Claims<'c>,
@@ -328,7 +331,7 @@ pub struct Ranges {
 impl Ranges {
     const LIMIT: usize = 2_000_000;
 
-    /// In natural order.
+    /// The names of one key, in natural order.
     pub fn names(&mut self, entry: &Entry, report: &mut Report) -> Option<Vec<String>> {
         if entry.value.is_invalid() || self.mentioned > Self::LIMIT {
             return None;

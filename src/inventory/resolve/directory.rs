@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
-use super::{duration, secret};
+use super::values::{duration, secret};
 use crate::inventory::format::{Entry, Span, Value};
 use crate::inventory::report::Report;
 use crate::inventory::{
@@ -12,7 +12,7 @@ use crate::inventory::{
 };
 
 const MAX_ACCOUNTS: usize = 20_000;
-/// `nobody`, and -1 in 16 bits.
+/// The numbers of `nobody`, and -1 in 16 bits.
 const RESERVED_IDS: [u32; 2] = [65_534, 65_535];
 
 pub fn resolve(root: &Value, site: &Site, report: &mut Report) -> Option<Directory> {
@@ -41,7 +41,7 @@ pub fn resolve(root: &Value, site: &Site, report: &mut Report) -> Option<Directo
     directory
 }
 
-/// A directory's groups are not known here, but listed ones are.
+/// Warns of a login group that is not among the listed groups. A directory's are not known here.
 pub fn check_login_groups(merged: &Value, site: &Site, report: &mut Report) {
     let source = site.directory.as_ref().map(|directory| &directory.source);
     let Some(DirectorySource::Listed { groups, .. }) = source else {
@@ -208,7 +208,7 @@ fn limited<'a>(root: &'a Value, key: &str, report: &mut Report) -> &'a [Entry] {
     entries
 }
 
-/// Two names with one number would own each other's files.
+/// Who has each uid or gid. Two names with one number would own each other's files.
 struct Ids<'a> {
     kind: &'static str,
     owners: HashMap<u32, (&'a str, Span)>,

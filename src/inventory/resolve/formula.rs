@@ -96,7 +96,7 @@ impl Variables {
     }
 }
 
-/// Recursion is bounded by the length of a formula.
+/// Evaluates integer arithmetic. Recursion is bounded by the length of a formula.
 struct Calculator<'a> {
     variables: &'a Variables,
     rest: &'a str,

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::claims::{Claim, Claims};
-use super::config::entries;
 use super::formula::Variables;
+use super::values::entries;
 use crate::inventory::format::scalars::{ADDRESS, HOST, MAC};
 use crate::inventory::format::{Entry, Value};
 use crate::inventory::report::Report;
@@ -120,7 +120,8 @@ fn ports(interface: &Interface) -> &[String] {
     }
 }
 
-/// A parent with no address and no MTU of its own takes its VLANs' largest.
+/// Whether a VLAN's MTU is larger than its parent's. A parent with no address and no MTU of its own
+/// takes its VLANs' largest.
 fn exceeds_parent(interface: &Interface, all: &[Interface], boot_mtu: Option<u16>) -> bool {
     let InterfaceKind::Vlan { parent, .. } = &interface.kind else {
         return false;

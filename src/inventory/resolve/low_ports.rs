@@ -1,7 +1,7 @@
 //! Settings that would let a node's users open ports below 1024, which the head takes for root's.
 //! They are refused, and left out of an inventory that is already in service.
 
-use super::config::entries;
+use super::values::entries;
 use crate::inventory::Settings;
 use crate::inventory::format::Value;
 use crate::inventory::report::Report;
@@ -57,7 +57,8 @@ fn has_sysctls(path: &str) -> bool {
     path == "/etc/sysctl.conf" || path.contains("/sysctl.d/")
 }
 
-/// The kernel also reads octal and hexadecimal, so only plain decimal counts as safe.
+/// Whether this setting gives users low ports. The kernel also reads octal and hexadecimal, so only
+/// plain decimal counts as safe.
 fn opens(key: &str, value: &str) -> bool {
     let unquoted = |text: &str| text.trim().replace(['"', '\''], "");
     let (key, value) = (unquoted(key).replace('-', "_"), unquoted(value));
@@ -67,13 +68,14 @@ fn opens(key: &str, value: &str) -> bool {
     SYSCTLS.contains(&name) && !is_safe
 }
 
-/// `KEY=VALUE`, as a kernel argument or a line of sysctl.conf.
+/// Whether a line does so by `KEY=VALUE`, as a kernel argument or a line of sysctl.conf.
 fn assigns(line: &str) -> bool {
     !line.trim_start().starts_with(['#', ';'])
         && (line.split_once('=')).is_some_and(|(key, value)| opens(key, value))
 }
 
-/// The usual ways in a script or a unit. The node undoes any other.
+/// Whether a line does so in one of the usual ways in a script or a unit. The node undoes any
+/// other.
 fn commands(line: &str) -> bool {
     if line.trim_start().starts_with('#') {
         return false;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::claims::{Claim, Claims};
-use super::duration;
 use super::formula::Variables;
+use super::values::duration;
 use crate::inventory::format::Value;
 use crate::inventory::format::scalars::{ADDRESS, HOST, MAC, PORT_NUMBER};
 use crate::inventory::report::Report;
@@ -12,7 +12,7 @@ use crate::inventory::{ConsoleOptions, Manager, ManagerOptions, Trust};
 
 const TRUST_KEYS: [&str; 3] = ["fingerprint", "ca", "verify"];
 
-/// Our DNS calls it `host`.
+/// The `manager` of a node or a chassis, if it has one. Our DNS calls it `host`.
 pub fn resolve(
     machine: &Value,
     host: &str,

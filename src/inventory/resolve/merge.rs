@@ -6,9 +6,9 @@ use crate::inventory::format::{Data, Entry, Span, Value};
 use crate::inventory::report::Report;
 
 /// Which top-level keys of the layers take part.
-pub type Wanted = fn(&str) -> bool;
+pub type KeyFilter = fn(&str) -> bool;
 
-fn by_key<'a>(layers: &[&'a Value], wanted: Wanted) -> BTreeMap<&'a str, Vec<&'a Entry>> {
+fn by_key<'a>(layers: &[&'a Value], wanted: KeyFilter) -> BTreeMap<&'a str, Vec<&'a Entry>> {
     let mut stacks: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for entry in layers.iter().flat_map(|layer| layer.as_map()) {
         if wanted(&entry.key) {
@@ -18,8 +18,8 @@ fn by_key<'a>(layers: &[&'a Value], wanted: Wanted) -> BTreeMap<&'a str, Vec<&'a
     stacks
 }
 
-/// Later layers win. Every scalar keeps the span it was written at.
-pub fn merge(layers: &[&Value], wanted: Wanted, span: Span) -> Value {
+/// Merges layers, of which the later wins. Every scalar keeps the span it was written at.
+pub fn merge(layers: &[&Value], wanted: KeyFilter, span: Span) -> Value {
     let entries = by_key(layers, wanted)
         .into_values()
         .map(|stack| merge_key(&stack));
@@ -60,7 +60,7 @@ fn merge_key(stack: &[&Entry]) -> Entry {
 /// Reports the keys on which layers of equal rank disagree. Two that both append do not.
 pub fn check_agreement(
     layers: &[&Value],
-    wanted: Wanted,
+    wanted: KeyFilter,
     subject: &str,
     fix: &str,
     report: &mut Report,

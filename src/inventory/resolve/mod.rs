@@ -27,6 +27,7 @@ mod queues;
 mod repos;
 mod settings;
 mod site;
+mod values;
 mod web;
 
 pub use claims::RESERVED_NAMES;
@@ -35,11 +36,11 @@ pub use networks::is_host;
 pub use nodes::Trace;
 pub use paths::{References, check_paths};
 
+use super::Cluster;
 use super::format::Value;
 use super::report::Report;
-use super::{Cluster, Secret};
 
-/// `observe` is shown each node's name and what it was made from.
+/// Resolves a whole inventory. `observe` is shown each node's name and what it was made from.
 pub fn cluster(
     root: &Value,
     report: &mut Report,
@@ -70,15 +71,4 @@ pub fn cluster(
     needs::check(root, &cluster, report);
     queues::complete(root, &mut cluster, report);
     cluster
-}
-
-fn secret(map: &Value, key: &str) -> Option<Secret> {
-    map.text(key).map(|text| match text.starts_with('/') {
-        true => Secret::File(text.into()),
-        false => Secret::Env(text.into()),
-    })
-}
-
-fn duration(map: &Value, key: &str) -> Option<std::time::Duration> {
-    map.parsed(key).map(std::time::Duration::from_secs)
 }

@@ -15,7 +15,8 @@ const MAX_NETWORKS: usize = 1000;
 pub struct Networks<'a> {
     pub declared: Vec<(Network, &'a Value)>,
     by_first_address: BTreeMap<Ipv4Addr, usize>,
-    /// If not, an address outside all of them may belong to one that has been refused.
+    /// Whether none was refused. If not, an address outside all of them may belong to one that has
+    /// been refused.
     pub complete: bool,
 }
 
@@ -194,7 +195,7 @@ fn check_addresses(network: &mut Network, value: &Value, report: &mut Report) {
     }
 }
 
-/// A network behind a router reaches the head at its address on another network.
+/// Checks that a network behind a router reaches the head at its address on another network.
 fn check_routed_heads(networks: &Networks, report: &mut Report) {
     let local: HashSet<_> = networks
         .declared

@@ -20,6 +20,7 @@ use crate::nodeset;
 /// The most that resolving may copy, in [`Value::weight`]s.
 const MAX_WORK: usize = 1 << 30;
 
+/// The nodes, and what was noted while resolving them.
 #[derive(Default)]
 pub struct Resolved {
     pub nodes: Vec<Node>,
@@ -152,7 +153,7 @@ type Inherited = (Arc<Settings>, Option<Value>);
 
 struct Resolver<'a, 'x, 'c, 'r> {
     profiles: Profiles<'a>,
-    /// By the profile, and the layers above it that have any setting.
+    /// What has been merged already, by the profile, and the layers above it that have any setting.
     by_layers: HashMap<(Option<&'a str>, Vec<*const Value>), Inherited>,
     resolved: Resolved,
     managed_chassis: HashMap<&'x str, ManagerKind>,

@@ -8,6 +8,7 @@ use crate::inventory::format::{Span, Value};
 use crate::inventory::report::Report;
 use crate::nodeset;
 
+/// The entries of `overrides`, matched with the nodes that they name.
 pub struct Overrides<'a> {
     /// For each declaration, the overrides of ranges that it is in, and those of its name alone.
     ranks: Vec<[Vec<&'a Value>; 2]>,

@@ -58,7 +58,7 @@ impl Served {
     }
 }
 
-/// Each once.
+/// The secrets that an inventory needs, each once.
 fn secrets(document: &Document) -> Vec<(Span, Secret)> {
     let mut secrets = document.secrets.clone();
     if let Some(batch) = document.root.get("batch")
@@ -141,13 +141,14 @@ pub fn check_paths(document: &Document, state_dir: &Path, report: &mut Report) {
     }
 }
 
-/// One on a dead file system cannot be checked, and must not keep the daemon from starting.
+/// Whether a path's file system answers. One on a dead file system cannot be checked, and must not
+/// keep the daemon from starting.
 fn answers(at: Span, path: &Path, report: &mut Report) -> bool {
-    let look = stall::attempt(path, |path| path.exists());
-    if let Err(stall) = &look {
+    let attempt = stall::attempt(path, |path| path.exists());
+    if let Err(stall) = &attempt {
         report.refusal(at, stall.to_string(), "apply the inventory when it is back");
     }
-    look.is_ok()
+    attempt.is_ok()
 }
 
 fn check_kind(at: Span, path: &Path, wants_folder: bool, report: &mut Report) {
@@ -160,7 +161,7 @@ fn check_kind(at: Span, path: &Path, wants_folder: bool, report: &mut Report) {
     }
 }
 
-/// A path that we may not look at could well exist.
+/// Whether a path is known not to exist. One that we may not read could well exist.
 fn is_absent(path: &Path) -> bool {
     matches!(path.try_exists(), Ok(false))
 }

@@ -8,9 +8,11 @@ use crate::inventory::report::Report;
 /// The most profiles that one may be built from, itself included.
 const MAX_ANCESTRY: usize = 64;
 
+/// The `profiles`, each with those that it extends.
 pub struct Profiles<'a> {
     declared: HashMap<&'a str, &'a Entry>,
-    /// `None` for a profile that cannot be resolved, which has been reported.
+    /// The layers of each profile, or `None` for one that cannot be resolved, which has been
+    /// reported.
     ancestry: HashMap<&'a str, Option<Vec<&'a Entry>>>,
 }
 

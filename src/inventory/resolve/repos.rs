@@ -103,7 +103,7 @@ pub fn references(
     (names, pins)
 }
 
-/// A deb repo's suites and architectures are by default those of what uses it.
+/// Gives each deb repo that declares none the suites and architectures of what uses it.
 pub fn apply_defaults(site: &mut Site) {
     let (mut releases, mut arches) = (BTreeSet::new(), BTreeSet::new());
     for system in site.systems.values() {

@@ -1,15 +1,16 @@
 //! From merged keys to [`Settings`], with the rules that hold between them.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashMap;
 
-use super::{duration, loader, secret};
+use super::loader;
+use super::values::{distinct, duration, secret, texts};
 use crate::inventory::format::Value;
 use crate::inventory::report::Report;
 use crate::inventory::{
     Boot, Disk, Filesystem, Installer, Limits, Partition, Role, Settings, Site,
 };
 
-/// GPT has 128 entries, and two are ours.
+/// The most partitions that can be declared. GPT has 128 entries, and two are ours.
 const MAX_PARTITIONS: usize = 126;
 
 pub fn resolve(merged: &Value, site: &Site, report: &mut Report) -> Settings {
@@ -70,19 +71,6 @@ fn one_after_the_other(mut script: String, next: String) -> String {
         script.push('\n');
     }
     script + &next
-}
-
-pub fn distinct<T: Clone + Eq + std::hash::Hash>(mut items: Vec<T>) -> Vec<T> {
-    let mut seen = HashSet::new();
-    items.retain(|item| seen.insert(item.clone()));
-    items
-}
-
-pub fn texts(merged: &Value, key: &str) -> BTreeMap<String, String> {
-    let entries = merged.entries(key).iter();
-    entries
-        .filter_map(|entry| Some((entry.key.to_string(), entry.value.parse()?)))
-        .collect()
 }
 
 fn limits(value: &Value) -> Limits {

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{batch, duration, repos, secret};
+use super::values::{duration, secret};
+use super::{batch, repos};
 use crate::inventory::format::{Entry, Value};
 use crate::inventory::report::Report;
 use crate::inventory::{
@@ -10,7 +11,7 @@ use crate::inventory::{
     Site, SnmpVersion, System,
 };
 
-/// Everything but networks and chassis.
+/// Resolves everything but networks and chassis.
 pub fn resolve(root: &Value, report: &mut Report) -> Site {
     let cluster = |key| {
         root.get("cluster")

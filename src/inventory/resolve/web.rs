@@ -3,14 +3,14 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::{duration, secret};
+use super::values::{duration, secret};
 use crate::inventory::format::{Entry, Value};
 use crate::inventory::report::Report;
 use crate::inventory::{Hook, HookAction, Web};
 
 const HOOK_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// `None` if it is turned off.
+/// The web page's settings, or `None` if it is turned off.
 pub fn web(services: &Value, report: &mut Report) -> Option<Web> {
     let usual = Web::default();
     let Some(web) = services.get("web") else {

@@ -3,10 +3,13 @@
 //! A profile, a range or an anchor gives one written key to several owners. It is a mistake only if
 //! it has an effect on none of them.
 
+mod rule;
 pub mod table;
 
 use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
+
+use rule::{Context, Idle, Members, Weight};
 
 use super::declare::is_inherited;
 use super::networks::Networks;
@@ -14,56 +17,17 @@ use crate::inventory::format::{Data, Entry, Span, Value};
 use crate::inventory::report::Report;
 use crate::inventory::{Cluster, Node, Settings, Site};
 
-#[derive(Clone, Copy, PartialEq)]
-enum Weight {
-    /// An error, whoever else shares the key.
-    Wrong,
-    /// A refusal.
-    Void,
-    /// A refusal, and a warning if others use the key, since this owner may count on it too.
-    Missed,
-    /// A warning: it waits for the switch of this name, which the admin has turned off.
-    Waiting(&'static str),
-}
-
-/// Why a key has no effect on one owner.
-#[derive(Clone)]
-struct Idle {
-    weight: Weight,
-    /// Completes "`KEY` has no effect …".
-    why: String,
-    fix: &'static str,
-}
-
-/// What a key of the site's is judged by.
-struct Context<'a> {
-    /// The mapping that has the key, and its name.
-    owner: &'a Value,
-    name: &'a str,
-    /// `None` after an error, when nodes may be missing.
-    cluster: Option<&'a Cluster>,
-    /// If the owner is a network.
-    members: Members,
-}
-
-/// What has an address on a network.
-#[derive(Clone, Copy, Default)]
-struct Members {
-    nodes: bool,
-    interfaces: bool,
-    managers: bool,
-}
-
+/// What is known of one written key, over all its owners.
 #[derive(Default)]
-struct Record {
+struct KeyUse {
     used: bool,
     /// The place, message and cause for the first owner on which it has no effect.
     idle: Option<(Span, String, Idle)>,
 }
 
-/// By where a key is written.
+/// Whether each key has an effect, by where a key is written.
 #[derive(Default)]
-pub struct Effects(HashMap<Span, Record>);
+pub struct Effects(HashMap<Span, KeyUse>);
 
 impl Effects {
     fn used(&mut self, at: Span) {
@@ -93,7 +57,7 @@ impl Effects {
         }
     }
 
-    /// A node's own `manager`, with its overrides merged.
+    /// Judges a node's own `manager`, with its overrides merged.
     pub fn manager(&mut self, manager: &Value, node: &str) {
         let context = Context {
             owner: manager,
@@ -104,7 +68,8 @@ impl Effects {
         self.judge(table::MANAGER, &context, Some(&format!("{node}'s")));
     }
 
-    /// `merged` and `settings` are what `layers` come to, of which the last is the strongest.
+    /// Judges a node's settings. `merged` and `settings` are what `layers` come to, of which the
+    /// last is the strongest.
     pub fn settings(
         &mut self,
         layers: &[&Value],
@@ -131,7 +96,8 @@ impl Effects {
         }
     }
 
-    /// `layers` are a node's own keys and its overrides.
+    /// Judges the keys of a slot that may be empty. `layers` are a node's own keys and its
+    /// overrides.
     pub fn slot(&mut self, layers: &[&Value], is_absent: bool, node: &str) {
         if !is_absent {
             return layers.iter().for_each(|layer| self.used(layer.span));
@@ -146,7 +112,8 @@ impl Effects {
         }
     }
 
-    /// `racks` has the entries that give each rack settings.
+    /// Judges the keys of racks that may be empty. `racks` has the entries that give each rack
+    /// settings.
     pub fn racks(&mut self, racks: &HashMap<u32, Vec<&Value>>, nodes: &[Node]) {
         let occupied = HashSet::<u32>::from_iter(nodes.iter().filter_map(|node| node.rack));
         for (number, layers) in racks {
@@ -183,7 +150,7 @@ impl Effects {
                 self.judge(section, &context, None);
             }
         }
-        for Record { used, idle } in self.0.into_values() {
+        for KeyUse { used, idle } in self.0.into_values() {
             let Some((at, message, Idle { weight, fix, .. })) = idle else {
                 continue;
             };
@@ -205,7 +172,7 @@ fn has(layer: &Value, key: &str) -> bool {
     layer.as_map().iter().any(|entry| &*entry.key == key)
 }
 
-/// Not `null` or `[]`, which ask for nothing, and not yet reported.
+/// Whether a value is not `null` or `[]`, which ask for nothing, and not yet reported.
 fn is_set(value: &Value) -> bool {
     match &value.data {
         Data::Null | Data::Invalid => false,

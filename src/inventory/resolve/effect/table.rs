@@ -1,6 +1,6 @@
 //! Where each key has no effect. A test holds every key of the schema to be here, or to apply always.
 
-use super::{Context, Idle, Weight};
+use super::rule::{Context, Idle, Weight};
 use crate::inventory::format::Value;
 use crate::inventory::{
     Boot, FirmwareKind, InstallerKind, LdapTls, Loader, Manage, ManagerKind, ManagerOption,
@@ -90,7 +90,8 @@ fn unless(it: &Context, key: &str, value: &str, weight: Weight) -> Option<Idle> 
     idle(weight, format!("with `{key}: {given}`"), REMOVE)
 }
 
-/// A machine is told about the network that it boots on, and about no other.
+/// The rule for keys that only booting machines are told. A machine is told about the network that
+/// it boots on, and about no other.
 fn unserved(it: &Context) -> Option<Idle> {
     let (members, has_head) = (it.members, it.owner.get("head").is_some());
     let has_clients = members.nodes || members.managers || it.owner.get("pool").is_some();

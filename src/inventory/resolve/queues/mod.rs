@@ -7,7 +7,7 @@ mod maui;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::duration;
+use super::values::duration;
 use crate::inventory::format::{Entry, Value};
 use crate::inventory::report::Report;
 use crate::inventory::{

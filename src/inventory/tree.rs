@@ -3,11 +3,12 @@
 use std::rc::Rc;
 use std::str::FromStr;
 
+/// Where a value is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Span {
-    /// Counts through `Sources::files`.
+    /// The file's position in `Sources::files`.
     pub file: u32,
-    /// In bytes.
+    /// The offset in the file, in bytes.
     pub start: u32,
     pub end: u32,
     pub line: u32,
@@ -26,29 +27,31 @@ impl Span {
     }
 }
 
-/// Cheap to clone: an alias shares its anchor's contents.
+/// A YAML value and its position. It is cheap to clone: an alias shares its anchor's contents.
 #[derive(Clone, Debug)]
 pub struct Value {
     pub span: Span,
     pub data: Data,
 }
 
+/// What a value holds.
 #[derive(Clone, Debug)]
 pub enum Data {
     Null,
-    /// Has been reported, so whatever depends on it keeps quiet.
+    /// A mistake that has been reported, so whatever depends on it keeps quiet.
     Invalid,
     Text(Rc<str>),
     List(Rc<[Value]>),
     Map(Rc<[Entry]>),
 }
 
+/// A key of a mapping, and its value.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub key: Rc<str>,
-    /// Written `key+`. Set by validation, which takes the `+` off.
+    /// Whether it is written `key+`. Set by validation, which takes the `+` off.
     pub append: bool,
-    /// The key's.
+    /// Where the key is written.
     pub span: Span,
     pub value: Value,
 }

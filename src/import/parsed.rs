@@ -12,11 +12,12 @@ use crate::inventory::{HardwareAddress, ManagerKind};
 use crate::nodeset;
 use crate::text::printable;
 
+/// What the readers have collected so far, with what they had to leave out.
 #[derive(Default)]
-pub struct Found {
-    pub machines: Vec<Machine>,
+pub struct Parsed {
+    pub machines: Vec<ParsedNode>,
     /// The managers of chassis, by the chassis's name.
-    pub chassis: BTreeMap<String, Manager>,
+    pub chassis: BTreeMap<String, ParsedManager>,
     pub subnets: BTreeMap<Ipv4Net, Subnet>,
     pub gateways: Vec<Ipv4Addr>,
     pub domain: Option<String>,
@@ -26,29 +27,32 @@ pub struct Found {
     ignored: BTreeMap<String, Vec<String>>,
 }
 
+/// A node as the files describe it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Machine {
+pub struct ParsedNode {
     pub name: String,
     pub address: Ipv4Addr,
     pub macs: Vec<HardwareAddress>,
     pub aliases: Vec<String>,
     pub profile: Option<String>,
     pub rack: Option<u32>,
-    pub manager: Option<Manager>,
-    /// A key of [`Found::chassis`], and the slot.
+    pub manager: Option<ParsedManager>,
+    /// A key of [`Parsed::chassis`], and the slot.
     pub bay: Option<(String, u32)>,
     /// Keys that a profile can have too, with their values as YAML.
     pub settings: BTreeMap<&'static str, String>,
 }
 
+/// A BMC or management module as the files describe it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Manager {
+pub struct ParsedManager {
     pub kind: ManagerKind,
     pub address: Ipv4Addr,
     pub port: Option<u16>,
     pub user: Option<String>,
 }
 
+/// What the files say of a subnet.
 #[derive(Clone, Debug, Default)]
 pub struct Subnet {
     pub name: Option<String>,
@@ -57,7 +61,7 @@ pub struct Subnet {
     pub routed_by_head: bool,
 }
 
-impl Found {
+impl Parsed {
     pub fn lose(&mut self, owner: &str, why: impl Display) {
         self.lost.push(printable(&format!("{owner}: {why}"), 400));
     }
@@ -67,8 +71,8 @@ impl Found {
         nodes.extend(node.map(|node| printable(&node.to_lowercase(), 80)));
     }
 
-    /// `None` if it has no usable address, which has then been reported. A prefix gives a subnet.
-    pub fn machine(&mut self, name: &str, address: Option<&str>) -> Option<Machine> {
+    /// Starts a node, or reports that it has no usable address. A prefix gives a subnet.
+    pub fn machine(&mut self, name: &str, address: Option<&str>) -> Option<ParsedNode> {
         let Some(written) = address else {
             self.lose(name, "left out, because it has no address");
             return None;
@@ -80,7 +84,7 @@ impl Found {
             return None;
         };
         self.subnet(name, address, prefix);
-        Some(Machine {
+        Some(ParsedNode {
             name: name.to_owned(),
             address,
             macs: Vec::new(),
@@ -93,7 +97,7 @@ impl Found {
         })
     }
 
-    /// `mask` is dotted, or a prefix's length.
+    /// Records the subnet around an address. `mask` is dotted, or a prefix's length.
     pub fn subnet(&mut self, owner: &str, inside: Ipv4Addr, mask: Option<&str>) -> Option<Ipv4Net> {
         let mask = mask?.trim().trim_start_matches('/');
         let subnet = match ipv4(mask) {
@@ -108,7 +112,7 @@ impl Found {
         Some(subnet.trunc())
     }
 
-    /// The first that a subnet is given holds.
+    /// Sets a subnet's MTU. The first that it is given holds.
     pub fn set_mtu(&mut self, owner: &str, subnet: Ipv4Net, written: &str) {
         let Some(mtu) = number(written).filter(|&mtu: &u16| mtu >= 576) else {
             return self.lose(owner, format!("`{written}` is not an MTU"));
@@ -135,7 +139,7 @@ impl Found {
         }
     }
 
-    /// The first holds.
+    /// Sets the domain. The first holds.
     pub fn set_domain(&mut self, domain: &str) {
         let first = self.domain.get_or_insert_with(|| domain.to_owned());
         if !first.eq_ignore_ascii_case(domain) {
@@ -147,7 +151,7 @@ impl Found {
         self.notes.push(printable(&text, 400));
     }
 
-    pub fn add_mac(&mut self, machine: &mut Machine, written: &str) {
+    pub fn add_mac(&mut self, machine: &mut ParsedNode, written: &str) {
         // An InfiniBand address has 20 bytes, of which the port's GUID is the last eight.
         let bytes = Vec::from_iter(written.split(':'));
         let guid = (bytes.len() == 20).then(|| bytes[12..].join(":"));
@@ -170,8 +174,8 @@ impl Found {
         }
     }
 
-    pub fn add_manager(&mut self, machine: &mut Machine, kind: ManagerKind, address: &str) {
-        machine.manager = ipv4(address).map(|address| Manager {
+    pub fn add_manager(&mut self, machine: &mut ParsedNode, kind: ManagerKind, address: &str) {
+        machine.manager = ipv4(address).map(|address| ParsedManager {
             kind,
             address,
             port: None,
@@ -183,7 +187,7 @@ impl Found {
         }
     }
 
-    /// Attributes that the same nodes have share a line.
+    /// The notes, and what was ignored. Attributes that the same nodes have share a line.
     pub fn all_notes(&self) -> Vec<String> {
         let mut by_nodes = BTreeMap::<String, Vec<&str>>::new();
         for (what, nodes) in &self.ignored {
@@ -199,10 +203,8 @@ impl Found {
         });
         self.notes.iter().cloned().chain(ignored).collect()
     }
-}
 
-impl Found {
-    pub fn set_kernel_args(&mut self, machine: &mut Machine, words: Vec<&str>) {
+    pub fn set_kernel_args(&mut self, machine: &mut ParsedNode, words: Vec<&str>) {
         let (plain, others): (Vec<_>, Vec<_>) =
             (words.into_iter()).partition(|word| (WORD.read)(word).is_some());
         if !others.is_empty() {
@@ -211,7 +213,7 @@ impl Found {
                 Some(&machine.name),
             );
         }
-        let words = Vec::from_iter(plain.into_iter().map(super::write::text));
+        let words = Vec::from_iter(plain.into_iter().map(super::yaml::text));
         (machine.settings).insert("kernel_args", format!("[{}]", words.join(", ")));
     }
 }
@@ -226,7 +228,8 @@ pub fn arguments(line: &str) -> Vec<&str> {
     words.filter(|word| !word.is_empty()).collect()
 }
 
-/// People pad the numbers with zeros so that a sheet sorts, and mean decimal by it.
+/// Reads an address. People pad the numbers with zeros so that a sheet sorts, and mean decimal by
+/// it.
 pub fn ipv4(text: &str) -> Option<Ipv4Addr> {
     let numbers = text.trim().split('.').map(|number| number.parse().ok());
     let octets: Vec<u8> = numbers.collect::<Option<_>>()?;
@@ -238,7 +241,7 @@ fn number<T: FromStr>(text: &str) -> Option<T> {
     text.trim().parse::<f64>().ok()?.to_string().parse().ok()
 }
 
-/// `2`, `2.0` or `rack2`. In `B2` the letter counts, so it has no number.
+/// A rack's number, from `2`, `2.0` or `rack2`. In `B2` the letter counts, so it has no number.
 pub fn rack(text: &str) -> Option<u32> {
     let text = text.to_lowercase();
     let bare = text.strip_prefix("rack").or(text.strip_prefix('r'));

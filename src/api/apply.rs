@@ -9,9 +9,11 @@ use serde::{Deserialize, Serialize};
 pub enum Origin {
     /// The files at this path, or else at the one the daemon read last.
     Files(Option<PathBuf>),
+    /// The inventory that was in service before this one.
     Previous,
 }
 
+/// What an `apply` did.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Applied {
     pub path: PathBuf,
@@ -20,6 +22,6 @@ pub struct Applied {
     pub added: Vec<String>,
     pub removed: Vec<String>,
     pub disarmed: Vec<String>,
-    /// Rendered for a terminal.
+    /// The inventory's warnings, rendered for a terminal.
     pub warnings: String,
 }

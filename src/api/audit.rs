@@ -22,6 +22,7 @@ impl AuditEntry {
         Self { words, nodes }
     }
 
+    /// An entry for `verb` on a selection of nodes.
     pub fn on(verb: &str, nodes: &str) -> Self {
         Self {
             words: format!("{verb} {nodes}"),

@@ -33,7 +33,7 @@ pub fn ask<C: Call>(state_dir: &Path, call: C) -> Result<C::Reply> {
     answer(BufReader::new(send(state_dir, &call.into())?))
 }
 
-/// Like [`ask`], for a reply that more follows. Nothing after it is read.
+/// Like [`ask`], but also returns the socket, for what follows the reply.
 pub fn ask_and_stay<C: Call>(state_dir: &Path, call: C) -> Result<(C::Reply, UnixStream)> {
     let stream = send(state_dir, &call.into())?;
     Ok((answer(&stream)?, stream))

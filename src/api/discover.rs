@@ -14,17 +14,19 @@ pub struct Discovery {
     pub warnings: Vec<String>,
 }
 
+/// What `discover` found for one node.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Finding {
     pub name: String,
     pub result: Found,
     pub detail: Option<String>,
-    /// Those in service afterwards.
+    /// Its MACs in service afterwards.
     pub macs: Vec<HardwareAddress>,
     pub serial: Option<String>,
     pub model: Option<String>,
 }
 
+/// The result of `discover` for one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Found {
@@ -44,11 +46,13 @@ pub enum Found {
 }
 
 impl Found {
+    /// Whether the admin has something to mend or agree to.
     pub fn is_trouble(self) -> bool {
         !matches!(self, Self::Bound | Self::Unchanged | Self::Changed)
     }
 }
 
+/// A blade in a slot that no node of the inventory has.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct UndeclaredBlade {
     pub chassis: String,
@@ -58,8 +62,10 @@ pub struct UndeclaredBlade {
     pub model: Option<String>,
 }
 
+/// What `chassis prepare` would change, and what could not be asked.
 pub type ChassisPlan = Outcome<ChassisChange>;
 
+/// One change to a chassis or a blade.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ChassisChange {
     /// A chassis for [`ChassisSetting::Ports`], and otherwise a node.
@@ -67,6 +73,7 @@ pub struct ChassisChange {
     pub setting: ChassisSetting,
 }
 
+/// What a change sets: an I/O module's external ports, or a blade's boot order or name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ChassisSetting {
     Ports { bay: u32 },

@@ -23,6 +23,7 @@ pub enum HeadCheck {
     Batch,
 }
 
+/// How grave a remark is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Grade {
@@ -38,7 +39,7 @@ pub enum Grade {
 pub struct Remark {
     pub result: Grade,
     pub message: String,
-    /// Every warning and every problem has one.
+    /// What to do about it. Every warning and every problem has one.
     pub fix: Option<String>,
 }
 
@@ -59,7 +60,7 @@ impl Remark {
         Self::new(Grade::Problem, message.as_ref(), Some(fix.as_ref()))
     }
 
-    /// A problem, unless there is a reason to take it more lightly.
+    /// Turns it into a warning, if there is a reason to take it more lightly.
     pub fn only_a_warning_if(mut self, bearable: bool) -> Self {
         if bearable {
             self.result = Grade::Warning;

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// What one run of `replace` did.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Replaced {
     pub node: String,
@@ -17,28 +18,31 @@ pub struct Replaced {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Comparison {
     pub differences: Vec<Difference>,
-    /// The nodes that could be compared with another.
+    /// How many nodes could be compared with another.
     pub compared: usize,
     pub errors: Vec<NodeError>,
 }
 
+/// Nodes that differ from their peers in one part.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Difference {
     pub nodes: Vec<String>,
     pub profile: Option<String>,
     pub part: String,
-    /// `None` if they lack the part.
+    /// What they have, or `None` if they lack the part.
     pub value: Option<String>,
-    /// `None` if no value is the most common.
+    /// What most peers have, or `None` if no value is the most common.
     pub usual: Option<Usual>,
 }
 
+/// The most common value of a part, and how many nodes have it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Usual {
     pub value: Option<String>,
     pub count: usize,
 }
 
+/// Why a node's manager could not be asked.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct NodeError {
     pub name: String,

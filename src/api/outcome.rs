@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Outcome<T> {
     pub done: Vec<T>,
-    /// Each node with the reason.
+    /// Each refused node, with the reason.
     pub refused: Vec<(String, String)>,
 }
 

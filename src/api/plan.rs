@@ -24,10 +24,11 @@ pub struct EditPlan {
     pub disarmed: Vec<Affected>,
     /// Why `apply` would fail.
     pub refused: Vec<String>,
-    /// Rendered for a terminal.
+    /// The inventory's warnings, rendered for a terminal.
     pub warnings: String,
 }
 
+/// A node whose address would change.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Readdressed {
     pub name: String,
@@ -35,18 +36,20 @@ pub struct Readdressed {
     pub to: Ipv4Addr,
 }
 
+/// Nodes that an edit affects in the same way.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Affected {
     pub nodes: Vec<String>,
     pub reason: String,
 }
 
+/// How one rendered file would change, for the nodes that share that change.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FileDiff {
-    /// As `provision render` names it.
+    /// The file, as `provision render` names it.
     pub file: String,
-    /// Empty for the batch system's file.
+    /// The nodes that get it, or none for the batch system's file.
     pub nodes: Vec<String>,
-    /// Each begins with `+`, `-`, a space, or `@` for lines left out.
+    /// The diff. Each line begins with `+`, `-`, a space, or `@` for lines left out.
     pub lines: Vec<String>,
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// What `power` asks of a node's manager.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PowerAction {
     Status,
@@ -12,13 +13,13 @@ pub enum PowerAction {
     Health,
 }
 
-/// What `--json` prints.
+/// What `power --json` prints.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PowerReport {
     pub nodes: Vec<PowerResult>,
 }
 
-/// It has either a `result` or an `error`.
+/// What came of it for one node: either a `result` or an `error`.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct PowerResult {
     pub name: String,

@@ -5,12 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::rollout::{Method, Plan, Progress, RolloutState};
 
+/// A rollout that the admin is asked to agree to.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RolloutProposal {
     pub plan: Plan,
-    /// Node and reason.
+    /// The nodes that it leaves out, each with the reason.
     pub refused: Vec<(String, String)>,
-    /// No batch system says whether these are in use.
+    /// The nodes of which no batch system says whether they are in use.
     pub unwatched: Vec<String>,
 }
 

@@ -7,15 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::lifecycle::{Cause, ConfigStatus, Report, Snapshots, State};
 
+/// The cluster at one moment.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Status {
     pub cluster: String,
     pub time: Timestamp,
-    /// Trouble that is not one node's.
+    /// Faults that are not one node's.
     pub warnings: Vec<String>,
     pub nodes: Vec<NodeStatus>,
 }
 
+/// One node's state, with its reason and what it runs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NodeStatus {
     pub name: String,
@@ -44,13 +46,14 @@ pub struct NodeStatus {
     pub config: Option<ConfigStatus>,
 }
 
-/// The scheduler's own view.
+/// A node's state in the batch system's own words.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct BatchStatus {
     pub state: String,
     pub reason: Option<String>,
 }
 
+/// One line of a node's log.
 #[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LogEntry {
     pub time: Timestamp,

@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Also what `provision web --json` prints.
+/// The web page's address and token, as `provision web --json` prints them.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct WebLink {
-    /// For a browser. The token is in its fragment, which no request carries.
+    /// The link for a browser. The token is in its fragment, which no request carries.
     pub link: String,
-    /// With no trailing slash.
+    /// The page's URL, with no trailing slash.
     pub url: String,
     pub token: String,
 }

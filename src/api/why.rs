@@ -21,7 +21,7 @@ pub struct Diagnosis {
     /// What should follow that.
     pub expected: Option<String>,
     pub advice: Option<String>,
-    /// To try, the most telling first.
+    /// Commands to try, the most telling first.
     pub commands: Vec<String>,
     pub evidence: Vec<Quote>,
 }

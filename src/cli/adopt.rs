@@ -18,10 +18,10 @@ use crate::text::{counted, printable};
 use crate::trust::KeyPair;
 
 const AT_ONCE: usize = 32;
-/// Checks run in this time too.
+/// The time for one node, in which its checks run too.
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 const OUTPUT_LIMIT: u64 = 256 << 10;
-/// The script starts each line that is for us so, since a login may print anything.
+/// How the script starts each line that is for us, since a login may print anything.
 const MARK: &str = "provision-adopt ";
 
 #[derive(Args)]
@@ -90,7 +90,8 @@ impl Adopt {
         Ok(Vec::from_iter(["adopted".to_owned()].into_iter().chain(notes)).join("; "))
     }
 
-    /// The script goes to standard input, so that no process has the key in its arguments.
+    /// Runs the script over SSH, and returns what it printed. It goes to standard input, so that no
+    /// process has the key in its arguments.
     async fn run_on(&self, node: &str, script: &str) -> Result<String> {
         let mut ssh = Command::new("ssh");
         ssh.args(["-Tax", "-oBatchMode=yes", "-oConnectTimeout=20"]);
@@ -131,7 +132,8 @@ fn fields<'a>(printed: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> 
     lines.filter_map(move |line| Some(line.strip_prefix(MARK)?.strip_prefix(name)?.trim()))
 }
 
-/// Each is `PUBLIC|PRIVATE`, with a bar for each newline of the latter.
+/// The host keys that the script printed. Each is `PUBLIC|PRIVATE`, with a bar for each newline of
+/// the latter.
 fn host_keys(printed: &str) -> Vec<KeyPair> {
     let pair = |line: &str| {
         let (public, private) = line.split_once('|')?;

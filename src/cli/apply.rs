@@ -48,6 +48,7 @@ impl Apply {
     }
 }
 
+/// Where the daemon is to take the inventory from. Without `--inventory`, it uses its own path.
 pub fn origin(paths: &Paths, rollback: bool) -> Result<Origin> {
     Ok(if rollback {
         Origin::Previous

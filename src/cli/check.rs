@@ -53,7 +53,8 @@ impl Check {
     }
 }
 
-/// A file that cannot be read is an error like any other, so that `--json` always prints JSON.
+/// Reads and checks the inventory. A file that cannot be read is an error like any other, so that
+/// `--json` always prints JSON.
 fn check_files(paths: &Paths) -> Checked {
     match Sources::read(&paths.inventory) {
         Ok(sources) => check(&sources, &paths.state),

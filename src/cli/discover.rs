@@ -135,7 +135,7 @@ fn report_trouble(discovery: &Discovery) {
     }
 }
 
-/// A JSON string is a quoted YAML string.
+/// The nodes' MACs as a file for the inventory. A JSON string is a quoted YAML string.
 fn as_inventory(nodes: &[Finding]) -> String {
     let bound = nodes.iter().filter(|node| !node.macs.is_empty());
     let lines =
@@ -175,7 +175,8 @@ fn list_unknown(paths: &Paths, json: bool) -> Result<()> {
     Ok(write!(out, "{}", aligned(&headings, rows.collect()))?)
 }
 
-/// Each binding is stored as it is made, so stopping halfway loses nothing.
+/// Binds each node to the next new machine that netboots. Each binding is stored as it is made, so
+/// stopping halfway loses nothing.
 fn bind_in_order(paths: &Paths, nodes: String) -> Result<Discovery> {
     let unbound = ask(&paths.state, call::Unbound { nodes })?;
     ensure!(!unbound.is_empty(), "each of these nodes has a MAC already");

@@ -76,7 +76,7 @@ fn members<'a>(nodes: &[&'a Node]) -> BTreeMap<(&'static str, String), Vec<&'a s
     groups
 }
 
-/// A source for each kind, and `provision` for `all` and the bare names.
+/// ClusterShell's groups: a source for each kind, and `provision` for `all` and the bare names.
 fn clustershell(nodes: &[&Node]) -> Vec<String> {
     let mut sources = BTreeMap::<_, BTreeMap<_, _>>::new();
     let mut bare = BTreeMap::new();
@@ -172,7 +172,7 @@ fn known_hosts(paths: &Paths, cluster: &Cluster, nodes: &[&Node]) -> Result<Vec<
     Ok(known_hosts.text(&keys).lines().map(Into::into).collect())
 }
 
-/// A feature is an attribute with no value.
+/// A line of genders for each node. A feature is an attribute with no value.
 fn genders(nodes: &[&Node]) -> Vec<String> {
     let attribute = |(kind, name): (&str, String)| match (kind, &*name) {
         ("feature", "rack" | "chassis" | "profile") => format!("feature_{name}"),

@@ -66,7 +66,8 @@ impl HistoryCommand {
     }
 }
 
-/// Only a group needs the inventory, so that a node which has left it can still be looked up.
+/// The names that `nodes` stands for. Only a group needs the inventory, so that a node which has
+/// left it can still be looked up.
 fn names(paths: &Paths, nodes: &str) -> Result<HashSet<String>> {
     if !nodes.contains('@') {
         return Ok(expand(&nodes.to_lowercase())?.into_iter().collect());
@@ -96,7 +97,8 @@ fn row(action: &Action) -> Vec<String> {
     ]
 }
 
-/// A full disk must not keep `gc` from running, so a failure to record is only a warning.
+/// Runs `command`, and records it if it has an `entry`. A full disk must not keep `gc` from
+/// running, so a failure to record is only a warning.
 pub fn recorded(
     paths: &Paths,
     entry: Option<AuditEntry>,

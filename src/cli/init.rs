@@ -27,7 +27,7 @@ pub fn run(paths: &Paths) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A path that does not exist yet is a file if it is named like one.
+/// The file to write. A path that does not exist yet is a file if it is named like one.
 fn target(inventory: &Path) -> Result<PathBuf> {
     if inventory.is_dir() {
         if let Some(file) = Sources::files_in(inventory)?.first() {

@@ -83,7 +83,7 @@ impl Install {
         let mut succeeded = proposed.refused.is_empty() && started.refused.is_empty();
         let awaited = started.done;
         if !closed_ports.is_empty() {
-            // Arming cleared what `status` says of the ports, and looking again restores it.
+            // Arming cleared what `status` says of the ports, and asking again restores it.
             closed_ports_of(paths, &proposed_nodes)?;
         }
         if self.wait && !awaited.is_empty() {
@@ -144,7 +144,8 @@ fn caution(proposal: &Proposal) -> &str {
     }
 }
 
-/// Returns whether every node was installed after `asked` and became ready.
+/// Shows progress until no node is under way. Returns whether every node was installed after
+/// `asked` and became ready.
 fn wait(paths: &Paths, nodes: String, asked: Timestamp) -> Result<bool> {
     let mut watch = Watch::summary(&paths.state, Some(nodes));
     loop {

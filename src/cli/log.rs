@@ -14,7 +14,7 @@ use super::status::ask_again;
 use crate::api::{LogEntry, LogSource, ask, call};
 use crate::nodeset::fold;
 
-/// A line is stored a moment after the time that it bears, so each question reaches back this far.
+/// How far back each poll reaches, since a line is stored a moment after the time that it bears.
 const OVERLAP: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Args)]
@@ -57,7 +57,8 @@ impl Log {
         }
     }
 
-    /// `@state:installing` would lose each node just before its last lines.
+    /// Turns the selection into names, since `@state:installing` would lose each node just before
+    /// its last lines.
     fn fix_nodes(&mut self, paths: &Paths) -> Result<()> {
         let nodes = Some(self.nodes.clone());
         let status = ask(&paths.state, call::Status { nodes })?;

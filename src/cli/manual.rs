@@ -24,6 +24,7 @@ pub fn completions(mut provision: Command, shell: Shell) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// Writes a manual page for each command into `folder`.
 pub fn pages(provision: Command, folder: &Path) -> Result<ExitCode> {
     let mut provision = provision.disable_help_subcommand(true);
     provision.build();

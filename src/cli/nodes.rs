@@ -60,7 +60,7 @@ impl Nodes {
     }
 }
 
-/// One node a line, so that a large cluster is never held as JSON all at once.
+/// Writes one node a line, so that a large cluster is never held as JSON all at once.
 fn write_json(
     out: &mut impl Write,
     nodes: &[&Node],
@@ -81,7 +81,7 @@ fn write_json(
     writeln!(out, "\n]}}")
 }
 
-/// Sizes are in bytes and durations in seconds.
+/// All of a node's values, as JSON. Sizes are in bytes and durations in seconds.
 fn describe(node: &Node) -> Value {
     let settings = &*node.settings;
     let limits = &settings.limits;
@@ -140,7 +140,7 @@ fn describe(node: &Node) -> Value {
     described
 }
 
-/// A key that is not for its type of manager is `null`.
+/// A manager's values, as JSON. A key that is not for its type of manager is `null`.
 fn describe_manager(manager: &Manager) -> Value {
     let (options, console) = (&manager.options, &manager.options.console);
     let (fingerprint, ca) = match &options.trust {

@@ -70,7 +70,8 @@ fn print_diffs(out: &mut impl Write, plan: &EditPlan) -> std::io::Result<()> {
     Ok(())
 }
 
-/// It comes last, and the gravest last of all, so that it stays on the screen.
+/// The lines that sum a plan up. They come last, and the gravest last of all, so that they stay on
+/// the screen.
 fn summary(plan: &EditPlan) -> Vec<String> {
     let mut lines = Vec::new();
     let mut say = |heading: &str, text: String| {

@@ -34,7 +34,7 @@ pub struct Rehearse {
 }
 
 impl Rehearse {
-    /// It may build images and take snapshots. The nodes themselves are not touched.
+    /// What to record: a rehearsal may build images and take snapshots, though it touches no node.
     pub fn audit_entry(&self) -> Option<AuditEntry> {
         let nodes = self.nodes.as_deref().unwrap_or_default();
         Some(AuditEntry::new("rehearse").with(nodes, !nodes.is_empty()))
@@ -99,7 +99,7 @@ fn builds(plan: &mut Plan, state: &Path) -> Result<HashMap<ImageRef, String>> {
     Ok(builds)
 }
 
-/// Shows `provision status` until the nodes are ready or one is in trouble. It needs no deadline,
+/// Shows `provision status` until the nodes are ready or one has a fault. It needs no deadline,
 /// since the server calls a node stalled when any step is overdue.
 fn watch(lab: &mut Lab) -> Result<()> {
     writeln!(io::stdout(), "\n$ provision status --watch")?;

@@ -22,7 +22,7 @@ pub fn load_with_bindings(paths: &Paths) -> Result<(Sources, Cluster)> {
     Ok((sources, cluster))
 }
 
-/// Only `@state:` reads the store, which only its owner can.
+/// The nodes that `nodes` stands for. Only `@state:` reads the store, which only its owner can.
 pub fn select_without_daemon<'a>(
     cluster: &'a Cluster,
     paths: &Paths,

@@ -50,7 +50,8 @@ impl Serve {
     }
 }
 
-/// What a daemon wrote as root, the one that the service manager starts next could not use.
+/// Runs this command again as the state folder's owner. What a daemon wrote as root, the one that
+/// the service manager starts next could not use.
 fn start_again_as(user: Uid, group: Gid) -> Result<ExitCode> {
     let mut setpriv = Command::new("setpriv");
     setpriv.args([format!("--reuid={user}"), format!("--regid={group}")]);

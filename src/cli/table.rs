@@ -3,6 +3,7 @@
 /// A word is broken only if it is longer than this, and than a whole line.
 const NARROWEST: usize = 20;
 
+/// A table whose columns are as wide as their widest cell.
 pub fn aligned(headings: &[&str], rows: Vec<Vec<String>>) -> String {
     let headings = headings.iter().map(ToString::to_string).collect();
     let rows: Vec<Vec<String>> = std::iter::once(headings).chain(rows).collect();

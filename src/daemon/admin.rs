@@ -34,6 +34,7 @@ pub fn listen(state_dir: &Path) -> Result<UnixListener> {
     Ok(UnixListener::from_std(socket.into())?)
 }
 
+/// Answers each connection in a task of its own.
 pub async fn serve(router: Arc<Router>, listener: UnixListener) {
     loop {
         match listener.accept().await {
@@ -43,6 +44,7 @@ pub async fn serve(router: Arc<Router>, listener: UnixListener) {
     }
 }
 
+/// Answers one request. For a console that the daemon holds, it then relays that.
 async fn converse(router: Arc<Router>, mut stream: UnixStream) -> Result<()> {
     let peer = stream.peer_cred()?;
     let mut line = String::new();

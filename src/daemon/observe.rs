@@ -20,9 +20,10 @@ use crate::services::{Comparison, dhcp, dns};
 use crate::store::Database;
 use crate::text::counted;
 
-/// Anyone on the network can invent more.
+/// The most differences that are kept, since anyone on the network can invent more.
 const MOST_DIFFERENCES: usize = 500_000;
 
+/// Prints each difference as it is seen, and a summary on SIGTERM or SIGINT.
 pub async fn observe(inventory: &Path, state_dir: &Path) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -87,14 +88,14 @@ async fn listen(
 
 #[derive(Default)]
 struct Findings {
-    /// Each with the nodes, MACs or DNS names that it is true of.
+    /// Each difference, with the nodes, MACs or DNS names that it is true of.
     differences: BTreeMap<String, BTreeSet<String>>,
     count: usize,
     heard: HashSet<String>,
 }
 
 impl Findings {
-    /// Returns a line for each difference that is new.
+    /// Notes a comparison, and returns a line for each difference that is new.
     fn add(
         &mut self,
         cluster: &Cluster,

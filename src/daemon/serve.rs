@@ -21,10 +21,12 @@ use crate::store::{Database, Who, advise};
 use crate::text::counted;
 
 const TICK: Duration = Duration::from_secs(2);
-/// Enough for a reload that fails and one that takes it back. The unit's `TimeoutStopSec` is longer.
+/// How long a stop waits: enough for a reload of the batch system that fails and one that takes it
+/// back. The unit's `TimeoutStopSec` is longer.
 const LONGEST_STOP: Duration = Duration::from_secs(540);
 
-/// Serves until SIGTERM or SIGINT. With `apply`, starts from the files even if an inventory is stored.
+/// Serves until SIGTERM or SIGINT. With `apply`, starts from the files even if an inventory is
+/// stored.
 pub async fn serve(inventory: &Path, state_dir: &Path, apply: bool) -> Result<()> {
     let mut hangup = signal(SignalKind::hangup())?;
     let mut terminate = signal(SignalKind::terminate())?;
@@ -36,7 +38,7 @@ pub async fn serve(inventory: &Path, state_dir: &Path, apply: bool) -> Result<()
     let (daemon, tasks) = start(&absolute(inventory)?, &absolute(state_dir)?, apply).await?;
     daemon.publisher.start().await;
     let admins = admin::listen(state_dir).context("cannot make the admin socket")?;
-    // Before any admin asks for one.
+    // The logged consoles are opened before any admin can ask for one.
     daemon.consoles.hold();
     let ordered = daemon
         .fleet
@@ -44,7 +46,7 @@ pub async fn serve(inventory: &Path, state_dir: &Path, apply: bool) -> Result<()
     daemon.power_orders.carry_out_orders(&ordered);
     let mut tasks = JoinSet::from_iter(tasks);
     tasks.spawn(admin::serve(daemon.router.clone(), admins));
-    // Apart from the loop below, since an apply may wait for the batch system.
+    // SIGHUP is handled apart from the loop below, since an apply may wait for the batch system.
     let router = daemon.router.clone();
     tasks.spawn(async move {
         while hangup.recv().await.is_some() {
@@ -132,8 +134,9 @@ async fn start(inventory: &Path, state_dir: &Path, apply: bool) -> Result<(Daemo
     Ok((daemon, tasks))
 }
 
+/// Follows the interfaces and lets time pass. Fails if a service has stopped.
 async fn tick(daemon: &Daemon) -> Result<()> {
-    // An apply holds them, perhaps for as long as the batch system hangs.
+    // An apply holds the listeners, perhaps for as long as the batch system hangs.
     if let Ok(mut listeners) = daemon.listeners.try_lock() {
         // Better to be restarted than to run on with a service silently missing.
         if let Some(service) = listeners.dead() {
@@ -156,7 +159,8 @@ fn refresh(daemon: &Daemon) {
     daemon.fleet.review();
 }
 
-/// Returns freed memory to the system. glibc would keep all that an `apply` or a boot storm has freed.
+/// Returns freed memory to the system. glibc would keep all that an `apply` or a boot storm has
+/// freed.
 #[allow(unsafe_code)]
 fn give_memory_back() {
     // SAFETY: It takes no pointer, and may be called from any thread.

@@ -1,4 +1,4 @@
-//! What the wire has shown of a node since its last step. A stored format.
+//! The boot trace: what the wire has shown of a node since its last step. A stored format.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,8 @@ const NO_SUCH_PACKAGE: [&str; 3] = [
     "missing packages: ",
 ];
 
-/// Anyone could have sent these packets, so they explain and decide nothing.
+/// A netboot's progress and faults. Anyone could have sent these packets, so they only explain and
+/// never decide.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct BootTrace {
@@ -25,6 +26,7 @@ pub struct BootTrace {
     pub missing: Option<String>,
     /// A file whose transfer broke off, and how often it did.
     pub broken: Option<(String, u32)>,
+    /// A package that its installer found in no repo.
     pub package: Option<String>,
 }
 
@@ -38,16 +40,19 @@ pub enum BootStage {
     Addressed,
     Loader,
     Config,
+    /// The kernel was delivered, but not yet the initrd.
     KernelAlone,
-    /// With its initrd.
+    /// The kernel and its initrd were delivered.
     Kernel,
 }
 
 impl BootTrace {
+    /// Whether a netboot has begun, and its kernel or initrd is yet to come.
     pub(super) fn is_loading(&self) -> bool {
         (BootStage::Offered..BootStage::Kernel).contains(&self.stage)
     }
 
+    /// Notes a stage of the netboot under way. The trace never goes back.
     pub fn reached(&mut self, stage: BootStage) {
         if !self.is_loading() {
             return;
@@ -60,12 +65,14 @@ impl BootTrace {
         }
     }
 
+    /// Notes firmware that cannot run a system of this `arch`.
     pub fn firmware_asked(&mut self, firmware: Firmware, arch: Arch) {
         if let Some(own) = firmware.arch().filter(|_| self.is_loading()) {
             self.foreign = (own != arch).then(|| firmware.to_string());
         }
     }
 
+    /// Notes how the transfer of a file ended.
     pub(super) fn transferred(&mut self, file: &str, outcome: TransferOutcome) {
         let earlier = |(name, _): &mut (String, u32)| name == file;
         match outcome {
@@ -100,6 +107,7 @@ impl BootTrace {
         Some(Cause::WrongArchitecture.because(text))
     }
 
+    /// The likeliest reason why the netboot stopped at this stage.
     pub(super) fn stoppage(&self) -> Hint {
         if let Some(hint) = self.wrong_architecture() {
             return hint;

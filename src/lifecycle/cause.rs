@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The names are stored, and promised to scripts. They are in the order of a node's way.
+/// Why a node is stuck or unwell. The names are stored, and promised to scripts. They are in the
+/// order in which a node can meet them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
@@ -54,7 +55,7 @@ pub enum Cause {
     OneOffBoot,
 }
 
-/// Trouble that was seen beside a node's own word.
+/// A fault: its cause, and a sentence about this case.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hint {
     pub cause: Cause,
@@ -62,12 +63,13 @@ pub struct Hint {
 }
 
 impl Cause {
-    /// As JSON has it.
+    /// Its name in JSON.
     pub fn code(self) -> String {
         let value = serde_json::to_value(self).unwrap_or_default();
         value.as_str().unwrap_or_default().to_owned()
     }
 
+    /// A hint with this cause and `text`.
     pub fn because(self, text: impl Into<String>) -> Hint {
         Hint {
             cause: self,
@@ -75,7 +77,7 @@ impl Cause {
         }
     }
 
-    /// What is true of every node that has this cause.
+    /// The cause in words that are true of every node that has it.
     pub fn title(self) -> &'static str {
         match self {
             Self::NoMac => "its MAC is not known",

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Fields;
 use crate::inventory::Node;
 
+/// Whether a node may be configured, and how that last went.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Configured {
@@ -28,6 +29,7 @@ pub struct ConfigResult {
     reinstall: Option<String>,
 }
 
+/// How a node's configuration stands, the worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ConfigState {
@@ -39,6 +41,7 @@ pub enum ConfigState {
     Current,
 }
 
+/// A configuration's state, with any reason for it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ConfigStatus {
     pub state: ConfigState,
@@ -60,7 +63,7 @@ impl std::fmt::Display for ConfigStatus {
 }
 
 impl ConfigResult {
-    /// `None` for a report that followed no configuration.
+    /// Reads the `config` fields of a report. `None` if it followed no configuration.
     pub(super) fn parse(fields: &Fields, node: &Node, now: Timestamp) -> Option<Self> {
         Some(Self {
             digest: fields.text("config")?,

@@ -1,5 +1,5 @@
-//! When many nodes fail one check at once, the fault is seldom theirs: a file server is down, or
-//! the check is wrong. So only a few are drained for it, and the admin is told.
+//! The drain breaker. When many nodes fail one check at once, the fault is seldom theirs: a file
+//! server is down, or the check is wrong. So only a few are drained for it, and the admin is told.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use crate::nodeset::fold;
 /// Failures that begin within this time count as one event.
 const AT_ONCE: Duration = Duration::from_secs(3600);
 
-/// How each check fares across the cluster.
+/// Counts the failures of each check across the cluster, and limits the drains for it.
 #[derive(Default)]
 pub struct DrainBreaker(BTreeMap<String, Tally>);
 
@@ -23,11 +23,13 @@ struct Tally {
     nodes: usize,
     /// When each of those that are out of service began to fail it, oldest first.
     drained: Vec<Timestamp>,
+    /// The nodes that fail it and were left in service.
     spared: Vec<String>,
 }
 
 impl Tally {
-    /// A tenth, but three in a small cluster, and half in a tiny one.
+    /// The most nodes to drain at once: a tenth, but three in a small cluster, and half in a tiny
+    /// one.
     fn limit(&self) -> usize {
         (self.nodes / 10).max((self.nodes / 2).clamp(1, 3))
     }
@@ -79,6 +81,7 @@ impl DrainBreaker {
         spared
     }
 
+    /// A warning for each check that fails on more nodes than may be drained.
     pub fn alerts(&self) -> Vec<String> {
         let alert = |(check, tally): (&String, &Tally)| {
             let (failing, nodes) = (tally.drained.len() + tally.spared.len(), tally.nodes);

@@ -8,7 +8,8 @@ use super::order::PROTECTED;
 use super::{Cause, Identity, Ledger, Phase, Record};
 use crate::inventory::{Boot, Cluster, HardwareAddress, Node};
 
-/// Nodes may have one mark because a machine or a card has been moved between them.
+/// The most nodes that can share a mark which still identifies a machine. A few may, because a
+/// machine or a card has been moved between them.
 const MOST_HOLDERS: usize = 3;
 const HALF_WRITTEN: &str =
     "its disk is being written, so stopping now leaves it with no system; add --force to do that";
@@ -21,6 +22,7 @@ pub enum Workload {
     Unknown(String),
 }
 
+/// Something that could destroy work, and so needs the gate's leave.
 #[derive(Clone, Copy)]
 pub enum Act<'a> {
     /// Arm it for an install. `along` holds for the nodes that the same command gives up.
@@ -38,11 +40,13 @@ pub enum Act<'a> {
     Netboot,
     /// Let the installer write, on the machine that it says it is on.
     Erase(&'a Identity),
-    /// Take the machine that its manager has `found` for the node's, as a change of its boot order does.
+    /// Take the machine that its manager has `found` for the node's, as a change of its boot order
+    /// does.
     Manage {
         found: &'a Identity,
         force: bool,
     },
+    /// Switch off the machine that its manager has `found`.
     CutPower {
         jobs: &'a Workload,
         force: bool,
@@ -55,6 +59,7 @@ pub enum Act<'a> {
     },
 }
 
+/// Why the gate refuses an act, in words for the admin.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     #[error("{PROTECTED}")]
@@ -75,7 +80,7 @@ pub enum Refusal {
     NotNow(&'static str),
 }
 
-/// One node at one moment, with all the others in view.
+/// Judges acts on one node at one moment, with all the others in view.
 #[derive(Clone, Copy)]
 pub struct Gate<'a> {
     pub cluster: &'a Cluster,
@@ -85,6 +90,7 @@ pub struct Gate<'a> {
 }
 
 impl Gate<'_> {
+    /// Fails unless `act` may be done now to the node that has this record.
     pub fn allow(&self, record: &Record, act: Act) -> Result<(), Refusal> {
         let alone = &|_: &str| false;
         match act {
@@ -145,6 +151,8 @@ impl Gate<'_> {
         others.filter(|(node, record)| record.holds_its_machine(node))
     }
 
+    /// Fails if one of `macs` is on another node's machine, unless that node is given up `along`
+    /// with this one.
     fn own_macs(
         &self,
         macs: &[HardwareAddress],
@@ -160,7 +168,8 @@ impl Gate<'_> {
         Ok(())
     }
 
-    /// Makers do repeat serial numbers, so `force` overrules one, unless it is a protected node's.
+    /// Fails if the serial numbers in `said` are another node's. Makers do repeat serial numbers,
+    /// so `force` overrules one, unless it is a protected node's.
     fn own_serials(&self, record: &Record, said: &Identity, force: bool) -> Result<(), Refusal> {
         if said.has_serials_of(&record.machine()) {
             return Ok(());
@@ -181,8 +190,9 @@ impl Gate<'_> {
         }
     }
 
-    /// Of its ports only those count that the inventory knows, since the port between a server and
-    /// its BMC has the same MAC on all of a make.
+    /// Fails unless the machine that the installer describes is this node's. Of its ports only
+    /// those count that the inventory knows, since the port between a server and its BMC has the
+    /// same MAC on all of a make.
     fn installers_machine(&self, record: &Record, said: &Identity) -> Result<(), Refusal> {
         for &mac in &said.macs {
             let declared = self.cluster.node_with_mac(mac);
@@ -202,8 +212,9 @@ impl Gate<'_> {
         self.own_serials(record, said, force)
     }
 
-    /// Power goes by slot, so a blade that was swapped, or a manager that was mistyped, would get
-    /// what was meant for another. A typed MAC may be that of a card which the manager does not see.
+    /// Fails unless the machine that the manager has `found` is this node's. Power goes by slot, so
+    /// a blade that was swapped, or a manager that was mistyped, would get what was meant for
+    /// another. A typed MAC may be that of a card which the manager does not see.
     fn managers_machine(
         &self,
         record: &Record,
@@ -264,7 +275,7 @@ fn anothers(mark: &Mark, holder: &Node) -> Refusal {
     })
 }
 
-/// It has no job and no installer at work.
+/// Fails if the node may have jobs or has an installer at work, unless forced.
 fn at_rest(record: &Record, jobs: &Workload, force: bool) -> Result<(), Refusal> {
     match jobs {
         _ if force => Ok(()),

@@ -11,15 +11,17 @@ use crate::inventory::HardwareAddress;
 /// Of an IPoIB address, the port's GUID is this much of the end.
 const GUID_LENGTH: usize = "00:00:00:00:00:00:00:00".len();
 
-/// What a machine or its manager says of it. A stored format.
+/// A machine's MACs and serial numbers, as it or its manager tells them. A stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Identity {
     pub macs: BTreeSet<HardwareAddress>,
-    /// The product's and the board's, since the servers of one enclosure may share the first.
+    /// The product's and the board's serial numbers, since the servers of one enclosure may share
+    /// the first.
     pub serials: BTreeSet<String>,
 }
 
+/// One MAC or serial number.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Mark {
     Mac(HardwareAddress),
@@ -27,6 +29,7 @@ pub(super) enum Mark {
 }
 
 impl Identity {
+    /// Keeps those of the MACs and serial numbers that can identify a machine.
     pub fn new<S: AsRef<str>>(
         macs: impl IntoIterator<Item = HardwareAddress>,
         serials: impl IntoIterator<Item = S>,
@@ -39,7 +42,7 @@ impl Identity {
         }
     }
 
-    /// From the `nic` and `serial` fields of an installer's request.
+    /// Reads the `nic` and `serial` fields of an installer's request.
     pub fn parse(fields: &Fields) -> Self {
         let nics = fields.texts("nic");
         let macs = nics.iter().filter_map(|nic| mac(nic.split_once(' ')?.1));
@@ -61,7 +64,8 @@ impl Identity {
         both_tell && !self.serials.iter().any(|one| other.has_serial(one))
     }
 
-    /// Dell's firmware joins several numbers with dots, where its BMC gives one.
+    /// Whether it has this serial number. Dell's firmware joins several numbers with dots, where
+    /// its BMC gives one.
     fn has_serial(&self, serial: &str) -> bool {
         (self.serials.iter()).any(|own| own == serial || own.split('.').any(|part| part == serial))
     }
@@ -86,12 +90,14 @@ fn mac(text: &str) -> Option<HardwareAddress> {
     text.parse().ok().or_else(|| guid()?.parse().ok())
 }
 
-/// Supermicro's BMCs give the host's end of their USB link one MAC, apart from its first byte.
+/// Whether a MAC can identify a machine. Supermicro's BMCs give the host's end of their USB link
+/// one MAC, apart from its first byte.
 fn is_own(mac: &HardwareAddress) -> bool {
     mac.is_unicast() && !mac.bytes().ends_with(&[0x3a, 0xf2, 0xb6, 0x05, 0x9f])
 }
 
-/// Boards whose maker set none say "Default string", "0123456789" or "00000000".
+/// Whether a serial number is a real one. Boards whose maker set none say "Default string",
+/// "0123456789" or "00000000".
 fn is_unique(serial: &str) -> bool {
     let is_counting = "01234567890123456789".contains(serial) || serial.contains("123456789");
     let has_digit = serial.contains(|c: char| ('1'..='9').contains(&c));

@@ -8,17 +8,20 @@ use jiff::Timestamp;
 use super::identity::Mark;
 use super::{Record, Records};
 
+/// The records in memory. Each change can be undone until it has reached the disk.
 #[derive(Default)]
 pub struct Ledger {
-    /// Records of nodes that left the inventory stay, so that a rollback loses no key.
+    /// The current records. Those of nodes that left the inventory stay, so that a rollback loses
+    /// no key.
     records: Records,
     /// For each record that has changes on their way to the disk, what is there now.
     on_disk: Records,
+    /// By MAC or serial number, the nodes whose machines have it.
     holders: HashMap<Mark, BTreeSet<String>>,
     has_serials: bool,
 }
 
-/// A record has changed.
+/// A change that was made to a record.
 pub struct Changed {
     pub before: Box<Record>,
     /// It is more than an observation, and is undone unless it reaches the disk.
@@ -38,6 +41,7 @@ impl Ledger {
         &self.records
     }
 
+    /// A copy of a node's record, which is blank if it has none yet.
     pub fn record(&self, name: &str) -> Record {
         (self.records.get(name)).map_or_else(Record::default, |one| (**one).clone())
     }
@@ -47,11 +51,12 @@ impl Ledger {
         self.has_serials
     }
 
-    /// The nodes whose machines have it.
+    /// The nodes whose machines have this mark.
     pub(super) fn holders(&self, mark: &Mark) -> impl Iterator<Item = &String> + use<'_> {
         self.holders.get(mark).into_iter().flatten()
     }
 
+    /// Changes a record. Returns the closure's result, and the change if there was one.
     pub fn change<T>(
         &mut self,
         name: &str,
@@ -73,7 +78,7 @@ impl Ledger {
         (result, Some(Changed { before, matters }))
     }
 
-    /// A change that [`Self::undo`] leaves, since the caller keeps it by other means.
+    /// Makes a change that [`Self::undo`] leaves, since the caller keeps it by other means.
     pub fn assume<T>(
         &mut self,
         name: &str,
@@ -89,7 +94,7 @@ impl Ledger {
         result
     }
 
-    /// These versions have reached the disk.
+    /// Notes that these versions have reached the disk.
     pub fn stored(&mut self, written: &Records) {
         for (name, written) in written {
             if let Some(on_disk) = self.on_disk.get_mut(name) {
@@ -102,7 +107,8 @@ impl Ledger {
         }
     }
 
-    /// A write has failed, so each record returns to what is on disk. Returns those that did.
+    /// Returns each record to what is on disk, after a failed write. Gives the names of those that
+    /// it reset.
     pub fn undo(&mut self) -> Vec<String> {
         let mut names = Vec::new();
         for (name, mut record) in std::mem::take(&mut self.on_disk) {
@@ -119,7 +125,7 @@ impl Ledger {
         }
     }
 
-    /// Returns the record that was there.
+    /// Replaces a record and indexes its machine. Returns the record that was there.
     fn put(&mut self, name: &str, record: Box<Record>) -> Box<Record> {
         let before = self.records.insert(name.to_owned(), record);
         let (before, record) = (before.unwrap_or_default(), &self.records[name]);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Hint;
 use crate::inventory::HardwareAddress;
 
-/// A stored format.
+/// A one-off boot that was asked for, and how far it has come.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Once {
     pub entry: OneOff,
@@ -19,13 +19,13 @@ pub struct Once {
     pub(super) failure: Option<Hint>,
 }
 
-/// What is started, as it was when the admin asked.
+/// What a one-off boot starts, as it was when the admin asked.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OneOff {
     pub name: String,
     /// The hash of an image, or the id of a kept kernel.
     pub image: String,
-    /// `None` for a rescue.
+    /// The site's own kernel, or `None` for a rescue.
     pub program: Option<Program>,
 }
 

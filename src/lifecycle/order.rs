@@ -6,15 +6,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::inventory::{Boot, Cluster, Disk, HardwareAddress, Installer, Node, Partition};
 
+/// Why nothing may erase or stop a protected node.
 pub const PROTECTED: &str =
     "it is protected; set `protected: false` on it and run `provision apply`";
 
-/// What an admin consents to. If the inventory comes to say otherwise, the consent is void.
+/// The install that an admin consents to. If the inventory comes to say otherwise, the consent is
+/// void.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Order {
     pub system: String,
-    /// As the inventory names it, so that a newer build changes nothing. For a distribution's own
-    /// installer, the release and the answer file.
+    /// The image as the inventory names it, so that a newer build changes nothing. For a
+    /// distribution's own installer, the release and the answer file.
     pub image: String,
     pub boot: Boot,
     pub disk: Option<Disk>,
@@ -64,6 +66,7 @@ impl Order {
         })
     }
 
+    /// Names the first part in which two orders differ.
     pub(super) fn difference(&self, other: &Self) -> Option<&'static str> {
         let differences = [
             (self.system != other.system, "system"),

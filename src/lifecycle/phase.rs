@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// A node's place in its life cycle. `transitions/table.rs` has the ways between them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::inventory::{Anchor, Cluster, HardwareAddress, Node};
 
+/// One request to a node's manager.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PowerStep {

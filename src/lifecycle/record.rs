@@ -25,8 +25,9 @@ pub struct Record {
     pub(super) reason: Option<String>,
     /// The kind of that reason, where it is a fault that no report shows.
     pub(super) cause: Option<Cause>,
-    /// Trouble seen on the wire. Anyone could have sent it, so nothing is decided by it.
+    /// A fault seen on the wire. Anyone could have sent it, so nothing is decided by it.
     pub(super) hint: Option<Hint>,
+    /// How far its netboot has come. A renamed field is stored under the key that `serde` gives.
     #[serde(rename = "trail")]
     pub(super) trace: BootTrace,
     /// When it was last armed.
@@ -58,11 +59,13 @@ pub struct Record {
     /// Its part in the last rollout that took it.
     #[serde(rename = "turn")]
     pub(super) rollout_progress: Option<Box<RolloutProgress>>,
-    /// We drained it for an install that did not happen, and it will never report to us.
+    /// It is to be resumed in the batch system although no report may come, as after an install
+    /// that did not happen.
     pub(super) owed_resume: bool,
 }
 
-/// By node. Records, and their parts that are usually absent, are boxed to keep thousands small.
+/// All records, by node. They, and their parts that are usually absent, are boxed to keep thousands
+/// small.
 pub type Records = std::collections::HashMap<String, Box<Record>>;
 
 /// An admin's consent to one install.
@@ -81,7 +84,7 @@ pub struct Arming {
     pub force: bool,
 }
 
-/// The time in which a booting node may fetch its secrets.
+/// A boot window: the time in which a booting node may fetch its secrets.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Window {
     pub token: String,
@@ -89,12 +92,13 @@ pub struct Window {
     pub diskless: bool,
     /// The port from which the firmware asked last.
     pub mac: Option<HardwareAddress>,
-    /// Delivered since the firmware last asked.
+    /// Whether each file was delivered since the firmware last asked.
     pub kernel: bool,
     pub initrd: bool,
     /// Both were delivered at some time. A late copy of a firmware's request does not undo that.
     #[serde(default)]
     pub started: bool,
+    /// When the node last used the window.
     pub active: Timestamp,
     /// The hash of the key it was given last. The old key holds until the window ends well.
     pub next_key: Option<String>,
@@ -130,6 +134,7 @@ pub struct Invitation {
     pub configure: bool,
 }
 
+/// What we have done to a node in a batch system that does not keep who did what.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Enrolment {
@@ -137,7 +142,7 @@ pub struct Enrolment {
     pub server: Option<String>,
     /// It was not there before us, so it is ours to delete.
     pub created: bool,
-    /// Those that we may have set.
+    /// The properties that we may have set.
     pub properties: BTreeSet<String>,
     /// It has left the inventory, and we may have drained it for that.
     pub leaving: bool,
@@ -147,16 +152,17 @@ pub struct Enrolment {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Examined {
-    /// Its last report.
+    /// When it last reported.
     pub at: Timestamp,
     /// A digest of the commands that it was last asked to run.
     pub(super) asked: Option<u64>,
     /// Since when each check has failed.
     pub(super) failing: BTreeMap<String, Timestamp>,
-    /// The [`DrainBreaker`] left it in service.
+    /// The [`DrainBreaker`](super::DrainBreaker) left it in service.
     pub(super) spared: bool,
 }
 
+/// A board swap that is under way.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Replacement {

@@ -8,7 +8,7 @@ use crate::inventory::Settings;
 use crate::text::printable;
 
 const TEXT_LIMIT: usize = 300;
-/// Of one kind of repeated field.
+/// The most values that are read of one repeated field.
 const ITEM_LIMIT: usize = 512;
 const PART_LIMIT: usize = 64;
 
@@ -22,7 +22,7 @@ impl Fields<'_> {
         values.take(ITEM_LIMIT)
     }
 
-    /// Each of its values, safe to show.
+    /// Each of the field's values, safe to show.
     pub fn texts(&self, field: &str) -> Vec<String> {
         self.all(field).map(shown).collect()
     }
@@ -46,7 +46,8 @@ fn shown(text: &str) -> String {
     printable(text, TEXT_LIMIT)
 }
 
-/// Stored, and shown by `status --json`. All its text is printable.
+/// What a node's agent says of its hardware and checks. It is stored, and shown by `status --json`.
+/// All its text is printable.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Report {
@@ -55,19 +56,19 @@ pub struct Report {
     /// In bytes.
     pub memory: u64,
     pub kernel: String,
-    /// Name to bytes.
+    /// Each disk's size in bytes, by name.
     pub disks: BTreeMap<String, u64>,
-    /// Name to MAC.
+    /// Each port's MAC, by name.
     pub nics: BTreeMap<String, String>,
-    /// The product's and the board's.
+    /// The product's and the board's serial numbers.
     pub serials: BTreeSet<String>,
     /// Models and firmware versions, by what they are of.
     pub parts: BTreeMap<String, String>,
-    /// Name to `None` if it passed, or else what it said.
+    /// By check, `None` if it passed, or else what it said.
     pub checks: BTreeMap<String, Option<String>>,
     /// The probes that passed.
     pub probes: BTreeSet<String>,
-    /// What each of the others said.
+    /// What each failed probe said.
     pub failed_probes: BTreeMap<String, String>,
 }
 
@@ -111,7 +112,7 @@ impl Report {
         })
     }
 
-    /// For the timeline: the features that came or went since `before`.
+    /// Timeline lines for the features that came or went since `before`.
     pub fn feature_changes(&self, before: &Self) -> Vec<String> {
         let lost = self.failed_probes.iter();
         let lost = lost.filter(|(feature, _)| before.probes.contains(*feature));

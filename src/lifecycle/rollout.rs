@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Snapshots;
 
-/// In the order that `rollout status` lists them.
+/// Where a node stands in a rollout, in the order that `rollout status` lists them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RolloutStage {
@@ -48,6 +48,7 @@ impl RolloutStage {
     }
 }
 
+/// One node's progress in one rollout. A stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RolloutProgress {
@@ -61,22 +62,24 @@ pub struct RolloutProgress {
     pub reason: Option<String>,
     /// The stage that follows `resuming`.
     pub then: RolloutStage,
+    /// What remains to be done to it.
     #[serde(rename = "errand")]
     pub action: Option<NodeAction>,
     /// What it had when this rollout first changed it.
     pub before: Option<Version>,
     /// A change has begun, and has not been seen to work.
     pub unproven: bool,
-    /// The admin resumed the rollout although this node fell ill after its turn.
+    /// The admin resumed the rollout although this node fell ill after its change.
     pub excused: bool,
 }
 
+/// What a node runs, which is what a rollback returns it to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Version {
     pub image: String,
     pub snapshots: Snapshots,
     pub kernel: String,
-    /// Those that passed.
+    /// The probes that passed.
     #[serde(default)]
     pub probes: BTreeSet<String>,
 }
@@ -85,7 +88,7 @@ pub struct Version {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum NodeAction {
-    /// With a kernel, packages go back, and so does the kernel.
+    /// An update of its packages. With `back_to_kernel` they go back, and so does the kernel.
     Update {
         back_to_kernel: Option<String>,
     },

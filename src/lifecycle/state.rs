@@ -9,7 +9,7 @@ use super::clock::elapsed;
 use super::{Phase, Record};
 use crate::inventory::{Node, Role};
 
-/// In the order that `status` lists them.
+/// A node's state, in the order that `status` lists them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
@@ -45,10 +45,12 @@ impl State {
         }
     }
 
+    /// Whether it is failed, stalled, unhealthy or offline.
     pub fn is_trouble(self) -> bool {
         self <= Self::Offline
     }
 
+    /// Whether it is between being armed and being ready.
     pub fn is_under_way(self) -> bool {
         (Self::Armed..=Self::Checking).contains(&self)
     }
@@ -106,6 +108,7 @@ impl Record {
         })
     }
 
+    /// `reason`, after the text of any hint.
     pub(super) fn with_hint(&self, reason: Option<String>) -> Option<String> {
         match (reason, self.hint.as_ref().map(|hint| &hint.text)) {
             (Some(reason), Some(hint)) => Some(format!("{hint}; {reason}")),
@@ -114,7 +117,7 @@ impl Record {
     }
 }
 
-/// `45s`, `12m`, `3h` or `9d`.
+/// The time from `since` to `now`, such as `45s`, `12m`, `3h` or `9d`.
 pub fn ago(since: Timestamp, now: Timestamp) -> String {
     match elapsed(since, now).as_secs() {
         seconds @ ..120 => format!("{seconds}s"),

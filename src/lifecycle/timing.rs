@@ -9,21 +9,23 @@ use serde::{Deserialize, Serialize};
 use super::Phase;
 use super::clock::elapsed;
 
-/// Installers name their own steps. Past this many, further ones count towards the last.
+/// The most steps that are kept of an installer, which names its own. Further ones count towards
+/// the last.
 const INSTALLER_STEPS: usize = 48;
 const NAME_LIMIT: usize = 80;
 
-/// Part of the stored record.
+/// The steps of a node's last install, as its record stores them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Timing {
-    /// Shared, since a record is copied for every packet.
+    /// Each step's start and name. The list is shared, since a record is copied for every packet.
     steps: Arc<Vec<(Timestamp, String)>>,
     ended: Option<Timestamp>,
     /// It ended with the node ready.
     pub complete: bool,
 }
 
+/// One step of an install, with its start and length.
 pub struct TimedStep<'a> {
     pub name: &'a str,
     pub began: Timestamp,
@@ -32,7 +34,7 @@ pub struct TimedStep<'a> {
 }
 
 impl Timing {
-    /// The node has reached `step`, in `phase`.
+    /// Notes that the node has reached `step`, in `phase`.
     pub(super) fn reached(&mut self, phase: Phase, step: &str, now: Timestamp) {
         if phase == Phase::Booting && !self.is_running() {
             *self = Self::default();

@@ -1,4 +1,4 @@
-//! What a service saw on the wire. Anyone can send a packet, so a sighting only annotates a
+//! What a service saw on the wire. Anyone can send a packet, so a wire event only annotates a
 //! node's timeline.
 
 use std::fmt;
@@ -23,6 +23,7 @@ pub enum Firmware {
     Other(u16),
 }
 
+/// Something that a service saw a node do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum WireEvent {
     /// It was given its address, by a DHCP ACK or a BOOTP reply.
@@ -37,14 +38,16 @@ pub enum WireEvent {
     WrongNetwork(String),
     /// Its firmware asked to boot through a relay that the inventory does not declare.
     UndeclaredRelay(Ipv4Addr),
-    /// A TFTP transfer ended. `file` is already printable.
+    /// It asked by HTTP for a file that we do not have. `file` is already printable.
     NotOnHttp { file: String },
+    /// A TFTP transfer ended. `file` is already printable.
     Transfer {
         file: String,
         outcome: TransferOutcome,
     },
 }
 
+/// How a transfer ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TransferOutcome {
     Delivered,
@@ -75,7 +78,7 @@ impl WireEvent {
 }
 
 impl Firmware {
-    /// What it runs, where its request tells.
+    /// The architecture that it runs on, where its request tells.
     pub fn arch(self) -> Option<Arch> {
         match self {
             Self::Bios | Self::UefiX64 | Self::UefiHttp(16) => Some(Arch::X86_64),

@@ -49,6 +49,7 @@ pub(super) fn begin(record: &mut Record, gate: &Gate, change: &Change) {
     }
 }
 
+/// Readies the record for `change`. Returns the node action, and what to show meanwhile.
 fn prepare(
     record: &mut Record,
     gate: &Gate,
@@ -144,6 +145,7 @@ pub(super) fn follow(record: &mut Record, node: &Node, change: &Change, clock: C
     }
 }
 
+/// Whether the node's change is complete. Fails if it has gone wrong or is overdue.
 fn is_changed(record: &Record, node: &Node, change: &Change, clock: Clock) -> Result<bool, String> {
     let (Some(progress), limits) = (record.rollout_progress(), &node.settings.limits) else {
         return Ok(false);
@@ -193,6 +195,7 @@ fn require_well(record: &Record, node: &Node, clock: Clock) -> Result<(), String
     }
 }
 
+/// Finishes the node's part once the batch system has taken it back.
 fn follow_resume(record: &mut Record, node: &Node, clock: Clock) -> Result<(), String> {
     let Some(progress) = record.rollout_progress() else {
         return Ok(());

@@ -1,4 +1,4 @@
-//! One look at every rollout: follow its nodes, halt on a failure, change those that have become
+//! One pass over every rollout: follow its nodes, halt on a failure, change those that have become
 //! idle, and take further ones. A pass can be repeated, or cut short anywhere.
 
 use std::sync::Arc;
@@ -12,7 +12,8 @@ use crate::lifecycle::{
     Act, Gate, NodeAction, Phase, Record, RolloutProgress, RolloutStage, Workload, off_limits,
 };
 
-/// Returns the nodes whose errands may be done now, once the records are on disk.
+/// Moves every rollout on. Returns the nodes whose actions may be done now, once the records are on
+/// disk.
 pub fn pass(rollouts: &mut [Rollout], world: &World<impl Nodes>) -> Vec<String> {
     let live = rollouts.iter().filter(|one| one.ended.is_none());
     let live = Vec::from_iter(live.map(|one| one.id));
@@ -107,7 +108,8 @@ impl Rollout {
         }
     }
 
-    /// Returns the nodes that have an errand, and no job that it could kill.
+    /// Begins the change of each node that is drained and idle. Returns those that have a node
+    /// action, and no job that it could kill.
     fn act(&self, world: &World<impl Nodes>) -> Vec<String> {
         let mut cleared = Vec::new();
         for step in self.steps_where(world.nodes, RolloutStage::holds) {
@@ -139,7 +141,8 @@ impl Rollout {
         cleared
     }
 
-    /// If not, the node is let go, or its turn says what it waits for.
+    /// Whether the node's change may begin. If not, the node is let go, or its progress says what
+    /// it waits for.
     fn may_begin(
         &self,
         record: &mut Record,
@@ -184,7 +187,8 @@ impl Rollout {
         false
     }
 
-    /// A node that a rollout has broken is taken in any state.
+    /// Why the node is to be left out, if it is. One that a rollout has broken is taken in any
+    /// state.
     fn leaves_out(
         &self,
         record: &Record,
@@ -198,7 +202,8 @@ impl Rollout {
         }
     }
 
-    /// Until one node has shown that the change works, that one is alone.
+    /// Begins to drain waiting nodes, up to the plan's limit. Until one node has shown that the
+    /// change works, that one is alone.
     fn take_more(&self, world: &World<impl Nodes>) {
         let count = |holds: fn(RolloutStage) -> bool| self.steps_where(world.nodes, holds).len();
         let limit = match count(|stage| stage == RolloutStage::Done) {

@@ -9,6 +9,7 @@ use super::plan::{Plan, Step};
 use super::world::Nodes;
 use crate::lifecycle::{Record, RolloutProgress, RolloutStage};
 
+/// Whether a rollout goes on. An admin pauses it, and a node's failure halts it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RolloutState {
@@ -62,6 +63,7 @@ impl Rollout {
             == (other.id, other.state, &other.reason, other.ended)
     }
 
+    /// Its steps, or none once it has ended.
     pub fn changes_to_come(&self) -> &[Step] {
         match self.ended {
             None => &self.plan.steps,
@@ -69,12 +71,14 @@ impl Rollout {
         }
     }
 
+    /// The progress in `record`, if that is of this rollout.
     pub fn progress_of<'a>(&self, record: &'a Record) -> Option<&'a RolloutProgress> {
         record
             .rollout_progress()
             .filter(|progress| progress.rollout == self.id)
     }
 
+    /// Where each of its nodes stands.
     pub fn progress(&self, nodes: &impl Nodes) -> Vec<Progress> {
         if self.ended.is_some() {
             return self.outcome.to_vec();
@@ -91,6 +95,7 @@ impl Rollout {
         self.plan.steps.iter().map(progress).collect()
     }
 
+    /// One node's stage in this rollout, with any reason.
     pub(super) fn standing(
         &self,
         nodes: &impl Nodes,

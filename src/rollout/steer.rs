@@ -12,10 +12,11 @@ use crate::lifecycle::RolloutStage;
 
 const ENDED_KEPT: usize = 10;
 
+/// An admin's command to a rollout that has started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Steering {
     Pause,
-    /// Tries the failed nodes again, or leaves them out.
+    /// Goes on, and tries the failed nodes again or with `skip` leaves them out.
     Resume {
         skip: bool,
     },
@@ -72,6 +73,7 @@ pub fn add(rollouts: &mut Vec<Rollout>, plan: Plan, now: Timestamp) -> Result<u3
 }
 
 impl Rollout {
+    /// Pauses, resumes or cancels it. Fails if it is past that.
     pub fn steer(&mut self, steering: Steering, nodes: &impl Nodes) -> Result<()> {
         let is_open = match steering {
             Steering::Pause | Steering::Cancel => self.stop(steering == Steering::Cancel),

@@ -11,7 +11,7 @@ pub trait Nodes {
 
     fn change<T>(&self, name: &str, change: impl FnOnce(&mut Record, &Gate) -> T) -> Option<T>;
 
-    /// Those that some rollout keeps drained.
+    /// The nodes that some rollout keeps drained.
     fn held(&self) -> Vec<String>;
 }
 
@@ -24,15 +24,18 @@ pub struct Load {
 }
 
 impl Load {
+    /// Drained and idle, so free to be restarted.
     pub const FREE: Self = Self {
         has_jobs: false,
         closed: true,
     };
 }
 
+/// All that a pass reads and changes, apart from the rollouts.
 pub struct World<'a, N> {
     pub nodes: &'a N,
-    /// As seen after our last resume of any node. `None` if the batch system does not answer.
+    /// A node's load, as seen after our last resume of any node. `None` if the batch system does
+    /// not answer.
     pub load: &'a dyn Fn(&Node) -> Option<Load>,
     /// When the daemon started.
     pub awake: Timestamp,

@@ -14,9 +14,10 @@ use crate::nodeset::fold;
 use crate::rollout::RolloutState;
 
 const PAUSE: Duration = Duration::from_secs(1);
-/// Pauses for which the daemon may be away, as during a restart.
+/// How many pauses the daemon may be away for, as during a restart.
 const MOST_MISSES: u32 = 120;
 
+/// A rollout's heading, and a table of its nodes by stage.
 pub fn text(rollout: &RolloutStatus) -> String {
     let (id, state, max) = (rollout.id, rollout.state.name(), rollout.max);
     let mut what = rollout.method.name().to_owned();
@@ -47,13 +48,14 @@ pub fn text(rollout: &RolloutStatus) -> String {
     format!("rollout {id} ({what}, at most {max} at a time) is {state}{reason}\n{table}{advice}")
 }
 
+/// The nodes whose change has begun, folded, if there are any.
 pub fn being_changed(rollout: &RolloutStatus) -> Option<String> {
     let nodes = rollout.nodes.iter();
     let nodes = nodes.filter(|node| node.stage == RolloutStage::Changing);
     Some(fold(nodes.map(|node| &*node.name))).filter(|nodes| !nodes.is_empty())
 }
 
-/// Prints it at each change. Returns whether every node was done.
+/// Prints a rollout at each change, until it stops running. Returns whether every node was done.
 pub fn until_stopped(paths: &Paths, mut rollout: RolloutStatus) -> Result<bool> {
     let (mut shown, mut missed) = (String::new(), 0);
     loop {

@@ -16,7 +16,7 @@ const RECENT: SignedDuration = SignedDuration::from_mins(30);
 /// Cells in a row of nodes that have no slot.
 const ROW_LENGTH: usize = 16;
 const MOST_SLOTS: u32 = 48;
-/// Past this, rows in which nothing happens are left out.
+/// The most rows that are all shown. Past this, those in which nothing happens are left out.
 const MOST_ROWS: usize = 60;
 const GAP: &str = "   ";
 
@@ -25,7 +25,7 @@ struct Row<'a> {
     cells: Vec<Option<&'a NodeStatus>>,
 }
 
-/// With a `height`, problems give way so that the slots stay in sight.
+/// The whole board, as text. With a `height`, problems give way so that the slots stay in sight.
 pub fn board(status: &Status, width: usize, height: Option<usize>) -> String {
     let top = heading(status) + &pace(status) + &warnings(status, width);
     let bottom = grid(&status.nodes, width) + &legend(&status.nodes, width);
@@ -74,7 +74,7 @@ fn problems(status: &Status, width: usize, room: usize) -> String {
     if text.is_empty() { text } else { text + "\n" }
 }
 
-/// Capitals are trouble, so that it shows without colour.
+/// A node's letter, and its meaning. Capitals are faults, so that they show without colour.
 fn mark(node: &NodeStatus) -> (char, &'static str) {
     let letter = match node.state {
         State::Failed => 'F',
@@ -161,7 +161,7 @@ fn all_rows(nodes: &[NodeStatus]) -> Vec<Row<'_>> {
     rows
 }
 
-/// As many rows side by side as fit, running down and then across.
+/// The slots, with as many rows side by side as fit, running down and then across.
 fn grid(nodes: &[NodeStatus], width: usize) -> String {
     let mut rows = all_rows(nodes);
     let all = rows.len();
@@ -203,7 +203,7 @@ mod tests {
 
     use super::*;
 
-    /// At second 600. Chassis have 14 blades.
+    /// A status of `count` nodes at second 600. Chassis have 14 blades.
     fn site(count: usize, state: impl Fn(usize) -> &'static str) -> Status {
         let at = |second: usize| Timestamp::from_second(second as i64).unwrap();
         let node = |n: usize| {

@@ -7,7 +7,8 @@ use crate::cli::table::wrapped;
 use crate::lifecycle::{ConfigState, ConfigStatus};
 use crate::nodeset::fold;
 
-/// Further groups share one line, so that the summary fits a screen.
+/// The most groups with a line of their own. Further ones share a line, so that the summary fits a
+/// screen.
 const ROWS: usize = 6;
 
 pub fn lines(status: &Status, width: usize) -> String {

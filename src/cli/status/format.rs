@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::{board, layout};
 use crate::api::Status;
 
+/// A summary by state and cause, the board of `--watch`, a table of nodes, or JSON.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Summary,

@@ -13,9 +13,11 @@ use crate::nodeset::fold;
 /// Rows for one state's nodes that have no fault. The rest share the last row, so that the summary
 /// fits a screen.
 const ROWS_PER_STATE: usize = 4;
-/// A longer range would push every row's text to the right, so it gets a line of its own.
+/// The width of the column of node ranges. A longer range would push every row's text to the right,
+/// so it gets a line of its own.
 const RANGE_WIDTH: usize = 24;
 
+/// Nodes that share a state, and a cause or a text.
 pub struct Group<'a> {
     pub state: State,
     pub cause: Option<Cause>,
@@ -23,7 +25,7 @@ pub struct Group<'a> {
     nodes: Vec<&'a str>,
 }
 
-/// Trouble first, and within a state the largest first.
+/// Groups the nodes: faults first, and within a state the largest first.
 pub fn groups(nodes: &[NodeStatus]) -> Vec<Group<'_>> {
     let mut faults: BTreeMap<(State, Cause), (BTreeSet<_>, Vec<_>)> = BTreeMap::new();
     let mut sound: BTreeMap<State, BTreeMap<String, Vec<&str>>> = BTreeMap::new();
@@ -88,6 +90,7 @@ fn detail(node: &NodeStatus) -> String {
     }
 }
 
+/// A node's state in the batch system, with any reason.
 pub fn in_batch(batch: &BatchStatus) -> String {
     match &batch.reason {
         Some(reason) => format!("{} ({reason})", batch.state),

@@ -8,7 +8,7 @@ use crate::cli::table::{aligned, wrapped};
 use crate::lifecycle::{State, ago};
 use crate::text::counted;
 
-/// For lines that are never broken, which suits `grep`.
+/// The width at which lines are never broken, which suits `grep`.
 pub const ANY_WIDTH: usize = usize::MAX;
 
 pub fn heading(status: &Status) -> String {
@@ -25,7 +25,7 @@ pub fn heading(status: &Status) -> String {
     )
 }
 
-/// One row for each state and cause, trouble first.
+/// One row for each state and cause, faults first.
 pub fn summary(status: &Status, width: usize) -> String {
     heading(status)
         + &rows(&groups(&status.nodes), width, false).concat()
@@ -58,6 +58,7 @@ pub fn table(status: &Status) -> String {
     aligned(&headings, status.nodes.iter().map(row).collect()) + &warnings(status, ANY_WIDTH)
 }
 
+/// The lines about configurations that are not current, and the daemon's warnings.
 pub fn warnings(status: &Status, width: usize) -> String {
     let lines = status.warnings.iter();
     let lines = lines.map(|text| wrapped("warning: ", text, width));

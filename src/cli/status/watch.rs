@@ -28,6 +28,7 @@ pub fn ask_again<C: Call + Clone>(state_dir: &Path, call: &C) -> Result<(C::Repl
     Ok((ask(state_dir, call.clone())?, true))
 }
 
+/// Polls the daemon for the status, and shows it.
 pub struct Watch {
     state_dir: PathBuf,
     request: call::Status,
@@ -92,7 +93,8 @@ impl Watch {
         Ok(status)
     }
 
-    /// Only what fits is drawn, since what has scrolled away cannot be erased.
+    /// Replaces what was drawn last. Only what fits is drawn, since what has scrolled away cannot
+    /// be erased.
     fn redraw(&mut self, text: &str) -> Result<()> {
         // One write, so that it does not flicker.
         let terminal = Term::buffered_stdout();

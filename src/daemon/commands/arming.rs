@@ -117,7 +117,7 @@ impl Arming {
     }
 }
 
-/// Drains the nodes, and only then looks for jobs, so that none can start in between.
+/// Drains the nodes, and only then asks for their jobs, so that none can start in between.
 async fn drain(cluster: &Cluster, nodes: &[&Node], reason: &str) -> Jobs {
     let batch = cluster.site.batch.as_ref();
     if batch.is_none_or(|batch| batch.manage == Manage::Observe) {

@@ -21,7 +21,8 @@ pub struct Audit {
 }
 
 impl Audit {
-    /// Runs `work` on record. `failure` tells from its result what went wrong, if anything did.
+    /// Runs `work`, and records it. `failure` tells from its result what went wrong, if anything
+    /// did.
     pub async fn record<T>(
         &self,
         who: Who,
@@ -49,7 +50,8 @@ impl Audit {
         action
     }
 
-    /// Falls back to the log, since a full disk must not keep an admin from powering a rack off.
+    /// Writes an action to the history. A failure is only logged, since a full disk must not keep
+    /// an admin from powering a rack off.
     fn write(&self, action: &Action) {
         if let Err(error) = History::new(&self.state_dir).write(action) {
             tracing::error!("`{}` is not recorded: {error:#}", action.action);

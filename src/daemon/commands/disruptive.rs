@@ -75,9 +75,8 @@ pub async fn require_force(fleet: &Fleet, before: &View, after: &View) -> Result
     )
 }
 
-/// How an edit exposes a node's machine. Commands go by name, so
-/// a machine that gets another name, or loses its protection, is open to
-/// what was never meant for it. `slots` has the nodes of `new`.
+/// How an edit exposes a node's machine. Commands go by name, so a machine that gets another name,
+/// or loses its protection, is open to what was never meant for it. `slots` has the nodes of `new`.
 fn disruption_of_machine(
     node: &Node,
     record: &Record,
@@ -90,7 +89,8 @@ fn disruption_of_machine(
     let unprotected = new
         .node(&node.name)
         .filter(|edited| !edited.settings.protected);
-    // Only `protected: false` takes it from a node of another role, which is the way to its first install.
+    // Only `protected: false` takes it from a node of another role, which is the way to its first
+    // install.
     let is_lost = |edited: &Node| is_installed || edited.settings.role == Role::Compute;
     if is_protected && unprotected.is_some_and(is_lost) {
         return Some((
@@ -123,8 +123,8 @@ fn disruption_of_machine(
     ))
 }
 
-/// How an edit cuts off an installed node, which has
-/// its name, its address, its key and the head's address on its own disk.
+/// How an edit cuts off an installed node, which has its name, its address, its key and the head's
+/// address on its own disk.
 fn disruption_of_system(
     node: &Node,
     record: &Record,
@@ -159,8 +159,8 @@ fn disruption_of_system(
     Some((change, why))
 }
 
-/// Whether an edit drops a kept partition. One that got
-/// `keep` after its install has no mark yet that would stop an installer.
+/// Whether an edit drops a kept partition. One that got `keep` after its install has no mark yet
+/// that would stop an installer.
 fn forgets_kept(node: &Node, edited: &Node) -> bool {
     let mut kept = node.settings.partitions.iter().filter(|old| old.keep);
     kept.any(|old| {

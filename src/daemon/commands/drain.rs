@@ -1,4 +1,5 @@
-//! `drain` and `resume`. An admin's drain is kept in the node's record, and the hand-off does the rest.
+//! `drain` and `resume`. An admin's drain is kept in the node's record, and `BatchSync` does the
+//! rest.
 
 use std::sync::Arc;
 
@@ -83,7 +84,7 @@ impl Drains {
         let seen = self.batch.seen.load_full();
         let mut jobs = Jobs::new();
         if drain && seen.nodes.is_some() {
-            // They only add detail.
+            // The jobs' ids only add detail.
             jobs = Scheduler::new(&view.cluster)?
                 .jobs()
                 .await

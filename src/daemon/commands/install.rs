@@ -21,7 +21,8 @@ const INSTALL: Drainer = Drainer {
     reason: "install",
 };
 
-/// By system, the build or installer that its nodes would get and its snapshots, or why there is none.
+/// By system, the build or installer that its nodes would get and its snapshots, or why there is
+/// none.
 pub type Targets = HashMap<String, Result<(String, Snapshots), String>>;
 
 /// Proposes, arms and cancels installs.

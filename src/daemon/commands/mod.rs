@@ -1,4 +1,5 @@
-//! Admin commands: a type for each, which implements `Handler` for its requests. `router.rs` lists them.
+//! Admin commands: a type for each, which implements `Handler` for its requests. `router.rs` lists
+//! them.
 
 mod adopt;
 mod apply;

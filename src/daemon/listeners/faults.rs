@@ -17,7 +17,8 @@ use crate::services::throttle::Throttle;
 const MEMORY: Duration = Duration::from_secs(300);
 const SENDERS_NAMED: usize = 5;
 
-/// What is wrong with the sockets. It is apart from the listeners, which an apply may hold for long.
+/// What is wrong with the sockets. It is apart from the listeners, which an apply may hold for
+/// long.
 pub struct SocketFaults {
     fleet: Arc<Fleet>,
     pub(super) unserved: Mutex<Vec<String>>,
@@ -29,7 +30,7 @@ pub struct SocketFaults {
 struct Flood {
     packets: u64,
     last: Instant,
-    /// In the last second that had drops.
+    /// Why they were dropped, in the last second that had drops.
     cause: String,
 }
 
@@ -43,6 +44,7 @@ impl SocketFaults {
         }
     }
 
+    /// A warning for each absent address, unserved socket and recent flood.
     pub fn warnings(&self, cluster: &Cluster) -> Vec<String> {
         let mut warnings = Vec::new();
         if let Ok(devices) = dhcp::Server::devices() {
@@ -66,6 +68,7 @@ impl SocketFaults {
     }
 }
 
+/// The warning for a `head` address that no interface has.
 pub fn absence(head: Ipv4Addr) -> String {
     format!(
         "no interface has the address {head}, so its network is not served; \

@@ -12,7 +12,8 @@ use crate::services::http::mirror::Repos;
 use crate::services::intake::Senders;
 use crate::services::{dhcp, dns, http, ldap, ntp, syslog, tftp};
 
-/// Packets have threads of their own, so that nothing else that the daemon does delays them.
+/// The runtime for packets. It has threads of its own, so that nothing else that the daemon does
+/// delays them.
 static PACKETS: LazyLock<Runtime> = LazyLock::new(|| {
     let mut builder = Builder::new_multi_thread();
     let runtime = builder.thread_name("packets").enable_all().build();
@@ -33,9 +34,11 @@ pub struct Hosts {
     pub senders: Arc<dyn Senders>,
 }
 
+/// A service, with where it listens.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Socket {
-    /// On a whole interface, whose index changes if it is made anew.
+    /// DHCP on a whole interface: its name, its index, which changes if it is made anew, and the
+    /// port.
     Dhcp(String, u32, u16),
     Tftp(SocketAddrV4),
     Dns(SocketAddrV4),
@@ -47,8 +50,8 @@ pub enum Socket {
 }
 
 impl Socket {
-    /// Where it is served. LDAP searches, and waits for its upstream, so it stays with the rest of
-    /// the daemon.
+    /// The runtime that serves it. LDAP searches, and waits for its upstream, so it stays with the
+    /// rest of the daemon.
     pub fn runtime(&self) -> Handle {
         match self {
             Self::Ldap(_) | Self::Ldaps(_) => Handle::current(),

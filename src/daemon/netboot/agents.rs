@@ -29,7 +29,7 @@ pub struct Agents {
 }
 
 impl Agents {
-    /// Answers with the script that the node is to run, if any.
+    /// Signs a node in, and answers with the script that it is to run, if any.
     pub async fn hello(&self, client: Ipv4Addr, fields: Fields<'_>) -> Answer {
         let view = self.fleet.view();
         let node = self.reporter(&view, client)?;
@@ -57,6 +57,7 @@ impl Agents {
         Ok(config.unwrap_or_default() + &script.ok_or(Refusal::Unavailable)?)
     }
 
+    /// Takes a node's report, or its word on a node action.
     pub async fn report(&self, client: Ipv4Addr, fields: Fields<'_>) -> Answer {
         let view = self.fleet.view();
         let key = key_hash(&required(&fields, "key")?);

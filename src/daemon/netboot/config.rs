@@ -75,6 +75,7 @@ impl NodeConfigs {
         is_due(&script.digest).then(|| format!("(\n{})\n", script.text))
     }
 
+    /// How a node's configuration stands. It is rendered only if its digest is not known.
     pub fn config_status(&self, node: &Node, record: &Record) -> Option<ConfigStatus> {
         record.config_status(node, || {
             let view = self.fleet.view();

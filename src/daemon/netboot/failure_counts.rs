@@ -9,11 +9,11 @@ use crate::daemon::state::Fleet;
 use crate::inventory::{Cluster, Node};
 use crate::lifecycle::{DrainBreaker, Report};
 
-/// Counting reads every record, so a storm of failures shares one count. The guard adds its own
-/// drains meanwhile.
+/// How long a count holds. Counting reads every record, so a storm of failures shares one count.
+/// The drain breaker adds its own drains meanwhile.
 const RECOUNT: Duration = Duration::from_secs(2);
 
-/// The last count. Lock the records first, if both are to be locked.
+/// The drain breaker, as of the last count. Lock the records first, if both are to be locked.
 pub struct FailureCounts {
     fleet: Arc<Fleet>,
     pub breaker: Mutex<DrainBreaker>,

@@ -21,7 +21,8 @@ const KEYS_AT_ONCE: usize = 16;
 pub struct HostKeyIssuer {
     fleet: Arc<Fleet>,
     keys: HostKeys,
-    /// Locks, of which a node always takes the same, so a repeated request cannot make it a second key.
+    /// Locks, of which a node always takes the same, so a repeated request cannot make it a second
+    /// key.
     lanes: [Mutex<()>; KEYS_AT_ONCE],
     hasher: RandomState,
 }
@@ -48,6 +49,7 @@ impl HostKeyIssuer {
         Ok(())
     }
 
+    /// The keys and known hosts that templates are rendered with.
     pub fn ssh_of<'a>(&'a self, view: &'a View) -> Ssh<'a> {
         Ssh {
             keys: &self.keys,
@@ -55,7 +57,8 @@ impl HostKeyIssuer {
         }
     }
 
-    /// Makes the node's key if it has none. Call it only inside a boot window, and first before the disk is erased.
+    /// Makes the node's key if it has none. Call it only inside a boot window, and first before the
+    /// disk is erased.
     pub async fn provide(&self, view: &View, node: &Node) -> Result<(), Refusal> {
         let _turn = self.lane(node).lock().await;
         let rsa = has_old_ssh(&view.cluster, node);

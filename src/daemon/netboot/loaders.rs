@@ -1,5 +1,5 @@
-//! Step 2: firmware and loaders fetch a loader, its config, a kernel and an initrd, by TFTP or below
-//! `/boot/` by HTTP.
+//! Step 2: firmware and loaders fetch a loader, its config, a kernel and an initrd, by TFTP or
+//! below `/boot/` by HTTP.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -43,7 +43,8 @@ impl Loaders {
         text.ok_or(SEE_STATUS)
     }
 
-    /// Finds a loader's file. Firmware gives up within seconds, so this never waits for an upstream.
+    /// Finds a loader's file. Firmware gives up within seconds, so this never waits for an
+    /// upstream.
     fn serve_loader(
         &self,
         view: &View,

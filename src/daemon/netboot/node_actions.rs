@@ -8,7 +8,7 @@ use crate::inventory::Cluster;
 use crate::lifecycle::{Act, Gate, NodeAction, Record};
 use crate::render::shell_word;
 
-/// How long a pass's word holds that a node is drained and idle.
+/// How long a node counts as drained and idle after a rollout's pass saw it so.
 const CLEARANCE: Duration = Duration::from_secs(30);
 /// How long a hello waits for the batch system. Its action is otherwise left for the next.
 const JOBS_TIMEOUT: Duration = Duration::from_secs(10);

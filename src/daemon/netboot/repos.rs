@@ -43,7 +43,8 @@ impl Repos for NodeRepos {
         }
     }
 
-    /// Only an installer's miss is a fault; at other times it is some user's.
+    /// Reports a file that the mirror could not give. Only an installer's miss is a fault; at other
+    /// times it is some user's.
     fn missed(&self, client: Ipv4Addr, repo: &str, path: &str, miss: Miss) {
         let view = self.fleet.view();
         let installs = |node: &&Node| {
@@ -57,7 +58,7 @@ impl Repos for NodeRepos {
             .report_fault(node, Cause::PackageMissing, describe(miss, repo, path));
     }
 
-    /// An installer tries again, and then its miss explains nothing.
+    /// Clears the hint about a file that has now been served, since an installer tries again.
     fn supplied(&self, client: Ipv4Addr, repo: &str, path: &str) {
         let view = self.fleet.view();
         let Some(node) = view.cluster.node_at(client) else {
@@ -68,7 +69,7 @@ impl Repos for NodeRepos {
             hint.cause == Cause::PackageMissing
                 && (is_about(Miss::NotFound) || is_about(Miss::Unavailable))
         };
-        // A look is much cheaper than a change, and this runs for every package.
+        // A read is much cheaper than a change, and this runs for every package.
         let has_one = |records: &Records| Some(is_past(records.get(&node.name)?.hint()?));
         if self.fleet.read(has_one) == Some(true) {
             self.fleet

@@ -53,6 +53,7 @@ pub fn not_a_node(client: Ipv4Addr) -> Refusal {
     Refusal::Forbidden(format!("{client} is not the address of one of our nodes"))
 }
 
+/// The value of a field that the request must have.
 pub fn required(fields: &Fields, name: &str) -> Answer {
     let missing = || Refusal::BadRequest(format!("`{name}` is missing"));
     fields.text(name).ok_or_else(missing)

@@ -1,5 +1,5 @@
-//! Step 3: inside its boot window, a node's installer fetches scripts and secrets, asks to erase its
-//! disk, and says when it is done.
+//! Step 3: inside its boot window, a node's installer fetches scripts and secrets, asks to erase
+//! its disk, and says when it is done.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -27,6 +27,7 @@ pub struct Windows {
 }
 
 impl Windows {
+    /// Answers one request of the installer or the diskless script at `client`.
     pub async fn answer(
         &self,
         client: Ipv4Addr,

@@ -42,7 +42,7 @@ impl StatusReport {
         })
     }
 
-    /// Returns what tells the status of one node at a time.
+    /// Returns a function that gives any node's status at `now`.
     pub fn at(&self, cluster: &Cluster, now: Timestamp) -> impl Fn(&Node) -> NodeStatus {
         let peers = self
             .fleet

@@ -12,6 +12,7 @@ use crate::lifecycle::{Cause, ManagerSays, Phase, Record, State};
 #[derive(Default)]
 pub struct PowerReadings(Mutex<HashMap<String, PowerReading>>);
 
+/// One answer of a node's manager, and when it was asked.
 #[derive(Clone)]
 pub struct PowerReading {
     pub asked: Timestamp,

@@ -32,6 +32,7 @@ pub struct Rollouts {
     unstored: AtomicBool,
     /// Why the last pass could do little or nothing.
     pub obstacle: Mutex<Option<String>>,
+    /// Begins the next pass at once.
     pub wake: Notify,
 }
 
@@ -88,6 +89,7 @@ impl Rollouts {
         }
     }
 
+    /// A warning for each rollout that is halted.
     pub fn warnings(&self) -> Vec<String> {
         let all = self.all.load();
         let halted = all.iter().filter(|one| one.state == RolloutState::Halted);
@@ -197,7 +199,7 @@ impl Nodes for Fleet {
     }
 }
 
-/// A node's turn, for its timeline.
+/// A node's progress in its rollout, as a line for its timeline.
 fn story(record: &Record) -> Option<String> {
     let progress = record.rollout_progress()?;
     let (id, stage) = (progress.rollout, progress.stage.name());

@@ -21,6 +21,7 @@ pub struct Selector {
 }
 
 impl Selector {
+    /// The nodes that `nodes` stands for, which may be none.
     pub fn select<'a>(&self, view: &'a View, nodes: &str) -> Result<Vec<&'a Node>> {
         let now = Timestamp::now();
         let state = |node: &Node| {
@@ -39,6 +40,7 @@ impl Selector {
         Ok(selected)
     }
 
+    /// Like [`Self::select`], but it must be exactly one node.
     pub fn select_one<'a>(&self, view: &'a View, nodes: &str) -> Result<&'a Node> {
         match self.select_some(view, nodes)?[..] {
             [node] => Ok(node),
@@ -79,6 +81,7 @@ impl Judged {
         }
     }
 
+    /// All that a diagnosis of the node goes by.
     pub fn evidence<'a>(
         &'a self,
         node: &'a Node,

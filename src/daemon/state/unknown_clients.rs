@@ -10,9 +10,10 @@ use crate::inventory::{Cluster, HardwareAddress, Node, SwitchPort};
 use crate::lifecycle::UnknownClient;
 use crate::services::dhcp::UnknownRequest;
 
-/// Past this, the machines that have been silent longest are forgotten.
+/// The most clients that are kept. Past this, those that have been silent longest are forgotten.
 const MOST_MACHINES: usize = 4096;
 
+/// The unknown clients that were heard, by MAC. It is kept in memory only.
 #[derive(Default)]
 pub struct UnknownClients {
     seen: Mutex<HashMap<HardwareAddress, UnknownClient>>,
@@ -27,6 +28,7 @@ impl UnknownClients {
         self.wake.notified().await;
     }
 
+    /// Takes the clients that wait to be bound, each with its switch port.
     pub fn take_to_bind(&self) -> impl Iterator<Item = (SwitchPort, HardwareAddress)> + use<> {
         std::mem::take(&mut *self.to_bind.lock()).into_values()
     }

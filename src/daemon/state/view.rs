@@ -30,7 +30,8 @@ pub struct View {
 }
 
 impl View {
-    /// Compiles `sources`, and renders their warnings. `accepted` sources have been in service. This blocks.
+    /// Compiles `sources`, and renders their warnings. `accepted` sources have been in service.
+    /// This blocks.
     pub fn new(
         sources: Sources,
         accepted: bool,
@@ -59,6 +60,7 @@ impl View {
         Ok((view, diagnostics))
     }
 
+    /// The same inventory with other learned MACs.
     pub fn with_bindings(&self, bindings: Bindings) -> Self {
         Self {
             cluster: bound(&self.declared, &bindings),
@@ -68,6 +70,7 @@ impl View {
         }
     }
 
+    /// Whether the files give the node a `mac`.
     pub fn has_typed_macs(&self, node: &Node) -> bool {
         (self.declared.node(&node.name)).is_some_and(|node| !node.macs.is_empty())
     }

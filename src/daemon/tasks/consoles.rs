@@ -30,6 +30,7 @@ impl ConsoleHolder {
         }
     }
 
+    /// Opens the consoles that the inventory in service logs, and closes the others.
     pub fn hold(&self) {
         let view = self.fleet.view();
         let cluster = &*view.cluster;

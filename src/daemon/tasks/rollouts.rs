@@ -1,4 +1,5 @@
-//! Gives the state machine of rollouts a fresh view of the jobs, and has managers do what it allows.
+//! Gives the state machine of rollouts a fresh view of the jobs, and has managers do what it
+//! allows.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -63,7 +64,7 @@ impl RolloutDriver {
         if out.is_empty() && all.iter().all(|one| one.ended.is_some()) {
             return Ok(());
         }
-        // No node is resumed between our look at its jobs and what we make of that.
+        // No node is resumed between our reading of its jobs and what we make of that.
         let _changing = self.batch.changing.lock().await;
         let view = self.fleet.view();
         let known = match running

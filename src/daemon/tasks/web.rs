@@ -16,7 +16,8 @@ use crate::web::wire::{InstallTimes, Overview};
 use crate::web::{self, StatusSnapshot, Web};
 
 const PAUSE: Duration = Duration::from_secs(1);
-/// The pause is at least this many times as long as a snapshot takes, which bounds the cost for any cluster.
+/// The pause is at least this many times as long as a snapshot takes, which bounds the cost for any
+/// cluster.
 const REST: u32 = 9;
 
 /// Takes snapshots of the status, and keeps the web server where the inventory wants it.
@@ -99,7 +100,7 @@ impl WebPublisher {
     }
 }
 
-/// While this stays the same, no install has begun or ended.
+/// When each node's step began. While these stay the same, no install has begun or ended.
 fn steps(overview: &Overview) -> impl Iterator<Item = Option<jiff::Timestamp>> {
     overview.nodes.iter().map(|node| node.since)
 }

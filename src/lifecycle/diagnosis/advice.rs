@@ -16,7 +16,7 @@ const REPLACE: &str = "provision replace NODE";
 const LOG: &str = "provision log NODE";
 
 impl Cause {
-    /// A sentence, and the commands to try on this node, the most telling first.
+    /// What to do: a sentence, and the commands to try on this node, the most telling first.
     pub fn advice(self, cluster: &Cluster, node: &Node) -> (&'static str, Vec<String>) {
         let (sentence, commands) = self.remedy();
         let manager = cluster.manager_of(node);

@@ -74,7 +74,7 @@ impl Evidence<'_> {
                 _ => self.on_record(Cause::NotStarted),
             });
         }
-        // Until its turn to be powered on comes, an armed node is rightly off.
+        // Until its manager is told to power it on, an armed node is rightly off.
         if self.manager == Some(&ManagerSays::Off) && self.state.is_trouble() {
             return Some(Cause::PoweredOff.because("its manager says that it is powered off"));
         }
@@ -90,7 +90,7 @@ impl Evidence<'_> {
         cause.because(reason.unwrap_or_else(|| cause.title().into()))
     }
 
-    /// An installer says only that it gave up; we may have seen what over.
+    /// Why its install failed. An installer says only that it gave up; we may have seen why.
     fn failure(&self) -> Hint {
         let record = self.record;
         let cause = record.cause.unwrap_or(Cause::InstallerFailed);
@@ -110,6 +110,7 @@ impl Evidence<'_> {
         }
     }
 
+    /// Why it is unhealthy: its memory, its CPUs or a check.
     fn shortfall(&self) -> Hint {
         let declared = &self.node.settings;
         self.on_record(match &self.record.report {
@@ -144,7 +145,7 @@ impl Record {
         })
     }
 
-    /// What should follow that.
+    /// What should follow [`Self::last_success`].
     pub fn expected(&self) -> Option<&'static str> {
         Some(match (self.phase, self.trace.stage) {
             _ if self.once_state().is_some() => "it reboots, into its own system",

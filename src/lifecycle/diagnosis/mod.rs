@@ -1,4 +1,4 @@
-//! From what is known of a node to the one most likely cause of its trouble. No I/O and no clock.
+//! From what is known of a node to the one most likely cause of its fault. No I/O and no clock.
 
 mod advice;
 mod evidence;

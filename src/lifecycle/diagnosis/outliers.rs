@@ -7,9 +7,11 @@ use crate::lifecycle::Report;
 /// What one source tells of a node, by part.
 pub type Parts = BTreeMap<String, String>;
 
-/// Firmware keeps a little more memory on one machine than on the next.
+/// Sizes of memory count as equal within one part in this many, since firmware keeps a little more
+/// on one machine than on the next.
 const MEMORY_SLACK: u64 = 100;
 
+/// Nodes that share an unusual value for one part.
 #[derive(Debug, PartialEq)]
 pub struct Outlier<'a> {
     pub part: &'a str,
@@ -20,6 +22,7 @@ pub struct Outlier<'a> {
     pub usual: Option<(Option<&'a str>, usize)>,
 }
 
+/// For each part, the nodes whose value is not the most common one.
 pub fn outliers<'a>(peers: &'a [(&'a str, Parts)]) -> Vec<Outlier<'a>> {
     let names = BTreeSet::from_iter(peers.iter().flat_map(|(_, parts)| parts.keys()));
     let mut found = Vec::new();
@@ -57,7 +60,7 @@ pub fn measures<'a>(reports: &[(&'a str, Report)]) -> Vec<(&'a str, Parts)> {
     }
     let parts = |report: &Report| {
         let memory = sizes.range(..=report.memory).next_back().unwrap_or(&0);
-        // Their names change from boot to boot.
+        // Disks' names change from boot to boot.
         let mut disks = Vec::from_iter(report.disks.values().map(|bytes| bytes / 1_000_000_000));
         disks.sort();
         let alike = disks.chunk_by(|one, other| one == other);

@@ -8,9 +8,10 @@ use super::unknown_client::UnknownClient;
 use crate::inventory::{Cluster, HardwareAddress, Node};
 use crate::lifecycle::{Cause, Hint, Phase, Record, Records};
 
-/// The ports of one board have consecutive MACs.
+/// How far apart two MACs of one board may be, since its ports have consecutive ones.
 const SAME_BOARD: u64 = 7;
 
+/// What all nodes' records show together, by chassis and by probe.
 #[derive(Default)]
 pub struct Peers<'a> {
     chassis: HashMap<&'a str, PeerCounts>,
@@ -20,6 +21,7 @@ pub struct Peers<'a> {
     stand_ins: HashMap<&'a str, Hint>,
 }
 
+/// How many nodes of a chassis are silent.
 #[derive(Default)]
 struct PeerCounts {
     silent: usize,
@@ -32,7 +34,7 @@ impl Record {
         self.last_heard > Some(self.since) && !self.offline
     }
 
-    /// A system of its own should have signed in, and has not.
+    /// Whether its system has never signed in, or has gone silent.
     pub fn is_out_of_touch(&self) -> bool {
         self.offline || self.last_heard.is_none()
     }
@@ -59,6 +61,7 @@ impl Record {
 }
 
 impl<'a> Peers<'a> {
+    /// Sums up all records, and matches unknown clients to the armed nodes that are silent.
     pub fn of(cluster: &'a Cluster, records: &Records, unknown: &[UnknownClient]) -> Self {
         let mut peers = Self::default();
         let mut awaited = Awaited::default();
@@ -101,10 +104,12 @@ impl<'a> Peers<'a> {
         peers
     }
 
+    /// A hint, if an unknown client seems to be this node.
     pub(super) fn stand_in(&self, node: &Node) -> Option<Hint> {
         self.stand_ins.get(&*node.name).cloned()
     }
 
+    /// A hint, if several nodes of its chassis are silent and none was heard after `since`.
     pub(super) fn silent_chassis(&self, node: &Node, since: Timestamp) -> Option<Hint> {
         let chassis = node.chassis.as_deref()?;
         let counts = self.chassis.get(chassis)?;

@@ -7,7 +7,7 @@ use crate::inventory::Node;
 use crate::lifecycle::{Configured, Installed, Invitation, Phase, Record};
 
 impl Record {
-    /// It reports to us from a system that we did not install.
+    /// Whether it reports to us from a system that we did not install.
     pub fn is_adopted(&self) -> bool {
         self.installed.as_ref().is_some_and(|system| system.adopted)
     }
@@ -17,10 +17,12 @@ impl Record {
         node.is_ours() || self.is_adopted() && !node.settings.role.is_left_alone()
     }
 
+    /// Whether we hear its agent: it is managed, or `adopt` has invited it.
     pub fn may_sign_in(&self, node: &Node) -> bool {
         self.is_managed(node) || self.invitation.is_some() && !node.settings.role.is_left_alone()
     }
 
+    /// Fails with the reason if it may not be adopted now.
     pub fn allow_adoption(&self, node: &Node) -> Result<(), &'static str> {
         let is_ours = self.installed.is_some() && !self.is_adopted();
         Err(match self.phase {
@@ -44,6 +46,8 @@ impl Record {
         Ok(())
     }
 
+    /// Takes `key_hash` for its key, if that is one of its invitation's. This adopts it, unless it
+    /// is ours and only lost its key.
     pub(super) fn accept_invitation(&mut self, key_hash: &str, now: Timestamp) {
         let fits = |one: &mut Invitation| one.key_hash == key_hash || one.own_key_hash == key_hash;
         let Some(invitation) = self.invitation.take_if(fits) else {

@@ -19,6 +19,8 @@ pub enum Void {
 }
 
 impl Record {
+    /// Arms it for one install of `image`, in place of any one-off boot, invitation or board swap.
+    /// The caller has asked the gate.
     pub fn arm(
         &mut self,
         node: &Node,
@@ -45,8 +47,8 @@ impl Record {
         self.advance(Transition::Armed, now);
     }
 
-    /// `install --cancel`: also clears a failure, and returns a node that we drained to service.
-    /// Says what it did.
+    /// Ends an arming or a one-off boot, clears a failure, or returns a node that we drained to
+    /// service, as `install --cancel` does. Says what it did.
     pub fn cancel(&mut self, now: Timestamp) -> &'static str {
         if self.once.is_some() {
             self.end_once("its one-off boot was cancelled", now);
@@ -72,7 +74,8 @@ impl Record {
         "was not armed"
     }
 
-    /// The system that we installed is on a machine that no longer has this name, and must run no jobs.
+    /// Fails a node whose installed system is on a machine that no longer has its name, so that it
+    /// runs no jobs.
     pub fn lost_its_machine(&mut self, now: Timestamp) {
         if self.installed.is_some() && self.arming.is_none() && self.replacement.is_none() {
             let why = "the machine that we installed is no longer bound to it; install it, or run `provision replace` if the disk is the same";
@@ -85,6 +88,8 @@ impl Record {
         self.erased && self.arming.is_some() && self.window.is_some()
     }
 
+    /// Ends its arming or one-off boot, for the reason `why`. A node whose disk is already erased
+    /// fails.
     pub fn disarm(&mut self, why: &str, now: Timestamp) {
         if self.once.is_some() {
             return self.end_once(why, now);
@@ -103,6 +108,7 @@ impl Record {
         self.reason = Some(why.to_owned());
     }
 
+    /// Ends its arming, boot window and power order, now that it is no longer declared.
     pub fn left_the_inventory(&mut self, now: Timestamp) {
         if self.is_armed() || self.window.is_some() {
             self.disarm("it left the inventory", now);
@@ -110,7 +116,7 @@ impl Record {
         self.power = None;
     }
 
-    /// It comes from a backup, so nothing that was about to be done to the node is done unasked.
+    /// Calls off all that was about to be done to it, since the record comes from a backup.
     pub fn restored(&mut self, now: Timestamp) {
         if self.is_armed() {
             self.disarm("disarmed by a restore from backup", now);

@@ -33,7 +33,9 @@ pub struct OnceProposal {
 }
 
 impl Record {
-    /// `along` holds for the other nodes that the same command installs.
+    /// Arms it for the install that the admin agreed to, and orders any start. Fails if the
+    /// inventory has changed since. `along` holds for the other nodes that the same command
+    /// installs.
     pub fn agree_to_install(
         &mut self,
         gate: &Gate,
@@ -57,6 +59,8 @@ impl Record {
         (proposal.power.iter()).try_for_each(|_| self.order_start(gate, force))
     }
 
+    /// Arms it for the one-off boot that the admin agreed to, and orders any start. Fails if the
+    /// inventory has changed since.
     pub fn agree_to_boot_once(
         &mut self,
         gate: &Gate,
@@ -73,7 +77,7 @@ impl Record {
         (proposal.power.iter()).try_for_each(|_| self.order_start(gate, force))
     }
 
-    /// One that is refused replaces no earlier order.
+    /// Orders its manager to take `steps`. An order that is refused replaces no earlier one.
     pub fn command_power(
         &mut self,
         gate: &Gate,
@@ -88,13 +92,13 @@ impl Record {
         Ok(self.order_power(gate, steps, force)?.clone())
     }
 
-    /// Says what it did.
+    /// Does [`Self::cancel`], unless its disk is being written and `force` is not given.
     pub fn command_cancel(&mut self, gate: &Gate, force: bool) -> Result<&'static str, Refusal> {
         gate.allow(self, Act::Disarm { force })?;
         Ok(self.cancel(gate.now))
     }
 
-    /// Returns whether that is news.
+    /// Begins a board swap. Returns whether none was under way.
     pub fn command_replace(&mut self, gate: &Gate) -> Result<bool, Refusal> {
         gate.allow(self, Act::Disarm { force: false })?;
         let (is_new, node) = (self.replacement.is_none(), gate.node);

@@ -9,16 +9,17 @@ use crate::lifecycle::clock::elapsed;
 use crate::lifecycle::config::ConfigResult;
 use crate::lifecycle::{ConfigState, ConfigStatus, Fields, Phase, Record};
 
-/// Between two tries of a configuration that failed.
+/// The pause between two tries of a configuration that failed.
 const RETRY: Duration = Duration::from_secs(300);
 
 impl Record {
-    /// An armed or failed node waits for the admin.
+    /// Whether it may be sent its configuration. A held, armed or failed node waits for the admin.
     pub fn takes_config(&self) -> bool {
         !self.config.held && !self.is_armed() && self.phase != Phase::Failed
     }
 
-    /// Each boot applies it anew, which also tells us that a reboot is no longer needed.
+    /// Whether the configuration with this digest is to be sent. Each boot applies it anew, which
+    /// also tells us that a reboot is no longer needed.
     pub fn config_is_due(&self, digest: &str, boot: &str, now: Timestamp) -> bool {
         self.config.last.as_ref().is_none_or(|last| {
             let retry = last.failed.is_some() && elapsed(last.at, now) >= RETRY;
@@ -42,7 +43,8 @@ impl Record {
         is_news.then_some(status)
     }
 
-    /// `wanted` gives the digest that the inventory asks for, or why there is none.
+    /// How its configuration stands, if that is known. `wanted` gives the digest that the inventory
+    /// asks for, or why there is none.
     pub fn config_status(
         &self,
         node: &Node,

@@ -3,6 +3,7 @@
 use crate::lifecycle::Record;
 
 impl Record {
+    /// Keeps it out of service for this reason, until [`Self::resume`].
     pub fn drain(&mut self, reason: String) {
         self.drained = Some(reason);
     }

@@ -10,7 +10,8 @@ impl Record {
         self.enrolment = Some(enrolment);
     }
 
-    /// It is no longer to be in the batch system. With `leaving`, we have yet to delete it there.
+    /// Notes that it is no longer to be in the batch system. With `leaving`, we have yet to delete
+    /// it there.
     pub fn unenrol(&mut self, leaving: bool) {
         let enrolment = self.enrolment.take().filter(|_| leaving);
         self.enrolment = enrolment.map(|old| Enrolment { leaving, ..old });

@@ -14,7 +14,8 @@ use crate::lifecycle::{Cause, DrainBreaker, Phase, Record, Report, RolloutStage}
 
 const SPARED: &str = "left in service, because many nodes fail at once";
 
-/// If another release hashes otherwise, each node reports once more.
+/// A digest of its checks and probes. If another release hashes otherwise, each node reports once
+/// more.
 fn commands(node: &Node) -> Option<u64> {
     let mut hasher = DefaultHasher::new();
     (&node.settings.checks, &node.settings.probes).hash(&mut hasher);
@@ -22,7 +23,8 @@ fn commands(node: &Node) -> Option<u64> {
 }
 
 impl Record {
-    /// The node's own system is running, so users may be too: any window closes.
+    /// Checks its key, and notes that it was heard. Its own system is running, so users may be too:
+    /// any window closes.
     fn sign_in(&mut self, key_hash: &str, now: Timestamp) -> Result<(), Denied> {
         self.accept_invitation(key_hash, now);
         if (self.installed.as_ref()).is_none_or(|system| system.key_hash != key_hash) {
@@ -48,7 +50,7 @@ impl Record {
         !self.is_armed() && self.phase != Phase::Failed
     }
 
-    /// Returns whether we want a report.
+    /// Takes its agent's hello from the boot with the id `boot`. Returns whether we want a report.
     pub fn hello(
         &mut self,
         key_hash: &str,
@@ -83,7 +85,7 @@ impl Record {
         Ok(wanted)
     }
 
-    /// Its agent says how an errand went.
+    /// Takes its agent's word on how a node action went.
     pub fn reported_action(
         &mut self,
         key_hash: &str,
@@ -95,7 +97,8 @@ impl Record {
         Ok(())
     }
 
-    /// With `to_batch`, a good node is ready only once the batch system has it.
+    /// Takes its report, which makes it healthy or unhealthy. With `to_batch`, a good node is ready
+    /// only once the batch system has it.
     pub fn reported(
         &mut self,
         key_hash: &str,
@@ -160,7 +163,8 @@ impl Record {
         Ok(())
     }
 
-    /// The batch system has it, or there is none to ask.
+    /// Makes a node that passed its checks ready, now that the batch system has it or there is none
+    /// to ask.
     pub fn handed_over(&mut self, now: Timestamp) {
         self.owed_resume = false;
         if self.phase == Phase::HandingOver {
@@ -168,12 +172,12 @@ impl Record {
         }
     }
 
-    /// A check fails, and it runs jobs all the same.
+    /// Whether the drain breaker leaves it in service although a check fails.
     pub fn is_spared(&self) -> bool {
         self.phase == Phase::Unhealthy && self.examined.spared
     }
 
-    /// It has fallen short in two reports running, so this is more than a slow link or mount.
+    /// Whether it has fallen short in two reports running, which is more than a slow link or mount.
     pub fn stays_unhealthy(&self) -> bool {
         self.phase == Phase::Unhealthy && self.examined.at > self.since
     }

@@ -5,7 +5,7 @@ use crate::lifecycle::{BootStage, Cause, Hint, Record, TransferOutcome, WireEven
 /// What `status` shows before a hint of `discover`.
 const LABEL: &str = "discover: ";
 
-/// Only `discover` gives these hints, and its next run replaces them.
+/// Whether it is one of the hints that only `discover` gives, and that its next run replaces.
 fn is_from_discovery(hint: &Hint) -> bool {
     use Cause::*;
     matches!(

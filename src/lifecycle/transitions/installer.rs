@@ -8,11 +8,13 @@ use super::window::Denied;
 use crate::lifecycle::clock::elapsed;
 use crate::lifecycle::{Phase, Record, Window};
 
-/// An installer's last lines, which say why it failed, come after its last request.
+/// How long an installer may log after its last request, since the lines that say why it failed
+/// come then.
 const LAST_WORDS: Duration = Duration::from_secs(120);
 
 impl Record {
-    /// Only the first request counts as a step, so repeating it keeps no window open.
+    /// Admits a request for the answer file. Only the first request counts as a step, so repeating
+    /// it keeps no window open.
     pub fn ask_for_answers(&mut self, token: &str, now: Timestamp) -> Result<Window, Denied> {
         let window = self.clone().enter(token, now)?.clone();
         if window.diskless || self.arming.is_none() {
@@ -24,7 +26,8 @@ impl Record {
         Ok(window)
     }
 
-    /// At any other time the lines would be some user's, and push out the installer's.
+    /// Whether its syslog lines are an installer's now. At any other time they would be some
+    /// user's, and push out the installer's.
     pub fn may_log(&self, now: Timestamp) -> bool {
         match &self.window {
             Some(window) => window.kernel && window.initrd,
@@ -35,8 +38,8 @@ impl Record {
         }
     }
 
-    /// Packages can take hours, with no hook in between. Such a node shows as stalled, but is not
-    /// cut off.
+    /// Keeps its window open while its installer logs. Packages can take hours, with no hook in
+    /// between; such a node shows as stalled, but is not cut off.
     pub fn installer_logged(&mut self, now: Timestamp) {
         if self.erased
             && self.phase == Phase::Installing

@@ -9,6 +9,7 @@ use crate::lifecycle::once::Once;
 use crate::lifecycle::{Cause, Hint, OneOff, Phase, Record, RolloutStage, State};
 
 impl Record {
+    /// Fails with the reason if it may have no one-off boot now.
     pub fn allow_once(&self) -> Result<(), &'static str> {
         match () {
             _ if self.arming.is_some() => {
@@ -25,6 +26,7 @@ impl Record {
         self.rollout_stage() == RolloutStage::Failed
     }
 
+    /// Arms it to start `entry` at its next netboot. The caller has asked the gate.
     pub fn boot_once(&mut self, node: &Node, entry: OneOff, now: Timestamp) {
         let own_failure = (self.phase == Phase::Failed).then(|| {
             let cause = self.cause.unwrap_or(Cause::InstallerFailed);
@@ -47,7 +49,7 @@ impl Record {
         self.reason = Some(reason);
     }
 
-    /// `boot --cancel`. Says what it did.
+    /// Takes a one-off boot back, as `boot --cancel` does. Says what it did.
     pub fn cancel_once(&mut self, now: Timestamp) -> &'static str {
         // An install and its failure are for `install --cancel`.
         match self.arming.is_some() || self.phase == Phase::Failed {
@@ -56,15 +58,17 @@ impl Record {
         }
     }
 
+    /// What its one-off boot starts, if it has one.
     pub fn one_off(&self) -> Option<&OneOff> {
         self.once.as_ref().map(|once| &once.entry)
     }
 
+    /// Whether its one-off boot is a rescue.
     pub fn is_rescued(&self) -> bool {
         self.one_off().is_some_and(|entry| entry.program.is_none())
     }
 
-    /// It runs what was asked for, or will not.
+    /// Notes that its one-off boot has started, or will not, and closes the window.
     pub(super) fn settle_once(&mut self, outcome: Result<(), String>, now: Timestamp) {
         let Some(once) = &mut self.once else {
             return;
@@ -85,6 +89,7 @@ impl Record {
         }
     }
 
+    /// Ends any one-off boot. A node that had failed before it is failed again.
     pub(super) fn end_once(&mut self, why: &str, now: Timestamp) {
         let Some(once) = self.once.take() else {
             return;
@@ -104,6 +109,7 @@ impl Record {
             .or((!is_same).then_some("no one-off boot, because its MACs or `boot` changed"))
     }
 
+    /// The state to show, once its one-off boot has started or failed.
     pub(in crate::lifecycle) fn once_state(&self) -> Option<(State, Hint)> {
         let once = self.once.as_ref()?;
         let (state, text) = match once.outcome.as_ref()? {

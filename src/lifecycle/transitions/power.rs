@@ -12,14 +12,17 @@ use crate::lifecycle::{
     Act, Cause, Gate, Identity, Phase, PowerOrder, PowerStep, Record, Refusal, Workload,
 };
 
-/// After a longer outage, the room may be off for a reason that we never heard of.
+/// How long an order to power on holds. After a longer outage, the room may be off for a reason
+/// that we never heard of.
 const LONGEST_QUEUE: Duration = Duration::from_hours(4);
 const POWERED_OFF: &str = "powered off by `provision power off`";
+/// The refusal of an order that a later one has replaced.
 pub const REPLACED: Refusal = Refusal::NotNow("a later command took its place");
+/// The refusal of an order that was given for another slot or other MACs.
 pub const MOVED: Refusal = Refusal::NotNow("its manager or its MACs have changed");
 
 impl Record {
-    /// Replaces any earlier order, and returns this one.
+    /// Orders its manager to take `steps`, in place of any earlier order.
     pub(super) fn order_power(
         &mut self,
         gate: &Gate,
@@ -52,11 +55,13 @@ impl Record {
         Ok(())
     }
 
+    /// Its order with this id, unless that has ended or been replaced.
     pub fn power_order(&self, id: i64) -> Option<&PowerOrder> {
         self.power.as_deref().filter(|order| order.id == id)
     }
 
-    /// Asked just before the manager is. `found` is what that says of the machine.
+    /// Fails unless `step` of the order `id` may be taken now. Call it just before asking the
+    /// manager; `found` is what that says of the machine.
     pub fn begin_power_step(
         &mut self,
         gate: &Gate,
@@ -92,7 +97,7 @@ impl Record {
         allowed
     }
 
-    /// The step is done, or the machine was found to need none.
+    /// Notes that a step is done, or that the machine needed none. The last step ends the order.
     pub fn took_power_step(&mut self, id: i64, step: PowerStep, now: Timestamp) {
         let Some(order) = self.power.as_mut().filter(|order| order.id == id) else {
             return;
@@ -119,7 +124,8 @@ impl Record {
         }
     }
 
-    /// An armed node stays so, and a reset by hand still installs it.
+    /// Drops an order that failed. An armed node stays armed, and a reset by hand still installs
+    /// it.
     pub fn power_failed(&mut self, id: i64, why: &str) {
         let order = self.power.take_if(|order| order.id == id);
         if order.is_some_and(|order| order.starts_armed) && self.phase == Phase::Armed {

@@ -8,11 +8,13 @@ use crate::inventory::{HardwareAddress, Node};
 use crate::lifecycle::record::Replacement;
 use crate::lifecycle::{Cause, Hint, Phase, Record, Report};
 
-/// Long enough for a weekend.
+/// How long after a swap has finished a `replace` still counts as its second run: long enough for a
+/// weekend.
 const SECOND_RUN: SignedDuration = SignedDuration::from_hours(72);
 
 impl Report {
-    /// A report may list no port at all, and never has an InfiniBand GUID.
+    /// Whether it can be from the machine with these MACs. A report may list no port at all, and
+    /// never has an InfiniBand GUID.
     pub fn may_be_from(&self, macs: &[HardwareAddress]) -> bool {
         let is_listed = |mac: &HardwareAddress| match mac {
             HardwareAddress::Ethernet(_) => self.nics.values().any(|nic| nic.parse() == Ok(*mac)),
@@ -23,7 +25,8 @@ impl Report {
 }
 
 impl Record {
-    /// Also disarms it: that consent was for another machine.
+    /// Holds it for a board swap, and disarms it: that consent was for another machine. `is_typed`
+    /// says that its MACs are the inventory's.
     pub fn begin_replacement(&mut self, node: &Node, is_typed: bool, now: Timestamp) {
         if self.is_armed() {
             self.disarm("disarmed, because its board is being replaced", now);
@@ -43,6 +46,7 @@ impl Record {
         self.replacement.is_none() && at.is_some_and(|at| now.duration_since(at) < SECOND_RUN)
     }
 
+    /// Whether it is being replaced, and still has the old board's MACs.
     pub fn has_old_board(&self, node: &Node) -> bool {
         (self.replacement.as_ref()).is_some_and(|swap| swap.is_old(&node.macs))
     }
@@ -52,7 +56,8 @@ impl Record {
         self.replacement.is_some() && !node.macs.is_empty() && !self.has_old_board(node)
     }
 
-    /// Its MACs are now those of the new board. Returns whether it has a system that will report.
+    /// Notes that its MACs are now those of the new board. Returns whether it has a system that
+    /// will report.
     pub fn take_new_board(&mut self, now: Timestamp) -> bool {
         let has_failed = self.phase == Phase::Failed && self.cause != Some(Cause::MachineChanged);
         let will_report = self.installed.is_some() && !has_failed;
@@ -65,7 +70,8 @@ impl Record {
         will_report
     }
 
-    /// Returns whether there was one. The node is checked before it takes jobs again.
+    /// Ends a board swap, and returns whether there was one. The node is checked before it takes
+    /// jobs again.
     pub fn cancel_replacement(&mut self, now: Timestamp) -> bool {
         if self.replacement.take().is_none() {
             return false;
@@ -78,7 +84,8 @@ impl Record {
         true
     }
 
-    /// From here on the report's checks decide, as after any boot.
+    /// Ends a board swap if `report` is from the new board. From here on the report's checks
+    /// decide, as after any boot.
     pub(super) fn end_replacement(&mut self, node: &Node, report: &Report, now: Timestamp) {
         if self.has_new_board(node) && report.may_be_from(&node.macs) && self.phase != Phase::Failed
         {

@@ -7,6 +7,7 @@ use crate::lifecycle::{
 };
 
 impl Record {
+    /// Its stage in the last rollout that took it, or `Waiting` if none has.
     pub fn rollout_stage(&self) -> RolloutStage {
         self.rollout_progress
             .as_ref()
@@ -14,7 +15,7 @@ impl Record {
             .unwrap_or_default()
     }
 
-    /// Its errand, if that can be done now.
+    /// Its node action, if that can be done now.
     pub fn action(&self) -> Option<&NodeAction> {
         let action = self.rollout_progress.as_ref()?.action.as_ref();
         action.filter(|action| match action {
@@ -23,7 +24,7 @@ impl Record {
         })
     }
 
-    /// The errand for its agent, which has just signed in from `boot`.
+    /// Gives the node action to its agent, which has just signed in from `boot`.
     pub fn hand_out_action(&mut self, boot: &str) -> Option<NodeAction> {
         self.action()?;
         let action = self.rollout_progress.as_mut()?.action.as_mut()?;
@@ -37,7 +38,7 @@ impl Record {
         Some(action.clone())
     }
 
-    /// A new boot ends an errand to reboot.
+    /// Ends a node action to reboot, if `boot` is a new one.
     pub(super) fn notice_reboot(&mut self, boot: &str) {
         let rebooted = |action: &mut NodeAction| match action {
             NodeAction::Reboot { boot: told } | NodeAction::Netboot { boot: told } => {
@@ -54,7 +55,8 @@ impl Record {
         }
     }
 
-    /// `said` is `ATTEMPT running`, `ATTEMPT done` or `ATTEMPT failed TEXT`.
+    /// Notes how a node action went. `said` is `ATTEMPT running`, `ATTEMPT done` or `ATTEMPT failed
+    /// TEXT`.
     pub(super) fn note_action(&mut self, said: &str, now: Timestamp) {
         let Some(progress) = self
             .rollout_progress
@@ -133,7 +135,7 @@ impl Record {
         }
     }
 
-    /// It is back in service, and at the stage that [`Self::release`] named.
+    /// Moves a node that is back in service to the stage that [`Self::release`] named.
     pub fn finish_rollout(&mut self, now: Timestamp) {
         if let Some(progress) = &mut self.rollout_progress {
             let (then, reason) = (progress.then, progress.reason.take());
@@ -192,7 +194,7 @@ impl Record {
         }
     }
 
-    /// A feature that it had before its turn, and whose probe now fails.
+    /// A feature that it had before its change, and whose probe now fails.
     pub fn lost_feature(&self) -> Option<&String> {
         let failed = &self.report.as_ref()?.failed_probes;
         let mut had = self.version_before()?.probes.iter();

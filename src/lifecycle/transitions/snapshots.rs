@@ -3,11 +3,13 @@
 use crate::lifecycle::{Record, Snapshots};
 
 impl Record {
-    /// An armed node still runs its old system until it boots.
+    /// Whether its arming's snapshots count. An armed node still runs its old system until it
+    /// boots.
     fn follows_arming(&self) -> bool {
         self.arming.is_some() && (self.window.is_some() || self.installed.is_none())
     }
 
+    /// The snapshots that are recorded for the system that it runs or is being given.
     pub fn snapshots(&self) -> Option<&Snapshots> {
         match self.follows_arming() {
             true => self.arming.as_ref().map(|arming| &arming.snapshots),
@@ -21,7 +23,8 @@ impl Record {
         booting.or(self.installed.as_ref().and_then(|system| system.source()))
     }
 
-    /// Its old system's, its next one's, and those that a rollback would return it to.
+    /// The snapshots to keep for it: its old system's, its next one's, and those that a rollback
+    /// would return it to.
     pub fn snapshots_in_use(&self) -> impl Iterator<Item = (&String, &String)> {
         let armed = self.arming.iter().flat_map(|arming| &arming.snapshots);
         let before = self.version_before().into_iter();
@@ -29,7 +32,8 @@ impl Record {
             .chain(before.flat_map(|version| &version.snapshots))
     }
 
-    /// Has no effect on a node that is not ours, or that is on a snapshot of the repo already.
+    /// Records the snapshot of a repo that it has used, if we installed it and it is on none of
+    /// that repo yet.
     pub fn stay_on(&mut self, repo: &str, snapshot: &str) {
         let snapshots = match self.follows_arming() {
             true => self.arming.as_mut().map(|arming| &mut arming.snapshots),
@@ -42,6 +46,7 @@ impl Record {
         }
     }
 
+    /// Moves its installed system to these snapshots. Other repos stay as they are.
     pub fn move_to(&mut self, snapshots: Snapshots) -> Result<(), &'static str> {
         if self.arming.is_some() {
             return Err("it is armed for an install; wait for that, or run `install --cancel`");

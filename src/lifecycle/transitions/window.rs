@@ -9,6 +9,7 @@ use crate::lifecycle::{
 };
 use crate::text::counted;
 
+/// One of the two files that a loader fetches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Delivery {
     Kernel,
@@ -24,6 +25,7 @@ impl Delivery {
     }
 }
 
+/// Why a node's request is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Denied {
     #[error("this node has no boot window with that token")]
@@ -125,8 +127,8 @@ impl Record {
         node.settings.boot == Boot::Memory || self.once.is_some()
     }
 
-    /// Opens a window for `image`. `token` is used only if none is open, since firmware and
-    /// loaders ask many times in one boot.
+    /// Opens a window for `image`, unless its attempts are used up. `token` is used only if none is
+    /// open, since firmware and loaders ask many times in one boot.
     pub(in crate::lifecycle) fn open_window(
         &mut self,
         node: &Node,
@@ -171,8 +173,9 @@ impl Record {
         }
     }
 
-    /// A file of `image` was sent to it whole. An attempt is a kernel and an initrd after a
-    /// firmware request, so further downloads, which any user could make, count for nothing.
+    /// Notes that a file of `image` was sent to it whole. An attempt is a kernel and an initrd
+    /// after a firmware request, so further downloads, which any user could make, count for
+    /// nothing.
     pub fn delivered(&mut self, image: &str, file: Delivery, now: Timestamp) {
         let program = self.one_off().and_then(|entry| entry.program.as_ref());
         let has_initrd = program.map(|program| program.has_initrd);
@@ -204,7 +207,8 @@ impl Record {
         }
     }
 
-    /// Admits a request that names `token`.
+    /// Admits a request that names `token`, once the kernel and initrd were delivered, and keeps
+    /// the window open.
     pub fn enter(&mut self, token: &str, now: Timestamp) -> Result<&Window, Denied> {
         let window = self.window.as_mut().filter(|window| window.token == token);
         let window = window.ok_or(Denied::NoWindow)?;
@@ -228,13 +232,15 @@ impl Record {
         Ok(window)
     }
 
+    /// Notes the step that the installer or the diskless script has reached.
     pub fn progress(&mut self, token: &str, step: &str, now: Timestamp) -> Result<(), Denied> {
         let diskless = self.enter(token, now)?.diskless;
         self.advance(Transition::Progressed { step, diskless }, now);
         Ok(())
     }
 
-    /// The installer's last question before it writes, with what it `said` of its machine.
+    /// Lets the installer write to `disk`, if the gate agrees with what it `said` of its machine.
+    /// The old system's key ends here.
     pub fn erase(
         &mut self,
         gate: &Gate,
@@ -256,6 +262,8 @@ impl Record {
         Ok(())
     }
 
+    /// Closes the window of a script that ended well, and makes the new system and its key the
+    /// node's. The request may be repeated.
     pub fn finish(&mut self, token: &str, now: Timestamp) -> Result<(), Denied> {
         if self.closed_token.as_deref() == Some(token) {
             return Ok(());
@@ -286,6 +294,7 @@ impl Record {
         Ok(())
     }
 
+    /// Fails the install or the one-off boot, for the reason that its script gave.
     pub fn give_up(&mut self, token: &str, reason: &str, now: Timestamp) -> Result<(), Denied> {
         self.enter(token, now)?;
         match self.once {

@@ -28,7 +28,7 @@ pub enum Question {
 #[derive(Clone, Copy, Default)]
 pub struct Consent {
     pub erase: Option<usize>,
-    /// With whether it was forced.
+    /// The machine that may be stopped, and whether that was forced.
     pub stop: Option<(usize, bool)>,
     pub stays_off: bool,
     /// The machine that has its system may go to another node.

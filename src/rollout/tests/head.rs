@@ -83,7 +83,7 @@ impl<'a> Fleet<'a> {
         !self.is_full
     }
 
-    /// `None` if it could not be stored.
+    /// Changes a record and stores it. `None` if it could not be stored.
     pub fn commit<T>(
         &mut self,
         name: &str,

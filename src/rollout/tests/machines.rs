@@ -1,4 +1,5 @@
-//! The model's machines and their managers. Each erase and each stop is held to the admins' consent.
+//! The model's machines and their managers. Each erase and each stop is held to the admins'
+//! consent.
 
 use super::model::{Model, NODES, name};
 use crate::inventory::{HardwareAddress, Node};
@@ -167,7 +168,8 @@ impl Model<'_> {
         }
     }
 
-    /// The node's manager takes the next step of its order. The daemon may die before it notes that.
+    /// The node's manager takes the next step of its order. The daemon may die before it notes
+    /// that.
     pub fn manage(&mut self, node: usize, batch_answers: bool, dies: bool) {
         let Some(order) = self.record(node).power().cloned() else {
             return;

@@ -1,5 +1,6 @@
 //! Real records, commands and passes, in a model of the batch system and the machines. Whatever
-//! happens in whatever order, crashes included, the promises hold, and a mended cluster gets to the end.
+//! happens in whatever order, crashes included, the promises hold, and a mended cluster gets to the
+//! end.
 
 mod admins;
 mod head;
@@ -140,7 +141,7 @@ fn a_node_that_becomes_protected_is_left_out() {
 #[test]
 fn a_node_is_not_restarted_from_the_moment_that_its_board_is_being_replaced() {
     use Event::*;
-    // Before its turn, while it drains, and when it is due to restart.
+    // Before it is taken, while it drains, and when it is due to restart.
     for (method, events) in METHODS
         .into_iter()
         .flat_map(|method| [0, 2, 3].map(|n| (method, n)))

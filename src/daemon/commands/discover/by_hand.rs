@@ -11,6 +11,7 @@ pub fn anchor_by_hand(view: &View, node: &Node) -> Anchor {
     (view.cluster.slot_of(node)).unwrap_or_else(|| Anchor::Node(node.name.clone()))
 }
 
+/// Fails unless `macs` are valid and free, and the node has none in the inventory.
 pub fn require_bindable(view: &View, node: &Node, macs: &[HardwareAddress]) -> Result<()> {
     ensure!(
         !view.has_typed_macs(node),

@@ -8,18 +8,22 @@ use crate::daemon::state::{Rebinding, View};
 use crate::hardware::Slot;
 use crate::inventory::{Anchor, Binding, Cluster, HardwareAddress, Manager, Node};
 
-/// They all go on the kernel's command line, which some loaders keep short.
+/// The most MACs that a node is bound to. They all go on the kernel's command line, which some
+/// loaders keep short.
 pub const MOST_MACS: usize = 8;
 
+/// A manager's address and port.
 pub type ManagerId = (Ipv4Addr, Option<u16>);
 /// Each manager's slots, or why it could not be asked.
 pub type Answers = BTreeMap<ManagerId, Result<Vec<Slot>, String>>;
+/// The result for one node, with any detail.
 pub type Verdict = (Found, Option<String>);
 
 pub fn id(manager: &Manager) -> ManagerId {
     manager.endpoint()
 }
 
+/// The bindings that a `discover` would change, and what it has to say of each node.
 pub struct Plan<'a> {
     view: &'a View,
     consent: bool,
@@ -44,6 +48,7 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// Plans for `nodes` from their managers' answers. Only with `consent` is a binding changed.
     pub fn new(view: &'a View, answers: &Answers, nodes: &[&'a Node], consent: bool) -> Self {
         let mut reported = Reported::default();
         for (&(manager, port), slots) in answers {
@@ -97,6 +102,7 @@ impl<'a> Plan<'a> {
         plan
     }
 
+    /// Adds the finding for one node.
     pub fn report(&mut self, node: &Node, (result, detail): Verdict, slot: Option<&Slot>) {
         self.findings.push(Finding {
             name: node.name.clone(),
@@ -108,6 +114,7 @@ impl<'a> Plan<'a> {
         });
     }
 
+    /// Decides for a node whose manager tells the MACs in its slot.
     fn judge(&mut self, node: &'a Node, at: Anchor, slot: &Slot, reported: &Reported) -> Verdict {
         let view = self.view;
         let binding = |macs| Binding {
@@ -161,7 +168,7 @@ impl<'a> Plan<'a> {
         self.bind(node, at, binding(macs), moved_from)
     }
 
-    /// The MACs must be free, or be those of the nodes in `moved_from`.
+    /// Plans to bind a node. The MACs must be free, or be those of the nodes in `moved_from`.
     pub fn bind(
         &mut self,
         node: &'a Node,
@@ -191,6 +198,7 @@ impl<'a> Plan<'a> {
         (result, change)
     }
 
+    /// Plans to drop a node's learned MACs.
     pub fn forget(&mut self, node: &'a Node) -> Verdict {
         let Some(old) = self.view.cluster.binding_of(node, &self.view.bindings) else {
             return (Found::Unchanged, None);
@@ -203,6 +211,7 @@ impl<'a> Plan<'a> {
     }
 }
 
+/// Whether the slot's serial number differs from the one that was bound.
 pub fn has_another_serial(view: &View, node: &Node, slot: &Slot) -> bool {
     let binding = view.cluster.binding_of(node, &view.bindings);
     let known = binding.and_then(|binding| binding.serial.as_ref());
@@ -215,6 +224,7 @@ fn because(result: Found, detail: &str) -> Verdict {
     (result, Some(detail.to_owned()))
 }
 
+/// Says that `holder` has `mac`, and what to do about it.
 pub fn taken(view: &View, mac: HardwareAddress, holder: &Node) -> String {
     let name = &holder.name;
     match view.declared.client_with_mac(mac) {
@@ -225,6 +235,7 @@ pub fn taken(view: &View, mac: HardwareAddress, holder: &Node) -> String {
     }
 }
 
+/// The blades that managers report in slots which no node has.
 pub fn undeclared(cluster: &Cluster, answers: &Answers) -> Vec<UndeclaredBlade> {
     let nodes = cluster.nodes().iter();
     let declared = BTreeSet::from_iter(nodes.filter_map(|n| Some((n.chassis.as_ref()?, n.slot?))));

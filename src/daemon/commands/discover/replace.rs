@@ -226,7 +226,8 @@ impl Replacements {
     }
 }
 
-/// What its manager says of a node's slot, or `None` if it has none. The error says why that tells nothing.
+/// What its manager says of a node's slot, or `None` if it has none. The error says why that tells
+/// nothing.
 fn slot_in<'a>(
     cluster: &Cluster,
     node: &Node,
@@ -248,7 +249,8 @@ fn slot_in<'a>(
     found.map(Some).ok_or("its manager knows no such slot")
 }
 
-/// Compares typed MACs with the manager's. One may be that of a card which the manager does not see.
+/// Compares typed MACs with the manager's. One may be that of a card which the manager does not
+/// see.
 fn compare(
     typed: &[HardwareAddress],
     source: &str,

@@ -10,14 +10,15 @@ use crate::api::FileDiff;
 use crate::inventory::Node;
 use crate::text::printable;
 
-/// Different diffs of one file. The nodes past this are only named.
+/// The most different diffs that are shown of one file. The nodes past this are only named.
 const MOST_VARIANTS: usize = 20;
 const MOST_LINES: usize = 400;
 const LINE_LENGTH: usize = 1000;
-/// After this a diff is still right, but may not be the shortest.
+/// The time spent on one diff. After this it is still right, but may not be the shortest.
 const EFFORT: Duration = Duration::from_secs(1);
 const GAP: &str = "@@";
 
+/// The diffs so far, by file.
 #[derive(Default)]
 pub struct Diffs(BTreeMap<String, Variants>);
 
@@ -29,13 +30,14 @@ struct Variants {
 
 struct Variant {
     nodes: Vec<String>,
-    /// With the first node's own values.
+    /// The diff with the first node's own values.
     literal: Vec<String>,
+    /// The diff with words in their place.
     general: Vec<String>,
 }
 
 impl Diffs {
-    /// Each pair is before and after the edit.
+    /// Adds one node's diff of `file`. Each pair is before and after the edit.
     pub fn add(&mut self, file: &str, [old, new]: [&Node; 2], texts: [&str; 2]) {
         if texts[0] == texts[1] {
             return;
@@ -93,6 +95,7 @@ impl Diffs {
     }
 }
 
+/// A diff for the admin: cut to length, and safe to print.
 pub fn file_diff(file: &str, nodes: Vec<String>, mut lines: Vec<String>) -> FileDiff {
     if let more @ 1.. = lines.len().saturating_sub(MOST_LINES) {
         lines.truncate(MOST_LINES);
@@ -108,7 +111,7 @@ pub fn file_diff(file: &str, nodes: Vec<String>, mut lines: Vec<String>) -> File
     }
 }
 
-/// With no line numbers, which differ from node to node.
+/// The lines of a diff, with no line numbers, which differ from node to node.
 pub fn diff(old: &str, new: &str) -> Vec<String> {
     let diff = TextDiff::configure().timeout(EFFORT).diff_lines(old, new);
     let mut lines = Vec::new();
@@ -132,7 +135,7 @@ fn changes(lines: &[String]) -> impl Iterator<Item = &String> {
     lines.iter().filter(|line| line.starts_with(['+', '-']))
 }
 
-/// Each word with the text that it stands for.
+/// A node's name, addresses and MACs, each after the word that stands for it.
 fn own_values(node: &Node) -> Vec<(String, String)> {
     let mut values = vec![("address".to_owned(), node.address.to_string())];
     for (number, mac) in (1..).zip(&node.macs) {
@@ -156,7 +159,8 @@ fn own_values(node: &Node) -> Vec<(String, String)> {
     values
 }
 
-/// `n1` is not in `n10`, nor `10.0.0.1` in `10.0.0.12`.
+/// Replaces each of a node's own values with its word. `n1` is not in `n10`, nor `10.0.0.1` in
+/// `10.0.0.12`.
 fn generalise(line: &str, values: &[(String, String)]) -> String {
     let (mut general, mut rest) = (String::new(), line);
     while let Some(next) = rest.chars().next() {

@@ -158,7 +158,8 @@ impl Groups {
     }
 }
 
-/// Whether a node's image changes. Even a diskless one stays on its build until it is installed again.
+/// Whether a node's image changes. Even a diskless one stays on its build until it is installed
+/// again.
 fn other_image(old: &Cluster, before: &Node, new: &Cluster, after: &Node) -> bool {
     let [was, is] = [old.system_of(before), new.system_of(after)]
         .map(|system| system.map(|one| &one.installer));

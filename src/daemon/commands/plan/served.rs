@@ -8,13 +8,15 @@ use crate::daemon::state::View;
 use crate::inventory::{Loader, Node};
 use crate::render::{Configuration, Disclosure, Document, Subject};
 
+/// A node's rendered files by name, and its configuration.
 pub struct Served {
     texts: BTreeMap<String, String>,
     pub config: Option<Configuration>,
 }
 
 impl Served {
-    /// The other loaders' files say what its own loader's does, unless a template was edited.
+    /// Renders the node's files. Other loaders' are left out unless `every_loader`: they say what
+    /// its own loader's does, unless a template was edited.
     pub fn new(view: &View, node: &Node, ca: Option<Arc<String>>, every_loader: bool) -> Self {
         let (mut texts, cluster) = (BTreeMap::new(), &*view.cluster);
         let Some(platform) = Platform::of(cluster, node) else {

@@ -1,4 +1,5 @@
-//! What a rollout or a rollback would do to each node. Nothing here changes anything, and all blocks.
+//! What a rollout or a rollback would do to each node. Everything here blocks, and nothing changes
+//! a node.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -29,6 +30,7 @@ pub struct Proposer {
 }
 
 impl Proposer {
+    /// A rollout of `method` over a selection of nodes.
     pub fn rollout(&self, nodes: &str, method: Method, max: usize) -> Result<RolloutProposal> {
         self.software.find_builds()?;
         let (view, now) = (self.fleet.view(), Timestamp::now());
@@ -128,6 +130,7 @@ impl Proposer {
         Ok(self.plan_of(&view.cluster, changes, plan.method, plan.max, id))
     }
 
+    /// The change that undoes `done`, and returns the node to `before`.
     fn way_back(
         &self,
         view: &View,
@@ -176,6 +179,7 @@ impl Proposer {
         Ok(change)
     }
 
+    /// Makes a plan of the changes, and refuses the nodes that are busy or cannot be drained.
     fn plan_of(
         &self,
         cluster: &Cluster,

@@ -4,9 +4,11 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-/// Less may be a thread that was held up between reading the two, and upsets no time limit.
+/// The least difference that counts as a jump. Less may be a thread that was held up between
+/// reading the two clocks, and upsets no time limit.
 const SMALLEST_JUMP: Duration = Duration::from_secs(10);
 
+/// The wall clock, as it was last read.
 pub struct Clock {
     /// The start, or the last jump. What was overdue before that is not a node's fault.
     pub steady_since: Timestamp,
@@ -24,7 +26,7 @@ impl Clock {
         }
     }
 
-    /// After a jump, returns the time that it would otherwise be.
+    /// Updates `now`. After a jump, returns the time that it would otherwise be.
     pub fn read(&mut self) -> Option<Timestamp> {
         let read_at = Instant::now();
         let expected = self.now.checked_add(read_at - self.read_at);

@@ -39,8 +39,9 @@ pub struct Fleet {
     timeline: Timeline,
     log_limit: Throttle,
     store: Arc<Store>,
+    /// What admins took back while the database could not be written.
     pub withdrawals: Withdrawals,
-    /// Wakes the hand-off when a node's phase or the inventory has changed.
+    /// Wakes `BatchSync` when a node's phase or the inventory has changed.
     pub changed: Notify,
 }
 
@@ -98,14 +99,17 @@ impl Fleet {
         self.lock().clock.steady_since
     }
 
+    /// The inventory in service.
     pub fn view(&self) -> Arc<View> {
         self.view.load_full()
     }
 
+    /// A copy of a node's record.
     pub fn record(&self, name: &str) -> Record {
         self.lock().ledger.record(name)
     }
 
+    /// Whether any machine has told us a serial number.
     pub fn knows_serials(&self) -> bool {
         self.lock().ledger.has_serials()
     }
@@ -151,6 +155,7 @@ impl Fleet {
         reader(self.lock().ledger.records())
     }
 
+    /// The builds and installers that nodes are armed with.
     pub fn armed_images(&self) -> HashSet<String> {
         let known = self.lock();
         let records = known.ledger.records();
@@ -278,6 +283,7 @@ impl Fleet {
         }
     }
 
+    /// Notes a wire event in a node's record and its timeline.
     pub fn saw(&self, name: &str, event: &WireEvent) {
         self.update(name, |record, _, _, _| record.saw(event));
         self.annotate(name, event.to_string());

@@ -23,12 +23,13 @@ pub enum Failure<E> {
 }
 
 impl Fleet {
-    /// Take it before the changes that [`Self::saved`] is to wait for.
+    /// A ticket for the changes from now on, which [`Self::saved`] then waits for.
     pub fn ticket(&self) -> Ticket {
         self.lock().ticket.clone()
     }
 
-    /// After an error, some of the changes may stand.
+    /// Waits until the changes since `ticket` was taken are on disk. After an error, some of them
+    /// may stand.
     pub async fn saved(&self, ticket: Ticket) -> Result<()> {
         self.saved_up_to(ticket, self.store.serial()).await
     }
@@ -108,7 +109,7 @@ impl Fleet {
         }
     }
 
-    /// Applies one to its record, and has it kept until the database has that.
+    /// Applies a withdrawal to its record, and has it kept until the database has that.
     pub(super) fn withdraw(&self, withdrawal: Withdrawal) -> Result<()> {
         let Some(name) = withdrawal.node() else {
             return Ok(());

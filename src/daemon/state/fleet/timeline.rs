@@ -10,9 +10,11 @@ use parking_lot::Mutex;
 use crate::store::{Entry, Store};
 
 const MINUTE: Duration = Duration::from_secs(60);
-/// For each node, of steps and of packets. They count apart, since anyone can cause the latter.
+/// The limit for each node, on steps and on wire events. They count apart, since anyone can cause
+/// the latter.
 const LINES_A_MINUTE: u32 = 300;
 
+/// Writes the nodes' timelines.
 pub struct Timeline {
     store: Arc<Store>,
     recent: Mutex<HashMap<(String, bool), Recent>>,
@@ -33,7 +35,8 @@ impl Timeline {
         }
     }
 
-    /// A step goes to the log too. A packet that is repeated is not written again.
+    /// Adds a line. A step goes to the log too, and a wire event that is repeated is not written
+    /// again.
     pub fn add(&self, name: &str, from_wire: bool, text: String, at: Timestamp) {
         let Some(text) = self.admit(name, from_wire, text) else {
             return;

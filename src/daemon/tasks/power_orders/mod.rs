@@ -90,7 +90,7 @@ impl PowerOrders {
         let (id, starts_armed) = (order.id, order.starts_armed);
         let mut run = OrderRun::new(self.control.clone(), name, order);
         let task = tokio::spawn(Requester::current().scope(async move {
-            // A request that the manager already has must show its effect before we look.
+            // A request that the manager already has must show its effect before we read the power.
             if let Some((_, work)) = earlier {
                 let _ = work.await;
             }

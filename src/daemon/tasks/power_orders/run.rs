@@ -16,14 +16,14 @@ use crate::store::Withdrawal;
 
 /// The pause between off and on. IPMI asks a second of its own power cycle.
 const REST: Duration = Duration::from_secs(1);
-/// The oldest news of the jobs by which power is cut.
+/// How old a reading of the jobs may be when power is cut.
 const FRESH: Duration = Duration::from_secs(2);
-/// How often an order that waits for its turn looks whether it still stands.
+/// How often an order that waits to power on checks whether it still stands.
 const POLL: Duration = Duration::from_millis(250);
-/// What was done, if anything had to be.
+/// How an order ended: with what was done, if anything had to be, or with why it failed.
 pub type Ending = Result<Option<&'static str>, String>;
 
-/// What carrying out an order takes.
+/// The parts of the daemon that an order needs.
 pub struct PowerControl {
     pub fleet: Arc<Fleet>,
     pub hardware: Arc<Hardware>,
@@ -54,6 +54,7 @@ impl OrderRun {
         }
     }
 
+    /// Takes the steps that are left, and notes in the record and the timeline how that ended.
     pub async fn run(&mut self) -> Ending {
         let ended = self.take_steps().await;
         let (fleet, name) = (&self.control.fleet, &self.name);

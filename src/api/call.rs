@@ -75,7 +75,7 @@ calls! {
     Plan { from: Origin, nodes: Option<String> } -> EditPlan;
     Apply { from: Origin, force: bool } -> Applied;
     /// Sets up the queues, and replies with what was done.
-    BatchApply { force: bool } -> batch::queues::Plan;
+    BatchApply { force: bool } -> batch::queues::QueuePlan;
 
     ProposeInstall { nodes: String, no_power: bool, force: bool } -> Outcome<Proposal>;
     Install { proposals: Vec<Proposal>, force: bool } -> Outcome<String>;

@@ -3,20 +3,46 @@
 use std::ffi::OsStr;
 use std::io;
 use std::path::Path;
-use std::process::Output;
+use std::process::{ExitStatus, Output};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, ensure};
 use tokio::process::Command;
 
 use crate::hardware::child;
+use crate::inventory::{Batch, Manage};
 use crate::render::shell_word;
 use crate::text::printable;
 
 pub const COMMAND_LIMIT: Duration = Duration::from_secs(30);
 pub const RELOAD_LIMIT: Duration = Duration::from_secs(120);
-/// Keeps a list of names below the kernel's limit on one argument.
+/// The most names in one command, which keeps their list below the kernel's limit on one argument.
 pub const NAMES_PER_COMMAND: usize = 500;
+
+/// A program that ran, and ended with an error.
+#[derive(Debug, thiserror::Error)]
+#[error("`{name}` failed ({status}): {output}")]
+struct CommandFailed {
+    name: String,
+    status: ExitStatus,
+    /// What it printed, as one short line.
+    output: String,
+}
+
+/// What the program printed, if `error` is its failure. One that could not run has said nothing.
+pub fn failure_output(error: &anyhow::Error) -> &str {
+    let failed = error.downcast_ref::<CommandFailed>();
+    failed.map_or("", |failed| &failed.output)
+}
+
+/// Fails if the inventory lets us only observe. Call it before any command that makes a change.
+pub fn require_writable(batch: &Batch) -> Result<()> {
+    ensure!(
+        batch.manage != Manage::Observe,
+        "the batch system is not ours to change: the inventory says `manage: observe`"
+    );
+    Ok(())
+}
 
 /// Whether commands behind `prefix` run on another host.
 pub fn is_remote(prefix: &[String]) -> bool {
@@ -78,13 +104,16 @@ async fn finish(
         let lines = stderr.lines().chain(stdout.lines());
         let squeezed = lines.map(|line| Vec::from_iter(line.split_whitespace()).join(" "));
         let said = Vec::from_iter(squeezed.filter(|line| !line.is_empty()));
-        let said = printable(&said.join("; "), 400);
-        bail!("`{name}` failed ({}): {said}", output.status);
+        return Err(anyhow::Error::new(CommandFailed {
+            name: name.to_owned(),
+            status: output.status,
+            output: printable(&said.join("; "), 400),
+        }));
     }
     Ok(stdout.into_owned())
 }
 
-/// Asks a server that is starting.
+/// Repeats a question to a server that is starting, until it answers or `limit` has passed.
 pub async fn until_it_works<T, F: Future<Output = Result<T>>>(
     limit: Duration,
     ask: impl Fn() -> F,
@@ -126,7 +155,9 @@ mod tests {
     async fn a_usage_text_becomes_one_plain_line() {
         let script = r"printf 'usage: x    [-a]\n\n\t  [-b]\n' >&2; exit 2";
         let error = output(prefixed(&[], &["sh", "-c", script]), "x", LIMIT).await;
-        let said = error.unwrap_err().to_string();
+        let error = error.unwrap_err();
+        assert_eq!(failure_output(&error), "usage: x [-a]; [-b]");
+        let said = error.to_string();
         assert_eq!(said, "`x` failed (exit status: 2): usage: x [-a]; [-b]");
     }
 
@@ -135,6 +166,7 @@ mod tests {
         let command = prefixed(&[], &["sleep", "600"]);
         let error = output(command, "sleep", Duration::ZERO).await.unwrap_err();
         assert_eq!(error.to_string(), "`sleep` did not finish in 0 s");
+        assert_eq!(failure_output(&error), "");
     }
 
     #[tokio::test]

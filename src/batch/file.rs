@@ -12,6 +12,28 @@ use crate::atomic;
 
 const NOTICE: &str = "# Written by provision from its inventory. Edits here are replaced.";
 
+/// A file that the batch system is given.
+pub struct BatchFile {
+    pub name: String,
+    /// Where it is written. `None` for commands, which are run and not stored.
+    pub path: Option<PathBuf>,
+    pub text: String,
+}
+
+impl BatchFile {
+    pub(super) fn at(path: PathBuf, text: String) -> Self {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let (name, path) = (name.into_owned(), Some(path.clone()));
+        Self { name, path, text }
+    }
+}
+
+/// The text of the one of `files` that belongs at `path`.
+pub fn text_for<'a>(files: &'a [BatchFile], path: &Path) -> Option<&'a str> {
+    let file = files.iter().find(|file| file.path.as_deref() == Some(path));
+    file.map(|file| file.text.as_str())
+}
+
 pub fn digest(bytes: &[u8]) -> String {
     hex::encode(&Sha256::digest(bytes)[..8])
 }
@@ -39,6 +61,12 @@ pub fn was_ours(text: &str) -> bool {
     unsealed(text).is_some()
 }
 
+/// Whether someone else wrote `text`, and it is more than white space.
+pub fn is_foreign(text: &str) -> bool {
+    !text.trim().is_empty() && !was_ours(text)
+}
+
+/// `text` without our header.
 pub fn body(text: &str) -> &str {
     unsealed(text).map_or(text, |(_, body)| body)
 }
@@ -67,6 +95,11 @@ pub fn read_text(path: &Path) -> Result<Option<String>> {
     Ok(read(path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
 }
 
+/// The text at `path`, or an empty one if there is no such file.
+pub fn text_at(path: &Path) -> Result<String> {
+    Ok(read_text(path)?.unwrap_or_default())
+}
+
 pub fn remove(path: &Path) -> Result<()> {
     match fs::remove_file(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
@@ -88,8 +121,8 @@ pub fn replace(path: &Path, text: &str) -> Result<()> {
     write(path, text.as_bytes(), 0o644)
 }
 
-/// Holds the text that the controller is known to have loaded, so that a reload that failed is
-/// still owed after we restart.
+/// The path of the copy that the controller is known to have loaded. By it, a reload that failed
+/// is still owed after we restart.
 pub fn loaded_path(path: &Path) -> PathBuf {
     path.with_added_extension("loaded")
 }

@@ -1,66 +1,8 @@
 //! What to ask of the scheduler for one node, given what it shows now.
 
-use serde::Serialize;
+use super::node::{BatchNode, Condition, OURS};
 
-use super::Listing;
-
-/// A node has one reason in the scheduler, so this is how we know our own.
-pub(super) const OURS: &str = "provision: ";
-
-/// A node as the scheduler sees it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct BatchNode {
-    /// For people: `idle`, `allocated`, `draining`, `drained`, `down` and so on.
-    pub state: String,
-    pub reason: Option<String>,
-    /// It has jobs that are running, suspended or completing.
-    pub has_jobs: bool,
-    /// It takes no new jobs until someone resumes it, whatever its daemon does.
-    #[serde(skip)]
-    pub drained: bool,
-    /// Its daemon has registered and answers.
-    #[serde(skip)]
-    pub responding: bool,
-    #[serde(skip)]
-    pub condition: Condition,
-    /// What runs jobs on it: `slurmd` or `pbs_mom`.
-    #[serde(skip)]
-    pub daemon: &'static str,
-    #[serde(skip)]
-    pub listing: Listing,
-    /// The scheduler's further entries for the same machine.
-    #[serde(skip)]
-    pub twins: Vec<BatchNode>,
-}
-
-/// Who took a node out of service.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Condition {
-    #[default]
-    InService,
-    HeldByUs,
-    HeldByOthers,
-    /// The scheduler did, because the node went silent or rebooted.
-    Lapsed,
-    /// The scheduler finds less hardware than it was told of.
-    Invalid,
-}
-
-impl BatchNode {
-    /// The node is back, but the scheduler keeps it out after a reboot or a silence. A quick reboot
-    /// is noticed only after we have settled, so want [`Want::InService`] again for a good node.
-    pub fn awaits_resume(&self) -> bool {
-        // Our reason on a node that is not drained would make someone's later drain look like ours.
-        let left_over = self.condition == Condition::HeldByUs && !self.drained;
-        self.responding && (self.condition == Condition::Lapsed || left_over)
-    }
-
-    fn shows(&self, reason: &str) -> bool {
-        let shown = self.reason.as_deref().unwrap_or_default();
-        shown == reason || self.listing.reason_is_cut && reason.starts_with(shown)
-    }
-}
-
+/// Where we want a node to be.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Want {
     /// Out of service, for this reason.
@@ -68,9 +10,10 @@ pub enum Want {
     InService,
 }
 
+/// The next thing to do for a node, on its way to a [`Want`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// With this reason, which has our prefix.
+    /// Drain it with this reason, which has our prefix.
     Drain(String),
     Resume,
     Wait(String),
@@ -79,6 +22,7 @@ pub enum Step {
     Refused(String),
 }
 
+/// The next step for a node that the scheduler shows as `seen`, or does not know.
 pub fn step(want: &Want, seen: Option<&BatchNode>) -> Step {
     let Some(node) = seen else {
         return Step::Wait("the batch system does not know this node yet".into());
@@ -89,12 +33,7 @@ pub fn step(want: &Want, seen: Option<&BatchNode>) -> Step {
             reason if node.drained && node.shows(&reason) => Step::Settled,
             reason => Step::Drain(reason),
         },
-        (Want::InService, Condition::Invalid) => {
-            // On a node that is already drained, Slurm keeps the old reason and only logs its own.
-            let own = node.reason.as_deref().filter(|why| is_shortfall(why));
-            let why = own.unwrap_or("too little memory or too few CPUs; see slurmctld's log");
-            Step::Refused(format!("Slurm refuses the node: {why}"))
-        }
+        (Want::InService, Condition::Invalid) => Step::Refused(node.refusal.clone()),
         (Want::InService, _) if !node.responding => Step::Wait(format!(
             "{} has not registered with the batch server",
             node.daemon
@@ -104,13 +43,7 @@ pub fn step(want: &Want, seen: Option<&BatchNode>) -> Step {
     }
 }
 
-/// Whether this is Slurm's reason for a node that has less than it should.
-pub(super) fn is_shortfall(reason: &str) -> bool {
-    let starts = ["Low RealMemory", "Low CPUs", "Low socket", "Low TmpDisk"];
-    starts.iter().any(|start| reason.starts_with(start))
-}
-
-/// Prefixed, and in a form that comes back from the scheduler unchanged.
+/// `why` with our prefix, in a form that comes back from the scheduler unchanged.
 pub(super) fn our_reason(why: &str) -> String {
     let why = why.strip_prefix(OURS).unwrap_or(why);
     let plain = |character| match character {
@@ -169,8 +102,9 @@ mod tests {
 
     #[test]
     fn f46_a_refused_node_can_be_reinstalled_but_is_never_in_service() {
-        let refused = Step::Refused("Slurm refuses the node: Low RealMemory".into());
-        let invalid = node(Condition::Invalid, "Low RealMemory");
+        let refused = Step::Refused("too little memory".into());
+        let mut invalid = node(Condition::Invalid, "Low RealMemory");
+        invalid.refusal = "too little memory".into();
         assert_eq!(steps(&invalid), [Step::Settled, refused]);
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{BatchNode, Condition, Jobs, Nodes, is_scheduled};
+use super::{BatchNode, Condition, JobIds, Nodes, is_scheduled};
 use crate::inventory::{Batch, Cluster, Manage};
 
 /// A node as the scheduler lists it.
@@ -12,6 +12,7 @@ pub struct Entry {
     pub hosts: Vec<String>,
 }
 
+/// Turns a scheduler's names for machines into the inventory's.
 #[derive(Debug, Default)]
 pub struct Names {
     /// The cluster's domain, after a dot.
@@ -63,12 +64,12 @@ impl Names {
 
     /// Takes the scheduler's nodes, and the ids of its jobs with their hosts, and returns both by
     /// our names. A job counts for every machine that it may be on.
-    pub fn translate(&self, entries: Vec<Entry>, placed: &[(String, String)]) -> (Nodes, Jobs) {
+    pub fn translate(&self, entries: Vec<Entry>, placed: &[(String, String)]) -> (Nodes, JobIds) {
         let mut ids: HashMap<String, Vec<String>> = HashMap::new();
         for (host, id) in placed {
             ids.entry(self.plain(host)).or_default().push(id.clone());
         }
-        let (mut jobs, mut busy) = (Jobs::new(), BTreeSet::new());
+        let (mut jobs, mut busy) = (JobIds::new(), BTreeSet::new());
         let mut machines: HashMap<String, Vec<BatchNode>> = HashMap::new();
         let mut namesakes: HashMap<&String, Vec<String>> = HashMap::new();
         for Entry { mut node, hosts } in entries {

@@ -1,58 +1,139 @@
 //! What is asked of any batch system. Exit status 0 does not prove a change, so each is read back.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
+use async_trait::async_trait;
 
+use super::change::{Change, file_changes};
 use super::handoff::our_reason;
-use super::{BatchNode, Slurm, Step, Torque, Want, step};
-use crate::inventory::{Batch, BatchKind, Cluster, Manage};
+use super::node::chosen;
+use super::{
+    BatchFile, BatchNode, JobIds, LabScheduler, Measured, Nodes, Pass, PassOutcome, Step, Want,
+    step,
+};
+use crate::inventory::{Batch, Cluster, Diagnostics, Node};
+use crate::lifecycle::Record;
 use crate::nodeset::fold;
+use crate::render::Templates;
 
-/// Nodes by the names that the inventory has for them.
-pub type Nodes = HashMap<String, BatchNode>;
-/// By node, the ids of the jobs that are running, suspended or ending there.
-pub type Jobs = HashMap<String, Vec<String>>;
-
-/// They differ in how they learn which nodes there are: Slurm from a file, and Torque by command.
-#[derive(Clone, Debug)]
-pub enum Scheduler {
-    Slurm(Slurm),
-    Torque(Torque),
-}
-
-impl Scheduler {
-    pub fn new(cluster: &Cluster) -> Result<Self> {
-        let batch = cluster.site.batch.as_ref();
-        let batch = batch.context("the inventory has no `batch` section")?;
-        Ok(match batch.kind {
-            BatchKind::Slurm => Self::Slurm(Slurm::of(cluster, batch)),
-            BatchKind::Torque => Self::Torque(Torque::of(cluster, batch)),
-        })
-    }
-
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Slurm(_) => "Slurm",
-            Self::Torque(_) => "Torque",
-        }
-    }
+/// One kind of batch system. The first five methods are enough to list, drain and resume nodes
+/// that the site has told it of. The others do nothing by default.
+#[async_trait]
+pub trait Scheduler: Send + Sync {
+    /// The inventory's `batch` section.
+    fn batch(&self) -> &Batch;
 
     /// Every node that the server knows.
-    pub async fn nodes(&self) -> Result<Nodes> {
-        match self {
-            Self::Slurm(slurm) => slurm.nodes().await,
-            Self::Torque(torque) => torque.nodes().await,
-        }
+    async fn nodes(&self) -> Result<Nodes>;
+
+    /// The jobs on each node.
+    async fn jobs(&self) -> Result<JobIds>;
+
+    /// Asks the server to start no job on `names`, for `reason`. `nodes` were listed just before.
+    /// Callers use `drain`, which reads the change back.
+    async fn hold(&self, names: &[&str], nodes: &Nodes, reason: &str) -> Result<()>;
+
+    /// Asks the server to return `names` to service. Callers use `resume`, which reads that back.
+    async fn release(&self, names: &[&str], nodes: &Nodes) -> Result<()>;
+
+    // Advice, checks and rehearsals.
+
+    /// What to suggest when a drain or a resume gave no error, and had no effect.
+    fn hint_if_ignored(&self) -> Option<&'static str> {
+        None
     }
 
-    pub async fn jobs(&self) -> Result<Jobs> {
-        match self {
-            Self::Slurm(slurm) => slurm.jobs().await,
-            Self::Torque(torque) => torque.jobs().await,
-        }
+    /// Adds to `provision check` what the server would not take of the cluster's nodes.
+    fn check(&self, _cluster: &Cluster, _diagnostics: &mut Diagnostics) {}
+
+    /// Whether the server cannot answer yet, because `serve` has to write its files and start it.
+    fn awaits_first_start(&self) -> bool {
+        false
     }
 
+    /// How a rehearsal runs one of its own. Without that, it rehearses with no batch system.
+    fn lab(&self) -> Option<&'static LabScheduler> {
+        None
+    }
+
+    // Its files.
+
+    /// All that the batch system is given. The first file says what the queues are.
+    fn render(
+        &self,
+        _cluster: &Cluster,
+        _templates: &Templates,
+        _measured: &dyn Fn(&Node) -> Measured,
+    ) -> Result<Vec<BatchFile>> {
+        Ok(Vec::new())
+    }
+
+    /// Fails if the server would not take `files`, which stops an `apply`. It changes nothing.
+    async fn vet(&self, _files: &[BatchFile]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Fails if a move to the settings `new` would end jobs, for which an `apply` needs `--force`.
+    async fn refuse_stranding(&self, _new: &Batch) -> Result<()> {
+        Ok(())
+    }
+
+    // Each pass of the daemon, in this order. Neither runs with `manage: observe`.
+
+    /// Keeps the server running with the right files. Nodes are listed afterwards.
+    async fn sync_files(&self, _pass: &Pass<'_>, _outcome: &mut PassOutcome) {}
+
+    /// Adds, changes and removes nodes by command. `known` is what the server has, before and after.
+    async fn sync_members(
+        &self,
+        _pass: &Pass<'_>,
+        _known: &mut Nodes,
+        _outcome: &mut PassOutcome,
+    ) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the server has `node` as its record describes it. Until then it is not resumed.
+    fn is_current(&self, _node: &Node, _record: &Record, _there: Option<&BatchNode>) -> bool {
+        true
+    }
+
+    // `batch plan` and `batch apply`.
+
+    /// How `files` differ from those on disk.
+    fn file_changes(&self, files: &[BatchFile]) -> Result<Vec<Change>> {
+        file_changes(self.batch(), files, |_| false)
+    }
+
+    /// How the live queues differ from `declared`, the first file's text, in parts that fail apart.
+    async fn live_changes(&self, _cluster: &Cluster, _declared: &str) -> Vec<Result<Vec<Change>>> {
+        Vec::new()
+    }
+
+    /// Whether loading its files makes the queues. They are then loaded before any command is run,
+    /// and otherwise after the last.
+    fn has_queues_in_files(&self) -> bool {
+        false
+    }
+
+    /// Writes `files`, and makes the server run with them.
+    async fn load(&self, _files: &[BatchFile]) -> Result<()> {
+        bail!("this batch system is given no files")
+    }
+
+    /// Prepares for the commands of `changes`, before the first is run.
+    fn before_commands(&self, _changes: &[Change]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs one command of a change from [`Self::live_changes`].
+    async fn run_command(&self, _words: &[String]) -> Result<()> {
+        bail!("this batch system's queues are not changed by command")
+    }
+}
+
+impl dyn Scheduler {
     /// Lets running jobs finish and no new ones start. A node that someone else holds keeps their
     /// reason.
     pub async fn drain(&self, names: &[impl AsRef<str>], reason: &str) -> Result<()> {
@@ -60,7 +141,7 @@ impl Scheduler {
         self.drain_each(&[(reason.to_owned(), names)].into()).await
     }
 
-    /// [`Self::drain`] for many reasons, with one look at the cluster before and one after.
+    /// [`Self::drain`] for many reasons, with one listing of the nodes before and one after.
     pub async fn drain_each(&self, reasons: &BTreeMap<String, Vec<&str>>) -> Result<()> {
         let due = |reason: &str| {
             let want = Want::Held(reason.to_owned());
@@ -69,10 +150,7 @@ impl Scheduler {
         let nodes = self.nodes().await?;
         for (reason, names) in reasons {
             let (names, reason) = (chosen(names, &nodes, due(reason)), our_reason(reason));
-            match self {
-                Self::Slurm(slurm) => slurm.hold(&names, &nodes, &reason).await?,
-                Self::Torque(torque) => torque.hold(&names, &nodes, &reason).await?,
-            }
+            self.hold(&names, &nodes, &reason).await?;
         }
         let nodes = self.nodes().await?;
         (reasons.iter())
@@ -80,18 +158,16 @@ impl Scheduler {
     }
 
     /// Returns nodes to service, except those that someone else holds. They count as responding
-    /// only once their daemon has registered anew, so look again until [`step`] is settled.
+    /// only once their daemon has registered anew, so poll until [`step`] is settled.
     pub async fn resume(&self, names: &[impl AsRef<str>]) -> Result<()> {
         let due = |node: &BatchNode| step(&Want::InService, Some(node)) == Step::Resume;
         let nodes = self.nodes().await?;
         let resumed = chosen(names, &nodes, due);
-        match self {
-            Self::Slurm(slurm) => slurm.release(&resumed, &nodes).await?,
-            Self::Torque(torque) => torque.release(&resumed, &nodes).await?,
-        }
+        self.release(&resumed, &nodes).await?;
         self.confirm(names, &self.nodes().await?, due, "resume")
     }
 
+    /// Fails if any of `names` is still `due` for the change, or is unknown to the server.
     fn confirm(
         &self,
         names: &[impl AsRef<str>],
@@ -99,11 +175,9 @@ impl Scheduler {
         due: impl Fn(&BatchNode) -> bool,
         verb: &str,
     ) -> Result<()> {
-        let (system, left) = (self.name(), chosen(names, nodes, due));
-        let hint = match self {
-            Self::Slurm(_) => "",
-            Self::Torque(_) => "; is this account among the server's `managers`?",
-        };
+        let (system, left) = (self.batch().kind.facts().title, chosen(names, nodes, due));
+        let hint = self.hint_if_ignored().map(|hint| format!("; {hint}"));
+        let hint = hint.unwrap_or_default();
         ensure!(
             left.is_empty(),
             "{system} did not {verb} {}{hint}",
@@ -118,21 +192,4 @@ impl Scheduler {
         );
         Ok(())
     }
-}
-
-pub(super) fn chosen<'a>(
-    names: &'a [impl AsRef<str>],
-    nodes: &Nodes,
-    wanted: impl Fn(&BatchNode) -> bool,
-) -> Vec<&'a str> {
-    let names = names.iter().map(AsRef::as_ref);
-    (names.filter(|name| nodes.get(*name).is_some_and(&wanted))).collect()
-}
-
-pub(super) fn require_writable(batch: &Batch) -> Result<()> {
-    ensure!(
-        batch.manage != Manage::Observe,
-        "the batch system is not ours to change: the inventory says `manage: observe`"
-    );
-    Ok(())
 }

@@ -4,29 +4,30 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::file;
-use super::slurm::ByHand;
 
 /// Files by name, in the folder of the main one. `None` is a file that should not exist.
 pub type Texts = BTreeMap<String, Option<String>>;
 
-/// `NAME.undo`, beside the main file.
+/// The way back from a change, stored as `NAME.undo` beside the main file. `ByHand` is what an
+/// admin has set in the running server, if a load would lose that.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Undo {
+pub struct Undo<ByHand> {
     #[serde(skip)]
     main: PathBuf,
     /// The main file that the scheduler last ran with.
     pub good: Option<String>,
     /// The files that went with it.
     beside: Texts,
-    /// Until it is known to be in force again.
+    /// The admin's settings, until they are known to be in force again.
     pub by_hand: Option<ByHand>,
 }
 
-impl Undo {
-    /// That of a change that was begun and not ended, or else an empty one.
+impl<ByHand: Default + Serialize + DeserializeOwned> Undo<ByHand> {
+    /// Reads that of a change that was begun and not ended, or else makes an empty one.
     pub fn read(main: &Path) -> Result<Self> {
         let path = main.with_added_extension("undo");
         let stored = file::read(&path)?.map(|json| serde_json::from_slice(&json));
@@ -42,11 +43,12 @@ impl Undo {
         self.main.with_added_extension("undo")
     }
 
+    /// Whether a change was begun and not ended.
     pub fn is_open(&self) -> bool {
         self.path().exists()
     }
 
-    /// Whether slurmctld answered when the change began.
+    /// Whether the server answered when the change began.
     pub fn was_up(&self) -> bool {
         self.by_hand.is_some()
     }
@@ -70,7 +72,7 @@ impl Undo {
         file::write_private(&self.path(), &serde_json::to_vec(self)?)
     }
 
-    /// Returns the main file's text, if there is a good one.
+    /// Writes the good files again, and returns the main one's text, if there is one.
     pub fn put_back(&self) -> Result<Option<String>> {
         if let Some(good) = &self.good {
             put(&self.main, &self.beside)?;
@@ -84,7 +86,7 @@ impl Undo {
     }
 }
 
-/// Of the files that should not exist, it removes only those that are ours.
+/// Writes the files `beside` the main one. Of those that should not exist, it removes only ours.
 pub fn put(main: &Path, beside: &Texts) -> Result<()> {
     for (name, text) in beside {
         let path = main.with_file_name(name);

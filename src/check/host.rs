@@ -19,6 +19,7 @@ pub fn check(cluster: &Cluster, diagnostics: &mut Diagnostics) {
     }
 }
 
+/// How many neighbours this machine's kernel remembers.
 pub fn neighbour_limit() -> Option<usize> {
     std::fs::read_to_string(NEIGHBOUR_LIMIT)
         .ok()?
@@ -38,6 +39,7 @@ pub fn neighbours(cluster: &Cluster) -> usize {
         .count()
 }
 
+/// The problem and its fix, if there are more neighbours than `limit`.
 pub fn neighbour_shortage(neighbours: usize, limit: usize) -> Option<(String, String)> {
     let enough = (2 * neighbours).next_power_of_two();
     (neighbours > limit).then(|| {

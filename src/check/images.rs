@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::image::{self, Images, Recipe};
-use crate::inventory::{Arch, Cluster, Diagnostics, Installer};
+use crate::inventory::{Cluster, Diagnostics, Installer};
 
 pub fn check(cluster: &Cluster, state_dir: &Path, diagnostics: &mut Diagnostics) {
     for name in cluster.site.images.keys() {
@@ -25,7 +25,7 @@ fn is_built_elsewhere(cluster: &Cluster, name: &str, state_dir: &Path) -> bool {
     let built = systems.filter_map(|system| match &system.installer {
         Installer::Image(wanted) if wanted.name == name => {
             let build = image::pick(&builds, wanted);
-            Some(system.arch != Arch::X86_64 && build.is_ok_and(|it| it.arch == system.arch))
+            Some(system.arch != Recipe::ARCH && build.is_ok_and(|it| it.arch == system.arch))
         }
         _ => None,
     });

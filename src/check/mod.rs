@@ -6,21 +6,23 @@ mod images;
 mod installers;
 mod loaders;
 mod templates;
-mod torque;
 
 use std::path::Path;
 
+use crate::batch;
 use crate::inventory::{Cluster, Diagnostics, Sources, compile};
 use crate::render::Templates;
 
 pub use templates::LATE_HOOK;
 
+/// The result of checking a site.
 pub struct Checked {
-    /// `None` if there is any error but refusals.
+    /// The site, ready to serve. `None` if there is any error but refusals.
     pub site: Option<(Cluster, Templates)>,
     pub diagnostics: Diagnostics,
 }
 
+/// Compiles the inventory, and checks it against its templates, loaders, images and batch system.
 pub fn check(sources: &Sources, state_dir: &Path) -> Checked {
     let compiled = compile(sources, state_dir);
     let mut diagnostics = compiled.diagnostics;
@@ -31,7 +33,9 @@ pub fn check(sources: &Sources, state_dir: &Path) -> Checked {
         loaders::check(cluster, templates, state_dir, &mut diagnostics);
         images::check(cluster, state_dir, &mut diagnostics);
         installers::check(cluster, &mut diagnostics);
-        torque::check(cluster, &mut diagnostics);
+        if let Ok(scheduler) = batch::scheduler(cluster) {
+            scheduler.check(cluster, &mut diagnostics);
+        }
         host::check(cluster, &mut diagnostics);
     }
     Checked {

@@ -11,9 +11,10 @@ use crate::render::{Disclosure, Document, Subject, Templates};
 
 /// What ends an install. Every format of answer file runs it by these words.
 pub const LATE_HOOK: &str = "/tmp/provision/hooks late";
-/// Fewer nodes are not worth a thread.
+/// The fewest nodes that are worth a thread.
 const LEAST_SHARE: usize = 100;
 
+/// Parses the site's templates, and reports those that are missing or unused.
 pub fn load(
     sources: &Sources,
     cluster: Option<&Cluster>,
@@ -73,6 +74,7 @@ pub fn load(
     Templates::new(&sources.templates).map_err(report).ok()
 }
 
+/// Renders every node's files and the batch system's, and reports what fails.
 pub fn render_all(cluster: &Cluster, templates: &Templates, diagnostics: &mut Diagnostics) {
     let mut failures: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     let mut endless: BTreeMap<&str, Vec<&str>> = BTreeMap::new();

@@ -9,7 +9,7 @@ use clap::Subcommand;
 use super::Paths;
 use super::render::batch_files;
 use crate::api::{ask, call};
-use crate::batch::queues::{self, Plan};
+use crate::batch::queues::{self, QueuePlan};
 use crate::inventory;
 use crate::render::Templates;
 use crate::text::{counted, printable};
@@ -68,7 +68,7 @@ impl Command {
     }
 }
 
-fn plan(paths: &Paths) -> Result<Plan> {
+fn plan(paths: &Paths) -> Result<QueuePlan> {
     let (sources, cluster) = inventory::load(&paths.inventory, &paths.state)?;
     let files = batch_files(paths, &cluster, &Templates::new(&sources.templates)?)?;
     let mut runtime = tokio::runtime::Builder::new_current_thread();

@@ -17,7 +17,9 @@ use crate::api::NodeStatus;
 use crate::image::{self, Images, Secrets};
 use crate::inventory::{self, ImageRef, Installer};
 use crate::lifecycle::State;
-use crate::rehearse::{Folder, Lab, Plan, private_inventory, require_firmware, require_programs};
+use crate::rehearse::{
+    Folder, Lab, Rehearsal, private_inventory, require_firmware, require_programs,
+};
 use crate::render::shell_word;
 use crate::text::printable;
 
@@ -45,12 +47,12 @@ impl Rehearse {
         let chosen = self
             .nodes
             .map(|nodes| select_without_daemon(&cluster, paths, &nodes));
-        let mut plan = Plan::new(&cluster, chosen.transpose()?)?;
+        let mut plan = Rehearsal::new(&cluster, chosen.transpose()?)?;
         ensure!(
             nix::unistd::geteuid().is_root(),
             "a rehearsal needs root, to build images and make its private network; use sudo"
         );
-        require_programs(plan.has_slurm)?;
+        require_programs(&plan)?;
         require_firmware(&plan)?;
         let folder = Folder::claim(&paths.state)?;
 
@@ -81,7 +83,7 @@ impl Rehearse {
 
 /// The hash of each image that the nodes need, built from the site's own recipe so that it is the
 /// one that a real install would get.
-fn builds(plan: &mut Plan, state: &Path) -> Result<HashMap<ImageRef, String>> {
+fn builds(plan: &mut Rehearsal, state: &Path) -> Result<HashMap<ImageRef, String>> {
     let mut builds = HashMap::new();
     for system in Vec::from_iter(plan.systems().cloned()) {
         let Installer::Image(wanted) = &system.installer else {
@@ -121,12 +123,12 @@ fn watch(lab: &mut Lab) -> Result<()> {
 }
 
 fn run_job(lab: &Lab, workers: &[&str]) -> Result<()> {
-    if workers.is_empty() {
+    let Some(job) = lab.job(workers.len()) else {
         return Ok(());
-    }
+    };
     let mut out = io::stdout();
-    writeln!(out, "$ srun -N{} hostname", workers.len())?;
-    let printed = lab.run_job(workers)?;
+    writeln!(out, "$ {}", job.join(" "))?;
+    let printed = lab.run_job(&job)?;
     for line in printed.lines() {
         writeln!(out, "{}", printable(line, 200))?;
     }

@@ -141,12 +141,12 @@ fn for_batch(
     Ok(Output::File(files.swap_remove(position).text))
 }
 
-/// With what the nodes last reported.
+/// The batch system's files, with what the nodes last reported.
 pub(super) fn batch_files(
     paths: &Paths,
     cluster: &Cluster,
     templates: &Templates,
-) -> Result<Vec<batch::File>> {
+) -> Result<Vec<batch::BatchFile>> {
     let records = Database::read_records(&paths.state)?;
     let measured = |node: &Node| {
         let report = records.get(&node.name).and_then(|record| record.report());

@@ -118,7 +118,7 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
     let chassis_ports = part!(ChassisPorts { fleet, hardware });
     let power_poll = part!(PowerPoll { fleet, hardware, readings, chassis_ports });
     let consoles = part!(ConsoleHolder { state_dir, fleet, hardware });
-    let batch_sync = part!(BatchSync { fleet, batch });
+    let batch_sync = part!(BatchSync { fleet, batch; memory: Default::default() });
     let publisher = part!(WebPublisher { state_dir, fleet, web, web_host, status, warnings });
     let tasks = vec![
         consoles.clone().run().boxed(),

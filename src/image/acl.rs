@@ -9,13 +9,13 @@ use rustix::fs::lgetxattr;
 
 use super::tree::{remove, walk};
 
-/// As `setfacl --restore` takes it.
+/// The image's list of ACLs, as `setfacl --restore` takes it.
 pub const LIST: &str = "/usr/lib/provision/acls";
 /// The files in that list, each ended by a NUL.
 const PATHS: &str = "/usr/lib/provision/acl-paths";
 pub const DEFAULT: &str = "system.posix_acl_default";
 const ACCESS: &str = "system.posix_acl_access";
-/// A node has other file systems there.
+/// The folders on which a node mounts other file systems.
 const MOUNT_POINTS: [&str; 5] = ["/boot/efi", "/dev", "/proc", "/run", "/sys"];
 
 /// Whether the distribution sets its ACLs at each boot. `path` may have folders above the root.

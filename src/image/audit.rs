@@ -9,13 +9,14 @@ use anyhow::{Result, ensure};
 use super::tree::walk;
 use crate::text::printable;
 
+/// What to do with a tree that holds secrets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Secrets {
     Refuse,
     Scrub,
 }
 
-/// Must be absent or empty, as must all below them.
+/// The paths of one machine's identity. They must be absent or empty, as must all below them.
 const IDENTITIES: [&str; 10] = [
     "etc/hostname",
     "etc/resolv.conf",
@@ -28,10 +29,10 @@ const IDENTITIES: [&str; 10] = [
     "etc/provision",
     "etc/security/opasswd",
 ];
-/// In /etc, with their backups. The second field of each is a password.
+/// The files in /etc, and their backups, whose second field is a password.
 const ACCOUNTS: [&str; 4] = ["shadow", "gshadow", "passwd", "group"];
 const HASH: &str = "a password hash";
-/// Traditional DES.
+/// The length of a traditional DES hash.
 const SHORTEST_HASH: usize = 13;
 
 /// Where files are read. Elsewhere they are packages' own, with sample keys among them.
@@ -52,11 +53,12 @@ const PASSWORD_SETTINGS: [(&str, &[&str]); 5] = [
     ("etc/slurm", &["storagepass"]),
     ("etc/", &["bindpw"]),
 ];
-/// Slurm's RPMs put a sample with `StoragePass=password` in /etc.
+/// Values that are no password. Slurm's RPMs put a sample with `StoragePass=password` in /etc.
 const NO_PASSWORD: [&str; 2] = ["", "password"];
 const LARGEST_KEY_FILE: u64 = 1 << 20;
 
-/// Returns what was scrubbed. It follows links, so call it inside a tree that is not ours.
+/// Refuses or scrubs the secrets in `tree`, and returns what was scrubbed. It follows links, so call
+/// it inside a tree that is not ours.
 pub fn audit(tree: &Path, secrets: Secrets) -> Result<Vec<String>> {
     let mut found = Vec::new();
     walk(tree, |file, _| {

@@ -5,34 +5,25 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use super::apt_sources::{AptSources, apt_settings};
+use super::build_root::BuildRoot;
 use super::recipe::Recipe;
-use super::sources::{Sources, apt_settings};
 use super::store::Origin;
-use super::workshop::Workshop;
-use super::{Image, Images, Secrets, Supply, pick};
-use crate::inventory::{Cluster, ImageRef};
-
-/// For NICs and storage controllers. Debian keeps it in a component that not every head has.
-const FIRMWARE: [&str; 5] = [
-    "firmware-bnx2",
-    "firmware-bnx2x",
-    "firmware-misc-nonfree",
-    "firmware-qlogic",
-    "firmware-realtek",
-];
+use super::{BuildRepos, Image, Images, Secrets, pick};
+use crate::inventory::{Cluster, ImageRef, PackageFormat};
 
 /// The newest build of the image if it has what the inventory asks for, from the snapshots in
-/// `supply`, and otherwise a new one. An imported image is never built.
+/// `repos`, and otherwise a new one. An imported image is never built.
 pub fn ensure_built(
     cluster: &Cluster,
     name: &str,
     images: &Images,
-    supply: &Supply,
+    repos: &BuildRepos,
     force: bool,
     secrets: Secrets,
 ) -> Result<Image> {
     let recipe = Recipe::new(cluster, name)?;
-    let (digest, snapshots) = (recipe.digest(), supply.snapshots());
+    let (digest, snapshots) = (recipe.digest(), repos.snapshots());
     let wanted = ImageRef {
         name: name.to_owned(),
         pin: None,
@@ -47,12 +38,15 @@ pub fn ensure_built(
     if let Some(image) = newest()?.filter(fits) {
         return Ok(image);
     }
-    let mut work = Workshop::new(images)?;
+    let mut work = BuildRoot::new(images)?;
     // The build that we waited for may have been this one.
     if let Some(image) = newest()?.filter(fits) {
         return Ok(image);
     }
-    let tool = if recipe.rpm { "dnf" } else { "mmdebstrap" };
+    let (tool, install): (_, Bootstrap) = match recipe.facts.family.format {
+        PackageFormat::Deb => ("mmdebstrap", with_mmdebstrap),
+        PackageFormat::Rpm => ("dnf", with_dnf),
+    };
     let found = Command::new(tool).arg("--version").output();
     found.with_context(|| format!("cannot run {tool}; run `apt-get install {tool}`"))?;
 
@@ -62,14 +56,8 @@ pub fn ensure_built(
         eprintln!("  note: it will not have what was changed by hand in {name}@{hash}");
     }
     let share = work.new_share()?;
-    supply.write(&recipe.release, &share, &share)?;
-    if recipe.rpm {
-        let mut words = vec!["sh", "dnf.sh", &recipe.release];
-        words.extend(recipe.packages.iter().map(String::as_str));
-        work.run(&words)?;
-    } else {
-        bootstrap(&mut work, &recipe, supply)?;
-    }
+    repos.write(&recipe.release, &share, &share)?;
+    install(&mut work, &recipe, repos)?;
     let origin = Origin {
         snapshots,
         ..Origin::default()
@@ -77,9 +65,18 @@ pub fn ensure_built(
     work.complete(&recipe, &digest, origin, secrets)
 }
 
-fn bootstrap(work: &mut Workshop, recipe: &Recipe, supply: &Supply) -> Result<()> {
-    let has_firmware = if supply.0.is_empty() {
-        let sources = Sources::of_head(&recipe.release)?;
+/// Installs a recipe's packages into an empty tree.
+type Bootstrap = fn(&mut BuildRoot, &Recipe, &BuildRepos) -> Result<()>;
+
+fn with_dnf(work: &mut BuildRoot, recipe: &Recipe, _: &BuildRepos) -> Result<()> {
+    let mut words = vec!["sh", "dnf.sh", &recipe.release];
+    words.extend(recipe.packages.iter().map(String::as_str));
+    work.run(&words)
+}
+
+fn with_mmdebstrap(work: &mut BuildRoot, recipe: &Recipe, repos: &BuildRepos) -> Result<()> {
+    let has_firmware = if repos.0.is_empty() {
+        let sources = AptSources::of_head(&recipe.release)?;
         work.proxied = true;
         fs::write(work.path("share/sources.list"), sources.for_build())?;
         fs::write(work.path("node-sources.list"), sources.for_nodes())?;
@@ -89,11 +86,11 @@ fn bootstrap(work: &mut Workshop, recipe: &Recipe, supply: &Supply) -> Result<()
         // An install points the node at the head.
         fs::write(work.path("node-sources.list"), "")?;
         fs::write(work.path("apt.conf"), "Acquire::Retries \"3\";\n")?;
-        supply.has_firmware()
+        repos.has_firmware()
     };
     let mut packages: Vec<_> = recipe.packages.iter().map(String::as_str).collect();
     if has_firmware {
-        packages.extend(FIRMWARE);
+        packages.extend(recipe.facts.firmware.split_whitespace());
     } else {
         eprintln!(
             "  note: its sources lack non-free-firmware, which some Broadcom and QLogic cards need"
@@ -131,8 +128,8 @@ mod tests {
         let built = images.add(&new).unwrap();
         assert_eq!(digest("cpus: 4"), built.recipe);
         assert_ne!(digest("packages: [htop]"), built.recipe);
-        let (cluster, supply) = (cluster("cpus: 4", ""), Supply::default());
-        let reused = ensure_built(&cluster, "base", &images, &supply, false, Secrets::Refuse);
+        let (cluster, repos) = (cluster("cpus: 4", ""), BuildRepos::default());
+        let reused = ensure_built(&cluster, "base", &images, &repos, false, Secrets::Refuse);
         assert_eq!(reused.unwrap(), built);
     }
 }

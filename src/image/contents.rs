@@ -8,18 +8,20 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::store::sha256;
+use super::checksum::sha256;
 use super::tree::{inside, walk};
 
+/// The packages and files of one build.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Contents {
-    /// Versions by name.
+    /// Each package's version, by name.
     pub packages: BTreeMap<String, String>,
     /// By path: the mode, the owner, and a checksum or a link's target.
     pub files: BTreeMap<String, String>,
 }
 
+/// A package or file that differs between two builds.
 #[derive(Debug, Serialize)]
 pub struct Change<'a> {
     pub name: &'a str,
@@ -28,7 +30,7 @@ pub struct Change<'a> {
 }
 
 impl Contents {
-    /// `packages` has a name and a version on each line.
+    /// Reads a tree. `packages` has a name and a version on each line.
     pub(super) fn of(tree: &Path, packages: &str) -> Result<Self> {
         let mut contents = Self::default();
         let lines: BTreeSet<_> = packages.lines().collect();

@@ -7,11 +7,12 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
+use super::build_root::BuildRoot;
+use super::checksum::sha256;
 use super::layer::Unpacker;
 use super::recipe::{Recipe, declared};
-use super::store::{Origin, sha256};
+use super::store::Origin;
 use super::tree::inside;
-use super::workshop::Workshop;
 use super::{Image, Images, Secrets};
 use crate::inventory::Cluster;
 
@@ -19,6 +20,7 @@ const LARGEST_INDEX: u64 = 4 << 20;
 const MOST_LAYERS: usize = 500;
 const MOST_NESTED_INDEXES: usize = 4;
 
+/// Makes a build of the image `name` from `source`.
 pub fn import(
     cluster: &Cluster,
     name: &str,
@@ -32,7 +34,7 @@ pub fn import(
     );
     let recipe = Recipe::new(cluster, name)?;
     let source = source.canonicalize()?;
-    let work = Workshop::new(images)?;
+    let work = BuildRoot::new(images)?;
     ensure!(
         !work.path("").starts_with(&source),
         "the state folder is inside it"
@@ -66,7 +68,8 @@ pub fn import(
     work.complete(&recipe, &recipe.digest(), Origin::default(), secrets)
 }
 
-/// Warewulf keeps a system in `rootfs`, and a tarball often has one folder at its top.
+/// The system's root in `folder`. Warewulf keeps it in `rootfs`, and a tarball often has one folder
+/// at its top.
 fn root_of(folder: &Path) -> Result<std::path::PathBuf> {
     let mut folders = Vec::new();
     for entry in fs::read_dir(folder)? {
@@ -107,10 +110,10 @@ fn oci_layers() -> Result<Vec<String>> {
         let digest = descriptor["digest"].as_str().unwrap_or_default();
         format!("blobs/{}", digest.replace(':', "/"))
     };
-    // Attestations have the platform `unknown`.
+    // OCI spells amd64 and arm64 as Debian does. Attestations have the platform `unknown`.
     let fits = |descriptor: &&Value| {
         let arch = descriptor["platform"]["architecture"].as_str();
-        arch.is_none_or(|arch| arch == "amd64")
+        arch.is_none_or(|arch| arch == Recipe::ARCH.debian_name())
     };
     let mut document = json("index.json")?;
     for _ in 0..=MOST_NESTED_INDEXES {
@@ -132,7 +135,11 @@ fn items(list: &Value) -> &[Value] {
 fn only(images: Vec<&Value>) -> Result<&Value> {
     match images[..] {
         [image] => Ok(image),
-        _ => bail!("it holds {} x86_64 images; save exactly one", images.len()),
+        _ => bail!(
+            "it holds {} {} images; save exactly one",
+            images.len(),
+            Recipe::ARCH
+        ),
     }
 }
 

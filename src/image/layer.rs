@@ -25,7 +25,8 @@ pub struct Unpacker {
 }
 
 impl Unpacker {
-    /// Returns whether the archive has its end mark, which some makers of layers leave out.
+    /// Unpacks `file` over `tree`, and returns whether the archive has its end mark, which some
+    /// makers of layers leave out.
     pub fn unpack(&mut self, file: File, tree: &Path) -> Result<bool> {
         inside(tree, || {
             let mut archive = Archive::new(decompressed(file)?);
@@ -57,7 +58,7 @@ fn damaged(error: io::Error) -> anyhow::Error {
     anyhow!("it is damaged, or is not a tar archive ({why})")
 }
 
-/// Layers have no names to tell their compression by.
+/// Decompresses by the first bytes, since layers have no names to tell their compression by.
 fn decompressed(file: File) -> Result<Box<dyn Read>> {
     let mut file = BufReader::with_capacity(1 << 16, file);
     Ok(match file.fill_buf()? {
@@ -81,7 +82,7 @@ fn rooted(path: &Path) -> Result<PathBuf> {
     Ok(Path::new("/").join(path).components().collect())
 }
 
-/// `written` has this layer's own paths, which its whiteouts do not hide.
+/// Applies one entry. `written` has this layer's own paths, which its whiteouts do not hide.
 fn apply(entry: &mut Entry<impl Read>, path: &Path, written: &mut HashSet<PathBuf>) -> Result<()> {
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
         return Ok(());

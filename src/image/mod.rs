@@ -1,25 +1,26 @@
 //! Immutable, hash-named system images.
 
 mod acl;
+mod apt_sources;
 mod audit;
 mod build;
+mod build_repos;
+mod build_root;
+mod checksum;
 mod contents;
 mod import;
 mod layer;
 mod needs;
 mod recipe;
 mod shell;
-mod sources;
 mod store;
-mod supply;
 mod tree;
-mod workshop;
 
 pub use audit::Secrets;
 pub use build::ensure_built;
+pub use build_repos::{BuildRepos, ServedRepo};
 pub use contents::{Change, Contents};
 pub use import::import;
 pub use recipe::{Recipe, declared};
 pub use shell::{leave_network, shell};
 pub use store::{Image, Images, NewImage, Part, pick};
-pub use supply::{ServedRepo, Supply};

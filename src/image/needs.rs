@@ -5,34 +5,37 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-/// Each is a path, or a program.
+use crate::inventory::DiskNeeds;
+
+/// The paths and programs that every image needs.
 const ALWAYS: &str = "/usr/lib/systemd/systemd /usr/lib/systemd/systemd-networkd systemctl sshd \
     busybox dash curl kmod modprobe modinfo depmod ldd zstd mksquashfs \
     sh awk sed grep find xargs install";
-const FOR_DISKS: &str = "/usr/lib/systemd/systemd-udevd udevadm sfdisk blkid mkfs.ext4 mkfs.vfat \
-    unsquashfs grub-install update-grub";
 const PROGRAM_FOLDERS: [&str; 4] = ["/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 
+/// A kernel in the tree that has its modules.
 pub struct Kernel {
     pub version: String,
     pub file: String,
 }
 
 /// The newest kernel, or all that the tree lacks.
-pub fn check(for_disks: bool) -> Result<Kernel> {
+pub fn check(disk_needs: Option<&DiskNeeds>) -> Result<Kernel> {
     let absent = |list: &'static str| list.split_whitespace().filter(|need| !exists(need));
     let kernel = kernel();
     let mut lacks = Vec::from_iter(kernel.is_none().then_some("a kernel with its modules"));
     lacks.extend(absent(ALWAYS));
-    let mut disk_lacks: Vec<_> = absent(FOR_DISKS).collect();
-    let initrd = |kernel: &Kernel| exists(&format!("/boot/initrd.img-{}", kernel.version));
-    if !kernel.as_ref().is_some_and(initrd) {
-        disk_lacks.push("/boot/initrd.img-VERSION");
-    }
     let mut lists = Vec::from_iter((!lacks.is_empty()).then(|| lacks.join(", ")));
-    if for_disks && !disk_lacks.is_empty() {
-        let list = disk_lacks.join(", ");
-        lists.push(format!("for its nodes with `boot: disk`, {list}"));
+    if let Some(needs) = disk_needs {
+        let mut lacks = Vec::from_iter(absent(needs.programs).map(String::from));
+        let initrd = |version: &str| format!("{}{version}", needs.initrd_prefix);
+        if !(kernel.as_ref()).is_some_and(|kernel| exists(&initrd(&kernel.version))) {
+            lacks.push(initrd("VERSION"));
+        }
+        if !lacks.is_empty() {
+            let list = lacks.join(", ");
+            lists.push(format!("for its nodes with `boot: disk`, {list}"));
+        }
     }
     match kernel {
         Some(kernel) if lists.is_empty() => Ok(kernel),

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
 use crate::inventory::{
-    Arch, BatchKind, Boot, Cluster, Filesystem, ImageRecipe, Installer, RepoKind, Role, Site,
-    System,
+    Arch, Boot, Cluster, DiskNeeds, Filesystem, ImageFacts, ImageRecipe, Installer, RepoKind, Role,
+    Site, System, TimeDaemon,
 };
-use crate::render::{needed_packages, time_package};
+use crate::render::{needed_packages, time_daemon};
 use crate::text::printable;
 
 macro_rules! embed {
@@ -32,16 +32,7 @@ pub const FILES: [&[(&str, &str)]; 2] = [
     ),
 ];
 
-const SYSTEM: &str = "linux-image-amd64 initramfs-tools zstd kmod udev systemd-sysv dbus \
-    openssh-server curl iproute2 netbase procps";
-const INSTALLER: &str = "busybox-static fdisk e2fsprogs dosfstools squashfs-tools grub-pc-bin \
-    grub2-common grub-efi-amd64-signed shim-signed efibootmgr";
-const SLURM: [&str; 3] = ["slurmd", "slurm-client", "munge"];
-/// As Fedora names them, and RHEL with EPEL.
-const RPM_SYSTEM: &str = "kernel kmod systemd systemd-udev systemd-networkd openssh-server curl \
-    iproute procps-ng dnf busybox dash zstd squashfs-tools coreutils findutils gawk grep sed";
-const RPM_SLURM: [&str; 2] = ["slurm-slurmd", "munge"];
-
+/// The inventory's entry for the image `name`.
 pub fn declared<'a>(site: &'a Site, name: &str) -> Result<&'a ImageRecipe> {
     site.images.get(name).with_context(|| {
         let known: Vec<_> = site.images.keys().map(String::as_str).collect();
@@ -50,52 +41,50 @@ pub fn declared<'a>(site: &'a Site, name: &str) -> Result<&'a ImageRecipe> {
     })
 }
 
-#[derive(Debug)]
+/// All that a build of one image is asked for.
 pub struct Recipe {
     pub name: String,
     pub imported: bool,
-    /// It is built by dnf.
-    pub rpm: bool,
-    /// A node writes it to a disk.
-    pub for_disks: bool,
+    pub facts: &'static ImageFacts,
+    /// What it must have to be written to a disk, if any node does that.
+    pub disk_needs: Option<&'static DiskNeeds>,
     pub release: String,
     pub packages: BTreeSet<String>,
 }
 
 impl Recipe {
+    /// The one processor for which images are made.
+    pub const ARCH: Arch = Arch::X86_64;
+
     pub fn new(cluster: &Cluster, name: &str) -> Result<Self> {
         let site = &cluster.site;
         let declared = declared(site, name)?;
-        let has = |kind| {
-            declared
-                .repos
-                .iter()
-                .any(|repo| site.repos[repo].kind == kind)
+        let has = |kind| site.image_has_repo(declared, kind);
+        let facts = match declared.imported {
+            true => ImageFacts::IMPORTED,
+            false => ImageFacts::of(site, declared),
         };
-        let rpm = has(RepoKind::Rpm) && !declared.imported;
         ensure!(
-            declared.imported || declared.repos.is_empty() || rpm != has(RepoKind::Deb),
+            declared.imported
+                || declared.repos.is_empty()
+                || has(RepoKind::Rpm) != has(RepoKind::Deb),
             "its `repos` must have either deb or rpm packages, and not both"
         );
         let uses_image = |system: &&System| matches!(&system.installer, Installer::Image(image) if image.name == name);
         for system in site.systems.values().filter(uses_image) {
             ensure!(
-                system.arch == Arch::X86_64,
-                "this version builds only x86_64 images, and the system `{}` has another `arch`",
+                system.arch == Self::ARCH,
+                "this version builds only {} images, and the system `{}` has another `arch`",
+                Self::ARCH,
                 system.name
             );
         }
 
-        let lists: &[&str] = if rpm {
-            &[RPM_SYSTEM]
-        } else {
-            &[SYSTEM, INSTALLER]
-        };
-        let mut packages =
-            BTreeSet::from_iter(lists.iter().flat_map(|list| list.split_whitespace()));
+        let of_arch = (facts.arch_packages.iter()).filter(|(arch, _)| *arch == Self::ARCH);
+        let lists = of_arch.map(|(_, list)| *list).chain([facts.packages]);
+        let mut packages = BTreeSet::from_iter(lists.flat_map(str::split_whitespace));
         let mut for_disks = false;
         packages.extend(declared.packages.iter().map(String::as_str));
-        let slurm = (site.batch.as_ref()).is_some_and(|batch| batch.kind == BatchKind::Slurm);
         for node in cluster.nodes() {
             if cluster.system_of(node).filter(uses_image).is_none() {
                 continue;
@@ -104,9 +93,11 @@ impl Recipe {
             for_disks |= settings.boot == Boot::Disk;
             packages.extend(settings.packages.iter().map(String::as_str));
             packages.extend(needed_packages(cluster, node));
-            packages.extend(time_package(cluster, node));
-            if slurm && settings.role == Role::Compute {
-                packages.extend(if rpm { &RPM_SLURM[..] } else { &SLURM[..] });
+            packages.extend(time_daemon(cluster, node).map(TimeDaemon::package));
+            if let Some(batch) = &site.batch
+                && settings.role == Role::Compute
+            {
+                packages.extend(batch.kind.facts().daemon.packages.of(facts.family.format));
             }
             let mut partitions = settings.partitions.iter();
             if partitions.any(|partition| partition.filesystem == Filesystem::Xfs) {
@@ -120,27 +111,28 @@ impl Recipe {
             );
         }
         ensure!(
-            !(rpm && for_disks),
+            !for_disks || facts.disk_needs.is_some(),
             "an image from rpm repos only runs in memory; give its nodes `boot: memory`, or use `installer: kickstart`"
         );
         Ok(Self {
             name: name.to_owned(),
             imported: declared.imported,
-            rpm,
-            for_disks,
+            facts,
+            disk_needs: facts.disk_needs.filter(|_| for_disks),
             release: declared.release.clone(),
             packages: packages.into_iter().map(String::from).collect(),
         })
     }
 
-    /// Changes when a new build would differ for any reason but newer packages.
+    /// A digest that changes when a new build would differ for any reason but newer packages.
     pub fn digest(&self) -> String {
         let inputs = serde_json::json!([self.release, self.packages, FILES]);
         hex::encode(Sha256::digest(inputs.to_string()))
     }
 }
 
-/// A name, perhaps with `=VERSION`. Anything else could be an option, a pattern or a file of the head's.
+/// Whether `word` is a name, perhaps with `=VERSION`. Anything else could be an option, a pattern or
+/// a file of the head's.
 fn is_package_word(word: &str) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "+-._:=~".contains(c);
     word.starts_with(|c: char| c.is_ascii_alphanumeric()) && word.chars().all(allowed)

@@ -10,10 +10,10 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use nix::sched::{CloneFlags, unshare};
 
+use super::build_root::{BuildRoot, SHARE, require_root};
 use super::recipe::Recipe;
 use super::store::Origin;
-use super::workshop::{SHARE, Workshop, require_root};
-use super::{Image, Images, Part, Secrets, Supply};
+use super::{BuildRepos, Image, Images, Part, Secrets};
 use crate::inventory::Cluster;
 
 /// Keeps the shell's sources and downloads out of the image.
@@ -23,7 +23,7 @@ Dir::State::lists "/run/provision/lists";
 Dir::Cache "/run/provision/cache";
 "#;
 
-/// Leaves this thread with only a loopback of its own, on which a [`Supply`] can then be served.
+/// Leaves this thread with only a loopback of its own, on which a [`BuildRepos`] can then be served.
 pub fn leave_network() -> Result<()> {
     require_root()?;
     unshare(CloneFlags::CLONE_NEWNET).context("cannot make a network namespace")?;
@@ -43,12 +43,12 @@ pub fn shell(
     cluster: &Cluster,
     parent: &Image,
     images: &Images,
-    supply: &Supply,
+    repos: &BuildRepos,
     command: &[OsString],
     secrets: Secrets,
 ) -> Result<Option<Image>> {
     let recipe = Recipe::new(cluster, &parent.name)?;
-    let work = Workshop::new(images)?;
+    let work = BuildRoot::new(images)?;
     let root = images.path(&parent.hash, Part::Root).canonicalize()?;
     let unpack = ["unsquashfs", "-quiet", "-no-progress", "-dest", "tree"].map(OsStr::new);
     work.run(&[&unpack[..], &[root.as_os_str()]].concat())?;
@@ -59,9 +59,9 @@ pub fn shell(
         parent: Some(parent.hash.clone()),
         ..Origin::default()
     };
-    origin.snapshots.extend(supply.snapshots());
+    origin.snapshots.extend(repos.snapshots());
     loop {
-        run(&work, &recipe, supply, command)?;
+        run(&work, &recipe, repos, command)?;
         match work.prepare(&recipe, false, secrets) {
             // What was typed must not be lost.
             Err(error) if command.is_empty() && stdin().is_terminal() => {
@@ -80,9 +80,9 @@ pub fn shell(
     }
 }
 
-fn run(work: &Workshop, recipe: &Recipe, supply: &Supply, command: &[OsString]) -> Result<()> {
+fn run(work: &BuildRoot, recipe: &Recipe, repos: &BuildRepos, command: &[OsString]) -> Result<()> {
     let share = work.new_share()?;
-    supply.write(&recipe.release, &share, Path::new(SHARE))?;
+    repos.write(&recipe.release, &share, Path::new(SHARE))?;
     fs::write(share.join("apt.conf"), APT_SETTINGS)?;
     for folder in ["lists/partial", "cache/archives/partial"] {
         fs::create_dir_all(share.join(folder))?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions, TryLockError};
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::Contents;
+use super::checksum::sha256;
 use crate::inventory::{Arch, ImageRef};
 use crate::render::ImageVariables;
 use crate::store::Owner;
@@ -21,9 +22,10 @@ const CONTENTS: &str = "contents.json";
 const MANIFEST_VERSION: u32 = 1;
 const HASH_DIGITS: usize = 16;
 
+/// One build of an image, as its manifest describes it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Image {
-    /// Covers the other fields, and through them the three files.
+    /// Its name in the store: a hash of the other fields, and through them of the three files.
     pub hash: String,
     pub name: String,
     pub arch: Arch,
@@ -43,6 +45,7 @@ pub struct Image {
     pub parent: Option<String>,
 }
 
+/// What a build was made from, and what it holds.
 #[derive(Default)]
 pub(super) struct Origin {
     pub snapshots: BTreeMap<String, String>,
@@ -67,6 +70,7 @@ struct Manifest<T> {
     image: T,
 }
 
+/// One of a build's three files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     Kernel,
@@ -87,6 +91,7 @@ impl Part {
     }
 }
 
+/// The files of a build that is about to be stored.
 pub struct NewImage<'a> {
     pub name: &'a str,
     pub arch: Arch,
@@ -97,6 +102,7 @@ pub struct NewImage<'a> {
     pub root: &'a Path,
 }
 
+/// The store of builds.
 #[derive(Clone, Debug)]
 pub struct Images {
     pub(super) folder: PathBuf,
@@ -111,7 +117,8 @@ impl Images {
         }
     }
 
-    /// `hash` must come from an [`Image`], never straight from a request.
+    /// The path of one file of a build. `hash` must come from an [`Image`], never straight from a
+    /// request.
     pub fn path(&self, hash: &str, part: Part) -> PathBuf {
         self.home(hash).join(part.name())
     }
@@ -120,7 +127,7 @@ impl Images {
         self.folder.join(hash)
     }
 
-    /// Oldest first, without those that cannot be read.
+    /// The builds, oldest first, without those that cannot be read.
     pub fn list(&self) -> Result<Vec<Image>> {
         Ok(self.scan()?.0)
     }
@@ -150,7 +157,7 @@ impl Images {
         Ok((images, damaged))
     }
 
-    /// Copies the three files in.
+    /// Stores a build, by copying its three files in.
     pub fn add(&self, new: &NewImage) -> Result<Image> {
         self.add_from(new, Origin::default())
     }
@@ -166,7 +173,7 @@ impl Images {
         read().with_context(|| format!("cannot read {}", path.display()))
     }
 
-    /// Needed to make or remove a build. Clears away what a holder that was killed has left.
+    /// Takes the lock on making and removing builds, and clears away what a killed holder has left.
     pub fn lock(&self) -> Result<File> {
         let owner = self.owner.act();
         let file =
@@ -188,7 +195,7 @@ impl Images {
         Ok(file)
     }
 
-    /// The caller holds the lock.
+    /// Removes a build. The caller holds the lock.
     pub fn remove(&self, image: &Image) -> Result<()> {
         let _owner = self.owner.act();
         let (home, doomed) = (self.folder.join(&image.hash), self.folder.join(".old"));
@@ -290,18 +297,6 @@ fn read_manifest(path: &Path) -> Result<Image> {
 fn seal(path: &Path, mode: u32) -> std::io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(mode))?;
     File::open(path)?.sync_all()
-}
-
-pub(super) fn sha256(path: &Path) -> Result<String> {
-    let mut file = File::open(path)?;
-    let mut digest = Sha256::new();
-    let mut buffer = vec![0; 1 << 16];
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(hex::encode(digest.finalize())),
-            count => digest.update(&buffer[..count]),
-        }
-    }
 }
 
 #[cfg(test)]

@@ -38,7 +38,7 @@ pub fn walk(top: &Path, mut visit: impl FnMut(&Path, &Metadata) -> Result<()>) -
     Ok(())
 }
 
-/// Whatever it is, if it is there.
+/// Removes whatever is at `path`, if anything is.
 pub fn remove(path: &Path) -> std::io::Result<()> {
     match fs::symlink_metadata(path) {
         Ok(found) if found.is_dir() => fs::remove_dir_all(path),

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+/// A queue, which Slurm calls a partition.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Queue {
     pub name: String,
@@ -13,9 +14,9 @@ pub struct Queue {
     pub default_walltime: Option<Duration>,
     pub min_nodes: Option<u32>,
     pub max_nodes: Option<u32>,
-    /// With any, it runs nothing: a job goes to the first of these that takes it.
+    /// The queues to which it passes jobs, each to the first that takes it. With any, it runs none.
     pub routes: Vec<String>,
-    /// With either, it is open only to these users and to the members of these groups.
+    /// Who may use it, with the members of `groups`. If both are empty, anyone may.
     pub users: Vec<String>,
     pub groups: Vec<String>,
     pub priority: Option<u32>,
@@ -38,14 +39,15 @@ impl Queue {
     }
 }
 
+/// The rules that hold across queues.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
     /// Torque is scheduled by `pbs_sched`, and not by Maui.
     pub pbs_sched: bool,
     pub fairshare: Option<Fairshare>,
-    /// No node is in two.
+    /// The reservations, of which no two share a node.
     pub reservations: Vec<Reservation>,
-    /// From SIGTERM to SIGKILL.
+    /// The time from SIGTERM to SIGKILL.
     pub kill_delay: Option<Duration>,
     /// A user may log in to a compute node only while a job of theirs runs there.
     pub login_needs_job: bool,
@@ -64,6 +66,7 @@ impl Policy {
     }
 }
 
+/// How past use lowers the priority of jobs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fairshare {
     pub half_life: Duration,
@@ -74,12 +77,13 @@ pub struct Fairshare {
 /// Slurm's account for the users who are in no group that has a share.
 pub const OTHER_USERS: &str = "others";
 
+/// Nodes that are kept for some queues.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reservation {
     pub name: String,
     pub nodes: Vec<String>,
     pub queues: Vec<String>,
-    /// `None` is always.
+    /// When it holds. `None` is always.
     pub period: Option<Period>,
 }
 
@@ -90,10 +94,11 @@ impl Reservation {
     }
 }
 
+/// The days and hours for which a reservation holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Period {
     pub days: Days,
-    /// In minutes after midnight. An `end` past 24 hours is on the next day.
+    /// Its start, in minutes after midnight. An `end` past 24 hours is on the next day.
     pub start: u32,
     pub end: u32,
 }

@@ -1,6 +1,6 @@
 //! The releases whose own installers we can drive.
 
-use super::Installer;
+use super::{Installer, System};
 
 const DEBIAN: &[(u32, &str)] = &[(11, "bullseye"), (12, "bookworm"), (13, "trixie")];
 const UBUNTU: &[(u32, &str)] = &[
@@ -22,12 +22,13 @@ const RHEL_AND_REBUILDS: &[&str] = &[
     "rockylinux",
 ];
 
+/// A release of a distribution. [`Release::facts`] has what follows from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Release {
     Fedora(u32),
     Rhel(u32),
     Debian(u32),
-    /// 2204 is 22.04.
+    /// By year and month: 2204 is 22.04.
     Ubuntu(u32),
 }
 
@@ -76,6 +77,7 @@ impl Release {
         }
     }
 
+    /// The values of the template variables `system.family` and `system.version`.
     pub fn family_and_version(self) -> (&'static str, u32) {
         match self {
             Self::Fedora(version) => ("fedora", version),
@@ -90,12 +92,19 @@ impl Release {
         let (known, version) = match self {
             Self::Debian(version) => (DEBIAN, version),
             Self::Ubuntu(version) => (UBUNTU, version),
-            _ => return None,
+            Self::Fedora(_) | Self::Rhel(_) => return None,
         };
         known
             .iter()
             .find(|known| known.0 == version)
             .map(|known| known.1)
+    }
+}
+
+impl System {
+    /// The release whose own installer it starts. `None` for an image.
+    pub fn native(&self) -> Option<Release> {
+        Release::parse(self.release.as_deref()?)
     }
 }
 

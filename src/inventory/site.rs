@@ -130,13 +130,6 @@ pub struct System {
     pub answers: Option<String>,
 }
 
-impl System {
-    /// The release whose own installer it starts. `None` for an image.
-    pub fn native(&self) -> Option<super::Release> {
-        super::Release::parse(self.release.as_deref()?)
-    }
-}
-
 /// How a system gets onto a node.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Installer {

@@ -7,11 +7,11 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use super::HOME;
-use super::plan::{LARGEST_PARTITION, MOST_MEMORY, Plan};
+use super::plan::{LARGEST_PARTITION, MOST_MEMORY, Rehearsal};
 use super::program::{EMULATOR, program, run};
 use crate::inventory::{Boot, FirmwareKind, Node};
 
-/// For the partition table, the loader's partitions and rounding.
+/// The room on a disk for the partition table, the loader's partitions and rounding.
 const DISK_OVERHEAD: u64 = 1 << 30;
 
 /// The firmware, and the variables that it starts with.
@@ -25,7 +25,7 @@ fn uefi_files(kind: FirmwareKind) -> (String, String) {
     (file("CODE"), file("VARS"))
 }
 
-pub fn require_firmware(plan: &Plan) -> Result<()> {
+pub fn require_firmware(plan: &Rehearsal) -> Result<()> {
     let (code, _) = uefi_files(FirmwareKind::SecureBoot);
     ensure!(
         !plan.needs_uefi() || Path::new(&code).exists(),
@@ -38,8 +38,8 @@ fn ip(arguments: &str) -> Result<()> {
     run(program("ip").args(arguments.split(' '))).map(drop)
 }
 
-/// A bridge for each network, and on it a port `tapN` for the Nth node.
-pub fn wire(plan: &Plan) -> Result<()> {
+/// Makes a bridge for each network, and on it a port `tapN` for the Nth node.
+pub fn wire(plan: &Rehearsal) -> Result<()> {
     ip("link set lo up")?;
     for (number, network) in plan.networks.iter().enumerate() {
         let (bridge, mtu) = (format!("net{number}"), network.mtu.unwrap_or(1500));
@@ -59,8 +59,8 @@ pub fn wire(plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-/// What is written to its disk goes to a file in `scratch` that has no name, so it is never left
-/// behind. The serial console is the standard output.
+/// The command that emulates `node`. What is written to its disk goes to a file in `scratch` that
+/// has no name, so it is never left behind. The serial console is the standard output.
 pub fn command(node: &Node, port: usize, scratch: &Path, kvm: bool) -> Result<Command> {
     let settings = &node.settings;
     let memory_mib = settings.memory.unwrap_or(MOST_MEMORY).div_ceil(1 << 20);

@@ -6,19 +6,20 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{Plan, home};
+use super::{HOME, Rehearsal, home};
 use crate::inventory::{
     Boot, Filesystem, ImageRef, Installer, Network, Node, Partition, Sources, System,
 };
 
 /// The files of the lab's inventory folder. `builds` has the hash of each image.
 pub fn private_inventory(
-    plan: &Plan,
+    plan: &Rehearsal,
     sources: &Sources,
     builds: &HashMap<ImageRef, String>,
 ) -> Vec<(PathBuf, String)> {
-    // A site's own slurm.conf would name its real servers.
-    let templates = (sources.templates.iter()).filter(|(name, _)| *name != "slurm");
+    let withheld = plan.scheduler.map_or(&[][..], |it| it.withheld_templates);
+    let templates =
+        (sources.templates.iter()).filter(|(name, _)| !withheld.contains(&name.as_str()));
     let template =
         |(name, text): (&String, &String)| (format!("templates/{name}.tera").into(), text.clone());
     let mut files: Vec<_> = templates.map(template).collect();
@@ -30,7 +31,7 @@ pub fn private_inventory(
     files
 }
 
-fn inventory(plan: &Plan, builds: &HashMap<ImageRef, String>) -> Value {
+fn inventory(plan: &Rehearsal, builds: &HashMap<ImageRef, String>) -> Value {
     let site = &plan.cluster.site;
     let networks = plan.networks.iter().map(|n| (&n.name, network(n)));
     let profiles = plan.nodes.iter().flat_map(|node| &node.profile);
@@ -56,15 +57,8 @@ fn inventory(plan: &Plan, builds: &HashMap<ImageRef, String>) -> Value {
             inventory["systems"][&system.name]["repos"] = plan.pinned_repos(system);
         }
     }
-    if plan.has_slurm {
-        inventory["batch"] = json!({
-            "type": "slurm",
-            "manage": "all",
-            "server": plan.head_name(),
-            "munge_key": {"file": home("munge.key")},
-            // A new slurmctld stops the old one.
-            "reload": format!("slurmctld -L {}", home("logs/slurmctld.log").display()),
-        });
+    if let Some(scheduler) = plan.scheduler {
+        inventory["batch"] = (scheduler.inventory)(HOME.as_ref(), &plan.head_name());
     }
     inventory
 }
@@ -84,8 +78,8 @@ fn pinned_system(system: &System, image: &str) -> Value {
     json!({"installer": "image", "image": image, "arch": system.arch, "loader": system.loader})
 }
 
-/// Blades stay in their chassis and slots, which templates can see.
-fn racks(plan: &Plan) -> Vec<Value> {
+/// The lab's `racks`. Blades stay in their chassis and slots, which templates can see.
+fn racks(plan: &Rehearsal) -> Vec<Value> {
     let mut chassis = BTreeMap::<_, Vec<_>>::new();
     for node in &plan.nodes {
         if let Some(name) = &node.chassis {

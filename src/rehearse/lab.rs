@@ -1,6 +1,5 @@
 //! One rehearsal's servers and machines, from an empty folder to nodes that are powered on.
 
-use std::ffi::OsStr;
 use std::fs::{self, File, Permissions, TryLockError};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -12,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::program::{ENVIRONMENT, program, run};
 use super::repos::Relay;
 use super::sandbox::{self, Sandbox};
-use super::{HOME, Plan, accounts, blade, home};
+use super::{HOME, Rehearsal, accounts, blade, home};
 use crate::api::{self, Status, call};
 use crate::render::shell_word;
 
@@ -56,8 +55,9 @@ impl Folder {
     }
 }
 
+/// A running rehearsal: its namespaces, servers and machines.
 pub struct Lab<'a> {
-    plan: &'a Plan<'a>,
+    plan: &'a Rehearsal<'a>,
     sandbox: Sandbox,
     folder: Folder,
     _relay: Option<Relay>,
@@ -65,7 +65,7 @@ pub struct Lab<'a> {
 
 impl<'a> Lab<'a> {
     /// Moves this thread into the lab for good, and starts its servers. `files` is its inventory.
-    pub fn open(plan: &'a Plan, folder: Folder, files: &[(PathBuf, String)]) -> Result<Self> {
+    pub fn open(plan: &'a Rehearsal, folder: Folder, files: &[(PathBuf, String)]) -> Result<Self> {
         let this_program = std::env::current_exe()?;
         Relay::start_threads();
         sandbox::isolate(&plan.head_name())?;
@@ -86,9 +86,8 @@ impl<'a> Lab<'a> {
         if let Some(text) = accounts::inventory(&plan.cluster.site, &make_ssh_key()?) {
             fs::write(home("inventory/users.yaml"), text)?;
         }
-        if plan.has_slurm {
-            sandbox::hide("/etc/slurm")?;
-            sandbox::hide("/var/lib/slurm")?;
+        for folder in plan.scheduler.iter().flat_map(|it| it.hidden_folders) {
+            sandbox::hide(folder)?;
         }
         blade::wire(plan)?;
         let _relay = Relay::open(plan, &folder.path.with_file_name(""))?;
@@ -101,9 +100,7 @@ impl<'a> Lab<'a> {
             _relay,
         };
         lab.write_entrance()?;
-        if plan.has_slurm {
-            lab.prepare_slurm()?;
-        }
+        lab.prepare_scheduler()?;
         lab.sandbox
             .spawn(SERVER, program("provision").arg("serve"))?;
         lab.wait_for_servers()?;
@@ -137,12 +134,21 @@ impl<'a> Lab<'a> {
         self.sandbox.tail(&console(node))
     }
 
-    /// What a job printed that ran `hostname` on each of `nodes`.
-    pub fn run_job(&self, nodes: &[&str]) -> Result<String> {
-        let mut srun = program("timeout");
-        srun.args(["300", "srun", &format!("-N{}", nodes.len()), "hostname"]);
-        let printed = run(&mut srun);
-        printed.with_context(|| format!("the job failed\n{}\n", self.sandbox.tail("slurmctld")))
+    /// The command that runs `hostname` as a job on so many `nodes`, if the lab has a batch system.
+    pub fn job(&self, nodes: usize) -> Option<Vec<String>> {
+        self.plan.scheduler.map(|scheduler| (scheduler.job)(nodes))
+    }
+
+    /// Runs a command from [`Self::job`], and returns what it printed.
+    pub fn run_job(&self, job: &[String]) -> Result<String> {
+        let printed = run(program("timeout").arg("300").args(job));
+        printed.with_context(|| format!("the job failed{}\n", self.controller_tail()))
+    }
+
+    /// The end of the controller's log, after a line break. Empty if the lab has no batch system.
+    fn controller_tail(&self) -> String {
+        let tail = self.plan.scheduler.map(|it| self.sandbox.tail(it.log_name));
+        tail.map(|tail| format!("\n{tail}")).unwrap_or_default()
     }
 
     /// A program that runs its arguments, or a shell, in the lab.
@@ -172,23 +178,12 @@ cd / && exec env -i TERM="$TERM" {variables} "$@"
         write_program(&self.entrance(), &script)
     }
 
-    /// The server starts slurmctld itself, by its `reload` command.
-    fn prepare_slurm(&mut self) -> Result<()> {
-        let saved = "/var/lib/slurm/slurmctld";
-        run(program("install").args(["-d", "-o", "slurm", saved]))?;
-        fs::create_dir("/run/munge")?;
-        run(program("mungekey").arg("--keyfile").arg(home("munge.key")))?;
-        // Unless it is in the foreground, munged returns once it answers.
-        let mut munged = program("munged");
-        munged.args(["--force", "--origin=127.0.0.1"]);
-        let files = ["munge.key", "munge.seed", "logs/munged.log"].map(home);
-        for (option, file) in ["--key-file", "--seed-file", "--log-file"]
-            .iter()
-            .zip(files)
-        {
-            munged.args([OsStr::new(option), file.as_os_str()]);
+    fn prepare_scheduler(&self) -> Result<()> {
+        let scheduler = self.plan.scheduler.iter();
+        for words in scheduler.flat_map(|it| (it.preparation)(HOME.as_ref())) {
+            run(program(&words[0]).args(&words[1..]))?;
         }
-        run(&mut munged).map(drop)
+        Ok(())
     }
 
     fn wait_for_servers(&mut self) -> Result<()> {
@@ -199,7 +194,7 @@ cd / && exec env -i TERM="$TERM" {variables} "$@"
             self.sandbox.require_running()?;
             let log = match api::ask(&self.state(), call::Status { nodes: None }) {
                 Ok(status) if known(&status) >= workers => return Ok(()),
-                Ok(_) => format!("\n{}", self.sandbox.tail("slurmctld")),
+                Ok(_) => self.controller_tail(),
                 Err(_) => String::new(),
             };
             ensure!(
@@ -216,7 +211,7 @@ fn console(node: &str) -> String {
     format!("qemu-{node}")
 }
 
-fn write_hosts(plan: &Plan) -> Result<()> {
+fn write_hosts(plan: &Rehearsal) -> Result<()> {
     let domain = &plan.cluster.site.domain;
     let heads = plan.networks.iter().filter_map(|network| network.head);
     let heads = heads.map(|address| (address, plan.head_name()));
@@ -227,8 +222,8 @@ fn write_hosts(plan: &Plan) -> Result<()> {
     sandbox::bind(&home("hosts"), Path::new("/etc/hosts"))
 }
 
-/// The lab's `ssh` uses this key, and neither reads nor changes the user's own files. Returns
-/// the public half.
+/// Makes the lab's SSH key, and returns the public half. The lab's `ssh` uses it, and neither reads
+/// nor changes the user's own files.
 fn make_ssh_key() -> Result<String> {
     let mut keygen = program("ssh-keygen");
     keygen.args(["-q", "-t", "ed25519", "-N", "", "-f"]);

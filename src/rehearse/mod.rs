@@ -1,5 +1,5 @@
-//! The private VM lab: a copy of the server, a Slurm of its own and emulated nodes, in namespaces
-//! that end with this process.
+//! The private VM lab: a copy of the server, a batch system of its own and emulated nodes, in
+//! namespaces that end with this process.
 
 mod accounts;
 mod blade;
@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 pub use blade::require_firmware;
 pub use inventory::private_inventory;
 pub use lab::{Folder, Lab};
-pub use plan::Plan;
+pub use plan::Rehearsal;
 pub use program::require_programs;
 
 /// The lab's own files, on a file system that exists only inside it.

@@ -6,34 +6,36 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::accounts;
-use crate::batch;
+use crate::batch::{self, LabScheduler};
 use crate::inventory::{
-    Arch, BatchKind, Boot, Cluster, FileSource, FirmwareKind, HardwareAddress, Installer, Limits,
-    Loader, Mount, Network, Node, Services, System,
+    Arch, Boot, Cluster, FileSource, FirmwareKind, HardwareAddress, Installer, Limits, Loader,
+    Mount, Network, Node, Services, System,
 };
 use crate::nodeset::fold;
 
 pub const MOST_CPUS: u32 = 2;
 pub const MOST_MEMORY: u64 = 2 << 30;
-/// Also the size of a partition that takes the rest of the disk.
+/// The limit on a partition, and the size of one that takes the rest of the disk.
 pub const LARGEST_PARTITION: u64 = 16 << 30;
 const DEFAULT_NODES: usize = 2;
 const MOST_NODES: usize = 32;
 
-pub struct Plan<'a> {
+/// The nodes and networks of one rehearsal, and how they differ from the site's.
+pub struct Rehearsal<'a> {
     pub cluster: &'a Cluster,
-    /// As they are rehearsed. Each has exactly one MAC.
+    /// The nodes as they are rehearsed. Each has exactly one MAC.
     pub nodes: Vec<Node>,
     pub networks: Vec<&'a Network>,
-    pub has_slurm: bool,
-    /// By repo, for those that the nodes use.
+    /// The lab's own batch system, if the site's kind has one and any of the nodes runs jobs.
+    pub scheduler: Option<&'static LabScheduler>,
+    /// The snapshot of each repo that the nodes use.
     pub snapshots: BTreeMap<String, String>,
     /// Every difference from the real thing, a line each.
     pub substitutions: Vec<String>,
 }
 
-impl<'a> Plan<'a> {
-    /// With none `chosen`, takes the first nodes that can be emulated.
+impl<'a> Rehearsal<'a> {
+    /// Plans a rehearsal of the `chosen` nodes, or else of the first nodes that can be emulated.
     pub fn new(cluster: &'a Cluster, chosen: Option<Vec<&'a Node>>) -> Result<Self> {
         let real = chosen.unwrap_or_else(|| default_nodes(cluster));
         ensure!(!real.is_empty(), "there are no nodes to rehearse");
@@ -58,15 +60,15 @@ impl<'a> Plan<'a> {
         let nodes: Vec<_> = nodes.collect();
         let mut networks: Vec<_> = cluster.site.networks.iter().collect();
         networks.retain(|network| nodes.iter().any(|n| network.subnet.contains(&n.address)));
-        let kind = cluster.site.batch.as_ref().map(|batch| batch.kind);
-        let has_slurm = kind == Some(BatchKind::Slurm) && nodes.iter().any(batch::is_scheduled);
+        let scheduler = batch::scheduler(cluster).ok().and_then(|site| site.lab());
+        let scheduler = scheduler.filter(|_| nodes.iter().any(batch::is_scheduled));
         let mut substitutions = by_cause(changes.into_iter());
-        substitutions.extend(site_changes(cluster, has_slurm));
+        substitutions.extend(site_changes(cluster, scheduler));
         Ok(Self {
             cluster,
             nodes,
             networks,
-            has_slurm,
+            scheduler,
             snapshots: BTreeMap::new(),
             substitutions,
         })
@@ -84,21 +86,22 @@ impl<'a> Plan<'a> {
         (self.nodes.iter()).any(|node| node.settings.firmware != Some(FirmwareKind::Bios))
     }
 
-    /// The lab's host name, which its Slurm takes as the controller's.
+    /// The lab's host name, which its batch system takes as the controller's.
     pub fn head_name(&self) -> String {
         let labels = self.cluster.site.head_name.split('.');
         labels.take(1).collect()
     }
 
-    /// The nodes that the lab's Slurm gets.
+    /// The nodes that the lab's batch system gets.
     pub fn workers(&self) -> Vec<&str> {
-        let workers =
-            (self.nodes.iter()).filter(|node| self.has_slurm && batch::is_scheduled(node));
+        let workers = (self.nodes.iter())
+            .filter(|node| self.scheduler.is_some() && batch::is_scheduled(node));
         workers.map(|node| &*node.name).collect()
     }
 }
 
-/// Compute nodes come first. If no node will do, the first ones are refused with their reasons.
+/// The nodes to rehearse if none is named, compute nodes first. If no node will do, the first
+/// ones are refused with their reasons.
 fn default_nodes(cluster: &Cluster) -> Vec<&Node> {
     let mut nodes: Vec<_> = cluster.nodes().iter().collect();
     if nodes.iter().any(|node| obstacle(cluster, node).is_none()) {
@@ -204,12 +207,12 @@ fn stand_in(cluster: &Cluster, real: &Node, number: u8, mut note: impl FnMut(Str
     node
 }
 
-fn site_changes(cluster: &Cluster, has_slurm: bool) -> Vec<String> {
+fn site_changes(cluster: &Cluster, scheduler: Option<&LabScheduler>) -> Vec<String> {
     let site = &cluster.site;
     let mut changes =
         vec!["no managers, pool or DNS forwarding, and no way out of the lab but the mirror"];
-    if has_slurm {
-        changes.push("a Slurm of its own, with one queue and a throwaway munge key");
+    if let Some(scheduler) = scheduler {
+        changes.push(scheduler.substitution);
     } else if site.batch.is_some() {
         changes.push("no batch system");
     }

@@ -5,12 +5,14 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
+use super::Rehearsal;
+
 pub const EMULATOR: &str = "qemu-system-x86_64";
 const PATH: &str =
     "/run/rehearsal/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// All the environment there is in the lab: the user's may hold the site's secrets, or point at
-/// its Slurm.
+/// its batch system.
 pub const ENVIRONMENT: [(&str, &str); 5] = [
     ("PATH", PATH),
     ("HOME", super::HOME),
@@ -19,7 +21,7 @@ pub const ENVIRONMENT: [(&str, &str); 5] = [
     ("PROVISION_STATE", "/run/rehearsal/state"),
 ];
 
-/// Each with its Debian package.
+/// The programs that every lab needs, each with its Debian package.
 const NEEDED: [(&str, &str); 5] = [
     (EMULATOR, "qemu-system-x86"),
     ("ip", "iproute2"),
@@ -27,17 +29,13 @@ const NEEDED: [(&str, &str); 5] = [
     ("unshare", "util-linux"),
     ("nsenter", "util-linux"),
 ];
-const NEEDED_FOR_SLURM: [(&str, &str); 3] = [
-    ("munged", "munge"),
-    ("slurmctld", "slurmctld"),
-    ("srun", "slurm-client"),
-];
 
-pub fn require_programs(slurm: bool) -> Result<()> {
+/// Fails if this machine lacks a program that the rehearsal needs.
+pub fn require_programs(plan: &Rehearsal) -> Result<()> {
     let exists = |name| PATH.split(':').any(|at| Path::new(at).join(name).exists());
     let needed = NEEDED
         .iter()
-        .chain(NEEDED_FOR_SLURM.iter().filter(|_| slurm));
+        .chain(plan.scheduler.iter().flat_map(|it| it.programs));
     let missing = needed.filter(|(name, _)| !exists(name));
     let (names, packages): (Vec<_>, Vec<_>) = missing.copied().unzip();
     ensure!(
@@ -49,6 +47,7 @@ pub fn require_programs(slurm: bool) -> Result<()> {
     Ok(())
 }
 
+/// A command with the lab's environment, and none of the user's.
 pub fn program(name: &str) -> Command {
     let mut command = Command::new(name);
     command.env_clear().envs(ENVIRONMENT).current_dir("/");

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::{Plan, home};
+use super::{Rehearsal, home};
 use crate::image::Image;
 use crate::inventory::{self, Repo, RepoKind, Signed, System};
 use crate::mirror::{self, Hold, Mirror};
@@ -16,7 +16,7 @@ use crate::services::http::mirror::Loopback;
 
 const PORT: u16 = 8068;
 
-impl Plan<'_> {
+impl Rehearsal<'_> {
     /// Puts the system's repos on the snapshots that a real install from `image` would be on.
     pub fn choose_snapshots(&mut self, system: &System, image: &Image, state: &Path) -> Result<()> {
         let mirror = Mirror::new(state);
@@ -68,19 +68,20 @@ fn relayed(repo: &Repo) -> Value {
     })
 }
 
+/// The site's mirror, served inside the lab.
 pub struct Relay {
     _server: Loopback,
     _hold: Hold,
 }
 
 impl Relay {
-    /// Call it before leaving the machine's network, in which the mirror's threads then stay.
+    /// Starts the mirror's threads. Call it before leaving the machine's network, in which they stay.
     pub fn start_threads() {
         mirror::runtime();
     }
 
-    /// Call it in the lab, once that has its inventory and its loopback.
-    pub fn open(plan: &Plan, state: &Path) -> Result<Option<Self>> {
+    /// Serves the nodes' snapshots. Call it in the lab, once that has its inventory and its loopback.
+    pub fn open(plan: &Rehearsal, state: &Path) -> Result<Option<Self>> {
         if plan.snapshots.is_empty() {
             return Ok(None);
         }

@@ -16,6 +16,7 @@ use crate::text::printable;
 
 const LOG_TAIL: usize = 25;
 
+/// The lab's process namespace, and the daemons in it.
 pub struct Sandbox {
     first: Child,
     daemons: Vec<(String, Child)>,
@@ -48,7 +49,8 @@ pub fn bind(from: &Path, to: &Path) -> Result<()> {
 }
 
 impl Sandbox {
-    /// Call it after the last mount. From here on this thread cannot start threads.
+    /// Makes the process namespace. Call it after the last mount: from here on, this thread cannot
+    /// start threads.
     pub fn start(logs: &Path) -> Result<Self> {
         unshare(CloneFlags::CLONE_NEWPID).context("cannot make a process namespace")?;
         // The shell reaps orphans while it waits, and its own /proc serves those who enter the lab.

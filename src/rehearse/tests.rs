@@ -50,11 +50,11 @@ fn cluster(yaml: &str) -> Cluster {
     compiled.into_result().unwrap()
 }
 
-fn plan<'a>(site: &'a Cluster, nodes: &str) -> anyhow::Result<Plan<'a>> {
-    Plan::new(site, Some(site.select(nodes, &|_| None)?))
+fn plan<'a>(site: &'a Cluster, nodes: &str) -> anyhow::Result<Rehearsal<'a>> {
+    Rehearsal::new(site, Some(site.select(nodes, &|_| None)?))
 }
 
-fn files(plan: &Plan, sources: &Sources) -> Vec<(PathBuf, String)> {
+fn files(plan: &Rehearsal, sources: &Sources) -> Vec<(PathBuf, String)> {
     let base = ImageRef {
         name: "base".into(),
         pin: None,
@@ -108,7 +108,7 @@ fn what_cannot_be_emulated_is_refused_by_name_and_passed_over_by_default() {
     let refusal = plan(&site, "*").err().unwrap().to_string();
     assert!(refusal.contains("a-power: the system `power` is not x86_64"));
     assert!(refusal.contains("remote: the head is not on the network `far`"));
-    assert_eq!(Plan::new(&site, None).unwrap().names(), "b[5-6]");
+    assert_eq!(Rehearsal::new(&site, None).unwrap().names(), "b[5-6]");
 }
 
 #[test]

@@ -1,10 +1,8 @@
 //! The variables of a boot window: what a node starts, and with which arguments.
 
-use serde::Serialize;
-
 use super::ImageVariables;
-use super::variables::Variables;
-use crate::inventory::{HardwareAddress, Release};
+use super::variables::{BootVariables, Variables};
+use crate::inventory::{HardwareAddress, InstallerBoot, Release};
 use crate::lifecycle::OneOff;
 
 /// A node's boot window.
@@ -13,37 +11,15 @@ pub struct Booting<'a> {
     pub token: &'a str,
     /// The hash of an image, or the id of an installer.
     pub id: String,
-    /// `None` for an installer.
+    /// The image that it starts. `None` for an installer.
     pub image: Option<ImageVariables>,
     /// The port from which its firmware asked.
     pub mac: Option<HardwareAddress>,
     pub one_off: Option<&'a OneOff>,
 }
 
-#[derive(Serialize)]
-pub struct BootVariables {
-    /// The boot window's address.
-    window: String,
-    /// What `boot --once` asked for.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    entry: Option<String>,
-    kernel: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    initrd: Option<String>,
-    /// The same two without the server, as TFTP has them too.
-    kernel_path: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    initrd_path: Option<String>,
-    /// The argument that names `mac` to the kernel, for loaders that cannot add it.
-    bootif: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    root: Option<String>,
-    mac: String,
-    /// The whole kernel command line, apart from `BOOTIF` and `initrd`, which the loader adds.
-    args: Vec<String>,
-}
-
 impl Variables<'_> {
+    /// Adds the variables `boot` and `image`.
     pub fn booting(mut self, booting: &Booting) -> Self {
         let url = &self.cluster.url;
         let window = format!("{url}/node/v1/window/{}", booting.token);
@@ -94,36 +70,18 @@ impl Variables<'_> {
         ]
     }
 
-    /// Only what is needed before the answer file is read: yaboot may allow just 199 characters.
     fn installer_arguments(&self, release: Release, window: &str, mac: &str) -> Vec<String> {
-        let (head, answers) = (self.network.head, format!("{window}/answers"));
-        let (line, log): (_, &dyn Fn(u16) -> String) = match release {
-            Release::Fedora(12) => (format!("ks={answers} ksdevice={mac}"), &|port| {
-                format!("syslog={head}:{port}")
-            }),
-            Release::Fedora(_) | Release::Rhel(_) => {
-                (format!("inst.ks={answers} ip=dhcp"), &|port| {
-                    format!("inst.syslog={head}:{port}")
-                })
-            }
-            // Its DHCP script stops before the name servers if the network has no gateway.
-            Release::Debian(_) => (
-                format!(
-                    "auto=true priority=critical url={answers} interface=auto netcfg/link_wait_timeout=30 netcfg/dhcp_timeout=90 netcfg/no_default_route=true netcfg/get_nameservers={head} hostname={} domain={}",
-                    self.node.name, self.cluster.domain
-                ),
-                &|port| format!("log_host={head} log_port={port}"),
-            ),
-            // Without `cloud-config-url`, cloud-init takes `url` for its own and fetches the ISO again.
-            Release::Ubuntu(_) => (
-                format!(
-                    "autoinstall ip=dhcp url={} cloud-config-url={answers}",
-                    self.iso_url
-                ),
-                &|_| String::new(),
-            ),
-        };
-        let log = self.cluster.syslog_port.map(log).unwrap_or_default();
+        let (installer, head) = (release.facts(), self.network.head);
+        let line = (installer.arguments)(&InstallerBoot {
+            answers_url: &format!("{window}/answers"),
+            iso_url: &self.iso_url,
+            head,
+            mac,
+            node_name: self.node.name,
+            domain: self.cluster.domain,
+        });
+        let log = (self.cluster.syslog_port).map(|port| (installer.log_arguments)(head, port));
+        let log = log.unwrap_or_default();
         let words = line.split_whitespace().chain(log.split_whitespace());
         words.map(String::from).collect()
     }

@@ -4,8 +4,7 @@ use std::net::Ipv4Addr;
 
 use serde::Serialize;
 
-use super::config::Platform;
-use crate::inventory::{DirectorySchema, Site};
+use crate::inventory::{DirectorySchema, Family, Site};
 
 #[derive(Serialize)]
 pub struct DirectoryVariables<'a> {
@@ -23,7 +22,7 @@ pub struct DirectoryVariables<'a> {
 }
 
 impl<'a> DirectoryVariables<'a> {
-    pub fn new(site: &'a Site, head: Ipv4Addr, platform: Platform) -> Option<Self> {
+    pub fn new(site: &'a Site, head: Ipv4Addr, family: &Family) -> Option<Self> {
         let directory = site.directory.as_ref()?;
         let port = site.services.ldap_port?;
         Some(Self {
@@ -32,7 +31,7 @@ impl<'a> DirectoryVariables<'a> {
             base: directory.base.as_str(),
             schema: directory.schema,
             clear_binds: directory.clear_binds,
-            tls: platform != Platform::Fedora12,
+            tls: !family.has_old_tls,
             ca: "CA-CERTIFICATE-NOT-YET-MADE\n",
             ca_file: "/etc/provision/ca.pem",
         })

@@ -115,14 +115,15 @@ const HOOKS: &[(&str, &str)] = embed_answers!["":
     "hooks/ubuntu.sh",
 ];
 
-/// Under this prefix the embedded templates stay reachable, so that an override can include or
-/// extend the one it replaces.
+/// The prefix under which the embedded templates stay reachable, so that an override can include
+/// or extend the one it replaces.
 const BUILTIN: &str = "builtin/";
 
+/// Every template of a site, parsed.
 pub struct Templates(Tera);
 
 impl Templates {
-    /// `site` maps a name, without `.tera`, to its text.
+    /// Parses ours and the site's. `site` maps a name, without `.tera`, to its text.
     pub fn new(site: &BTreeMap<String, String>) -> Result<Self> {
         let mut texts = BTreeMap::new();
         for &(name, text) in EMBEDDED.iter().chain(SHELL).chain(ANSWERS).chain(HOOKS) {

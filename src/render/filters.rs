@@ -52,7 +52,8 @@ fn refuse_controls(text: &str) -> TeraResult<&str> {
     }
 }
 
-/// For formats with no quoting (iPXE, pxelinux, slurm.conf): refuses what they would interpret.
+/// One word for a format with no quoting (iPXE, pxelinux, slurm.conf). It refuses what they would
+/// interpret.
 fn plain_word(text: &str) -> TeraResult<String> {
     let special = |c: char| c.is_whitespace() || c.is_control() || "\"'\\#$".contains(c);
     if text.contains(special) || ["||", "&&", ";"].contains(&text) {

@@ -9,7 +9,7 @@ pub struct RepoVariables<'a> {
     name: &'a str,
     #[serde(rename = "type")]
     kind: &'static str,
-    /// With no `/` at the end. It names no snapshot: the head knows which one the node is on.
+    /// Its address, with no `/` at the end. It names no snapshot: the head knows the node's.
     url: String,
     suites: &'a [String],
     components: Vec<&'a str>,

@@ -1,5 +1,6 @@
-//! The variables of a node's templates. They are a public interface: see `docs/templates.md`.
-//! A value that a node lacks is left out, so that a template which prints it fails.
+//! The variables of a node's templates. They are a public interface: see
+//! `docs/reference/templates.md`. A value that a node lacks is left out, so that a template which
+//! prints it fails.
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -7,9 +8,8 @@ use std::net::Ipv4Addr;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::boot::BootVariables;
-use super::config::{Platform, needed_packages};
 use super::directory::DirectoryVariables;
+use super::packages::needed_packages;
 use super::repos::RepoVariables;
 use super::ssh::{PrivateHostKey, SshVariables};
 use crate::inventory::{
@@ -17,6 +17,7 @@ use crate::inventory::{
     Role,
 };
 
+/// All that a node's templates can name.
 #[derive(Serialize)]
 pub struct Variables<'a> {
     pub cluster: ClusterVariables<'a>,
@@ -44,13 +45,14 @@ pub struct Variables<'a> {
     /// For answer files: a stand-in that locks the account, if a hash follows among the secrets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub root_password_hash: Option<String>,
-    /// Only the `secrets` template gets these.
+    /// The secrets, which only the `secrets` template gets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secrets: Option<SecretVariables>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ssh: Option<SshVariables>,
 }
 
+/// The variable `cluster`.
 #[derive(Serialize)]
 pub struct ClusterVariables<'a> {
     name: &'a str,
@@ -62,7 +64,7 @@ pub struct ClusterVariables<'a> {
     pub syslog_port: Option<u16>,
 }
 
-/// Present for a distribution's own installer.
+/// The variable `system`, which is present for a distribution's own installer.
 #[derive(Serialize)]
 struct SystemVariables<'a> {
     name: &'a str,
@@ -72,6 +74,7 @@ struct SystemVariables<'a> {
     version: u32,
 }
 
+/// The variable `node`.
 #[derive(Serialize)]
 pub struct NodeVariables<'a> {
     pub name: &'a str,
@@ -91,7 +94,7 @@ pub struct NodeVariables<'a> {
     role: Role,
     boot: Boot,
     features: &'a [String],
-    /// Its own, then those that its configuration needs.
+    /// Its own packages, then those that its configuration needs.
     packages: Vec<&'a str>,
     interfaces: &'a [Interface],
     pub kernel_args: &'a [String],
@@ -106,6 +109,7 @@ pub struct NodeVariables<'a> {
     probes: &'a BTreeMap<String, String>,
 }
 
+/// The variable `network`: the one that the node boots on.
 #[derive(Serialize)]
 pub struct NetworkVariables<'a> {
     name: &'a str,
@@ -116,23 +120,48 @@ pub struct NetworkVariables<'a> {
     pub gateway: Option<Ipv4Addr>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mtu: Option<u16>,
-    /// Empty unless our DNS is on its usual port.
+    /// Its name servers: the head, if our DNS is on its usual port.
     pub dns: Vec<Ipv4Addr>,
     pub ntp: &'a [Ipv4Addr],
     /// The cluster's domain, then the network's own.
     pub search: Vec<&'a str>,
 }
 
-/// Present for nodes that run jobs.
+/// The variable `batch`, which is present for nodes that run jobs.
 #[derive(Serialize)]
 pub struct BatchVariables {
     #[serde(rename = "type")]
-    pub kind: &'static str,
+    pub kind: BatchKind,
     pub server: String,
     pub address: Ipv4Addr,
     pub port: u16,
 }
 
+/// The variable `boot`, which is present inside a boot window.
+#[derive(Serialize)]
+pub struct BootVariables {
+    /// The boot window's address.
+    pub window: String,
+    /// What `boot --once` asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub entry: Option<String>,
+    pub kernel: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub initrd: Option<String>,
+    /// The same two without the server, as TFTP has them too.
+    pub kernel_path: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub initrd_path: Option<String>,
+    /// The argument that names `mac` to the kernel, for loaders that cannot add it.
+    pub bootif: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub root: Option<String>,
+    pub mac: String,
+    /// The whole kernel command line, apart from `BOOTIF` and `initrd`, which the loader adds.
+    pub args: Vec<String>,
+}
+
+/// The variable `image`: the build that the node starts.
 #[derive(Clone, Serialize)]
 pub struct ImageVariables {
     pub name: String,
@@ -141,11 +170,12 @@ pub struct ImageVariables {
     pub root_size: u64,
 }
 
+/// The variable `secrets`.
 #[derive(Serialize)]
 pub struct SecretVariables {
     pub node_key: String,
     pub host_keys: Vec<PrivateHostKey>,
-    /// In Base64.
+    /// The munge key, in Base64.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub munge_key: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -235,15 +265,12 @@ impl<'a> Variables<'a> {
             },
             vars: &settings.vars,
             batch: batch.map(|batch| BatchVariables {
-                kind: match batch.kind {
-                    BatchKind::Slurm => "slurm",
-                    BatchKind::Torque => "torque",
-                },
+                kind: batch.kind,
                 server: batch.server.clone().unwrap_or_else(this_host),
                 address: batch.address.unwrap_or(head),
                 port: batch.port,
             }),
-            directory: DirectoryVariables::new(site, head, Platform::of(cluster, node)),
+            directory: DirectoryVariables::new(site, head, cluster.family_of(node)),
             image: None,
             boot: None,
             admin_keys: None,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use super::HostKeys;
-use crate::inventory::{Cluster, Node, Release};
+use crate::inventory::{Cluster, Node};
 
 /// What the inventory says about those lines.
 #[derive(Default)]
@@ -17,7 +17,7 @@ pub struct KnownHosts {
 
 /// Whether its OpenSSH knows neither certificates nor Ed25519.
 pub fn has_old_ssh(cluster: &Cluster, node: &Node) -> bool {
-    cluster.system_of(node).and_then(|system| system.native()) == Some(Release::Fedora(12))
+    cluster.family_of(node).has_old_ssh
 }
 
 /// Every name and address of `node`, with its full name first.

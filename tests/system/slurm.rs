@@ -116,12 +116,15 @@ impl Lab {
     }
 
     /// A new one each time, as after a restart of the daemon.
-    fn scheduler(&self) -> Scheduler {
-        Scheduler::new(&self.cluster()).unwrap()
+    fn scheduler(&self) -> Box<dyn Scheduler> {
+        batch::scheduler(&self.cluster()).unwrap()
     }
 
     fn install(&self) -> anyhow::Result<bool> {
-        wait(batch::Slurm::new(&self.batch).install_config(&self.text(), &Default::default()))
+        wait(
+            batch::Slurm::new(&self.cluster(), &self.batch)
+                .install_config(&self.text(), &Default::default()),
+        )
     }
 
     fn boot(&self) -> Background {
@@ -342,7 +345,11 @@ fn an_include_file_is_reloaded_until_that_works_and_drift_is_seen() {
     fs::write(&lab.batch.config, &site).unwrap();
     lab.batch.manage = Manage::Nodes;
     lab.batch.config = lab.slurm.path("nodes.conf");
-    let drift = |lab: &Lab| batch::Slurm::new(&lab.batch).drift(&lab.text()).unwrap();
+    let drift = |lab: &Lab| {
+        batch::Slurm::new(&lab.cluster(), &lab.batch)
+            .drift(&lab.text())
+            .unwrap()
+    };
 
     let reload = std::mem::replace(&mut lab.batch.reload, "echo not now >&2; false".into());
     assert!(lab.install().unwrap_err().to_string().ends_with("not now"));

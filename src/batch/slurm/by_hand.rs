@@ -10,7 +10,6 @@ use super::Slurm;
 use super::records::{COMPARED, Fields, records, setting};
 use crate::batch::command::NAMES_PER_COMMAND;
 use crate::batch::file;
-use crate::batch::undo::Undo;
 use crate::nodeset::expand;
 use crate::text::printable;
 
@@ -46,12 +45,15 @@ const SETTABLE: [&[&str]; 27] = [
     &["rootonly"],
 ];
 
-/// A reservation, which outlives a restart. It keeps jobs from starting in the moment for which a
-/// closed partition is open, and lapses by itself if we never return.
+/// The reservation that keeps jobs from starting in the moment for which a closed partition is
+/// open. It outlives a restart, and lapses by itself if we never return.
 const FENCE: &str = "provision_reload";
 const FENCE_TERMS: &str = "StartTime=now Duration=15 Users=root Nodes=ALL Flags=MAINT,IGNORE_JOBS";
 
 type Set = BTreeSet<String>;
+
+/// The way back from a change of Slurm's files.
+pub type Undo = crate::batch::undo::Undo<ByHand>;
 
 /// What the admin has agreed to lose.
 #[derive(Clone, Copy, PartialEq)]
@@ -77,7 +79,7 @@ struct NodeValues {
 }
 
 impl Slurm {
-    /// `conf` is our file as the controller has it.
+    /// Reads what must be set again after a load. `conf` is our file as the controller has it.
     pub(super) async fn note_by_hand(&self, conf: &str, reset: Reset) -> Result<ByHand> {
         let mut noted = self.survey(conf).await?;
         if reset == Reset::Compared {
@@ -94,11 +96,6 @@ impl Slurm {
     async fn survey(&self, conf: &str) -> Result<ByHand> {
         let (partitions, nodes) = (self.show("partitions").await?, self.show("nodes").await?);
         Ok(ByHand::parse(conf, &partitions, &nodes))
-    }
-
-    pub(in crate::batch) async fn show(&self, what: &str) -> Result<String> {
-        let words = ["scontrol", "--all", "--oneliner", "show", what];
-        self.run(&words).await
     }
 
     async fn has_fence(&self) -> Result<bool> {
@@ -154,7 +151,8 @@ impl Slurm {
         undo.save()
     }
 
-    /// A partition that no file has is gone for a moment, and Slurm ends its jobs and reservations.
+    /// Fails if a partition that no file has is in use. It is gone for a moment during a load, and
+    /// Slurm ends its jobs and reservations.
     pub(super) async fn spare_hand_made(&self, old: &str, new: &str) -> Result<()> {
         let Some(whole) = self.whole_conf(new).await else {
             return Ok(());
@@ -183,7 +181,7 @@ impl Slurm {
         Ok(())
     }
 
-    pub(in crate::batch) async fn partitions_in_use(&self) -> Result<Set> {
+    pub(super) async fn partitions_in_use(&self) -> Result<Set> {
         let used = ["squeue", "--all", "--noheader", "--format=%P"];
         let used = self.run(&used).await?;
         Ok(used.lines().flat_map(|line| list(Some(line))).collect())
@@ -191,7 +189,7 @@ impl Slurm {
 }
 
 impl ByHand {
-    /// From our file, and what `scontrol --oneliner show` prints.
+    /// Reads our file, and what `scontrol --oneliner show` prints.
     pub fn parse(conf: &str, partitions: &str, nodes: &str) -> Self {
         let mut now = Self {
             conf: conf.into(),
@@ -213,7 +211,7 @@ impl ByHand {
         now
     }
 
-    /// Each is the subject and the change of a `scontrol update`.
+    /// What makes `now` as this was: the subject and the change of each `scontrol update`.
     pub fn updates(&self, now: &Self) -> Vec<[String; 2]> {
         [self.node_updates(now), self.partition_updates(now)].concat()
     }
@@ -223,7 +221,7 @@ impl ByHand {
         states.any(|state| state != "UP")
     }
 
-    /// A partition opens last.
+    /// The updates of partitions. Each opens only after its other settings are back.
     fn partition_updates(&self, now: &Self) -> Vec<[String; 2]> {
         let confs = [&self.conf, &now.conf].map(|conf| (conf, records(conf, "partitionname")));
         let [knew, knows] = [self.all_nodes(), now.all_nodes()];
@@ -279,7 +277,7 @@ impl ByHand {
         updates
     }
 
-    /// `scontrol show nodes` leaves out cloud nodes that are off.
+    /// Every node that Slurm knows. `scontrol show nodes` alone leaves out cloud nodes that are off.
     fn all_nodes(&self) -> Set {
         let lists = self.partitions.values().filter_map(|it| it.get("nodes"));
         let mut all = Set::from_iter(lists.flat_map(|list| host_list(Some(list))));

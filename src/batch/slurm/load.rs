@@ -6,13 +6,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Slurm;
-use super::by_hand::Reset;
-use crate::batch::command::{self, COMMAND_LIMIT, RELOAD_LIMIT};
+use super::by_hand::{Reset, Undo};
+use crate::batch::command::{self, COMMAND_LIMIT, RELOAD_LIMIT, require_writable};
 use crate::batch::file;
-use crate::batch::scheduler::require_writable;
-use crate::batch::undo::{Texts, Undo, put};
+use crate::batch::undo::{Texts, put};
 
-/// Deeper than any site nests its files, and an end to a circle.
+/// The most files of a configuration that are read: more than any site has, and an end to a circle.
 const MOST_INCLUDES: usize = 100;
 const RUNS_AGAIN: &str = "the controller runs again with the last good files";
 
@@ -40,7 +39,7 @@ impl Slurm {
                 bail!("{why}; to try it unchanged, remove {}", path.display());
             }
         }
-        match self.load(text, beside, &mut undo).await {
+        match self.write_and_activate(text, beside, &mut undo).await {
             Ok(()) => self.forget_refusal().map(|()| true),
             Err(error) if undo.is_open() => match self.recover(text, &mut undo, &error).await {
                 Ok(true) => Err(error.context(RUNS_AGAIN)),
@@ -68,7 +67,7 @@ impl Slurm {
     }
 
     /// Makes the partitions' nodes and limits those of the file again, and removes any others.
-    pub(in crate::batch) async fn reset_partitions(&self) -> Result<()> {
+    pub(super) async fn reset_partitions(&self) -> Result<()> {
         let mut undo = Undo::read(&self.batch.config)?;
         ensure!(!undo.is_open(), "a change of slurm.conf is unfinished");
         let text = file::read_text(&self.batch.config)?.unwrap_or_default();
@@ -80,7 +79,7 @@ impl Slurm {
         undo.close()
     }
 
-    async fn load(&self, text: &str, beside: &Texts, undo: &mut Undo) -> Result<()> {
+    async fn write_and_activate(&self, text: &str, beside: &Texts, undo: &mut Undo) -> Result<()> {
         let path = &self.batch.config;
         if *path != self.slurm_conf && !path.exists() {
             // The site's file includes it already, so no command works without it.
@@ -104,7 +103,7 @@ impl Slurm {
             file::replace(path, text)?;
             bail!("no controller answers");
         }
-        self.vet(text).await?;
+        self.try_config(text).await?;
         self.require_slurmdbd(text).await?;
         undo.remember(beside)?;
         if is_up {
@@ -129,7 +128,8 @@ impl Slurm {
         undo.close()
     }
 
-    /// After `error` in loading `text`. Tells whether it took the old files to bring the controller back.
+    /// Brings the controller back after `error` in loading `text`, and tells whether that took the
+    /// old files.
     async fn recover(&self, text: &str, undo: &mut Undo, error: &anyhow::Error) -> Result<bool> {
         let path = &self.batch.config;
         if self.ping().await.is_ok() {
@@ -165,7 +165,7 @@ impl Slurm {
         undo.close()
     }
 
-    /// `text` is on disk.
+    /// Makes the controller read `text`, which is on disk already.
     async fn activate(&self, text: &str, restart: bool, undo: &Undo) -> Result<()> {
         let (path, reload) = (&self.batch.config, &self.batch.reload);
         // One with many jobs is slow to read its state, and must not be taken for dead.
@@ -219,7 +219,7 @@ impl Slurm {
         })
     }
 
-    pub(in crate::batch) fn forget_refusal(&self) -> Result<()> {
+    pub(super) fn forget_refusal(&self) -> Result<()> {
         file::remove(&self.refusal_path())
     }
 
@@ -252,7 +252,10 @@ impl Slurm {
             };
             let part = match path == self.batch.config {
                 true => text.to_owned(),
-                false => self.look(&["cat", "--", path.to_str()?], "").await.ok()?,
+                false => self
+                    .run_unprivileged(&["cat", "--", path.to_str()?], "")
+                    .await
+                    .ok()?,
             };
             let folder = path.parent().unwrap_or(Path::new("/"));
             for line in part.lines() {

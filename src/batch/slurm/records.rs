@@ -14,7 +14,7 @@ pub const COMPARED: [(&str, &str); 8] = [
     ("PriorityTier", "1"),
 ];
 
-/// By key, in lower case.
+/// The values of one line, by key in lower case.
 pub type Fields<'a> = BTreeMap<String, &'a str>;
 
 /// The lines of `KEY=VALUE` words that have the key `name`, by its value.

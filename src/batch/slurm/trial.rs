@@ -5,13 +5,13 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Slurm;
 use super::records::setting;
-use crate::batch::command::{self, COMMAND_LIMIT};
+use crate::batch::command::failure_output;
 use crate::batch::file;
 use crate::text::printable;
 
-/// FOLDER NAME COMMAND...: runs it with a likeness of the folder, in which NAME is our input.
-/// Slurm would wait a minute for a file that is missing.
-const IN_LIKENESS: &str = r#"set -e
+/// A script, FOLDER NAME COMMAND..., that runs the command with a copy of the folder in which NAME
+/// is our input. Slurm would wait a minute for a file that is missing.
+const IN_COPY: &str = r#"set -e
 trial=$(mktemp -d)
 trap 'rm -rf "$trial"' EXIT
 ln -s "$1"/* "$trial"
@@ -26,7 +26,8 @@ shift 2
 SLURM_CONF=$trial/slurm.conf timeout --foreground 20 "$@""#;
 
 const ACCOUNTING: &str = "accounting_storage/slurmdbd";
-/// The controller starts without these plugins, and then every slurmd fails.
+/// The settings that name nodes' plugins. If one is missing the controller starts, and no slurmd
+/// does.
 const FOR_NODES: [&str; 4] = [
     "taskplugin",
     "proctracktype",
@@ -36,11 +37,11 @@ const FOR_NODES: [&str; 4] = [
 
 impl Slurm {
     /// Fails if Slurm would not run with `text` as our file, as far as that can be told beforehand.
-    pub async fn vet(&self, text: &str) -> Result<()> {
+    pub(super) async fn try_config(&self, text: &str) -> Result<()> {
         // Unlike most of its requests, this one also reads the nodes, and needs no controller.
         let aliases = ["scontrol", "show", "aliases", "none"];
         if let Err(error) = self.try_on(text, &aliases).await {
-            let said = error.to_string();
+            let said = failure_output(&error);
             match said
                 .find("scontrol: error")
                 .or(said.find("scontrol: fatal"))
@@ -71,16 +72,17 @@ impl Slurm {
         Ok(())
     }
 
-    /// Their files' names. Only a running controller tells where they are by default.
+    /// The names of the plugins' files. Only a running controller tells where they are by default.
     async fn plugins(&self, text: &str) -> Option<String> {
         let shown = self.run(&["scontrol", "show", "config"]).await.ok()?;
         let shown = shown.replace(' ', "");
         let folders = setting(text, "plugindir").or(setting(&shown, "plugindir"))?;
         let words = Vec::from_iter(["ls", "--"].into_iter().chain(folders.split(':')));
-        self.look(&words, "").await.ok()
+        self.run_unprivileged(&words, "").await.ok()
     }
 
-    /// A controller that has never reached slurmdbd exits if it is told to use it and cannot.
+    /// Fails if `text` newly needs slurmdbd, and that does not answer. A controller that has never
+    /// reached it would exit.
     pub(super) async fn require_slurmdbd(&self, text: &str) -> Result<()> {
         let loaded = file::last_good(&self.batch.config)?.unwrap_or_default();
         let is_new = text.contains(ACCOUNTING) && !loaded.contains(ACCOUNTING);
@@ -102,19 +104,8 @@ impl Slurm {
         };
         let folder = std::path::absolute(path)?;
         let folder = folder.parent().unwrap_or(path).to_string_lossy();
-        let script = ["sh", "-c", IN_LIKENESS, "sh", &folder, &name];
-        self.look(&[&script, words].concat(), text).await
-    }
-
-    /// Runs a command on the controller's host that takes no rights, so no sudo rule need allow it.
-    pub(super) async fn look(&self, words: &[&str], input: &str) -> Result<String> {
-        let prefix = &self.batch.prefix;
-        let is_sudo = prefix.first().is_some_and(|word| word.ends_with("sudo"));
-        let prefix = match is_sudo && !command::is_remote(prefix) {
-            true => &[][..],
-            false => prefix,
-        };
-        let command = command::prefixed(prefix, words);
-        command::feed(command, input, words[0], COMMAND_LIMIT).await
+        let script = ["sh", "-c", IN_COPY, "sh", &folder, &name];
+        self.run_unprivileged(&[&script, words].concat(), text)
+            .await
     }
 }

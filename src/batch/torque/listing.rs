@@ -2,29 +2,16 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::batch::handoff::OURS;
 use crate::batch::names::{Entry, Names};
-use crate::batch::{BatchNode, Condition, Jobs, Nodes};
+use crate::batch::node::{Listing, OURS};
+use crate::batch::{BatchNode, Condition, JobIds, Nodes};
+use crate::inventory::BatchKind;
 use crate::text::printable;
 
-/// In bytes.
+/// The length of a node's note, in bytes.
 pub const NOTE_LIMIT: usize = 256;
-/// In a note, between our reason and what someone else had written. No reason of ours has it.
+/// What stands in a note between our reason and what someone else wrote. No reason of ours has it.
 pub const THEN: &str = " | ";
-
-/// A node's entry in the scheduler. Slurm's has only the name.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Listing {
-    /// As the scheduler spells it.
-    pub name: String,
-    pub np: u32,
-    pub properties: BTreeSet<String>,
-    pub others_note: Option<String>,
-    /// It is offline, for whatever reason.
-    pub offline: bool,
-    /// The note had no room for all of our reason.
-    pub reason_is_cut: bool,
-}
 
 type Fields<'a> = HashMap<&'a str, &'a str>;
 
@@ -43,7 +30,8 @@ fn records(text: &str) -> Vec<(&str, Fields<'_>)> {
     records
 }
 
-pub fn parse(pbsnodes: &str, suspended: &str, names: &Names) -> (Nodes, Jobs) {
+/// The nodes and their jobs, from `pbsnodes -a` and from `qstat -f` of the suspended jobs.
+pub fn parse(pbsnodes: &str, suspended: &str, names: &Names) -> (Nodes, JobIds) {
     let mut jobs = Vec::new();
     let mut add_job = |host: &str, id: &str| jobs.push((host.into(), printable(id.trim(), 100)));
     // Prefixes such as ssh may print a banner.
@@ -119,7 +107,8 @@ fn node(name: &str, fields: &Fields, has_jobs: bool) -> BatchNode {
         drained,
         responding,
         condition,
-        daemon: "pbs_mom",
+        refusal: String::new(),
+        daemon: BatchKind::Torque.facts().daemon.name,
         listing: Listing {
             name: name.to_owned(),
             np: fields

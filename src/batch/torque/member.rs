@@ -1,16 +1,18 @@
 //! A node as Torque should have it, and the directives that make it so.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::Listing;
-use crate::inventory::{Batch, Manage, Node};
+use crate::batch::is_scheduled;
+use crate::batch::node::Listing;
+use crate::inventory::{Batch, Cluster, Diagnostics, Manage, Node};
 use crate::lifecycle::Report;
+use crate::nodeset::fold;
 
-/// pbs_server reads its list of nodes this many bytes at a time, and does not start if a line is longer.
+/// The longest line in pbs_server's list of nodes, in bytes. It does not start if one is longer.
 const LINE_LIMIT: usize = 255;
 
-/// Maui replaces a node's features only while Torque lists some, so it would keep the last one
-/// that a node has lost. A node that has none gets this.
+/// The property of a node that has no other. Maui replaces a node's features only while Torque
+/// lists some, so it would keep the last one that a node has lost.
 const NO_FEATURES: &str = "no_features";
 
 /// One change to one node, which is named as Torque spells it.
@@ -27,10 +29,11 @@ impl Directive {
     }
 }
 
+/// A node with the cores and properties that Torque should have for it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Member {
     name: String,
-    /// `None` until it is known, which leaves whatever Torque has.
+    /// Its cores. `None` until they are known, which leaves whatever Torque has.
     np: Option<u32>,
     pub properties: BTreeSet<String>,
     /// Its probes that fail.
@@ -38,16 +41,18 @@ pub struct Member {
 }
 
 /// Makes members, with the property of any reservation that has them.
-pub struct Roll<'a>(HashMap<&'a str, String>);
+#[derive(Debug)]
+pub struct Roll(HashMap<String, String>);
 
-impl<'a> Roll<'a> {
-    pub fn new(batch: &'a Batch) -> Self {
+impl Roll {
+    pub fn new(batch: &Batch) -> Self {
         let mut reserved = HashMap::new();
         for reservation in
             (batch.policy.reservations.iter()).filter(|_| batch.manage == Manage::All)
         {
-            reserved
-                .extend((reservation.nodes.iter()).map(|name| (&**name, reservation.property())));
+            reserved.extend(
+                (reservation.nodes.iter()).map(|name| (name.clone(), reservation.property())),
+            );
         }
         Self(reserved)
     }
@@ -72,10 +77,29 @@ impl<'a> Roll<'a> {
             lacks,
         }
     }
+
+    /// Refuses the nodes that Torque would accept now, and that would keep its server from
+    /// starting again.
+    pub fn check(&self, cluster: &Cluster, diagnostics: &mut Diagnostics) {
+        let mut flaws: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+        for node in cluster.nodes().iter().filter(|node| is_scheduled(node)) {
+            let mut member = self.member(node, None);
+            member
+                .properties
+                .extend(node.settings.probes.keys().cloned());
+            if let Some(flaw) = member.flaw(None) {
+                flaws.entry(flaw).or_default().push(&node.name);
+            }
+        }
+        for ((problem, fix), names) in flaws {
+            diagnostics.refusal(format!("{}: {problem}", fold(names)), fix);
+        }
+    }
 }
 
 impl Member {
-    /// Maui uses no more of a node than the cores that it first saw, until it is restarted.
+    /// Whether it has more cores than Torque lists. Maui uses only those that it first saw, until
+    /// it is restarted.
     pub fn outgrows(&self, there: &Listing) -> bool {
         self.np.is_some_and(|np| np > there.np)
     }
@@ -106,7 +130,8 @@ impl Member {
         })
     }
 
-    /// `given` are the properties that we may have set before. Any others are someone else's.
+    /// The directives that make `there` this member. `given` are the properties that we may have
+    /// set before; any others are someone else's.
     pub fn directives(&self, there: Option<&Listing>, given: &BTreeSet<String>) -> Vec<Directive> {
         let none = BTreeSet::new();
         let (name, has) = there.map_or((&self.name, &none), |there| {

@@ -11,9 +11,9 @@ use tokio::time::{sleep_until, timeout_at};
 
 use super::{DoctorContext, out_of_time};
 use crate::api::{Grade, Remark};
-use crate::batch::Scheduler;
+use crate::batch;
 use crate::hardware::Hardware;
-use crate::inventory::{BatchKind, DirectorySource, Manage, Manager, Repo, Site};
+use crate::inventory::{DirectorySource, Manager, Repo, Site};
 use crate::mirror::Mirror;
 use crate::nodeset::fold;
 use crate::services::ldap;
@@ -144,11 +144,10 @@ async fn closed_bays(hardware: &Hardware, site: &Site, manager: &Manager) -> Res
 }
 
 pub async fn batch(context: &DoctorContext) -> Vec<Remark> {
-    let Some(batch) = &context.cluster.site.batch else {
+    let Ok(scheduler) = batch::scheduler(&context.cluster) else {
         return vec![Remark::skipped("the inventory has no `batch`")];
     };
-    let nodes = async { Scheduler::new(&context.cluster)?.nodes().await };
-    let mut remark = match timeout_at(context.deadline, nodes).await {
+    let mut remark = match timeout_at(context.deadline, scheduler.nodes()).await {
         Ok(Ok(nodes)) => Remark::ok(format!(
             "it answers, and knows {}",
             counted(nodes.len(), "node")
@@ -159,11 +158,10 @@ pub async fn batch(context: &DoctorContext) -> Vec<Remark> {
         ),
         Err(_) => out_of_time("the batch system"),
     };
-    let ours_to_start = batch.kind == BatchKind::Slurm && batch.manage == Manage::All;
-    if remark.result != Grade::Ok && ours_to_start && !batch.config.exists() {
+    if remark.result != Grade::Ok && scheduler.awaits_first_start() {
         let unwritten = format!(
             "{} is not written yet; {}",
-            batch.config.display(),
+            scheduler.batch().config.display(),
             remark.message
         );
         remark = Remark::warning(

@@ -193,7 +193,14 @@ fn shell(paths: &Paths, wanted: &ImageRef, command: &[OsString], secrets: Secret
     let parent = image::pick(&images.list()?, wanted)?.clone();
     recipe.pins.extend(parent.snapshots.clone());
     let served = Served::start(&cluster.site, &recipe, &paths.state, image::leave_network)?;
-    match image::shell(&cluster, &parent, &images, &served.supply, command, secrets)? {
+    match image::shell(
+        &cluster,
+        &parent,
+        &images,
+        &served.build_repos,
+        command,
+        secrets,
+    )? {
         Some(image) => print(&image)?,
         None => eprintln!("nothing has changed, so there is no new build"),
     }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use crate::image::{self, Image, Images, Secrets, ServedRepo, Supply};
+use crate::image::{self, BuildRepos, Image, Images, Secrets, ServedRepo};
 use crate::inventory::{Cluster, ImageRecipe, Site};
 use crate::mirror::{self, Hold, Mirror};
 use crate::services::http::mirror::Loopback;
 use crate::text::printable;
 
 pub struct Served {
-    pub supply: Supply,
+    pub build_repos: BuildRepos,
     mirror: Arc<Mirror>,
     _server: Option<(Loopback, Hold)>,
 }
@@ -41,12 +41,12 @@ impl Served {
         // Its threads stay in the network that they start in.
         mirror::runtime();
         before_listening()?;
-        let (mut supply, mut _server) = (Supply::default(), None);
+        let (mut build_repos, mut _server) = (BuildRepos::default(), None);
         if let Some(hold) = hold {
             let loopback = Loopback::start(mirror.clone(), repos.clone())?;
             for (repo, snapshot) in repos {
                 let url = loopback.url(&repo.name);
-                supply.0.push(ServedRepo {
+                build_repos.0.push(ServedRepo {
                     repo,
                     snapshot,
                     url,
@@ -55,7 +55,7 @@ impl Served {
             _server = Some((loopback, hold));
         }
         Ok(Self {
-            supply,
+            build_repos,
             mirror,
             _server,
         })
@@ -73,10 +73,10 @@ pub fn ensure_built(
     let build = || {
         let recipe = image::declared(&cluster.site, name)?;
         let served = Served::start(&cluster.site, recipe, state, || Ok(()))?;
-        let (images, supply) = (Images::new(state), &served.supply);
-        image::ensure_built(cluster, name, &images, supply, force, secrets).inspect_err(|_| {
+        let (images, build_repos) = (Images::new(state), &served.build_repos);
+        image::ensure_built(cluster, name, &images, build_repos, force, secrets).inspect_err(|_| {
             // The package manager was told only that the mirror had failed.
-            let warnings = (supply.0.iter()).flat_map(|one| served.mirror.warnings(&one.repo));
+            let warnings = (build_repos.0.iter()).flat_map(|one| served.mirror.warnings(&one.repo));
             warnings.for_each(|warning| eprintln!("warning: {warning}"));
         })
     };

@@ -8,7 +8,7 @@ use tokio::task::block_in_place;
 use super::disruptive::require_force;
 use super::handler::Handler;
 use crate::api::{Applied, Origin, call};
-use crate::batch::queues;
+use crate::batch;
 use crate::daemon::listeners::Listeners;
 use crate::daemon::netboot::LdapHost;
 use crate::daemon::state::{Fleet, InventoryFiles, View, batch_files};
@@ -88,9 +88,9 @@ impl Applier {
     /// Fails if the batch system would not take the files that `view` leads to.
     async fn vet_batch_files(&self, view: &View) -> Result<()> {
         match &view.cluster.site.batch {
-            Some(batch) => {
+            Some(_) => {
                 let files = block_in_place(|| batch_files(&self.fleet, view))?;
-                queues::vet(batch, &files).await
+                batch::scheduler(&view.cluster)?.vet(&files).await
             }
             None => Ok(()),
         }

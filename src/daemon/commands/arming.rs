@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 
 use super::handler::Handler;
 use crate::api::{Outcome, call};
-use crate::batch::{self, Scheduler};
+use crate::batch;
 use crate::daemon::state::{BatchState, Failure, Fleet, Jobs, Selector, hands_over};
 use crate::daemon::tasks::PowerOrders;
 use crate::inventory::{Cluster, Manage, Node};
@@ -124,7 +124,7 @@ async fn drain(cluster: &Cluster, nodes: &[&Node], reason: &str) -> Jobs {
         return Jobs::ask(cluster).await;
     }
     let known = async {
-        let scheduler = Scheduler::new(cluster)?;
+        let scheduler = batch::scheduler(cluster)?;
         let known = scheduler.nodes().await?;
         let ours = nodes.iter().filter(|node| batch::is_scheduled(node));
         let names = ours.map(|node| &node.name);

@@ -17,7 +17,9 @@ type Disruption = (&'static str, &'static str);
 /// Fails, naming the nodes, if going from one inventory to the other would disrupt any.
 pub async fn require_force(fleet: &Fleet, before: &View, after: &View) -> Result<()> {
     let (old, new) = (&*before.cluster, &*after.cluster);
-    batch::queues::refuse_stranding(old.site.batch.as_ref(), new.site.batch.as_ref()).await?;
+    if let (Some(_), Some(settings)) = (&old.site.batch, &new.site.batch) {
+        batch::scheduler(old)?.refuse_stranding(settings).await?;
+    }
     // A new name for the same slot keeps its machine, and so is safe.
     let changes_machine = |node: &Node| {
         let edited = new

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::handler::Handler;
 use crate::api::{Outcome, call};
-use crate::batch::{self, BatchNode, Condition, Jobs, Scheduler, Step, Want};
+use crate::batch::{self, BatchNode, Condition, JobIds, Step, Want};
 use crate::daemon::state::{BatchState, Fleet, Seen, Selector};
 use crate::daemon::tasks::BatchSync;
 use crate::inventory::Manage;
@@ -82,10 +82,10 @@ impl Drains {
         self.batch_sync.pass().await;
 
         let seen = self.batch.seen.load_full();
-        let mut jobs = Jobs::new();
+        let mut jobs = JobIds::new();
         if drain && seen.nodes.is_some() {
             // The jobs' ids only add detail.
-            jobs = Scheduler::new(&view.cluster)?
+            jobs = batch::scheduler(&view.cluster)?
                 .jobs()
                 .await
                 .unwrap_or_default();

@@ -7,7 +7,7 @@ use tokio::task::block_in_place;
 
 use super::handler::Handler;
 use crate::api::call;
-use crate::batch::queues::{self, Plan};
+use crate::batch::queues::{self, QueuePlan};
 use crate::daemon::state::{BatchState, Fleet, InventoryFiles, batch_files};
 use crate::daemon::tasks::BatchSync;
 
@@ -20,7 +20,7 @@ pub struct Queues {
 }
 
 impl Handler<call::BatchApply> for Queues {
-    async fn handle(&self, call: call::BatchApply) -> Result<Plan> {
+    async fn handle(&self, call: call::BatchApply) -> Result<QueuePlan> {
         self.catch_up().await;
         let _changing = self.batch.changing.lock().await;
         let view = self.fleet.view();
@@ -41,12 +41,9 @@ impl Handler<call::BatchApply> for Queues {
 }
 
 impl Queues {
-    /// Finishes what the last `apply` began. Slurm then has none of the queues that it removed, and
-    /// Maui starts with the cores and properties that it gave Torque's nodes.
+    /// Finishes what the last `apply` began, so that the batch system has loaded its files and has
+    /// every node with its cores and properties before any queue changes.
     async fn catch_up(&self) {
-        self.batch_sync.pass().await;
-        while self.batch.seen.load().changed_members {
-            self.batch_sync.pass().await;
-        }
+        while self.batch_sync.pass().await.members {}
     }
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use crate::batch::{self, BatchNode, Scheduler};
+use crate::batch::{self, BatchNode};
 use crate::inventory::{Batch, Cluster, Manage, Node};
 use crate::lifecycle::{Record, Workload};
 use crate::text::printable;
@@ -21,12 +21,13 @@ pub struct Jobs {
 impl Jobs {
     pub async fn ask(cluster: &Cluster) -> Self {
         let known = match &cluster.site.batch {
-            Some(_) => async { Scheduler::new(cluster)?.nodes().await }.await,
+            Some(_) => async { batch::scheduler(cluster)?.nodes().await }.await,
             None => Ok(HashMap::new()),
         };
         Self::from(cluster, known)
     }
 
+    /// Takes nodes that the batch system has just listed.
     pub fn from(cluster: &Cluster, known: Result<HashMap<String, BatchNode>>) -> Self {
         let busy = known.iter().flatten().filter(|(_, there)| there.has_jobs);
         let unknown = busy.filter(|(name, _)| cluster.node(name).is_none());

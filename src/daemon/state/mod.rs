@@ -14,7 +14,7 @@ mod software;
 mod unknown_clients;
 mod view;
 
-pub use batch::{BatchState, Refusals, Retry, Seen, batch_files, hands_over};
+pub use batch::{BatchState, Seen, batch_files, hands_over};
 pub use cluster_ca::ClusterCa;
 pub use fleet::{Failure, Fleet, HeldView, Rebinding};
 pub use inventory_files::InventoryFiles;

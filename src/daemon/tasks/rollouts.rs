@@ -9,7 +9,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::power_orders::PowerOrders;
-use crate::batch::{self, BatchNode, Condition, Scheduler};
+use crate::batch::{self, BatchNode, Condition};
 use crate::daemon::state::{BatchState, Fleet, Rollouts};
 use crate::inventory::{Cluster, Node};
 use crate::lifecycle::RolloutStage;
@@ -97,7 +97,7 @@ impl RolloutDriver {
 
 async fn jobs(cluster: &Cluster) -> Result<HashMap<String, BatchNode>> {
     match &cluster.site.batch {
-        Some(_) => Scheduler::new(cluster)?.nodes().await,
+        Some(_) => batch::scheduler(cluster)?.nodes().await,
         None => Ok(HashMap::new()),
     }
 }

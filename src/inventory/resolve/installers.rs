@@ -44,12 +44,12 @@ pub fn release(system: &Value, installer: InstallerKind, report: &mut Report) ->
 }
 
 pub fn check_settings(merged: &Value, settings: &Settings, system: &System, report: &mut Report) {
+    let facts = system.native().map(Release::facts);
     let is_boot = |item: &&Value| item.text("mount") == Some("/boot");
     if let Some(boot) = merged.items("partitions").iter().find(is_boot)
         && boot.parsed("filesystem") == Some(Filesystem::Xfs)
-        && system.native() == Some(Release::Fedora(12))
+        && let Some(message) = facts.and_then(|facts| facts.no_xfs_boot)
     {
-        let message = "Fedora 12 makes /boot ext4, whatever it is told";
         report.refusal(boot.span_of("filesystem"), message, "remove `filesystem`");
     }
     if matches!(system.installer, Installer::Image(_)) {
@@ -63,12 +63,10 @@ pub fn check_settings(merged: &Value, settings: &Settings, system: &System, repo
         }
     } else if let Some(kept) = settings.partitions.iter().find(|partition| partition.keep) {
         let own_answers = settings.answers.is_some() || system.answers.is_some();
-        let eraser = match system.native() {
+        let eraser = match facts.and_then(|facts| facts.cannot_keep) {
             _ if own_answers => "a site's own answer file may clear the whole disk",
-            Some(Release::Fedora(12)) => "Fedora 12's installer clears the whole disk",
-            Some(Release::Debian(_)) => "preseed clears the whole disk",
-            Some(Release::Ubuntu(_)) => "autoinstall clears the whole disk",
-            _ => return,
+            Some(eraser) => eraser,
+            None => return,
         };
         report.clash(
             merged.span_of("partitions"),

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use super::batch::MUNGE_KEY;
 use crate::inventory::format::{self, Document, Span};
 use crate::inventory::report::Report;
-use crate::inventory::{Secret, Sources};
+use crate::inventory::{BatchKind, Secret, Sources};
 use crate::stall;
 
 /// All that an inventory names outside itself.
@@ -62,7 +62,9 @@ impl Served {
 fn secrets(document: &Document) -> Vec<(Span, Secret)> {
     let mut secrets = document.secrets.clone();
     if let Some(batch) = document.root.get("batch")
-        && batch.text("type") == Some("slurm")
+        && batch
+            .parsed::<BatchKind>("type")
+            .is_some_and(|kind| kind.facts().uses_munge)
         && batch.get("munge_key").is_none()
     {
         secrets.push((batch.span, Secret::File(MUNGE_KEY.into())));

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::platform::uses_directory;
-use super::{Action, Configuration, File, Kind, Platform, Source, lines};
-use crate::inventory::{DirectorySource, Release};
+use super::{Action, Configuration, File, Kind, Source, lines};
+use crate::inventory::{DirectoryClient, DirectorySource};
+use crate::render::packages::uses_directory;
 
 const KEY_COMMAND: &str =
     "AuthorizedKeysCommand /usr/bin/sss_ssh_authorizedkeys\nAuthorizedKeysCommandUser nobody\n";
@@ -19,10 +19,11 @@ pub fn add_admins(config: &mut Configuration, admin_keys: &[String]) {
 }
 
 pub fn add_users(config: &mut Configuration, source: &Source) -> Result<()> {
-    let without_directory = match source.platform {
+    let client = source.family.directory_client;
+    let without_directory = match client {
         // Left in NSS with no server to ask, nss_ldap would hold up every login.
-        Platform::Fedora12 => "authconfig --update --nostart --disableldap --disableldapauth",
-        _ => "",
+        DirectoryClient::NssLdap => "authconfig --update --nostart --disableldap --disableldapauth",
+        DirectoryClient::Sssd | DirectoryClient::SssdByAuthselect { .. } => "",
     };
     config.set("ACCOUNTS_COMMAND", without_directory);
     let directory = source.variables.directory.as_ref();
@@ -30,8 +31,8 @@ pub fn add_users(config: &mut Configuration, source: &Source) -> Result<()> {
         return Ok(());
     };
     let render = |name| source.templates.render(name, &source.variables);
-    if source.platform == Platform::Fedora12 {
-        add_for_fedora_12(config, source, render("ldap.conf")?);
+    if client == DirectoryClient::NssLdap {
+        add_nss_ldap(config, source, render("ldap.conf")?);
         return Ok(());
     }
     config.add(directory.ca_file, File::new(directory.ca).restarts("sssd"));
@@ -39,27 +40,24 @@ pub fn add_users(config: &mut Configuration, source: &Source) -> Result<()> {
     config.add("/etc/sssd/sssd.conf", settings.then(Action::Accounts));
     config.run("sssd", "sssd-ldap");
 
-    let system = source.cluster.system_of(source.node);
-    let (path, kind) = match system.and_then(|system| system.native()) {
-        // It has no folder for additions.
-        Some(Release::Rhel(8)) => ("/etc/ssh/sshd_config", Kind::Head),
-        _ => (
+    let (path, kind) = match source.family.has_sshd_folder {
+        true => (
             "/etc/ssh/sshd_config.d/40-provision-users.conf",
             Kind::Whole,
         ),
+        false => ("/etc/ssh/sshd_config", Kind::Head),
     };
-    let sshd = source.platform.sshd();
-    config.add(path, File::of_kind(kind, KEY_COMMAND).restarts(sshd));
+    let key_command = File::of_kind(kind, KEY_COMMAND);
+    config.add(path, key_command.restarts(source.family.sshd));
 
     let select = "authselect select sssd --force";
-    if source.platform == Platform::RedHat {
-        // SELinux lets only oddjob make homes.
+    if client == (DirectoryClient::SssdByAuthselect { oddjob: true }) {
         config.set("ACCOUNTS_COMMAND", format!("{select} with-mkhomedir"));
         config.run("oddjobd", "oddjob-mkhomedir");
         return Ok(());
     }
     config.add("/etc/pam.d/sshd", File::of_kind(Kind::Tail, MAKE_HOME));
-    if source.platform == Platform::RedHatImage {
+    if client != DirectoryClient::Sssd {
         config.set("ACCOUNTS_COMMAND", select);
         return Ok(());
     }
@@ -71,7 +69,7 @@ pub fn add_users(config: &mut Configuration, source: &Source) -> Result<()> {
     Ok(())
 }
 
-fn add_for_fedora_12(config: &mut Configuration, source: &Source, settings: String) {
+fn add_nss_ldap(config: &mut Configuration, source: &Source, settings: String) {
     let Some(directory) = &source.cluster.site.directory else {
         return;
     };

@@ -4,19 +4,22 @@ use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+/// A file's text, mode and owner.
 #[derive(Clone, Debug, PartialEq)]
 pub struct File {
     pub kind: Kind,
     pub text: String,
-    /// In octal, with no leading zero.
+    /// Its mode in octal, with no leading zero.
     pub mode: String,
     pub user: String,
     pub group: String,
+    /// What is done when it first appears.
     pub if_new: Vec<Action>,
-    /// Also when it is removed.
+    /// What is done when it changes or is removed.
     pub if_changed: Vec<Action>,
 }
 
+/// How a file's text is put on the node.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Whole,
@@ -32,7 +35,8 @@ pub enum Kind {
     Link,
 }
 
-/// `templates/node/config/actions.sh` has a function for each.
+/// What a node does after a file has changed. `templates/node/config/actions.sh` has a function for
+/// each.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Units,
@@ -85,7 +89,7 @@ impl File {
         self.then(Action::Restart(service.into()))
     }
 
-    /// As `provision render` prints it.
+    /// The text as `provision render` prints it.
     pub fn shown(&self) -> String {
         match self.kind {
             Kind::Link => format!("a link to {}\n", self.text),
@@ -124,4 +128,10 @@ impl fmt::Display for Action {
             Self::Reboot(cause) => write!(f, "reboot:{cause}"),
         }
     }
+}
+
+/// Each item on a line of its own.
+pub(super) fn lines<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
+    let lines = items.into_iter().map(|item| item.to_string() + "\n");
+    lines.collect()
 }

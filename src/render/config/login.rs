@@ -4,37 +4,31 @@ use std::iter::once;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::platform::uses_directory;
-use super::{Configuration, File, Kind, Platform, Source, lines};
-use crate::inventory::{BatchKind, Cluster, Node, Role};
+use super::{Configuration, File, Kind, Source, lines};
+use crate::inventory::Role;
+use crate::render::packages::{job_login_module, uses_directory};
 
 const SSHD: &str = "/etc/pam.d/sshd";
 const CONSOLE: &str = "/etc/pam.d/login";
 const LOCAL_USER: &str = "pam_localuser.so";
 
-/// The PAM module that knows whose jobs run on `node`, and its package, if it needs one.
-pub(super) fn module(cluster: &Cluster, node: &Node) -> Option<(&'static str, &'static str)> {
-    let batch = cluster.site.batch.as_ref()?;
-    let debian = Platform::of(cluster, node) == Platform::Debian;
-    (batch.policy.login_needs_job && node.runs_jobs()).then_some(match batch.kind {
-        BatchKind::Slurm if debian => ("pam_slurm_adopt", "libpam-slurm-adopt"),
-        BatchKind::Slurm => ("pam_slurm_adopt", "slurm-pam_slurm"),
-        BatchKind::Torque => ("pam_pbssimpleauth", "torque-pam"),
-    })
-}
-
-/// What the profile spells out. Like [`add`], it comes after the site's own `files`, which must
-/// not take the rules away.
+/// Adds the rules that the profile spells out. Like [`add`], it comes after the site's own `files`,
+/// which must not take the rules away.
 pub fn add_declared(config: &mut Configuration, source: &Source) {
     if let Some(groups) = &source.node.settings.config.login_groups {
         admit_only(config, groups);
     }
 }
 
+/// Adds every rule for the node.
 pub fn add(config: &mut Configuration, source: &Source) {
     let settings = &source.node.settings;
-    if let Some((module, _)) = module(source.cluster, source.node) {
-        require_job(config, module, uses_directory(source.cluster, source.node));
+    if let Some(module) = job_login_module(source.cluster, source.node) {
+        require_job(
+            config,
+            module.name,
+            uses_directory(source.cluster, source.node),
+        );
     }
     let is_server = matches!(settings.role, Role::Storage | Role::Service);
     match &settings.config.login_groups {
@@ -44,7 +38,8 @@ pub fn add(config: &mut Configuration, source: &Source) {
     }
 }
 
-/// Without the directory, the node's own accounts are the users whom the rule is for.
+/// Admits only root and those who have a job here, and with `spare_local` the node's own accounts.
+/// Without the directory, those are the users whom the rule is for.
 fn require_job(config: &mut Configuration, module: &str, spare_local: bool) {
     // A site's own file may have the module already, with rules of its own around it.
     let mut has_module = false;
@@ -63,7 +58,7 @@ fn require_job(config: &mut Configuration, module: &str, spare_local: bool) {
     use_pam(config);
 }
 
-/// Accounts in the node's own `/etc/passwd` are left as they are.
+/// Admits only the members of `groups`, and the accounts in the node's own `/etc/passwd`.
 fn admit_only(config: &mut Configuration, groups: &[String]) {
     let tests = groups.iter();
     let tests = tests.map(|group| format!("pam_succeed_if.so quiet user ingroup [{group}]"));
@@ -74,8 +69,8 @@ fn admit_only(config: &mut Configuration, groups: &[String]) {
     use_pam(config);
 }
 
-/// A user who passes one of `tests` goes on to the file's other rules. Ours come first, since those
-/// may end early: Red Hat's do for any uid below 1000.
+/// Lets only a user who passes one of `tests` go on to the file's other rules. Ours come first, since
+/// those may end early: Red Hat's do for any uid below 1000.
 fn require_any(file: &mut File, tests: &[String]) {
     let skips = (1..=tests.len()).rev();
     let admit = |(test, skip)| format!("account [success={skip} default=ignore] {test}");
@@ -101,7 +96,7 @@ fn pam_file<'a>(config: &'a mut Configuration, path: &str) -> &'a mut File {
     file
 }
 
-/// Distributions turn it on, but in a site's own file it is off by default.
+/// Turns PAM on in a site's own `sshd_config`, where it is off by default.
 fn use_pam(config: &mut Configuration) {
     let own = config.files.get_mut("/etc/ssh/sshd_config");
     let Some(own) = own.filter(|own| own.kind != Kind::Head) else {
@@ -130,7 +125,7 @@ fn uses(rules: &[u8], module: &str) -> bool {
     })
 }
 
-/// `change` is given whole lines, those of a `secret` too.
+/// Changes a file's text. `change` is given whole lines, those of a `secret` too.
 fn edit(file: &mut File, change: impl FnOnce(&[u8]) -> Vec<u8>) {
     let mut text = match file.kind {
         Kind::Base64 => BASE64_STANDARD.decode(&file.text).unwrap_or_default(),

@@ -2,77 +2,36 @@
 //! install and on the running node. To put something on nodes, add it in `system.rs`.
 
 mod accounts;
+mod batch;
+mod configuration;
 mod file;
 mod identity;
 mod login;
 mod network;
 mod outline;
-mod platform;
 mod scratch;
 mod script;
+mod source;
 mod system;
-mod torque;
-
-use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+pub use configuration::Configuration;
+use file::lines;
 pub use file::{Action, File, Kind};
-pub use platform::{Platform, needed_packages, submits_to_slurm, time_package};
 pub use script::Script;
 use secrecy::ExposeSecret;
+use source::Source;
 
-use super::document::MASK;
-use super::variables::Variables;
+use super::subject::MASK;
 use super::{Disclosure, Subject, Templates};
-use crate::inventory::{Cluster, DeclaredFile, FileSource, Node, without_low_ports};
+use crate::inventory::{DeclaredFile, FileSource, without_low_ports};
 
-/// A node's shell holds all of its configuration in memory.
+/// The limit on a node's files, all of which its shell holds in memory.
 const MAX_BYTES: usize = 16 << 20;
 
-#[derive(Default)]
-pub struct Configuration {
-    /// By path.
-    pub files: BTreeMap<String, File>,
-    /// Name to whether it runs, and the package without which it is left alone.
-    services: BTreeMap<String, (bool, Option<&'static str>)>,
-    /// Path to mode.
-    folders: BTreeMap<String, &'static str>,
-    /// The variables that the script reads.
-    values: BTreeMap<&'static str, String>,
-}
-
-impl Configuration {
-    /// Replaces any other file at that path.
-    fn add(&mut self, path: impl Into<String>, mut file: File) {
-        let path = path.into();
-        let units = ["/etc/systemd/system/", "/etc/fstab"];
-        if self.values["INIT"] == "systemd" && units.iter().any(|start| path.starts_with(start)) {
-            file = file.then(Action::Units);
-        }
-        self.files.insert(path, file);
-    }
-
-    fn run(&mut self, service: &str, package: &'static str) {
-        self.services.insert(service.into(), (true, Some(package)));
-    }
-
-    fn set(&mut self, name: &'static str, value: impl Into<String>) {
-        self.values.insert(name, value.into());
-    }
-}
-
-/// What each part of a configuration is made from.
-struct Source<'a> {
-    cluster: &'a Cluster,
-    node: &'a Node,
-    platform: Platform,
-    variables: Variables<'a>,
-    templates: &'a Templates,
-}
-
 impl Subject<'_> {
-    /// It is the same inside a boot window and outside one.
+    /// The node's whole configuration. It is the same inside a boot window and outside one.
     pub fn configuration(
         &self,
         templates: &Templates,
@@ -88,19 +47,19 @@ impl Subject<'_> {
         {
             system::add_root_password(&mut config, &hash);
         }
-        torque::add(&mut config, &source);
+        batch::add_daemon(&mut config, &source);
         network::add(&mut config, &source);
         accounts::add_admins(&mut config, &self.admin_keys(disclosure)?);
         accounts::add_users(&mut config, &source)?;
         identity::add_ssh(&mut config, &source, self)?;
-        identity::add_slurm_client(&mut config, &source);
+        batch::add_client(&mut config, &source);
         let mut config = add_sites_own(config, &source, disclosure)?;
         login::add(&mut config, &source);
         Ok(config)
     }
 
-    /// For an adopted node: what its profile spells out. Its network, names, time, users, loader
-    /// and batch system stay as another tool set them up.
+    /// The configuration of an adopted node: what its profile spells out. Its network, names, time,
+    /// users, loader and batch system stay as another tool set them up.
     pub fn declared_configuration(
         &self,
         templates: &Templates,
@@ -124,14 +83,14 @@ impl Subject<'_> {
         Ok(Source {
             cluster: self.cluster,
             node: self.node,
-            platform: Platform::of(self.cluster, self.node),
+            family: self.cluster.family_of(self.node),
             variables: self.variables()?,
             templates,
         })
     }
 }
 
-/// `files` and `services` come last, since they replace ours.
+/// Adds the site's `files` and `services`. They come last, since they replace ours.
 fn add_sites_own(
     mut config: Configuration,
     source: &Source,
@@ -188,10 +147,4 @@ fn site_file(
         true => file.then(Action::Reboot(path.into())),
         false => file,
     })
-}
-
-/// Each item on a line of its own.
-fn lines<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
-    let lines = items.into_iter().map(|item| item.to_string() + "\n");
-    lines.collect()
 }

@@ -1,6 +1,7 @@
 //! The local scratch folder, and its purge.
 
-use super::{Configuration, File, Platform, Source};
+use super::{Configuration, File, Source};
+use crate::inventory::Init;
 
 const PURGE: &str = "/etc/provision/purge-scratch";
 const RULE: &str = "/etc/provision/scratch.conf";
@@ -25,7 +26,7 @@ pub fn add(config: &mut Configuration, source: &Source) {
             format!("#!/bin/sh\ncase $(stat -f -c %T {path}) in\n{LOCAL}) exec {purge} ;;\nesac\n");
         File::new(text).mode("755")
     };
-    if source.platform == Platform::Fedora12 {
+    if source.family.init == Init::SysV {
         let hours = seconds.div_ceil(3600);
         let job = script(format!("/usr/sbin/tmpwatch -umc {hours} {path}"));
         config.add("/etc/cron.daily/provision-scratch", job);

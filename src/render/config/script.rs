@@ -15,6 +15,7 @@ const FUNCTIONS: &str = concat!(
     include_str!("../../../templates/node/config/torque.sh"),
 );
 
+/// The script that applies a configuration, and the digest by which a node says which it has.
 pub struct Script {
     pub digest: String,
     pub text: String,
@@ -72,7 +73,8 @@ impl Configuration {
     }
 }
 
-/// A file that changes from whole to shared, or back, is first put back as it was found.
+/// The name under which a node tracks a file. One that changes from whole to shared, or back, gets
+/// another, and so is first put back as it was found.
 fn id(path: &str, file: &File) -> String {
     let shared = matches!(file.kind, Kind::Head | Kind::Tail);
     short_hash(&format!("{shared} {path}"))

@@ -1,16 +1,22 @@
-//! Names, time, mounts, the kernel, limits and the batch system's daemon.
+//! Names, time, mounts, the kernel, limits and the package manager.
 
 use serde_json::json;
 
+use super::batch::restart_or_reboot;
 use super::script::short_hash;
-use super::{Action, Configuration, File, Kind, Platform, Source, lines};
-use super::{needed_packages, time_package};
-use crate::inventory::{Boot, InterfaceKind, Mount, Partition, RepoKind};
+use super::{Action, Configuration, File, Kind, Source, lines};
+use crate::inventory::{
+    Boot, Init, InterfaceKind, Mount, Partition, RepoKind, SnapshotHook, TimeDaemon,
+};
+use crate::render::{needed_packages, time_daemon};
 
-/// What the profile spells out.
+/// Adds what the profile spells out.
 pub fn add_declared(config: &mut Configuration, source: &Source) {
-    let old = source.platform == Platform::Fedora12;
-    config.set("INIT", if old { "sysv" } else { "systemd" });
+    let init = match source.family.init {
+        Init::Systemd => "systemd",
+        Init::SysV => "sysv",
+    };
+    config.set("INIT", init);
     add_timezone(config, source);
     add_mounts(config, source);
     super::scratch::add(config, source);
@@ -20,18 +26,17 @@ pub fn add_declared(config: &mut Configuration, source: &Source) {
     add_limits(config, source);
 }
 
-/// What follows from the rest of the inventory, and from how we install.
+/// Adds what follows from the rest of the inventory, and from how we install.
 pub fn add_derived(config: &mut Configuration, source: &Source) {
     add_install_facts(config, source);
     add_names(config, source);
     add_time(config, source);
     add_kernel_arguments(config, source);
     add_privileged_ports(config, source);
-    add_slurmd(config, source);
     add_package_managers(config, source);
 }
 
-/// What only an install acts on. A node that was installed with other values says so.
+/// Notes what only an install acts on. A node that was installed with other values says so.
 fn add_install_facts(config: &mut Configuration, source: &Source) {
     let (cluster, node) = (source.cluster, source.node);
     let (settings, system) = (&node.settings, cluster.system_of(node));
@@ -59,8 +64,7 @@ fn add_install_facts(config: &mut Configuration, source: &Source) {
         ("batch", json!(batch.map(|batch| batch.kind))),
     ];
     let facts = facts.map(|(name, value)| format!("{name}={}", short_hash(&value.to_string())));
-    let platform = source.platform.name();
-    let facts = format!("platform={platform} {}", facts.join(" "));
+    let facts = format!("platform={} {}", source.family.name, facts.join(" "));
     config.set("INSTALL_FACTS", facts);
     config.set("BOOT", if on_disk { "disk" } else { "memory" });
     config.set("NEEDED_PACKAGES", needed_packages(cluster, node).join(" "));
@@ -68,11 +72,12 @@ fn add_install_facts(config: &mut Configuration, source: &Source) {
     let plain = |name: &&str| !name.contains(['@', '/', '=', ':']);
     let wanted = settings.packages.iter().map(String::as_str).filter(plain);
     let mut wanted = Vec::from_iter(wanted);
-    wanted.extend(time_package(cluster, node));
+    wanted.extend(time_daemon(cluster, node).map(TimeDaemon::package));
     config.set("WANTED_PACKAGES", wanted.join(" "));
 }
 
-/// So that a node which was installed with another password says so. The digest hides the salt.
+/// Notes root's password, so that a node which was installed with another says so. The digest hides
+/// the salt.
 pub fn add_root_password(config: &mut Configuration, hash: &str) {
     let facts = config.values.entry("INSTALL_FACTS").or_default();
     *facts += &format!(" root_password={}", short_hash(hash));
@@ -110,21 +115,21 @@ fn add_timezone(config: &mut Configuration, source: &Source) {
 }
 
 fn add_time(config: &mut Configuration, source: &Source) {
-    let Some(package) = time_package(source.cluster, source.node) else {
+    let Some(daemon) = time_daemon(source.cluster, source.node) else {
         return;
     };
     let ntp = source.variables.network.ntp;
     let servers = lines(ntp.iter().map(|server| format!("server {server} iburst")));
     let chrony = format!("{servers}driftfile /var/lib/chrony/drift\nmakestep 1 3\nrtcsync\n");
-    let (service, path, text) = match (package, source.platform) {
-        ("ntp", _) => {
+    let (family, package) = (source.family, daemon.package());
+    let (service, path, text) = match daemon {
+        TimeDaemon::Ntpd => {
             let start =
                 "driftfile /var/lib/ntp/drift\nrestrict default nomodify notrap nopeer noquery";
             ("ntpd", "/etc/ntp.conf", format!("{start}\n{servers}"))
         }
-        ("chrony", Platform::Debian) => ("chrony", "/etc/chrony/chrony.conf", chrony),
-        ("chrony", _) => ("chronyd", "/etc/chrony.conf", chrony),
-        _ => {
+        TimeDaemon::Chrony => (family.chrony_service, family.chrony_config, chrony),
+        TimeDaemon::Timesyncd => {
             let servers = Vec::from_iter(ntp.iter().map(ToString::to_string)).join(" ");
             let text = format!("[Time]\nNTP={servers}\nFallbackNTP=\n");
             (
@@ -161,7 +166,7 @@ fn add_mounts(config: &mut Configuration, source: &Source) {
         config.add("/etc/fstab", File::of_kind(Kind::Tail, &table));
     }
     config.set("MOUNTS", table);
-    if source.platform == Platform::Fedora12 && mounts.values().any(Mount::is_remote) {
+    if source.family.init == Init::SysV && mounts.values().any(Mount::is_remote) {
         config.run("netfs", "initscripts");
         if mounts.values().any(|mount| mount.kind.starts_with("nfs")) {
             config.run("rpcbind", "nfs-utils");
@@ -170,7 +175,7 @@ fn add_mounts(config: &mut Configuration, source: &Source) {
     }
 }
 
-/// The names sort after those of Lmod's and Environment Modules' own files.
+/// Sets `MODULEPATH`, in files that sort after Lmod's and Environment Modules' own.
 fn add_module_path(config: &mut Configuration, source: &Source) {
     let path = source.node.settings.config.module_path.join(":");
     if path.is_empty() {
@@ -190,7 +195,7 @@ fn add_kernel_arguments(config: &mut Configuration, source: &Source) {
     let settings = &source.node.settings;
     let arguments = settings.kernel_args.join(" ");
     let on_disk = settings.boot == Boot::Disk;
-    let (path, text) = if on_disk && source.platform == Platform::Debian {
+    let (path, text) = if on_disk && let Some(path) = source.family.grub_defaults {
         // They pass through a shell script, and then GRUB's own language.
         let escape = |c: char| {
             let special = "[];&|<>$#{}*?\\".contains(c);
@@ -198,7 +203,7 @@ fn add_kernel_arguments(config: &mut Configuration, source: &Source) {
         };
         let escaped = String::from_iter(arguments.chars().flat_map(escape));
         let line = format!("GRUB_CMDLINE_LINUX='{escaped}'\n");
-        ("/etc/default/grub.d/provision-args.cfg", line)
+        (path, line)
     } else {
         ("/etc/provision/kernel-args", lines([&arguments]))
     };
@@ -234,16 +239,16 @@ fn add_kernel_modules(config: &mut Configuration, source: &Source) {
         let file = File::new(lines(rules)).then(Action::Reboot("kernel_modules".into()));
         config.add("/etc/modprobe.d/provision.conf", file);
     }
-    let (path, file) = match source.platform {
+    let (path, file) = match source.family.init {
         _ if loaded.is_empty() => return,
-        Platform::Fedora12 => {
+        Init::SysV => {
             let script = format!("#!/bin/sh\nexec /sbin/modprobe -a {}\n", loaded.join(" "));
             (
                 "/etc/sysconfig/modules/provision.modules",
                 File::new(script).mode("755"),
             )
         }
-        _ => (
+        Init::Systemd => (
             "/etc/modules-load.d/provision.conf",
             File::new(lines(loaded)),
         ),
@@ -255,21 +260,21 @@ fn add_sysctls(config: &mut Configuration, source: &Source) {
     let sysctls = source.node.settings.config.sysctls.iter();
     let text = lines(sysctls.map(|(key, value)| format!("{key}={value}")));
     config.set("SYSCTLS", &text);
-    let (path, kind) = match source.platform {
+    let (path, kind) = match source.family.init {
         _ if text.is_empty() => return,
-        Platform::Fedora12 => ("/etc/sysctl.conf", Kind::Tail),
+        Init::SysV => ("/etc/sysctl.conf", Kind::Tail),
         // After 99-sysctl.conf, which is the distribution's.
-        _ => ("/etc/sysctl.d/99-z-provision.conf", Kind::Whole),
+        Init::Systemd => ("/etc/sysctl.d/99-z-provision.conf", Kind::Whole),
     };
     config.add(path, File::of_kind(kind, text).then(Action::Sysctls));
 }
 
-/// The head takes a low port for root's. This file is read after the kernel's arguments, and after
-/// those that an image, a package or `post` brought.
+/// Keeps low ports for root, since the head takes one for root's. The file is read after the
+/// kernel's arguments, and after those that an image, a package or `post` brought.
 fn add_privileged_ports(config: &mut Configuration, source: &Source) {
     const NAME: &str = "ip_unprivileged_port_start";
     let mut declared = source.node.settings.config.sysctls.keys();
-    if source.platform != Platform::Fedora12 && !declared.any(|key| key.ends_with(NAME)) {
+    if source.family.has_low_port_setting && !declared.any(|key| key.ends_with(NAME)) {
         let file = File::new(format!("net.ipv4.{NAME}=1024\n"));
         config.add("/etc/sysctl.d/zz-provision-ports.conf", file);
     }
@@ -291,12 +296,8 @@ fn add_limits(config: &mut Configuration, source: &Source) {
     let Some(batch) = &source.variables.batch else {
         return;
     };
-    let daemon = if batch.kind == "slurm" {
-        "slurmd"
-    } else {
-        "pbs_mom"
-    };
-    if source.platform == Platform::Fedora12 {
+    let daemon = &batch.kind.facts().daemon;
+    if source.family.init != Init::Systemd {
         return;
     }
     let for_jobs = limits.iter().map(|(item, value)| {
@@ -308,32 +309,17 @@ fn add_limits(config: &mut Configuration, source: &Source) {
         format!("Limit{}={value}", item.to_uppercase())
     });
     let file = File::new(format!("[Service]\n{}", lines(for_jobs)));
-    // Jobs outlive a restart of slurmd, but not of every MOM.
-    let file = match daemon {
-        "slurmd" => file.restarts(daemon),
-        _ => file.then(Action::Reboot("ulimits".into())),
-    };
     config.add(
-        format!("/etc/systemd/system/{daemon}.service.d/provision-limits.conf"),
-        file,
+        format!(
+            "/etc/systemd/system/{}.service.d/provision-limits.conf",
+            daemon.name
+        ),
+        file.then(restart_or_reboot(daemon, "ulimits")),
     );
 }
 
-fn add_slurmd(config: &mut Configuration, source: &Source) {
-    let batch = source.variables.batch.as_ref();
-    if let Some(batch) = batch.filter(|batch| batch.kind == "slurm") {
-        let (address, port, name) = (batch.address, batch.port, &source.node.name);
-        let options = format!("SLURMD_OPTIONS=\"--conf-server {address}:{port} -N {name}\"\n");
-        let path = match source.platform {
-            Platform::Debian => "/etc/default/slurmd",
-            _ => "/etc/sysconfig/slurmd",
-        };
-        config.add(path, File::new(options).restarts("slurmd"));
-    }
-}
-
-/// apt and yum ignore an index that is older than the one they have, so a node would not follow a
-/// move to an older snapshot. The head refuses an upstream that goes back, in their place.
+/// Makes a node follow a move to an older snapshot, since apt and yum ignore an index that is older
+/// than the one they have. The head refuses an upstream that goes back, in their place.
 fn add_package_managers(config: &mut Configuration, source: &Source) {
     let (cluster, node) = (source.cluster, source.node);
     let systems = cluster.system_of(node).into_iter();
@@ -341,8 +327,8 @@ fn add_package_managers(config: &mut Configuration, source: &Source) {
     let Some(url) = cluster.head_url(node) else {
         return;
     };
-    match source.platform {
-        Platform::Debian if repos.any(|repo| repo.kind == RepoKind::Deb) => {
+    match source.family.snapshot_hook {
+        Some(SnapshotHook::Apt) if repos.any(|repo| repo.kind == RepoKind::Deb) => {
             let head = url.trim_start_matches("http://");
             let forget = format!(
                 "APT::Update::Pre-Invoke {{ \"eval $(apt-config shell lists Dir::State::lists/d); \
@@ -352,12 +338,12 @@ fn add_package_managers(config: &mut Configuration, source: &Source) {
             let text = lines([&*forget, "Acquire::PDiffs \"false\";"]);
             config.add("/etc/apt/apt.conf.d/50provision", File::new(text));
         }
-        Platform::Fedora12 => {
+        Some(SnapshotHook::Yum) => {
             let plugin = include_str!("../../../kickstart/hooks/yum_plugin.py");
             config.add("/usr/lib/yum-plugins/provision.py", File::new(plugin));
             let enabled = File::new("[main]\nenabled=1\n");
             config.add("/etc/yum/pluginconf.d/provision.conf", enabled);
         }
-        _ => {}
+        Some(SnapshotHook::Apt) | None => {}
     }
 }

@@ -124,7 +124,7 @@ impl Planner {
 
     fn batch_diffs(&self, old: &View, new: &View) -> Vec<FileDiff> {
         let [was, is] = [old, new].map(|view| batch_files(&self.fleet, view).unwrap_or_default());
-        let changed = |file: &batch::File| {
+        let changed = |file: &batch::BatchFile| {
             let before = was.iter().find(|old| old.name == file.name);
             let lines = diff(before.map_or("", |old| &old.text), &file.text);
             (!lines.is_empty()).then(|| file_diff(&file.name, Vec::new(), lines))

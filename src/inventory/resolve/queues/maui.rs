@@ -6,15 +6,15 @@ use crate::inventory::format::Value;
 use crate::inventory::report::Report;
 use crate::inventory::{Batch, Cluster, MINUTES_A_DAY, Manage};
 
-/// `MAX_MCLASS` is 16, and Maui takes three for itself.
+/// The most queues: `MAX_MCLASS` is 16, and Maui takes three for itself.
 const QUEUES: usize = 13;
-/// `MAX_MATTR` is 128. Maui takes one, and we take one for the nodes that have no other.
+/// The most features: of `MAX_MATTR`, 128, Maui takes one, and we one for nodes that have no other.
 const FEATURES: usize = 126;
 const NODES: usize = 5120;
-/// Maui cuts a longer one, and then never finds it again.
+/// The length of a feature's name. Maui cuts a longer one, and then never finds it again.
 const LONGEST_FEATURE: usize = 31;
 const RESERVATIONS: usize = 128;
-/// Each is 14 of Maui's 1,024 reservations, of which every running job needs one too.
+/// The most with a period. Each takes 14 of Maui's 1,024, of which every running job needs one too.
 const TIMED_RESERVATIONS: usize = 36;
 
 pub fn check(value: &Value, batch: &Batch, cluster: &Cluster, report: &mut Report) {
@@ -32,7 +32,7 @@ pub fn check(value: &Value, batch: &Batch, cluster: &Cluster, report: &mut Repor
     }
 }
 
-/// The site's own figure, if it has built Maui with more room.
+/// One of Maui's limits: as shipped, or the site's figure if it has built Maui with more room.
 fn limit(batch: &Value, key: &str, as_shipped: usize) -> usize {
     let limits = batch.get("maui_limits");
     limits.and_then(|it| it.parsed(key)).unwrap_or(as_shipped)
@@ -102,7 +102,7 @@ fn check_nodes(value: &Value, batch: &Batch, cluster: &Cluster, report: &mut Rep
     }
 }
 
-/// `maui.cfg` names the queues that run jobs in this order, so the first ones get the room.
+/// Refuses what Maui would ignore of the queues past its limit. The first ones get the room.
 fn check_queues(value: &Value, batch: &Batch, report: &mut Report) {
     let limit = limit(value, "queues", QUEUES);
     let queues = batch.queues.iter().zip(value.entries("queues"));

@@ -1,8 +1,9 @@
 //! Queues, reservations and fairshare.
 
 mod dead;
-mod inexpressible;
 mod maui;
+mod slurm;
+mod torque;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -11,10 +12,10 @@ use super::values::duration;
 use crate::inventory::format::{Entry, Value};
 use crate::inventory::report::Report;
 use crate::inventory::{
-    Cluster, Days, Fairshare, MINUTES_A_DAY, Period, Policy, Queue, Reservation,
+    BatchKind, Cluster, Days, Fairshare, MINUTES_A_DAY, Period, Policy, Queue, Reservation,
 };
 
-/// Each is compared with every kind of node.
+/// The most queues or reservations, since each is compared with every kind of node.
 const MAX_QUEUES: usize = 1000;
 const USUAL_HALF_LIFE: Duration = Duration::from_secs(7 * 86_400);
 
@@ -64,8 +65,8 @@ pub fn resolve(batch: &Value, report: &mut Report) -> Vec<Queue> {
     queues
 }
 
-/// A job that asks for no time gets it from the queue that it is routed to, unless that could be
-/// more than the routing queue allows.
+/// A queue's default walltime. A job gets it from the queue that it is routed to, unless that
+/// could be more than the routing queue allows.
 fn routing_default(queue: &Queue, all: &[Queue]) -> Option<Duration> {
     let gives_more = |longest: &Duration| {
         let mut targets = all.iter().filter(|it| queue.routes.contains(&it.name));
@@ -110,7 +111,7 @@ fn check_bounds(queue: &Value, report: &mut Report) {
     }
 }
 
-/// The list at `key` must name queues that run jobs.
+/// Checks that the list at `key` names queues that run jobs.
 fn check_targets(owner: &Value, key: &str, queues: &[Entry], report: &mut Report) {
     for item in owner.items(key) {
         let Some(name) = item.as_text() else { continue };
@@ -130,7 +131,7 @@ fn check_targets(owner: &Value, key: &str, queues: &[Entry], report: &mut Report
     }
 }
 
-/// Without its reservations, which wait for the nodes.
+/// The rules across queues, without the reservations, which wait for the nodes.
 pub fn policy(batch: &Value, report: &mut Report) -> Policy {
     let on = |value: &&Value| value.as_text() != Some("false");
     Policy {
@@ -159,7 +160,8 @@ fn fairshare(value: &Value, report: &mut Report) -> Fairshare {
     }
 }
 
-/// What takes the nodes to decide. After another mistake some may be missing, and would mislead.
+/// Adds the reservations, and makes the checks that need the nodes. After another mistake some
+/// nodes may be missing, so the checks that this would mislead are left out.
 pub fn complete(root: &Value, cluster: &mut Cluster, report: &mut Report) {
     let Some(value) = root.get("batch") else {
         return;
@@ -172,7 +174,11 @@ pub fn complete(root: &Value, cluster: &mut Cluster, report: &mut Report) {
         if !report.has_errors() {
             dead::check(value, batch, cluster, report);
         }
-        inexpressible::check(value, batch, cluster, report);
+        // What the site's scheduler cannot express is refused by name, and never dropped.
+        match batch.kind {
+            BatchKind::Slurm => slurm::check(value, batch, report),
+            BatchKind::Torque => torque::check(value, batch, cluster, report),
+        }
     }
 }
 

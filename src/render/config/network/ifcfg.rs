@@ -2,9 +2,9 @@
 
 use ipnet::Ipv4Net;
 
-use super::{Configuration, File, Link, line};
+use super::link::{Link, line};
 use crate::inventory::{BOOT_PORT, InterfaceKind};
-use crate::render::config::lines;
+use crate::render::config::{Configuration, File, lines};
 
 pub fn add(config: &mut Configuration, links: &[Link]) {
     config.set("NETWORK_TOOL", "ifcfg");

@@ -1,8 +1,9 @@
 //! NetworkManager's keyfiles.
 
-use super::super::script::short_hash;
-use super::{Action, Configuration, File, Link, cidr, line};
+use super::link::{Link, cidr, line};
 use crate::inventory::{BOOT_PORT, InterfaceKind};
+use crate::render::config::script::short_hash;
+use crate::render::config::{Action, Configuration, File};
 
 pub fn add(config: &mut Configuration, links: &[Link]) {
     config.set("NETWORK_TOOL", "manager");
@@ -19,7 +20,7 @@ pub fn add(config: &mut Configuration, links: &[Link]) {
     }
 }
 
-/// A VLAN can name a port that is found by its MAC only through this.
+/// A connection's id. A VLAN can name a port that is found by its MAC only through this.
 fn uuid(name: &str) -> String {
     format!("70726f76-6973-4000-8000-{}", &short_hash(name)[..12])
 }

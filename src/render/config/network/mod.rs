@@ -4,70 +4,14 @@
 //! jobs and the way to the head may depend on it.
 
 mod ifcfg;
+mod link;
 mod manager;
 mod networkd;
 
-use std::net::Ipv4Addr;
+use link::Link;
 
-use super::{Action, Configuration, File, Kind, Platform, Source};
-use crate::inventory::{BOOT_PORT, ETHERNET_MTU, Interface, InterfaceKind};
-
-/// Above this, IP over InfiniBand needs connected mode.
-const DATAGRAM_MTU: u16 = 4092;
-
-/// An interface, with what follows from the others.
-struct Link {
-    name: String,
-    kind: InterfaceKind,
-    /// If the port is found by that.
-    mac: Option<String>,
-    /// With the length of its prefix.
-    address: Option<(Ipv4Addr, u8)>,
-    gateway: Option<Ipv4Addr>,
-    mtu: Option<u16>,
-    bond: Option<String>,
-    vlans: Vec<String>,
-    /// The way to the head depends on it.
-    vital: bool,
-}
-
-impl Link {
-    fn port(name: &str) -> Self {
-        Self {
-            name: name.into(),
-            kind: InterfaceKind::Ethernet,
-            mac: None,
-            address: None,
-            gateway: None,
-            mtu: None,
-            bond: None,
-            vlans: Vec::new(),
-            vital: false,
-        }
-    }
-
-    fn is_connected_mode(&self) -> bool {
-        self.kind == InterfaceKind::Infiniband && self.mtu > Some(DATAGRAM_MTU)
-    }
-
-    /// Whether it is a bond that the node's own address has moved to.
-    fn holds_boot_port(&self) -> bool {
-        self.vital && matches!(self.kind, InterfaceKind::Bond { .. })
-    }
-
-    fn file(&self, text: String) -> File {
-        let kind = if text.contains("@BOOT_") {
-            Kind::Port
-        } else {
-            Kind::Whole
-        };
-        let mut file = File::of_kind(kind, text).then(Action::Reboot("network".into()));
-        if !self.vital {
-            file.if_new = vec![Action::Link(self.name.clone())];
-        }
-        file
-    }
-}
+use super::{Configuration, Source};
+use crate::inventory::{BOOT_PORT, ETHERNET_MTU, Interface, InterfaceKind, NetworkTool};
 
 pub fn add(config: &mut Configuration, source: &Source) {
     let links = links(source);
@@ -76,14 +20,14 @@ pub fn add(config: &mut Configuration, source: &Source) {
     let others = links.iter().filter(is_port);
     let others = others.map(|link| link.mac.as_deref().unwrap_or(&link.name));
     config.set("OTHER_PORTS", Vec::from_iter(others).join(" "));
-    match source.platform {
-        Platform::Debian | Platform::RedHatImage => networkd::add(config, &links),
-        Platform::RedHat => manager::add(config, &links),
-        Platform::Fedora12 => ifcfg::add(config, &links),
+    match source.family.network {
+        NetworkTool::Networkd => networkd::add(config, &links),
+        NetworkTool::NetworkManager => manager::add(config, &links),
+        NetworkTool::Ifcfg => ifcfg::add(config, &links),
     }
 }
 
-/// The boot port comes first. Ports that are only named in `ports` or `parent` are among them.
+/// The node's links, with the boot port first, and any port that `ports` or `parent` only names.
 fn links(source: &Source) -> Vec<Link> {
     let prefixed = |address| {
         Some((
@@ -155,23 +99,11 @@ fn links(source: &Source) -> Vec<Link> {
     links
 }
 
-/// Adds a plain port if there is none of that name.
+/// The position of the link of that name. If there is none, a plain port is added.
 fn position(links: &mut Vec<Link>, name: &str) -> usize {
     let found = links.iter().position(|link| link.name == name);
     found.unwrap_or_else(|| {
         links.push(Link::port(name));
         links.len() - 1
     })
-}
-
-/// `KEY=VALUE` and a line break, or nothing.
-fn line(key: &str, value: Option<impl std::fmt::Display>) -> String {
-    value
-        .map(|value| format!("{key}={value}\n"))
-        .unwrap_or_default()
-}
-
-fn cidr(link: &Link) -> Option<String> {
-    link.address
-        .map(|(address, prefix)| format!("{address}/{prefix}"))
 }

@@ -1,8 +1,8 @@
 //! systemd-networkd's files.
 
-use super::{Action, Configuration, File, Link, cidr, line};
+use super::link::{Link, cidr, line};
 use crate::inventory::{BOOT_PORT, InterfaceKind};
-use crate::render::config::lines;
+use crate::render::config::{Action, Configuration, File, lines};
 
 pub fn add(config: &mut Configuration, links: &[Link]) {
     config.set("NETWORK_TOOL", "networkd");
@@ -34,7 +34,7 @@ pub fn add(config: &mut Configuration, links: &[Link]) {
     }
 }
 
-/// networkd 252 ignores its own setting for this.
+/// The udev rule that sets connected mode, since networkd 252 ignores its own setting for that.
 fn connected_mode(name: &str) -> File {
     let rule = |key| {
         format!(r#"ACTION=="add", SUBSYSTEM=="net", {key}=="{name}", ATTR{{mode}}="connected""#)

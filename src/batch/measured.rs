@@ -1,0 +1,23 @@
+//! The hardware that nodes report, as the batch system's files need it.
+
+use crate::lifecycle::Report;
+
+/// What a node has reported.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Measured {
+    pub cpus: Option<u32>,
+    /// Its memory, in bytes.
+    pub memory: Option<u64>,
+    /// The probes that succeeded.
+    pub probed: Vec<String>,
+}
+
+impl From<&Report> for Measured {
+    fn from(report: &Report) -> Self {
+        Self {
+            cpus: Some(report.cpus),
+            memory: Some(report.memory),
+            probed: report.probes.iter().cloned().collect(),
+        }
+    }
+}

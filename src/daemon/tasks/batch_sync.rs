@@ -1,0 +1,230 @@
+//! Keeps the batch system in step with the nodes: held while they are not fit, resumed once they
+//! are. It works from the records, so a pass that fails, or a restart, loses nothing.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures_util::future::BoxFuture;
+use jiff::Timestamp;
+use tokio::task::block_in_place;
+
+use crate::batch::{self, BatchNode, Nodes, Pass, PassOutcome, Records, Step, Want};
+use crate::daemon::state::{BatchState, Fleet, Seen, View, batch_files, hands_over};
+use crate::inventory::Manage;
+use crate::lifecycle::{Phase, Record, RolloutStage};
+
+/// The pause between passes: at least, while something is waited for, and otherwise.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
+const BUSY_PAUSE: Duration = Duration::from_secs(2);
+const IDLE_PAUSE: Duration = Duration::from_secs(15);
+
+/// Hands nodes to the batch system, and takes them back.
+pub struct BatchSync {
+    pub fleet: Arc<Fleet>,
+    pub batch: Arc<BatchState>,
+    /// What the last pass left. It is locked only while [`BatchState::changing`] is held.
+    pub memory: tokio::sync::Mutex<Memory>,
+}
+
+/// What one pass leaves for the next.
+#[derive(Default)]
+pub struct Memory {
+    outcome: PassOutcome,
+    /// When we first saw each node that is back but kept out by the scheduler.
+    lapsed: HashMap<String, Timestamp>,
+}
+
+/// Why another pass may have work to do.
+pub struct Unfinished {
+    /// Something is waited for, or has failed.
+    waiting: bool,
+    /// Nodes were added, changed or removed by command, and others may be yet to come.
+    pub members: bool,
+}
+
+/// What a pass goes by when it decides that a node is handed over.
+#[derive(PartialEq)]
+struct Standing {
+    since: Timestamp,
+    hold: Option<String>,
+    owed_resume: bool,
+}
+
+impl Standing {
+    fn of(record: &Record) -> Self {
+        Self {
+            since: record.since(),
+            hold: record.hold().map(String::from),
+            owed_resume: record.owed_resume(),
+        }
+    }
+}
+
+impl BatchSync {
+    pub async fn run(self: Arc<Self>) {
+        loop {
+            let pause = match self.pass().await.waiting {
+                true => BUSY_PAUSE,
+                false => IDLE_PAUSE,
+            };
+            tokio::time::sleep(SHORTEST_PAUSE).await;
+            let _ = tokio::time::timeout(pause, self.fleet.changed.notified()).await;
+        }
+    }
+
+    /// Reconciles once.
+    pub async fn pass(&self) -> Unfinished {
+        let _changing = self.batch.changing.lock().await;
+        let view = self.fleet.view();
+        let mut memory = self.memory.lock().await;
+        let (mut found, mut nodes, mut taken) = (Memory::default(), None, Vec::new());
+        if view.cluster.site.batch.is_some()
+            && let Err(error) = self
+                .reconcile(&view, &memory, &mut found, &mut nodes, &mut taken)
+                .await
+        {
+            found.outcome.faults.push(format!("{error:#}"));
+        }
+        for node in view.cluster.nodes() {
+            if !hands_over(&view.cluster, node) && owed(&self.fleet.record(&node.name)) {
+                (self.fleet).update(&node.name, |record, _, _, now| record.handed_over(now));
+            }
+        }
+        let faults = found.outcome.faults.clone();
+        for fault in faults
+            .iter()
+            .filter(|it| !memory.outcome.faults.contains(it))
+        {
+            tracing::warn!("batch system: {fault}");
+        }
+        let unfinished = Unfinished {
+            waiting: found.outcome.waiting || !faults.is_empty(),
+            members: found.outcome.changed_members,
+        };
+        *memory = found;
+        self.batch.seen.store(Arc::new(Seen { nodes, faults }));
+        // Only now, so that no node is ready beside an older view of the batch system.
+        for (name, asked) in taken {
+            self.fleet.update(name, |record, _, _, now| {
+                // It may have rebooted, or been resumed, while we asked.
+                if Standing::of(record) == asked {
+                    record.handed_over(now);
+                }
+            });
+        }
+        unfinished
+    }
+
+    /// Drains and resumes what is due. It leaves the scheduler's nodes in `listed`, and adds to
+    /// `taken` those whose hand-over is complete.
+    async fn reconcile<'a>(
+        &self,
+        view: &'a View,
+        before: &Memory,
+        found: &mut Memory,
+        listed: &mut Option<Nodes>,
+        taken: &mut Vec<(&'a str, Standing)>,
+    ) -> Result<()> {
+        let Memory { outcome, lapsed } = found;
+        let scheduler = batch::scheduler(&view.cluster)?;
+        let manages = scheduler.batch().manage != Manage::Observe;
+        let pass = Pass {
+            cluster: &view.cluster,
+            records: &*self.fleet,
+            render: &|| block_in_place(|| batch_files(&self.fleet, view)),
+            loading: &self.batch.loading,
+            before: &before.outcome,
+        };
+        if manages {
+            scheduler.sync_files(&pass, outcome).await;
+        }
+        let mut known = scheduler.nodes().await?;
+        if manages && let Err(error) = scheduler.sync_members(&pass, &mut known, outcome).await {
+            outcome.faults.push(format!("{error:#}"));
+        }
+        let known = listed.insert(known);
+        let mut drains: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+        let mut resumes = Vec::new();
+        let nodes = view.cluster.nodes().iter();
+        for node in nodes.filter(|node| hands_over(&view.cluster, node)) {
+            let (name, there) = (&node.name, known.get(&node.name));
+            let record = self.fleet.record(name);
+            let want = match record.hold() {
+                Some(why) => Want::Held(why.to_owned()),
+                None if owed(&record) => Want::InService,
+                None if record.phase() == Phase::Ready
+                    && there.is_some_and(BatchNode::awaits_resume) =>
+                {
+                    // If it rebooted, its next hello says so, and it is checked first.
+                    // The clock may have been set back since.
+                    let now = Timestamp::now();
+                    let since = before.lapsed.get(name).map_or(now, |&since| since.min(now));
+                    lapsed.insert(name.clone(), since);
+                    if record.last_heard() < Some(since) {
+                        continue;
+                    }
+                    Want::InService
+                }
+                None => continue,
+            };
+            // No job may be sent to a feature that the node has lost.
+            let is_stale =
+                || batch::is_scheduled(node) && !scheduler.is_current(node, &record, there);
+            if want == Want::InService && is_stale() {
+                outcome.waiting = true;
+                continue;
+            }
+            // Like anyone's drain, an admin's or a rollout's keeps jobs away but does not make it unfit.
+            let only_waits =
+                record.drained().is_some() || record.rollout_stage() == RolloutStage::Draining;
+            let is_fit =
+                want == Want::InService || only_waits && record.phase() == Phase::HandingOver;
+            match batch::step(&want, there) {
+                Step::Drain(reason) => drains.entry(reason).or_default().push(name),
+                Step::Resume => resumes.push(name),
+                Step::Settled if is_fit => taken.push((name, Standing::of(&record))),
+                Step::Wait(_) => outcome.waiting |= record.phase() == Phase::HandingOver,
+                Step::Settled | Step::Refused(_) => {}
+            }
+        }
+        if drains.is_empty() && resumes.is_empty() {
+            return Ok(());
+        }
+        outcome.waiting = true;
+        if !drains.is_empty()
+            && let Err(error) = scheduler.drain_each(&drains).await
+        {
+            outcome.faults.push(format!("{error:#}"));
+        }
+        if !resumes.is_empty() {
+            scheduler.resume(&resumes).await?;
+        }
+        *listed = Some(scheduler.nodes().await?);
+        Ok(())
+    }
+}
+
+impl Records for Fleet {
+    fn record(&self, name: &str) -> Record {
+        Fleet::record(self, name)
+    }
+
+    fn amend(&self, name: &str, change: &mut dyn FnMut(&mut Record)) {
+        Fleet::amend(self, name, change)
+    }
+
+    fn names_where(&self, holds: &dyn Fn(&str, &Record) -> bool) -> Vec<String> {
+        Fleet::names_where(self, holds)
+    }
+
+    fn begin(&self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(self.saved(self.ticket()))
+    }
+}
+
+/// Whether the node waits to be put in service.
+fn owed(record: &Record) -> bool {
+    record.phase() == Phase::HandingOver || record.owed_resume()
+}

@@ -1,0 +1,82 @@
+//! Debian, and Ubuntu, which differs only in its installer and, from 26.04, its time daemon.
+
+use super::facts::*;
+use crate::inventory::{Arch, PackageFormat};
+
+pub const FAMILY: Family = Family {
+    name: "debian",
+    format: PackageFormat::Deb,
+    init: Init::Systemd,
+    network: NetworkTool::Networkd,
+    sshd: "ssh",
+    has_sshd_folder: true,
+    has_old_ssh: false,
+    has_old_tls: false,
+    has_low_port_setting: true,
+    options_folder: "/etc/default",
+    grub_defaults: Some("/etc/default/grub.d/provision-args.cfg"),
+    nfs_package: "nfs-common",
+    time_daemon: TimeDaemon::Timesyncd,
+    chrony_service: "chrony",
+    chrony_config: "/etc/chrony/chrony.conf",
+    directory_client: DirectoryClient::Sssd,
+    directory_packages: &["sssd-ldap", "libnss-sss", "libpam-sss"],
+    snapshot_hook: Some(SnapshotHook::Apt),
+};
+
+pub const IMAGE: ImageFacts = ImageFacts {
+    family: &FAMILY,
+    packages: "initramfs-tools zstd kmod udev systemd-sysv dbus openssh-server curl iproute2 \
+        netbase procps busybox-static fdisk e2fsprogs dosfstools squashfs-tools grub2-common \
+        shim-signed efibootmgr",
+    arch_packages: &[(
+        Arch::X86_64,
+        "linux-image-amd64 grub-pc-bin grub-efi-amd64-signed",
+    )],
+    firmware: "firmware-bnx2 firmware-bnx2x firmware-misc-nonfree firmware-qlogic firmware-realtek",
+    disk_needs: Some(&DiskNeeds {
+        programs: "/usr/lib/systemd/systemd-udevd udevadm sfdisk blkid mkfs.ext4 mkfs.vfat \
+            unsquashfs grub-install update-grub",
+        initrd_prefix: "/boot/initrd.img-",
+    }),
+};
+
+pub const INSTALLER: InstallerFacts = InstallerFacts {
+    family: &FAMILY,
+    arguments: preseed_arguments,
+    log_arguments: |head, port| format!("log_host={head} log_port={port}"),
+    cannot_keep: Some("preseed clears the whole disk"),
+    no_xfs_boot: None,
+};
+
+pub const UBUNTU_INSTALLER: InstallerFacts = InstallerFacts {
+    family: &FAMILY,
+    arguments: autoinstall_arguments,
+    log_arguments: |_, _| String::new(),
+    cannot_keep: Some("autoinstall clears the whole disk"),
+    no_xfs_boot: None,
+};
+
+pub const UBUNTU_2604_INSTALLER: InstallerFacts = InstallerFacts {
+    family: &Family {
+        time_daemon: TimeDaemon::Chrony,
+        ..FAMILY
+    },
+    ..UBUNTU_INSTALLER
+};
+
+fn preseed_arguments(boot: &InstallerBoot) -> String {
+    // Its DHCP script stops before the name servers if the network has no gateway.
+    format!(
+        "auto=true priority=critical url={} interface=auto netcfg/link_wait_timeout=30 \
+         netcfg/dhcp_timeout=90 netcfg/no_default_route=true netcfg/get_nameservers={} \
+         hostname={} domain={}",
+        boot.answers_url, boot.head, boot.node_name, boot.domain
+    )
+}
+
+fn autoinstall_arguments(boot: &InstallerBoot) -> String {
+    // Without `cloud-config-url`, cloud-init takes `url` for its own and fetches the ISO again.
+    let (iso, answers) = (boot.iso_url, boot.answers_url);
+    format!("autoinstall ip=dhcp url={iso} cloud-config-url={answers}")
+}

@@ -1,0 +1,58 @@
+//! Fedora, RHEL and its rebuilds. An image of one is set up otherwise than Anaconda's install.
+
+use super::facts::*;
+use crate::inventory::{Arch, PackageFormat};
+
+pub const FAMILY: Family = Family {
+    name: "redhat",
+    format: PackageFormat::Rpm,
+    init: Init::Systemd,
+    network: NetworkTool::NetworkManager,
+    sshd: "sshd",
+    has_sshd_folder: true,
+    has_old_ssh: false,
+    has_old_tls: false,
+    has_low_port_setting: true,
+    options_folder: "/etc/sysconfig",
+    grub_defaults: None,
+    nfs_package: "nfs-utils",
+    time_daemon: TimeDaemon::Chrony,
+    chrony_service: "chronyd",
+    chrony_config: "/etc/chrony.conf",
+    // SELinux lets only oddjob make homes.
+    directory_client: DirectoryClient::SssdByAuthselect { oddjob: true },
+    directory_packages: &["sssd-ldap", "authselect", "oddjob-mkhomedir"],
+    snapshot_hook: None,
+};
+
+pub const IMAGE: ImageFacts = ImageFacts {
+    family: &Family {
+        name: "redhat-image",
+        network: NetworkTool::Networkd,
+        directory_client: DirectoryClient::SssdByAuthselect { oddjob: false },
+        directory_packages: &["sssd-ldap", "authselect"],
+        ..FAMILY
+    },
+    // As Fedora names them, and RHEL with EPEL.
+    packages: "kmod systemd systemd-udev systemd-networkd openssh-server curl iproute procps-ng \
+        dnf busybox dash zstd squashfs-tools coreutils findutils gawk grep sed",
+    arch_packages: &[(Arch::X86_64, "kernel")],
+    firmware: "",
+    disk_needs: None,
+};
+
+pub const INSTALLER: InstallerFacts = InstallerFacts {
+    family: &FAMILY,
+    arguments: |boot| format!("inst.ks={} ip=dhcp", boot.answers_url),
+    log_arguments: |head, port| format!("inst.syslog={head}:{port}"),
+    cannot_keep: None,
+    no_xfs_boot: None,
+};
+
+pub const RHEL_8_INSTALLER: InstallerFacts = InstallerFacts {
+    family: &Family {
+        has_sshd_folder: false,
+        ..FAMILY
+    },
+    ..INSTALLER
+};

@@ -35,6 +35,7 @@ pub mod nodeset;
 pub mod rehearse;
 #[doc(hidden)]
 pub mod render;
+mod retention;
 #[doc(hidden)]
 pub mod rollout;
 #[doc(hidden)]

@@ -9,11 +9,11 @@ use indicatif::HumanBytes;
 
 use super::Paths;
 use super::history::recorded;
-use super::mirror::users::Users;
 use crate::api::AuditEntry;
 use crate::backup::{Restored, restore, save};
 use crate::mirror::Mirror;
 use crate::nodeset::fold;
+use crate::retention::Roots;
 use crate::text::{counted, printable};
 
 #[derive(Args)]
@@ -36,8 +36,9 @@ impl Backup {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let file = self.file.display();
         let in_use = || {
-            let users = Users::find(&Mirror::new(&paths.state), paths)?;
-            Ok(users.by_snapshot.into_keys().collect())
+            let roots = Roots::read(&paths.inventory, &paths.state)?;
+            let uses = roots.snapshots(&Mirror::new(&paths.state))?;
+            Ok(uses.into_keys().collect())
         };
         let saved = save(&self.file, &paths.state, self.full.then_some(in_use));
         let saved = saved.with_context(|| format!("cannot back up to {file}"))?;

@@ -3,7 +3,6 @@
 mod inspect;
 mod served;
 
-use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io::{Write, stdout};
 use std::path::PathBuf;
@@ -18,9 +17,8 @@ pub use served::ensure_built;
 use super::Paths;
 use crate::api::AuditEntry;
 use crate::image::{self, Image, Images, Secrets};
-use crate::inventory::{self, ImageRef, Installer};
-use crate::rollout::Rollout;
-use crate::store::Database;
+use crate::inventory::{self, ImageRef};
+use crate::retention::{BuildUse, Roots};
 use crate::text::counted;
 
 #[derive(Subcommand)]
@@ -212,43 +210,15 @@ fn collect(paths: &Paths, images: &Images, forget: &[ImageRef], dry_run: bool) -
     let builds = images.list()?;
     let forgotten = forget.iter().map(|wanted| image::pick(&builds, wanted));
     let forgotten = forgotten.collect::<Result<Vec<_>>>()?;
-    let (_, written) = inventory::load(&paths.inventory, &paths.state)?;
-    let applied = Database::read_inventory(&paths.state)?;
-    let applied = applied.map(|sources| inventory::compile(&sources, &paths.state).into_result());
-    let applied = applied
-        .transpose()
-        .context("cannot read the inventory in service")?;
-
-    let mut kept = HashSet::new();
-    for record in Database::read_records(&paths.state)?.into_values() {
-        kept.extend(record.version_before().map(|before| before.image.clone()));
-        kept.extend(record.one_off().map(|entry| entry.image.clone()));
-        kept.extend(record.arming().map(|arming| arming.image.clone()));
-        kept.extend(record.window().map(|window| window.image.clone()));
-        kept.extend(record.installed().map(|system| system.image.clone()));
-    }
-    let rollouts = Database::read_rollouts(&paths.state)?;
-    let changes = rollouts.iter().flat_map(Rollout::changes_to_come);
-    kept.extend(changes.filter_map(|step| step.change.image().map(String::from)));
-    let clusters = std::iter::once(&written).chain(&applied);
-    for system in clusters.flat_map(|cluster| cluster.site.systems.values()) {
-        if let Installer::Image(ImageRef { pin: Some(pin), .. }) = &system.installer {
-            let hashes = builds.iter().map(|image| image.hash.clone());
-            kept.extend(hashes.filter(|hash| hash.starts_with(&pin.to_ascii_lowercase())));
-        }
-    }
-    let (mut names, mut count, mut bytes) = (HashSet::new(), 0, 0);
-    for image in builds.iter().rev() {
-        let is_newest = names.insert(&image.name);
-        // Nothing can make it again, and no later build has its changes.
-        let is_unique = image.parent.is_some()
-            && !(builds.iter()).any(|other| other.parent.as_ref() == Some(&image.hash));
+    let roots = Roots::read(&paths.inventory, &paths.state)?;
+    let (mut count, mut bytes) = (0, 0);
+    for (image, usage) in roots.builds(&builds) {
         let (label, named) = (label(image), forgotten.contains(&image));
-        if is_newest || kept.contains(&image.hash) {
+        if usage == BuildUse::Needed {
             if named {
                 eprintln!("note: {label} stays, since it is the newest or in use");
             }
-        } else if is_unique && !named {
+        } else if usage == BuildUse::ChangedByHand && !named {
             eprintln!(
                 "note: {label} is unused, but was changed by hand; `--forget {label}` removes it"
             );

@@ -8,15 +8,16 @@ use indicatif::HumanBytes;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::users::{Users, Uses};
 use crate::cli::{Paths, table};
 use crate::mirror::{Mirror, Missing, Summary};
 use crate::nodeset::fold;
+use crate::retention::{Roots, SnapshotUse};
 use crate::text::counted;
 
 pub fn run(mirror: &Mirror, paths: &Paths, wanted: &[String], json: bool) -> Result<()> {
-    let users = Users::find(mirror, paths)?;
-    let site = &users.cluster.site;
+    let roots = Roots::read(&paths.inventory, &paths.state)?;
+    let in_use = roots.snapshots(mirror)?;
+    let site = &roots.written.site;
     let mut names: BTreeSet<_> = site
         .repos
         .keys()
@@ -33,7 +34,7 @@ pub fn run(mirror: &Mirror, paths: &Paths, wanted: &[String], json: bool) -> Res
         for summary in mirror.summaries(name)? {
             let snapshot = mirror.load(name, &summary.id)?;
             let (packages, missing) = (snapshot.package_count(), mirror.missing(&snapshot));
-            let uses = users.by_snapshot.get(&(name.clone(), summary.id.clone()));
+            let uses = in_use.get(&(name.clone(), summary.id.clone()));
             let uses = uses.cloned().unwrap_or_default();
             let label = format!("{name}@{}", summary.id);
             remarks.extend(
@@ -106,7 +107,7 @@ pub fn notes(summary: &Summary, missing: Missing) -> Vec<String> {
     notes
 }
 
-fn described(uses: &Uses) -> String {
+fn described(uses: &SnapshotUse) -> String {
     let mut parts = Vec::from_iter(uses.current.then(|| "current".to_owned()));
     parts.extend(uses.systems.iter().map(|name| format!("system {name}")));
     parts.extend(uses.images.iter().map(|name| format!("image {name}")));

@@ -1,7 +1,6 @@
 //! `provision mirror`
 
 mod list;
-pub mod users;
 
 use std::io::{Write, stdout};
 use std::process::ExitCode;
@@ -15,6 +14,7 @@ use crate::api::{self, AuditEntry, Moved, call};
 use crate::inventory::{self, Repo, Site, is_snapshot_id};
 use crate::mirror::{Change, Mirror, Shrink};
 use crate::nodeset::fold;
+use crate::retention::Roots;
 use crate::text::{counted, printable};
 
 #[derive(Subcommand)]
@@ -139,10 +139,8 @@ impl MirrorCommand {
             }
             Self::Gc { dry_run, forget } => {
                 let in_use = || {
-                    Ok(users::Users::find(&mirror, paths)?
-                        .by_snapshot
-                        .into_keys()
-                        .collect())
+                    let roots = Roots::read(&paths.inventory, &paths.state)?;
+                    Ok(roots.snapshots(&mirror)?.into_keys().collect())
                 };
                 let collected = mirror.collect(in_use, &forget, dry_run)?;
                 for snapshot in &collected.snapshots {

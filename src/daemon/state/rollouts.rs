@@ -1,6 +1,6 @@
 //! The rollouts, as admins steer them and as they are stored.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
@@ -98,14 +98,6 @@ impl Rollouts {
             format!("rollout {} is halted: {reason}", one.id)
         };
         halted.map(warning).collect()
-    }
-
-    /// The builds and installers that nodes are yet to be armed with, or rolled back to.
-    pub fn images(&self) -> HashSet<String> {
-        let all = self.all.load();
-        let steps = all.iter().flat_map(|one| &one.plan.steps);
-        let images = HashSet::<_>::from_iter(steps.filter_map(|step| step.change.image()));
-        images.into_iter().map(String::from).collect()
     }
 
     /// Stops a rollout on a full disk, where it would otherwise go on as soon as there is room.

@@ -7,7 +7,6 @@ mod storing;
 mod ticket;
 mod timeline;
 
-use std::collections::HashSet;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
@@ -153,16 +152,6 @@ impl Fleet {
     /// Reads many records, or one without a copy. All changes wait meanwhile.
     pub fn read<T>(&self, reader: impl FnOnce(&Records) -> T) -> T {
         reader(self.lock().ledger.records())
-    }
-
-    /// The builds and installers that nodes are armed with.
-    pub fn armed_images(&self) -> HashSet<String> {
-        let known = self.lock();
-        let records = known.ledger.records();
-        let armings = records.values().filter_map(|record| record.arming());
-        let one_offs = records.values().filter_map(|record| record.one_off());
-        let images = armings.map(|arming| &arming.image);
-        (images.chain(one_offs.map(|entry| &entry.image)).cloned()).collect()
     }
 
     /// Changes a node's record, and queues it for the disk if it differs. `None` if the node has

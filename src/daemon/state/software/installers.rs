@@ -8,6 +8,7 @@ use super::Software;
 use crate::boot::{installer_lacks, site_file};
 use crate::inventory::{Cluster, System};
 use crate::lifecycle::Snapshots;
+use crate::retention;
 
 impl Software {
     /// Sets aside the system's installer as it is now. Returns its id, and the snapshots that go
@@ -54,8 +55,8 @@ impl Software {
 
     /// Sets a copy aside, and removes the old ones that nothing needs.
     pub fn keep_boot_files(&self, kernel: &Path, initrd: Option<&Path>) -> Result<String> {
-        let mut needed = self.fleet.armed_images();
-        needed.extend(self.rollouts.images());
+        let armed = self.fleet.read(retention::armed_with);
+        let needed = retention::installers(armed, &self.rollouts.all.load());
         self.installers.prune(&needed);
         self.installers.keep(kernel, initrd)
     }

@@ -62,6 +62,12 @@ pub fn write(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     draft.commit(mode)
 }
 
+/// Renames a file or folder whose content is on disk already, and waits until the new name is too.
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    std::fs::rename(from, to)?;
+    sync(folder_of(to))
+}
+
 /// Waits until a file, or the names in a folder, are on disk.
 pub fn sync(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()

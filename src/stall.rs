@@ -19,7 +19,7 @@ const LIMIT: Duration = Duration::from_secs(3);
 /// A folder with so many stuck entries is dead, and its other files are not tried.
 const DEAD_FOLDER: usize = 8;
 const MAX_READERS: usize = 1024;
-const LOOK_AGAIN: Duration = Duration::from_millis(250);
+const RECHECK_PAUSE: Duration = Duration::from_millis(250);
 
 static READERS: LazyLock<Mutex<Readers>> = LazyLock::new(Mutex::default);
 
@@ -189,7 +189,7 @@ impl Reader {
     fn watch_for_another_file(self: &Arc<Self>, path: &Path) {
         tracing::warn!("{}", Stall::Silent(path.into()));
         while READERS.lock().has(path, self) {
-            thread::sleep(LOOK_AGAIN);
+            thread::sleep(RECHECK_PAUSE);
             let now = identity(path);
             if self.file.get() != Some(&now) {
                 READERS.lock().forget(path, self);

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::sync::LazyLock;
 
-use provision::mirror::{Keyring, Mirror, verify_rpm};
+use provision::mirror::{Mirror, PgpKeyring, verify_rpm};
 use sha2::{Digest, Sha256};
 
 use super::{SITE, cluster};
@@ -51,10 +51,10 @@ pub fn repo(input: &[u8]) {
 }
 
 /// The public half of the throwaway key that signed the seeds.
-static KEYRING: LazyLock<Keyring> = LazyLock::new(|| {
+static KEYRING: LazyLock<PgpKeyring> = LazyLock::new(|| {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, include_str!("rpm-key.asc")).unwrap();
-    Keyring::read(file.path()).unwrap()
+    PgpKeyring::read(file.path()).unwrap()
 });
 
 /// No RPM passes with a byte more than was signed.

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use provision::inventory::{Cluster, HardwareAddress, Node};
 use provision::lifecycle::{Firmware, WireEvent};
 use provision::services::tftp::packet::{self, Packet};
-use provision::services::tftp::transfer::{Step, Transfer};
+use provision::services::tftp::transfer::{Transfer, TransferStep};
 use provision::services::{dhcp, dns, ldap, tftp};
 use provision::store::Lease;
 use provision::trust::HeadCertificate;
@@ -49,7 +49,7 @@ impl dhcp::Host for Head {
         true
     }
 
-    fn met(&self, _: &Cluster, _: dhcp::UnknownRequest) -> bool {
+    fn unknown_client_asked(&self, _: &Cluster, _: dhcp::UnknownRequest) -> bool {
         false
     }
 
@@ -95,12 +95,12 @@ pub fn tftp(input: &[u8]) {
     }
     let (file, now) = ([7; 5000], Instant::now());
     let mut transfer = Transfer::new(&request.options, Some(5000), 1468, now);
-    let mut step = Step::Send;
+    let mut step = TransferStep::Send;
     for packet in parts.next().unwrap_or_default().chunks(4) {
         match step {
-            Step::End(_) => return,
-            Step::Wait => {}
-            Step::Send => {
+            TransferStep::End(_) => return,
+            TransferStep::Wait => {}
+            TransferStep::Send => {
                 let wanted = transfer.wanted();
                 let bytes = &file[wanted.start as usize..file.len().min(wanted.end as usize)];
                 transfer.send(bytes, now, |packet| assert!(packet.len() <= 1472));

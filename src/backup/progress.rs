@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::atomic;
 use crate::store::Database;
 
 pub const FILE: &str = ".restore-unfinished";
@@ -38,12 +39,12 @@ impl Progress {
         let mut file = options.create(true).append(true).open(state.join(FILE))?;
         write!(file, "\n{}", serde_json::to_string(self)?)?;
         file.sync_all()?;
-        Ok(File::open(state)?.sync_all()?)
+        Ok(atomic::sync(state)?)
     }
 
     pub fn end(state: &Path) -> Result<()> {
         fs::remove_file(state.join(FILE))?;
-        Ok(File::open(state)?.sync_all()?)
+        Ok(atomic::sync(state)?)
     }
 }
 

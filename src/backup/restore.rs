@@ -8,9 +8,9 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
+use super::format::{Manifest, SITE, STATE, open, read_manifest};
 use super::progress::{self, Progress, STAGING};
 use super::site::{Placed, is_vacant, place};
-use super::{Manifest, SITE, STATE};
 use crate::store::{self, Database, History, Owner};
 
 /// In the state folder.
@@ -130,9 +130,9 @@ fn fill(
 }
 
 fn unpack(file: File, staging: &Path) -> Result<Manifest> {
-    let mut archive = super::open(file)?;
+    let mut archive = open(file)?;
     let mut entries = archive.entries()?;
-    let manifest = super::read_manifest(&mut entries)?;
+    let manifest = read_manifest(&mut entries)?;
     let damaged = "it is damaged or cut short, or this disk is full";
     for entry in entries {
         let mut entry = entry.context(damaged)?;

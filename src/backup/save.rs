@@ -10,8 +10,9 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use tempfile::NamedTempFile;
 
+use super::format::{MANIFEST, Manifest, SITE, STATE, VERSION, open, read_manifest};
 use super::scratch::Scratch;
-use super::{MANIFEST, Manifest, SITE, STATE, VERSION};
+use crate::atomic;
 use crate::image::Images;
 use crate::inventory::{References, Secret, Sources, compile};
 use crate::mirror::Mirror;
@@ -91,13 +92,12 @@ pub fn save(
     let output = writer.archive.into_inner()?.finish()?;
     output.as_file().sync_all()?;
     let bytes = output.persist(file)?.metadata()?.len();
-    File::open(folder)?.sync_all()?;
+    atomic::sync(folder)?;
     Ok(Saved { bytes, left_out })
 }
 
 fn refuse_to_replace_another(file: &Path) -> Result<()> {
-    let is_backup =
-        || -> Result<_> { super::read_manifest(&mut super::open(File::open(file)?)?.entries()?) };
+    let is_backup = || -> Result<_> { read_manifest(&mut open(File::open(file)?)?.entries()?) };
     match fs::symlink_metadata(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         Ok(found) if found.is_file() && (found.len() == 0 || is_backup().is_ok()) => Ok(()),

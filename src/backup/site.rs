@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::TempPath;
 
-use super::Manifest;
+use super::format::Manifest;
+use crate::atomic;
 use crate::inventory::Sources;
 use crate::store::Owner;
 
@@ -89,7 +90,7 @@ fn duplicate(from: &Path, to: &Path, owner: Owner) -> Result<()> {
         std::io::copy(&mut File::open(from)?, &mut new)?;
         new.sync_all()?;
         TempPath::try_from_path(part)?.persist_noclobber(to)?;
-        File::open(to.parent().unwrap_or(to))?.sync_all()
+        atomic::sync(to.parent().unwrap_or(to))
     };
     write().with_context(|| format!("cannot write {}", to.display()))
 }

@@ -127,7 +127,7 @@ pub type TreeLoaders = Vec<(String, PathBuf)>;
 
 /// What decides a node's loaders. Many nodes share one.
 #[derive(Clone, Copy)]
-pub struct Platform<'a> {
+pub struct BootPlatform<'a> {
     pub site: &'a Site,
     pub system: &'a System,
     pub firmware: Option<FirmwareKind>,
@@ -154,7 +154,7 @@ impl LoaderFile {
     }
 }
 
-impl<'a> Platform<'a> {
+impl<'a> BootPlatform<'a> {
     /// Secure Boot starts nothing but shim and a signed GRUB, whatever the system says.
     pub fn loader(&self) -> Loader {
         match self.firmware {

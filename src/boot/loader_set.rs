@@ -4,7 +4,8 @@
 use std::path::PathBuf;
 
 use super::loader::{LoaderFile, YABOOT};
-use super::{Platform, TreeLoaders, yaboot};
+use super::obstacle::Obstacle;
+use super::{BootPlatform, TreeLoaders, yaboot};
 use crate::inventory::{Cluster, Loader, Node};
 use crate::lifecycle::{Delivery, OneOff};
 use crate::render::{Disclosure, Document, Subject, Templates};
@@ -12,30 +13,14 @@ use crate::render::{Disclosure, Document, Subject, Templates};
 /// As long as a real one, since length is what is checked.
 const TOKEN: &str = "00000000000000000000000000000000";
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
-#[error("{problem}; {fix}")]
-pub struct Obstacle {
-    pub problem: String,
-    pub fix: String,
-}
-
-impl Obstacle {
-    pub fn new(problem: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self {
-            problem: problem.into(),
-            fix: fix.into(),
-        }
-    }
-}
-
-/// The loaders of one [`Platform`], as they are now.
+/// The loaders of one [`BootPlatform`], as they are now.
 pub struct LoaderSet {
     pub missing: Vec<(&'static LoaderFile, Obstacle)>,
     yaboot: Option<yaboot::Limits>,
 }
 
 impl LoaderSet {
-    pub fn gather(platform: Platform, tree: &TreeLoaders) -> Self {
+    pub fn gather(platform: BootPlatform, tree: &TreeLoaders) -> Self {
         let needed = platform.needed().iter();
         let missing = needed.filter(|file| platform.find(file, tree).is_none());
         let limits = || yaboot::Limits::of(platform.find(&YABOOT, tree).as_deref());

@@ -1,10 +1,10 @@
 //! The boot file that DHCP names to a node's firmware.
 
-use super::Platform;
+use super::BootPlatform;
 use super::loader::{
     GRUB_POWER, IPXE_ARM64, IPXE_BIOS, IPXE_X64, PXELINUX, SHIM_ARM64, SHIM_X64, YABOOT,
 };
-use super::wanted::{IPXE_SCRIPT, NO_SUCH_FILE, SLOF_SCRIPT};
+use super::requested::{IPXE_SCRIPT, NO_SUCH_FILE, SLOF_SCRIPT};
 use crate::inventory::{Cluster, Loader, Node};
 use crate::lifecycle::Firmware;
 
@@ -15,7 +15,7 @@ const PETITBOOT_POWER: u16 = 14;
 const HTTP_X64: u16 = 16;
 const HTTP_ARM64: u16 = 19;
 
-impl<'a> Platform<'a> {
+impl<'a> BootPlatform<'a> {
     /// `None` for a node that is not ours to boot.
     pub fn of(cluster: &'a Cluster, node: &Node) -> Option<Self> {
         Some(Self {
@@ -36,7 +36,7 @@ pub fn boot_file(
 ) -> Result<Option<String>, String> {
     use Firmware::{Bios, Bootp, Other, UefiArm64, UefiHttp, UefiX64};
     use Loader::{Grub, Pxelinux, Yaboot};
-    let Some(platform) = Platform::of(cluster, node) else {
+    let Some(platform) = BootPlatform::of(cluster, node) else {
         return Ok(None);
     };
     let by_http = |name| {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use crate::boot::{LoaderFile, LoaderSet, Obstacle, Platform, TreeLoaders, site_file};
+use crate::boot::{BootPlatform, LoaderFile, LoaderSet, Obstacle, TreeLoaders, site_file};
 use crate::image::{self, Images, Part};
 use crate::inventory::{Cluster, Diagnostics, Installer, RepoSource};
 use crate::lifecycle::Delivery;
@@ -28,7 +28,7 @@ pub fn check(
     let mut warnings: BTreeMap<Obstacle, Vec<&str>> = BTreeMap::new();
     let mut errors = warnings.clone();
     for node in cluster.nodes() {
-        let Some(platform) = Platform::of(cluster, node) else {
+        let Some(platform) = BootPlatform::of(cluster, node) else {
             continue;
         };
         let found = platforms.entry((&platform.system.name, platform.firmware));
@@ -57,7 +57,7 @@ pub fn check(
     }
 }
 
-fn examine(platform: Platform, state_dir: &Path) -> Findings {
+fn examine(platform: BootPlatform, state_dir: &Path) -> Findings {
     let system = platform.system;
     let repo = (system.repos.first()).and_then(|name| platform.site.repos.get(name));
     let tree = repo.and_then(|repo| match &repo.source {
@@ -93,7 +93,7 @@ fn examine(platform: Platform, state_dir: &Path) -> Findings {
 }
 
 /// The kernel or initrd of a system's image, or the one that it names below `files`.
-fn own_part(platform: Platform, state_dir: &Path, file: Delivery) -> Option<PathBuf> {
+fn own_part(platform: BootPlatform, state_dir: &Path, file: Delivery) -> Option<PathBuf> {
     let system = platform.system;
     let (part, named) = match file {
         Delivery::Kernel => (Part::Kernel, &system.kernel),

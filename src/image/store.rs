@@ -13,6 +13,7 @@ use sha2::{Digest, Sha256};
 
 use super::Contents;
 use super::checksum::sha256;
+use crate::atomic;
 use crate::inventory::{Arch, ImageRef};
 use crate::render::ImageVariables;
 use crate::store::Owner;
@@ -254,8 +255,7 @@ impl Images {
         fs::write(&path, serde_json::to_vec_pretty(&manifest)?)?;
         seal(&path, 0o444)?;
         seal(staging.path(), 0o755)?;
-        fs::rename(staging.path(), self.folder.join(&image.hash))?;
-        File::open(&self.folder)?.sync_all()?;
+        atomic::rename(staging.path(), &self.folder.join(&image.hash))?;
         Ok(image)
     }
 }
@@ -296,7 +296,7 @@ fn read_manifest(path: &Path) -> Result<Image> {
 
 fn seal(path: &Path, mode: u32) -> std::io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(mode))?;
-    File::open(path)?.sync_all()
+    atomic::sync(path)
 }
 
 #[cfg(test)]

@@ -14,6 +14,7 @@ use indicatif::HumanBytes;
 use parking_lot::Mutex;
 
 use super::digest::{Digest, Hasher};
+use crate::atomic;
 use crate::store::Owner;
 
 pub const CHUNK: usize = 256 << 10;
@@ -164,7 +165,7 @@ impl Artifacts {
             fs::create_dir_all(folder)?;
             fs::rename(&partial.path, &path)?;
             partial.keep = true;
-            File::open(folder)?.sync_all()
+            atomic::sync(folder)
         };
         commit().with_context(|| format!("cannot write {}", path.display()))
     }

@@ -249,8 +249,7 @@ impl Catalog {
         for (path, entry) in joined {
             write(&joined_file(&staging, path), &(path, entry), true)?;
         }
-        fs::rename(&staging, self.home(repo, &summary.id))?;
-        File::open(self.folder.join(repo))?.sync_all()?;
+        atomic::rename(&staging, &self.home(repo, &summary.id))?;
         Ok(self.remember(repo, summary, files))
     }
 
@@ -262,8 +261,7 @@ impl Catalog {
         }
         let doomed = folder.join(".old");
         absent_ok(fs::remove_dir_all(&doomed))?;
-        fs::rename(self.home(repo, id), &doomed)?;
-        File::open(folder)?.sync_all()?;
+        atomic::rename(&self.home(repo, id), &doomed)?;
         Ok(fs::remove_dir_all(doomed)?)
     }
 

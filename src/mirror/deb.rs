@@ -8,7 +8,7 @@ use deb822_fast::{Deb822, Paragraph};
 use super::compression::{ENDINGS, unpack};
 use super::digest::Digest;
 use super::download::Mismatch;
-use super::draft::Draft;
+use super::draft::SnapshotDraft;
 use super::path::{below, split};
 use super::snapshot::{Entry, Package};
 
@@ -27,7 +27,7 @@ pub fn suite_of(path: &str) -> Option<&str> {
 }
 
 /// Adds a suite, or a flat repo's folder if `suite` ends in `/`. False if there is no such suite.
-pub fn add_suite(draft: &mut Draft, suite: &str) -> Result<bool> {
+pub fn add_suite(draft: &mut SnapshotDraft, suite: &str) -> Result<bool> {
     let flat = suite.ends_with('/');
     let folder = below(if flat { "" } else { "dists" }, suite)?;
     let Some(text) = release_text(draft, &folder)? else {
@@ -87,7 +87,7 @@ pub fn add_suite(draft: &mut Draft, suite: &str) -> Result<bool> {
 
 /// Checks and keeps the top-level files. Where there are both forms and they disagree, upstream is
 /// half-way through an update, and only `InRelease` is kept.
-fn release_text(draft: &mut Draft, folder: &str) -> Result<Option<String>> {
+fn release_text(draft: &mut SnapshotDraft, folder: &str) -> Result<Option<String>> {
     let [inline_path, plain_path, signature_path] =
         ["InRelease", "Release", "Release.gpg"].map(|name| below(folder, name));
     let (inline_path, plain_path, signature_path) = (inline_path?, plain_path?, signature_path?);
@@ -164,7 +164,7 @@ fn hash_name(path: &str, field: &str, hex: &str) -> Result<String> {
 }
 
 fn list_indexes(
-    draft: &mut Draft,
+    draft: &mut SnapshotDraft,
     folder: &str,
     release: &Paragraph,
 ) -> Result<BTreeMap<String, Digest>> {
@@ -186,7 +186,7 @@ fn list_indexes(
     Ok(indexes)
 }
 
-fn add_hash_names(draft: &mut Draft, folder: &str, release: &Paragraph) -> Result<()> {
+fn add_hash_names(draft: &mut SnapshotDraft, folder: &str, release: &Paragraph) -> Result<()> {
     for field in ["SHA256", "SHA512"] {
         for [hex, _, name] in checksums(release, field) {
             let path = below(folder, name)?;
@@ -212,7 +212,7 @@ fn without_compression(name: &str) -> &str {
 }
 
 /// Whether `apt update` or an installer asks for this index.
-fn is_needed(draft: &Draft, release: &Paragraph, name: &str, flat: bool) -> bool {
+fn is_needed(draft: &SnapshotDraft, release: &Paragraph, name: &str, flat: bool) -> bool {
     if flat {
         return name == "Packages";
     }
@@ -249,7 +249,7 @@ fn is_in(name: &str, component: &str) -> bool {
         .is_some_and(|rest| rest.starts_with('/'))
 }
 
-fn ensure_filters_match(draft: &Draft, suite: &str, needed: &[&str]) -> Result<()> {
+fn ensure_filters_match(draft: &SnapshotDraft, suite: &str, needed: &[&str]) -> Result<()> {
     let packages = || needed.iter().filter(|name| name.ends_with("/Packages"));
     let architectures = draft.repo.architectures.join(" or ");
     for component in &draft.repo.components {
@@ -266,7 +266,7 @@ fn ensure_filters_match(draft: &Draft, suite: &str, needed: &[&str]) -> Result<(
     Ok(())
 }
 
-fn add_packages(draft: &mut Draft, path: &str) -> Result<()> {
+fn add_packages(draft: &mut SnapshotDraft, path: &str) -> Result<()> {
     let (text, budget) = unpack(path, draft.require(path)?)?;
     for paragraph in Deb822::iter_paragraphs_from_reader(text) {
         budget.next_record();
@@ -304,7 +304,12 @@ pub fn package(control: &Paragraph) -> Package {
 }
 
 /// `current/` moves at each point release, while the `dated` folder with the same files stays.
-fn add_installer(draft: &mut Draft, path: &str, sums: &Entry, dated: Option<String>) -> Result<()> {
+fn add_installer(
+    draft: &mut SnapshotDraft,
+    path: &str,
+    sums: &Entry,
+    dated: Option<String>,
+) -> Result<()> {
     let text = draft.read_small(path, sums)?;
     for line in String::from_utf8_lossy(&text).lines() {
         let Some((hex, name)) = line.split_once(' ') else {

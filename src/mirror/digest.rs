@@ -57,7 +57,8 @@ impl Digest {
             "sha1" => Hasher::Sha1(Default::default()),
             "sha384" => Hasher::Sha384(Default::default()),
             "sha512" => Hasher::Sha512(Default::default()),
-            _ => Hasher::default(),
+            "sha256" => Hasher::Sha256(Default::default()),
+            other => unreachable!("`Digest::new` refuses {other}"),
         }
     }
 

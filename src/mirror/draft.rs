@@ -7,21 +7,20 @@ use jiff::Timestamp;
 
 use super::Mirror;
 use super::download::Mismatch;
-use super::snapshot::{Entry, Files};
-use super::trust::Keyring;
+use super::openpgp::PgpKeyring;
+use super::snapshot::{Entry, FILES_LIMIT, Files};
 use super::upstream::Upstream;
 use crate::inventory::Repo;
 
 const SMALL_LIMIT: u64 = 16 << 20;
-pub const FILES_LIMIT: usize = 2_000_000;
 
-pub struct Draft<'a> {
+pub struct SnapshotDraft<'a> {
     pub mirror: &'a Mirror,
     pub repo: &'a Repo,
     /// Without one, `files` starts out with every file of the folder or disc.
     pub upstream: Option<Upstream>,
     /// Present if the metadata must be signed.
-    pub keyring: Option<&'a Keyring>,
+    pub keyring: Option<&'a PgpKeyring>,
     pub files: Files,
     pub suites: Vec<String>,
     pub valid_until: Option<Timestamp>,
@@ -33,7 +32,7 @@ pub struct Draft<'a> {
     pub absent: Vec<String>,
 }
 
-impl Draft<'_> {
+impl SnapshotDraft<'_> {
     /// A file that no checksum covers. It is not kept until [`Self::keep`].
     pub fn peek(&self, path: &str) -> Result<Option<Vec<u8>>> {
         match &self.upstream {

@@ -13,14 +13,14 @@ use deb822_fast::Paragraph;
 use super::artifacts::children;
 use super::compression::unpack;
 use super::digest::Digest;
-use super::draft::Draft;
+use super::draft::SnapshotDraft;
 use super::{deb, rpm};
 use crate::text::printable;
 
 /// The fields of `Packages` that a package must not supply for itself.
 const OUR_FIELDS: [&str; 6] = ["filename", "size", "md5sum", "sha1", "sha256", "sha512"];
 
-pub fn unlisted_rpms(draft: &Draft) -> Vec<String> {
+pub fn unlisted_rpms(draft: &SnapshotDraft) -> Vec<String> {
     let files = draft
         .files
         .iter()
@@ -29,7 +29,7 @@ pub fn unlisted_rpms(draft: &Draft) -> Vec<String> {
 }
 
 /// Writes gzip, SHA-256 and sqlite files, which Fedora 12's yum and today's dnf both read.
-pub fn rpm_metadata(draft: &mut Draft) -> Result<()> {
+pub fn rpm_metadata(draft: &mut SnapshotDraft) -> Result<()> {
     draft.files.retain(|path, _| !path.starts_with("repodata/"));
     let artifacts = &draft.mirror.artifacts;
     let scratch = artifacts.scratch()?;
@@ -69,7 +69,7 @@ pub fn rpm_metadata(draft: &mut Draft) -> Result<()> {
 }
 
 /// Writes a flat repo, whose suite is `./`.
-pub fn deb_metadata(draft: &mut Draft) -> Result<()> {
+pub fn deb_metadata(draft: &mut SnapshotDraft) -> Result<()> {
     draft.files.retain(|path, _| {
         !path.starts_with("Packages.") && !matches!(&**path, "InRelease" | "Release.gpg")
     });

@@ -1,19 +1,18 @@
 //! Where a repo keeps its installer.
 
-use std::collections::HashSet;
 use std::fs;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use parking_lot::Mutex;
 
-use super::lookup::FOLDER_PATIENCE;
-use super::refresh::Reason;
+use super::lookup::FOLDER_TIMEOUT;
+use super::runtime::runtime;
 use super::snapshot::Snapshot;
+use super::source_checks::CheckReason;
 use super::treeinfo::{self, Treeinfo};
-use super::{Mirror, path, runtime};
+use super::{Mirror, path};
 use crate::inventory::{Arch, Repo, RepoKind, RepoSource};
 
 /// Paths inside one snapshot: for `/mirror/NAME@SNAPSHOT/PATH` (see [`path::to_url`]) or for
@@ -31,7 +30,7 @@ pub struct InstallerFiles {
 
 /// Whose loaders are wanted.
 #[derive(Clone)]
-pub struct Tree {
+pub struct InstallerTree {
     pub repo: Repo,
     /// `None` for the current one.
     pub snapshot: Option<String>,
@@ -41,9 +40,6 @@ pub struct Tree {
 
 /// Each loader's path in the repo, and on this machine.
 pub type Loaders = Vec<(String, PathBuf)>;
-
-/// The repos whose loaders are being fetched in the background.
-pub type Errands = Mutex<HashSet<String>>;
 
 impl InstallerFiles {
     /// Those of Anaconda's tree in a folder as it is now, for a look that takes no snapshot.
@@ -98,7 +94,7 @@ impl Mirror {
 
     /// The loaders that are on the head now, and whether the tree is known to have no others. It
     /// asks nothing of the repo's source.
-    pub fn loaders_at_hand(&self, tree: &Tree) -> Result<(Loaders, bool)> {
+    pub fn loaders_at_hand(&self, tree: &InstallerTree) -> Result<(Loaders, bool)> {
         let name = &tree.repo.name;
         let Some(id) = tree.snapshot.clone().or(self.current_id(name)?) else {
             return Ok((Loaders::new(), false));
@@ -117,7 +113,7 @@ impl Mirror {
     }
 
     /// Takes the first snapshot and fetches the loaders, if that is still to do.
-    pub fn fetch_loaders(&self, tree: &Tree) -> Result<Loaders> {
+    pub fn fetch_loaders(&self, tree: &InstallerTree) -> Result<Loaders> {
         let snapshot = self.snapshot(&tree.repo, tree.snapshot.as_deref())?;
         loaders(tree, &snapshot, |path| {
             self.local_file(&tree.repo, &snapshot, path)
@@ -125,8 +121,8 @@ impl Mirror {
     }
 
     /// [`Self::fetch_loaders`] in the background, for the next node that asks.
-    pub fn fetch_loaders_later(self: &Arc<Self>, tree: Tree) {
-        if !self.errands.lock().insert(tree.repo.name.clone()) {
+    pub fn fetch_loaders_later(self: &Arc<Self>, tree: InstallerTree) {
+        if !self.loader_fetches.lock().insert(tree.repo.name.clone()) {
             return;
         }
         let (mirror, name) = (self.clone(), tree.repo.name.clone());
@@ -134,10 +130,10 @@ impl Mirror {
             let worker = mirror.clone();
             let fetched = runtime().spawn_blocking(move || worker.fetch_loaders(&tree));
             match fetched.await {
-                Ok(Err(error)) => _ = mirror.troubled(&name, &error),
+                Ok(Err(error)) => _ = mirror.report_fault(&name, &error),
                 _ => mirror.fetched_a_file(&name),
             }
-            mirror.errands.lock().remove(&name);
+            mirror.loader_fetches.lock().remove(&name);
         });
     }
 
@@ -146,9 +142,9 @@ impl Mirror {
         if matches!(repo.source, RepoSource::Dir(_) | RepoSource::Iso(_))
             && !self.waits(&repo.name).hang()
         {
-            let look = self.refresh(repo, client, Reason::Routine);
+            let check = self.refresh(repo, client, CheckReason::Routine);
             // A failure is in the warnings.
-            let _ = runtime().block_on(async { tokio::time::timeout(FOLDER_PATIENCE, look).await });
+            let _ = runtime().block_on(async { tokio::time::timeout(FOLDER_TIMEOUT, check).await });
         }
     }
 }
@@ -168,7 +164,7 @@ fn locate(
 }
 
 fn loaders(
-    tree: &Tree,
+    tree: &InstallerTree,
     snapshot: &Snapshot,
     mut file: impl FnMut(&str) -> Result<Option<PathBuf>>,
 ) -> Result<Loaders> {

@@ -12,9 +12,8 @@ use hadris_iso::read::{DirEntry, IsoImage};
 
 use super::artifacts::{Artifacts, absent_ok};
 use super::digest::Digest;
-use super::draft::FILES_LIMIT;
 use super::path::{below, split};
-use super::snapshot::{Entry, Files};
+use super::snapshot::{Entry, FILES_LIMIT, Files};
 
 const SECTOR: u64 = 2048;
 

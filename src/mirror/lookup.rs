@@ -1,73 +1,31 @@
 //! From a client's request to a file: which snapshot answers, and when one is taken on the way.
 
-use std::collections::HashMap;
-use std::net::Ipv4Addr;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use parking_lot::Mutex;
 
 use super::catalog::Current;
-use super::flight::Content;
-use super::refresh::Reason;
+use super::content::Content;
+use super::openpgp::PgpKeyring;
+use super::request::{FileRequest, Miss};
 use super::snapshot::{Entry, Snapshot};
-use super::trust::Keyring;
-use super::turns::Turns;
+use super::source_checks::CheckReason;
 use super::{Mirror, deb, local, path};
 use crate::inventory::{Repo, RepoKind, RepoSource};
 
-/// How long after reading a top-level index a client gets the files that go with it.
-const SESSION: Duration = Duration::from_secs(600);
-const SESSIONS_LIMIT: usize = 100_000;
 /// How long a request waits for a newer snapshot of a `dir`. dnf gives up after 30 seconds.
-pub const FOLDER_PATIENCE: Duration = Duration::from_secs(20);
-const READS_PER_REPO: usize = 8;
-const READS_PER_CLIENT: usize = 2;
-
-pub struct Wanted<'a> {
-    pub repo: &'a Repo,
-    /// `None` for the current one.
-    pub snapshot: Option<&'a str>,
-    /// From [`path::clean`].
-    pub path: &'a str,
-    pub client: Ipv4Addr,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Miss {
-    NotFound,
-    /// The cause is in [`Mirror::warnings`].
-    Unavailable,
-}
+pub const FOLDER_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A file that a snapshot has, or that upstream may have.
-pub struct Found {
+pub struct SnapshotFile {
     pub snapshot: Arc<Snapshot>,
     entry: Option<Entry>,
 }
 
-pub struct Readers {
-    sessions: Mutex<HashMap<(Ipv4Addr, String), (String, Instant)>>,
-    /// For the admin's files, which may be on a file server that hangs.
-    reads: Turns,
-    /// For snapshots' file lists.
-    loads: Turns,
-}
-
-impl Default for Readers {
-    fn default() -> Self {
-        Self {
-            sessions: Mutex::default(),
-            reads: Turns::new(READS_PER_REPO, READS_PER_CLIENT),
-            loads: Turns::new(1, 1),
-        }
-    }
-}
-
-impl Found {
+impl SnapshotFile {
     pub fn checksum(&self) -> Option<&str> {
         Some(self.entry.as_ref()?.digest.hex())
     }
@@ -83,35 +41,35 @@ impl Found {
 }
 
 impl Mirror {
-    pub async fn find(self: &Arc<Self>, wanted: &Wanted<'_>) -> Result<Found, Miss> {
-        let Wanted { repo, path, .. } = *wanted;
-        if let Some(id) = wanted.snapshot {
-            return self.find_in(wanted, id).await;
+    pub async fn find(self: &Arc<Self>, request: &FileRequest<'_>) -> Result<SnapshotFile, Miss> {
+        let FileRequest { repo, path, .. } = *request;
+        if let Some(id) = request.snapshot {
+            return self.find_in(request, id).await;
         }
         let top = repo.kind != RepoKind::Files
             && matches!(path::split(path).1, "InRelease" | "Release" | "repomd.xml");
-        let session = (wanted.client, repo.name.clone());
-        if !top && let Some(id) = self.readers.session(&session) {
-            match self.find_in(wanted, &id).await {
+        let session = (request.client, repo.name.clone());
+        if !top && let Some(id) = self.clients.session(&session) {
+            match self.find_in(request, &id).await {
                 Err(Miss::NotFound) => {}
                 found => return found,
             }
         }
         let mut current = self.catalog.current(&repo.name);
         if self
-            .catch_up(wanted, current.as_ref().ok().and_then(Option::as_ref), top)
+            .catch_up(request, current.as_ref().ok().and_then(Option::as_ref), top)
             .await?
         {
             current = self.catalog.current(&repo.name);
         }
-        let current = current.map_err(|error| self.troubled(&repo.name, &error))?;
+        let current = current.map_err(|error| self.report_fault(&repo.name, &error))?;
         let current = current.ok_or(Miss::NotFound)?;
         if top {
-            self.readers.begin(session, &current.id);
+            self.clients.begin(session, &current.id);
         }
-        match (self.find_in(wanted, &current.id).await, current.previous) {
+        match (self.find_in(request, &current.id).await, current.previous) {
             (Err(Miss::NotFound), Some(previous)) if is_named_by_hash(path) => {
-                self.find_in(wanted, &previous).await
+                self.find_in(request, &previous).await
             }
             (found, _) => found,
         }
@@ -121,71 +79,77 @@ impl Mirror {
     /// not have to wait for a first snapshot or for the uplink.
     pub async fn unsnapshotted_key(
         self: &Arc<Self>,
-        wanted: &Wanted<'_>,
+        request: &FileRequest<'_>,
     ) -> Result<Option<String>, Miss> {
-        let repo = wanted.repo;
+        let repo = request.repo;
         let Some(key) = repo.key.clone() else {
             return Ok(None);
         };
-        let id = wanted
+        let id = request
             .snapshot
             .map(String::from)
             .or_else(|| self.current_id(&repo.name).ok()?);
         if let Some(id) = id
             && self
-                .loaded(wanted, &id)
+                .loaded(request, &id)
                 .await
                 .is_ok_and(|snapshot| snapshot.lists(Repo::KEY_FILE))
         {
             return Ok(None);
         }
-        let turn = self.readers.reads.wait(&repo.name, wanted.client).await?;
-        let armored = turn.run(move || Keyring::read(&key)?.armored()).await?;
+        let permit = self.clients.reads.wait(&repo.name, request.client).await?;
+        let armored = permit
+            .run(move || PgpKeyring::read(&key)?.armored())
+            .await?;
         armored
             .map(Some)
-            .map_err(|error| self.troubled(&repo.name, &error))
+            .map_err(|error| self.report_fault(&repo.name, &error))
     }
 
     /// Starts the download if the file is not here yet.
     pub async fn open(
         self: &Arc<Self>,
-        wanted: &Wanted<'_>,
-        found: &Found,
+        request: &FileRequest<'_>,
+        found: &SnapshotFile,
     ) -> Result<Content, Miss> {
         let (entry, snapshot) = (found.entry.as_ref(), &found.snapshot);
         let digest = entry.map(|entry| &entry.digest);
         let cleared =
-            entry.filter(|entry| self.is_cleared(wanted.repo, snapshot, wanted.path, entry));
+            entry.filter(|entry| self.is_cleared(request.repo, snapshot, request.path, entry));
         match cleared.and_then(|entry| self.stored(&entry.digest)) {
             Some(content) => Ok(content),
-            None => self.board(wanted, snapshot, digest).await,
+            None => self.join_download(request, snapshot, digest).await,
         }
     }
 
-    async fn find_in(self: &Arc<Self>, wanted: &Wanted<'_>, id: &str) -> Result<Found, Miss> {
-        let Wanted { repo, path, .. } = *wanted;
-        let snapshot = self.loaded(wanted, id).await?;
+    async fn find_in(
+        self: &Arc<Self>,
+        request: &FileRequest<'_>,
+        id: &str,
+    ) -> Result<SnapshotFile, Miss> {
+        let FileRequest { repo, path, .. } = *request;
+        let snapshot = self.loaded(request, id).await?;
         let entry = self.entry(&snapshot, path);
-        match entry.map_err(|error| self.troubled(&repo.name, &error))? {
+        match entry.map_err(|error| self.report_fault(&repo.name, &error))? {
             None if !snapshot.admits(path) => Err(Miss::NotFound),
-            entry => Ok(Found { snapshot, entry }),
+            entry => Ok(SnapshotFile { snapshot, entry }),
         }
     }
 
     async fn loaded(
         self: &Arc<Self>,
-        wanted: &Wanted<'_>,
+        request: &FileRequest<'_>,
         id: &str,
     ) -> Result<Arc<Snapshot>, Miss> {
-        let repo = wanted.repo;
+        let repo = request.repo;
         if let Some(snapshot) = self.catalog.cached(&repo.name, id) {
             return Ok(snapshot);
         }
         let (mirror, name, id) = (self.clone(), repo.name.clone(), id.to_owned());
-        let turn = self.readers.loads.wait(&name, wanted.client).await?;
-        let loaded = turn.run(move || mirror.catalog.load(&name, &id)).await?;
+        let permit = self.clients.loads.wait(&name, request.client).await?;
+        let loaded = permit.run(move || mirror.catalog.load(&name, &id)).await?;
         loaded
-            .map_err(|error| self.troubled(&repo.name, &error))?
+            .map_err(|error| self.report_fault(&repo.name, &error))?
             .ok_or(Miss::NotFound)
     }
 
@@ -193,19 +157,21 @@ impl Mirror {
     /// for a suite. Nothing that was served from a `url` changes by that. Returns whether it tried.
     async fn catch_up(
         self: &Arc<Self>,
-        wanted: &Wanted<'_>,
+        request: &FileRequest<'_>,
         current: Option<&Current>,
         top: bool,
     ) -> Result<bool, Miss> {
-        let Wanted {
+        let FileRequest {
             repo, path, client, ..
-        } = *wanted;
+        } = *request;
         // Once the inventory tells which suites are wanted, no client can add to them.
         let undecided = repo.any_suite && repo.suites.is_empty();
         let suite = deb::suite_of(path).filter(|_| {
             top && undecided && matches!(repo.source, RepoSource::Url(_) | RepoSource::Host)
         });
-        let reason = suite.map_or(Reason::Routine, |suite| Reason::Suite(suite.into()));
+        let reason = suite.map_or(CheckReason::Routine, |suite| {
+            CheckReason::Suite(suite.into())
+        });
         let Some(current) = current else {
             return self.refresh(repo, client, reason).await.map(|()| true);
         };
@@ -213,13 +179,13 @@ impl Mirror {
         match (&repo.source, suite) {
             (RepoSource::Dir(folder), _) if top || repo.kind == RepoKind::Files => {
                 if !self.waits(&repo.name).hang() {
-                    let look = self.follow_folder(wanted, folder, &current.id);
-                    let _ = tokio::time::timeout(FOLDER_PATIENCE, look).await;
+                    let check = self.follow_folder(request, folder, &current.id);
+                    let _ = tokio::time::timeout(FOLDER_TIMEOUT, check).await;
                 }
                 Ok(true)
             }
             (_, Some(suite)) => {
-                let snapshot = self.loaded(wanted, &current.id).await?;
+                let snapshot = self.loaded(request, &current.id).await?;
                 let lacks = !snapshot.summary.suites.iter().any(|known| known == suite);
                 if lacks {
                     let _ = self.refresh(repo, client, reason).await;
@@ -233,51 +199,28 @@ impl Mirror {
     /// Without an index, only the file that is asked for has to be up to date.
     async fn follow_folder(
         self: &Arc<Self>,
-        wanted: &Wanted<'_>,
+        request: &FileRequest<'_>,
         folder: &Path,
         current: &str,
     ) -> Result<(), Miss> {
-        let Wanted { repo, client, .. } = *wanted;
+        let FileRequest { repo, client, .. } = *request;
         if repo.kind != RepoKind::Files {
-            return self.refresh(repo, client, Reason::Routine).await;
+            return self.refresh(repo, client, CheckReason::Routine).await;
         }
-        let snapshot = self.loaded(wanted, current).await?;
-        let ours = (snapshot.files.get(wanted.path)).and_then(|entry| entry.stamp.as_ref());
-        let (folder, path) = (folder.to_owned(), wanted.path.to_owned());
-        let (turn, waits) = (
-            self.readers.reads.wait(&repo.name, client).await?,
+        let snapshot = self.loaded(request, current).await?;
+        let ours = (snapshot.files.get(request.path)).and_then(|entry| entry.stamp.as_ref());
+        let (folder, path) = (folder.to_owned(), request.path.to_owned());
+        let (permit, waits) = (
+            self.clients.reads.wait(&repo.name, client).await?,
             self.waits(&repo.name),
         );
-        let found = turn.run(move || waits.during(|| local::stamp_of(&folder, &path)));
+        let found = permit.run(move || waits.during(|| local::stamp_of(&folder, &path)));
         let reason = match found.await? {
-            Some((stamp, changed)) if ours != Some(&stamp) => Reason::Changed(changed),
-            None if ours.is_some() => Reason::Routine,
+            Some((stamp, changed)) if ours != Some(&stamp) => CheckReason::Changed(changed),
+            None if ours.is_some() => CheckReason::Routine,
             _ => return Ok(()),
         };
         self.refresh(repo, client, reason).await
-    }
-}
-
-impl Readers {
-    fn session(&self, key: &(Ipv4Addr, String)) -> Option<String> {
-        let sessions = self.sessions.lock();
-        let (id, began) = sessions.get(key)?;
-        (began.elapsed() < SESSION).then(|| id.clone())
-    }
-
-    fn begin(&self, key: (Ipv4Addr, String), id: &str) {
-        let mut sessions = self.sessions.lock();
-        if sessions.len() < SESSIONS_LIMIT || sessions.contains_key(&key) {
-            sessions.insert(key, (id.to_owned(), Instant::now()));
-        }
-    }
-
-    pub fn forget_old(&self) {
-        self.reads.forget_idle();
-        self.loads.forget_idle();
-        self.sessions
-            .lock()
-            .retain(|_, (_, began)| began.elapsed() < SESSION);
     }
 }
 

@@ -9,50 +9,61 @@
 
 mod artifacts;
 mod catalog;
+mod clients;
 mod collect;
 mod compression;
+mod content;
+mod create;
 mod deb;
 mod digest;
 mod download;
 mod draft;
 mod export;
-mod flight;
+mod fair_queue;
+mod faults;
 mod generate;
+mod health;
 mod host;
+mod in_flight;
 mod installer;
 mod local;
 mod lookup;
+mod openpgp;
 pub mod path;
 mod probe;
 mod refresh;
+mod request;
 mod rpm;
 mod rpm_file;
+mod rpm_tree;
+mod runtime;
 mod shrink;
 mod signers;
+mod single_flight;
 mod snapshot;
-mod take;
+mod source_checks;
 mod treeinfo;
-mod trust;
-mod turns;
 mod upkeep;
 mod upstream;
-mod watch;
+mod waits;
 
+use std::collections::HashSet;
 use std::path::Path;
-use std::sync::LazyLock;
 
 pub use catalog::Hold;
 pub use collect::Collected;
-pub use flight::Content;
+pub use content::Content;
 pub use host::apt_targets;
-pub use installer::{InstallerFiles, Tree};
-pub use lookup::{Found, Miss, Wanted};
+pub use installer::{InstallerFiles, InstallerTree};
+pub use lookup::SnapshotFile;
+pub use openpgp::PgpKeyring;
+use parking_lot::Mutex;
+pub use request::{FileRequest, Miss};
 pub use rpm_file::verify as verify_rpm;
+pub use runtime::runtime;
 pub use shrink::Shrink;
 pub use snapshot::{Snapshot, Summary};
-use tokio::runtime::{Builder, Runtime};
-pub use trust::Keyring;
-pub use upkeep::{Change, Difference, Missing};
+pub use upkeep::{Difference, Missing, PackageChange};
 pub use upstream::CLIENT as HTTP_CLIENT;
 
 use crate::store::Owner;
@@ -60,11 +71,12 @@ use crate::store::Owner;
 pub struct Mirror {
     artifacts: artifacts::Artifacts,
     catalog: catalog::Catalog,
-    errands: installer::Errands,
-    flights: flight::Flights,
-    looks: refresh::Looks,
-    readers: lookup::Readers,
-    troubles: watch::Troubles,
+    /// The repos whose loaders are being fetched in the background.
+    loader_fetches: Mutex<HashSet<String>>,
+    in_flight: in_flight::InFlight,
+    checks: source_checks::SourceChecks,
+    clients: clients::Clients,
+    faults: faults::Faults,
 }
 
 impl Mirror {
@@ -74,24 +86,11 @@ impl Mirror {
         Self {
             artifacts: artifacts::Artifacts::new(&folder, owner),
             catalog: catalog::Catalog::new(&folder, owner),
-            errands: Default::default(),
-            flights: Default::default(),
-            looks: Default::default(),
-            readers: Default::default(),
-            troubles: Default::default(),
+            loader_fetches: Default::default(),
+            in_flight: Default::default(),
+            checks: Default::default(),
+            clients: Default::default(),
+            faults: Default::default(),
         }
     }
-}
-
-/// Downloads have their own runtime, so that they outlive the client that started them, take no
-/// thread from DHCP, and do not hold up the daemon's exit.
-pub fn runtime() -> &'static Runtime {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        let mut builder = Builder::new_multi_thread();
-        let builder = builder.worker_threads(2).thread_name("mirror").enable_all();
-        // Downloads that hang hold a thread each, and only their repo's turns may limit them.
-        builder.max_blocking_threads(8192);
-        builder.build().expect("threads can be started")
-    });
-    &RUNTIME
 }

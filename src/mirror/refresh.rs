@@ -1,15 +1,13 @@
 //! The snapshots that requests cause. One look at the source serves all who wait for it.
 
-use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use parking_lot::Mutex;
-
 use super::local::Outline;
-use super::turns::Turns;
-use super::{Mirror, Miss, deb};
+use super::request::Miss;
+use super::source_checks::{CheckReason, Scan, SourceCheck};
+use super::{Mirror, deb};
 use crate::inventory::{Repo, RepoSource};
 
 /// After a scan that changed nothing, a `dir` rests for this many times as long, within these bounds.
@@ -19,93 +17,57 @@ const LONGEST_REST: Duration = Duration::from_secs(30);
 /// File times come from a coarser clock than ours.
 const FILE_CLOCK_LAG: Duration = Duration::from_millis(50);
 
-/// Why a source is looked at.
-#[derive(Clone)]
-pub enum Reason {
-    Routine,
-    /// A client wants a suite that the current snapshot lacks.
-    Suite(String),
-    /// A file of a `dir` differs from our copy, and was last changed then.
-    Changed(SystemTime),
-}
-
-pub struct Looks {
-    pub turns: Turns,
-    /// By repo.
-    last: Mutex<HashMap<String, Look>>,
-}
-
-#[derive(Clone)]
-struct Look {
-    repo: Repo,
-    suite: Option<String>,
-    began: Instant,
-    ended: Instant,
-    outcome: Result<(), Miss>,
-    scan: Option<Arc<Scan>>,
-}
-
-/// The last time that every file of a `dir` was looked at.
-struct Scan {
-    outline: Outline,
-    began: SystemTime,
-    rests_until: Instant,
-}
-
-impl Default for Looks {
-    fn default() -> Self {
-        Self {
-            turns: Turns::new(1, 1),
-            last: Mutex::default(),
-        }
-    }
-}
-
 impl Mirror {
     /// Takes a snapshot if there is none, if a `dir` has changed, or if a suite is wanted.
     pub(super) async fn refresh(
         self: &Arc<Self>,
         repo: &Repo,
         client: Ipv4Addr,
-        reason: Reason,
+        reason: CheckReason,
     ) -> Result<(), Miss> {
         let asked = Instant::now();
-        let turn = self.looks.turns.wait(&repo.name, client).await?;
-        let last = self.looks.last.lock().get(&repo.name).cloned();
+        let permit = self.checks.queue.wait(&repo.name, client).await?;
+        let last = self.checks.last.lock().get(&repo.name).cloned();
         let last = last.filter(|last| last.repo == *repo);
         if let Some(last) = last.as_ref().filter(|last| last.answers(asked, &reason)) {
             return last.outcome;
         }
         let (mirror, repo) = (self.clone(), repo.clone());
-        let look = turn.run(move || {
-            let look = mirror.look(repo, &reason, last);
-            let outcome = look.outcome;
-            (mirror.looks.last.lock()).insert(look.repo.name.clone(), look);
+        let check = permit.run(move || {
+            let check = mirror.check_source(repo, &reason, last);
+            let outcome = check.outcome;
+            (mirror.checks.last.lock()).insert(check.repo.name.clone(), check);
             outcome
         });
-        look.await?
+        check.await?
     }
 
-    fn look(&self, repo: Repo, reason: &Reason, last: Option<Look>) -> Look {
+    fn check_source(
+        &self,
+        repo: Repo,
+        reason: &CheckReason,
+        last: Option<SourceCheck>,
+    ) -> SourceCheck {
         let (began, clock, waits) = (Instant::now(), SystemTime::now(), self.waits(&repo.name));
         let is_fresh = |scan: &Arc<Scan>| {
-            let missed = matches!(reason, Reason::Changed(at) if *at + FILE_CLOCK_LAG > scan.began);
+            let missed =
+                matches!(reason, CheckReason::Changed(at) if *at + FILE_CLOCK_LAG > scan.began);
             began < scan.rests_until && !missed && waits.during(|| scan.outline.holds())
         };
         if let Some(last) = last.filter(|last| last.scan.as_ref().is_some_and(is_fresh)) {
-            return Look { began, ..last };
+            return SourceCheck { began, ..last };
         }
         let outline = match &repo.source {
             RepoSource::Dir(folder) => Some(waits.during(|| Outline::of(folder))),
             _ => None,
         };
         let (suite, before) = (reason.suite(), self.current_id(&repo.name).ok().flatten());
-        let taken = self.take_if_needed(&repo, suite);
-        let rest = match &taken {
+        let new = self.create_if_needed(&repo, suite);
+        let rest = match &new {
             Ok(id) if before.as_ref() != Some(id) => SHORTEST_REST,
             _ => (began.elapsed() * REST_FACTOR).clamp(SHORTEST_REST, LONGEST_REST),
         };
-        let outcome = match taken {
+        let outcome = match new {
             Ok(_) => {
                 self.recovered(&repo.name);
                 Ok(())
@@ -113,7 +75,7 @@ impl Mirror {
             Err(error) if error.is::<deb::NoSuite>() && repo.any_suite && suite.is_some() => {
                 Err(Miss::NotFound)
             }
-            Err(error) => Err(self.troubled(&repo.name, &error)),
+            Err(error) => Err(self.report_fault(&repo.name, &error)),
         };
         let ended = Instant::now();
         let scan = outline.map(|outline| Scan {
@@ -121,7 +83,7 @@ impl Mirror {
             began: clock,
             rests_until: ended + rest,
         });
-        Look {
+        SourceCheck {
             repo,
             suite: suite.map(String::from),
             began,
@@ -129,24 +91,5 @@ impl Mirror {
             outcome,
             scan: scan.map(Arc::new),
         }
-    }
-}
-
-impl Reason {
-    fn suite(&self) -> Option<&str> {
-        match self {
-            Self::Suite(suite) => Some(suite),
-            _ => None,
-        }
-    }
-}
-
-impl Look {
-    /// Whether it began after the request came, or failed while the request waited behind it.
-    fn answers(&self, asked: Instant, reason: &Reason) -> bool {
-        let covers =
-            !matches!(reason, Reason::Changed(_)) && self.suite.as_deref() == reason.suite();
-        (covers && self.began > asked)
-            || (self.outcome == Err(Miss::Unavailable) && self.ended > asked)
     }
 }

@@ -8,13 +8,13 @@ use quick_xml::{Reader, XmlVersion};
 
 use super::compression::{Budget, unpack};
 use super::digest::Digest;
-use super::draft::Draft;
+use super::draft::SnapshotDraft;
 use super::path::below;
 use super::snapshot::{Entry, Package};
 
 /// A `<data>` of `repomd.xml` or a `<package>` of `primary.xml`, which share their elements.
 #[derive(Default)]
-struct Record {
+struct XmlEntry {
     kind: String,
     location: String,
     elsewhere: bool,
@@ -26,7 +26,7 @@ struct Record {
     package: Package,
 }
 
-impl Record {
+impl XmlEntry {
     fn listed(&self, folder: &str) -> Result<(String, Entry)> {
         let path = below(folder, &self.location)?;
         if self.elsewhere {
@@ -41,7 +41,7 @@ impl Record {
 }
 
 /// Adds the repo in `folder`. False if there is none.
-pub fn add_repo(draft: &mut Draft, folder: &str) -> Result<bool> {
+pub fn add_repo(draft: &mut SnapshotDraft, folder: &str) -> Result<bool> {
     let top = below(folder, "repodata/repomd.xml")?;
     let Some(repomd) = draft.peek(&top)? else {
         return Ok(false);
@@ -100,12 +100,12 @@ fn records(
     xml: impl BufRead,
     element: &str,
     budget: &Budget,
-    mut each: impl FnMut(Record) -> Result<()>,
+    mut each: impl FnMut(XmlEntry) -> Result<()>,
 ) -> Result<()> {
     let mut reader = Reader::from_reader(xml);
     reader.config_mut().expand_empty_elements = true;
     let (mut buffer, mut text, mut record, mut depth) =
-        (Vec::new(), String::new(), Record::default(), 0_usize);
+        (Vec::new(), String::new(), XmlEntry::default(), 0_usize);
     loop {
         buffer.clear();
         match reader.read_event_into(&mut buffer)? {
@@ -114,9 +114,9 @@ fn records(
                 text.clear();
                 match (depth, start.local_name().as_ref()) {
                     (2, _) => {
-                        record = Record {
+                        record = XmlEntry {
                             kind: attribute(&start, "type")?,
-                            ..Record::default()
+                            ..XmlEntry::default()
                         }
                     }
                     (3, name) => read_attributes(&mut record, name, &start)?,
@@ -146,7 +146,7 @@ fn records(
     }
 }
 
-fn read_attributes(record: &mut Record, name: &str, start: &BytesStart) -> Result<()> {
+fn read_attributes(record: &mut XmlEntry, name: &str, start: &BytesStart) -> Result<()> {
     match name {
         "location" => {
             record.location = attribute(start, "href")?;

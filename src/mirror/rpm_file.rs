@@ -14,7 +14,7 @@ use pgp::packet::Signature;
 
 use super::artifacts::CHUNK;
 use super::digest::Digest;
-use super::trust::Keyring;
+use super::openpgp::PgpKeyring;
 
 const LEAD_MAGIC: [u8; 4] = [0xed, 0xab, 0xee, 0xdb];
 const LEAD_SIZE: u64 = 96;
@@ -42,7 +42,7 @@ struct Header<'a> {
 }
 
 /// Succeeds if `keyring` has signed all that rpm would install from the file.
-pub fn verify(file: &File, keyring: &Keyring) -> Result<()> {
+pub fn verify(file: &File, keyring: &PgpKeyring) -> Result<()> {
     let size = file.metadata()?.len();
     let headers = || {
         ensure!(read(file, 0, 4)? == LEAD_MAGIC, "it does not begin as one");

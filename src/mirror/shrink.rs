@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::draft::Draft;
+use super::draft::SnapshotDraft;
 use super::local::Listing;
 use super::snapshot::Files;
 use super::treeinfo;
@@ -18,13 +18,13 @@ pub enum Shrink {
 }
 
 /// A snapshot, stored or in the making.
-pub struct State<'a> {
+pub struct SnapshotView<'a> {
     pub files: &'a Files,
     pub joined: &'a Files,
     pub suites: &'a [String],
 }
 
-impl State<'_> {
+impl SnapshotView<'_> {
     /// How many packages it has by name, whatever their versions.
     fn packages(&self) -> usize {
         let packages = self
@@ -44,12 +44,12 @@ impl State<'_> {
 
 /// What the draft, with the files that have `joined` it, has lost in a way that no ordinary update does.
 pub fn loss(
-    old: &State,
-    draft: &Draft,
+    old: &SnapshotView,
+    draft: &SnapshotDraft,
     joined: &Files,
     listing: Option<&Listing>,
 ) -> Option<String> {
-    let new = State {
+    let new = SnapshotView {
         files: &draft.files,
         joined,
         suites: &draft.suites,

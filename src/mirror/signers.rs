@@ -8,8 +8,8 @@ use std::fs::File;
 use anyhow::Result;
 
 use super::digest::Digest;
+use super::openpgp::PgpKeyring;
 use super::snapshot::{Entry, Files, Snapshot};
-use super::trust::Keyring;
 use super::{Mirror, rpm_file};
 use crate::inventory::{Repo, Signed};
 
@@ -22,7 +22,7 @@ pub struct Forged {
 
 /// The keys that may sign a repo's RPMs.
 pub struct Signers {
-    keyring: Keyring,
+    keyring: PgpKeyring,
     /// That of the [`Repo::KEY_FILE`] which has them.
     id: Digest,
 }
@@ -48,7 +48,7 @@ impl Mirror {
             self.download_listed(upstream.as_ref(), None, path, entry, &mut |_, _, _| {})?;
         }
         let own = own.map(|entry| &entry.digest);
-        let keyring = Keyring::read(&own.map_or(key.clone(), |own| self.artifacts.path(own)))?;
+        let keyring = PgpKeyring::read(&own.map_or(key.clone(), |own| self.artifacts.path(own)))?;
         let id = match own {
             Some(own) => own.clone(),
             None => Digest::of(keyring.armored()?.as_bytes()),

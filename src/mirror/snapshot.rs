@@ -104,3 +104,5 @@ impl Snapshot {
         self.summary.open && !path.is_empty() && !(packaging && indexed())
     }
 }
+
+pub const FILES_LIMIT: usize = 2_000_000;

@@ -31,14 +31,14 @@ pub struct Missing {
 
 #[derive(Debug, Default, Serialize)]
 pub struct Difference {
-    pub added: Vec<Change>,
-    pub removed: Vec<Change>,
-    pub changed: Vec<Change>,
+    pub added: Vec<PackageChange>,
+    pub removed: Vec<PackageChange>,
+    pub changed: Vec<PackageChange>,
 }
 
 /// A package, or in a repo without packages a file, whose version is then its checksum.
 #[derive(Debug, Serialize)]
-pub struct Change {
+pub struct PackageChange {
     pub name: String,
     pub arch: Option<String>,
     pub from: Vec<String>,
@@ -46,7 +46,7 @@ pub struct Change {
 }
 
 /// Versions and checksums, by name and architecture.
-type Stock = BTreeMap<(String, Option<String>), BTreeSet<(String, String)>>;
+type Versions = BTreeMap<(String, Option<String>), BTreeSet<(String, String)>>;
 
 impl Mirror {
     /// Makes upstream's present state current: with `packages`, once every file of it is here.
@@ -58,20 +58,20 @@ impl Mirror {
         bar: &ProgressBar,
     ) -> Result<Arc<Snapshot>> {
         let _hold = self.hold()?;
-        let taken = self
+        let new = self
             .catalog
             .lock(&repo.name)
-            .and_then(|_lock| self.take(repo, None, shrink))?;
+            .and_then(|_lock| self.create(repo, None, shrink))?;
         if packages {
             self.catalog
-                .set_filling(&repo.name, Some(taken.snapshot.id()))?;
-            self.fill(repo, &taken.snapshot, bar)?;
+                .set_filling(&repo.name, Some(new.snapshot.id()))?;
+            self.fill(repo, &new.snapshot, bar)?;
         }
         let _lock = self.catalog.lock(&repo.name)?;
         self.catalog
-            .switch(&repo.name, taken.snapshot.id(), taken.folder_seen)?;
+            .switch(&repo.name, new.snapshot.id(), new.folder_seen)?;
         self.catalog.set_filling(&repo.name, None)?;
-        Ok(taken.snapshot)
+        Ok(new.snapshot)
     }
 
     /// The snapshot that an interrupted sync will go on with.
@@ -199,7 +199,10 @@ impl Mirror {
 
     pub fn difference(&self, from: &Snapshot, to: &Snapshot) -> Result<Difference> {
         let by_package = from.package_count() + to.package_count() > 0;
-        let (old, new) = (self.stock(from, by_package)?, self.stock(to, by_package)?);
+        let (old, new) = (
+            self.versions_in(from, by_package)?,
+            self.versions_in(to, by_package)?,
+        );
         let mut difference = Difference::default();
         for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
             let list = match (old.get(key), new.get(key)) {
@@ -208,15 +211,14 @@ impl Mirror {
                 (old, new) if old != new => &mut difference.changed,
                 _ => continue,
             };
-            let versions = |stock: &Stock| {
-                stock
-                    .get(key)
+            let versions = |all: &Versions| {
+                all.get(key)
                     .into_iter()
                     .flatten()
                     .map(|(version, _)| version.clone())
                     .collect()
             };
-            list.push(Change {
+            list.push(PackageChange {
                 name: key.0.clone(),
                 arch: key.1.clone(),
                 from: versions(&old),
@@ -226,9 +228,9 @@ impl Mirror {
         Ok(difference)
     }
 
-    fn stock(&self, snapshot: &Snapshot, by_package: bool) -> Result<Stock> {
+    fn versions_in(&self, snapshot: &Snapshot, by_package: bool) -> Result<Versions> {
         let joined = self.catalog.all_joined(&snapshot.repo, snapshot.id())?;
-        let mut stock = Stock::new();
+        let mut all = Versions::new();
         for (path, entry) in snapshot.files.iter().chain(&joined) {
             let hex = entry.digest.hex();
             let (key, version) = match &entry.package {
@@ -239,12 +241,11 @@ impl Mirror {
                 None if by_package => continue,
                 None => ((path.clone(), None), &hex[..12]),
             };
-            stock
-                .entry(key)
+            all.entry(key)
                 .or_default()
                 .insert((version.to_owned(), hex.to_owned()));
         }
-        Ok(stock)
+        Ok(all)
     }
 }
 

@@ -10,14 +10,15 @@ use reqwest::header::{CONTENT_RANGE, LOCATION, RANGE};
 use reqwest::{Client, Method, Response, StatusCode, Url, redirect};
 
 use super::digest::Digest;
-use super::watch::Waits;
-use super::{Mirror, path, runtime};
+use super::runtime::runtime;
+use super::waits::Waits;
+use super::{Mirror, path};
 use crate::inventory::{Repo, RepoSource};
 use crate::text::printable;
 
 const REDIRECTS: usize = 5;
-const CONNECT_PATIENCE: Duration = Duration::from_secs(15);
-const READ_PATIENCE: Duration = Duration::from_secs(45);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const READ_TIMEOUT: Duration = Duration::from_secs(45);
 
 pub static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
     #[allow(
@@ -28,8 +29,8 @@ pub static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
     Client::builder()
         .user_agent(concat!("provision/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
-        .connect_timeout(CONNECT_PATIENCE)
-        .read_timeout(READ_PATIENCE)
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(READ_TIMEOUT)
         .build()
 });
 

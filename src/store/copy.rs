@@ -20,7 +20,7 @@ impl Database {
         );
         let copy = || -> Result<()> {
             super::damage::refuse_if_emptied(state_dir)?;
-            super::database::create_private(&to)?;
+            super::file::create_private(&to)?;
             let connection = Connection::open_with_flags(&from, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
             connection.execute(
                 "VACUUM INTO ?",

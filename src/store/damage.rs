@@ -5,8 +5,6 @@ use std::path::Path;
 use anyhow::{Error, Result, anyhow, ensure};
 use rusqlite::{Connection, ErrorCode};
 
-use super::Database;
-
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct Damage(String);
@@ -14,7 +12,7 @@ struct Damage(String);
 /// SQLite would take an empty file for a new database, and every node would be forgotten. The keys
 /// are made after the tables, so they show that it is not new.
 pub(super) fn refuse_if_emptied(state_dir: &Path) -> Result<()> {
-    let file = state_dir.join(Database::FILE).metadata();
+    let file = state_dir.join(super::file::NAME).metadata();
     ensure!(
         !(file.is_ok_and(|file| file.len() == 0) && crate::trust::folder(state_dir).exists()),
         Damage("it is empty".into())
@@ -45,7 +43,7 @@ pub fn advise(state_dir: &Path, error: Error) -> Error {
     if !is_damage {
         return error;
     }
-    let (state, file) = (state_dir.display(), Database::FILE);
+    let (state, file) = (state_dir.display(), super::file::NAME);
     anyhow!(
         "{error:#}\n\
          The database is damaged. Move all that is in {state} elsewhere, and run \

@@ -1,9 +1,7 @@
 //! The state database's tables. Every call blocks.
 
 use std::collections::HashSet;
-use std::fs::OpenOptions;
 use std::net::Ipv4Addr;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -13,6 +11,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 use serde::de::DeserializeOwned;
 
+use super::file::create_private;
 use super::{Changes, Entry, Lease, damage};
 use crate::inventory::{Bindings, Sources};
 use crate::lifecycle::Records;
@@ -40,7 +39,7 @@ const MIGRATIONS: &[&str] = &["
 pub struct Database(Mutex<Connection>);
 
 impl Database {
-    pub const FILE: &str = "state.db";
+    pub const FILE: &str = super::file::NAME;
 
     pub fn open(state_dir: &Path) -> Result<Self> {
         let path = state_dir.join(Self::FILE);
@@ -224,17 +223,6 @@ impl Database {
     }
 }
 
-/// It holds window tokens. SQLite gives its journal the same mode.
-pub(super) fn create_private(path: &Path) -> std::io::Result<()> {
-    let mut private = OpenOptions::new();
-    private
-        .create(true)
-        .append(true)
-        .mode(0o600)
-        .open(path)
-        .map(drop)
-}
-
 fn known_version(connection: &Connection) -> Result<usize> {
     let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
     ensure!(
@@ -251,7 +239,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_flood_of_sightings_is_capped_and_pushes_no_history_out() {
+    fn a_flood_of_wire_events_is_capped_and_pushes_no_history_out() {
         let state = tempfile::tempdir().unwrap();
         let database = Database::open(state.path()).unwrap();
         let entry = |number: u32| Entry {

@@ -4,6 +4,7 @@
 mod copy;
 mod damage;
 mod database;
+mod file;
 mod history;
 mod lock;
 mod node_logs;
@@ -23,7 +24,7 @@ pub use node_logs::NodeLogs;
 pub use owner::{Acting, Owner};
 use serde::{Deserialize, Serialize};
 pub use withdrawals::{Withdrawal, Withdrawals};
-pub use writer::{Keeper, Store};
+pub use writer::{Store, WriteObserver};
 
 use crate::inventory::HardwareAddress;
 use crate::lifecycle::Records;

@@ -18,7 +18,7 @@ const QUEUE_LIMIT: usize = 50_000;
 const PAUSE: Duration = Duration::from_secs(1);
 
 /// Whoever has the records in memory. It hears how a write went before anyone who waits for it.
-pub trait Keeper: Send + Sync {
+pub trait WriteObserver: Send + Sync {
     fn stored(&self, records: &Records, serial: u64);
     /// Nothing after the serial number `saved` is on disk.
     fn undo(&self, saved: u64);
@@ -28,7 +28,7 @@ pub struct Store {
     pub database: Database,
     queue: Mutex<Queue>,
     urgent: Condvar,
-    keeper: OnceLock<Weak<dyn Keeper>>,
+    observer: OnceLock<Weak<dyn WriteObserver>>,
     outcome: watch::Sender<Outcome>,
 }
 
@@ -53,7 +53,7 @@ impl Store {
             database,
             queue: Mutex::default(),
             urgent: Condvar::new(),
-            keeper: OnceLock::new(),
+            observer: OnceLock::new(),
             outcome: watch::Sender::default(),
         });
         let weak = Arc::downgrade(&store);
@@ -65,8 +65,8 @@ impl Store {
         store
     }
 
-    pub fn report_to(&self, keeper: Weak<dyn Keeper>) {
-        let _ = self.keeper.set(keeper);
+    pub fn report_to(&self, observer: Weak<dyn WriteObserver>) {
+        let _ = self.observer.set(observer);
     }
 
     pub fn set_record(&self, name: &str, record: &Record) {
@@ -99,7 +99,7 @@ impl Store {
     }
 
     /// Waits until all that is queued, apart from lazy changes, is on disk. A change to a record
-    /// may have been undone before that, which only its [`Keeper`] can tell.
+    /// may have been undone before that, which only its [`WriteObserver`] can tell.
     pub async fn saved(&self) -> Result<()> {
         self.saved_up_to(self.serial()).await
     }
@@ -120,7 +120,7 @@ impl Store {
     }
 
     /// Why the last write failed, if it did.
-    pub fn trouble(&self) -> Option<String> {
+    pub fn fault(&self) -> Option<String> {
         self.outcome.borrow().error.clone()
     }
 
@@ -144,15 +144,15 @@ impl Store {
 
         let error = self.database.commit(&changes).err();
         let error = error.map(|error| format!("cannot write the state database: {error:#}"));
-        let keeper = self.keeper.get().and_then(Weak::upgrade);
+        let observer = self.observer.get().and_then(Weak::upgrade);
         if let Some(error) = &error {
             if last.error.is_none() {
                 tracing::error!("{error}");
             }
-            keeper.inspect(|keeper| keeper.undo(last.saved));
+            observer.inspect(|observer| observer.undo(last.saved));
             self.requeue(changes);
-        } else if let Some(keeper) = keeper {
-            keeper.stored(&changes.records, serial);
+        } else if let Some(observer) = observer {
+            observer.stored(&changes.records, serial);
         }
         self.outcome.send_replace(Outcome {
             saved: if error.is_none() { serial } else { last.saved },
@@ -190,7 +190,7 @@ mod tests {
         store.set_record("n01", &Record::default());
         let error = store.saved().await.unwrap_err();
         assert!(error.to_string().contains("disk is full"));
-        assert!(store.trouble().is_some());
+        assert!(store.fault().is_some());
 
         other.execute_batch("DROP TRIGGER full").unwrap();
         store.flush().await.unwrap();
@@ -199,6 +199,6 @@ mod tests {
                 .unwrap()
                 .contains_key("n01")
         );
-        assert_eq!(store.trouble(), None);
+        assert_eq!(store.fault(), None);
     }
 }

@@ -127,7 +127,7 @@ impl HostKeys {
 
     /// Adds `keys` to the file, and works out anew which of those in it are out of use.
     fn revoke(&self, keys: &[PublicKey]) -> Result<()> {
-        let (_turn, path) = (self.revoking.lock(), file::path(&self.state, REVOKED));
+        let (_revoking, path) = (self.revoking.lock(), file::path(&self.state, REVOKED));
         let mut all = parse(&file::read_text(&path)?.unwrap_or_default());
         let new = Vec::from_iter(keys.iter().filter(|key| !all.contains(key)).cloned());
         if !new.is_empty() {

@@ -14,11 +14,13 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 
+use super::host::Host;
 use super::page_key::Listener;
 use super::rollouts::rollout;
 use super::server::Client;
+use super::state::Web;
 use super::wire::{Failure, Log, Rollouts};
-use super::{Host, Web, assets, events, metrics, openapi};
+use super::{assets, events, metrics, openapi};
 use crate::text::printable;
 
 const STREAMS: usize = 64;

@@ -13,7 +13,8 @@ use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::task::block_in_place;
 use tokio::time::Instant;
 
-use super::{StatusSnapshot, Web};
+use super::StatusSnapshot;
+use super::state::Web;
 
 /// After this an update is sent even if it is empty, so that a client can tell calm from a dead line.
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);

@@ -10,7 +10,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use std::sync::atomic::AtomicU64;
 
-use super::Web;
+use super::state::Web;
 use crate::inventory::STATES;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -83,18 +83,18 @@ pub fn text(web: &Web) -> Result<String> {
     let help = "Warnings that `provision status` shows";
     metrics.single("warnings", help, overview.warnings.len() as f64);
     let help = "When the states were last worked out";
-    let looked = overview.time.as_second() as f64;
-    metrics.single("last_look_timestamp_seconds", help, looked);
+    let published = overview.time.as_second() as f64;
+    metrics.single("last_look_timestamp_seconds", help, published);
 
     let systems = snapshot.install_times.systems.iter();
     let medians = systems.map(|times| (label("system", &times.system), times.total.median));
     let help = "From arming to ready, over each node's last install";
     metrics.gauges("install_median_seconds", help, medians);
 
-    let hooks = web.hooks.tallies();
-    let failures = (hooks.iter()).map(|(name, tally)| (label("hook", name), tally.failures));
+    let hooks = web.hooks.counts();
+    let failures = (hooks.iter()).map(|(name, counts)| (label("hook", name), counts.failures));
     metrics.counters("hook_failures", "Calls of a hook that failed", failures);
-    let dropped = (hooks.iter()).map(|(name, tally)| (label("hook", name), tally.dropped));
+    let dropped = (hooks.iter()).map(|(name, counts)| (label("hook", name), counts.dropped));
     let help = "Changes that a hook was too slow for";
     metrics.counters("hook_dropped_changes", help, dropped);
 

@@ -29,7 +29,7 @@ use crate::inventory::{Secret, Web};
 const CONNECTIONS: usize = 256;
 const HEADER_LIMIT: usize = 64 << 10;
 /// For a handshake, for a request's headers, and for a client to take what we send.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Server {
@@ -125,8 +125,8 @@ async fn accept(listener: TcpListener, tls: Arc<ArcSwapOption<ServerConfig>>, ro
         open.retain(|(task, _)| !task.is_finished());
         if open.len() >= CONNECTIONS {
             let mut clients = open.iter().map(|(_, client)| client);
-            let stranger = clients.position(|client| !client.trusted.load(Ordering::Relaxed));
-            if let Some((oldest, _)) = open.remove(stranger.unwrap_or(0)) {
+            let untrusted = clients.position(|client| !client.trusted.load(Ordering::Relaxed));
+            if let Some((oldest, _)) = open.remove(untrusted.unwrap_or(0)) {
                 oldest.abort();
             }
         }
@@ -147,12 +147,12 @@ impl Client {
 
 async fn serve(stream: TcpStream, tls: Option<Arc<ServerConfig>>, client: Client, router: Router) {
     let _ = stream.set_nodelay(true);
-    let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(PATIENCE));
+    let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(TIMEOUT));
     let Some(tls) = tls else {
         return converse(stream, client, router).await;
     };
     let handshake = TlsAcceptor::from(tls).accept(stream);
-    if let Ok(Ok(stream)) = tokio::time::timeout(PATIENCE, handshake).await {
+    if let Ok(Ok(stream)) = tokio::time::timeout(TIMEOUT, handshake).await {
         converse(stream, client, router).await;
     }
 }
@@ -164,7 +164,7 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, client: Client, r
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(PATIENCE)
+        .header_read_timeout(TIMEOUT)
         .max_buf_size(HEADER_LIMIT)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(service));
     if let Err(error) = connection.await {

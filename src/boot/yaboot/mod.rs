@@ -9,7 +9,7 @@ use std::path::Path;
 
 use indicatif::HumanBytes;
 
-use super::Obstacle;
+use super::obstacle::Obstacle;
 use crate::lifecycle::Delivery;
 
 const GREETING: &str = "Welcome to yaboot version ";

@@ -7,17 +7,18 @@ use nix::ifaddrs::{InterfaceAddress, getifaddrs};
 use nix::net::if_::InterfaceFlags;
 use nix::sys::socket::SockaddrStorage;
 
+use super::context::DoctorContext;
+use super::parallel::in_parallel;
 use super::wire::Wire;
-use super::{DoctorContext, side_by_side};
 use crate::api::Remark;
 use crate::inventory::{HardwareAddress, Network};
 
-const ARP_PATIENCE: Duration = Duration::from_secs(1);
+const ARP_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub fn check(context: &DoctorContext) -> Vec<Remark> {
     let networks = context.cluster.site.networks.iter();
     let served = networks.filter(|network| network.head.is_some());
-    let mut remarks = side_by_side(served, |network| match network.local_head() {
+    let mut remarks = in_parallel(served, |network| match network.local_head() {
         Some(head) => on_the_wire(network, head),
         None => behind_a_router(network),
     });
@@ -80,7 +81,7 @@ fn other_owner(device: &str, address: Ipv4Addr) -> std::io::Result<Option<Hardwa
     let own = getifaddrs()?.filter_map(|entry| entry.address?.as_link_addr()?.addr());
     let own = Vec::from_iter(own.map(HardwareAddress::Ethernet));
     let mut owner = None;
-    wire.ask(&probe, ARP_PATIENCE, |sender, packet| {
+    wire.ask(&probe, ARP_TIMEOUT, |sender, packet| {
         if packet.get(14..18) == Some(&address.octets()[..]) && !own.contains(&sender) {
             owner = Some(sender);
         }

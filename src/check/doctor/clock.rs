@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{DoctorContext, side_by_side};
+use super::context::DoctorContext;
+use super::parallel::in_parallel;
 use crate::api::Remark;
 use crate::services::ntp;
 
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 const TRIES: usize = 3;
 const NOTICEABLE_SECONDS: u32 = 5;
 /// Past this, munge refuses credentials.
@@ -29,7 +30,7 @@ pub fn check(context: &DoctorContext) -> Vec<Remark> {
     let servers: BTreeSet<_> = servers
         .filter(|&&server| cluster.heads().all(|head| head != server))
         .collect();
-    let mut remarks = side_by_side(servers, |&server| compare_with(server));
+    let mut remarks = in_parallel(servers, |&server| compare_with(server));
     let program = std::env::current_exe().unwrap_or_default();
     remarks.extend(
         [&*program, context.sources.path()]
@@ -69,7 +70,7 @@ fn compare_with(server: Ipv4Addr) -> Remark {
 
 fn seconds_ahead_of(server: Ipv4Addr) -> Option<i32> {
     let socket = UdpSocket::bind("0.0.0.0:0").ok()?;
-    socket.set_read_timeout(Some(PATIENCE)).ok()?;
+    socket.set_read_timeout(Some(TIMEOUT)).ok()?;
     socket.connect((server, 123)).ok()?;
     socket.send(&ntp::QUESTION).ok()?;
     let mut reply = [0; 128];

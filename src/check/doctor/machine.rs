@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use indicatif::HumanBytes;
 use nix::sys::statvfs::{FsFlags, statvfs};
 
-use super::{DoctorContext, or_ok};
+use super::context::DoctorContext;
+use super::remarks::or_ok;
 use crate::api::Remark;
 use crate::check::{self, host};
 use crate::image::{self, Images};

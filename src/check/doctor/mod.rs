@@ -2,39 +2,34 @@
 
 mod addresses;
 mod clock;
+mod context;
 mod firewall;
 mod machine;
 mod other_dhcp;
+mod parallel;
 mod ports;
 mod reach;
+mod remarks;
 mod secrets;
 mod sockets;
 mod wire;
 
-use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use context::DoctorContext;
 use futures_util::future::join_all;
-use nix::sys::socket::{UnixCredentials, getsockopt, sockopt};
+use remarks::out_of_time;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
-use crate::api::{self, HeadCheck, Remark, SocketPath, call};
+use crate::api::{self, HeadCheck, Remark, call};
 use crate::hardware::Hardware;
-use crate::inventory::{self, Cluster, Sources};
+use crate::inventory;
 
 /// For a check that keeps the deadline itself to say what it has found.
 const GRACE: Duration = Duration::from_secs(2);
-
-/// What is examined.
-pub struct DoctorContext {
-    pub sources: Sources,
-    pub cluster: Arc<Cluster>,
-    pub state_dir: PathBuf,
-    pub deadline: Instant,
-}
 
 /// Runs the checks side by side. Each gives at least one remark.
 pub async fn examine(
@@ -63,7 +58,7 @@ pub async fn examine(
         let run = async {
             match by_the_daemon(context, check).await {
                 Some(remarks) => remarks,
-                None => context.undergo(check, hardware).await,
+                None => context.run_check(check, hardware).await,
             }
         };
         let remarks = timeout_at(context.deadline + GRACE, run).await;
@@ -91,7 +86,7 @@ async fn by_the_daemon(context: &Arc<DoctorContext>, check: HeadCheck) -> Option
 }
 
 impl DoctorContext {
-    pub async fn undergo(self: &Arc<Self>, check: HeadCheck, hardware: &Hardware) -> Vec<Remark> {
+    pub async fn run_check(self: &Arc<Self>, check: HeadCheck, hardware: &Hardware) -> Vec<Remark> {
         let blocking: fn(&Self) -> Vec<Remark> = match check {
             HeadCheck::Inventory => machine::inventory,
             HeadCheck::Addresses => addresses::check,
@@ -112,48 +107,4 @@ impl DoctorContext {
         let remarks = spawn_blocking(move || blocking(&context)).await;
         remarks.unwrap_or_else(|error| vec![Remark::problem(error.to_string(), "report this bug")])
     }
-
-    fn time_left(&self) -> Duration {
-        self.deadline.saturating_duration_since(Instant::now())
-    }
-
-    /// The process that serves this state folder.
-    fn daemon(&self) -> std::io::Result<UnixCredentials> {
-        let stream = UnixStream::connect(SocketPath::new(&self.state_dir)?.get())?;
-        Ok(getsockopt(&stream, sockopt::PeerCredentials)?)
-    }
-}
-
-fn out_of_time(what: &str) -> Remark {
-    Remark::problem(
-        format!("{what} gave no answer in time"),
-        "see that nothing drops the packets on the way, or allow more time with --timeout",
-    )
-}
-
-/// `well`, if there is nothing else to say.
-fn or_ok(mut remarks: Vec<Remark>, well: impl AsRef<str>) -> Vec<Remark> {
-    if remarks.is_empty() {
-        remarks.push(Remark::ok(well));
-    }
-    remarks
-}
-
-/// Does some waiting for each item, all at once.
-fn side_by_side<T: Send, R: Send>(
-    items: impl IntoIterator<Item = T>,
-    work: impl Fn(T) -> R + Sync,
-) -> Vec<R> {
-    std::thread::scope(|scope| {
-        let work = &work;
-        let threads = items
-            .into_iter()
-            .map(|item| scope.spawn(move || work(item)));
-        let results = Vec::from_iter(threads)
-            .into_iter()
-            .map(|thread| thread.join());
-        results
-            .map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    })
 }

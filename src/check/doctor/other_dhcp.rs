@@ -9,14 +9,15 @@ use anyhow::Result;
 use dhcproto::Encodable;
 use dhcproto::v4::{self, Architecture, DhcpOption, Flags, MessageType, Opcode, OptionCode};
 
+use super::context::DoctorContext;
+use super::parallel::in_parallel;
 use super::wire::Wire;
-use super::{DoctorContext, side_by_side};
 use crate::api::Remark;
 use crate::inventory::HardwareAddress;
 use crate::services::dhcp::Server;
 
 /// dnsmasq pings an address for three seconds before it offers it.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const MOST_SERVERS: usize = 16;
 const LEAST_BOOTP_SIZE: usize = 300;
 
@@ -32,9 +33,9 @@ pub fn check(context: &DoctorContext) -> Vec<Remark> {
     if devices.is_empty() {
         return vec![Remark::skipped("no interface has a `head` address")];
     }
-    let patience = PATIENCE.min(context.time_left());
-    let remarks = side_by_side(&devices, |device| {
-        match servers_on(device, patience) {
+    let timeout = TIMEOUT.min(context.time_left());
+    let remarks = in_parallel(&devices, |device| {
+        match servers_on(device, timeout) {
         Err(error) => vec![Remark::skipped(format!("cannot ask on {device}: {error}"))],
         Ok(servers) if servers.is_empty() => {
             vec![Remark::ok(format!("no other server answers on {device}"))]
@@ -50,7 +51,7 @@ pub fn check(context: &DoctorContext) -> Vec<Remark> {
     remarks.concat()
 }
 
-fn servers_on(device: &str, patience: Duration) -> Result<BTreeMap<Ipv4Addr, HardwareAddress>> {
+fn servers_on(device: &str, timeout: Duration) -> Result<BTreeMap<Ipv4Addr, HardwareAddress>> {
     let wire = Wire::open(device, libc::ETH_P_IP as u16)?;
     wire.hear_only_udp_port(v4::CLIENT_PORT)?;
     let mut discover = v4::Message::default();
@@ -65,17 +66,13 @@ fn servers_on(device: &str, patience: Duration) -> Result<BTreeMap<Ipv4Addr, Har
         discover.opts_mut().insert(option);
     }
     let mut servers = BTreeMap::new();
-    wire.ask(
-        &broadcast(discover.to_vec()?),
-        patience,
-        |sender, packet| {
-            if let Some(server) = offering_server(packet, discover.xid())
-                && servers.len() < MOST_SERVERS
-            {
-                servers.insert(server, sender);
-            }
-        },
-    )?;
+    wire.ask(&broadcast(discover.to_vec()?), timeout, |sender, packet| {
+        if let Some(server) = offering_server(packet, discover.xid())
+            && servers.len() < MOST_SERVERS
+        {
+            servers.insert(server, sender);
+        }
+    })?;
     Ok(servers)
 }
 

@@ -6,8 +6,9 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 
 use socket2::{Domain, Socket, Type};
 
+use super::context::DoctorContext;
+use super::remarks::or_ok;
 use super::sockets::{self, Bound, Port};
-use super::{DoctorContext, or_ok};
 use crate::api::Remark;
 use crate::services::dhcp::Server;
 

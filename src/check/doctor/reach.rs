@@ -9,7 +9,8 @@ use futures_util::{StreamExt, stream};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep_until, timeout_at};
 
-use super::{DoctorContext, out_of_time};
+use super::context::DoctorContext;
+use super::remarks::out_of_time;
 use crate::api::{Grade, Remark};
 use crate::batch;
 use crate::hardware::Hardware;
@@ -26,18 +27,18 @@ pub async fn repos(context: &DoctorContext) -> Vec<Remark> {
     if repos.is_empty() {
         return vec![Remark::skipped("the inventory has no `repos`")];
     }
-    let looks = repos.values().map(|repo| async move {
+    let probes = repos.values().map(|repo| async move {
         let (mirror, own) = (Mirror::new(&context.state_dir), repo.clone());
-        let look = spawn_blocking(move || look_at_repo(&mirror, &own));
-        match timeout_at(context.deadline, look).await {
+        let probe = spawn_blocking(move || probe_repo(&mirror, &own));
+        match timeout_at(context.deadline, probe).await {
             Ok(Ok(remark)) => remark,
             _ => out_of_time(&format!("the repo {}", repo.name)),
         }
     });
-    join_all(Vec::from_iter(looks)).await
+    join_all(Vec::from_iter(probes)).await
 }
 
-fn look_at_repo(mirror: &Mirror, repo: &Repo) -> Remark {
+fn probe_repo(mirror: &Mirror, repo: &Repo) -> Remark {
     let name = &repo.name;
     match Mirror::probe(repo) {
         Ok(()) => Remark::ok(format!("{name} is there")),
@@ -84,15 +85,15 @@ pub async fn directory(context: &DoctorContext) -> Vec<Remark> {
 
 pub async fn managers(context: &DoctorContext, hardware: &Hardware) -> Vec<Remark> {
     let site = &context.cluster.site;
-    let (mut silent, mut looks) = (BTreeSet::new(), Vec::new());
+    let (mut silent, mut probes) = (BTreeSet::new(), Vec::new());
     for (name, manager) in context.cluster.managers() {
         silent.insert(name.clone());
-        looks.push(async move { (name, closed_bays(hardware, site, manager).await) });
+        probes.push(async move { (name, closed_bays(hardware, site, manager).await) });
     }
-    if looks.is_empty() {
+    if probes.is_empty() {
         return vec![Remark::skipped("no node or chassis has a `manager`")];
     }
-    let answers = stream::iter(looks).buffer_unordered(MANAGERS_AT_ONCE);
+    let answers = stream::iter(probes).buffer_unordered(MANAGERS_AT_ONCE);
     let mut answers = pin!(answers.take_until(sleep_until(context.deadline)));
     let (mut answering, mut failing) = (0, BTreeMap::<String, Vec<String>>::new());
     let mut closed = BTreeMap::<u32, Vec<String>>::new();

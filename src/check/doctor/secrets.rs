@@ -4,7 +4,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::{DoctorContext, or_ok};
+use super::context::DoctorContext;
+use super::remarks::or_ok;
 use crate::api::Remark;
 use crate::inventory::{References, Secret, Sources};
 use crate::render::shell_word;
@@ -61,7 +62,7 @@ fn private_state(state_dir: &Path) -> impl Iterator<Item = PathBuf> {
 
 fn open_to_all(path: &Path, forbidden: u32) -> Option<Remark> {
     let mode = fs::metadata(path).ok()?.permissions().mode();
-    let deed = if mode & OTHERS_WRITE != 0 {
+    let access = if mode & OTHERS_WRITE != 0 {
         "write"
     } else {
         "read"
@@ -73,7 +74,7 @@ fn open_to_all(path: &Path, forbidden: u32) -> Option<Remark> {
     };
     (mode & forbidden != 0).then(|| {
         Remark::problem(
-            format!("its mode lets every user {deed} {}", path.display()),
+            format!("its mode lets every user {access} {}", path.display()),
             format!("`chmod {change} {}`", shell_word(&path.to_string_lossy())),
         )
     })

@@ -58,7 +58,7 @@ impl Wire {
     pub fn ask(
         &self,
         question: &[u8],
-        patience: Duration,
+        timeout: Duration,
         mut heard: impl FnMut(HardwareAddress, &[u8]),
     ) -> io::Result<()> {
         let frame = [
@@ -70,7 +70,7 @@ impl Wire {
         .concat();
         let (start, mut sent) = (Instant::now(), 0);
         let mut buffer = [0; 2048];
-        while start.elapsed() < patience {
+        while start.elapsed() < timeout {
             if start.elapsed() >= RESEND * sent {
                 self.socket.send(&frame)?;
                 sent += 1;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use indicatif::HumanBytes;
 use serde_json::json;
 
-use super::label;
+use super::label::label;
 use crate::cli::table::aligned;
 use crate::image::{Change, Image, Images, pick};
 use crate::inventory::ImageRef;

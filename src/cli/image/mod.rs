@@ -1,6 +1,7 @@
 //! `provision image`
 
 mod inspect;
+mod label;
 mod served;
 
 use std::ffi::OsString;
@@ -11,6 +12,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use indicatif::HumanBytes;
+use label::label;
 use served::Served;
 pub use served::ensure_built;
 
@@ -153,10 +155,6 @@ impl Command {
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-fn label(image: &Image) -> String {
-    format!("{}@{}", image.name, image.hash)
 }
 
 fn print(image: &Image) -> Result<()> {

@@ -8,6 +8,7 @@ use indicatif::HumanBytes;
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::repo::declared;
 use crate::cli::{Paths, table};
 use crate::mirror::{Mirror, Missing, Summary};
 use crate::nodeset::fold;
@@ -25,7 +26,7 @@ pub fn run(mirror: &Mirror, paths: &Paths, wanted: &[String], json: bool) -> Res
         .chain(mirror.stored_repos()?)
         .collect();
     for name in wanted.iter().filter(|name| !names.contains(*name)) {
-        super::declared(site, name)?;
+        declared(site, name)?;
     }
     names.retain(|name| wanted.is_empty() || wanted.contains(name));
     let (mut repos, mut rows, mut remarks) = (Vec::new(), Vec::new(), Vec::new());

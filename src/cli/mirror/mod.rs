@@ -1,6 +1,7 @@
 //! `provision mirror`
 
 mod list;
+mod repo;
 
 use std::io::{Write, stdout};
 use std::process::ExitCode;
@@ -8,11 +9,12 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use repo::declared;
 
 use super::Paths;
 use crate::api::{self, AuditEntry, Moved, call};
 use crate::inventory::{self, Repo, Site, is_snapshot_id};
-use crate::mirror::{Change, Mirror, Shrink};
+use crate::mirror::{Mirror, PackageChange, Shrink};
 use crate::nodeset::fold;
 use crate::retention::Roots;
 use crate::text::{counted, printable};
@@ -164,17 +166,6 @@ impl MirrorCommand {
     }
 }
 
-fn declared<'a>(site: &'a Site, name: &str) -> Result<&'a Repo> {
-    site.repos.get(name).with_context(|| {
-        let known: Vec<_> = site.repos.keys().map(String::as_str).collect();
-        format!(
-            "the inventory has no repo `{}`; it has [{}]",
-            printable(name, 80),
-            known.join(", ")
-        )
-    })
-}
-
 fn sync(
     mirror: &Mirror,
     site: &Site,
@@ -280,7 +271,7 @@ fn diff(
         ('-', difference.removed),
         ('~', difference.changed),
     ] {
-        for Change {
+        for PackageChange {
             name,
             arch,
             from,

@@ -40,6 +40,6 @@ impl Handler<call::Examine> for Doctor {
             state_dir: self.state_dir.clone(),
             deadline: Instant::now() + limit.min(LONGEST),
         });
-        Ok(Some(context.undergo(check, &self.hardware).await))
+        Ok(Some(context.run_check(check, &self.hardware).await))
     }
 }

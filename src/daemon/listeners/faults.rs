@@ -105,8 +105,8 @@ impl Senders for SocketFaults {
             names.truncate(SENDERS_NAMED);
             causes.push(format!("{} sent over {each} a second", names.join(", ")));
         }
-        if drops.strangers {
-            let most = share.strangers;
+        if drops.unknown_senders {
+            let most = share.unknown_senders;
             causes.push(format!("unknown machines sent over {most} a second"));
         }
         let is_flood = !causes.is_empty();

@@ -70,7 +70,7 @@ impl dhcp::Host for DhcpHost {
         self.store.saved().await.is_ok()
     }
 
-    fn met(&self, cluster: &Cluster, request: dhcp::UnknownRequest) -> bool {
+    fn unknown_client_asked(&self, cluster: &Cluster, request: dhcp::UnknownRequest) -> bool {
         (self.unknown_clients).saw(cluster, request, jiff::Timestamp::now())
     }
 

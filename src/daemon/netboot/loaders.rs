@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::documents::Documents;
-use crate::boot::{self, Config, LoaderFile, Platform, Wanted};
+use crate::boot::{self, BootPlatform, Config, LoaderFile, RequestedFile};
 use crate::daemon::state::{Fleet, Software, View};
 use crate::inventory::{Loader, Node};
 use crate::lifecycle::{BootStage, Cause, Delivery, TransferOutcome, WireEvent};
@@ -49,7 +49,7 @@ impl Loaders {
         &self,
         view: &View,
         node: &Node,
-        platform: Platform,
+        platform: BootPlatform,
         file: &LoaderFile,
     ) -> Result<Content, Refusal> {
         let snapshots =
@@ -82,22 +82,22 @@ impl tftp::Host for Loaders {
     fn find(&self, client: Ipv4Addr, path: &str) -> Result<Content, Refusal> {
         let view = self.fleet.view();
         let node = view.cluster.node_at(client);
-        let ours = node.and_then(|node| Some((node, Platform::of(&view.cluster, node)?)));
+        let ours = node.and_then(|node| Some((node, BootPlatform::of(&view.cluster, node)?)));
         let own_file = || boot::site_file(&view.cluster.site, path);
-        let file = match (Wanted::at(path), ours) {
-            (Wanted::Nothing, _) => None,
-            (Wanted::Part(image, file), _) => {
+        let file = match (RequestedFile::at(path), ours) {
+            (RequestedFile::Nothing, _) => None,
+            (RequestedFile::Part(image, file), _) => {
                 self.software.boot_path(image, file).or_else(own_file)
             }
-            (Wanted::Config(config), Some((node, _))) => {
+            (RequestedFile::Config(config), Some((node, _))) => {
                 let text = self.serve_config(&view, node, config)?;
                 return Ok(Content::Generated(text.into()));
             }
-            (Wanted::Loader(file), Some((node, platform))) => {
+            (RequestedFile::Loader(file), Some((node, platform))) => {
                 return self.serve_loader(&view, node, platform, file);
             }
-            (Wanted::Loader(file), None) => own_file().or_else(|| file.on_head()),
-            (Wanted::Config(_) | Wanted::File, _) => own_file(),
+            (RequestedFile::Loader(file), None) => own_file().or_else(|| file.on_head()),
+            (RequestedFile::Config(_) | RequestedFile::File, _) => own_file(),
         };
         file.map(Content::File).ok_or(Refusal::NotFound)
     }
@@ -108,15 +108,16 @@ impl tftp::Host for Loaders {
 
     fn completing(&self, client: Ipv4Addr, path: &str) {
         let view = self.fleet.view();
-        let (Wanted::Part(image, file), Some(node)) =
-            (Wanted::at(path), view.cluster.node_at(client))
+        let (RequestedFile::Part(image, file), Some(node)) =
+            (RequestedFile::at(path), view.cluster.node_at(client))
         else {
             return;
         };
         self.fleet.update(&node.name, |record, cluster, node, now| {
             // On POWER, GRUB takes only the kernel's segments, so that transfer never ends.
-            let skips = |one: Platform| one.system.arch.is_power() && one.loader() == Loader::Grub;
-            if file == Delivery::Initrd && Platform::of(cluster, node).is_some_and(skips) {
+            let skips =
+                |one: BootPlatform| one.system.arch.is_power() && one.loader() == Loader::Grub;
+            if file == Delivery::Initrd && BootPlatform::of(cluster, node).is_some_and(skips) {
                 record.delivered(image, Delivery::Kernel, now);
             }
             record.delivered(image, file, now);

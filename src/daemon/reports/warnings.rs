@@ -28,7 +28,7 @@ impl Warnings {
     /// All warnings, safe to print. This blocks.
     pub fn all(&self, view: &View) -> Vec<String> {
         let seen = self.batch.seen.load_full();
-        let mut warnings = Vec::from_iter(self.store.trouble());
+        let mut warnings = Vec::from_iter(self.store.fault());
         warnings.extend(self.socket_faults.warnings(&view.cluster));
         warnings.extend(self.files.drift(view));
         warnings.extend(stall::warnings());

@@ -28,7 +28,7 @@ impl MirrorUpkeep {
                     check.is_finished() && (seen != repo || at.elapsed() > CHECK_EVERY)
                 };
                 if checks.get(name).is_none_or(due) {
-                    let check = tokio::spawn(self.mirror.clone().look_after(repo.clone()));
+                    let check = tokio::spawn(self.mirror.clone().poll_source(repo.clone()));
                     checks.insert(name.clone(), (repo.clone(), Instant::now(), check));
                 }
             }

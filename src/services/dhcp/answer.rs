@@ -6,9 +6,10 @@ use dhcproto::v4::{DhcpOption, MessageType};
 use jiff::Timestamp;
 
 use super::pool::Range;
+use super::ports::{CLIENT_PORTS, SERVER_PORT};
 use super::reply::Reply;
 use super::request::{Kind, Request};
-use super::{CLIENT_PORTS, Host, Pool, SERVER_PORT, Silence, UnknownRequest, firmware, options};
+use super::{Host, Pool, Silence, UnknownRequest, firmware, options};
 use crate::inventory::{Boot, Cluster, Network, Node};
 use crate::lifecycle::{Firmware, WireEvent};
 
@@ -53,7 +54,7 @@ impl Responder<'_> {
         let exchange = self.exchange(request, node)?;
         match node {
             Some(node) => exchange.with_node(node, source_port),
-            None => exchange.with_stranger(self.pool, source_port, now),
+            None => exchange.with_unknown_client(self.pool, source_port, now),
         }
     }
 
@@ -186,7 +187,7 @@ impl Exchange<'_> {
         (self.request.relay).filter(|relay| source_port != SERVER_PORT || !relays.contains(relay))
     }
 
-    fn with_stranger(
+    fn with_unknown_client(
         &self,
         pool: &Pool,
         source_port: u16,
@@ -195,8 +196,8 @@ impl Exchange<'_> {
         let (request, client) = (self.request, self.request.client);
         if matches!(request.kind, Kind::Bootp | Kind::Discover | Kind::Request) {
             let trusted = self.undeclared_relay(source_port).is_none();
-            let stranger = UnknownRequest::new(request, self.network, trusted);
-            if self.host.met(self.cluster, stranger) {
+            let unknown = UnknownRequest::new(request, self.network, trusted);
+            if self.host.unknown_client_asked(self.cluster, unknown) {
                 return Err(Silence::BeingBound(client));
             }
         }

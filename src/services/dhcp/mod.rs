@@ -5,6 +5,7 @@ mod firmware;
 mod options;
 mod overheard;
 mod pool;
+mod ports;
 mod proxy;
 mod reply;
 mod request;
@@ -14,8 +15,6 @@ mod unknown;
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
-
-use async_trait::async_trait;
 
 use crate::inventory::{Cluster, HardwareAddress, Node};
 use crate::lifecycle::{Firmware, WireEvent};
@@ -29,10 +28,7 @@ pub use server::Server;
 pub use silence::Silence;
 pub use unknown::UnknownRequest;
 
-const SERVER_PORT: u16 = 67;
-const CLIENT_PORT: u16 = 68;
-/// Any user on a node can send from the other ports.
-const CLIENT_PORTS: [u16; 2] = [CLIENT_PORT, SERVER_PORT];
+use async_trait::async_trait;
 
 #[async_trait]
 pub trait Host: Send + Sync + 'static {
@@ -53,7 +49,7 @@ pub trait Host: Send + Sync + 'static {
 
     /// A client that is not in the inventory asks for an address. Returns whether it is about to
     /// become a node, and so is to get none from the pool. Reads memory only.
-    fn met(&self, cluster: &Cluster, stranger: UnknownRequest) -> bool;
+    fn unknown_client_asked(&self, cluster: &Cluster, unknown: UnknownRequest) -> bool;
 
     fn saw(&self, node: &Node, event: WireEvent);
 }

@@ -5,8 +5,8 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use dhcproto::Encodable;
 use dhcproto::v4::{DhcpOption, Message, MessageType, Opcode, OptionCode, UnknownOption};
 
+use super::ports::{CLIENT_PORT, SERVER_PORT};
 use super::request::Request;
-use super::{CLIENT_PORT, SERVER_PORT};
 
 /// All of a BOOTP packet, and the least that relays and old clients accept.
 const BOOTP_SIZE: usize = 300;

@@ -6,7 +6,8 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use dhcproto::v4::borrowed::{DhcpOptionIterator, Message};
 use dhcproto::v4::{Flags, HType, MessageType, Opcode, OptionCode};
 
-use super::{CLIENT_PORTS, Silence};
+use super::Silence;
+use super::ports::CLIENT_PORTS;
 use crate::inventory::HardwareAddress;
 use crate::services::intake::Sender;
 

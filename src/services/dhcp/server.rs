@@ -17,8 +17,9 @@ use socket2::{Domain, Socket, Type};
 use tokio::net::UdpSocket;
 use tracing::{debug, info, warn};
 
+use super::ports::CLIENT_PORTS;
 use super::request::sender;
-use super::{Answer, BOOT_SERVER_PORT, CLIENT_PORTS, Host, Pool, Responder, Silence};
+use super::{Answer, BOOT_SERVER_PORT, Host, Pool, Responder, Silence};
 use crate::inventory::Cluster;
 use crate::lifecycle::WireEvent;
 use crate::services::intake::{Intake, Received, Senders, Share};
@@ -40,7 +41,7 @@ pub struct Server {
     port: u16,
     /// Separate, so that strangers and junk cannot crowd out the warnings.
     warnings: Throttle,
-    strangers: Throttle,
+    unknown_clients: Throttle,
     chatter: Throttle,
 }
 
@@ -86,7 +87,7 @@ impl Server {
             device,
             port,
             warnings: Throttle::new(60),
-            strangers: Throttle::new(300),
+            unknown_clients: Throttle::new(300),
             chatter: Throttle::new(300),
         })
     }
@@ -166,7 +167,7 @@ impl Server {
             | Silence::WrongPort
             | Silence::NoNetwork => self.warn(silence),
             Silence::UnknownClient(_) | Silence::NoHardwareAddress => {
-                if admitted(&self.strangers) {
+                if admitted(&self.unknown_clients) {
                     info!("DHCP on {}: {silence}", self.device);
                 }
             }

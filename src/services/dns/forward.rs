@@ -11,7 +11,7 @@ use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::net::{DnsError, NetError};
 use hickory_resolver::system_conf::read_system_conf;
 
-use super::Answer;
+use super::answer::Answer;
 use crate::inventory::Cluster;
 
 /// Two tries end before the five seconds after which a client's resolver gives up on us.

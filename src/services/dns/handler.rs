@@ -11,13 +11,12 @@ use hickory_server::net::runtime::Time;
 use hickory_server::server::{Request, RequestHandler, ResponseHandler, ResponseInfo};
 use hickory_server::zone_handler::MessageResponseBuilder;
 
-use super::{Answer, Host, Zone};
+use super::answer::{Answer, MAX_UDP_BYTES};
+use super::{Host, Zone};
 use crate::services::quota::Quota;
 use crate::services::throttle::Throttle;
 use crate::text::printable;
 
-/// The largest UDP reply: one that no link has to fragment.
-pub const MAX_UDP_BYTES: u16 = 1232;
 const MAX_FORWARDS: usize = 1024;
 const MAX_FORWARDS_PER_CLIENT: usize = 128;
 

@@ -1,5 +1,6 @@
 //! DNS for the cluster's own names, and forwarding for its machines.
 
+mod answer;
 mod forward;
 mod handler;
 mod overheard;
@@ -10,9 +11,6 @@ mod zone;
 
 use std::sync::Arc;
 
-use hickory_proto::op::ResponseCode;
-use hickory_proto::rr::Record;
-
 pub use handler::Handler;
 pub use overheard::compare;
 pub use server::Server;
@@ -22,23 +20,4 @@ pub use zone::Zone;
 pub trait Host: Send + Sync + 'static {
     /// Called for each query, so it reads memory only.
     fn zone(&self) -> Arc<Zone>;
-}
-
-/// What a reply says, whether it comes from the zone or from another server.
-#[derive(Debug, Default)]
-struct Answer {
-    code: ResponseCode,
-    authoritative: bool,
-    records: Vec<Record>,
-    /// Goes with a negative answer, and says how long that may be cached.
-    soa: Option<Record>,
-}
-
-impl From<ResponseCode> for Answer {
-    fn from(code: ResponseCode) -> Self {
-        Self {
-            code,
-            ..Self::default()
-        }
-    }
 }

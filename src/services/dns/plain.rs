@@ -3,7 +3,7 @@
 
 use std::net::Ipv4Addr;
 
-use super::handler::MAX_UDP_BYTES;
+use super::answer::MAX_UDP_BYTES;
 use super::zone::{Plain, TTL, Zone};
 
 const HEADER: usize = 12;

@@ -9,7 +9,7 @@ use hickory_proto::rr::{Name, RData, Record, RecordType};
 use hickory_proto::serialize::binary::BinDecodable;
 use ipnet::Ipv4Net;
 
-use super::Answer;
+use super::answer::Answer;
 use super::forward::Forwarder;
 use crate::inventory::Cluster;
 

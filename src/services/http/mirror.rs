@@ -19,7 +19,7 @@ use tokio::task::JoinHandle;
 use super::Refusal;
 use super::sendfile::Sendfile;
 use crate::inventory::{Repo, is_snapshot_id};
-use crate::mirror::{Found, Mirror, Miss, Wanted, path, runtime};
+use crate::mirror::{FileRequest, Mirror, Miss, SnapshotFile, path, runtime};
 
 pub trait Repos: Send + Sync + 'static {
     fn mirror(&self) -> &Arc<Mirror>;
@@ -135,7 +135,7 @@ async fn file(
     };
     let (client, mirror) = (*client.ip(), repos.mirror());
     let (repo, own) = repos.repo(name, client).ok_or(Refusal::NotFound)?;
-    let wanted = Wanted {
+    let wanted = FileRequest {
         repo: &repo,
         snapshot: named.or(own.as_deref()),
         path,
@@ -224,7 +224,7 @@ struct Validators {
 }
 
 impl Validators {
-    fn of(found: &Found) -> Self {
+    fn of(found: &SnapshotFile) -> Self {
         Self {
             tag: found.checksum().map(|checksum| format!("\"{checksum}\"")),
             modified: httpdate::fmt_http_date(

@@ -1,4 +1,4 @@
-//! The routes of `docs/node-protocol.md`.
+//! The routes of `docs/reference/node-protocol.md`.
 
 use std::future::poll_fn;
 use std::net::SocketAddrV4;
@@ -22,25 +22,25 @@ use crate::services::tftp::Content;
 use crate::stall;
 
 const BODY_LIMIT: usize = 64 << 10;
-const BODY_PATIENCE: Duration = Duration::from_secs(30);
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 type Daemon = State<Arc<dyn Host>>;
 type Client = Extension<SocketAddrV4>;
 
 /// One client's share of the threads that may block.
 #[derive(Clone)]
-pub struct Turns(pub Arc<Semaphore>);
+pub struct BlockingSlots(pub Arc<Semaphore>);
 
-impl Turns {
+impl BlockingSlots {
     /// The host renders, takes locks and reads files, and no other request may wait for that.
-    async fn take<T>(&self, work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
-        let (_turn, mut work) = (self.0.acquire().await, pin!(work));
+    async fn run<T>(&self, work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
+        let (_slot, mut work) = (self.0.acquire().await, pin!(work));
         poll_fn(|context| stall::aside(|| work.as_mut().poll(context))).await
     }
 
     async fn find<T>(&self, find: impl FnOnce() -> Result<T, Refusal>) -> Result<T, Refusal> {
         let find = async { stall::or_nothing(find).or(Err(Refusal::Unavailable))? };
-        self.take(find).await
+        self.run(find).await
     }
 }
 
@@ -77,18 +77,18 @@ async fn note_misses(host: Daemon, client: Client, request: Request, next: Next)
     response
 }
 
-async fn ipxe(host: Daemon, client: Client, turns: Extension<Turns>) -> Answer {
-    turns.find(|| host.ipxe_script(*client.ip())).await
+async fn ipxe(host: Daemon, client: Client, slots: Extension<BlockingSlots>) -> Answer {
+    slots.find(|| host.ipxe_script(*client.ip())).await
 }
 
 async fn boot_file(
     host: Daemon,
     client: Client,
-    turns: Extension<Turns>,
+    slots: Extension<BlockingSlots>,
     Path(path): Path<String>,
     request: Request,
 ) -> Result<Response, Refusal> {
-    let found = turns.find(|| host.boot_file(*client.ip(), &path)).await?;
+    let found = slots.find(|| host.boot_file(*client.ip(), &path)).await?;
     Ok(match found {
         Content::Generated(bytes) => bytes.into_response(),
         Content::File(file) => download(&file, request).await,
@@ -97,12 +97,12 @@ async fn boot_file(
 
 async fn file(
     host: Daemon,
-    turns: Extension<Turns>,
+    slots: Extension<BlockingSlots>,
     Path(path): Path<String>,
     request: Request,
 ) -> Result<Response, Refusal> {
     let find = || host.site_file(&path).ok_or(Refusal::NotFound);
-    let file = turns.find(find).await?;
+    let file = slots.find(find).await?;
     Ok(download(&file, request).await)
 }
 
@@ -126,11 +126,11 @@ async fn image(
 async fn window(
     host: Daemon,
     client: Client,
-    turns: Extension<Turns>,
+    slots: Extension<BlockingSlots>,
     Path((token, action)): Path<(String, String)>,
     request: Request,
 ) -> Answer {
-    let installer_file = |file| turns.take(host.installer_file(*client.ip(), &token, file));
+    let installer_file = |file| slots.run(host.installer_file(*client.ip(), &token, file));
     let action = match (request.method().clone(), &*action) {
         (Method::GET | Method::HEAD, "answers") => {
             return installer_file(InstallerFile::Answers).await;
@@ -153,22 +153,32 @@ async fn window(
     }
     let body = text(request).await?;
     let answer = host.window(*client.ip(), &token, action, Fields(&body));
-    turns.take(answer).await
+    slots.run(answer).await
 }
 
-async fn hello(host: Daemon, client: Client, turns: Extension<Turns>, request: Request) -> Answer {
+async fn hello(
+    host: Daemon,
+    client: Client,
+    slots: Extension<BlockingSlots>,
+    request: Request,
+) -> Answer {
     let body = text(request).await?;
-    turns.take(host.hello(*client.ip(), Fields(&body))).await
+    slots.run(host.hello(*client.ip(), Fields(&body))).await
 }
 
-async fn report(host: Daemon, client: Client, turns: Extension<Turns>, request: Request) -> Answer {
+async fn report(
+    host: Daemon,
+    client: Client,
+    slots: Extension<BlockingSlots>,
+    request: Request,
+) -> Answer {
     let body = text(request).await?;
-    turns.take(host.report(*client.ip(), Fields(&body))).await
+    slots.run(host.report(*client.ip(), Fields(&body))).await
 }
 
 async fn text(request: Request) -> Answer {
     let bytes = axum::body::to_bytes(request.into_body(), BODY_LIMIT);
-    match tokio::time::timeout(BODY_PATIENCE, bytes).await {
+    match tokio::time::timeout(BODY_TIMEOUT, bytes).await {
         Ok(Ok(bytes)) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
         Ok(Err(_)) => Err(Refusal::BadRequest(
             "the body is cut short, or longer than 64 KiB".into(),

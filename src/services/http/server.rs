@@ -18,7 +18,7 @@ use tower::ServiceExt;
 
 use super::Host;
 use super::mirror::Repos;
-use super::routes::{Turns, router};
+use super::routes::{BlockingSlots, router};
 use super::sendfile::{Sendfile, Socket};
 
 const CONNECTIONS: usize = 16_384;
@@ -26,9 +26,9 @@ const CONNECTIONS: usize = 16_384;
 /// node silence its reports.
 const CONNECTIONS_PER_CLIENT: usize = 512;
 /// Of one client's requests, so many are worked on at once. Downloads do not count.
-const TURNS_PER_CLIENT: usize = 4;
-const HEADER_PATIENCE: Duration = Duration::from_secs(30);
-const WRITE_PATIENCE: Duration = Duration::from_secs(120);
+const SLOTS_PER_CLIENT: usize = 4;
+const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
 const HEADER_LIMIT: usize = 256 << 10;
 
 /// Connections have threads of their own, so that neither a full link nor a wait for the disk
@@ -44,7 +44,7 @@ pub struct Server(TcpListener);
 struct Client {
     /// Its connections, the oldest first.
     open: VecDeque<AbortHandle>,
-    turns: Turns,
+    slots: BlockingSlots,
 }
 
 impl Server {
@@ -53,7 +53,7 @@ impl Server {
         socket.set_reuseaddr(true)?;
         // A blade that loses power mid-download never closes its connection.
         socket.set_keepalive(true)?;
-        socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(WRITE_PATIENCE))?;
+        socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(WRITE_TIMEOUT))?;
         socket.set_nodelay(true)?;
         socket.bind(address.into())?;
         Ok(Self(socket.listen(4096)?))
@@ -79,9 +79,9 @@ impl Server {
             if connections.len() >= CONNECTIONS {
                 close_one_of_the_greediest(&mut by_client);
             }
-            let Client { open, turns } = by_client.entry(*client.ip()).or_insert_with(|| Client {
+            let Client { open, slots } = by_client.entry(*client.ip()).or_insert_with(|| Client {
                 open: VecDeque::new(),
-                turns: Turns(Arc::new(Semaphore::new(TURNS_PER_CLIENT))),
+                slots: BlockingSlots(Arc::new(Semaphore::new(SLOTS_PER_CLIENT))),
             });
             open.retain(|task| !task.is_finished());
             if open.len() >= CONNECTIONS_PER_CLIENT
@@ -90,7 +90,7 @@ impl Server {
                 oldest.abort();
             }
             if let Ok(stream) = stream.into_std() {
-                let conversation = converse(stream, client, turns.clone(), router.clone());
+                let conversation = converse(stream, client, slots.clone(), router.clone());
                 open.push_back(connections.spawn_on(conversation, WORKERS.handle()));
             }
         }
@@ -110,7 +110,12 @@ fn close_one_of_the_greediest(by_client: &mut HashMap<Ipv4Addr, Client>) {
     }
 }
 
-async fn converse(stream: std::net::TcpStream, client: SocketAddrV4, turns: Turns, router: Router) {
+async fn converse(
+    stream: std::net::TcpStream,
+    client: SocketAddrV4,
+    slots: BlockingSlots,
+    router: Router,
+) {
     let Ok(stream) = TcpStream::from_std(stream) else {
         return;
     };
@@ -121,13 +126,13 @@ async fn converse(stream: std::net::TcpStream, client: SocketAddrV4, turns: Turn
     };
     let service = router.map_request(move |mut request: hyper::Request<hyper::body::Incoming>| {
         request.extensions_mut().insert(client);
-        request.extensions_mut().insert(turns.clone());
+        request.extensions_mut().insert(slots.clone());
         request.extensions_mut().insert(files.clone());
         request
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(HEADER_PATIENCE)
+        .header_read_timeout(HEADER_TIMEOUT)
         .max_buf_size(HEADER_LIMIT)
         // BusyBox's wget closes its sending side after the request.
         .half_close(true)

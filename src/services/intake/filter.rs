@@ -2,7 +2,7 @@
 
 use socket2::SockFilter;
 
-use super::Sender;
+use super::sender::Sender;
 use crate::inventory::HardwareAddress;
 
 const SOURCE_PORT: u32 = 0;

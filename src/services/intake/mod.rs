@@ -5,6 +5,8 @@
 //! socket's queue from those of others.
 
 mod filter;
+mod sender;
+mod share;
 mod tally;
 
 use std::io::{self, IoSliceMut};
@@ -22,7 +24,8 @@ use tokio::io::Interest;
 use tokio::net::UdpSocket;
 use tokio::time::timeout_at;
 
-use crate::inventory::HardwareAddress;
+pub use sender::Sender;
+pub use share::{Drops, Share};
 use tally::{Queue, Tally, Verdict};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -39,55 +42,6 @@ sockopt_impl!(
     libc::SO_MEMINFO,
     [u32; 9]
 );
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Sender {
-    Address(std::net::Ipv4Addr),
-    /// A DHCP client, which may have no address, or share a relay's.
-    Hardware(HardwareAddress),
-}
-
-/// Packets in a second.
-pub struct Share {
-    pub service: &'static str,
-    pub each: u32,
-    /// For all senders that are not in the inventory together, since a flood can invent those.
-    pub strangers: u32,
-    /// Whether more are answered while no queue builds up.
-    pub is_elastic: bool,
-    pub sender: fn(SocketAddrV4, &[u8]) -> Sender,
-    /// Packets from these ports are never known by their address.
-    pub hardware_ports: &'static [u16],
-}
-
-impl Share {
-    pub const fn by_address(service: &'static str, each: u32, strangers: u32) -> Self {
-        Self {
-            service,
-            each,
-            strangers,
-            is_elastic: false,
-            sender: |source, _| Sender::Address(*source.ip()),
-            hardware_ports: &[],
-        }
-    }
-
-    pub const fn elastic(mut self) -> Self {
-        self.is_elastic = true;
-        self
-    }
-}
-
-/// What one socket dropped in one second.
-pub struct Drops {
-    pub share: &'static Share,
-    /// With those that found the kernel's queue full.
-    pub packets: u64,
-    /// Those that were past their share.
-    pub senders: Vec<Sender>,
-    /// Whether the strangers were past theirs.
-    pub strangers: bool,
-}
 
 pub trait Senders: Send + Sync + 'static {
     /// Whether it is in the inventory. Reads memory only.
@@ -189,7 +143,7 @@ impl Intake {
 
     fn begin_another(&self, second: &mut Second, senders: &dyn Senders, now: Instant) {
         let was_dropping = second.tally.is_dropping();
-        let mut drops = second.tally.turn();
+        let mut drops = second.tally.next_second();
         if was_dropping {
             self.hold_back(&second.tally);
         }
@@ -235,13 +189,4 @@ fn instant_of(stamp: TimeSpec) -> Option<Instant> {
         SystemTime::UNIX_EPOCH + Duration::from(stamp),
     );
     now.checked_sub(then.elapsed().ok()?)
-}
-
-impl std::fmt::Display for Sender {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Address(address) => address.fmt(f),
-            Self::Hardware(address) => address.fmt(f),
-        }
-    }
 }

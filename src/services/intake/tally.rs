@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::{Drops, Sender, Share};
+use super::sender::Sender;
+use super::share::{Drops, Share};
 
 /// So many fit in a socket's filter. The packets of any more are read, and then dropped.
 const MAX_THINNED: usize = 64;
 /// The queue is looked at once in so many packets of a sender.
-const LOOK_EVERY: u32 = 64;
+const CHECK_EVERY: u32 = 64;
 /// Each second in which a sender is over its share halves what is let through so many times more.
 const HALVINGS: u32 = 4;
 const MAX_HALVINGS: u32 = 12;
@@ -32,7 +33,7 @@ pub struct Tally {
     share: &'static Share,
     /// Each with whether it is known.
     senders: HashMap<Sender, (Count, bool)>,
-    strangers: Count,
+    unknown_senders: Count,
     /// The kernel lets through one packet in two to the power of this.
     thinned: HashMap<Sender, u32>,
     dropped: u64,
@@ -49,7 +50,7 @@ impl Count {
     fn add(&mut self, most: u32, is_elastic: bool, queue: impl Fn() -> Queue) -> bool {
         self.packets = self.packets.saturating_add(1);
         let is_past = self.packets > most;
-        let is_in_the_way = || match self.packets.is_multiple_of(LOOK_EVERY).then(&queue) {
+        let is_in_the_way = || match self.packets.is_multiple_of(CHECK_EVERY).then(&queue) {
             None | Some(Queue::Short) => false,
             Some(Queue::Long) => is_past,
             Some(Queue::HalfFull) => true,
@@ -65,7 +66,7 @@ impl Tally {
         Self {
             share,
             senders: HashMap::new(),
-            strangers: Count::default(),
+            unknown_senders: Count::default(),
             thinned: HashMap::new(),
             dropped: 0,
         }
@@ -90,7 +91,7 @@ impl Tally {
     ) -> Verdict {
         let share = self.share;
         // Invented senders must not fill the table.
-        if self.strangers.is_over && !self.senders.contains_key(&sender) && !is_known() {
+        if self.unknown_senders.is_over && !self.senders.contains_key(&sender) && !is_known() {
             return Verdict::Drop;
         }
         let fresh = || (Count::default(), is_known());
@@ -103,9 +104,9 @@ impl Tally {
         }
         // One stranger cannot use up the share of them all.
         if !*is_known && !own.is_over && own.packets <= share.each {
-            (self.strangers).add(share.strangers, share.is_elastic, &queue);
+            (self.unknown_senders).add(share.unknown_senders, share.is_elastic, &queue);
         }
-        match own.is_over || !*is_known && self.strangers.is_over {
+        match own.is_over || !*is_known && self.unknown_senders.is_over {
             true => Verdict::Drop,
             false => Verdict::Answer,
         }
@@ -132,7 +133,7 @@ impl Tally {
 
     /// Begins the next second. A flood that goes on is thinned to about its share, since all of it
     /// could fill the queue before we had read enough to notice it again.
-    pub fn turn(&mut self) -> Drops {
+    pub fn next_second(&mut self) -> Drops {
         let share = self.share;
         let last = std::mem::replace(self, Self::new(share));
         let mut senders = Vec::new();
@@ -153,7 +154,7 @@ impl Tally {
             share,
             packets: last.dropped,
             senders,
-            strangers: last.strangers.is_over,
+            unknown_senders: last.unknown_senders.is_over,
         }
     }
 }
@@ -177,7 +178,7 @@ mod tests {
     fn offer(tally: &mut Tally, rate: usize, queue: Queue) -> usize {
         let one_in = tally.held_back().first().map_or(1, |(_, mask)| mask + 1);
         let answered = send(tally, vec![1; rate / one_in as usize], queue);
-        tally.turn();
+        tally.next_second();
         answered
     }
 
@@ -187,7 +188,7 @@ mod tests {
         assert_eq!(send(&mut tally, [1; 1000], Short), 100);
         assert_eq!(send(&mut tally, [100; 1000], Short), 100);
         assert_eq!(send(&mut tally, [2, 101].repeat(100), Long), 200);
-        let drops = tally.turn();
+        let drops = tally.next_second();
         assert_eq!((drops.packets, drops.senders.len()), (1800, 2));
     }
 

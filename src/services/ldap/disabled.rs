@@ -2,12 +2,11 @@
 //! marks them in its own way, and a client knows one way at most. So the head reads all the marks,
 //! and gives nodes the verdict in attributes that every client heeds.
 
-use std::borrow::Cow;
-
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
+use super::reply::Attribute;
 use super::view::plain_name;
 
 /// Asked for by name in every search, since most are operational.
@@ -31,8 +30,6 @@ const AD_DISABLED: i64 = 2;
 /// Active Directory counts tenths of microseconds from 1601.
 const AD_TICKS_PER_SECOND: i64 = 10_000_000;
 const AD_SECONDS_BEFORE_1970: i64 = 11_644_473_600;
-
-pub type Attribute<'a> = (&'a str, Vec<Cow<'a, [u8]>>);
 
 /// The user still resolves, so that files keep their owner's name.
 pub fn apply_marks(attributes: &mut Vec<Attribute>, now: Timestamp) {

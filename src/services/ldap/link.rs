@@ -21,8 +21,8 @@ use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 
-use super::disabled::{Attribute, MARKS, apply_marks};
-use super::reply::{Answer, Memory, Outcome, code, paging_value};
+use super::disabled::{MARKS, apply_marks};
+use super::reply::{Answer, Attribute, Memory, Outcome, code, paging_value};
 use super::request::{PAGING, PASSWORD_POLICY, Search, read_paging};
 use super::view::{View, plain_name};
 use crate::inventory::{LdapSecurity, LdapServer};
@@ -143,9 +143,9 @@ impl Link {
     /// The DN or user name that this is bound as, if the server says (RFC 4532).
     pub async fn who_am_i(&self) -> Result<Option<String>> {
         let mut ldap = self.ldap.clone();
-        let told = contained(async { Ok(ldap.extended(WhoAmI).await?.0.val) }).await?;
-        let told = String::from_utf8_lossy(told.as_deref().unwrap_or_default());
-        let name = told.strip_prefix("dn:").or(told.strip_prefix("u:"));
+        let identity = contained(async { Ok(ldap.extended(WhoAmI).await?.0.val) }).await?;
+        let identity = String::from_utf8_lossy(identity.as_deref().unwrap_or_default());
+        let name = identity.strip_prefix("dn:").or(identity.strip_prefix("u:"));
         Ok(name.filter(|name| !name.is_empty()).map(String::from))
     }
 

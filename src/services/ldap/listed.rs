@@ -90,14 +90,14 @@ impl Listed {
             Err(refusal) if refusal == TOO_LONG => {}
             found => return found,
         }
-        let turn = (
+        let permit = (
             share.scan.clone().acquire_owned().await,
             SCANS.acquire().await,
         );
         let (listed, request, memory) = (self.clone(), request.to_vec(), memory.clone());
         let scan = spawn_blocking(move || {
             // It goes on even if the client abandons it.
-            let _turn = turn;
+            let _permit = permit;
             let search = Search::read(&request).map_err(|_| Outcome::UNAVAILABLE)?;
             listed.search_within(MOST, &search, &memory)
         });

@@ -18,23 +18,15 @@ mod session;
 mod share;
 mod upstream;
 mod view;
+mod workers;
 
-use std::sync::{Arc, LazyLock};
-
-use tokio::runtime::{Builder, Runtime};
+use std::sync::Arc;
 
 pub use directory::Directory;
 pub use last_known::discard as discard_answers;
 pub use server::Server;
 pub use session::Session;
 pub use upstream::probe;
-
-/// Connections have threads of their own, so that no search delays DHCP, DNS or TFTP.
-static WORKERS: LazyLock<Runtime> = LazyLock::new(|| {
-    let mut builder = Builder::new_multi_thread();
-    let runtime = builder.thread_name("ldap").enable_all().build();
-    runtime.expect("threads can be started")
-});
 
 pub trait Host: Send + Sync + 'static {
     /// Called for each request, so it reads memory only.

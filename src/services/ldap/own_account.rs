@@ -34,8 +34,8 @@ pub async fn other_entry(
     let Some(entry) = link.read(name, &in_view, &LOGON_NAMES).await? else {
         return Ok(None);
     };
-    let told = link.who_am_i().await?;
-    for own in [Some(own), told.as_deref()].into_iter().flatten() {
+    let identity = link.who_am_i().await?;
+    for own in [Some(own), identity.as_deref()].into_iter().flatten() {
         let is_own = match Dn::parse(own) {
             Some(own_name) => match link.read(own, "(objectClass=*)", &["uid"]).await? {
                 Some(own) => is_same(&own, &entry),

@@ -10,12 +10,12 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::timeout_at;
 
-use super::WORKERS;
-use super::last_known::{Known, LastKnown};
+use super::last_known::{KnownAnswer, LastKnown};
 use super::link::Query;
 use super::reply::{Answer, Memory, Outcome, code};
 use super::share::Share;
 use super::upstream::Servers;
+use super::workers::WORKERS;
 use crate::inventory::{Dn, Upstream};
 
 /// The last known answers are the same ones, and take no more.
@@ -111,7 +111,7 @@ impl Proxy {
                 answer.outcome = Outcome::SUCCESS;
             }
             let answer = Arc::new(answer);
-            let known = Known {
+            let known = KnownAnswer {
                 answer: answer.clone(),
                 fetched: Timestamp::now(),
                 server: server.to_string().into(),
@@ -124,7 +124,7 @@ impl Proxy {
         };
         // Taken first, so that no client joins a query that waits in another's queue.
         let failure = match timeout_at(deadline, share.upstream_searches.acquire()).await {
-            Ok(_turn) => match self.fresh.try_get_with_by_ref(key, fetch).await {
+            Ok(_permit) => match self.fresh.try_get_with_by_ref(key, fetch).await {
                 Ok(answer) => return answer,
                 Err(failure) => Arc::unwrap_or_clone(failure),
             },
@@ -146,7 +146,7 @@ impl Proxy {
     }
 
     /// A server that has left the inventory may have been another directory's.
-    fn may_stand_in(&self, stale: &Known) -> bool {
+    fn may_stand_in(&self, stale: &KnownAnswer) -> bool {
         let config = &self.servers.config;
         let age = Timestamp::now().duration_since(stale.fetched);
         age.unsigned_abs() < self.life()

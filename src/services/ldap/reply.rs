@@ -7,7 +7,6 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::ber::{self, ENUMERATED, INTEGER, Malformed, Reader, SEQUENCE, SET, STRING};
-use super::disabled::Attribute;
 use crate::services::quota::Permit;
 
 pub const BIND_RESPONSE: u8 = 0x61;
@@ -244,6 +243,8 @@ pub fn attributes(encoded: &[u8]) -> Result<Vec<Attribute<'_>>, Malformed> {
     }
     Ok(attributes)
 }
+
+pub type Attribute<'a> = (&'a str, Vec<Cow<'a, [u8]>>);
 
 #[cfg(test)]
 mod tests {

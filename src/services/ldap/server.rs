@@ -11,8 +11,9 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
+use super::Host;
 use super::session::{End, Session};
-use super::{Host, WORKERS};
+use super::workers::WORKERS;
 use crate::services::throttle::Throttle;
 
 const HANDSHAKE: Duration = Duration::from_secs(20);

@@ -46,11 +46,11 @@ pub struct Session<'a, S> {
     cursors: Cursors,
     /// Tasks of their own, since other clients may be waiting for the same answers while this one
     /// is slow to read.
-    searches: JoinSet<Found>,
+    searches: JoinSet<FinishedSearch>,
     abandon: Vec<(u32, AbortHandle)>,
 }
 
-struct Found {
+struct FinishedSearch {
     id: u32,
     request: Bytes,
     page_size: Option<usize>,
@@ -195,7 +195,7 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Session<'a, S> {
         }
         let (client, user) = (self.client, self.user.clone());
         let mut search = Box::pin(async move {
-            Found {
+            FinishedSearch {
                 id,
                 page_size: page.map(|page| page.size),
                 answer: directory.search(client, &request, user.as_deref()).await,
@@ -210,7 +210,7 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin> Session<'a, S> {
         Ok(())
     }
 
-    async fn finish_search(&mut self, found: Found) -> io::Result<()> {
+    async fn finish_search(&mut self, found: FinishedSearch) -> io::Result<()> {
         self.abandon.retain(|(id, _)| *id != found.id);
         let slice = match found.page_size {
             Some(size) => self.cursors.first(&found.request, found.answer, size),

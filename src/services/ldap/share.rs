@@ -30,7 +30,7 @@ pub struct Share {
     /// One of its scans at a time is in the queue that all clients share.
     pub scan: Arc<Semaphore>,
     used_microseconds: AtomicU64,
-    turn: Semaphore,
+    yielding: Semaphore,
 }
 
 impl Shares {
@@ -46,7 +46,7 @@ impl Shares {
             upstream_searches: Semaphore::new(UPSTREAM_SEARCHES),
             scan: Semaphore::new(1).into(),
             used_microseconds: AtomicU64::new(0),
-            turn: Semaphore::new(1),
+            yielding: Semaphore::new(1),
         });
         all.insert(client, Arc::downgrade(&share));
         share
@@ -58,7 +58,7 @@ impl Share {
     pub async fn pace<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         loop {
-            self.await_turn().await;
+            self.await_slice().await;
             let mut woken = false;
             let step = poll_fn(|context| {
                 if std::mem::replace(&mut woken, true) {
@@ -77,10 +77,10 @@ impl Share {
     }
 
     /// One connection sits out a round for each slice that was used, and the others wait for it.
-    async fn await_turn(&self) {
+    async fn await_slice(&self) {
         let is_overdrawn = || self.used_microseconds.load(Relaxed) >= SLICE_MICROSECONDS;
         if is_overdrawn() {
-            let _turn = self.turn.acquire().await;
+            let _permit = self.yielding.acquire().await;
             while is_overdrawn() {
                 yield_now().await;
                 (self.used_microseconds).fetch_sub(SLICE_MICROSECONDS, Relaxed);

@@ -34,7 +34,7 @@ pub struct Servers {
     pub servers: Vec<Server>,
     /// Of look-ups with the service account.
     pub view: View,
-    turns: Semaphore,
+    connections: Semaphore,
 }
 
 pub struct Server {
@@ -81,7 +81,7 @@ impl Servers {
         });
         Self {
             servers: servers.collect(),
-            turns: Semaphore::new(POOL_SIZE),
+            connections: Semaphore::new(POOL_SIZE),
             view: View::anonymous(&config),
             config,
         }
@@ -94,8 +94,8 @@ impl Servers {
         query: &Query<'_>,
         deadline: Instant,
     ) -> Result<(Answer, &LdapServer), Outcome> {
-        let turn = timeout_at(deadline, self.turns.acquire()).await;
-        let _turn = turn.map_err(|_| Outcome::BUSY)?;
+        let permit = timeout_at(deadline, self.connections.acquire()).await;
+        let _permit = permit.map_err(|_| Outcome::BUSY)?;
         for server in self.up() {
             match self.search_on(server, query).await {
                 Ok(answer) if answer.outcome.is_outage() => {}

@@ -19,7 +19,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn f45_tokens_and_hashes_are_hidden_and_the_rest_is_kept() {
+    fn tokens_and_hashes_are_hidden_and_the_rest_is_kept() {
         let token = "0123456789abcdef".repeat(2);
         for (message, shown) in [
             (

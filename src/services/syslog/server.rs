@@ -20,7 +20,7 @@ const MESSAGE_LIMIT: usize = 8192;
 const CONNECTIONS: usize = 16_384;
 const CONNECTIONS_PER_CLIENT: usize = 8;
 /// A node that is reset never closes its connection. A sender that is alive opens another.
-const PATIENCE: Duration = Duration::from_secs(600);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 /// A kernel sends its boot messages all at once, and none of them again.
 const SHARE: Share = Share::by_address("syslog", 2000, 2000).elastic();
 
@@ -78,7 +78,7 @@ fn pass_on(host: &dyn Host, client: Ipv4Addr, message: &[u8]) -> bool {
 
 async fn listen(stream: TcpStream, client: Ipv4Addr, host: &dyn Host) {
     let mut stream = BufReader::new(stream);
-    while let Ok(Some(message)) = timeout(PATIENCE, next_message(&mut stream)).await
+    while let Ok(Some(message)) = timeout(IDLE_TIMEOUT, next_message(&mut stream)).await
         && pass_on(host, client, &message)
     {
         // One read may hold hundreds of messages, and other tasks want their turn.

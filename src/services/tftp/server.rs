@@ -35,8 +35,8 @@ pub struct Server {
     intake: Intake,
     address: Ipv4Addr,
     quota: Quota,
-    turns: Arc<Semaphore>,
-    surplus_turns: Arc<Semaphore>,
+    slots: Arc<Semaphore>,
+    surplus_slots: Arc<Semaphore>,
     inboxes: HashMap<SocketAddrV4, mpsc::Sender<Arrival>>,
     sessions: JoinSet<Session>,
 }
@@ -53,8 +53,8 @@ impl Server {
             intake,
             address: *address.ip(),
             quota: Quota::new(MAX_REQUESTS, MAX_REQUESTS_PER_CLIENT),
-            turns: Arc::new(Semaphore::new(MAX_TRANSFERS)),
-            surplus_turns: Arc::new(Semaphore::new(MAX_SURPLUS_TRANSFERS)),
+            slots: Arc::new(Semaphore::new(MAX_TRANSFERS)),
+            surplus_slots: Arc::new(Semaphore::new(MAX_SURPLUS_TRANSFERS)),
             inboxes: HashMap::new(),
             sessions: JoinSet::new(),
         })
@@ -94,12 +94,12 @@ impl Server {
                 client,
                 requests,
             };
-            let turns = match permit.held_before < FIRST_FEW {
-                true => self.turns.clone(),
-                false => self.surplus_turns.clone(),
+            let slots = match permit.held_before < FIRST_FEW {
+                true => self.slots.clone(),
+                false => self.surplus_slots.clone(),
             };
             self.sessions.spawn(async move {
-                let _turn = turns.acquire().await;
+                let _slot = slots.acquire().await;
                 session.serve(arrival.request).await;
                 drop(permit);
                 session

@@ -21,7 +21,7 @@ use tokio::time::sleep_until;
 use super::packet::{self, ErrorCode, Request};
 use super::path::{self, BadPath};
 use super::source::Source;
-use super::transfer::{Step, Transfer};
+use super::transfer::{Transfer, TransferStep};
 use super::{Host, Refusal};
 use crate::lifecycle::TransferOutcome;
 use crate::services::throttle::Throttle;
@@ -62,14 +62,14 @@ impl From<io::Error> for Failure {
 }
 
 /// Tells the host when dropped, so that a request has one outcome however its task ends.
-struct Report {
+struct OutcomeGuard {
     host: Arc<dyn Host>,
     client: Ipv4Addr,
     name: String,
     outcome: TransferOutcome,
 }
 
-impl Drop for Report {
+impl Drop for OutcomeGuard {
     fn drop(&mut self) {
         self.host.finished(self.client, &self.name, self.outcome);
     }
@@ -79,7 +79,7 @@ impl Session {
     pub async fn serve(&mut self, first: Request) {
         let mut next = Some(first);
         while let Some(request) = next.take() {
-            let mut report = Report {
+            let mut report = OutcomeGuard {
                 host: self.host.clone(),
                 client: *self.client.ip(),
                 name: path::shown(&request.name),
@@ -136,15 +136,15 @@ impl Session {
         next: &mut Option<Request>,
     ) -> io::Result<TransferOutcome> {
         let mut timer = pin!(sleep_until(transfer.deadline().into()));
-        let (mut step, mut completed) = (Step::Send, false);
+        let (mut step, mut completed) = (TransferStep::Send, false);
         loop {
-            if let Step::End(outcome) = step {
+            if let TransferStep::End(outcome) = step {
                 if next.is_none() && transfer.asked_again() {
                     *next = Some(request.clone());
                 }
                 return Ok(outcome);
             }
-            if step == Step::Send {
+            if step == TransferStep::Send {
                 let wanted = transfer.wanted();
                 if !source.reaches(wanted.end) {
                     let range = wanted.clone();
@@ -170,27 +170,27 @@ impl Session {
                 Some(Arrival { request: newer, at }) = self.requests.recv() => {
                     // The last ACK or ERROR was sent before the new request, and must count first.
                     match catch_up(socket, &mut transfer, None) {
-                        step @ (Step::Send | Step::Wait) if newer == *request => {
+                        step @ (TransferStep::Send | TransferStep::Wait) if newer == *request => {
                             transfer.request_repeated(at, Instant::now());
                             step
                         }
                         step => {
                             *next = Some(newer);
                             match step {
-                                Step::End(_) => step,
-                                _ => Step::End(transfer.abandoned()),
+                                TransferStep::End(_) => step,
+                                _ => TransferStep::End(transfer.abandoned()),
                             }
                         }
                     }
                 }
                 () = &mut timer => match catch_up(socket, &mut transfer, None) {
-                    Step::Wait => transfer.expired(Instant::now()),
+                    TransferStep::Wait => transfer.expired(Instant::now()),
                     step => step,
                 },
                 woken = next_packet(socket) => {
                     woken?;
                     // Without a window no other ACK can count yet. The next wake-up reads the rest.
-                    let enough = transfer.is_lockstep().then_some(Step::Send);
+                    let enough = transfer.is_lockstep().then_some(TransferStep::Send);
                     catch_up(socket, &mut transfer, enough)
                 }
             };
@@ -210,28 +210,32 @@ async fn next_packet(socket: &UdpSocket) -> io::Result<()> {
 }
 
 /// Takes in what has arrived, until the step `enough` is due.
-fn catch_up(socket: &UdpSocket, transfer: &mut Transfer, enough: Option<Step>) -> Step {
+fn catch_up(
+    socket: &UdpSocket,
+    transfer: &mut Transfer,
+    enough: Option<TransferStep>,
+) -> TransferStep {
     // More than a socket's queue holds.
     const MAX_PACKETS: usize = 1024;
     // An opcode and a number are all we read of a client's packet.
     let mut buffer = [0; 4];
-    let mut due = Step::Wait;
+    let mut due = TransferStep::Wait;
     for _ in 0..MAX_PACKETS {
         let step = match recv(socket.as_raw_fd(), &mut buffer, MsgFlags::empty()) {
             Ok(length) => transfer.received(&buffer[..length], Instant::now()),
             Err(Errno::EAGAIN) => break,
             Err(Errno::ECONNREFUSED) => {
                 // The kernel reports this before the packets that came earlier, such as a last ACK.
-                due = Step::End(TransferOutcome::Aborted);
+                due = TransferStep::End(TransferOutcome::Aborted);
                 continue;
             }
             // Such as a router that has no route for the moment.
-            Err(_) => Step::Wait,
+            Err(_) => TransferStep::Wait,
         };
         match step {
-            Step::End(_) => return step,
-            Step::Send if due == Step::Wait => due = step,
-            Step::Send | Step::Wait => {}
+            TransferStep::End(_) => return step,
+            TransferStep::Send if due == TransferStep::Wait => due = step,
+            TransferStep::Send | TransferStep::Wait => {}
         }
         if Some(due) == enough {
             break;
@@ -265,7 +269,7 @@ fn open(host: &dyn Host, client: Ipv4Addr, request: &Request) -> Result<Source, 
     }
 }
 
-fn refuse(socket: &UdpSocket, failure: Failure, report: &Report) -> TransferOutcome {
+fn refuse(socket: &UdpSocket, failure: Failure, report: &OutcomeGuard) -> TransferOutcome {
     let (code, message) = match failure {
         Failure::Stalled => return TransferOutcome::Refused,
         Failure::NotFound => (ErrorCode::NotFound, "file not found"),
@@ -283,7 +287,7 @@ fn refuse(socket: &UdpSocket, failure: Failure, report: &Report) -> TransferOutc
     }
 }
 
-fn log_failure(Report { client, name, .. }: &Report, error: &io::Error) {
+fn log_failure(OutcomeGuard { client, name, .. }: &OutcomeGuard, error: &io::Error) {
     static LOG: LazyLock<Throttle> = LazyLock::new(|| Throttle::new(20));
     if LOG.admits(name, Instant::now()) {
         tracing::warn!("TFTP cannot send {name} to {client}: {error}");

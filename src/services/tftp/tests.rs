@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 use super::packet::OptionName::{self, *};
 use super::packet::{self, Mode, Packet};
 use super::source::Source;
-use super::transfer::{Step, Transfer};
+use super::transfer::{Transfer, TransferStep};
 use super::{Content, path};
 use crate::lifecycle::TransferOutcome::*;
 
@@ -32,7 +32,7 @@ impl Bench {
     fn windowed(blocks: u64) -> Self {
         let mut bench = Self::new(&[0; 50_000], Mode::Octet, &[(Windowsize, blocks)]);
         bench.send();
-        assert_eq!(bench.ack(0), Step::Send);
+        assert_eq!(bench.ack(0), TransferStep::Send);
         bench
     }
 
@@ -50,12 +50,12 @@ impl Bench {
         self.send().iter().map(|packet| packet[3]).collect()
     }
 
-    fn ack(&mut self, block: u16) -> Step {
+    fn ack(&mut self, block: u16) -> TransferStep {
         let packet = [[0, 4], block.to_be_bytes()].concat();
         self.transfer.received(&packet, self.now)
     }
 
-    fn wait(&mut self) -> Step {
+    fn wait(&mut self) -> TransferStep {
         self.now = self.transfer.deadline();
         self.transfer.expired(self.now)
     }
@@ -85,10 +85,10 @@ fn a_silent_client_times_out() {
         let mut bench = Bench::new(b"a", Mode::Octet, options);
         let (start, first) = (bench.now, bench.send());
         for _ in 0..retries {
-            assert_eq!(bench.wait(), Step::Send);
+            assert_eq!(bench.wait(), TransferStep::Send);
             assert_eq!(bench.send(), first);
         }
-        assert_eq!(bench.wait(), Step::End(TimedOut));
+        assert_eq!(bench.wait(), TransferStep::End(TimedOut));
         assert_eq!(bench.now - start, Duration::from_secs(seconds));
     }
 }
@@ -97,21 +97,21 @@ fn a_silent_client_times_out() {
 fn a_window_starts_again_after_the_last_block_that_arrived() {
     let mut bench = Bench::windowed(4);
     assert_eq!(bench.send_blocks(), [1, 2, 3, 4]);
-    assert_eq!(bench.ack(2), Step::Send);
+    assert_eq!(bench.ack(2), TransferStep::Send);
     assert_eq!(bench.send_blocks(), [3, 4, 5, 6]);
-    assert_eq!(bench.ack(1), Step::Wait);
-    assert_eq!(bench.ack(7), Step::Wait);
+    assert_eq!(bench.ack(1), TransferStep::Wait);
+    assert_eq!(bench.ack(7), TransferStep::Wait);
 }
 
 #[test]
 fn a_repeated_ack_hastens_a_lost_window_once() {
     let mut bench = Bench::windowed(2);
     bench.send();
-    assert_eq!(bench.ack(0), Step::Wait);
+    assert_eq!(bench.ack(0), TransferStep::Wait);
     assert!(bench.transfer.deadline() - bench.now < Duration::from_millis(100));
-    assert_eq!(bench.wait(), Step::Send);
+    assert_eq!(bench.wait(), TransferStep::Send);
     assert_eq!(bench.send_blocks(), [1, 2]);
-    assert_eq!(bench.ack(0), Step::Wait);
+    assert_eq!(bench.ack(0), TransferStep::Wait);
     assert!(bench.transfer.deadline() - bench.now >= Duration::from_secs(1));
 }
 
@@ -122,9 +122,9 @@ fn a_late_copy_of_the_request_does_not_end_a_live_transfer() {
     let later = bench.now + Duration::from_millis(1);
     bench.transfer.request_repeated(later, later);
     assert!(bench.transfer.asked_again());
-    assert_eq!(bench.ack(1), Step::Send);
+    assert_eq!(bench.ack(1), TransferStep::Send);
     bench.send();
-    assert_eq!(bench.wait(), Step::Send);
+    assert_eq!(bench.wait(), TransferStep::Send);
     assert!(!bench.transfer.asked_again());
 }
 
@@ -169,7 +169,7 @@ proptest! {
             let mut bench = Bench::new(&[0; 3000], Mode::Octet, &request.options);
             for bytes in &packets {
                 prop_assert!(bench.send().iter().all(|packet| packet.len() <= 4 + 1468));
-                if let Step::End(_) = bench.transfer.received(bytes, bench.now) {
+                if let TransferStep::End(_) = bench.transfer.received(bytes, bench.now) {
                     break;
                 }
             }
@@ -194,11 +194,11 @@ proptest! {
                     blocks += 1;
                 }
             }
-            let mut step = if arrives() { bench.ack(blocks.into()) } else { Step::Wait };
-            if step == Step::Wait {
+            let mut step = if arrives() { bench.ack(blocks.into()) } else { TransferStep::Wait };
+            if step == TransferStep::Wait {
                 step = bench.wait();
             }
-            if let Step::End(outcome) = step {
+            if let TransferStep::End(outcome) = step {
                 break outcome;
             }
         };

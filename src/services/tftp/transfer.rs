@@ -14,12 +14,12 @@ const WINDOW_MAX_BLOCKS: u64 = 64;
 const WINDOW_MAX_BYTES: u64 = 64 * 1024;
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 /// How long a client may go without acknowledging anything new.
-const PATIENCE: Duration = Duration::from_secs(30);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long after a repeated ACK a window counts as lost.
 const LOST_WINDOW: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum TransferStep {
     /// Call [`Transfer::send`].
     Send,
     Wait,
@@ -127,18 +127,18 @@ impl Transfer {
         }
     }
 
-    pub fn received(&mut self, bytes: &[u8], now: Instant) -> Step {
+    pub fn received(&mut self, bytes: &[u8], now: Instant) -> TransferStep {
         match packet::parse(bytes) {
             Some(Packet::Ack(number)) => self.acknowledge(number, now),
-            Some(Packet::Error) => Step::End(self.abandoned()),
-            Some(Packet::Request(_)) | None => Step::Wait,
+            Some(Packet::Error) => TransferStep::End(self.abandoned()),
+            Some(Packet::Request(_)) | None => TransferStep::Wait,
         }
     }
 
-    fn acknowledge(&mut self, number: u16, now: Instant) -> Step {
+    fn acknowledge(&mut self, number: u16, now: Instant) -> TransferStep {
         let advance = u64::from(number.wrapping_sub(self.acknowledged as u16));
         if advance > self.sent - self.acknowledged {
-            return Step::Wait;
+            return TransferStep::Wait;
         }
         if advance == 0 && self.offer.is_empty() {
             // Answering a duplicate would double all later traffic (RFC 1123, 4.2.3.1). But it
@@ -146,7 +146,7 @@ impl Transfer {
             if self.window > 1 && self.retries == 0 {
                 self.deadline = self.deadline.min(now + LOST_WINDOW);
             }
-            return Step::Wait;
+            return TransferStep::Wait;
         }
         self.offer.clear();
         self.acknowledged += advance;
@@ -154,21 +154,21 @@ impl Transfer {
         self.asked_again = false;
         (self.retries, self.progressed) = (0, now);
         if self.last_block == Some(self.acknowledged) {
-            return Step::End(TransferOutcome::Delivered);
+            return TransferStep::End(TransferOutcome::Delivered);
         }
-        Step::Send
+        TransferStep::Send
     }
 
-    pub fn expired(&mut self, now: Instant) -> Step {
+    pub fn expired(&mut self, now: Instant) -> TransferStep {
         if self.asked_again {
-            return Step::End(TransferOutcome::Aborted);
+            return TransferStep::End(TransferOutcome::Aborted);
         }
         // A client that asked for a very long timeout still gets one retry.
-        if self.retries > 0 && now - self.progressed >= PATIENCE {
-            return Step::End(TransferOutcome::TimedOut);
+        if self.retries > 0 && now - self.progressed >= IDLE_TIMEOUT {
+            return TransferStep::End(TransferOutcome::TimedOut);
         }
         self.retries += 1;
-        Step::Send
+        TransferStep::Send
     }
 
     /// The same request came again from the same port. If it `arrived` before the client had

@@ -35,8 +35,8 @@ struct Work {
     hook: Option<(Hook, String)>,
     queue: VecDeque<StateChange>,
     /// Changes in the call that is under way.
-    telling: usize,
-    tally: Tally,
+    in_call: usize,
+    counts: HookCounts,
     /// Why the last call failed, if it did.
     failure: Option<String>,
     /// Changes were dropped since the queue was last empty.
@@ -44,14 +44,14 @@ struct Work {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Tally {
+pub struct HookCounts {
     pub failures: u64,
     pub dropped: u64,
 }
 
 impl Hooks {
     /// Never waits. Also starts and stops hooks as the inventory changes.
-    pub fn tell(&self, site: &Site, changes: Vec<StateChange>) {
+    pub fn notify(&self, site: &Site, changes: Vec<StateChange>) {
         let mut runners = self.0.lock();
         for (_, (_, task)) in runners.extract_if(.., |name, _| !site.hooks.contains_key(name)) {
             task.abort();
@@ -77,14 +77,14 @@ impl Hooks {
         let runners = self.0.lock();
         Vec::from_iter(runners.iter().map(|(name, (runner, _))| {
             let work = runner.work.lock();
-            (name.clone(), work.queue.len() + work.telling)
+            (name.clone(), work.queue.len() + work.in_call)
         }))
     }
 
-    pub fn tallies(&self) -> Vec<(String, Tally)> {
+    pub fn counts(&self) -> Vec<(String, HookCounts)> {
         let runners = self.0.lock();
         let runners = runners.iter();
-        Vec::from_iter(runners.map(|(name, (runner, _))| (name.clone(), runner.work.lock().tally)))
+        Vec::from_iter(runners.map(|(name, (runner, _))| (name.clone(), runner.work.lock().counts)))
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -94,8 +94,8 @@ impl Hooks {
             let behind = work
                 .behind
                 .then_some("it is so slow that changes are dropped");
-            let troubles = work.failure.as_deref().into_iter().chain(behind);
-            warnings.extend(troubles.map(|trouble| format!("hook `{name}`: {trouble}")));
+            let faults = work.failure.as_deref().into_iter().chain(behind);
+            warnings.extend(faults.map(|fault| format!("hook `{name}`: {fault}")));
         }
         warnings
     }
@@ -115,10 +115,10 @@ impl Runner {
             });
             let mut work = self.work.lock();
             if let Some(failure) = &failure {
-                work.tally.failures += 1;
+                work.counts.failures += 1;
                 tracing::warn!("hook `{name}`: {failure}");
             }
-            (work.failure, work.telling) = (failure, 0);
+            (work.failure, work.in_call) = (failure, 0);
         }
     }
 }
@@ -128,7 +128,7 @@ impl Work {
         self.queue.extend(changes);
         let excess = self.queue.len().saturating_sub(QUEUE_LIMIT);
         self.queue.drain(..excess);
-        self.tally.dropped += excess as u64;
+        self.counts.dropped += excess as u64;
         self.behind = (self.behind || excess > 0) && !self.queue.is_empty();
     }
 
@@ -149,7 +149,7 @@ impl Work {
         for change in left.into_iter().rev() {
             self.queue.push_front(change);
         }
-        self.telling = changes.len();
+        self.in_call = changes.len();
         let nodes = fold(changes.iter().map(|change| change.node.as_str()));
         let verb = if changes.len() == 1 { "is" } else { "are" };
         let mut text = format!("{cluster}: {nodes} {verb} now {}", state.name());
@@ -210,7 +210,7 @@ mod tests {
     #[test]
     fn a_hook_that_falls_behind_loses_the_oldest_changes_and_says_so() {
         let mut work = work((0..QUEUE_LIMIT + 7).map(|number| (number, Failed)));
-        assert_eq!((work.tally.dropped, work.behind), (7, true));
+        assert_eq!((work.counts.dropped, work.behind), (7, true));
         assert_eq!(work.next_call().unwrap().1.nodes, "n[7-506]");
     }
 }

@@ -216,7 +216,11 @@ impl Host for Daemon {
             == Some(true)
     }
 
-    fn met(&self, _: &Cluster, _: provision::services::dhcp::UnknownRequest) -> bool {
+    fn unknown_client_asked(
+        &self,
+        _: &Cluster,
+        _: provision::services::dhcp::UnknownRequest,
+    ) -> bool {
         false
     }
 

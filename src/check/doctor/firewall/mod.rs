@@ -13,8 +13,9 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
+use super::context::DoctorContext;
+use super::remarks::or_ok;
 use super::sockets::Port;
-use super::{DoctorContext, or_ok};
 use crate::api::Remark;
 use crate::inventory::{Cluster, Network};
 use crate::render::shell_word;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::boot::Platform;
+use crate::boot::BootPlatform;
 use crate::daemon::state::View;
 use crate::inventory::{Loader, Node};
 use crate::render::{Configuration, Disclosure, Document, Subject};
@@ -19,7 +19,7 @@ impl Served {
     /// its own loader's does, unless a template was edited.
     pub fn new(view: &View, node: &Node, ca: Option<Arc<String>>, every_loader: bool) -> Self {
         let (mut texts, cluster) = (BTreeMap::new(), &*view.cluster);
-        let Some(platform) = Platform::of(cluster, node) else {
+        let Some(platform) = BootPlatform::of(cluster, node) else {
             return Self {
                 texts,
                 config: None,

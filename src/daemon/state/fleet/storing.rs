@@ -9,7 +9,7 @@ use tokio::task::block_in_place;
 use super::ticket::Ticket;
 use super::{Fleet, Known};
 use crate::lifecycle::{Gate, Ledger, Record, Records};
-use crate::store::{Keeper, Withdrawal};
+use crate::store::{Withdrawal, WriteObserver};
 
 /// Why a change did not happen.
 #[derive(Debug, thiserror::Error)]
@@ -138,7 +138,7 @@ impl Fleet {
     }
 }
 
-impl Keeper for Fleet {
+impl WriteObserver for Fleet {
     fn stored(&self, records: &Records, serial: u64) {
         if !records.is_empty() {
             self.lock().ledger.stored(records);

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::Software;
-use crate::boot::{LoaderSet, Platform, TreeLoaders};
+use crate::boot::{BootPlatform, LoaderSet, TreeLoaders};
 use crate::daemon::state::view::View;
 use crate::inventory::Node;
 use crate::lifecycle::{OneOff, Snapshots};
-use crate::mirror::Tree;
+use crate::mirror::InstallerTree;
 
 impl Software {
     /// Fails if the node could not get as far as the kernel of `image`. This blocks.
@@ -20,7 +20,7 @@ impl Software {
         image: &str,
         one_off: Option<&OneOff>,
     ) -> Result<()> {
-        let platform = Platform::of(&view.cluster, node).context("it is not ours to boot")?;
+        let platform = BootPlatform::of(&view.cluster, node).context("it is not ours to boot")?;
         let tree = Self::tree_of(platform, &platform.system.pins);
         let mut loaders = LoaderSet::gather(platform, &self.loaders_at_hand(tree.as_ref()));
         // The repo's source is waited for only if nothing else will do.
@@ -36,7 +36,7 @@ impl Software {
     }
 
     /// The loaders that the mirror has now. What it lacks is fetched in the background.
-    pub fn loaders_at_hand(&self, tree: Option<&Tree>) -> Arc<TreeLoaders> {
+    pub fn loaders_at_hand(&self, tree: Option<&InstallerTree>) -> Arc<TreeLoaders> {
         let Some(tree) = tree else {
             return Arc::default();
         };
@@ -61,9 +61,9 @@ impl Software {
     }
 
     /// The system's first repo, at its snapshot among `snapshots` or else its current one.
-    pub fn tree_of(platform: Platform, snapshots: &Snapshots) -> Option<Tree> {
+    pub fn tree_of(platform: BootPlatform, snapshots: &Snapshots) -> Option<InstallerTree> {
         let repo = platform.tree()?;
-        Some(Tree {
+        Some(InstallerTree {
             repo: repo.clone(),
             snapshot: snapshots.get(&repo.name).cloned(),
             arch: platform.system.arch,

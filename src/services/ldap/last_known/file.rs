@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use rusqlite::{Connection, params};
 
-use super::{Key, Known};
+use super::known::{Key, KnownAnswer};
 use crate::services::ldap::reply::{Answer, Memory};
 
 const FOLDER: &str = "directory-cache";
@@ -45,7 +45,7 @@ impl File {
     }
 
     /// Also deletes the files of other names.
-    pub fn load(&mut self, memory: &Memory) -> Vec<(Key, Known)> {
+    pub fn load(&mut self, memory: &Memory) -> Vec<(Key, KnownAnswer)> {
         for other in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             // SQLite's journal has the same stem.
             if other.path().file_stem() != self.path.file_stem() {
@@ -62,7 +62,7 @@ impl File {
         answers
     }
 
-    fn read(&self, memory: &Memory) -> Result<Vec<(Key, Known)>> {
+    fn read(&self, memory: &Memory) -> Result<Vec<(Key, KnownAnswer)>> {
         if !self.path.exists() {
             return Ok(Vec::new());
         }
@@ -70,7 +70,7 @@ impl File {
         let mut statement = connection.prepare("SELECT * FROM answers")?;
         let rows = statement.query_and_then([], |row| {
             let answer = Answer::decode(row.get(3)?, row.get_ref(4)?.as_blob()?, memory);
-            let known = Known {
+            let known = KnownAnswer {
                 fetched: Timestamp::from_nanosecond(row.get::<_, i64>(1)?.into())?,
                 server: row.get_ref(2)?.as_str()?.into(),
                 answer: answer.context("an answer is damaged")?.into(),
@@ -81,7 +81,7 @@ impl File {
     }
 
     /// Makes the file hold just `answers`, by writing what differs.
-    pub fn save(&mut self, answers: impl Iterator<Item = (Arc<Key>, Known)>) -> Result<()> {
+    pub fn save(&mut self, answers: impl Iterator<Item = (Arc<Key>, KnownAnswer)>) -> Result<()> {
         if !self.path.exists() {
             self.stored.clear();
         }

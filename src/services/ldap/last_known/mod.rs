@@ -2,6 +2,7 @@
 //! the daemon.
 
 mod file;
+mod known;
 mod revoked;
 
 use std::path::Path;
@@ -21,10 +22,12 @@ use tokio::time::{sleep, timeout};
 
 use self::file::File;
 pub use self::file::discard;
+use self::known::Key;
+pub use self::known::KnownAnswer;
 use self::revoked::Revoked;
-use super::WORKERS;
 use super::filter::Filter;
-use super::reply::{Answer, Memory};
+use super::reply::Memory;
+use super::workers::WORKERS;
 
 const BYTES: u64 = 128 << 20;
 const BOOKKEEPING_BYTES: usize = 512;
@@ -35,25 +38,14 @@ const MOST_PAUSE: Duration = Duration::from_secs(10);
 /// Between those, saving takes a twentieth of the time.
 const PAUSES_PER_SAVE: u32 = 20;
 
-/// The hash of a request, which could hold a password that was typed in place of a name.
-type Key = [u8; 32];
-
-#[derive(Clone)]
-pub struct Known {
-    pub answer: Arc<Answer>,
-    pub fetched: Timestamp,
-    /// The URL of the server that gave it.
-    pub server: Arc<str>,
-}
-
 pub struct LastKnown {
     settings: String,
     shared: Arc<Shared>,
-    _keeper: JoinSet<()>,
+    _saver: JoinSet<()>,
 }
 
 struct Shared {
-    answers: Cache<Key, Known>,
+    answers: Cache<Key, KnownAnswer>,
     memory: Memory,
     revoked: Mutex<Revoked>,
     /// Answers from before this are dropped. It stands still in an outage.
@@ -76,7 +68,8 @@ impl LastKnown {
         if let Some(previous) = previous.filter(|previous| previous.settings == settings) {
             return previous.clone();
         }
-        let weigh = |_: &Key, known: &Known| (known.answer.bytes() + BOOKKEEPING_BYTES) as u32;
+        let weigh =
+            |_: &Key, known: &KnownAnswer| (known.answer.bytes() + BOOKKEEPING_BYTES) as u32;
         let shared = Arc::new(Shared {
             answers: Cache::builder().max_capacity(BYTES).weigher(weigh).build(),
             memory: memory.clone(),
@@ -87,23 +80,29 @@ impl LastKnown {
             fault: Mutex::default(),
         });
         let file = File::new(state_dir, &hex::encode(Sha256::digest(&settings)));
-        let (mut keeper, keep) = (JoinSet::new(), shared.clone().keep(file));
-        keeper.spawn_on(keep.map(drop), WORKERS.handle());
+        let (mut saver, keep) = (JoinSet::new(), shared.clone().keep(file));
+        saver.spawn_on(keep.map(drop), WORKERS.handle());
         Arc::new(Self {
             settings,
             shared,
-            _keeper: keeper,
+            _saver: saver,
         })
     }
 
-    pub async fn get(&self, request: &[u8]) -> Option<Known> {
+    pub async fn get(&self, request: &[u8]) -> Option<KnownAnswer> {
         let _ = timeout(LOAD_WAIT, self.shared.loaded.wait()).await;
         let known = self.shared.answers.get(&key(request)).await?;
         self.shared.revoked.lock().amend(known, &self.shared.memory)
     }
 
     /// Answers that are `life` older than this one are of no more use.
-    pub async fn insert(&self, request: &[u8], filter: &Filter<'_>, known: Known, life: Duration) {
+    pub async fn insert(
+        &self,
+        request: &[u8],
+        filter: &Filter<'_>,
+        known: KnownAnswer,
+        life: Duration,
+    ) {
         let key = key(request);
         // A full cache keeps what is read most, so a read must be counted.
         let old = self.shared.answers.get(&key).await;
@@ -158,7 +157,7 @@ impl Shared {
         .await?;
         for key in outdated {
             // A newer answer may have come meanwhile.
-            let amend = async |entry: Option<moka::Entry<Key, Known>>| {
+            let amend = async |entry: Option<moka::Entry<Key, KnownAnswer>>| {
                 let known = entry.map(moka::Entry::into_value);
                 let known = known.filter(|it| it.fetched >= oldest);
                 (known.and_then(|it| revoked.amend(it, &self.memory))).map_or(Op::Remove, Op::Put)

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Known;
+use super::known::KnownAnswer;
 use crate::services::ldap::disabled::{NO_SHELL, disable};
 use crate::services::ldap::filter::Filter;
 use crate::services::ldap::reply::{Answer, Memory, Outcome, attributes};
@@ -22,7 +22,7 @@ pub struct Revoked(HashMap<Box<[u8]>, (Verdict, Timestamp)>);
 
 impl Revoked {
     /// `old` was the answer to the same search.
-    pub fn note(&mut self, filter: &Filter, old: Option<&Known>, new: &Known) {
+    pub fn note(&mut self, filter: &Filter, old: Option<&KnownAnswer>, new: &KnownAnswer) {
         let mut note = |name: &[u8], verdict| self.0.insert(name.into(), (verdict, new.fetched));
         for (name, _) in new.answer.entries().filter(|it| is_disabled(it.1)) {
             note(name, Verdict::Disabled);
@@ -34,12 +34,12 @@ impl Revoked {
         }
     }
 
-    pub fn outdates(&self, known: &Known) -> bool {
+    pub fn outdates(&self, known: &KnownAnswer) -> bool {
         !self.0.is_empty() && (known.answer.entries()).any(|it| self.verdict(known, it).is_some())
     }
 
     /// `None` if there is no room for the copy.
-    pub fn amend(&self, known: Known, memory: &Memory) -> Option<Known> {
+    pub fn amend(&self, known: KnownAnswer, memory: &Memory) -> Option<KnownAnswer> {
         if !self.outdates(&known) {
             return Some(known);
         }
@@ -55,7 +55,7 @@ impl Revoked {
                 .map(|(name, values)| (name.as_bytes(), values.iter().map(|value| &**value)));
             answer.push(memory, name, attributes).ok()?;
         }
-        Some(Known {
+        Some(KnownAnswer {
             answer: answer.into(),
             // By this the file knows that its copy differs.
             fetched: known.fetched + SignedDuration::from_nanos(1),
@@ -69,7 +69,7 @@ impl Revoked {
     }
 
     /// What `known` does not yet say of one of its entries.
-    fn verdict(&self, known: &Known, (name, attributes): (&[u8], &[u8])) -> Option<Verdict> {
+    fn verdict(&self, known: &KnownAnswer, (name, attributes): (&[u8], &[u8])) -> Option<Verdict> {
         let &(verdict, seen) = self.0.get(name)?;
         let is_said = verdict == Verdict::Disabled && is_disabled(attributes);
         (seen > known.fetched && !is_said).then_some(verdict)

@@ -10,7 +10,7 @@ pub const SLOF_SCRIPT: &str = "boot.fs";
 pub const NO_SUCH_FILE: &str = "/boot-from-disk";
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Wanted<'a> {
+pub enum RequestedFile<'a> {
     Config(Config),
     /// The kernel or initrd of an image or installer, named as over HTTP.
     Part(&'a str, Delivery),
@@ -30,7 +30,7 @@ pub enum Config {
     Yaboot,
 }
 
-impl<'a> Wanted<'a> {
+impl<'a> RequestedFile<'a> {
     /// `path` is clean, and has no leading `/`.
     pub fn at(path: &'a str) -> Self {
         let parts: Vec<_> = path.split('/').collect();
@@ -89,15 +89,15 @@ mod tests {
         let grub = "grub.cfg grub/x86_64-efi/grub.cfg debian-installer/arm64/grub/grub.cfg \
             grub.cfg-01-02-00-00-0a-00-01 EFI/redhat/grub.cfg-C000020B";
         for (names, wanted) in [
-            (yaboot, Wanted::Config(Config::Yaboot)),
-            (grub, Wanted::Config(Config::Grub)),
+            (yaboot, RequestedFile::Config(Config::Yaboot)),
+            (grub, RequestedFile::Config(Config::Grub)),
             (
                 "el9/yaboot etc/motd el9/0a grub.cfg.old images/a",
-                Wanted::File,
+                RequestedFile::File,
             ),
         ] {
             for name in names.split_whitespace() {
-                assert_eq!(Wanted::at(name), wanted, "{name}");
+                assert_eq!(RequestedFile::at(name), wanted, "{name}");
             }
         }
     }

@@ -17,9 +17,9 @@ const ARMOR: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
 #[error("the {0} that signed it is revoked")]
 struct Revoked(&'static str);
 
-pub struct Keyring(Vec<SignedPublicKey>);
+pub struct PgpKeyring(Vec<SignedPublicKey>);
 
-impl Keyring {
+impl PgpKeyring {
     /// One or more public keys, binary or armored.
     pub fn read(path: &Path) -> Result<Self> {
         let shown = path.display();

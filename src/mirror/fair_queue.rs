@@ -9,14 +9,15 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::Miss;
+use super::request::Miss;
+use super::runtime::runtime;
 
 /// We cannot tell a client that has hung up from one that only stopped sending.
-const PATIENCE: Duration = Duration::from_secs(300);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A queue for one repo's turns.
 #[derive(PartialEq, Eq, Hash)]
-enum Line {
+enum Lane {
     All,
     /// Clients' turns beyond their first. They get only half, so that a few cannot take all.
     Further,
@@ -24,70 +25,70 @@ enum Line {
     FurtherOf(Ipv4Addr),
 }
 
-pub struct Turns {
+pub struct FairQueue {
     per_repo: usize,
     per_client: usize,
-    lines: Mutex<HashMap<(String, Line), Arc<Semaphore>>>,
+    lanes: Mutex<HashMap<(String, Lane), Arc<Semaphore>>>,
 }
 
 /// Lasts until it is dropped.
-pub struct Turn {
+pub struct QueuePermit {
     _permits: Vec<OwnedSemaphorePermit>,
 }
 
-impl Turns {
+impl FairQueue {
     pub fn new(per_repo: usize, per_client: usize) -> Self {
         Self {
             per_repo,
             per_client,
-            lines: Mutex::default(),
+            lanes: Mutex::default(),
         }
     }
 
     /// The request itself waits, so no more can wait than there are connections, and one that is
     /// closed leaves nothing behind.
-    pub async fn wait(&self, repo: &str, client: Ipv4Addr) -> Result<Turn, Miss> {
-        let first = [Line::FirstOf(client), Line::All];
-        let further = [Line::FurtherOf(client), Line::Further, Line::All];
-        let turn = tokio::select! {
+    pub async fn wait(&self, repo: &str, client: Ipv4Addr) -> Result<QueuePermit, Miss> {
+        let first = [Lane::FirstOf(client), Lane::All];
+        let further = [Lane::FurtherOf(client), Lane::Further, Lane::All];
+        let permit = tokio::select! {
             biased;
-            turn = self.pass(repo, first.into()) => turn,
-            turn = self.pass(repo, further.into()) => turn,
-            () = tokio::time::sleep(PATIENCE) => None,
+            permit = self.pass(repo, first.into()) => permit,
+            permit = self.pass(repo, further.into()) => permit,
+            () = tokio::time::sleep(WAIT_TIMEOUT) => None,
         };
-        turn.ok_or(Miss::Unavailable)
+        permit.ok_or(Miss::Unavailable)
     }
 
-    async fn pass(&self, repo: &str, lines: Vec<Line>) -> Option<Turn> {
+    async fn pass(&self, repo: &str, lanes: Vec<Lane>) -> Option<QueuePermit> {
         let mut permits = Vec::new();
-        for line in lines {
-            let size = match line {
-                Line::All => self.per_repo,
-                Line::Further => self.per_repo / 2,
-                Line::FirstOf(_) => 1,
-                Line::FurtherOf(_) => self.per_client - 1,
+        for lane in lanes {
+            let size = match lane {
+                Lane::All => self.per_repo,
+                Lane::Further => self.per_repo / 2,
+                Lane::FirstOf(_) => 1,
+                Lane::FurtherOf(_) => self.per_client - 1,
             };
-            let semaphore = (self.lines.lock().entry((repo.to_owned(), line)))
+            let semaphore = (self.lanes.lock().entry((repo.to_owned(), lane)))
                 .or_insert_with(|| Arc::new(Semaphore::new(size)))
                 .clone();
             permits.push(semaphore.acquire_owned().await.ok()?);
         }
-        Some(Turn { _permits: permits })
+        Some(QueuePermit { _permits: permits })
     }
 
     pub fn forget_idle(&self) {
-        (self.lines.lock()).retain(|_, line| Arc::strong_count(line) > 1);
+        (self.lanes.lock()).retain(|_, lane| Arc::strong_count(lane) > 1);
     }
 }
 
-impl Turn {
+impl QueuePermit {
     /// Runs `work` on a thread of the mirror's. It keeps the turn even if the request goes away.
     pub async fn run<T: Send + 'static>(
         self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Miss> {
-        let done = super::runtime().spawn_blocking(move || {
-            let _turn = self;
+        let done = runtime().spawn_blocking(move || {
+            let _permit = self;
             work()
         });
         done.await.map_err(|_| Miss::Unavailable)

@@ -10,18 +10,18 @@ use jiff::Timestamp;
 use super::catalog::Hold;
 use super::digest::{Digest, Hasher};
 use super::download::Mismatch;
-use super::draft::Draft;
+use super::draft::SnapshotDraft;
 use super::local::Listing;
-use super::shrink::{self, Shrink, State};
+use super::openpgp::PgpKeyring;
+use super::shrink::{self, Shrink, SnapshotView};
 use super::snapshot::{Files, Snapshot, Summary};
-use super::trust::Keyring;
-use super::{Mirror, deb, generate, rpm, treeinfo};
+use super::{Mirror, deb, generate, rpm, rpm_tree, treeinfo};
 use crate::inventory::{Repo, RepoKind, RepoSource, Signed};
 
 /// Upstream may be caught half-way through an update.
 const ATTEMPTS: usize = 3;
 
-pub struct Taken {
+pub struct NewSnapshot {
     pub snapshot: Arc<Snapshot>,
     pub folder_seen: Option<Digest>,
 }
@@ -61,7 +61,7 @@ impl Mirror {
         match pin {
             Some(id) => self.load(&repo.name, id),
             None => {
-                let id = self.take_if_needed(repo, None);
+                let id = self.create_if_needed(repo, None);
                 self.load(
                     &repo.name,
                     &id.with_context(|| format!("repo {}", repo.name))?,
@@ -104,7 +104,7 @@ impl Mirror {
     }
 
     /// Returns the current snapshot's id.
-    pub(super) fn take_if_needed(&self, repo: &Repo, suite: Option<&str>) -> Result<String> {
+    pub(super) fn create_if_needed(&self, repo: &Repo, suite: Option<&str>) -> Result<String> {
         let up_to_date = || -> Result<Option<String>> {
             let Some(current) = self.catalog.current(&repo.name)? else {
                 return Ok(None);
@@ -130,10 +130,10 @@ impl Mirror {
         if let Some(id) = up_to_date()? {
             return Ok(id);
         }
-        let taken = self.take(repo, suite, Shrink::Refuse)?;
+        let new = self.create(repo, suite, Shrink::Refuse)?;
         self.catalog
-            .switch(&repo.name, taken.snapshot.id(), taken.folder_seen)?;
-        Ok(taken.snapshot.id().to_owned())
+            .switch(&repo.name, new.snapshot.id(), new.folder_seen)?;
+        Ok(new.snapshot.id().to_owned())
     }
 
     fn listing(&self, repo: &Repo, folder: &Path) -> Result<Listing> {
@@ -142,10 +142,15 @@ impl Mirror {
 
     /// Stores upstream's present state, or finds the snapshot that has it. With `suite`, adds only
     /// that to what is current. The caller holds the repo's lock.
-    pub(super) fn take(&self, repo: &Repo, suite: Option<&str>, shrink: Shrink) -> Result<Taken> {
+    pub(super) fn create(
+        &self,
+        repo: &Repo,
+        suite: Option<&str>,
+        shrink: Shrink,
+    ) -> Result<NewSnapshot> {
         let mut attempt = 1;
         loop {
-            match self.try_take(repo, suite, shrink) {
+            match self.try_create(repo, suite, shrink) {
                 Err(error)
                     if error.is::<Mismatch>()
                         && attempt < ATTEMPTS
@@ -153,24 +158,24 @@ impl Mirror {
                 {
                     attempt += 1
                 }
-                taken => return taken,
+                new => return new,
             }
         }
     }
 
-    fn try_take(&self, repo: &Repo, suite: Option<&str>, shrink: Shrink) -> Result<Taken> {
+    fn try_create(&self, repo: &Repo, suite: Option<&str>, shrink: Shrink) -> Result<NewSnapshot> {
         let current = self.current_id(&repo.name)?;
         let current = current
             .map(|id| self.catalog.load(&repo.name, &id))
             .transpose()?
             .flatten();
-        let keyring = repo.key.as_deref().map(Keyring::read).transpose()?;
+        let keyring = repo.key.as_deref().map(PgpKeyring::read).transpose()?;
         let listing = match &repo.source {
             RepoSource::Url(_) | RepoSource::Host => None,
             RepoSource::Dir(folder) => Some(self.listing(repo, folder)?),
             RepoSource::Iso(iso) => Some(Listing::of_disc(iso)?),
         };
-        let mut draft = Draft {
+        let mut draft = SnapshotDraft {
             mirror: self,
             repo,
             upstream: self.upstream(repo)?,
@@ -191,7 +196,7 @@ impl Mirror {
         }
         // Generated metadata has the time in it, so a folder is known by its own files.
         let local_content = listing.is_some().then(|| content(&draft.files));
-        let key = keyring.as_ref().map(Keyring::armored).transpose()?;
+        let key = keyring.as_ref().map(PgpKeyring::armored).transpose()?;
         if let Some(key) = &key {
             draft.keep(Repo::KEY_FILE, key.as_bytes())?;
         }
@@ -233,7 +238,7 @@ impl Mirror {
         draft.check_local_packages()?;
         let mut joined = Files::new();
         if let Some(current) = &current {
-            let old = State {
+            let old = SnapshotView {
                 files: &current.files,
                 joined: &self.catalog.all_joined(&repo.name, current.id())?,
                 suites: &current.summary.suites,
@@ -258,7 +263,7 @@ impl Mirror {
             .filter(|one| one.content == content && one.settings == settings)
         {
             if self.catalog.all_joined(&repo.name, &same.id)? == joined {
-                return Ok(Taken {
+                return Ok(NewSnapshot {
                     snapshot: self.load(&repo.name, &same.id)?,
                     folder_seen,
                 });
@@ -282,14 +287,14 @@ impl Mirror {
         let snapshot = self
             .catalog
             .add(&repo.name, summary, draft.files, &joined)?;
-        Ok(Taken {
+        Ok(NewSnapshot {
             snapshot,
             folder_seen,
         })
     }
 
     /// Without an index, only a file's bytes tell whether it has changed.
-    fn fetch_joined_again(&self, draft: &Draft, had: &Files) -> Result<Files> {
+    fn fetch_joined_again(&self, draft: &SnapshotDraft, had: &Files) -> Result<Files> {
         let mut joined = Files::new();
         let Some(upstream) = draft.upstream.as_ref().filter(|_| draft.open) else {
             return Ok(joined);
@@ -304,7 +309,7 @@ impl Mirror {
 }
 
 /// An old signature is still a good one, so only its date tells a replay or a lagging mirror.
-fn ensure_not_older(draft: &Draft, current: &Summary) -> Result<()> {
+fn ensure_not_older(draft: &SnapshotDraft, current: &Summary) -> Result<()> {
     // Another address or key is the admin's own choice.
     if current.settings != settings(draft.repo) {
         return Ok(());
@@ -327,12 +332,12 @@ fn content(files: &Files) -> Digest {
 }
 
 /// Whether we may write the metadata: it is the admin's own folder, and claims no signature.
-fn may_generate(draft: &Draft) -> bool {
+fn may_generate(draft: &SnapshotDraft) -> bool {
     matches!(draft.repo.source, RepoSource::Dir(_)) && draft.keyring.is_none()
 }
 
-fn read_rpm(draft: &mut Draft) -> Result<()> {
-    let tree = treeinfo::add_tree(draft)?;
+fn read_rpm(draft: &mut SnapshotDraft) -> Result<()> {
+    let tree = rpm_tree::add_tree(draft)?;
     if tree.is_none()
         && may_generate(draft)
         && draft
@@ -369,7 +374,11 @@ fn read_rpm(draft: &mut Draft) -> Result<()> {
     Ok(())
 }
 
-fn read_deb(draft: &mut Draft, current: Option<&Snapshot>, asked: Option<&str>) -> Result<()> {
+fn read_deb(
+    draft: &mut SnapshotDraft,
+    current: Option<&Snapshot>,
+    asked: Option<&str>,
+) -> Result<()> {
     let repo = draft.repo;
     let tops = [
         draft.folders_with("InRelease"),

@@ -1,0 +1,44 @@
+//! The layout of an archive, and its manifest.
+
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub const VERSION: u32 = 1;
+pub const MANIFEST: &str = "backup.json";
+pub const STATE: &str = "state";
+pub const SITE: &str = "site";
+
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    pub(super) version: u32,
+    pub cluster: String,
+    pub made: Timestamp,
+    /// It has the images and the snapshots.
+    pub full: bool,
+    /// The file or folder that was applied, and where its relative paths start.
+    pub(super) inventory: PathBuf,
+    pub(super) folder: PathBuf,
+}
+
+pub type Archive = tar::Archive<zstd::Decoder<'static, BufReader<File>>>;
+
+pub fn open(file: File) -> Result<Archive> {
+    Ok(Archive::new(zstd::Decoder::new(file)?))
+}
+
+pub fn read_manifest(entries: &mut tar::Entries<impl Read>) -> Result<Manifest> {
+    let first = entries.next().and_then(Result::ok);
+    let first = first.filter(|entry| *entry.path_bytes() == *MANIFEST.as_bytes());
+    let manifest = first.and_then(|entry| serde_json::from_reader(entry.take(1 << 20)).ok());
+    let manifest: serde_json::Value = manifest.context("it is not a backup of provision")?;
+    ensure!(
+        manifest["version"] == VERSION,
+        "a newer provision made it; upgrade this one"
+    );
+    Ok(serde_json::from_value(manifest)?)
+}

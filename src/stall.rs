@@ -16,7 +16,7 @@ use parking_lot::{Condvar, Mutex};
 use tokio::runtime::{Handle, RuntimeFlavor};
 
 const LIMIT: Duration = Duration::from_secs(3);
-/// A folder with so many stuck entries is dead, and its other files are not tried.
+/// The number of stuck entries at which a folder counts as dead, and its other files are not tried.
 const DEAD_FOLDER: usize = 8;
 const MAX_READERS: usize = 1024;
 const RECHECK_PAUSE: Duration = Duration::from_millis(250);
@@ -24,10 +24,11 @@ const RECHECK_PAUSE: Duration = Duration::from_millis(250);
 static READERS: LazyLock<Mutex<Readers>> = LazyLock::new(Mutex::default);
 
 thread_local! {
-    /// For [`or_nothing`].
+    /// This thread's last stall, for [`or_nothing`].
     static LAST_STALL: RefCell<Option<Stall>> = const { RefCell::new(None) };
 }
 
+/// Why a file was not read.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Stall {
     #[error(
@@ -49,9 +50,9 @@ struct Readers {
 
 struct Reader {
     began: Instant,
-    /// What was at the path then.
+    /// What was at the path when it began.
     file: OnceLock<Identity>,
-    /// Empty until it ends. Inside, `None` if it panicked.
+    /// What it read: empty until it ends, and `None` inside if it panicked.
     result: Mutex<Option<Option<Arc<dyn Any + Send + Sync>>>>,
     ended: Condvar,
 }
@@ -71,7 +72,7 @@ pub fn aside<T>(work: impl FnOnce() -> T) -> T {
     }
 }
 
-/// Like [`fs::read`].
+/// Reads a whole file like [`fs::read`], but gives up on one that stalls.
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     let read = |path: &Path| fs::read(path).map_err(Arc::new);
     let read = attempt(path, read).map_err(io::Error::other)?;
@@ -98,14 +99,15 @@ where
     result.inspect_err(|stall: &Stall| LAST_STALL.set(Some(stall.clone())))
 }
 
-/// For work that takes a stalled file for a missing one, and might go on to the wrong file.
+/// Runs `work`, and fails if any read in it stalled. It is for work that takes a stalled file for a
+/// missing one, and might go on to the wrong file.
 pub fn or_nothing<T>(work: impl FnOnce() -> T) -> Result<T, Stall> {
     LAST_STALL.take();
     let result = work();
     LAST_STALL.take().map_or(Ok(result), Err)
 }
 
-/// For `status`.
+/// A line for `status` about each file that is stuck.
 pub fn warnings() -> Vec<String> {
     let mut stuck = Vec::from_iter(READERS.lock().stuck.iter().cloned());
     stuck.sort();
@@ -114,7 +116,7 @@ pub fn warnings() -> Vec<String> {
 }
 
 impl Readers {
-    /// Takes `work` if the path has no reader yet.
+    /// The path's reader. If it has none yet, one is started with `work`.
     fn reader_of<T: Send + Sync + 'static>(
         &mut self,
         path: &Path,
@@ -185,7 +187,8 @@ impl Reader {
         Err(Stall::Silent(path.into()))
     }
 
-    /// A reader stays stuck on a file that has been replaced, and must not keep us from the new one.
+    /// Drops this reader once another file has the path. A reader stays stuck on a file that has
+    /// been replaced, and must not keep us from the new one.
     fn watch_for_another_file(self: &Arc<Self>, path: &Path) {
         tracing::warn!("{}", Stall::Silent(path.into()));
         while READERS.lock().has(path, self) {

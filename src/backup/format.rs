@@ -13,14 +13,15 @@ pub const MANIFEST: &str = "backup.json";
 pub const STATE: &str = "state";
 pub const SITE: &str = "site";
 
+/// What an archive says of itself, in its first file.
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
     pub(super) version: u32,
     pub cluster: String,
     pub made: Timestamp,
-    /// It has the images and the snapshots.
+    /// Whether it has the images and the snapshots.
     pub full: bool,
-    /// The file or folder that was applied, and where its relative paths start.
+    /// The file or folder that was applied. Its relative paths start at `folder`.
     pub(super) inventory: PathBuf,
     pub(super) folder: PathBuf,
 }

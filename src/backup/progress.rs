@@ -10,13 +10,15 @@ use serde::{Deserialize, Serialize};
 use crate::atomic;
 use crate::store::Database;
 
+/// The file in the state folder that marks a restore as unfinished.
 pub const FILE: &str = ".restore-unfinished";
 /// Where the archive is unpacked.
 pub const STAGING: &str = ".restoring";
 
+/// What a restore may have written so far, so that the next try can clear it away.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Progress {
-    /// Where there was no inventory, and we may have written a part of one.
+    /// The path at which there was no inventory, and we may have written a part of one.
     pub inventory: Option<PathBuf>,
     /// What we may have put in the state folder.
     pub placed: Vec<PathBuf>,
@@ -48,7 +50,8 @@ impl Progress {
     }
 }
 
-/// A daemon would take what is there for a new cluster, and make new keys.
+/// Fails while a restore is unfinished. A daemon would take what is there for a new cluster, and
+/// make new keys.
 pub fn refuse_half_restored(state: &Path) -> Result<()> {
     let has = |name| state.join(name).exists();
     ensure!(

@@ -13,9 +13,10 @@ use super::progress::{self, Progress, STAGING};
 use super::site::{Placed, is_vacant, place};
 use crate::store::{self, Database, History, Owner};
 
-/// In the state folder.
+/// The folder, in the state folder, for copies of site files that cannot be put in place.
 const ASIDE: &str = "restored";
 
+/// What a restore has brought back, and what it has stopped.
 pub struct Restored {
     pub manifest: Manifest,
     pub nodes: usize,
@@ -24,6 +25,7 @@ pub struct Restored {
     pub site: Placed,
 }
 
+/// Restores the archive `file` into an empty state folder.
 pub fn restore(file: &Path, state: &Path, inventory: &Path) -> Result<Restored> {
     let archive = File::open(file)?;
     let _lock = store::lock(state)?;

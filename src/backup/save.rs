@@ -18,16 +18,19 @@ use crate::inventory::{References, Secret, Sources, compile};
 use crate::mirror::Mirror;
 use crate::store::{Database, History};
 
-/// Keys and certificates are smaller, and installation media larger.
+/// The size past which a file that the inventory names is left out. Keys and certificates are
+/// smaller, and installation media larger.
 const LARGEST_NAMED_FILE: u64 = 16 << 20;
 
+/// The size of a finished backup, and what it lacks.
 pub struct Saved {
     pub bytes: u64,
     /// What the inventory needs and the backup does not have.
     pub left_out: Vec<String>,
 }
 
-/// With `snapshots`, which gives repos and ids, the backup has those and the images too.
+/// Writes a backup of `state` to `file`. With `snapshots`, which gives repos and ids, the backup
+/// has those and the images too.
 pub fn save(
     file: &Path,
     state: &Path,
@@ -105,7 +108,7 @@ fn refuse_to_replace_another(file: &Path) -> Result<()> {
     }
 }
 
-/// Without `..`, which an archive may not have.
+/// The path with each `..` resolved, since an archive may have none.
 fn plain(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components() {
@@ -136,7 +139,7 @@ impl Writer<'_> {
         self.add(name, bytes.len() as u64, mode, bytes)
     }
 
-    /// For files that are replaced whole or appended to.
+    /// Adds a file that is only ever replaced whole or appended to.
     fn file(&mut self, name: &Path, path: &Path) -> Result<()> {
         let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
         let found = file.metadata()?;
@@ -148,7 +151,8 @@ impl Writer<'_> {
         )
     }
 
-    /// A name that starts with a dot is a file on its way.
+    /// Adds a file or folder of the state folder, without hidden files, which are still being
+    /// written.
     fn state_tree(&mut self, path: &Path) -> Result<()> {
         let name = Path::new(STATE).join(path.strip_prefix(self.state)?);
         if !path.is_dir() {
@@ -171,7 +175,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Returns what is left out.
+    /// Adds the inventory and the files that it names. Returns what is left out.
     fn site(&mut self, sources: &Sources, references: &References) -> Result<Vec<String>> {
         let name =
             |path: &Path| Path::new(SITE).join(PathBuf::from_iter(plain(path).iter().skip(1)));

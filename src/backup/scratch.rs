@@ -11,9 +11,10 @@ use tempfile::TempDir;
 use crate::hardware::child::CleanupShell;
 
 const PREFIX: &str = ".provision-backup-";
-/// Locked for as long as the folder is in use.
+/// The file that is locked for as long as the folder is in use.
 const LOCK: &str = "lock";
 
+/// A private temporary folder, which is removed even if we are killed.
 pub struct Scratch {
     _lock: File,
     folder: TempDir,

@@ -16,6 +16,7 @@ use crate::store::Owner;
 
 const OTHERS_READ: u32 = 0o004;
 
+/// Where a restore has put the site's files.
 pub struct Placed {
     /// The inventory was written, where there was none.
     pub written: bool,
@@ -32,7 +33,8 @@ pub fn is_vacant(inventory: &Path) -> bool {
     }
 }
 
-/// `unpacked` stands for the old head's `/`, and so does `aside`.
+/// Writes the site's files where there are none, and sets aside those that differ. `unpacked`
+/// stands for the old head's `/`, and so does `aside`.
 pub fn place(
     unpacked: &Path,
     manifest: &Manifest,
@@ -67,8 +69,9 @@ pub fn place(
     Ok(placed)
 }
 
-/// A secret has its mode from the moment that it exists. Whatever the umask, the daemon can read
-/// it: it goes to the state folder's owner, while the inventory stays root's.
+/// Copies a file, whole or not at all. A secret has its mode from the moment that it exists.
+/// Whatever the umask, the daemon can read it: it goes to the state folder's owner, while the
+/// inventory stays root's.
 fn duplicate(from: &Path, to: &Path, owner: Owner) -> Result<()> {
     let write = || {
         create_open_folders(to.parent().unwrap_or(to))?;

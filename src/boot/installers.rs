@@ -14,9 +14,9 @@ use super::site_file;
 use crate::inventory::{Installer, Site, System};
 use crate::lifecycle::Delivery;
 
-/// Tells the id of an installer from the hash of an image.
+/// The start of an installer's id, which tells it from the hash of an image.
 const PREFIX: &str = "installer-";
-/// An admin may take a while to answer `install`'s question.
+/// How long an unused copy is kept, since an admin may take a while to answer `install`'s question.
 const GRACE: Duration = Duration::from_secs(24 * 3600);
 
 pub fn is_installer(id: &str) -> bool {
@@ -57,6 +57,7 @@ pub fn installer_lacks(site: &Site, system: &System) -> Vec<(String, String)> {
     lacks
 }
 
+/// The kept copies, in `installers/` of the state folder.
 pub struct Installers(PathBuf);
 
 impl Installers {
@@ -69,7 +70,7 @@ impl Installers {
         path.filter(|path| path.exists())
     }
 
-    /// Returns the pair's id. This blocks.
+    /// Copies a kernel and its initrd in, and returns the pair's id. This blocks.
     pub fn keep(&self, kernel: &Path, initrd: Option<&Path>) -> Result<String> {
         fs::create_dir_all(&self.0)?;
         let draft = tempfile::tempdir_in(&self.0)?;
@@ -98,7 +99,8 @@ impl Installers {
         Ok(id)
     }
 
-    /// Removes what no node is armed with. What cannot be removed now is tried again next time.
+    /// Removes the old copies that are not `in_use`. One that cannot be removed is tried again next
+    /// time.
     pub fn prune(&self, in_use: &HashSet<String>) {
         for entry in fs::read_dir(&self.0).into_iter().flatten().flatten() {
             let changed = entry.metadata().and_then(|about| about.modified());

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::{Obstacle, site_file};
 use crate::inventory::{Arch, FirmwareKind, Installer, Loader, Repo, Site, System};
 
+/// One file of a boot loader, and the places where it may be found.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LoaderFile {
     /// Its name over TFTP, and in `files` for a site that brings its own.
@@ -68,7 +69,7 @@ pub const SHIM_X64: LoaderFile = LoaderFile {
     places: &["/usr/lib/shim/shimx64.efi.signed"],
     in_trees: &["EFI/BOOT/BOOTX64.EFI", "bootnetx64.efi"],
 };
-/// shim asks for this name.
+/// GRUB for x86-64 UEFI, under the name that shim asks for.
 const GRUB_X64: LoaderFile = LoaderFile {
     name: "grubx64.efi",
     package: Some("grub-efi-amd64-signed"),
@@ -155,7 +156,8 @@ impl LoaderFile {
 }
 
 impl<'a> BootPlatform<'a> {
-    /// Secure Boot starts nothing but shim and a signed GRUB, whatever the system says.
+    /// The loader that these nodes start. Secure Boot starts nothing but shim and a signed GRUB,
+    /// whatever the system says.
     pub fn loader(&self) -> Loader {
         match self.firmware {
             Some(FirmwareKind::SecureBoot) => Loader::Grub,
@@ -163,6 +165,7 @@ impl<'a> BootPlatform<'a> {
         }
     }
 
+    /// The files that must be at hand for these nodes to boot.
     pub fn needed(&self) -> &'static [LoaderFile] {
         use {Arch::*, FirmwareKind::*};
         match (self.loader(), self.system.arch, self.firmware) {
@@ -182,8 +185,8 @@ impl<'a> BootPlatform<'a> {
         }
     }
 
-    /// The site's own, or else the repo's, which is signed by whoever signed its kernel, or else
-    /// the head's.
+    /// Finds a loader's file: the site's own, or else the repo's, which is signed by whoever signed
+    /// its kernel, or else the head's.
     pub fn find(&self, file: &LoaderFile, tree: &TreeLoaders) -> Option<PathBuf> {
         self.sites_own(file)
             .or_else(|| file.in_tree(tree))
@@ -218,7 +221,8 @@ impl<'a> BootPlatform<'a> {
         )
     }
 
-    /// Under Secure Boot, Debian's shim would refuse Red Hat's or Ubuntu's kernel.
+    /// Whether the head's own loaders will do. Under Secure Boot, Debian's shim would refuse Red
+    /// Hat's or Ubuntu's kernel.
     fn takes_the_heads(&self) -> bool {
         self.firmware != Some(FirmwareKind::SecureBoot)
             || matches!(

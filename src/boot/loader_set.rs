@@ -10,7 +10,7 @@ use crate::inventory::{Cluster, Loader, Node};
 use crate::lifecycle::{Delivery, OneOff};
 use crate::render::{Disclosure, Document, Subject, Templates};
 
-/// As long as a real one, since length is what is checked.
+/// A stand-in for a window's token. It is as long as a real one, since length is what is checked.
 const TOKEN: &str = "00000000000000000000000000000000";
 
 /// The loaders of one [`BootPlatform`], as they are now.
@@ -30,7 +30,8 @@ impl LoaderSet {
         }
     }
 
-    /// `path` has `None` for a file that is not at hand.
+    /// Checks that the loader can start the kernel and initrd. `path` has `None` for a file that is
+    /// not at hand.
     pub fn check_files(&self, path: impl Fn(Delivery) -> Option<PathBuf>) -> Result<(), Obstacle> {
         let Some(limits) = &self.yaboot else {
             return Ok(());
@@ -39,6 +40,7 @@ impl LoaderSet {
         limits.check_files(kernel.as_deref(), initrd.as_deref())
     }
 
+    /// Checks that the loader can read the config that `node` would be served.
     pub fn check_config(
         &self,
         cluster: &Cluster,

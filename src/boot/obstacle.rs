@@ -1,5 +1,6 @@
 //! Why a node cannot boot, and what to do about it.
 
+/// Something that keeps a node from booting, with its fix.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 #[error("{problem}; {fix}")]
 pub struct Obstacle {

@@ -16,7 +16,7 @@ const HTTP_X64: u16 = 16;
 const HTTP_ARM64: u16 = 19;
 
 impl<'a> BootPlatform<'a> {
-    /// `None` for a node that is not ours to boot.
+    /// The platform of `node`, or `None` if it is not ours to boot.
     pub fn of(cluster: &'a Cluster, node: &Node) -> Option<Self> {
         Some(Self {
             site: &cluster.site,

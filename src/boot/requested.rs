@@ -9,6 +9,7 @@ pub const IPXE_SCRIPT: &str = "boot.ipxe";
 pub const SLOF_SCRIPT: &str = "boot.fs";
 pub const NO_SUCH_FILE: &str = "/boot-from-disk";
 
+/// What a path that firmware or a loader asks for stands for.
 #[derive(Debug, PartialEq, Eq)]
 pub enum RequestedFile<'a> {
     Config(Config),
@@ -31,7 +32,7 @@ pub enum Config {
 }
 
 impl<'a> RequestedFile<'a> {
-    /// `path` is clean, and has no leading `/`.
+    /// Classifies `path`, which is clean and has no leading `/`.
     pub fn at(path: &'a str) -> Self {
         let parts: Vec<_> = path.split('/').collect();
         match parts[..] {
@@ -51,7 +52,8 @@ impl<'a> RequestedFile<'a> {
     }
 }
 
-/// `01-MAC`, the address in hex or a start of it, `yaboot.conf`, or SUSE's `yaboot.conf-MAC`.
+/// Whether yaboot looks for its config under this name: `01-MAC`, the address in hex or a start of
+/// it, `yaboot.conf`, or SUSE's `yaboot.conf-MAC`.
 fn is_yaboot_config(name: &str) -> bool {
     let is_hex = |text: &str| text.bytes().all(|digit| digit.is_ascii_hexdigit());
     let is_mac = |text: &str| text.len() == 17 && text.split('-').all(is_hex);
@@ -62,7 +64,7 @@ fn is_yaboot_config(name: &str) -> bool {
 }
 
 impl Config {
-    /// `None` where the way to the disk is to find no config.
+    /// The document to render for it, or `None` where the way to the disk is to find no config.
     pub fn document(self, arch: Arch, window_is_open: bool) -> Option<Document> {
         Some(match (self, window_is_open) {
             (Self::Ipxe, true) => Document::Ipxe,

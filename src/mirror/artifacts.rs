@@ -18,17 +18,20 @@ use crate::atomic;
 use crate::store::Owner;
 
 pub const CHUNK: usize = 256 << 10;
-/// The database shares the disk, so we leave it this, or a fiftieth of a smaller disk.
+/// The space that we leave for the database, which shares the disk. On a smaller disk it is a
+/// fiftieth.
 const RESERVE: u64 = 1 << 30;
 const KEPT_OPEN: usize = 256;
 
+/// The store of files by checksum, which all repos share.
 pub struct Artifacts {
     whole: PathBuf,
     partial: PathBuf,
-    /// `KEYS/FILE`, by their checksums, is an empty file if those keys have signed that file.
+    /// The marks of checked signatures: `KEYS/FILE`, by their checksums, is an empty file if those
+    /// keys have signed that file.
     signed: PathBuf,
     pub owner: Owner,
-    /// Nodes that install together ask for the same files.
+    /// Files that stay open, since nodes that install together ask for the same ones.
     kept_open: Mutex<HashMap<Digest, Arc<File>>>,
 }
 
@@ -37,7 +40,7 @@ pub struct Partial {
     pub file: File,
     path: PathBuf,
     owner: Owner,
-    /// Leave it for the next attempt.
+    /// Whether to leave it for the next attempt.
     pub keep: bool,
 }
 
@@ -85,7 +88,7 @@ impl Artifacts {
         })
     }
 
-    /// A removed file takes its space for as long as it is open.
+    /// Closes the files that are kept open, since a removed one takes its space until then.
     pub fn close_shared(&self) {
         self.kept_open.lock().clear();
     }
@@ -94,7 +97,8 @@ impl Artifacts {
         self.signed.join(keys.hex()).join(digest.hex()).exists()
     }
 
-    /// A mark that cannot be written, on a full disk say, only costs another check.
+    /// Records that `keys` have signed the file. A mark that cannot be written, on a full disk say,
+    /// only costs another check.
     pub fn mark(&self, digest: &Digest, keys: &Digest) {
         let _owner = self.owner.act();
         let folder = self.signed.join(keys.hex());
@@ -102,7 +106,7 @@ impl Artifacts {
             fs::create_dir_all(&folder).and_then(|()| File::create_new(folder.join(digest.hex())));
     }
 
-    /// Waits for whoever else is writing the file of this name.
+    /// Opens and locks the unfinished file of this name. Waits for whoever else is writing it.
     pub fn partial(&self, name: &str) -> Result<Partial> {
         let _owner = self.owner.act();
         let path = self.partial.join(name);
@@ -129,7 +133,7 @@ impl Artifacts {
         })
     }
 
-    /// A folder that `gc` removes if we are killed.
+    /// Makes a temporary folder, which `gc` removes if we are killed.
     pub fn scratch(&self) -> Result<tempfile::TempDir> {
         let _owner = self.owner.act();
         fs::create_dir_all(&self.partial)?;
@@ -241,7 +245,7 @@ pub fn absent_ok<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// Sorted. A folder that is not there has none.
+/// The paths in a folder, sorted. A folder that is not there has none.
 pub fn children(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = absent_ok(fs::read_dir(folder));
     let entries = entries.with_context(|| format!("cannot read {}", folder.display()))?;

@@ -25,11 +25,13 @@ const IDLE: Duration = Duration::from_secs(600);
 
 type Loaded = HashMap<PathBuf, (Arc<Snapshot>, Instant)>;
 
+/// Every repo's snapshots, with a cache of those that were read lately.
 pub struct Catalog {
     folder: PathBuf,
     owner: Owner,
     loaded: Mutex<Loaded>,
-    /// A boot storm must not read one large file list many times over. By repo.
+    /// A lock for each repo, so that a boot storm does not read one large file list many times
+    /// over.
     loading: Mutex<HashMap<String, Arc<Mutex<()>>>>,
     currents: Mutex<HashMap<String, Parsed>>,
 }
@@ -38,16 +40,17 @@ pub struct Catalog {
 struct Parsed {
     current: Current,
     version: [i64; 3],
-    /// While it is open, its replacement cannot get the same inode number.
+    /// The file itself. While it is open, its replacement cannot get the same inode number.
     _file: File,
 }
 
+/// Which snapshot of a repo is current. This is the stored format of `current.json`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Current {
     pub id: String,
     pub previous: Option<String>,
-    /// A `dir` repo's folder when we last looked. A rollback keeps it, and so lasts until the
-    /// folder changes again.
+    /// The fingerprint of a `dir` repo's folder when it was last scanned. A rollback keeps it, and
+    /// so lasts until the folder changes again.
     pub folder_seen: Option<Digest>,
 }
 
@@ -84,7 +87,7 @@ impl Catalog {
         }
     }
 
-    /// Needed to add a snapshot or to switch.
+    /// Takes the repo's lock, which is needed to add a snapshot or to switch to one.
     pub fn lock(&self, repo: &str) -> Result<Hold> {
         let _owner = self.owner.act();
         let folder = open_folder(&self.folder.join(repo))?;
@@ -152,7 +155,8 @@ impl Catalog {
         write(&self.folder.join(repo).join("filling.json"), &id, true)
     }
 
-    /// Oldest first, and unlike [`Self::summaries`], an error if one has lost its summary.
+    /// The ids of a repo's snapshots, oldest first. Unlike [`Self::summaries`], this fails if one
+    /// has lost its summary.
     pub fn ids(&self, repo: &str) -> Result<Vec<String>> {
         let mut folders = children(&self.folder.join(repo))?;
         folders.retain(|folder| is_snapshot_id(&name(folder)));
@@ -168,7 +172,7 @@ impl Catalog {
         Ok(folders.iter().map(|folder| name(folder)).collect())
     }
 
-    /// Oldest first.
+    /// The summaries of a repo's snapshots, oldest first.
     pub fn summaries(&self, repo: &str) -> Result<Vec<Summary>> {
         let folders = children(&self.folder.join(repo))?;
         let summaries = folders

@@ -14,11 +14,12 @@ const SESSIONS_LIMIT: usize = 100_000;
 const READS_PER_REPO: usize = 8;
 const READS_PER_CLIENT: usize = 2;
 
+/// Each client's session with a repo, and the queues for reads that requests cause.
 pub struct Clients {
     sessions: Mutex<HashMap<(Ipv4Addr, String), (String, Instant)>>,
-    /// For the admin's files, which may be on a file server that hangs.
+    /// The queue for the admin's files, which may be on a file server that hangs.
     pub reads: FairQueue,
-    /// For snapshots' file lists.
+    /// The queue for snapshots' file lists.
     pub loads: FairQueue,
 }
 

@@ -8,9 +8,10 @@ use super::Mirror;
 use crate::inventory::Repo;
 use crate::text::printable;
 
+/// What `mirror gc` has removed, or would.
 #[derive(Debug, Default)]
 pub struct Collected {
-    /// As `REPO@SNAPSHOT`.
+    /// The removed snapshots, as `REPO@SNAPSHOT`.
     pub snapshots: Vec<String>,
     pub files: usize,
     pub bytes: u64,

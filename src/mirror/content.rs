@@ -27,8 +27,8 @@ impl Content {
         self.progress.is_none().then(|| self.file.clone())
     }
 
-    /// The last byte is held back until the whole file has been checked and stored, so a bad file
-    /// never looks complete.
+    /// Streams a range of the file. The last byte is held back until the whole file has been
+    /// checked and stored, so a bad file never looks complete.
     pub fn read(self, range: Range<u64>) -> impl Stream<Item = io::Result<Bytes>> + Send {
         futures_util::stream::try_unfold((self, range), |(mut content, mut range)| async move {
             if range.is_empty() {
@@ -57,7 +57,8 @@ impl Content {
     }
 }
 
-/// What the page cache has is read in place; only a wait for the disk goes to another thread.
+/// Reads at an offset. What the page cache has is read in place; only a wait for the disk goes to
+/// another thread.
 async fn read_at(file: &Arc<File>, offset: u64, length: usize) -> io::Result<Bytes> {
     let mut buffer = vec![0; length];
     let cached = preadv2(

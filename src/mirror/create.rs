@@ -18,15 +18,16 @@ use super::snapshot::{Files, Snapshot, Summary};
 use super::{Mirror, deb, generate, rpm, rpm_tree, treeinfo};
 use crate::inventory::{Repo, RepoKind, RepoSource, Signed};
 
-/// Upstream may be caught half-way through an update.
+/// How often a snapshot is tried, since upstream may be caught half-way through an update.
 const ATTEMPTS: usize = 3;
 
+/// A snapshot that is stored, and is not current yet.
 pub struct NewSnapshot {
     pub snapshot: Arc<Snapshot>,
     pub folder_seen: Option<Digest>,
 }
 
-/// All in the inventory that decides what a snapshot holds.
+/// A digest of all in the inventory that decides what a snapshot holds.
 pub fn settings(repo: &Repo) -> Digest {
     let source = match &repo.source {
         RepoSource::Url(url) => url.clone(),
@@ -98,12 +99,13 @@ impl Mirror {
         Ok(self.catalog.current(repo)?.map(|current| current.id))
     }
 
-    /// Oldest first.
+    /// The summaries of a repo's snapshots, oldest first.
     pub fn summaries(&self, repo: &str) -> Result<Vec<Summary>> {
         self.catalog.summaries(repo)
     }
 
-    /// Returns the current snapshot's id.
+    /// Takes a snapshot if there is none, if a `dir` has changed or if `suite` is lacking. Returns
+    /// the current snapshot's id.
     pub(super) fn create_if_needed(&self, repo: &Repo, suite: Option<&str>) -> Result<String> {
         let up_to_date = || -> Result<Option<String>> {
             let Some(current) = self.catalog.current(&repo.name)? else {
@@ -293,7 +295,8 @@ impl Mirror {
         })
     }
 
-    /// Without an index, only a file's bytes tell whether it has changed.
+    /// Downloads the unlisted files of the current snapshot again. Without an index, only a file's
+    /// bytes tell whether it has changed.
     fn fetch_joined_again(&self, draft: &SnapshotDraft, had: &Files) -> Result<Files> {
         let mut joined = Files::new();
         let Some(upstream) = draft.upstream.as_ref().filter(|_| draft.open) else {
@@ -308,7 +311,8 @@ impl Mirror {
     }
 }
 
-/// An old signature is still a good one, so only its date tells a replay or a lagging mirror.
+/// Fails if upstream's metadata is older than ours. An old signature is still a good one, so only
+/// its date tells a replay or a lagging mirror.
 fn ensure_not_older(draft: &SnapshotDraft, current: &Summary) -> Result<()> {
     // Another address or key is the admin's own choice.
     if current.settings != settings(draft.repo) {

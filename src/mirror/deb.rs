@@ -12,6 +12,7 @@ use super::draft::SnapshotDraft;
 use super::path::{below, split};
 use super::snapshot::{Entry, Package};
 
+/// The error for a suite that the archive does not have.
 #[derive(Debug, thiserror::Error)]
 #[error("it has no `InRelease` or `Release` for {0}; check its address and `suites`")]
 pub struct NoSuite(pub String);
@@ -303,7 +304,8 @@ pub fn package(control: &Paragraph) -> Package {
     }
 }
 
-/// `current/` moves at each point release, while the `dated` folder with the same files stays.
+/// Adds the installer's files that a `SHA256SUMS` lists. `current/` moves at each point release,
+/// while the `dated` folder with the same files stays.
 fn add_installer(
     draft: &mut SnapshotDraft,
     path: &str,

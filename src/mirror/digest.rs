@@ -9,7 +9,7 @@ use sha2::Digest as _;
 
 use crate::text::printable;
 
-/// `ALGORITHM:HEX`, in lower case. Both parts are safe as file names.
+/// A checksum as `ALGORITHM:HEX`, in lower case. Both parts are safe as file names.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Digest(Box<str>);
@@ -84,6 +84,7 @@ impl fmt::Display for Digest {
     }
 }
 
+/// A checksum that is being computed.
 pub enum Hasher {
     Sha1(sha1::Sha1),
     Sha256(sha2::Sha256),

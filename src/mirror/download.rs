@@ -14,7 +14,7 @@ use super::snapshot::{Entry, Snapshot};
 use super::upstream::{Transfer, Upstream};
 use crate::inventory::Repo;
 
-/// A shorter piece is not worth resuming from.
+/// The shortest piece that is worth resuming from.
 const RESUME_FROM: u64 = 1 << 20;
 
 /// Upstream does not have what its metadata promised: it has moved on, or is corrupt.
@@ -28,7 +28,8 @@ pub enum Mismatch {
     TooLong,
 }
 
-/// Told the file being written, its final size if known, and how much of it is there.
+/// A callback for progress. It gets the file being written, its final size if known, and how much
+/// of it is there.
 pub type Observer<'a> = &'a mut dyn FnMut(&File, Option<u64>, u64);
 
 impl Mirror {
@@ -91,7 +92,8 @@ impl Mirror {
         self.catalog.joined(snapshot, path)
     }
 
-    /// Only a file with a known checksum is resumed, so old and new bytes cannot be joined unnoticed.
+    /// Downloads a file that the metadata lists, unless it is here, and checks it. Only a file with
+    /// a known checksum is resumed, so old and new bytes cannot be joined unnoticed.
     pub(super) fn download_listed(
         &self,
         upstream: Option<&Upstream>,

@@ -14,12 +14,13 @@ use crate::inventory::Repo;
 
 const SMALL_LIMIT: u64 = 16 << 20;
 
+/// The files and facts that are gathered for a new snapshot.
 pub struct SnapshotDraft<'a> {
     pub mirror: &'a Mirror,
     pub repo: &'a Repo,
-    /// Without one, `files` starts out with every file of the folder or disc.
+    /// The repo's server. Without one, `files` starts out with every file of the folder or disc.
     pub upstream: Option<Upstream>,
-    /// Present if the metadata must be signed.
+    /// The repo's keys, if the metadata must be signed.
     pub keyring: Option<&'a PgpKeyring>,
     pub files: Files,
     pub suites: Vec<String>,
@@ -33,7 +34,7 @@ pub struct SnapshotDraft<'a> {
 }
 
 impl SnapshotDraft<'_> {
-    /// A file that no checksum covers. It is not kept until [`Self::keep`].
+    /// Reads a small file that no checksum covers. It is not kept until [`Self::keep`].
     pub fn peek(&self, path: &str) -> Result<Option<Vec<u8>>> {
         match &self.upstream {
             Some(upstream) => upstream.get_small(path, SMALL_LIMIT),

@@ -12,26 +12,28 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::request::Miss;
 use super::runtime::runtime;
 
-/// We cannot tell a client that has hung up from one that only stopped sending.
+/// The longest wait for a permit. We cannot tell a client that has hung up from one that only
+/// stopped sending.
 const WAIT_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// A queue for one repo's turns.
+/// One of the semaphores that a repo's permits come from.
 #[derive(PartialEq, Eq, Hash)]
 enum Lane {
     All,
-    /// Clients' turns beyond their first. They get only half, so that a few cannot take all.
+    /// Clients' permits beyond their first. They get only half, so that a few cannot take all.
     Further,
     FirstOf(Ipv4Addr),
     FurtherOf(Ipv4Addr),
 }
 
+/// Limits how much work runs at once for each repo, and for each of its clients.
 pub struct FairQueue {
     per_repo: usize,
     per_client: usize,
     lanes: Mutex<HashMap<(String, Lane), Arc<Semaphore>>>,
 }
 
-/// Lasts until it is dropped.
+/// The right to run one piece of work, until this is dropped.
 pub struct QueuePermit {
     _permits: Vec<OwnedSemaphorePermit>,
 }
@@ -45,8 +47,8 @@ impl FairQueue {
         }
     }
 
-    /// The request itself waits, so no more can wait than there are connections, and one that is
-    /// closed leaves nothing behind.
+    /// Waits for a permit. The request itself waits, so no more can wait than there are
+    /// connections, and one that is closed leaves nothing behind.
     pub async fn wait(&self, repo: &str, client: Ipv4Addr) -> Result<QueuePermit, Miss> {
         let first = [Lane::FirstOf(client), Lane::All];
         let further = [Lane::FurtherOf(client), Lane::Further, Lane::All];
@@ -82,7 +84,7 @@ impl FairQueue {
 }
 
 impl QueuePermit {
-    /// Runs `work` on a thread of the mirror's. It keeps the turn even if the request goes away.
+    /// Runs `work` on a thread of the mirror's. It keeps the permit even if the request goes away.
     pub async fn run<T: Send + 'static>(
         self,
         work: impl FnOnce() -> T + Send + 'static,

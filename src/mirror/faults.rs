@@ -6,14 +6,16 @@ use parking_lot::Mutex;
 
 use super::waits::Waits;
 
+/// Each repo's faults, for `status`.
 #[derive(Default)]
 pub struct Faults {
-    /// By repo, the last one.
+    /// The last fault of each repo.
     pub failed: Mutex<HashMap<String, Fault>>,
     pub unreachable: Mutex<HashMap<String, String>>,
     pub waits: Mutex<HashMap<String, Waits>>,
 }
 
+/// A failed download or snapshot.
 #[derive(Clone)]
 pub struct Fault {
     pub why: String,

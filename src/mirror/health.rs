@@ -1,4 +1,4 @@
-//! What `status` says about the mirror, and the daemon's rounds that keep it true.
+//! What `status` says about the mirror, and the daemon's polls that keep it true.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -20,6 +20,7 @@ impl Mirror {
         waits.entry(repo.to_owned()).or_default().clone()
     }
 
+    /// Records why a repo cannot be served, and returns the answer for the client.
     pub(super) fn report_fault(&self, repo: &str, error: &anyhow::Error) -> Miss {
         let why = printable(&format!("{error:#}"), 500);
         let fault = Fault {

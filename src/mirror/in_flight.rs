@@ -14,8 +14,10 @@ use super::request::Miss;
 const DOWNLOADS_PER_REPO: usize = 32;
 const DOWNLOADS_PER_CLIENT: usize = 8;
 
+/// The table of running downloads, and the queue for new ones.
 pub struct InFlight {
-    /// Only those that have a turn, so that nobody joins one at the back of another's queue.
+    /// Downloads by what they fetch. Only those with a permit are here, so that nobody joins one at
+    /// the back of another's queue.
     pub active: Mutex<HashMap<String, watch::Receiver<DownloadProgress>>>,
     pub queue: FairQueue,
 }
@@ -29,6 +31,7 @@ impl Default for InFlight {
     }
 }
 
+/// How far one download has come.
 #[derive(Default)]
 pub struct DownloadProgress {
     /// The file being written and its final size, once upstream has announced that.

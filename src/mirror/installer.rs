@@ -15,8 +15,8 @@ use super::treeinfo::{self, Treeinfo};
 use super::{Mirror, path};
 use crate::inventory::{Arch, Repo, RepoKind, RepoSource};
 
-/// Paths inside one snapshot: for `/mirror/NAME@SNAPSHOT/PATH` (see [`path::to_url`]) or for
-/// [`Mirror::local_file`].
+/// An installer's files, as paths inside one snapshot: for `/mirror/NAME@SNAPSHOT/PATH` (see
+/// [`path::to_url`]) or for [`Mirror::local_file`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct InstallerFiles {
     pub kernel: String,
@@ -28,11 +28,11 @@ pub struct InstallerFiles {
     pub modules: Vec<String>,
 }
 
-/// Whose loaders are wanted.
+/// The installer in a repo whose loaders are wanted.
 #[derive(Clone)]
 pub struct InstallerTree {
     pub repo: Repo,
-    /// `None` for the current one.
+    /// The snapshot's id, or `None` for the current one.
     pub snapshot: Option<String>,
     pub arch: Arch,
     pub release: Option<String>,
@@ -42,7 +42,7 @@ pub struct InstallerTree {
 pub type Loaders = Vec<(String, PathBuf)>;
 
 impl InstallerFiles {
-    /// Those of Anaconda's tree in a folder as it is now, for a look that takes no snapshot.
+    /// The files of Anaconda's tree in a folder as it is now, for a check that takes no snapshot.
     pub fn in_folder(folder: &Path, arch: Arch) -> Option<Self> {
         let mut trees = treeinfo::NAMES.iter();
         let tree = trees.find_map(|name| fs::read(folder.join(name)).ok())?;
@@ -149,7 +149,8 @@ impl Mirror {
     }
 }
 
-/// `file` gives a file of the snapshot as a path on this machine.
+/// Finds the installer's files in a snapshot. `file` gives a file of the snapshot as a path on this
+/// machine.
 fn locate(
     snapshot: &Snapshot,
     arch: Arch,

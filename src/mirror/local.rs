@@ -17,8 +17,9 @@ use super::snapshot::{Entry, FILES_LIMIT, Files};
 
 const SECTOR: u64 = 2048;
 
+/// The files that a folder or a disc has at one moment.
 pub struct Listing {
-    /// By their path in the repo.
+    /// Where each file is, by its path in the repo.
     files: BTreeMap<String, Source>,
     empty_folders: Vec<String>,
 }
@@ -42,7 +43,8 @@ fn stamp(file: &Metadata) -> String {
     )
 }
 
-/// Hidden files are a tool's (`.git`, rsync's unfinished copies), apart from those of installers.
+/// Whether a file is left out. Hidden files are a tool's (`.git`, rsync's unfinished copies), apart
+/// from those of installers.
 fn is_hidden(name: &str) -> bool {
     name.starts_with('.') && !matches!(name, ".treeinfo" | ".discinfo" | ".disk")
 }
@@ -152,7 +154,7 @@ impl Listing {
         })
     }
 
-    /// Each as the start of the paths below it.
+    /// The folders that hold nothing, each as the start of the paths below it.
     pub fn empty_folders(&self) -> &[String] {
         &self.empty_folders
     }
@@ -234,7 +236,7 @@ impl Listing {
         })
     }
 
-    /// Changes whenever a file does.
+    /// A digest that changes whenever a file does.
     pub fn fingerprint(&self) -> Digest {
         let lines = self
             .files
@@ -243,7 +245,8 @@ impl Listing {
         Digest::of(lines.collect::<String>().as_bytes())
     }
 
-    /// Files that are as they were in `earlier` are not read again.
+    /// Copies the files into the mirror. Files that are as they were in `earlier` are not read
+    /// again.
     pub fn copy(&self, artifacts: &Artifacts, earlier: Option<&Files>) -> Result<Files> {
         let copy = |(path, source): (&String, &Source)| {
             let known = earlier.and_then(|files| files.get(path));

@@ -41,6 +41,7 @@ impl SnapshotFile {
 }
 
 impl Mirror {
+    /// Finds the snapshot that answers a request, and the file in it.
     pub async fn find(self: &Arc<Self>, request: &FileRequest<'_>) -> Result<SnapshotFile, Miss> {
         let FileRequest { repo, path, .. } = *request;
         if let Some(id) = request.snapshot {
@@ -106,7 +107,7 @@ impl Mirror {
             .map_err(|error| self.report_fault(&repo.name, &error))
     }
 
-    /// Starts the download if the file is not here yet.
+    /// Opens a file that was found, and starts its download if it is not here yet.
     pub async fn open(
         self: &Arc<Self>,
         request: &FileRequest<'_>,
@@ -153,7 +154,7 @@ impl Mirror {
             .ok_or(Miss::NotFound)
     }
 
-    /// A request takes a snapshot if there is none, if a `dir` has changed, or if it is the first
+    /// Takes a snapshot if there is none, if a `dir` has changed, or if this is the first request
     /// for a suite. Nothing that was served from a `url` changes by that. Returns whether it tried.
     async fn catch_up(
         self: &Arc<Self>,
@@ -175,7 +176,7 @@ impl Mirror {
         let Some(current) = current else {
             return self.refresh(repo, client, reason).await.map(|()| true);
         };
-        // If a look fails, the current snapshot is still good.
+        // If a check fails, the current snapshot is still good.
         match (&repo.source, suite) {
             (RepoSource::Dir(folder), _) if top || repo.kind == RepoKind::Files => {
                 if !self.waits(&repo.name).hang() {
@@ -196,7 +197,8 @@ impl Mirror {
         }
     }
 
-    /// Without an index, only the file that is asked for has to be up to date.
+    /// Brings the snapshot of a `dir` up to date. Without an index, only the file that is asked for
+    /// has to be up to date.
     async fn follow_folder(
         self: &Arc<Self>,
         request: &FileRequest<'_>,

@@ -68,6 +68,7 @@ pub use upstream::CLIENT as HTTP_CLIENT;
 
 use crate::store::Owner;
 
+/// The mirror in one state folder.
 pub struct Mirror {
     artifacts: artifacts::Artifacts,
     catalog: catalog::Catalog,
@@ -80,7 +81,7 @@ pub struct Mirror {
 }
 
 impl Mirror {
-    /// Writes nothing yet.
+    /// Opens the mirror in `state_dir`. This writes nothing yet.
     pub fn new(state_dir: &Path) -> Self {
         let (folder, owner) = (state_dir.join("mirror/v1"), Owner::of(state_dir));
         Self {

@@ -17,10 +17,11 @@ const ARMOR: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
 #[error("the {0} that signed it is revoked")]
 struct Revoked(&'static str);
 
+/// The public keys that may sign a repo.
 pub struct PgpKeyring(Vec<SignedPublicKey>);
 
 impl PgpKeyring {
-    /// One or more public keys, binary or armored.
+    /// Reads a file of one or more public keys, binary or armored.
     pub fn read(path: &Path) -> Result<Self> {
         let shown = path.display();
         let bytes = fs::read(path).with_context(|| format!("cannot read the key {shown}"))?;
@@ -54,7 +55,8 @@ impl PgpKeyring {
         blocks.collect()
     }
 
-    /// Returns the text that is signed, which is all that may be believed.
+    /// Checks a clearsigned message. Returns the text that is signed, which is all that may be
+    /// believed.
     pub(super) fn verify_inline(&self, message: &[u8]) -> Result<String> {
         let (message, _) =
             CleartextSignedMessage::from_armor(message).context("it is not a signed message")?;
@@ -70,7 +72,8 @@ impl PgpKeyring {
         self.verify(&signatures, || content)
     }
 
-    /// One good signature is enough: archives sign with the old key and the new.
+    /// Checks that one of the keys has signed `content`. One good signature is enough: archives
+    /// sign with the old key and the new.
     pub(super) fn verify<R: Read>(
         &self,
         signatures: &[Signature],

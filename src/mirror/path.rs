@@ -3,7 +3,8 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 const LENGTH_LIMIT: usize = 1024;
-/// Some servers read a bare `+` as a space, so all but RFC 3986's unreserved characters is encoded.
+/// The characters that are escaped in a URL. Some servers read a bare `+` as a space, so all but
+/// RFC 3986's unreserved characters is encoded.
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
@@ -28,14 +29,14 @@ pub fn to_url(path: &str) -> String {
     utf8_percent_encode(path, ENCODED).to_string()
 }
 
-/// `path` as metadata in `folder` names it.
+/// Resolves `path` as metadata in `folder` names it, and fails if it leads out of the repo.
 pub(super) fn below(folder: &str, path: &str) -> anyhow::Result<String> {
     let shown = || crate::text::printable(path, 200);
     let joined = clean(&format!("{folder}/{path}")).filter(|_| !path.contains("://"));
     joined.ok_or_else(|| anyhow::anyhow!("its metadata names `{}`, which is outside it", shown()))
 }
 
-/// The folder and the name.
+/// Splits a path into its folder and its name.
 pub(super) fn split(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
 }

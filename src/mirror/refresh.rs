@@ -1,4 +1,4 @@
-//! The snapshots that requests cause. One look at the source serves all who wait for it.
+//! The snapshots that requests cause. One check of the source serves all who wait for it.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -10,11 +10,12 @@ use super::source_checks::{CheckReason, Scan, SourceCheck};
 use super::{Mirror, deb};
 use crate::inventory::{Repo, RepoSource};
 
-/// After a scan that changed nothing, a `dir` rests for this many times as long, within these bounds.
+/// How many times as long as its scan a `dir` rests if that changed nothing, within the bounds
+/// below.
 const REST_FACTOR: u32 = 10;
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 const LONGEST_REST: Duration = Duration::from_secs(30);
-/// File times come from a coarser clock than ours.
+/// How far file times may lag, since they come from a coarser clock than ours.
 const FILE_CLOCK_LAG: Duration = Duration::from_millis(50);
 
 impl Mirror {

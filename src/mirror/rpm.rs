@@ -168,7 +168,7 @@ fn read_attributes(record: &mut XmlEntry, name: &str, start: &BytesStart) -> Res
     Ok(())
 }
 
-/// Empty if it is absent.
+/// The value of an XML attribute, which is empty if it is absent.
 fn attribute(start: &BytesStart, name: &str) -> Result<String> {
     match start.try_get_attribute(name)? {
         Some(attribute) => Ok(attribute

@@ -25,12 +25,13 @@ const LARGEST_HEADER: u64 = 256 << 20;
 const LARGEST_SIGNATURES: usize = 256 << 10;
 const MOST_SIGNATURES: usize = 8;
 
-/// In the signature header: RSA and DSA over the main header, and over that and the payload.
+/// Tags of the signature header: RSA and DSA over the main header, and below, over that and the
+/// payload.
 const OVER_HEADER: [u32; 2] = [268, 267];
 const OVER_BOTH: [u32; 2] = [1002, 1005];
 /// rpm 6's signatures over the main header, as strings of Base64.
 const OPENPGP: u32 = 278;
-/// In the main header, as a string.
+/// The tag of the main header that has the payload's checksum, as a string.
 const PAYLOAD_SHA256: u32 = 5092;
 
 /// Where a header lies in the file. It has 16 bytes of its own, 16 for each tag, and then values.
@@ -152,7 +153,7 @@ fn read(file: &File, offset: u64, length: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Reads at offsets, since clients share the file.
+/// A range of a file. It is read at offsets, since clients share the file.
 struct Part<'a> {
     file: &'a File,
     start: u64,

@@ -13,6 +13,7 @@ use super::snapshot::{Entry, Files, Snapshot};
 use super::{Mirror, rpm_file};
 use crate::inventory::{Repo, Signed};
 
+/// The error for an RPM that fails the check of its signature.
 #[derive(Debug, thiserror::Error)]
 #[error("{path} is refused: {why}")]
 pub struct Forged {
@@ -23,7 +24,7 @@ pub struct Forged {
 /// The keys that may sign a repo's RPMs.
 pub struct Signers {
     keyring: PgpKeyring,
-    /// That of the [`Repo::KEY_FILE`] which has them.
+    /// The checksum of the [`Repo::KEY_FILE`] that has them.
     id: Digest,
 }
 
@@ -70,7 +71,8 @@ impl Mirror {
             || snapshot.files.get(Repo::KEY_FILE).is_some_and(passed)
     }
 
-    /// `file` has the entry's checksum. Without it, the stored copy is read.
+    /// Checks an RPM's signature, unless it has passed before. `file` has the entry's checksum.
+    /// Without it, the stored copy is read.
     pub(super) fn check_signature(
         &self,
         signers: Option<&Signers>,

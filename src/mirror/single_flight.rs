@@ -1,4 +1,4 @@
-//! One download for everyone who wants a file, each reading it as it arrives.
+//! Single flight: one download for everyone who wants a file, each reading it as it arrives.
 
 use std::sync::Arc;
 

@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::digest::Digest;
 
+/// A snapshot's files, by their path in the repo.
 pub type Files = BTreeMap<String, Entry>;
 
+/// A repo as it was at one time. It never changes.
 #[derive(Debug)]
 pub struct Snapshot {
     pub repo: String,
@@ -16,6 +18,7 @@ pub struct Snapshot {
     pub(super) files: Files,
 }
 
+/// All of a snapshot but its list of files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     /// `created` as `YYYYMMDD-HHMMSS`. No two snapshots of a repo share a second.
@@ -31,12 +34,13 @@ pub struct Summary {
     pub(super) dates: BTreeMap<String, Timestamp>,
     /// Upstream has files that no index lists. Each joins the snapshot when first fetched.
     pub open: bool,
-    /// Of what the inventory said about the repo.
+    /// A digest of what the inventory said about the repo.
     pub(super) settings: Digest,
-    /// Equal for equal generations of upstream.
+    /// A digest of the files, which is equal for equal generations of upstream.
     pub(super) content: Digest,
 }
 
+/// One file of a snapshot.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub digest: Digest,
@@ -55,6 +59,7 @@ pub struct Entry {
     pub stamp: Option<String>,
 }
 
+/// What the metadata says of a package.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Package {
     pub name: String,
@@ -105,4 +110,5 @@ impl Snapshot {
     }
 }
 
+/// The most files that a snapshot may have.
 pub const FILES_LIMIT: usize = 2_000_000;

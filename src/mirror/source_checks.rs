@@ -11,7 +11,7 @@ use super::local::Outline;
 use super::request::Miss;
 use crate::inventory::Repo;
 
-/// Why a source is looked at.
+/// Why a source is checked.
 #[derive(Clone)]
 pub enum CheckReason {
     Routine,
@@ -21,12 +21,14 @@ pub enum CheckReason {
     Changed(SystemTime),
 }
 
+/// The queue for checks of sources, and what each last found.
 pub struct SourceChecks {
     pub queue: FairQueue,
-    /// By repo.
+    /// The last check of each repo.
     pub last: Mutex<HashMap<String, SourceCheck>>,
 }
 
+/// One check of a repo's source, and its outcome.
 #[derive(Clone)]
 pub struct SourceCheck {
     pub repo: Repo,
@@ -37,7 +39,7 @@ pub struct SourceCheck {
     pub scan: Option<Arc<Scan>>,
 }
 
-/// The last time that every file of a `dir` was looked at.
+/// The last time that every file of a `dir` was compared with our copy.
 pub struct Scan {
     pub outline: Outline,
     pub began: SystemTime,
@@ -63,7 +65,8 @@ impl CheckReason {
 }
 
 impl SourceCheck {
-    /// Whether it began after the request came, or failed while the request waited behind it.
+    /// Whether it stands for a request's own: it began after the request came, or failed while the
+    /// request waited behind it.
     pub fn answers(&self, asked: Instant, reason: &CheckReason) -> bool {
         let covers =
             !matches!(reason, CheckReason::Changed(_)) && self.suite.as_deref() == reason.suite();

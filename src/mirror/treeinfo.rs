@@ -7,7 +7,7 @@ use crate::text::without_bom;
 
 pub const NAMES: [&str; 2] = [".treeinfo", "treeinfo"];
 
-/// Values by section and key.
+/// The values of a `.treeinfo`, by section and key.
 pub struct Treeinfo(BTreeMap<(String, String), String>);
 
 impl Treeinfo {

@@ -18,17 +18,18 @@ use crate::text::counted;
 
 const DOWNLOADS: usize = 8;
 const ATTEMPTS: usize = 3;
-/// After this many failed files the uplink is taken to be down.
+/// The number of failed files at which the uplink is taken to be down.
 const FAILURES_LIMIT: usize = 20;
 
 /// What a snapshot still depends on upstream for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Missing {
     pub files: usize,
-    /// As far as the metadata gives sizes.
+    /// Their size, as far as the metadata gives sizes.
     pub bytes: u64,
 }
 
+/// What differs between two snapshots.
 #[derive(Debug, Default, Serialize)]
 pub struct Difference {
     pub added: Vec<PackageChange>,

@@ -20,6 +20,7 @@ const REDIRECTS: usize = 5;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const READ_TIMEOUT: Duration = Duration::from_secs(45);
 
+/// The HTTP client for all that we fetch or post. It follows no redirect by itself.
 pub static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
     #[allow(
         deprecated,
@@ -34,6 +35,7 @@ pub static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
         .build()
 });
 
+/// A repo's server, and the other places that it may redirect to.
 pub struct Upstream {
     base: Url,
     also: Vec<Url>,
@@ -42,17 +44,18 @@ pub struct Upstream {
     waits: Waits,
 }
 
+/// A response whose body is still to be read.
 pub struct Transfer {
     response: Response,
     waits: Waits,
     /// The offset of its first byte: the one asked for, or 0.
     pub start: u64,
-    /// Of the whole file.
+    /// The size of the whole file, if upstream says.
     pub size: Option<u64>,
 }
 
 impl Mirror {
-    /// One whose silence shows in [`Mirror::warnings`].
+    /// The repo's server, set up so that its silence shows in [`Mirror::warnings`].
     pub(super) fn upstream(&self, repo: &Repo) -> Result<Option<Upstream>> {
         let waits = self.waits(&repo.name);
         Ok(Upstream::of(repo)?.map(|upstream| Upstream { waits, ..upstream }))
@@ -60,7 +63,7 @@ impl Mirror {
 }
 
 impl Upstream {
-    /// `None` for a `dir` or an `iso`.
+    /// The repo's server, or `None` for a `dir` or an `iso`.
     pub fn of(repo: &Repo) -> Result<Option<Self>> {
         let url = &match &repo.source {
             RepoSource::Url(url) => url.clone(),
@@ -77,12 +80,13 @@ impl Upstream {
         }))
     }
 
-    /// Tells it from other upstreams in a file's name.
+    /// A short name that tells it from other upstreams in a file's name.
     pub fn id(&self) -> String {
         Digest::of(self.base.as_str().as_bytes()).hex()[..16].to_owned()
     }
 
-    /// Since [`Self::get`] takes a refusal for a file that is absent, an error needs this added.
+    /// Adds the last 403 to an error, since [`Self::get`] takes a refusal for a file that is
+    /// absent.
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
         match &*self.forbidden.lock() {
             Some(url) => error.context(format!("{url} answers 403 Forbidden")),
@@ -90,12 +94,12 @@ impl Upstream {
         }
     }
 
-    /// Any answer will do.
+    /// Checks that the server answers. Any answer will do.
     pub fn probe(&self) -> Result<()> {
         (self.waits).during(|| send(Method::HEAD, &self.base, 0).map(drop))
     }
 
-    /// `None` if upstream has no such file.
+    /// Asks for a file from `offset` on. `None` if upstream has no such file.
     pub fn get(&self, file: &str, offset: u64) -> Result<Option<Transfer>> {
         let mut url = self.base.join(&format!("./{}", path::to_url(file)))?;
         for _ in 0..=REDIRECTS {
@@ -201,7 +205,7 @@ fn cause(error: reqwest::Error) -> String {
         .to_string()
 }
 
-/// Without a password or a token.
+/// The URL for a message, without a password or a token.
 fn shown(url: &Url) -> String {
     printable(
         &format!("{}{}", url.origin().ascii_serialization(), url.path()),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-/// A source that is silent for this long hangs.
+/// How long a source may be silent before it counts as hanging.
 pub const SILENCE: Duration = Duration::from_secs(5);
 
 /// When each of the present waits for one repo's source began.

@@ -24,12 +24,14 @@ const ONLY_UDP: [SockFilter; 6] = [
     SockFilter::new(0x06, 0, 0, 0),
 ];
 
+/// A packet socket that overhears one interface.
 pub struct Capture {
     /// A packet socket, which is read in the same way.
     socket: UdpSocket,
     buffer: Vec<u8>,
 }
 
+/// A UDP datagram that was overheard.
 pub struct Datagram<'a> {
     pub source_port: u16,
     pub destination: Ipv4Addr,
@@ -57,7 +59,7 @@ impl Capture {
         })
     }
 
-    /// `None` for a packet that is not one whole datagram.
+    /// Waits for the next packet. `None` if it is not one whole datagram.
     pub async fn next(&mut self) -> io::Result<Option<Datagram<'_>>> {
         let length = self.socket.recv(&mut self.buffer).await?;
         Ok(datagram(&self.buffer[..length]))

@@ -12,17 +12,20 @@ const SHARE: Share = Share::by_address("SNTP", 100, 2000);
 const LENGTH: usize = 48;
 const CLIENT: u8 = 3;
 const SERVER: u8 = 4;
-/// By custom a clock that may be free-running, so that clients prefer any better one.
+/// Our stratum: by custom that of a clock that may be free-running, so that clients prefer any
+/// better one.
 const STRATUM: u8 = 10;
-/// About a microsecond, as a power of two.
+/// Our precision as a power of two, which is about a microsecond.
 const PRECISION: i8 = -20;
 const SECONDS_FROM_1900_TO_1970: i64 = 2_208_988_800;
 
+/// What SNTP asks of the daemon.
 pub trait Host: Send + Sync + 'static {
     fn serves(&self, client: Ipv4Addr) -> bool;
 }
 
-/// Only a client's request is answered, and never with more bytes than it had.
+/// The reply to a packet, if it gets one. Only a client's request is answered, and never with more
+/// bytes than it had.
 pub fn answer(request: &[u8], now: Timestamp) -> Option<[u8; LENGTH]> {
     let request = request.first_chunk::<LENGTH>()?;
     let (version, mode) = ((request[0] >> 3) & 7, request[0] & 7);
@@ -65,6 +68,7 @@ pub fn seconds_ahead(now: Timestamp, reply: &[u8]) -> Option<i32> {
     knows.then_some(ours.wrapping_sub(theirs) as i32)
 }
 
+/// The SNTP server of one address.
 pub struct Server(Intake);
 
 impl Server {

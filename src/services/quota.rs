@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 
+/// A count of places in use, in all and by client.
 pub struct Quota {
     total: usize,
     per_client: usize,

@@ -32,8 +32,9 @@ impl Database {
         Ok(to)
     }
 
-    /// An admin's consent was to the cluster as it was then. Returns how many records there are,
-    /// the nodes that were armed, and the rollouts that were running.
+    /// Disarms every node and pauses every rollout, since an admin's consent was to the cluster as
+    /// it was then. Returns how many records there are, the nodes that were armed, and the rollouts
+    /// that were running.
     pub fn after_restore(self, now: Timestamp) -> Result<(usize, Vec<String>, Vec<u32>)> {
         let stored = self.rollouts()?;
         let (mut rollouts, mut paused) = (stored.clone(), Vec::new());

@@ -9,8 +9,9 @@ use rusqlite::{Connection, ErrorCode};
 #[error("{0}")]
 struct Damage(String);
 
-/// SQLite would take an empty file for a new database, and every node would be forgotten. The keys
-/// are made after the tables, so they show that it is not new.
+/// Fails if the database's file has been emptied. SQLite would take an empty file for a new
+/// database, and every node would be forgotten. The keys are made after the tables, so they show
+/// that it is not new.
 pub(super) fn refuse_if_emptied(state_dir: &Path) -> Result<()> {
     let file = state_dir.join(super::file::NAME).metadata();
     ensure!(

@@ -22,7 +22,8 @@ mod rollouts;
 const TIMELINE_LENGTH: u32 = 200;
 const INVENTORIES_KEPT: u32 = 10;
 
-/// `user_version` counts the steps taken. A released step never changes.
+/// The steps that build the schema. `user_version` counts the steps taken. A released step never
+/// changes.
 const MIGRATIONS: &[&str] = &["
     CREATE TABLE nodes (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
     CREATE TABLE leases (address TEXT PRIMARY KEY, lease TEXT NOT NULL) STRICT;
@@ -36,6 +37,7 @@ const MIGRATIONS: &[&str] = &["
     CREATE INDEX timeline_by_node ON timeline (node, sighting, id);
 "];
 
+/// A connection to `state.db`.
 pub struct Database(Mutex<Connection>);
 
 impl Database {
@@ -62,17 +64,18 @@ impl Database {
         open().with_context(|| format!("cannot open the state database {}", path.display()))
     }
 
-    /// For commands that run without the daemon. With no database yet, there are no records.
+    /// Reads the records, for a command that runs without the daemon. With no database yet, there
+    /// are none.
     pub fn read_records(state_dir: &Path) -> Result<Records> {
         Self::peek(state_dir, Self::records)
     }
 
-    /// Likewise, the inventory in service.
+    /// Reads the inventory in service, without the daemon.
     pub fn read_inventory(state_dir: &Path) -> Result<Option<Sources>> {
         Self::peek(state_dir, |database| database.inventory(0))
     }
 
-    /// Likewise, the learned MACs.
+    /// Reads the learned MACs, without the daemon.
     pub fn read_bindings(state_dir: &Path) -> Result<Bindings> {
         Self::peek(state_dir, Self::bindings)
     }
@@ -165,7 +168,7 @@ impl Database {
         Ok(())
     }
 
-    /// Oldest first.
+    /// A node's timeline, oldest first.
     pub fn timeline(&self, node: &str) -> Result<Vec<Entry>> {
         self.timeline_since(node, None)
     }

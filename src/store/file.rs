@@ -6,7 +6,8 @@ use std::path::Path;
 
 pub const NAME: &str = "state.db";
 
-/// It holds window tokens. SQLite gives its journal the same mode.
+/// Creates the file, if need be, for its owner alone, since it holds window tokens. SQLite gives
+/// its journal the same mode.
 pub fn create_private(path: &Path) -> std::io::Result<()> {
     let mut private = OpenOptions::new();
     private

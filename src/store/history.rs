@@ -17,14 +17,15 @@ use crate::text::printable;
 
 const FILE: &str = "history.jsonl";
 const OLDER_FILE: &str = "history.1.jsonl";
-/// A file of this size takes the older one's place.
+/// The size at which the file takes the older one's place.
 const FILE_LIMIT: u64 = 8 << 20;
 const TEXT_LIMIT: usize = 600;
 
-/// This is a stored format, and what `history --json` prints.
+/// One thing that an admin did. This is a stored format, and what `history --json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Action {
-    /// An action is written when it begins and again when it ends, under one id.
+    /// What ties its two lines together: an action is written when it begins, and again when it
+    /// ends.
     pub id: String,
     pub time: Timestamp,
     #[serde(flatten)]
@@ -36,17 +37,18 @@ pub struct Action {
     pub detail: Option<String>,
 }
 
+/// How an action ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ActionResult {
     Done,
-    /// For all of its nodes or for some.
+    /// It failed for all of its nodes, or for some.
     Failed,
     /// It is still running, or its process was ended.
     Unfinished,
 }
 
-/// All `None` for a signal, whose sender we are not told.
+/// Who took an action. All is `None` for a signal, whose sender we are not told.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Who {
     pub uid: Option<u32>,
@@ -115,7 +117,7 @@ impl Action {
         }
     }
 
-    /// Only a failure's first line is kept: the rest may quote the inventory.
+    /// Sets its result. Only a failure's first line is kept: the rest may quote the inventory.
     pub fn end(&mut self, failure: Option<&str>) {
         let first_line = |text: &str| printable(text.lines().next().unwrap_or(text), TEXT_LIMIT);
         self.detail = failure.filter(|text| !text.is_empty()).map(first_line);
@@ -123,6 +125,7 @@ impl Action {
     }
 }
 
+/// The history's files in a state folder.
 pub struct History(PathBuf);
 
 impl History {
@@ -173,12 +176,12 @@ impl History {
         }
     }
 
-    /// The newer first.
+    /// The paths of both files, the newer first.
     pub fn files(&self) -> [PathBuf; 2] {
         [FILE, OLDER_FILE].map(|name| self.0.join(name))
     }
 
-    /// The oldest first, and the number of lines that are damaged.
+    /// All actions, oldest first, and the number of lines that are damaged.
     pub fn read(&self) -> Result<(Vec<Action>, usize)> {
         let (mut actions, mut seen, mut damaged) = (Vec::new(), HashSet::new(), 0);
         for path in self.files() {

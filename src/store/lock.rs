@@ -6,7 +6,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-/// Two daemons on one folder would each arm and serve by their own idea of the nodes.
+/// Creates the state folder if need be, and locks it for as long as the result lives. Two daemons
+/// on one folder would each arm and serve by their own idea of the nodes.
 pub fn lock(state_dir: &Path) -> Result<File> {
     let state = state_dir.display();
     let created = DirBuilder::new()

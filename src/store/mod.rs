@@ -32,7 +32,7 @@ use crate::lifecycle::Records;
 /// A pool address that is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lease {
-    /// `None` while the address is held back because a client found it in use.
+    /// Who has it, or `None` while the address is held back because a client found it in use.
     pub client: Option<HardwareAddress>,
     pub expires: Timestamp,
 }

@@ -14,9 +14,11 @@ use tokio::sync::mpsc::{Receiver, Sender, channel};
 
 const FILE_LIMIT: u64 = 1 << 20;
 const LINES_A_MINUTE: u32 = 6000;
-/// Lines waiting for the disk. Past this they are dropped, as the network might have done.
+/// How many lines may wait for the disk. Past this they are dropped, as the network might have
+/// done.
 const QUEUE: usize = 32_768;
 
+/// One folder of logs, and the queue to the thread that writes them.
 pub struct NodeLogs {
     folder: PathBuf,
     queue: Sender<(String, String)>,
@@ -36,7 +38,7 @@ impl NodeLogs {
         }
     }
 
-    /// Never blocks. Returns whether this is the node's first line in a minute.
+    /// Queues a line, and never blocks. Returns whether it is the node's first in a minute.
     pub fn add(&self, node: &str, text: &str, now: Timestamp) -> bool {
         let mut rates = self.rates.lock();
         let (since, count) = rates.entry(node.to_owned()).or_insert((now, 0));
@@ -55,7 +57,7 @@ impl NodeLogs {
         *count == 1
     }
 
-    /// This blocks.
+    /// A node's lines, oldest first. This blocks.
     pub fn read(
         &self,
         node: &str,
@@ -83,7 +85,7 @@ impl NodeLogs {
     }
 }
 
-/// The older first.
+/// The paths of a node's two files, the older first.
 fn files(folder: &Path, node: &str) -> [PathBuf; 2] {
     ["old", "log"].map(|ending| folder.join(format!("{node}.{ending}")))
 }

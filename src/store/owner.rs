@@ -10,11 +10,12 @@ use std::process::Command;
 
 use nix::unistd::{Gid, Uid, geteuid, setfsgid, setfsuid};
 
+/// The user and group that own the state folder, if root must write in their name.
 #[derive(Clone, Copy, Debug)]
 pub struct Owner(Option<(Uid, Gid)>);
 
-/// Until this is dropped, the thread has the owner's access to files. It must start no other
-/// thread meanwhile, which would have that access for good.
+/// A guard from [`Owner::act`]. Until this is dropped, the thread has the owner's access to files.
+/// It must start no other thread meanwhile, which would have that access for good.
 #[must_use]
 pub struct Acting {
     before: Option<(Uid, Gid)>,
@@ -28,7 +29,7 @@ impl Owner {
         Self(folder.map(|folder| (folder.uid().into(), folder.gid().into())))
     }
 
-    /// `None` unless we are root and the owner is someone else.
+    /// The owner's ids, if we are root and the owner is someone else.
     pub fn other(self) -> Option<(Uid, Gid)> {
         self.0
     }
@@ -40,7 +41,7 @@ impl Owner {
         }
     }
 
-    /// For a program that writes in the folder.
+    /// A command that runs as the owner, for a program that writes in the folder.
     pub fn command(self, program: &str) -> Command {
         let mut command = Command::new(program);
         if let Some((user, group)) = self.0 {
@@ -56,7 +57,7 @@ impl Drop for Acting {
     }
 }
 
-/// Returns the ids that it replaces.
+/// Sets this thread's ids for access to files, and returns those that it replaces.
 fn switch((user, group): (Uid, Gid)) -> (Uid, Gid) {
     (setfsuid(user), setfsgid(group))
 }

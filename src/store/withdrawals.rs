@@ -15,10 +15,10 @@ use serde::{Deserialize, Serialize};
 use crate::lifecycle::Record;
 
 const FILE: &str = "withdrawn";
-/// For about 10,000 lines.
+/// The file's size, which is enough for about 10,000 lines.
 const ROOM: usize = 256 << 10;
 
-/// A stored format, one a line.
+/// One consent that was taken back. This is a stored format, one a line.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Withdrawal {
@@ -50,17 +50,18 @@ impl Withdrawal {
     }
 }
 
+/// The withdrawals that the database does not have yet.
 pub struct Withdrawals(Mutex<Noted>);
 
 struct Noted {
     file: Option<File>,
     length: usize,
-    /// Each with the store's serial number from which the database has it too.
+    /// The withdrawals, each with the store's serial number from which the database has it too.
     all: BTreeMap<Withdrawal, u64>,
 }
 
 impl Withdrawals {
-    /// The daemon starts even if there is no room for the file.
+    /// Reads the file, or makes it. The daemon starts even if there is no room for it.
     pub fn open(state_dir: &Path) -> Result<Self> {
         let path = state_dir.join(FILE);
         let mut options = File::options();
@@ -91,7 +92,7 @@ impl Withdrawals {
         self.0.lock().all.keys().cloned().collect()
     }
 
-    /// This blocks.
+    /// Writes a withdrawal to the disk. This blocks.
     pub fn note(&self, withdrawal: Withdrawal, serial: u64) -> Result<()> {
         let noted = &mut *self.0.lock();
         if !noted.all.contains_key(&withdrawal) {

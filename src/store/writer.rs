@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use super::{Changes, Database, Entry, Lease};
 use crate::lifecycle::{Record, Records};
 
-/// Timeline entries waiting for the disk. Past this, new ones are dropped and counted.
+/// How many timeline entries may wait for the disk. Past this, new ones are dropped and counted.
 const QUEUE_LIMIT: usize = 50_000;
 /// How long a change that nobody waits for may stay in memory, and the pause after a failure.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -20,10 +20,11 @@ const PAUSE: Duration = Duration::from_secs(1);
 /// Whoever has the records in memory. It hears how a write went before anyone who waits for it.
 pub trait WriteObserver: Send + Sync {
     fn stored(&self, records: &Records, serial: u64);
-    /// Nothing after the serial number `saved` is on disk.
+    /// Takes back the changes after the serial number `saved`, none of which is on disk.
     fn undo(&self, saved: u64);
 }
 
+/// The database, with the queue of changes that are on their way to it.
 pub struct Store {
     pub database: Database,
     queue: Mutex<Queue>,
@@ -74,7 +75,7 @@ impl Store {
         self.hurry();
     }
 
-    /// For changes that may be lost in a crash, such as the time of a heartbeat.
+    /// Queues a change that may be lost in a crash, such as the time of a heartbeat.
     pub fn set_record_lazily(&self, name: &str, record: &Record) {
         let records = &mut self.queue.lock().changes.records;
         records.insert(name.to_owned(), Box::new(record.clone()));

@@ -15,6 +15,7 @@ use super::file;
 
 const PUBLIC: &str = "ca.pem";
 
+/// The CA's certificate and key, as `ca.json` stores them.
 #[derive(Serialize, Deserialize)]
 pub struct Authority {
     name: String,

@@ -49,7 +49,8 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     (serde_json::from_value(file.content).map(Some)).map_err(damaged)
 }
 
-/// Only the owner can read the file, from the moment it exists.
+/// Writes `content` with the format's version. Only the owner can read the file, from the moment it
+/// exists.
 pub fn save(path: &Path, content: &impl Serialize) -> Result<()> {
     let version = VERSION;
     let text = serde_json::to_string_pretty(&Versioned { version, content })?;

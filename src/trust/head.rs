@@ -20,7 +20,8 @@ use crate::inventory::Cluster;
 const YEAR: SignedDuration = SignedDuration::from_hours(365 * 24);
 const RETRY: SignedDuration = SignedDuration::from_hours(1);
 
-/// Good for two years and renewed after one, so that a node's clock may be a year fast.
+/// The head's TLS certificate. It is good for two years and renewed after one, so that a node's
+/// clock may be a year fast.
 #[derive(Debug)]
 pub struct HeadCertificate {
     state: PathBuf,

@@ -20,14 +20,15 @@ use super::file;
 
 const CA: &str = "ssh-ca.json";
 const CA_PUBLIC: &str = "ssh-ca.pub";
-/// Keys that the head has replaced, one a line.
+/// The file of keys that the head has replaced, one a line.
 const REVOKED: &str = "ssh-revoked.pub";
-/// OpenSSH refuses a certificate with more.
+/// The most names in a certificate that OpenSSH accepts.
 const MAX_NAMES: usize = 256;
 
+/// An SSH key and its public half.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct KeyPair {
-    /// As sshd reads it from a file.
+    /// The private key, as sshd reads it from a file.
     pub private: String,
     pub public: String,
 }
@@ -43,10 +44,11 @@ struct Kept {
     keys: Vec<KeyPair>,
 }
 
+/// The SSH CA, and every node's public host keys.
 pub struct HostKeys {
     state: PathBuf,
     pub(super) ca: String,
-    /// Only the state folder's owner can read it.
+    /// The CA's private key, which only the state folder's owner can read.
     signer: Option<PrivateKey>,
     public: RwLock<HashMap<String, Vec<PublicKey>>>,
     /// Those in [`REVOKED`] that no node has now. Adopted nodes may share one.
@@ -55,7 +57,7 @@ pub struct HostKeys {
 }
 
 impl HostKeys {
-    /// For the daemon. Makes the CA if there has never been one.
+    /// Opens the keys for the daemon, and makes the CA if there has never been one.
     pub fn open(state: &Path) -> Result<Self> {
         let (path, public_path) = (file::path(state, CA), file::path(state, CA_PUBLIC));
         let pair = match file::load(&path)? {
@@ -77,7 +79,8 @@ impl HostKeys {
         keys.with_context(|| format!("{} is damaged; restore it from a backup", path.display()))
     }
 
-    /// For commands. Writes nothing, and gives `None` until `serve` has made the CA.
+    /// Opens the keys for a command. Writes nothing, and gives `None` until `serve` has made the
+    /// CA.
     pub fn read(state: &Path) -> Result<Option<Self>> {
         let Some(ca) = file::read_text(&file::path(state, CA_PUBLIC))? else {
             return Ok(None);
@@ -160,7 +163,7 @@ impl HostKeys {
         Ok(())
     }
 
-    /// Reads the disk.
+    /// Reads a node's key pairs from the disk.
     pub fn pairs(&self, node: &str) -> Result<Vec<KeyPair>> {
         let kept: Option<Kept> = file::load(&self.path(node, "json"))?;
         Ok(kept.unwrap_or_default().keys)
@@ -170,8 +173,9 @@ impl HostKeys {
         self.public.read().get(node).cloned().unwrap_or_default()
     }
 
-    /// The same key and names always give the same certificate, so that a node's files change only
-    /// when they must. It has no dates: a node must stay reachable while its head is dead.
+    /// Signs a host key for `names`, if we can read the CA's key. The same key and names always
+    /// give the same certificate, so that a node's files change only when they must. It has no
+    /// dates: a node must stay reachable while its head is dead.
     pub fn certify(&self, key: &PublicKey, names: &[String]) -> Result<Option<String>> {
         let (Some(signer), Some(first)) = (&self.signer, names.first()) else {
             return Ok(None);
@@ -212,7 +216,7 @@ impl KeyPair {
         })
     }
 
-    /// In PEM, since OpenSSH's own format is from 2014.
+    /// Makes an RSA key. It is in PEM, since OpenSSH's own format is from 2014.
     fn rsa(scratch: &Path) -> Result<Self> {
         let folder = tempfile::tempdir_in(scratch)?;
         let path = folder.path().join("key");
@@ -256,7 +260,7 @@ fn read_public(folder: &Path) -> std::io::Result<HashMap<String, Vec<PublicKey>>
     Ok(keys)
 }
 
-/// A damaged line is mended at the node's next install.
+/// The keys in `text`. A damaged line is skipped, and is mended at the node's next install.
 fn parse(text: &str) -> Vec<PublicKey> {
     let keys = text.lines().map(PublicKey::from_openssh);
     keys.flatten().collect()

@@ -14,7 +14,7 @@ struct Stored {
     token: String,
 }
 
-/// `None` until an admin has asked for one.
+/// The stored token, or `None` until an admin has asked for one.
 pub fn web_token(state: &Path) -> Result<Option<String>> {
     let stored: Option<Stored> = file::load(&file::path(state, FILE))?;
     Ok(stored.map(|stored| stored.token))

@@ -24,9 +24,9 @@ use super::{assets, events, metrics, openapi};
 use crate::text::printable;
 
 const STREAMS: usize = 64;
-/// Answers being worked out at once. The others wait.
+/// How many answers are worked out at once. The others wait.
 const WORKERS: usize = 2;
-/// The newest of an installer's lines.
+/// How many of an installer's newest lines are sent.
 const LOG_LINES: usize = 2000;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
@@ -122,7 +122,8 @@ async fn admins_only(
 }
 
 impl Api {
-    /// Not by cookie: a browser would send that to every other user's port on the same machine.
+    /// Checks the request's bearer token. It is no cookie, which a browser would send to every
+    /// other user's port on the same machine.
     fn admit(&self, client: &Client, headers: &HeaderMap) -> Result<(), Refusal> {
         let header = headers.get(header::AUTHORIZATION);
         let given = header.and_then(|header| header.to_str().ok()?.split_once(' '));

@@ -1,5 +1,5 @@
 //! The event stream. Nothing is queued for a client: whenever it can take more, it is sent how the
-//! newest picture differs from the last one it saw.
+//! newest snapshot differs from the last one it saw.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +16,8 @@ use tokio::time::Instant;
 use super::StatusSnapshot;
 use super::state::Web;
 
-/// After this an update is sent even if it is empty, so that a client can tell calm from a dead line.
+/// The time after which an update is sent even if it is empty, so that a client can tell calm from
+/// a dead line.
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 
 type Encoded = Result<Event, axum::Error>;
@@ -43,7 +44,7 @@ pub fn stream(web: &Web, place: OwnedSemaphorePermit) -> Response {
 }
 
 impl Reader {
-    /// `None` once the token has been replaced.
+    /// Waits for the next events. `None` once the token has been replaced.
     async fn next(&mut self) -> Option<Vec<Encoded>> {
         let began = Instant::now();
         loop {

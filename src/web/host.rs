@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::wire;
 
-/// What is too large or too rarely wanted to be in every picture. All of it blocks.
+/// What is too large or too rarely wanted to be in every snapshot. Every method blocks.
 pub trait Host: Send + Sync {
     fn names(&self, nodes: &str) -> Result<HashSet<String>>;
     fn detail(&self, node: &str) -> Result<wire::NodeDetail>;

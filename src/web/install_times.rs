@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::wire::{InstallTimes, Spread, StepTimes, SystemTimes};
 use crate::lifecycle::Timing;
 
-/// Of one system. Installers name their own steps, so the rarest are left out.
+/// The most steps shown for one system. Installers name their own steps, so the rarest are left
+/// out.
 const STEP_LIMIT: usize = 64;
 
 /// Seconds, each with its node.
@@ -14,11 +15,12 @@ type Samples<'a> = Vec<(f64, &'a str)>;
 #[derive(Default)]
 struct System<'a> {
     totals: Samples<'a>,
-    /// With the sum of the places that the step had in its installs.
+    /// Each step's samples, with the sum of the places that it had in its installs.
     steps: BTreeMap<&'a str, (usize, Samples<'a>)>,
 }
 
-/// From each node's system, name and timing. Installs that did not end well are left out.
+/// Summarises each system's installs from its nodes' system, name and timing. Installs that did not
+/// end well are left out.
 pub fn install_times(nodes: &[(&str, &str, Timing)]) -> InstallTimes {
     let mut systems = BTreeMap::<&str, System>::new();
     for (system, node, timing) in nodes.iter().filter(|(_, _, timing)| timing.complete) {
@@ -59,7 +61,7 @@ pub fn install_times(nodes: &[(&str, &str, Timing)]) -> InstallTimes {
     }
 }
 
-/// Of at least one sample.
+/// The percentiles of at least one sample.
 fn spread(mut samples: Samples) -> Spread {
     samples.sort_by(|one, other| one.0.total_cmp(&other.0));
     let percentile = |percent: usize| samples[(samples.len() * percent).div_ceil(100) - 1];

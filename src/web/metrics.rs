@@ -15,7 +15,8 @@ use crate::inventory::STATES;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// Values are the inventory's names or our own words, none of which needs escaping.
+/// A series' labels. Values are the inventory's names or our own words, none of which needs
+/// escaping.
 type Labels = Vec<(&'static str, String)>;
 
 struct Metrics(Registry);

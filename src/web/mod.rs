@@ -1,7 +1,7 @@
 //! The read-only side for admins and their tools: the web page, `/api/v1/`, `/metrics`, and hooks.
 //!
-//! The daemon looks at every node about once a second and publishes a [`StatusSnapshot`]. Everything here
-//! follows from comparing two pictures, so no client or hook can make the daemon wait.
+//! The daemon publishes a [`StatusSnapshot`] of every node about once a second. Everything here
+//! follows from comparing two snapshots, so no client or hook can make the daemon wait.
 
 mod api;
 mod assets;

@@ -11,8 +11,8 @@ use serde::Serialize;
 /// One spell of listening. It is no secret, but nobody can know it beforehand.
 #[derive(Serialize)]
 pub struct Listener {
-    /// The page keeps to the first that it hears, so that whoever takes a port which we have left
-    /// cannot pass on what we say at the new one.
+    /// Where we listen. The page keeps to the first that it hears, so that whoever takes a port
+    /// which we have left cannot pass on what we say at the new one.
     address: SocketAddr,
     nonce: String,
 }
@@ -25,7 +25,7 @@ impl Listener {
         Ok(Self { address, nonce })
     }
 
-    /// As `page/key.js` works it out.
+    /// The key that stands for `token` at this listener, as `page/key.js` works it out.
     pub fn page_key(&self, token: &str) -> String {
         let key = hmac::Key::new(hmac::HMAC_SHA256, token.as_bytes());
         let message = format!("{}\n{}", self.address, self.nonce);

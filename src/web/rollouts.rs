@@ -6,7 +6,7 @@ use super::wire::{Rollout, RolloutGroup};
 use crate::api::RolloutStatus;
 use crate::nodeset::fold;
 
-/// For one stage. Nodes with further reasons share a group that has none.
+/// The most reasons shown for one stage. Nodes with further reasons share a group that has none.
 const REASONS: usize = 8;
 
 pub fn rollout(status: RolloutStatus) -> Rollout {

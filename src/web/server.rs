@@ -28,9 +28,11 @@ use crate::inventory::{Secret, Web};
 
 const CONNECTIONS: usize = 256;
 const HEADER_LIMIT: usize = 64 << 10;
-/// For a handshake, for a request's headers, and for a client to take what we send.
+/// The time allowed for a handshake, for a request's headers, and for a client to take what we
+/// send.
 const TIMEOUT: Duration = Duration::from_secs(30);
 
+/// The task that listens for the web page, if one is running.
 #[derive(Default)]
 pub struct Server {
     running: Option<(Web, JoinHandle<()>)>,
@@ -41,13 +43,13 @@ pub struct Server {
 #[derive(Clone)]
 pub struct Client {
     pub is_local: bool,
-    /// It has shown the token, so strangers' connections are closed before it is.
+    /// Whether it has shown the token. Connections that have not are closed first.
     pub trusted: Arc<AtomicBool>,
 }
 
 impl Server {
-    /// Returns the URL, or `None` if the service is off. The certificate is read each time, so that
-    /// a renewed one needs no `apply`.
+    /// Starts, moves or stops the listener as `wanted` says. Returns the URL, or `None` if the
+    /// service is off. The certificate is read each time, so that a renewed one needs no `apply`.
     pub async fn follow(
         &mut self,
         wanted: Option<&Web>,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::wire::{InstallTimes, NodeSummary, Overview, StateChange, Update};
 
+/// The status of the whole cluster at one moment.
 #[derive(Default)]
 pub struct StatusSnapshot {
     pub overview: Overview,
@@ -13,7 +14,7 @@ pub struct StatusSnapshot {
 }
 
 impl StatusSnapshot {
-    /// The nodes of the next picture. It shares those that are unchanged, so that neither it nor a
+    /// The nodes of the next snapshot. It shares those that are unchanged, so that neither it nor a
     /// slow client, which holds on to an old one, costs much memory.
     pub fn next_nodes(&self, nodes: impl Iterator<Item = NodeSummary>) -> Vec<Arc<NodeSummary>> {
         let mut before = self.overview.nodes.iter();
@@ -32,7 +33,7 @@ impl StatusSnapshot {
         self.overview.nodes.iter().map(|node| node.name.as_str())
     }
 
-    /// Of the nodes that are in both.
+    /// What has changed since `before`, for the nodes that are in both.
     pub(super) fn update_since(&self, before: &Self) -> Update {
         let (now, old_nodes) = (&self.overview, &before.overview.nodes);
         let by_name = LazyCell::new(|| -> HashMap<&str, &Arc<NodeSummary>> {

@@ -13,13 +13,15 @@ use super::snapshot::StatusSnapshot;
 use crate::inventory::Site;
 use crate::text::counted;
 
-/// Enough for a look, and for all tries of a URL that is busy.
+/// How long a stopping daemon waits for hooks: enough for one more snapshot, and for all tries of a
+/// URL that is busy.
 const TIME_FOR_LAST_CALLS: Duration = Duration::from_secs(15);
 
+/// The newest snapshot, the token, the listener and the hooks.
 #[derive(Default)]
 pub struct Web {
     pub(super) snapshot: watch::Sender<Arc<StatusSnapshot>>,
-    /// Until there is one, nobody is let in.
+    /// The token that opens the API. Until there is one, nobody is let in.
     pub(super) token: watch::Sender<Option<String>>,
     pub(super) server: tokio::sync::Mutex<Server>,
     pub(super) server_fault: Mutex<Option<String>>,
@@ -41,7 +43,7 @@ impl Web {
             *entered.entry(change.to.name()).or_default() += 1;
         }
         drop(entered);
-        // In one step: whoever sees this picture finds its changes queued, and the reverse.
+        // In one step: whoever sees this snapshot finds its changes queued, and the reverse.
         self.snapshot.send_modify(|shown| {
             *shown = Arc::new(snapshot);
             self.hooks.notify(site, changes);
@@ -71,7 +73,7 @@ impl Web {
         self.token.borrow().clone()
     }
 
-    /// Ends the streams that were opened with the one before.
+    /// Replaces the token, and ends the streams that were opened with the one before.
     pub fn set_token(&self, token: String) {
         self.token.send_replace(Some(token));
     }

@@ -11,7 +11,8 @@ const STRAY_EQUALS: &str = "has an `=` without a key before it and a value after
 type Text<'a> = Peekable<Bytes<'a>>;
 
 impl Limits {
-    /// A site may have written the config, so it is read as yaboot would.
+    /// Checks that yaboot would accept `config`. A site may have written it, so it is read as
+    /// yaboot would.
     pub fn check_config(&self, config: &str) -> Result<(), Obstacle> {
         let broken = |problem: &str| {
             let problem = format!("yaboot would drop its config, which {problem}");
@@ -78,7 +79,7 @@ fn word(text: &mut Text) -> Result<Vec<u8>, &'static str> {
     Ok(word)
 }
 
-/// From the opening quote to the closing one.
+/// Reads a string, from the opening quote to the closing one.
 fn quoted(text: &mut Text) -> Result<Vec<u8>, &'static str> {
     let mut value = Vec::new();
     text.next();

@@ -13,7 +13,8 @@ use super::{Limits, Obstacle};
 const USE_VMLINUX: &str = "use the uncompressed vmlinux of a big-endian PowerPC kernel, which Fedora calls ppc/ppc64/vmlinuz";
 
 impl Limits {
-    /// `initrd` is the size of the one that goes with it.
+    /// Checks that yaboot would start this kernel. `initrd` is the size of the one that goes with
+    /// it.
     pub fn check_kernel(
         &self,
         mut file: impl Read + Seek,
@@ -87,7 +88,7 @@ impl Limits {
     }
 }
 
-/// In whole mebibytes, with one to spare for a 32-bit kernel.
+/// The memory that yaboot claims for a kernel: whole mebibytes, with one to spare for a 32-bit one.
 fn memory_claimed(loaded: &[&ProgramHeader], class: Class) -> u64 {
     let start = loaded.first().map_or(0, |one| one.p_offset);
     let end = loaded

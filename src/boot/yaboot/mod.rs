@@ -14,6 +14,7 @@ use crate::lifecycle::Delivery;
 
 const GREETING: &str = "Welcome to yaboot version ";
 
+/// What one version of yaboot can read and load.
 #[derive(Debug, PartialEq)]
 pub struct Limits {
     name: String,
@@ -28,7 +29,7 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// Those of the version that `yaboot` says it is, or else the widest of any version.
+    /// The limits of the version that `yaboot` says it is, or else the widest of any version.
     pub fn of(yaboot: Option<&Path>) -> Self {
         let bytes = yaboot.and_then(|path| fs::read(path).ok());
         Self::of_binary(&bytes.unwrap_or_default())
@@ -40,7 +41,7 @@ impl Limits {
         Self::of_version(greeting.and_then(|rest| rest.split(['\n', '\0']).next()))
     }
 
-    /// `1.3.16`, or `1.3.14 (Red Hat 1.3.14-23.fc12)`.
+    /// The limits of a version such as `1.3.16` or `1.3.14 (Red Hat 1.3.14-23.fc12)`.
     fn of_version(version: Option<&str>) -> Self {
         let number_after = |mark: &str| -> Option<u32> {
             let mut digits = version?
@@ -76,7 +77,8 @@ impl Limits {
         }
     }
 
-    /// Whoever needs a file says so if it is not there.
+    /// Checks that yaboot can load this kernel and initrd. A file that is absent passes, since
+    /// whoever needs it reports that.
     pub fn check_files(
         &self,
         kernel: Option<&Path>,

@@ -72,7 +72,8 @@ fn on_the_wire(network: &Network, head: Ipv4Addr) -> Remark {
     }
 }
 
-/// An ARP probe (RFC 5227) names no sender, so it changes no machine's ARP table.
+/// Asks whether another machine has `address`. An ARP probe (RFC 5227) names no sender, so it
+/// changes no machine's ARP table.
 fn other_owner(device: &str, address: Ipv4Addr) -> std::io::Result<Option<HardwareAddress>> {
     let wire = Wire::open(device, libc::ETH_P_ARP as u16)?;
     let request = [0, 1, 8, 0, 6, 4, 0, 1];

@@ -16,7 +16,7 @@ use crate::services::ntp;
 const TIMEOUT: Duration = Duration::from_secs(1);
 const TRIES: usize = 3;
 const NOTICEABLE_SECONDS: u32 = 5;
-/// Past this, munge refuses credentials.
+/// The error past which munge refuses credentials.
 const HARMFUL_SECONDS: u32 = 300;
 const FIX: &str = "set the clock, and keep it right with chrony or `timedatectl set-ntp true`";
 
@@ -78,7 +78,8 @@ fn seconds_ahead_of(server: Ipv4Addr) -> Option<i32> {
     ntp::seconds_ahead(Timestamp::now(), &reply[..length])
 }
 
-/// A clock that has lost its battery is years behind the files on the disk.
+/// A remark if a file's time is days ahead of the clock. A clock that has lost its battery is years
+/// behind the files on the disk.
 fn from_the_future(path: &Path) -> Option<Remark> {
     let written = path.metadata().ok()?.modified().ok()?;
     let days = written.elapsed().err()?.duration().as_secs() / 86_400;

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::api::SocketPath;
 use crate::inventory::{Cluster, Sources};
 
-/// What is examined.
+/// The inventory and state folder that are checked, and the time by which to finish.
 pub struct DoctorContext {
     pub sources: Sources,
     pub cluster: Arc<Cluster>,

@@ -28,7 +28,7 @@ use crate::api::{self, HeadCheck, Remark, call};
 use crate::hardware::Hardware;
 use crate::inventory;
 
-/// For a check that keeps the deadline itself to say what it has found.
+/// The time past the deadline in which a check that keeps it may say what it has found.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// Runs the checks side by side. Each gives at least one remark.
@@ -68,8 +68,8 @@ pub async fn examine(
     join_all(runs).await.into_iter().flatten().collect()
 }
 
-/// What counts is whether the daemon gets through, with its own user and environment. `None` if
-/// there is none, or if it serves another inventory.
+/// Has the daemon run a check, since what counts is whether it gets through with its own user and
+/// environment. `None` if there is no daemon, or if it serves another inventory.
 async fn by_the_daemon(context: &Arc<DoctorContext>, check: HeadCheck) -> Option<Vec<Remark>> {
     use HeadCheck::{Batch, Directory, Managers, Repos, Secrets};
     if ![Secrets, Repos, Directory, Managers, Batch].contains(&check) {
@@ -86,6 +86,7 @@ async fn by_the_daemon(context: &Arc<DoctorContext>, check: HeadCheck) -> Option
 }
 
 impl DoctorContext {
+    /// Runs one check in this process.
     pub async fn run_check(self: &Arc<Self>, check: HeadCheck, hardware: &Hardware) -> Vec<Remark> {
         let blocking: fn(&Self) -> Vec<Remark> = match check {
             HeadCheck::Inventory => machine::inventory,

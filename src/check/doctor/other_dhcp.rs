@@ -16,7 +16,7 @@ use crate::api::Remark;
 use crate::inventory::HardwareAddress;
 use crate::services::dhcp::Server;
 
-/// dnsmasq pings an address for three seconds before it offers it.
+/// How long we listen for offers. dnsmasq pings an address for three seconds before it offers it.
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MOST_SERVERS: usize = 16;
 const LEAST_BOOTP_SIZE: usize = 300;
@@ -76,7 +76,7 @@ fn servers_on(device: &str, timeout: Duration) -> Result<BTreeMap<Ipv4Addr, Hard
     Ok(servers)
 }
 
-/// As IP and UDP, from a client that has no address yet.
+/// Wraps a message in IP and UDP, as from a client that has no address yet.
 fn broadcast(mut message: Vec<u8>) -> Vec<u8> {
     message.resize(message.len().max(LEAST_BOOTP_SIZE), 0);
     let udp_length = message.len() as u16 + 8;

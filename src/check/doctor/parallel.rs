@@ -1,6 +1,6 @@
 //! Running probes that wait for the network at the same time.
 
-/// Does some waiting for each item, all at once.
+/// Runs `work` for every item at once, each on a thread of its own.
 pub fn in_parallel<T: Send, R: Send>(
     items: impl IntoIterator<Item = T>,
     work: impl Fn(T) -> R + Sync,

@@ -12,7 +12,7 @@ use super::sockets::{self, Bound, Port};
 use crate::api::Remark;
 use crate::services::dhcp::Server;
 
-/// A process, or only its user if we may not see more.
+/// A process that holds a port, or only its user if we may not see more.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Holder {
     pid: Option<i32>,
@@ -79,7 +79,7 @@ fn may_clash(socket: &Bound, port: Port, head: Ipv4Addr) -> bool {
         && (socket.address.is_unspecified() || socket.address == head || port.service == "dhcp")
 }
 
-/// As the service would, but without listening.
+/// Binds the port as the service would, but without listening.
 fn try_to_bind(port: Port, head: Ipv4Addr) -> io::Result<()> {
     let is_tcp = port.protocol == "tcp";
     let kind = if is_tcp { Type::STREAM } else { Type::DGRAM };

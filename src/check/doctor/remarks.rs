@@ -9,7 +9,7 @@ pub fn out_of_time(what: &str) -> Remark {
     )
 }
 
-/// `well`, if there is nothing else to say.
+/// The remarks, or `well` if there are none.
 pub fn or_ok(mut remarks: Vec<Remark>, well: impl AsRef<str>) -> Vec<Remark> {
     if remarks.is_empty() {
         remarks.push(Remark::ok(well));

@@ -8,6 +8,7 @@ use crate::inventory::Site;
 
 const LISTENING: &str = "0A";
 
+/// A port that one of our services needs.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Port {
     /// Its key under `services`.
@@ -18,7 +19,7 @@ pub struct Port {
 }
 
 impl Port {
-    /// Those on which nodes reach us.
+    /// The ports on which nodes reach us.
     pub fn all_of(site: &Site) -> Vec<Self> {
         let services = &site.services;
         let for_users = |port: Option<u16>| port.filter(|_| site.directory.is_some());
@@ -58,6 +59,7 @@ impl std::fmt::Display for Port {
     }
 }
 
+/// A socket that is bound on this machine.
 pub struct Bound {
     pub protocol: &'static str,
     pub address: IpAddr,

@@ -1,5 +1,5 @@
 //! Asking the machines on an interface's wire, with whole Ethernet frames. These pass neither the
-//! firewall nor our own daemon, which would take the question for a stranger's.
+//! firewall nor our own daemon, which would take the question for an unknown client's.
 
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::AsRawFd;
@@ -14,6 +14,7 @@ use crate::services::capture::link_address;
 const HEADER: usize = 14;
 const RESEND: Duration = Duration::from_secs(2);
 
+/// A raw socket on one Ethernet interface.
 pub struct Wire {
     socket: Socket,
     ether_type: u16,
@@ -40,7 +41,8 @@ impl Wire {
         })
     }
 
-    /// On a busy head, other traffic would crowd the answers out of the socket's buffer.
+    /// Filters for one UDP port. On a busy head, other traffic would crowd the answers out of the
+    /// socket's buffer.
     pub fn hear_only_udp_port(&self, port: u16) -> io::Result<()> {
         self.socket.attach_filter(&[
             SockFilter::new(0x30, 0, 0, 23), // Load the IP protocol.
@@ -53,7 +55,7 @@ impl Wire {
         ])
     }
 
-    /// Broadcasts `question` now and then for `patience`, and passes on each frame's sender and
+    /// Broadcasts `question` now and then for `timeout`, and passes on each frame's sender and
     /// payload.
     pub fn ask(
         &self,

@@ -108,7 +108,8 @@ fn reference(text: &str) -> Result<ImageRef, &'static str> {
 }
 
 impl Command {
-    /// `None` if it only reads. The command of a `shell` is left out, since it may hold a secret.
+    /// What the history records of it, or `None` if it only reads. The command of a `shell` is left
+    /// out, since it may hold a secret.
     pub fn audit_entry(&self) -> Option<AuditEntry> {
         Some(match self {
             Self::List { .. } | Self::Diff { .. } | Self::Gc { dry_run: true, .. } => return None,

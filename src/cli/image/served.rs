@@ -11,6 +11,7 @@ use crate::mirror::{self, Hold, Mirror};
 use crate::services::http::mirror::Loopback;
 use crate::text::printable;
 
+/// The repos of one build, and the server that lasts as long as this does.
 pub struct Served {
     pub build_repos: BuildRepos,
     mirror: Arc<Mirror>,
@@ -18,7 +19,8 @@ pub struct Served {
 }
 
 impl Served {
-    /// `before_listening` may move this thread to another network. Upstream is still asked from here.
+    /// Chooses a snapshot of each of the recipe's repos, and serves them. `before_listening` may
+    /// move this thread to another network. Upstream is still asked from here.
     pub fn start(
         site: &Site,
         recipe: &ImageRecipe,

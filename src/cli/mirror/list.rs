@@ -83,7 +83,7 @@ pub fn run(mirror: &Mirror, paths: &Paths, wanted: &[String], json: bool) -> Res
     Ok(())
 }
 
-/// Each completes a sentence about the snapshot.
+/// What an admin should know of a snapshot. Each note completes a sentence about it.
 pub fn notes(summary: &Summary, missing: Missing) -> Vec<String> {
     let mut notes = Vec::new();
     if missing.files > 0 {

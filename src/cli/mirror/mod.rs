@@ -89,7 +89,7 @@ fn reference(text: &str) -> Result<Reference, &'static str> {
 }
 
 impl MirrorCommand {
-    /// `None` if it only reads, or if the daemon records it.
+    /// What the history records of it, or `None` if it only reads or the daemon records it.
     pub fn audit_entry(&self) -> Option<AuditEntry> {
         let of = |entry: AuditEntry, (name, id): &Reference| entry.of(name, id.as_ref());
         Some(match self {

@@ -23,12 +23,13 @@ pub struct Responder<'a> {
     pub addresses: &'a [Ipv4Addr],
 }
 
+/// An encoded reply, and how to send it.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Answer {
     pub packet: Vec<u8>,
     pub from: Ipv4Addr,
     pub to: SocketAddrV4,
-    /// It may only be sent once [`Host::saved`] says so.
+    /// Whether it may only be sent once [`Host::saved`] says so.
     pub needs_saving: bool,
     /// The address of the node that has its address once this is sent.
     pub addressed: Option<Ipv4Addr>,
@@ -73,8 +74,8 @@ impl Responder<'_> {
         })
     }
 
-    /// Several networks can share a wire: a node belongs to its own, a stranger to the one whose
-    /// address it names, or else to the first with a pool.
+    /// The network that a request belongs to. Several can share a wire: a node belongs to its own,
+    /// an unknown client to the one whose address it names, or else to the first with a pool.
     fn network_for(
         &self,
         request: &Request,

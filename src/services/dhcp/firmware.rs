@@ -8,7 +8,7 @@ use crate::lifecycle::Firmware;
 pub const HTTP_CLIENT: &[u8] = b"HTTPClient";
 pub const PXE_CLIENT: &[u8] = b"PXEClient";
 
-/// `None` for anything that is not firmware starting a boot.
+/// Which firmware sent a request, or `None` for anything that is not firmware starting a boot.
 pub fn classify(request: &Request) -> Option<Firmware> {
     match request.kind {
         Kind::Bootp => return Some(Firmware::Bootp),
@@ -38,14 +38,16 @@ pub fn identify(options: &Options) -> Option<Firmware> {
     })
 }
 
-/// Wider than [`classify`]: SLOF names its architecture only in its REQUEST, and all that gives
-/// its DISCOVER away is that it asks for a boot file.
+/// Whether a request may come from firmware. This is wider than [`classify`]: SLOF names its
+/// architecture only in its REQUEST, and all that gives its DISCOVER away is that it asks for a
+/// boot file.
 pub fn may_be_booting(request: &Request) -> bool {
     classify(request).is_some()
         || request.kind == Kind::Discover && request.options.wants(OptionCode::BootfileName)
 }
 
-/// From `PXEClient:Arch:00007:UNDI:003016`. A bare `PXEClient` is older than UEFI.
+/// The architecture in a class such as `PXEClient:Arch:00007:UNDI:003016`. A bare `PXEClient` is
+/// older than UEFI.
 fn architecture_in(vendor_class: &[u8]) -> Option<u16> {
     if vendor_class == PXE_CLIENT {
         return Some(0);

@@ -30,6 +30,7 @@ pub use unknown::UnknownRequest;
 
 use async_trait::async_trait;
 
+/// What DHCP asks of the daemon, and reports to it.
 #[async_trait]
 pub trait Host: Send + Sync + 'static {
     fn cluster(&self) -> Arc<Cluster>;
@@ -51,5 +52,6 @@ pub trait Host: Send + Sync + 'static {
     /// become a node, and so is to get none from the pool. Reads memory only.
     fn unknown_client_asked(&self, cluster: &Cluster, unknown: UnknownRequest) -> bool;
 
+    /// Reports something that a packet shows of a node.
     fn saw(&self, node: &Node, event: WireEvent);
 }

@@ -9,7 +9,8 @@ use dhcproto::v4::DhcpOption;
 
 use crate::inventory::{Network, Node, Site};
 
-/// The most useful first, since a small packet may not hold them all.
+/// The options that describe a network to a client. The most useful come first, since a small
+/// packet may not hold them all.
 pub fn describing(
     site: &Site,
     network: &Network,

@@ -21,7 +21,7 @@ const COMPARED: [(OptionCode, &str); 6] = [
     (OptionCode::NtpServers, "time server"),
 ];
 
-/// `None` for a packet that shows nothing of the server's answer.
+/// Compares an overheard packet with our own answer. `None` if it shows nothing of the server's.
 pub fn compare(cluster: &Cluster, packet: &[u8]) -> Option<Comparison> {
     let message = Message::new(packet).ok()?;
     if message.opcode() == Opcode::BootRequest {

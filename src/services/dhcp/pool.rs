@@ -13,7 +13,7 @@ use crate::store::Lease;
 
 const OFFER_HOLD: Duration = Duration::from_secs(60);
 const DECLINE_HOLD: Duration = Duration::from_secs(3600);
-/// A full pool is searched no more often than this, however many clients ask.
+/// The least time between searches of a full pool, however many clients ask.
 const SEARCH_PAUSE: Duration = Duration::from_secs(1);
 
 /// Who holds which address, on all networks. The ranges come from the inventory of the moment.
@@ -59,11 +59,12 @@ impl<'a> Range<'a> {
     }
 }
 
-/// An expired lease stays until its address is needed, so a machine that returns gets it again.
+/// The pool's leases. An expired lease stays until its address is needed, so a machine that returns
+/// gets it again.
 #[derive(Default)]
 pub struct Leases {
     by_address: HashMap<Ipv4Addr, Lease>,
-    /// One MAC can be on several networks, through VLANs.
+    /// Each client's addresses. One MAC can be on several networks, through VLANs.
     by_client: HashMap<HardwareAddress, Vec<Ipv4Addr>>,
     searches: HashMap<RangeInclusive<Ipv4Addr>, Search>,
 }

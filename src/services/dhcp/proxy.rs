@@ -17,7 +17,8 @@ pub const BOOT_SERVER_PORT: u16 = 4011;
 const NO_DISCOVERY: [u8; 4] = [6, 1, 8, 255];
 
 impl Responder<'_> {
-    /// Any user can send to this port, so nothing comes of a request but the name of a file.
+    /// Answers a request on [`BOOT_SERVER_PORT`]. Any user can send to this port, so nothing comes
+    /// of a request but the name of a file.
     pub fn answer_as_boot_server(
         &self,
         packet: &[u8],

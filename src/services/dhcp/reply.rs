@@ -8,20 +8,22 @@ use dhcproto::v4::{DhcpOption, Message, MessageType, Opcode, OptionCode, Unknown
 use super::ports::{CLIENT_PORT, SERVER_PORT};
 use super::request::Request;
 
-/// All of a BOOTP packet, and the least that relays and old clients accept.
+/// The size of a BOOTP packet, and the least that relays and old clients accept.
 const BOOTP_SIZE: usize = 300;
 const IP_AND_UDP_HEADERS: usize = 28;
 const FILE_FIELD_SIZE: usize = 128;
 
+/// A reply that is still to be encoded.
 pub struct Reply<'a> {
     pub request: &'a Request<'a>,
-    /// `None` for BOOTP.
+    /// The message type, or `None` for BOOTP.
     pub kind: Option<MessageType>,
     pub head: Ipv4Addr,
     pub address: Option<Ipv4Addr>,
     pub boot_file: Option<String>,
     pub required: Vec<DhcpOption>,
-    /// The most useful first. Those that do not fit are left out whole.
+    /// Options to add while there is room, the most useful first. Those that do not fit are left
+    /// out whole.
     pub optional: Vec<DhcpOption>,
 }
 
@@ -38,8 +40,8 @@ impl<'a> Reply<'a> {
         }
     }
 
-    /// A client with no address yet is reached by broadcast: a unicast would need a raw socket or
-    /// an entry forced into the ARP table, and so more privilege than a port.
+    /// Where the reply goes. A client with no address yet is reached by broadcast: a unicast would
+    /// need a raw socket or an entry forced into the ARP table, and so more privilege than a port.
     pub fn destination(&self) -> SocketAddrV4 {
         match (self.request.relay, self.confirmed_address()) {
             (Some(relay), _) => SocketAddrV4::new(relay, SERVER_PORT),
@@ -121,7 +123,7 @@ impl<'a> Reply<'a> {
         options
     }
 
-    /// A relay's option goes back last, byte for byte (RFC 3046).
+    /// The end of the packet. A relay's option goes back last, byte for byte (RFC 3046).
     fn trailer(&self) -> Option<Vec<u8>> {
         let information = self.request.options.relay_information.clone();
         let option = UnknownOption::new(OptionCode::RelayAgentInformation, information);
@@ -130,14 +132,15 @@ impl<'a> Reply<'a> {
         Some(trailer)
     }
 
-    /// EDK II claims to take 65,280 bytes, but a reply must not be fragmented.
+    /// The largest reply that the client takes. EDK II claims to take 65,280 bytes, but a reply
+    /// must not be fragmented.
     fn size_limit(&self) -> usize {
         let claimed = self.request.options.max_size().unwrap_or(0);
         usize::from(claimed.clamp(576, 1500)) - IP_AND_UDP_HEADERS
     }
 }
 
-/// With room for the zero that ends it.
+/// Whether a name fits the `file` field, with the zero that ends it.
 fn fits_field(file: &str) -> bool {
     file.len() < FILE_FIELD_SIZE
 }

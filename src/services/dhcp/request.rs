@@ -17,6 +17,7 @@ const SNAME_FIELD: std::ops::Range<usize> = 44..108;
 const FILE_FIELD: std::ops::Range<usize> = 108..236;
 const CHADDR_SIZE: u8 = 16;
 
+/// A request's message type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Bootp,
@@ -27,9 +28,11 @@ pub enum Kind {
     Inform,
 }
 
+/// A client's request, as far as we read it.
 pub struct Request<'a> {
     pub kind: Kind,
-    /// Firmware, installer and system each send a different option 61, so it is not the identity.
+    /// Who asks. Firmware, installer and system each send a different option 61, so that is not the
+    /// identity.
     pub client: HardwareAddress,
     pub xid: u32,
     pub flags: Flags,
@@ -37,7 +40,7 @@ pub struct Request<'a> {
     pub chaddr: &'a [u8],
     /// `ciaddr`: the address the client is already using.
     pub current_address: Option<Ipv4Addr>,
-    /// `giaddr`
+    /// `giaddr`: the relay that passed it on.
     pub relay: Option<Ipv4Addr>,
     pub options: Options,
 }
@@ -93,7 +96,8 @@ impl<'a> Request<'a> {
 }
 
 impl Options {
-    /// The parts of a split option are joined wherever they lie (RFC 3396).
+    /// Takes in the options of one field. The parts of a split option are joined wherever they lie
+    /// (RFC 3396).
     fn collect(&mut self, options: DhcpOptionIterator) {
         for option in options {
             let value = match option.code() {
@@ -132,7 +136,7 @@ impl Options {
         address_in(&self.server)
     }
 
-    /// The first, if it lists several.
+    /// The client's architecture: the first, if it lists several.
     pub fn architecture(&self) -> Option<u16> {
         number_in(&self.architectures)
     }

@@ -25,7 +25,8 @@ use crate::lifecycle::WireEvent;
 use crate::services::intake::{Intake, Received, Senders, Share};
 use crate::services::throttle::Throttle;
 
-/// Replies that may wait for the disk at once. Past this they are dropped, and clients ask again.
+/// How many replies may wait for the disk at once. Past this they are dropped, and clients ask
+/// again.
 const MAX_WAITING: usize = 16_384;
 const MAX_PACKET: usize = 4096;
 const SHARE: Share = Share {
@@ -35,11 +36,13 @@ const SHARE: Share = Share {
 };
 const ADDRESSES_LIFE: Duration = Duration::from_secs(2);
 
+/// The DHCP server of one interface.
 pub struct Server {
     intake: Intake,
     device: String,
     port: u16,
-    /// Separate, so that strangers and junk cannot crowd out the warnings.
+    /// Limits on log lines. They are separate, so that unknown clients and junk cannot crowd out
+    /// the warnings.
     warnings: Throttle,
     unknown_clients: Throttle,
     chatter: Throttle,
@@ -226,7 +229,8 @@ fn interface_addresses() -> io::Result<impl Iterator<Item = (String, Ipv4Addr)>>
     }))
 }
 
-/// Without `SO_REUSEADDR`, which would let us start beside another DHCP server.
+/// Binds the port on one interface. It does without `SO_REUSEADDR`, which would let us start beside
+/// another DHCP server.
 fn listen(device: &str, port: u16) -> io::Result<Intake> {
     let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
     socket.bind_device(Some(device.as_bytes()))?;

@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 
 use crate::inventory::HardwareAddress;
 
+/// The reason for not answering, which is also the line for the log.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum Silence {
     #[error("ignored a packet that is not a DHCP or BOOTP request")]

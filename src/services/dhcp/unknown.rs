@@ -8,7 +8,7 @@ use crate::text::printable;
 const CIRCUIT_ID: u8 = 1;
 const REMOTE_ID: u8 = 2;
 
-/// Its texts are safe to print.
+/// A request from a client that is not in the inventory. Its texts are safe to print.
 pub struct UnknownRequest<'a> {
     pub mac: HardwareAddress,
     pub network: &'a Network,
@@ -42,7 +42,7 @@ impl<'a> UnknownRequest<'a> {
     }
 }
 
-/// Many boards ship with one of these.
+/// Whether a UUID is one of those that many boards ship with.
 fn is_placeholder(uuid: &str) -> bool {
     uuid.trim_matches('0').is_empty()
         || uuid.trim_matches('f').is_empty()

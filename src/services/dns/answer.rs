@@ -9,7 +9,7 @@ pub struct Answer {
     pub code: ResponseCode,
     pub authoritative: bool,
     pub records: Vec<Record>,
-    /// Goes with a negative answer, and says how long that may be cached.
+    /// The SOA record that goes with a negative answer, and says how long that may be cached.
     pub soa: Option<Record>,
 }
 

@@ -14,14 +14,17 @@ use hickory_resolver::system_conf::read_system_conf;
 use super::answer::Answer;
 use crate::inventory::Cluster;
 
-/// Two tries end before the five seconds after which a client's resolver gives up on us.
+/// The time allowed for one try. Two tries end before the five seconds after which a client's
+/// resolver gives up on us.
 const TRY_TIMEOUT: Duration = Duration::from_secs(2);
 const CACHED_ANSWERS: u64 = 8192;
 
+/// A caching resolver that asks the site's DNS servers.
 pub struct Forwarder(TokioResolver);
 
 impl Forwarder {
-    /// `None` if there is nowhere to forward to.
+    /// A forwarder to the inventory's servers or the system's, or `None` if there is nowhere to
+    /// forward to.
     pub fn new(cluster: &Cluster) -> Option<Self> {
         let declared = cluster.site.services.dns_forward.clone();
         let servers = without_ourselves(declared.unwrap_or_else(system_servers), cluster);
@@ -41,7 +44,7 @@ impl Forwarder {
         built.ok().map(Self)
     }
 
-    /// An error means that no server gave an answer, not even a negative one.
+    /// Looks a name up. An error means that no server gave an answer, not even a negative one.
     pub async fn ask(&self, name: &Name, kind: RecordType) -> Result<Answer, NetError> {
         match self.0.lookup(name.clone(), kind).await {
             Ok(lookup) => {
@@ -81,7 +84,7 @@ fn system_servers() -> Vec<SocketAddr> {
     }
 }
 
-/// A head often names itself in `resolv.conf`, to resolve its nodes.
+/// The servers, without this one. A head often names itself in `resolv.conf`, to resolve its nodes.
 fn without_ourselves(mut servers: Vec<SocketAddr>, cluster: &Cluster) -> Vec<SocketAddr> {
     servers.retain(|server| {
         Some(server.port()) != cluster.site.services.dns_port

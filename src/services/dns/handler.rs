@@ -20,6 +20,7 @@ use crate::text::printable;
 const MAX_FORWARDS: usize = 1024;
 const MAX_FORWARDS_PER_CLIENT: usize = 128;
 
+/// Answers the queries that come to one address.
 #[derive(Clone)]
 pub struct Handler {
     host: Arc<dyn Host>,

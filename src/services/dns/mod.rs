@@ -17,7 +17,8 @@ pub use server::Server;
 pub use udp::reply_to;
 pub use zone::Zone;
 
+/// What DNS asks of the daemon.
 pub trait Host: Send + Sync + 'static {
-    /// Called for each query, so it reads memory only.
+    /// The zone in service. This is called for each query, so it reads memory only.
     fn zone(&self) -> Arc<Zone>;
 }

@@ -10,7 +10,8 @@ use super::Zone;
 use crate::services::Comparison;
 use crate::text::printable;
 
-/// `None` unless it is the whole answer to a query for an address or name of our zones.
+/// Compares an overheard answer with ours. `None` unless it is the whole answer to a query for an
+/// address or name of our zones.
 pub fn compare(zone: &Zone, packet: &[u8], client: Ipv4Addr, head: Ipv4Addr) -> Option<Comparison> {
     let Message {
         metadata,

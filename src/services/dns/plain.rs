@@ -19,12 +19,13 @@ const RECURSION_AVAILABLE: u8 = 0x80;
 const CHECKING_DISABLED: u8 = 0x10;
 const DNSSEC_OK: u8 = 0x80;
 
-/// Each with the class IN.
+/// The types that are answered here, each with the class IN.
 const A: [u8; 4] = [0, 1, 0, 1];
 const PTR: [u8; 4] = [0, 12, 0, 1];
 const NAME_OF_THE_QUESTION: [u8; 2] = [0xc0, HEADER as u8];
 
-/// Fills `reply`, or gives `None`. `local` is the address that was asked.
+/// Writes the answer to a plain query into `reply`, or gives `None`. `local` is the address that
+/// was asked.
 pub fn answer(
     zone: &Zone,
     query: &[u8],
@@ -75,7 +76,7 @@ pub fn answer(
     (reply.len() <= SMALLEST_LIMIT.into()).then_some(())
 }
 
-/// Of a name that is not compressed, with its final zero.
+/// The length of a name that is not compressed, with its final zero.
 fn name_length(bytes: &[u8]) -> Option<usize> {
     let mut at = 0;
     loop {

@@ -1,4 +1,4 @@
-//! The sockets.
+//! DNS's sockets, and its TCP connections.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, UdpSocket};
@@ -22,14 +22,17 @@ use crate::services::quota::Quota;
 
 const MAX_CONNECTIONS: usize = 512;
 const MAX_CONNECTIONS_PER_CLIENT: usize = 32;
-/// For a whole query to arrive, so that a trickle of bytes does not keep a connection open.
+/// The time allowed for a whole query to arrive, so that a trickle of bytes does not keep a
+/// connection open.
 const IDLE: Duration = Duration::from_secs(10);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-/// A resolver asks for many, at any rate.
+/// The limits on queries. They are elastic, since a resolver asks for many clients at any rate.
 const SHARE: Share = Share::by_address("DNS", 500, 10_000).elastic();
-/// Most of an answer's cost is the kernel's sending of it, which two cores can do at once.
+/// How many tasks read the UDP socket. Most of an answer's cost is the kernel's sending of it,
+/// which two cores can do at once.
 const UDP_READERS: usize = 2;
 
+/// The DNS server of one address, for UDP and TCP.
 pub struct Server {
     udp: Intake,
     tcp: TcpListener,
@@ -37,7 +40,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// Takes one address, not the wildcard: replies must leave from the address that was asked.
+    /// Binds one address, not the wildcard: replies must leave from the address that was asked.
     pub fn bind(address: SocketAddrV4) -> io::Result<Self> {
         if address.ip().is_unspecified() {
             return Err(io::Error::other("DNS needs one address, not 0.0.0.0"));
@@ -65,8 +68,8 @@ impl Server {
     }
 }
 
-/// hickory's own loop takes any number of connections, so one user on a node could use up the
-/// file descriptors that every other service needs.
+/// Accepts TCP connections, within a quota. hickory's own loop takes any number of connections, so
+/// one user on a node could use up the file descriptors that every other service needs.
 async fn accept(listener: TcpListener, handler: Handler) {
     let quota = Quota::new(MAX_CONNECTIONS, MAX_CONNECTIONS_PER_CLIENT);
     let mut connections = JoinSet::new();

@@ -13,11 +13,13 @@ use super::answer::Answer;
 use super::forward::Forwarder;
 use crate::inventory::Cluster;
 
-/// In seconds. Short, so that a changed inventory reaches caches soon.
+/// The life of a record, in seconds. It is short, so that a changed inventory reaches caches soon.
 pub const TTL: u32 = 60;
-/// Shorter still: a scheduler that asked for a node too early should not remember that for long.
+/// The life of a negative answer. A scheduler that asked for a node too early should not remember
+/// that for long.
 const NEGATIVE_TTL: u32 = 5;
 
+/// Every name and address that we have authority for.
 pub struct Zone {
     /// Every name that exists.
     names: HashMap<Wire, Entry>,
@@ -51,15 +53,15 @@ pub enum Plain<'a> {
 
 enum Entry {
     Address(Ipv4Addr),
-    /// Its address depends on who asks.
+    /// The head, whose address depends on who asks.
     Head,
     Pointer(Wire),
-    /// It exists only because names below it do.
+    /// A name that exists only because names below it do.
     Empty,
 }
 
 impl Zone {
-    /// Reads `/etc/resolv.conf` if the inventory does not say where to forward.
+    /// Builds the zone. Reads `/etc/resolv.conf` if the inventory does not say where to forward.
     pub fn new(cluster: &Cluster) -> Self {
         let site = &cluster.site;
         let domain = below(&Name::root(), &site.domain).unwrap_or_else(Name::root);
@@ -139,7 +141,7 @@ impl Zone {
         self.add(name, Entry::Pointer(wire(&target)));
     }
 
-    /// Returns whether the name was free.
+    /// Gives a name its record, unless it has one. Returns whether it was free.
     fn add(&mut self, mut name: Name, entry: Entry) -> bool {
         match self.names.entry(wire(&name)).or_insert(Entry::Empty) {
             free @ Entry::Empty => *free = entry,
@@ -168,7 +170,7 @@ impl Zone {
         self.apexes.contains(&name).then_some(name)
     }
 
-    /// `None` for a name that is not ours. `local` is the address that was asked.
+    /// Our answer for a name, or `None` if it is not ours. `local` is the address that was asked.
     pub(super) fn answer(
         &self,
         name: &Name,
@@ -236,7 +238,8 @@ fn below(parent: &Name, host: &str) -> Option<Name> {
         .ok()
 }
 
-/// Reverse zones end at whole octets: a /22 is four zones, and a /26 is 64 single names.
+/// The reverse zones of a subnet. They end at whole octets: a /22 is four zones, and a /26 is 64
+/// single names.
 fn reverse_zones(subnet: Ipv4Net) -> impl Iterator<Item = Name> {
     let octets = subnet.prefix_len().div_ceil(8);
     let labels = usize::from(octets) + ["in-addr", "arpa"].len();

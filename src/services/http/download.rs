@@ -17,7 +17,8 @@ pub async fn download(file: &Path, request: Request) -> Response {
     ServeFile::new(file).oneshot(request).await.into_response()
 }
 
-/// For a file that never changes. All of it, which is what a boot asks for, is sent without a copy.
+/// Serves a file that never changes. All of it, which is what a boot asks for, is sent without a
+/// copy.
 pub async fn download_fixed(file: &Path, request: Request) -> Response {
     let connection = request.extensions().get::<Sendfile>().cloned();
     let connection = connection.filter(|_| request.method() == Method::GET);

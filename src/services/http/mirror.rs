@@ -21,6 +21,7 @@ use super::sendfile::Sendfile;
 use crate::inventory::{Repo, is_snapshot_id};
 use crate::mirror::{FileRequest, Mirror, Miss, SnapshotFile, path, runtime};
 
+/// What the mirror's routes ask of whoever serves them, and report to it.
 pub trait Repos: Send + Sync + 'static {
     fn mirror(&self) -> &Arc<Mirror>;
 
@@ -87,7 +88,7 @@ impl Loopback {
         Ok(Self { address, server })
     }
 
-    /// With no `/` at the end. If a client gets a 503, [`Mirror::warnings`] says why.
+    /// A repo's URL, with no `/` at the end. If a client gets a 503, [`Mirror::warnings`] says why.
     pub fn url(&self, repo: &str) -> String {
         format!("http://{}/mirror/{repo}", self.address)
     }
@@ -218,7 +219,7 @@ async fn file(
 }
 
 struct Validators {
-    /// Absent until a file that no index lists has been fetched.
+    /// The ETag, which is absent until a file that no index lists has been fetched.
     tag: Option<String>,
     modified: String,
 }
@@ -233,7 +234,8 @@ impl Validators {
         }
     }
 
-    /// Only the very same date counts: after a rollback, the right file is the older one.
+    /// Whether the client has the file already. Only the very same date counts: after a rollback,
+    /// the right file is the older one.
     fn unchanged(&self, request: &HeaderMap) -> bool {
         let Some(ours) = &self.tag else { return false };
         match text(request, header::IF_NONE_MATCH) {
@@ -254,8 +256,8 @@ fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
 }
 
-/// Empty if it lies past the end. `None` for several ranges or a malformed one, which get the
-/// whole file; zchunk clients accept that.
+/// The range that a `Range` header asks for, which is empty if it lies past the end. `None` for
+/// several ranges or a malformed one, which get the whole file; zchunk clients accept that.
 fn byte_range(header: &str, size: u64) -> Option<Range<u64>> {
     let (first, last) = header.strip_prefix("bytes=")?.trim().split_once('-')?;
     if first.is_empty() {

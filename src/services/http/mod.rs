@@ -34,8 +34,10 @@ impl From<tftp::Refusal> for Refusal {
     }
 }
 
+/// The text for a node, or the reason for none.
 pub type Answer = Result<String, Refusal>;
 
+/// What a node may ask for or report inside its boot window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WindowRequest {
     Script,
@@ -48,12 +50,14 @@ pub enum WindowRequest {
     Failed,
 }
 
+/// A file for a distribution's own installer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InstallerFile {
     Answers,
     Hooks,
 }
 
+/// What HTTP asks of the daemon, and reports to it.
 #[async_trait]
 pub trait Host: Send + Sync + 'static {
     fn ipxe_script(&self, client: Ipv4Addr) -> Answer;
@@ -61,7 +65,7 @@ pub trait Host: Send + Sync + 'static {
     /// What TFTP has under this name, for UEFI HTTP boot. May block.
     fn boot_file(&self, client: Ipv4Addr, path: &str) -> Result<tftp::Content, Refusal>;
 
-    /// May block.
+    /// Finds a file of the site's `files` folder. May block.
     fn site_file(&self, path: &str) -> Option<PathBuf>;
 
     /// A file that a loader might have asked for is not here.
@@ -69,14 +73,14 @@ pub trait Host: Send + Sync + 'static {
 
     fn image_file(&self, hash: &str, part: &str) -> Option<PathBuf>;
 
-    /// The last bytes of a kernel or initrd go out when this returns.
+    /// Reports that a kernel or initrd is delivered. Its last bytes go out when this returns.
     async fn delivered(&self, client: Ipv4Addr, hash: &str, file: Delivery);
 
     /// The answer file of a distribution's own installer, or the hooks that it calls. These are
     /// asked for from any port.
     async fn installer_file(&self, client: Ipv4Addr, token: &str, file: InstallerFile) -> Answer;
 
-    /// Called only for requests from a privileged port.
+    /// Answers a request in a boot window. This is called only for those from a privileged port.
     async fn window(
         &self,
         client: Ipv4Addr,

@@ -32,7 +32,8 @@ type Client = Extension<SocketAddrV4>;
 pub struct BlockingSlots(pub Arc<Semaphore>);
 
 impl BlockingSlots {
-    /// The host renders, takes locks and reads files, and no other request may wait for that.
+    /// Runs a call of the host in one of these slots. The host renders, takes locks and reads
+    /// files, and no other request may wait for that.
     async fn run<T>(&self, work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
         let (_slot, mut work) = (self.0.acquire().await, pin!(work));
         poll_fn(|context| stall::aside(|| work.as_mut().poll(context))).await

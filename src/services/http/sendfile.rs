@@ -19,7 +19,7 @@ use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 
-/// Its pages are never touched, so it takes no memory.
+/// The buffer that stand-ins are cut from. Its pages are never touched, so it takes no memory.
 static STAND_IN: LazyLock<&[u8]> = LazyLock::new(|| vec![0; 2 << 20].leak());
 
 /// What the stand-ins that hyper holds for one connection stand for, in order.
@@ -32,7 +32,7 @@ struct Piece {
 }
 
 impl Sendfile {
-    /// For a response on this connection. `file` must not change.
+    /// A body that sends a range of `file` on this connection. The file must not change.
     pub fn body(&self, file: Arc<File>, range: Range<u64>) -> Body {
         let pieces = self.clone();
         let stand_in = move |start: u64| {
@@ -45,7 +45,8 @@ impl Sendfile {
     }
 }
 
-/// Serve it with `writev(true)`, or hyper would copy the stand-ins.
+/// A connection that sends files in place of their stand-ins. Serve it with `writev(true)`, or
+/// hyper would copy them.
 pub struct Socket {
     pub stream: TcpStream,
     pub files: Sendfile,

@@ -22,23 +22,24 @@ use super::routes::{BlockingSlots, router};
 use super::sendfile::{Sendfile, Socket};
 
 const CONNECTIONS: usize = 16_384;
-/// Past this a client's oldest connection is closed. Refusing the newest would let a user on a
-/// node silence its reports.
+/// The number past which a client's oldest connection is closed. Refusing the newest would let a
+/// user on a node silence its reports.
 const CONNECTIONS_PER_CLIENT: usize = 512;
-/// Of one client's requests, so many are worked on at once. Downloads do not count.
+/// How many of one client's requests are worked on at once. Downloads do not count.
 const SLOTS_PER_CLIENT: usize = 4;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
 const HEADER_LIMIT: usize = 256 << 10;
 
-/// Connections have threads of their own, so that neither a full link nor a wait for the disk
-/// delays DHCP, DNS or TFTP.
+/// The threads for connections. They are their own, so that neither a full link nor a wait for the
+/// disk delays DHCP, DNS or TFTP.
 static WORKERS: LazyLock<Runtime> = LazyLock::new(|| {
     let mut builder = Builder::new_multi_thread();
     let runtime = builder.thread_name("http").enable_all().build();
     runtime.expect("threads can be started")
 });
 
+/// The HTTP server of one address.
 pub struct Server(TcpListener);
 
 struct Client {
@@ -97,7 +98,8 @@ impl Server {
     }
 }
 
-/// Waiting for a free place would let the users of a few nodes stop HTTP for all the others.
+/// Closes the oldest connection of the client that has the most. Waiting for a free place would let
+/// the users of a few nodes stop HTTP for all the others.
 fn close_one_of_the_greediest(by_client: &mut HashMap<Ipv4Addr, Client>) {
     while let Some(oldest) = (by_client
         .values_mut()

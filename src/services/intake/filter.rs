@@ -19,8 +19,8 @@ const JUMP_IF_ANY_BIT: u16 = 0x45;
 const DROP: SockFilter = SockFilter::new(0x06, 0, 0, 0);
 const KEEP: SockFilter = SockFilter::new(0x06, 0, 0, u32::MAX);
 
-/// Drops a packet of one of these senders if a random number has a bit of its mask. A packet from
-/// one of `hardware_ports` goes by its MAC.
+/// A filter that drops a packet of one of these senders if a random number has a bit of its mask. A
+/// packet from one of `hardware_ports` goes by its MAC.
 pub fn thinning(senders: &[(Sender, u32)], hardware_ports: &[u16]) -> Vec<SockFilter> {
     let load = |size, offset| SockFilter::new(size, 0, 0, offset);
     let skip_unless = |value, steps| SockFilter::new(JUMP_IF_EQUAL, 0, steps, value);

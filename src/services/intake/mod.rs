@@ -29,9 +29,11 @@ pub use share::{Drops, Share};
 use tally::{Queue, Tally, Verdict};
 
 const SECOND: Duration = Duration::from_secs(1);
-/// Racks that are powered on together ask together. The kernel may grant less.
+/// The size of receive queue that we ask for, since racks that are powered on together ask
+/// together. The kernel may grant less.
 const QUEUE_BYTES: usize = 4 << 20;
-/// Some hundreds of small packets, as the kernel counts them.
+/// The use at which a queue counts as long: some hundreds of small packets, as the kernel counts
+/// them.
 const BACKLOG_BYTES: u32 = 512 << 10;
 
 sockopt_impl!(
@@ -43,6 +45,7 @@ sockopt_impl!(
     [u32; 9]
 );
 
+/// What an intake asks of the daemon, and reports to it.
 pub trait Senders: Send + Sync + 'static {
     /// Whether it is in the inventory. Reads memory only.
     fn knows(&self, sender: Sender) -> bool;
@@ -50,6 +53,7 @@ pub trait Senders: Send + Sync + 'static {
     fn dropped(&self, drops: Drops);
 }
 
+/// The length and source of a packet that was let in.
 pub struct Received {
     pub length: usize,
     pub source: SocketAddrV4,
@@ -57,6 +61,7 @@ pub struct Received {
     pub arrived: Option<Instant>,
 }
 
+/// A UDP socket that holds each sender to its share.
 pub struct Intake {
     pub socket: UdpSocket,
     share: &'static Share,
@@ -66,12 +71,12 @@ pub struct Intake {
 struct Second {
     ends: Instant,
     tally: Tally,
-    /// The kernel's count, when it began.
+    /// The kernel's count of drops when this second began.
     kernel_drops: u32,
 }
 
 impl Intake {
-    /// Call it inside a runtime.
+    /// Takes over a bound socket. Call it inside a runtime.
     pub fn new(socket: StdSocket, share: &'static Share) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
         // Only a privileged process may exceed `net.core.rmem_max`.

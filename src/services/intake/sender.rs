@@ -2,6 +2,7 @@
 
 use crate::inventory::HardwareAddress;
 
+/// Who sent a packet, as far as its share goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Sender {
     Address(std::net::Ipv4Addr),

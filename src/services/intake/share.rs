@@ -4,16 +4,17 @@ use std::net::SocketAddrV4;
 
 use super::sender::Sender;
 
-/// Packets in a second.
+/// How many packets a service takes in a second.
 pub struct Share {
     pub service: &'static str,
     pub each: u32,
-    /// For all senders that are not in the inventory together, since a flood can invent those.
+    /// The limit for all senders that are not in the inventory together, since a flood can invent
+    /// those.
     pub unknown_senders: u32,
     /// Whether more are answered while no queue builds up.
     pub is_elastic: bool,
     pub sender: fn(SocketAddrV4, &[u8]) -> Sender,
-    /// Packets from these ports are never known by their address.
+    /// The source ports whose packets are never known by their address.
     pub hardware_ports: &'static [u16],
 }
 
@@ -38,10 +39,10 @@ impl Share {
 /// What one socket dropped in one second.
 pub struct Drops {
     pub share: &'static Share,
-    /// With those that found the kernel's queue full.
+    /// How many, with those that found the kernel's queue full.
     pub packets: u64,
-    /// Those that were past their share.
+    /// The senders that were past their share.
     pub senders: Vec<Sender>,
-    /// Whether the strangers were past theirs.
+    /// Whether the unknown senders were past theirs.
     pub unknown_senders: bool,
 }

@@ -5,14 +5,15 @@ use std::collections::HashMap;
 use super::sender::Sender;
 use super::share::{Drops, Share};
 
-/// So many fit in a socket's filter. The packets of any more are read, and then dropped.
+/// How many senders fit in a socket's filter. The packets of any more are read, and then dropped.
 const MAX_THINNED: usize = 64;
-/// The queue is looked at once in so many packets of a sender.
+/// After how many packets of a sender the queue is checked.
 const CHECK_EVERY: u32 = 64;
-/// Each second in which a sender is over its share halves what is let through so many times more.
+/// How many more times a sender's packets are halved for each second in which it is over its share.
 const HALVINGS: u32 = 4;
 const MAX_HALVINGS: u32 = 12;
 
+/// What to do with a packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Answer,
@@ -21,6 +22,7 @@ pub enum Verdict {
     Mute,
 }
 
+/// How full the socket's receive queue is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Queue {
     Short,
@@ -29,12 +31,14 @@ pub enum Queue {
     HalfFull,
 }
 
+/// One second's count of packets.
 pub struct Tally {
     share: &'static Share,
-    /// Each with whether it is known.
+    /// Each sender's count, and whether it is known.
     senders: HashMap<Sender, (Count, bool)>,
     unknown_senders: Count,
-    /// The kernel lets through one packet in two to the power of this.
+    /// The senders that the kernel thins out. It lets through one packet in two to the power of the
+    /// value.
     thinned: HashMap<Sender, u32>,
     dropped: u64,
 }
@@ -46,7 +50,7 @@ struct Count {
 }
 
 impl Count {
-    /// Returns whether this packet is the first too many.
+    /// Counts a packet, and returns whether it is the first too many.
     fn add(&mut self, most: u32, is_elastic: bool, queue: impl Fn() -> Queue) -> bool {
         self.packets = self.packets.saturating_add(1);
         let is_past = self.packets > most;
@@ -102,7 +106,7 @@ impl Tally {
             self.thinned.entry(sender).or_default();
             return Verdict::Mute;
         }
-        // One stranger cannot use up the share of them all.
+        // One unknown sender cannot use up the share of them all.
         if !*is_known && !own.is_over && own.packets <= share.each {
             (self.unknown_senders).add(share.unknown_senders, share.is_elastic, &queue);
         }
@@ -118,7 +122,8 @@ impl Tally {
             .map_or_else(Count::default, |one| one.0)
     }
 
-    /// Each with a mask: a packet passes if a random number has none of its bits.
+    /// The senders to thin out, each with a mask: a packet passes if a random number has none of
+    /// its bits.
     pub fn held_back(&self) -> Vec<(Sender, u32)> {
         let mask = |(sender, halvings): (&Sender, &u32)| match self.of(sender).is_over {
             true => (*sender, u32::MAX),

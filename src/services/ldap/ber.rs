@@ -8,6 +8,7 @@ pub const ENUMERATED: u8 = 0x0a;
 pub const SEQUENCE: u8 = 0x30;
 pub const SET: u8 = 0x31;
 
+/// The error for bytes that are not what LDAP allows.
 #[derive(Debug, PartialEq)]
 pub struct Malformed;
 
@@ -28,7 +29,7 @@ fn big_endian(digits: &[u8]) -> u64 {
     (digits.iter()).fold(0, |value, &digit| value << 8 | u64::from(digit))
 }
 
-/// No integer in a request is negative.
+/// Reads an integer. None in a request is negative.
 pub fn number(content: &[u8]) -> Result<u32, Malformed> {
     match content {
         [..0x80, rest @ ..] if rest.len() < 4 => Ok(big_endian(content) as u32),
@@ -40,6 +41,7 @@ pub fn text(content: &[u8]) -> Result<&str, Malformed> {
     str::from_utf8(content).map_err(|_| Malformed)
 }
 
+/// The elements that are still to be read.
 pub struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
@@ -75,7 +77,7 @@ impl<'a> Reader<'a> {
         text(self.take(STRING)?)
     }
 
-    /// False if it is left out.
+    /// Reads a boolean, which is false if it is left out.
     pub fn flag(&mut self, tag: u8) -> Result<bool, Malformed> {
         Ok(self.optional(tag)?.is_some_and(|content| content != [0]))
     }

@@ -27,9 +27,11 @@ const MAX_CONNECTIONS_PER_CLIENT: usize = 128;
 const MAX_USERS: usize = 512;
 const MAX_USERS_PER_CLIENT: usize = 16;
 const MEMORY_BYTES: usize = 512 << 20;
-/// Or one user, by asking for much and reading none, could leave no memory for other nodes.
+/// How much of the answers a client may leave unread. Without a limit, one user could leave no
+/// memory for other nodes.
 const HELD_BYTES_PER_CLIENT: usize = 64 << 20;
 
+/// What LDAP serves under one inventory.
 pub struct Directory {
     config: inventory::Directory,
     networks: Vec<Ipv4Net>,
@@ -44,7 +46,7 @@ enum Source {
     Listed(Arc<Listed>),
 }
 
-/// Shared by all ports, and kept across an apply.
+/// The caps on clients. They are shared by all ports, and kept across an apply.
 pub(super) struct Limits {
     pub connections: Quota,
     pub shares: Shares,
@@ -61,8 +63,8 @@ pub(super) struct User {
 }
 
 impl Directory {
-    /// The cache and upstream connections of `previous` are kept if `config` is the same. This
-    /// waits for no server, and not for the disk.
+    /// Sets up the directory for an inventory. The cache and upstream connections of `previous` are
+    /// kept if `config` is the same. This waits for no server, and not for the disk.
     pub fn new(
         config: &inventory::Directory,
         networks: &[Network],
@@ -106,7 +108,7 @@ impl Directory {
         }
     }
 
-    /// For `status`.
+    /// What `status` says of the directory's servers and cache.
     pub fn warnings(&self) -> Vec<String> {
         match &self.source {
             Source::Proxy(proxy) => proxy.warnings(),
@@ -189,7 +191,8 @@ impl Directory {
         found.map(Arc::new).map_err(|_| Outcome::UNAVAILABLE)
     }
 
-    /// Returns the outcome, the password policy control's value, and who the client now is.
+    /// Checks a password. Returns the outcome, the password policy control's value, and who the
+    /// client now is.
     pub(super) async fn bind(
         &self,
         client: IpAddr,

@@ -9,7 +9,8 @@ use jiff::tz::Offset;
 use super::reply::Attribute;
 use super::view::plain_name;
 
-/// Asked for by name in every search, since most are operational.
+/// The attributes by which servers mark an account as disabled. Every search asks for them by name,
+/// since most are operational.
 pub const MARKS: [&str; 7] = [
     "nsAccountLock",
     "userAccountControl",
@@ -20,7 +21,8 @@ pub const MARKS: [&str; 7] = [
     "krbPrincipalExpiration",
 ];
 
-/// sshd and `login` refuse a user whose shell does not exist, whatever PAM says.
+/// The shell of a disabled account. sshd and `login` refuse a user whose shell does not exist,
+/// whatever PAM says.
 pub const NO_SHELL: &[u8] = b"/account-is-disabled";
 const KEYS: [&str; 3] = ["sshpublickey", "ipasshpubkey", "nssshpublickey"];
 
@@ -31,7 +33,8 @@ const AD_DISABLED: i64 = 2;
 const AD_TICKS_PER_SECOND: i64 = 10_000_000;
 const AD_SECONDS_BEFORE_1970: i64 = 11_644_473_600;
 
-/// The user still resolves, so that files keep their owner's name.
+/// Turns an entry's marks into a day of expiry, or disables it. The user still resolves, so that
+/// files keep their owner's name.
 pub fn apply_marks(attributes: &mut Vec<Attribute>, now: Timestamp) {
     let ends = attributes.iter().flat_map(|(name, values)| {
         let is_named = |mark: &&str| mark.eq_ignore_ascii_case(name);
@@ -80,7 +83,7 @@ fn end(mark: &str, value: &str) -> Option<i64> {
     }
 }
 
-/// Of a Generalized Time, whose minutes and seconds may be left out.
+/// The Unix time of a Generalized Time, whose minutes and seconds may be left out.
 fn second(text: &str) -> Option<i64> {
     let (local, zone) = text.split_at(text.find(['Z', '+', '-'])?);
     let digits = local.split(['.', ',']).next()?;

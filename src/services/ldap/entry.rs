@@ -10,9 +10,10 @@ use crate::inventory::Dn;
 const INTEGERS: [&str; 2] = ["uidNumber", "gidNumber"];
 const CASE_EXACT: [&str; 4] = ["memberUid", "homeDirectory", "loginShell", "sshPublicKey"];
 
-/// About as many bytes, names or values are gone through in the time of one comparison.
+/// About how many bytes, names or values are gone through in the time of one comparison.
 const STEPS: usize = 32;
 
+/// An entry's name and attributes.
 pub struct Entry {
     pub name: Dn,
     pub attributes: Vec<(&'static str, Vec<String>)>,
@@ -36,7 +37,7 @@ impl Entry {
         self.evaluate(filter) == Some(true)
     }
 
-    /// `None` is LDAP's third truth value, Undefined.
+    /// Whether the entry matches. `None` is LDAP's third truth value, Undefined.
     fn evaluate(&self, filter: &Filter) -> Option<bool> {
         match filter {
             Filter::And(filters) => self.decided_by(false, filters),
@@ -66,7 +67,7 @@ impl Entry {
         }
     }
 
-    /// That of [`Self::add_to`], in the same unit.
+    /// The cost of [`Self::add_to`], in the unit of [`Self::cost`].
     pub fn cost_to_add(&self, search: &Search) -> usize {
         let values = self.attributes.iter().map(|(_, values)| values.len());
         (values.sum::<usize>() + self.attributes.len() * search.attributes.len()).div_ceil(STEPS)
@@ -109,7 +110,8 @@ impl Entry {
     }
 }
 
-/// The same for all values of `attribute` that are equal.
+/// The key under which a value is indexed. It is the same for all values of `attribute` that are
+/// equal.
 pub fn index_key(attribute: &str, value: &[u8]) -> (String, String) {
     let value = match integer(value) {
         Some(number) => number.to_string(),

@@ -7,6 +7,7 @@ use super::ber::{self, Malformed, Reader, SEQUENCE, STRING};
 const MAX_DEPTH: usize = 32;
 const MAX_TERMS: usize = 1024;
 
+/// A search filter, which borrows from its request.
 #[derive(Debug)]
 pub enum Filter<'a> {
     And(Vec<Self>),
@@ -16,6 +17,7 @@ pub enum Filter<'a> {
     Item(&'a str, Test<'a>),
 }
 
+/// What a filter asks of one attribute.
 #[derive(Debug)]
 pub enum Test<'a> {
     Present,
@@ -91,7 +93,8 @@ impl<'a> Filter<'a> {
     }
 }
 
-/// Text has no escapes for names, so one with other characters could pass for more filter.
+/// Reads the name of an attribute or a rule. Text has no escapes for names, so one with other
+/// characters could pass for more filter.
 fn name(bytes: &[u8]) -> Result<&str, Malformed> {
     let fits = |byte: &u8| byte.is_ascii_alphanumeric() || b"-.;".contains(byte);
     match !bytes.is_empty() && bytes.iter().all(fits) {

@@ -29,22 +29,23 @@ use crate::inventory::{LdapSecurity, LdapServer};
 use crate::text::printable;
 use crate::text::without_bom;
 
-/// After this much silence we ask whether the server is dead or only slow.
+/// The silence after which we ask whether the server is dead or only slow.
 const QUIET: Duration = Duration::from_secs(1);
 const PING: Duration = Duration::from_millis(1500);
 const MAX_SEARCH: Duration = Duration::from_secs(60);
-/// Within what OpenLDAP and Active Directory allow by default.
+/// The entries in a page, within what OpenLDAP and Active Directory allow by default.
 const PAGE_SIZE: usize = 500;
 
 /// A client's search, as far as its view reaches.
 pub struct Query<'a> {
     pub search: &'a Search<'a>,
-    /// From [`View::filter`].
+    /// The filter to send, from [`View::filter`].
     pub filter: String,
     pub view: &'a View,
     pub memory: &'a Memory,
 }
 
+/// An open connection, which closes when it is dropped.
 pub struct Link {
     ldap: Ldap,
     driver: JoinHandle<()>,
@@ -89,7 +90,7 @@ impl Link {
         self.driver.is_finished()
     }
 
-    /// Also returns the value of the server's password policy control.
+    /// Binds with a password. Also returns the value of the server's password policy control.
     pub async fn bind(
         &mut self,
         name: &str,
@@ -225,7 +226,7 @@ impl Link {
     }
 }
 
-/// ldap3 panics on replies that it does not expect.
+/// Turns a panic in `work` into an error. ldap3 panics on replies that it does not expect.
 async fn contained<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let ended = AssertUnwindSafe(work).catch_unwind().await;
     ended.unwrap_or_else(|_| bail!("its reply is not LDAP"))
@@ -269,7 +270,7 @@ fn outcome(result: LdapResult) -> Outcome {
     }
 }
 
-/// `None` if `entry` is malformed.
+/// Adds what the client may see of `entry` to the answer. `None` if it is malformed.
 fn add(answer: &mut Answer, entry: &StructureTag, query: &Query) -> Option<Result<(), Outcome>> {
     let (name, tags) = named_list(entry)?;
     let mut attributes = Vec::<Attribute>::new();
@@ -288,7 +289,8 @@ fn add(answer: &mut Answer, entry: &StructureTag, query: &Query) -> Option<Resul
     Some(answer.push(query.memory, name, attributes))
 }
 
-/// The server has chosen among all attributes but those that we add to its request or its answer.
+/// Whether the client wants an attribute. The server has chosen among all attributes but those that
+/// we add to its request or its answer.
 fn is_asked_for(attribute: &str, search: &Search) -> bool {
     let mut ours = MARKS.iter().chain(&["loginShell"]);
     let covers = |asked: &&str| {
@@ -299,7 +301,7 @@ fn is_asked_for(attribute: &str, search: &Search) -> bool {
         || search.attributes.iter().any(covers)
 }
 
-/// The shape of an entry, and of each of its attributes.
+/// Reads a name and a list, which is the shape of an entry and of each of its attributes.
 fn named_list(tag: &StructureTag) -> Option<(&[u8], &[StructureTag])> {
     match constructed(tag)? {
         [name, list] => Some((primitive(name)?, constructed(list)?)),

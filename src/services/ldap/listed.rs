@@ -16,16 +16,17 @@ use crate::inventory::{Dn, Group, User};
 
 /// The comparisons that a search may make on its connection's thread.
 const QUICK: usize = 500;
-/// Those that it may make at all. Listing the most users there can be takes under half.
+/// The comparisons that it may make at all. Listing the most users there can be takes under half.
 const MOST: usize = 1_000_000;
 const TOO_LONG: Outcome = Outcome::new(
     code::ADMIN_LIMIT_EXCEEDED,
     "the filter takes too long; ask for less",
 );
 
-/// Longer searches are run one at a time, in the order of their coming.
+/// The queue for longer searches, which run one at a time in the order of their coming.
 static SCANS: Semaphore = Semaphore::const_new(1);
 
+/// The tree of users and groups, with an index.
 pub struct Listed {
     entries: Vec<Entry>,
     names: HashSet<Dn>,
@@ -78,7 +79,7 @@ impl Listed {
         }
     }
 
-    /// `search` is what `request` reads as.
+    /// Answers a search, on another thread if it is long. `search` is what `request` reads as.
     pub async fn search(
         self: &Arc<Self>,
         share: &Share,

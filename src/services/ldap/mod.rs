@@ -28,7 +28,9 @@ pub use server::Server;
 pub use session::Session;
 pub use upstream::probe;
 
+/// What LDAP asks of the daemon.
 pub trait Host: Send + Sync + 'static {
-    /// Called for each request, so it reads memory only.
+    /// The directory in service, if there is one. This is called for each request, so it reads
+    /// memory only.
     fn directory(&self) -> Option<Arc<Directory>>;
 }

@@ -50,13 +50,14 @@ pub async fn other_entry(
     Ok(Some(entry.dn))
 }
 
-/// FreeIPA has a second entry for each user in `cn=compat`, whose binds go to the first.
+/// Whether two entries are one account. FreeIPA has a second entry for each user in `cn=compat`,
+/// whose binds go to the first.
 fn is_same(own: &SearchEntry, entry: &SearchEntry) -> bool {
     Dn::parse(&own.dn) == Dn::parse(&entry.dn)
         || (own.attrs.get("uid")).is_some_and(|uid| entry.attrs.get("uid") == Some(uid))
 }
 
-/// `own` is such as `svc@example.org`, `EXAMPLE\svc` or `svc`.
+/// Whether `own` is a logon name of the entry, such as `svc@example.org`, `EXAMPLE\svc` or `svc`.
 fn logs_on_as(entry: &SearchEntry, own: &str) -> bool {
     let own = own.to_lowercase();
     let user = own.rsplit(['\\', '/']).next().unwrap_or_default();

@@ -7,9 +7,10 @@ use super::reply::{Held, Outcome, code, paging_value};
 
 const MAX_OPEN: usize = 8;
 
+/// A client's paged searches that have pages left.
 #[derive(Default)]
 pub struct Cursors {
-    /// The least recently used first.
+    /// The open searches, the least recently used first.
     open: VecDeque<Cursor>,
     last_cookie: u64,
 }
@@ -58,7 +59,7 @@ impl Cursors {
         }
     }
 
-    /// A size of 0 ends the search.
+    /// One page of an answer. A size of 0 ends the search.
     fn slice(&mut self, request: &[u8], answer: Held, start: usize, size: usize) -> Slice {
         let (total, mut slice) = (answer.count(), Slice::from(answer.clone()));
         slice.entries = start..total.min(start + size);

@@ -18,16 +18,18 @@ use super::upstream::Servers;
 use super::workers::WORKERS;
 use crate::inventory::{Dn, Upstream};
 
-/// The last known answers are the same ones, and take no more.
+/// The size of the cache. The last known answers are the same ones, and take no more.
 const CACHE_BYTES: u64 = 128 << 20;
 const BOOKKEEPING_BYTES: usize = 512;
-/// For a connection to the directory.
+/// How long a search waits for a connection to the directory.
 const QUEUE_WAIT: Duration = Duration::from_secs(4);
-/// So that a new user can log in soon after a failed try.
+/// How long an empty answer is cached. It is short, so that a new user can log in soon after a
+/// failed try.
 const EMPTY_ANSWER_LIFE: Duration = Duration::from_secs(10);
 /// How long `status` goes on warning after a stale answer.
 const STALE_WARNING_LIFE: Duration = Duration::from_secs(60);
 
+/// The site's directory behind a cache.
 pub struct Proxy {
     pub servers: Arc<Servers>,
     base: Dn,
@@ -60,8 +62,8 @@ impl moka::Expiry<Vec<u8>, Arc<Answer>> for Freshness {
 }
 
 impl Proxy {
-    /// In an outage an admin adds a server or raises `outage`, and that must not lose the answers
-    /// that `previous` is getting by on.
+    /// Starts to watch the directory's servers. In an outage an admin adds a server or raises
+    /// `outage`, and that must not lose the answers that `previous` is getting by on.
     pub fn start(
         base: &Dn,
         config: &Upstream,
@@ -97,7 +99,8 @@ impl Proxy {
         self.fresh.get(key).await
     }
 
-    /// Callers with the same key share one query.
+    /// Asks the directory, and falls back on its last known answer in an outage. Callers with the
+    /// same key share one query.
     pub async fn search(&self, share: &Share, key: &[u8], query: &Query<'_>) -> Arc<Answer> {
         let deadline = tokio::time::Instant::now() + QUEUE_WAIT;
         let fetch = async {
@@ -145,7 +148,8 @@ impl Proxy {
         self.servers.config.cache + self.servers.config.outage
     }
 
-    /// A server that has left the inventory may have been another directory's.
+    /// Whether an old answer may be served. A server that has left the inventory may have been
+    /// another directory's.
     fn may_stand_in(&self, stale: &KnownAnswer) -> bool {
         let config = &self.servers.config;
         let age = Timestamp::now().duration_since(stale.fetched);

@@ -36,6 +36,7 @@ pub mod code {
     pub const UNWILLING_TO_PERFORM: u32 = 53;
 }
 
+/// A result code and its message.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {
     pub code: u32,
@@ -188,7 +189,7 @@ impl Answer {
         (self.outcome.code, self.entries.concat())
     }
 
-    /// `None` if it is damaged, or there is no room.
+    /// Reads what [`Self::encode`] gave. `None` if it is damaged, or there is no room.
     pub fn decode(code: u32, entries: &[u8], memory: &Memory) -> Option<Self> {
         let (mut answer, mut reader) = (Self::from(Outcome::new(code, "")), Reader(entries));
         while !reader.is_empty() {
@@ -229,7 +230,7 @@ impl Answer {
     }
 }
 
-/// Decodes those of one of [`Answer::entries`].
+/// Decodes the attributes of one of [`Answer::entries`].
 pub fn attributes(encoded: &[u8]) -> Result<Vec<Attribute<'_>>, Malformed> {
     let (mut list, mut attributes) = (Reader(Reader(encoded).take(SEQUENCE)?), Vec::new());
     while !list.is_empty() {
@@ -244,6 +245,7 @@ pub fn attributes(encoded: &[u8]) -> Result<Vec<Attribute<'_>>, Malformed> {
     Ok(attributes)
 }
 
+/// An attribute's name and values.
 pub type Attribute<'a> = (&'a str, Vec<Cow<'a, [u8]>>);
 
 #[cfg(test)]

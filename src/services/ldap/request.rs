@@ -27,6 +27,7 @@ pub fn take_message(input: &mut BytesMut) -> Result<Option<Bytes>, Malformed> {
     }
 }
 
+/// One message from a client, with its controls.
 pub struct Request<'a> {
     pub id: u32,
     pub operation: Operation<'a>,
@@ -38,6 +39,7 @@ pub struct Request<'a> {
     pub unsupported_control: bool,
 }
 
+/// What a request asks for.
 pub enum Operation<'a> {
     Bind {
         name: &'a str,
@@ -45,7 +47,7 @@ pub enum Operation<'a> {
     },
     /// SASL, or a version other than 3.
     OtherBind,
-    /// For [`Search::read`]. It is also the key to the cache.
+    /// A search, still encoded for [`Search::read`]. These bytes are also the key to the cache.
     Search(&'a [u8]),
     Abandon(u32),
     Unbind,
@@ -55,10 +57,12 @@ pub enum Operation<'a> {
     Refused,
 }
 
+/// What a paging control asks for.
 #[derive(Clone, Copy)]
 pub struct Page {
     pub size: usize,
-    /// `None` starts a search. A cookie that we did not make reads as 0, which we never use.
+    /// Which search to go on with, or `None` to start one. A cookie that we did not make reads as
+    /// 0, which we never use.
     pub cookie: Option<u64>,
 }
 
@@ -121,11 +125,12 @@ pub fn read_paging(value: &[u8]) -> Result<(usize, &[u8]), Malformed> {
     Ok((value.number(INTEGER)? as usize, value.take(STRING)?))
 }
 
+/// A decoded search request.
 pub struct Search<'a> {
     pub base: Dn,
     pub scope: Scope,
     pub aliases: DerefAliases,
-    /// 0 is no limit.
+    /// The most entries to return. 0 is no limit.
     pub size_limit: u32,
     pub types_only: bool,
     pub filter: Filter<'a>,

@@ -1,4 +1,4 @@
-//! The sockets.
+//! LDAP's listeners, which admit clients and start TLS.
 
 use std::io;
 use std::net::{IpAddr, SocketAddrV4};
@@ -22,13 +22,14 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const BACKLOG: u32 = 4096;
 const LOG_LINES_PER_MINUTE: usize = 20;
 
+/// The LDAP or LDAPS server of one address.
 pub struct Server {
     listener: TcpListener,
     ldaps: bool,
 }
 
 impl Server {
-    /// LDAP, with StartTLS.
+    /// Listens for LDAP, with StartTLS.
     pub fn bind(address: SocketAddrV4) -> io::Result<Self> {
         let socket = TcpSocket::new_v4()?;
         socket.set_reuseaddr(true)?;
@@ -37,7 +38,7 @@ impl Server {
         Ok(Self { listener, ldaps })
     }
 
-    /// LDAPS.
+    /// Listens for LDAPS.
     pub fn bind_tls(address: SocketAddrV4) -> io::Result<Self> {
         let (listener, ldaps) = (Self::bind(address)?.listener, true);
         Ok(Self { listener, ldaps })
@@ -69,7 +70,8 @@ impl Server {
     }
 }
 
-/// Fails only for what an admin should hear of. Clients hang up all the time.
+/// Serves a connection if its client is allowed one. Fails only for what an admin should hear of,
+/// since clients hang up all the time.
 async fn admit(
     stream: std::net::TcpStream,
     client: IpAddr,

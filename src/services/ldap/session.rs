@@ -19,15 +19,16 @@ use super::reply::{BIND_RESPONSE, EXTENDED_RESPONSE, Extra, Held, Outcome, SEARC
 use super::reply::{code, put_response};
 use super::request::{Operation, PAGING, PASSWORD_POLICY, Page, Request, START_TLS, take_message};
 
-/// Further requests wait unread.
+/// How many of a connection's searches run at once. Further requests wait unread.
 const MAX_SEARCHES: usize = 16;
-/// sssd replaces its connection after 15 minutes.
+/// How long a connection may be silent. sssd replaces its connection after 15 minutes.
 const IDLE: Duration = Duration::from_secs(20 * 60);
 const WRITE_WAIT: Duration = Duration::from_secs(30);
 const READ_BYTES: usize = 2048;
 const WRITE_BYTES: usize = 32 << 10;
 const NOTICE_OF_DISCONNECTION: &str = "1.3.6.1.4.1.1466.20036";
 
+/// Why a session ended.
 #[derive(PartialEq)]
 pub enum End {
     Closed,
@@ -35,6 +36,7 @@ pub enum End {
     StartTls,
 }
 
+/// The state of one connection.
 pub struct Session<'a, S> {
     stream: &'a mut S,
     host: &'a dyn Host,
@@ -44,8 +46,8 @@ pub struct Session<'a, S> {
     output: Vec<u8>,
     user: Option<Arc<User>>,
     cursors: Cursors,
-    /// Tasks of their own, since other clients may be waiting for the same answers while this one
-    /// is slow to read.
+    /// The searches under way. They are tasks of their own, since other clients may be waiting for
+    /// the same answers while this one is slow to read.
     searches: JoinSet<FinishedSearch>,
     abandon: Vec<(u32, AbortHandle)>,
 }

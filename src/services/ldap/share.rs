@@ -16,18 +16,21 @@ use tokio::task::yield_now;
 
 /// How long a client's connections together may run before other clients have a turn.
 const SLICE_MICROSECONDS: u64 = 1000;
-/// A poll that was preempted seems long, and must not cost the client many turns.
+/// The most that one poll is charged. One that was preempted seems long, and must not cost the
+/// client many slices.
 const MAX_CHARGE_MICROSECONDS: u64 = 20 * SLICE_MICROSECONDS;
-/// So that one node's slow searches cannot take all connections to the directory.
+/// How many searches a client may have at the directory, so that one node's slow ones cannot take
+/// all connections.
 const UPSTREAM_SEARCHES: usize = 3;
 
-/// Has the clients that are connected.
+/// The share of each client that is connected.
 #[derive(Default)]
 pub struct Shares(Mutex<HashMap<IpAddr, Weak<Share>>>);
 
+/// What one client is using of the service.
 pub struct Share {
     pub upstream_searches: Semaphore,
-    /// One of its scans at a time is in the queue that all clients share.
+    /// Lets one of its scans at a time into the queue that all clients share.
     pub scan: Arc<Semaphore>,
     used_microseconds: AtomicU64,
     yielding: Semaphore,
@@ -54,7 +57,7 @@ impl Shares {
 }
 
 impl Share {
-    /// Runs `work` in this client's turns.
+    /// Runs `work` in this client's time slices.
     pub async fn pace<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         loop {
@@ -76,7 +79,8 @@ impl Share {
         }
     }
 
-    /// One connection sits out a round for each slice that was used, and the others wait for it.
+    /// Waits until the client may run again. One connection sits out a round for each slice that
+    /// was used, and the others wait for it.
     async fn await_slice(&self) {
         let is_overdrawn = || self.used_microseconds.load(Relaxed) >= SLICE_MICROSECONDS;
         if is_overdrawn() {

@@ -17,26 +17,32 @@ use crate::inventory::{LdapServer, Upstream};
 use crate::text::printable;
 
 const POOL_SIZE: usize = 8;
-/// Two dead servers still fit in the 6 s for which sssd waits.
+/// The time allowed to connect and sign in. Two dead servers still fit in the 6 s for which sssd
+/// waits.
 const CONNECT: Duration = Duration::from_millis(2500);
-/// Servers hash slowly on purpose, and some wait for a second factor.
+/// The time allowed for a user's bind. Servers hash slowly on purpose, and some wait for a second
+/// factor.
 const USER_BIND: Duration = Duration::from_secs(30);
-/// Firewalls forget idle connections without telling either end.
+/// How long an idle connection is kept. Firewalls forget idle connections without telling either
+/// end.
 const MAX_IDLE: Duration = Duration::from_secs(60);
 const CHECK_PERIOD: Duration = Duration::from_secs(30);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(8);
-/// Directories count wrong passwords towards a lock-out, commonly for up to 30 minutes each.
+/// How long a refused password is not sent again. Directories count wrong passwords towards a
+/// lock-out, commonly for up to 30 minutes each.
 const PASSWORD_RETRY: Duration = Duration::from_secs(35 * 60);
 
+/// The directory's servers, in the order in which they are tried.
 pub struct Servers {
     pub config: Upstream,
     pub servers: Vec<Server>,
-    /// Of look-ups with the service account.
+    /// What look-ups with the service account may see.
     pub view: View,
     connections: Semaphore,
 }
 
+/// One of the directory's servers.
 pub struct Server {
     address: LdapServer,
     state: Mutex<State>,
@@ -47,7 +53,7 @@ pub struct Server {
 struct State {
     /// Why requests skip this server. Only [`Servers::watch`] tries it then.
     fault: Option<String>,
-    /// Bound as the service account, with when each was last used.
+    /// Connections that are bound as the service account, with when each was last used.
     idle: Vec<(Link, Instant)>,
     /// The service account's password that this server last called wrong, and when.
     refused: Option<(SecretString, Instant)>,
@@ -131,7 +137,8 @@ impl Servers {
         }
     }
 
-    /// A password is sent once at most, since a second try could count towards a lock-out.
+    /// Checks a user's password with the first server that is up. A password is sent once at most,
+    /// since a second try could count towards a lock-out.
     pub async fn bind(&self, name: &str, password: &str, wants_policy: bool) -> Bound {
         for server in self.up() {
             let open = async {
@@ -188,7 +195,8 @@ impl Servers {
         }
     }
 
-    /// The password is read each time, so a new one needs no restart.
+    /// Connects, and binds as the service account. The password is read each time, so a new one
+    /// needs no restart.
     async fn sign_in(&self, server: &Server) -> Result<Link> {
         promptly(async {
             let mut link = Link::open(&server.address, self.config.ca.as_deref()).await?;
@@ -215,7 +223,8 @@ impl Servers {
         .await
     }
 
-    /// The admin may have mended the account in the directory.
+    /// Lets a refused password be tried again, since the admin may have mended the account in the
+    /// directory.
     pub fn forget_refusals(&self) {
         for server in &self.servers {
             server.state.lock().refused = None;

@@ -21,15 +21,16 @@ const ATTRIBUTES: &str = "objectClass cn ou dc modifyTimestamp \
 const CLASSES: &str = "domain organizationalUnit posixAccount shadowAccount \
     posixGroup groupOfNames groupOfUniqueNames groupOfMembers nisNetgroup \
     automountMap automount nisMap nisObject ipHost ipNetwork ipService";
-/// They come with `sudoRole`, since a rule that lacks a part may allow more than was meant.
+/// The attributes of sudo's rules. All come with `sudoRole`, since a rule that lacks a part may
+/// allow more than was meant.
 const SUDO_ATTRIBUTES: &str = "sudoUser sudoHost sudoCommand sudoOption sudoRunAs sudoRunAsUser \
     sudoRunAsGroup sudoNotBefore sudoNotAfter sudoOrder";
 
-/// All names are in lower case.
+/// The attributes and classes that a client may see. All names are in lower case.
 #[derive(Serialize)]
 pub struct View {
     hide: Vec<String>,
-    /// `None` leaves the rest to the directory's own access rules.
+    /// All that may be seen, or `None` to leave the rest to the directory's own access rules.
     allowed: Option<Allowed>,
 }
 
@@ -40,7 +41,7 @@ struct Allowed {
 }
 
 impl View {
-    /// For look-ups with the head's account, which any user on a node can make.
+    /// The view for look-ups with the head's account, which any user on a node can make.
     pub fn anonymous(config: &Upstream) -> Self {
         let names = |usual: &str, more: &[String]| {
             let usual = usual.split(' ').map(str::to_ascii_lowercase);
@@ -60,7 +61,7 @@ impl View {
         }
     }
 
-    /// For a client that has bound as a user.
+    /// The view for a client that has bound as a user.
     pub fn bound(config: &Upstream) -> Self {
         let (hide, allowed) = (config.hide.clone(), None);
         Self { hide, allowed }
@@ -101,8 +102,9 @@ impl View {
         }))
     }
 
-    /// `Err` is a truth that holds for every entry. A test of what is out of view is Undefined, as
-    /// under a directory's own access rules: it helps no entry to match, even when `negated`.
+    /// The filter as text, without its tests of what is out of view. `Err` is a truth that holds
+    /// for every entry. A test of what is out of view is Undefined, as under a directory's own
+    /// access rules: it helps no entry to match, even when `negated`.
     fn pruned(&self, filter: &Filter, negated: bool) -> Result<String, bool> {
         let (sign, decisive, filters) = match filter {
             Filter::Item(attribute, _) if self.shows(attribute) => return Ok(filter.to_string()),
@@ -143,7 +145,7 @@ impl Allowed {
     }
 }
 
-/// In lower case, and without options such as `;binary`.
+/// An attribute's name in lower case, and without options such as `;binary`.
 pub fn plain_name(attribute: &str) -> String {
     let name = attribute.split(';').next().unwrap_or_default();
     name.to_ascii_lowercase()

@@ -4,7 +4,8 @@ use crate::text::{printable, redact};
 
 const LINE_LIMIT: usize = 1000;
 
-/// The header differs from sender to sender, so all but the priority is kept as it came.
+/// The line to keep for a message, unless it is empty. The header differs from sender to sender, so
+/// all but the priority is kept as it came.
 pub fn line(message: &[u8]) -> Option<String> {
     let text = String::from_utf8_lossy(message).replace('\t', " ");
     let priority = text.strip_prefix('<').and_then(|rest| rest.split_once('>'));

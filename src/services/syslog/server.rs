@@ -15,15 +15,18 @@ use super::{Host, message};
 use crate::services::intake::{Intake, Senders, Share};
 use crate::services::quota::Quota;
 
-/// What is longer is cut.
+/// The length at which a message is cut.
 const MESSAGE_LIMIT: usize = 8192;
 const CONNECTIONS: usize = 16_384;
 const CONNECTIONS_PER_CLIENT: usize = 8;
-/// A node that is reset never closes its connection. A sender that is alive opens another.
+/// How long a connection may be silent. A node that is reset never closes its connection. A sender
+/// that is alive opens another.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
-/// A kernel sends its boot messages all at once, and none of them again.
+/// The limits on messages. They are elastic, since a kernel sends its boot messages all at once,
+/// and none of them again.
 const SHARE: Share = Share::by_address("syslog", 2000, 2000).elastic();
 
+/// The syslog server of one address, for UDP and TCP.
 pub struct Server(Intake, TcpListener);
 
 impl Server {
@@ -67,7 +70,7 @@ impl Server {
     }
 }
 
-/// Returns whether the client is still listened to.
+/// Gives a message to the host, and returns whether the client is still listened to.
 fn pass_on(host: &dyn Host, client: Ipv4Addr, message: &[u8]) -> bool {
     let wanted = host.is_installing(client);
     if wanted && let Some(line) = message::line(message) {

@@ -7,6 +7,7 @@ const ACK: u8 = 4;
 const ERROR: u8 = 5;
 const OPTION_ACK: u8 = 6;
 
+/// A packet from a client.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Packet {
     Request(Request),
@@ -14,22 +15,26 @@ pub enum Packet {
     Error,
 }
 
+/// A request to read or write a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
     pub write: bool,
     pub name: Vec<u8>,
-    /// `None` if it is missing or unknown.
+    /// The transfer mode, or `None` if it is missing or unknown.
     pub mode: Option<Mode>,
-    /// Those we know that have a number for a value, each once, in the client's order.
+    /// The options that we know and that have a number for a value, each once, in the client's
+    /// order.
     pub options: Vec<(OptionName, u64)>,
 }
 
+/// How a file's bytes are sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Octet,
     Netascii,
 }
 
+/// An option that we negotiate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OptionName {
     Blksize,
@@ -51,6 +56,7 @@ impl OptionName {
     }
 }
 
+/// The codes of the ERROR packets that we send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorCode {
     Other = 0,
@@ -98,7 +104,8 @@ fn request(write: bool, body: &[u8]) -> Request {
     }
 }
 
-/// Replaces `packet`. On the wire, block 65535 is followed by 0, which is what GRUB expects.
+/// Writes a DATA packet over `packet`. On the wire, block 65535 is followed by 0, which is what
+/// GRUB expects.
 pub fn data(packet: &mut Vec<u8>, block: u64, bytes: &[u8]) {
     packet.clear();
     packet.extend([0, DATA]);

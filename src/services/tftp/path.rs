@@ -5,6 +5,7 @@ use crate::text::printable;
 
 const SHOWN_LENGTH: usize = 200;
 
+/// Why a name is not looked up.
 #[derive(Debug, PartialEq, Eq)]
 pub enum BadPath {
     /// Nothing we serve can have this name.

@@ -16,21 +16,23 @@ use crate::lifecycle::TransferOutcome;
 use crate::services::intake::{Intake, Senders, Share};
 use crate::services::quota::Quota;
 
-/// Further requests wait for their turn, since firmware gives up on an error.
+/// How many transfers run at once. Further requests wait for a slot, since firmware gives up on an
+/// error.
 const MAX_TRANSFERS: usize = 2048;
-/// A client's requests past its first few share turns of their own, so that some clients that
-/// leave theirs hanging cannot take all.
+/// How many of a client's requests use the common slots. The rest share slots of their own, so that
+/// some clients that leave theirs hanging cannot take all.
 const FIRST_FEW: usize = 4;
 const MAX_SURPLUS_TRANSFERS: usize = 512;
 const MAX_REQUESTS: usize = 32_768;
 const MAX_REQUESTS_PER_CLIENT: usize = 64;
-/// Four times what RFC 2347 allows.
+/// The longest request that we read, which is four times what RFC 2347 allows.
 const MAX_REQUEST_BYTES: usize = 2048;
-/// Requests from one port that its task has not looked at yet. More are dropped.
+/// How many requests from one port may wait for its task. More are dropped.
 const BACKLOG: usize = 4;
-/// Of requests. A transfer has a socket of its own.
+/// The limits on requests. A transfer has a socket of its own.
 const SHARE: Share = Share::by_address("TFTP", 1000, 2000);
 
+/// The TFTP server of one address.
 pub struct Server {
     intake: Intake,
     address: Ipv4Addr,
@@ -42,7 +44,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// Takes one address, not the wildcard: replies must leave from the address that was asked.
+    /// Binds one address, not the wildcard: replies must leave from the address that was asked.
     pub fn bind(address: SocketAddrV4) -> io::Result<Self> {
         if address.ip().is_unspecified() {
             return Err(io::Error::other("TFTP needs one address, not 0.0.0.0"));
@@ -112,7 +114,8 @@ impl Server {
         }
     }
 
-    /// A request can reach a session's inbox just as it ends.
+    /// Forgets a session that has ended, and passes on any request that reached its inbox just
+    /// then.
     fn retire(&mut self, mut session: Session, host: &Arc<dyn Host>) {
         self.inboxes.remove(&session.client);
         while let Ok(arrival) = session.requests.try_recv() {

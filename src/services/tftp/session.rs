@@ -27,9 +27,11 @@ use crate::lifecycle::TransferOutcome;
 use crate::services::throttle::Throttle;
 use crate::stall;
 
-/// IPv4, UDP and TFTP. Firmware often cannot put fragments together.
+/// The headers of IPv4, UDP and TFTP. A block must fit the MTU with them, since firmware often
+/// cannot put fragments together.
 const HEADER_BYTES: u64 = 20 + 8 + 4;
 
+/// One client port, and the requests that wait for it.
 pub struct Session {
     pub host: Arc<dyn Host>,
     pub local: Ipv4Addr,
@@ -37,6 +39,7 @@ pub struct Session {
     pub requests: mpsc::Receiver<Arrival>,
 }
 
+/// A request, with the time of its arrival.
 pub struct Arrival {
     pub request: Request,
     /// When the kernel took it in, which may be long before we read it.
@@ -48,7 +51,7 @@ enum Failure {
     NotFound,
     Refused(ErrorCode, &'static str),
     Io(io::Error),
-    /// It gets no ERROR packet, on which firmware would give up.
+    /// Its file does not answer. It gets no ERROR packet, on which firmware would give up.
     Stalled,
 }
 
@@ -61,7 +64,7 @@ impl From<io::Error> for Failure {
     }
 }
 
-/// Tells the host when dropped, so that a request has one outcome however its task ends.
+/// Reports to the host when dropped, so that a request has one outcome however its task ends.
 struct OutcomeGuard {
     host: Arc<dyn Host>,
     client: Ipv4Addr,
@@ -102,7 +105,8 @@ impl Session {
         Ok(socket)
     }
 
-    /// Leaves in `next` a request that came meanwhile and is still to be served.
+    /// Serves one request. Leaves in `next` a request that came meanwhile and is still to be
+    /// served.
     async fn answer(
         &mut self,
         socket: &UdpSocket,
@@ -244,7 +248,7 @@ fn catch_up(
     due
 }
 
-/// Blocks.
+/// Checks a request, and opens what it asks for. This blocks.
 fn open(host: &dyn Host, client: Ipv4Addr, request: &Request) -> Result<Source, Failure> {
     let denied = |message| Failure::Refused(ErrorCode::AccessViolation, message);
     if request.write {

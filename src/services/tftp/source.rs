@@ -8,9 +8,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use super::Content;
 use super::packet::Mode;
 
-/// Reading blocks, so it happens on another thread: once for this many bytes, not once a block.
+/// How much is read at a time. Reading blocks, so it happens on another thread, and not once a
+/// block.
 const CHUNK: u64 = 128 * 1024;
 
+/// A file or rendered text that is being sent.
 pub struct Source {
     reader: Box<dyn Read + Send + Sync>,
     mode: Mode,
@@ -22,7 +24,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// Blocks.
+    /// Opens the content and reads its start. This blocks.
     pub fn open(content: Content, mode: Mode) -> io::Result<Self> {
         let (size, reader): (_, Box<dyn Read + Send + Sync>) = match content {
             Content::Generated(bytes) => (bytes.len() as u64, Box::new(Cursor::new(bytes))),

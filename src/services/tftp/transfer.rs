@@ -10,7 +10,7 @@ const BLKSIZE_DEFAULT: u64 = 512;
 const BLKSIZE_MIN: u64 = 8;
 const BLKSIZE_MAX: u64 = 65464;
 const WINDOW_MAX_BLOCKS: u64 = 64;
-/// Small enough for a client's default receive buffer.
+/// The largest window, which is small enough for a client's default receive buffer.
 const WINDOW_MAX_BYTES: u64 = 64 * 1024;
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 /// How long a client may go without acknowledging anything new.
@@ -18,6 +18,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long after a repeated ACK a window counts as lost.
 const LOST_WINDOW: Duration = Duration::from_millis(20);
 
+/// What the transfer's driver is to do next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TransferStep {
     /// Call [`Transfer::send`].
@@ -26,13 +27,14 @@ pub enum TransferStep {
     End(TransferOutcome),
 }
 
+/// The agreed options of one transfer, and how far it has come.
 pub struct Transfer {
     /// The options we accept, until the client acknowledges them.
     offer: Vec<(OptionName, u64)>,
     blksize: u64,
     window: u64,
     timeout: Option<Duration>,
-    /// Blocks are counted from 1, without rolling over.
+    /// The last block that the client has. Blocks are counted from 1, without rolling over.
     acknowledged: u64,
     sent: u64,
     last_block: Option<u64>,
@@ -47,7 +49,8 @@ pub struct Transfer {
 }
 
 impl Transfer {
-    /// Negotiates. Options that are out of range are left out, as if they had not been sent.
+    /// Negotiates a transfer's options. Those that are out of range are left out, as if they had
+    /// not been sent.
     pub fn new(
         asked: &[(OptionName, u64)],
         size: Option<u64>,

@@ -8,13 +8,13 @@ use super::Database;
 use crate::rollout::Rollout;
 
 impl Database {
-    /// Oldest first.
+    /// All stored rollouts, oldest first.
     pub fn rollouts(&self) -> Result<Vec<Rollout>> {
         let rows = self.pairs("SELECT id, rollout FROM rollouts ORDER BY CAST(id AS INTEGER)")?;
         Ok(rows.map(|(_, rollout)| rollout).collect())
     }
 
-    /// For commands that run without the daemon.
+    /// Reads the rollouts, for a command that runs without the daemon.
     pub fn read_rollouts(state_dir: &Path) -> Result<Vec<Rollout>> {
         Self::peek(state_dir, Self::rollouts)
     }

@@ -16,7 +16,8 @@ use crate::inventory::{Hook, HookAction};
 use crate::text::printable;
 use crate::web::wire::HookCall;
 
-/// Before each further try of a URL. A command is run once, since it may have done half its work.
+/// The pause before each further try of a URL. A command is run once, since it may have done half
+/// its work.
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
 const COMPLAINT_LIMIT: usize = 300;
 
@@ -84,7 +85,8 @@ async fn run(script: &str, call: &HookCall, body: &str) -> Result<()> {
     Ok(())
 }
 
-/// No error names the URL, which may be a secret.
+/// Posts `body`, and tries again while the server is busy or away. No error names the URL, which
+/// may be a secret.
 async fn post(url: &str, body: &str, limit: Duration) -> Result<()> {
     let client = crate::mirror::HTTP_CLIENT.as_ref();
     let client = client.map_err(|error| anyhow!("cannot set up an HTTP client: {error}"))?;

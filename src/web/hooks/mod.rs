@@ -15,11 +15,12 @@ use crate::inventory::{Hook, Site};
 use crate::nodeset::fold;
 use crate::text::counted;
 
-/// Changes waiting for one hook. Past this the oldest are dropped.
+/// How many changes may wait for one hook. Past this the oldest are dropped.
 const QUEUE_LIMIT: usize = 100_000;
-/// So that the longest names still fit in an environment variable.
+/// The most changes in one call, so that the longest names still fit in an environment variable.
 const CHANGES_PER_CALL: usize = 500;
 
+/// The running hooks, by name.
 #[derive(Default)]
 pub struct Hooks(Mutex<BTreeMap<String, (Arc<Runner>, AbortHandle)>>);
 
@@ -31,7 +32,7 @@ struct Runner {
 
 #[derive(Default)]
 struct Work {
-    /// With the cluster's name.
+    /// The hook, with the cluster's name.
     hook: Option<(Hook, String)>,
     queue: VecDeque<StateChange>,
     /// Changes in the call that is under way.
@@ -43,6 +44,7 @@ struct Work {
     behind: bool,
 }
 
+/// One hook's failed calls and dropped changes, for `/metrics`.
 #[derive(Clone, Copy, Default)]
 pub struct HookCounts {
     pub failures: u64,
@@ -50,7 +52,8 @@ pub struct HookCounts {
 }
 
 impl Hooks {
-    /// Never waits. Also starts and stops hooks as the inventory changes.
+    /// Queues changes for the hooks that want them, and never waits. Also starts and stops hooks as
+    /// the inventory changes.
     pub fn notify(&self, site: &Site, changes: Vec<StateChange>) {
         let mut runners = self.0.lock();
         for (_, (_, task)) in runners.extract_if(.., |name, _| !site.hooks.contains_key(name)) {

@@ -27,7 +27,7 @@ pub fn as_nft(family: &str, saved: &str) -> Vec<Value> {
     objects
 }
 
-/// A quoted comment is one word, whatever is in it.
+/// Splits a line into words. A quoted comment is one word, whatever is in it.
 fn words(line: &str) -> Vec<&str> {
     let (mut quoted, mut escaped) = (false, false);
     let separates = |c: char| {
@@ -96,7 +96,7 @@ fn prefix(text: &str) -> Value {
     json!({"prefix": {"addr": address, "len": length.parse::<u8>().ok()}})
 }
 
-/// `53,67:69`
+/// Converts a list of ports such as `53,67:69`.
 fn ports(text: &str) -> Value {
     let range = |part: &str| {
         let (first, last) = part.split_once(':').unwrap_or((part, part));

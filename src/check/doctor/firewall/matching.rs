@@ -10,13 +10,14 @@ use crate::check::doctor::sockets::Port;
 /// The elements of a table's named sets and maps.
 pub type Sets = HashMap<String, Value>;
 
+/// A packet that a node would send to the head.
 pub struct Packet<'a> {
     pub device: &'a str,
     pub from: Ipv4Addr,
     pub source_port: u16,
     pub to: Ipv4Addr,
     pub port: Port,
-    /// As connection tracking sees it.
+    /// Its state, as connection tracking sees it.
     pub state: &'static str,
 }
 
@@ -62,7 +63,8 @@ impl Packet<'_> {
         Some(None)
     }
 
-    /// Null for a field of another protocol, which no condition on it can meet.
+    /// The packet's value for a field. It is null for a field of another protocol, which no
+    /// condition on it can meet.
     fn field(&self, name: &Value) -> Option<Value> {
         let (kind, details) = name.as_object()?.iter().next()?;
         let text = |key: &str| details[key].as_str().unwrap_or_default();
@@ -153,7 +155,7 @@ fn any(answers: impl Iterator<Item = Option<bool>>) -> Option<bool> {
     found
 }
 
-/// A port or an address.
+/// A port or an address, as a number.
 fn number(value: &Value) -> Option<u64> {
     let address = || Some(value.as_str()?.parse::<Ipv4Addr>().ok()?.to_bits().into());
     value.as_u64().or_else(address)

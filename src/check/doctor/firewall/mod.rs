@@ -23,9 +23,9 @@ use crate::services::dhcp::Server;
 use matching::Packet;
 use ruleset::{Chain, Ruleset};
 
-/// One of those that the kernel hands out.
+/// An ephemeral port, such as the kernel hands out.
 const ANY_PORT: u16 = 45_000;
-/// TFTP sends from a port of its own, to which the node then answers.
+/// The port of a TFTP transfer. TFTP sends from a port of its own, to which the node then answers.
 const TRANSFERS: Port = Port {
     service: "TFTP's acknowledgements, to any high port",
     protocol: "udp",
@@ -148,7 +148,7 @@ fn fix(rules: &Ruleset, chain: &Chain, device: &str) -> String {
 fn read_rules() -> Result<Ruleset> {
     let nft = output("nft", &["--json", "list", "ruleset"])?;
     let on_nft = output("iptables-nft-save", &[])?;
-    // Without this look first, the program might load the old kernel modules.
+    // Without this check first, the program might load the old kernel modules.
     let legacy_tables = std::fs::read("/proc/self/net/ip_tables_names").unwrap_or_default();
     let legacy = match legacy_tables.is_empty() {
         true => None,
@@ -186,7 +186,7 @@ fn read_rules() -> Result<Ruleset> {
     Ok(Ruleset::new(objects))
 }
 
-/// `None` if the program is not installed.
+/// What a program prints, or `None` if it is not installed.
 fn output(program: &str, arguments: &[&str]) -> Result<Option<String>> {
     for folder in ["", "/usr/sbin/", "/sbin/"] {
         match Command::new(format!("{folder}{program}"))

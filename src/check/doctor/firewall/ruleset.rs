@@ -7,23 +7,25 @@ use serde_json::Value;
 
 use super::matching::{Packet, Sets};
 
-/// The kernel's own limit on jumps is 16.
+/// How many jumps are followed. The kernel's own limit on jumps is 16.
 const MOST_DEPTH: usize = 64;
 
+/// The full name of a chain.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Chain {
-    /// Or the iptables program that has it.
+    /// Its nftables family, or the iptables program that has it.
     pub family: String,
     pub table: String,
     pub name: String,
 }
 
+/// All of this machine's chains, rules and sets.
 #[derive(Default)]
 pub struct Ruleset {
-    /// Those that see incoming IPv4, each with whether its policy is to drop.
+    /// The chains that see incoming IPv4, each with whether its policy is to drop.
     hooked: Vec<(Chain, bool)>,
     rules: BTreeMap<Chain, Vec<Value>>,
-    /// By family and table.
+    /// The named sets, by family and table.
     sets: HashMap<(String, String), Sets>,
 }
 
@@ -33,7 +35,7 @@ struct Exits {
     accepted: bool,
     dropped: bool,
     returned: bool,
-    /// To the next rule.
+    /// It goes on to the next rule.
     onward: bool,
 }
 
@@ -131,7 +133,7 @@ struct Walk<'a> {
     sets: &'a Sets,
     start: &'a Chain,
     packet: &'a Packet<'a>,
-    /// So that each chain is followed once, however many rules jump to it.
+    /// The chains followed so far, so that each is followed once however many rules jump to it.
     known: HashMap<String, Exits>,
 }
 
@@ -191,7 +193,7 @@ impl Walk<'_> {
         Exits::ONWARD
     }
 
-    /// `None` if the statement is no verdict.
+    /// Where a verdict leads, or `None` if the statement is no verdict.
     fn verdict(&mut self, statement: &Value, depth: usize) -> Option<Exits> {
         let (kind, details) = statement.as_object()?.iter().next()?;
         Some(match kind.as_str() {

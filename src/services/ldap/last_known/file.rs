@@ -20,11 +20,12 @@ const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS answers (
     code INTEGER NOT NULL, entries BLOB NOT NULL
 ) STRICT";
 
-/// For a head that no longer asks a directory.
+/// Deletes the copy, for a head that no longer asks a directory.
 pub fn discard(state_dir: &Path) {
     let _ = fs::remove_dir_all(state_dir.join(FOLDER));
 }
 
+/// The file for one set of settings, and what it holds.
 pub struct File {
     folder: PathBuf,
     path: PathBuf,
@@ -33,8 +34,8 @@ pub struct File {
 }
 
 impl File {
-    /// Each `name` has a file of its own, so during an apply the old settings' last save cannot
-    /// reach the new ones' file.
+    /// Names the file, and opens nothing yet. Each `name` has a file of its own, so during an apply
+    /// the old settings' last save cannot reach the new ones' file.
     pub fn new(state_dir: &Path, name: &str) -> Self {
         let folder = state_dir.join(FOLDER);
         Self {
@@ -44,7 +45,7 @@ impl File {
         }
     }
 
-    /// Also deletes the files of other names.
+    /// Reads the answers, and deletes the files of other names.
     pub fn load(&mut self, memory: &Memory) -> Vec<(Key, KnownAnswer)> {
         for other in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             // SQLite's journal has the same stem.

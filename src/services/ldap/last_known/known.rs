@@ -9,6 +9,7 @@ use crate::services::ldap::reply::Answer;
 /// The hash of a request, which could hold a password that was typed in place of a name.
 pub type Key = [u8; 32];
 
+/// An answer, with when and where it was fetched.
 #[derive(Clone)]
 pub struct KnownAnswer {
     pub answer: Arc<Answer>,

@@ -31,13 +31,14 @@ use super::workers::WORKERS;
 
 const BYTES: u64 = 128 << 20;
 const BOOKKEEPING_BYTES: usize = 512;
-/// sssd waits 6 s for an answer.
+/// How long a search waits for the file to be read. sssd waits 6 s for an answer.
 const LOAD_WAIT: Duration = Duration::from_secs(3);
 const LEAST_PAUSE: Duration = Duration::from_secs(1);
 const MOST_PAUSE: Duration = Duration::from_secs(10);
-/// Between those, saving takes a twentieth of the time.
+/// How many times as long as a save the pause after it is, within the bounds above.
 const PAUSES_PER_SAVE: u32 = 20;
 
+/// The remembered answers, and the task that saves them.
 pub struct LastKnown {
     settings: String,
     shared: Arc<Shared>,
@@ -48,7 +49,7 @@ struct Shared {
     answers: Cache<Key, KnownAnswer>,
     memory: Memory,
     revoked: Mutex<Revoked>,
-    /// Answers from before this are dropped. It stands still in an outage.
+    /// The time before which answers are dropped. It stands still in an outage.
     oldest: Mutex<Timestamp>,
     loaded: SetOnce<()>,
     changed: Notify,
@@ -57,8 +58,9 @@ struct Shared {
 }
 
 impl LastKnown {
-    /// `settings` has all that decides what an answer holds. Answers from other settings are
-    /// deleted. The disk is used only in the background.
+    /// Opens the answers for `settings`, or takes over those of `previous`. `settings` has all that
+    /// decides what an answer holds. Answers from other settings are deleted. The disk is used only
+    /// in the background.
     pub fn open(
         state_dir: &Path,
         settings: String,
@@ -95,7 +97,7 @@ impl LastKnown {
         self.shared.revoked.lock().amend(known, &self.shared.memory)
     }
 
-    /// Answers that are `life` older than this one are of no more use.
+    /// Remembers an answer. Those that are `life` older than it are of no more use.
     pub async fn insert(
         &self,
         request: &[u8],

@@ -16,12 +16,13 @@ enum Verdict {
     Gone,
 }
 
-/// By the entry's name, with when that was seen.
+/// The users who are disabled or gone, by their entry's name, with when that was seen.
 #[derive(Clone, Default)]
 pub struct Revoked(HashMap<Box<[u8]>, (Verdict, Timestamp)>);
 
 impl Revoked {
-    /// `old` was the answer to the same search.
+    /// Notes the users that `new` shows to be disabled or gone. `old` was the answer to the same
+    /// search.
     pub fn note(&mut self, filter: &Filter, old: Option<&KnownAnswer>, new: &KnownAnswer) {
         let mut note = |name: &[u8], verdict| self.0.insert(name.into(), (verdict, new.fetched));
         for (name, _) in new.answer.entries().filter(|it| is_disabled(it.1)) {
@@ -38,7 +39,7 @@ impl Revoked {
         !self.0.is_empty() && (known.answer.entries()).any(|it| self.verdict(known, it).is_some())
     }
 
-    /// `None` if there is no room for the copy.
+    /// The answer as it should be now, or `None` if there is no room for the copy.
     pub fn amend(&self, known: KnownAnswer, memory: &Memory) -> Option<KnownAnswer> {
         if !self.outdates(&known) {
             return Some(known);
@@ -63,7 +64,7 @@ impl Revoked {
         })
     }
 
-    /// The answers that `done` outdates have been amended.
+    /// Forgets the users in `done`, once the answers that it outdates have been amended.
     pub fn forget(&mut self, done: &Self) {
         self.0.retain(|name, seen| done.0.get(name) != Some(seen));
     }
@@ -80,7 +81,8 @@ fn is_disabled(attributes: &[u8]) -> bool {
     memchr::memmem::find(attributes, NO_SHELL).is_some()
 }
 
-/// An entry can leave any other search and live on, as a group does when it loses a member.
+/// Whether a filter asks for a user by name or number alone. An entry can leave any other search
+/// and live on, as a group does when it loses a member.
 fn is_by_identity(filter: &Filter) -> bool {
     let is = |name: &str, wanted: &str| name.eq_ignore_ascii_case(wanted);
     let identifies = |name: &str| is(name, "uid") || is(name, "uidNumber");

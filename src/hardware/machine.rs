@@ -158,7 +158,8 @@ impl Machine {
         self.circuit.await_stagger(self.stagger).await;
     }
 
-    /// The MACs of what is in the slot. From a manager that tells none, its serial numbers if wanted.
+    /// The MACs of what is in the slot. From a manager that tells none, its serial numbers if
+    /// wanted.
     pub async fn identity(&self, by_serial: bool) -> Result<(Vec<HardwareAddress>, Vec<String>)> {
         let macs = self.driver.macs(self.slot).await?;
         match macs.is_empty() && by_serial {
@@ -187,8 +188,8 @@ impl Machine {
         self.driver.versions(self.slot).await
     }
 
-    /// Switches the power, and waits until it has followed. A cycle is two of these: managers' own cycle
-    /// commands fail on a node that is off, and can be neither read back nor safely repeated.
+    /// Switches the power, and waits until it has followed. A cycle is two of these: managers' own
+    /// cycle commands fail on a node that is off, and can be neither read back nor safely repeated.
     pub async fn switch(
         &self,
         wanted: Power,

@@ -132,8 +132,8 @@ impl ConsoleLink {
         tool.sign_in(command, account)
     }
 
-    /// Ends the BMC's one session, which it keeps when its client dies. With none the request fails,
-    /// so only a refused login is an error.
+    /// Ends the BMC's one session, which it keeps when its client dies. With none the request
+    /// fails, so only a refused login is an error.
     pub(super) async fn end_sol(&self, account: &Account) -> Result<()> {
         let mut command = Command::new("ipmitool");
         self.ipmitool(&mut command, account)?;

@@ -19,7 +19,8 @@ impl BladeCenter {
         Snmp::new(manager, logins, last_good).map(|snmp| Self { snmp })
     }
 
-    /// Fails for an empty bay, which otherwise answers like a blade that is off. Messages leave the number out, so they fold.
+    /// Fails for an empty bay, which otherwise answers like a blade that is off. Messages leave the
+    /// number out, so they fold.
     pub async fn require_blade(&self, bay: u32) -> Result<()> {
         match self.snmp.number(PRESENT, bay).await? {
             Some(1) => Ok(()),

@@ -245,7 +245,8 @@ fn boot_flags(netboot: Netboot, mode: Option<BootMode>) -> u8 {
     VALID | persistent | if mode == Some(BootMode::Bios) { 0 } else { EFI }
 }
 
-/// The verdict from the chassis status and from `sensors`, which is lines of `name,reading,unit,state`.
+/// The verdict from the chassis status and from `sensors`, which is lines of
+/// `name,reading,unit,state`.
 fn health([power, _, other]: [u8; 3], sensors: &str) -> Health {
     let faults = [
         (power & 0x02, "power overload"),

@@ -101,7 +101,8 @@ impl Service {
             .map(drop)
     }
 
-    /// Changes a resource. Some services want the ETag as they gave it, some without `W/`, and some not at all.
+    /// Changes a resource. Some services want the ETag as they gave it, some without `W/`, and some
+    /// not at all.
     pub async fn patch(&self, resource: &Resource, body: &Value) -> Result<()> {
         let send = |etag| self.send(Method::PATCH, &resource.path, Some(body), etag);
         let etag = resource.etag.as_deref();

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::report::Report;
+use super::report::Reporter;
 use super::{Cluster, Diagnostics, Place, Sources, format, resolve};
 use crate::text::counted;
 
@@ -32,7 +32,7 @@ impl Compiled {
 }
 
 pub fn compile(sources: &Sources, state_dir: &Path) -> Compiled {
-    let mut report = Report::new(sources);
+    let mut report = Reporter::new(sources);
     let cluster = format::read(sources, &mut report).map(|document| {
         resolve::check_paths(&document, state_dir, &mut report);
         resolve::cluster(&document.root, &mut report, &mut |_, _| {})
@@ -52,7 +52,7 @@ pub fn load(path: &Path, state_dir: &Path) -> Result<(Sources, Cluster)> {
 
 /// Another tool's YAML, read with our limits and with every scalar as text.
 pub fn read_yaml(sources: &Sources) -> Result<format::Value> {
-    let mut report = Report::new(sources);
+    let mut report = Reporter::new(sources);
     let (documents, _) = format::parse(sources, &mut report);
     let diagnostics = report.finish();
     ensure!(
@@ -75,7 +75,7 @@ pub type Origins = BTreeMap<String, Vec<Place>>;
 
 /// Resolves the inventory again and notes the origins of some nodes, which a cluster does not keep.
 pub fn explain(sources: &Sources, names: &HashSet<&str>) -> BTreeMap<String, Origins> {
-    let mut report = Report::new(sources);
+    let mut report = Reporter::new(sources);
     let mut spans = Vec::new();
     if let Some(document) = format::read(sources, &mut report) {
         resolve::cluster(&document.root, &mut report, &mut |name, trace| {

@@ -24,8 +24,8 @@ struct Finding {
     repeats: usize,
 }
 
-/// The mistakes found so far in one inventory.
-pub struct Report<'a> {
+/// Takes the mistakes that are found in one inventory, and makes diagnostics of them.
+pub struct Reporter<'a> {
     folder: &'a Path,
     files: Vec<(&'a str, &'a str)>,
     findings: Vec<Finding>,
@@ -37,7 +37,7 @@ pub struct Report<'a> {
     suggestions: usize,
 }
 
-impl<'a> Report<'a> {
+impl<'a> Reporter<'a> {
     pub fn new(sources: &'a Sources) -> Self {
         Self {
             folder: sources.folder(),

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::tree::{Data, Entry, Span, Value};
 
-pub fn combine(documents: &[Value], report: &mut Report) -> Value {
+pub fn combine(documents: &[Value], report: &mut Reporter) -> Value {
     let mut maps = Vec::new();
     for document in documents {
         match document.data {
@@ -30,7 +30,7 @@ pub fn combine(documents: &[Value], report: &mut Report) -> Value {
 
 /// Joins the mappings that several files have at one path. `path` is empty at the top, and
 /// otherwise like `batch.`.
-fn join_maps(maps: &[&Value], path: &str, report: &mut Report) -> Data {
+fn join_maps(maps: &[&Value], path: &str, report: &mut Reporter) -> Data {
     let mut groups: Vec<Vec<&Entry>> = Vec::new();
     let mut positions = HashMap::new();
     for entry in maps.iter().flat_map(|map| map.as_map()) {
@@ -53,7 +53,7 @@ fn join_maps(maps: &[&Value], path: &str, report: &mut Report) -> Data {
     )
 }
 
-fn join(group: &[&Entry], path: &str, report: &mut Report) -> Entry {
+fn join(group: &[&Entry], path: &str, report: &mut Reporter) -> Entry {
     let mut joined = group[0].clone();
     if group.len() == 1 {
         return joined;

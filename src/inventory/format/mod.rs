@@ -20,12 +20,12 @@ pub use schema::json_schema;
 pub use validate::Document;
 
 use super::Sources;
-use super::report::Report;
+use super::report::Reporter;
 pub use super::tree::{Data, Entry, Span, Value};
 
 /// All the files as one document with only known keys and canonical values. `None` if a file is
 /// not YAML: the others are still checked, but not against what that one might have declared.
-pub fn read(sources: &Sources, report: &mut Report) -> Option<Document> {
+pub fn read(sources: &Sources, report: &mut Reporter) -> Option<Document> {
     let (documents, whole) = parse::all(sources, report);
     let root = combine::combine(&documents, report);
     let document = validate::validate(&root, sources.folder(), whole, report);
@@ -37,7 +37,7 @@ pub fn templates_folder(sources: &Sources) -> Option<PathBuf> {
     if !sources.files().any(|(_, text)| text.contains("templates")) {
         return None;
     }
-    let (documents, _) = parse::all(sources, &mut Report::new(sources));
+    let (documents, _) = parse::all(sources, &mut Reporter::new(sources));
     let folder = documents
         .iter()
         .find_map(|document| document.text("templates"))?;

@@ -8,7 +8,7 @@ use serde_saphyr::granit_parser::{
 };
 
 use crate::inventory::Sources;
-use crate::inventory::report::{Report, suspected_secret};
+use crate::inventory::report::{Reporter, suspected_secret};
 use crate::inventory::tree::{Data, Entry, Span, Value};
 
 const MAX_DEPTH: usize = 32;
@@ -16,7 +16,7 @@ const MAX_DEPTH: usize = 32;
 const MAX_WEIGHT: usize = 512 << 20;
 
 /// The documents of every file, and whether every file could be parsed.
-pub fn all(sources: &Sources, report: &mut Report) -> (Vec<Value>, bool) {
+pub fn all(sources: &Sources, report: &mut Reporter) -> (Vec<Value>, bool) {
     let (mut documents, mut whole, mut weight) = (Vec::new(), true, 0);
     let mut options = Options::default();
     options.set_emit_comments(false);
@@ -57,7 +57,7 @@ struct Reader<'a, 'r> {
     weight: usize,
     /// The deepest level reached inside the value being read.
     deepest: usize,
-    report: &'a mut Report<'r>,
+    report: &'a mut Reporter<'r>,
 }
 
 impl<'a> Reader<'a, '_> {

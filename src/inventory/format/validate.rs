@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::shape::{RecordShape, Scalar, Shape};
 use super::{keys, scalars};
 use crate::inventory::Secret;
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::tree::{Data, Entry, Span, Value};
 use crate::text::{closest, printable};
 
@@ -24,7 +24,7 @@ pub struct Document {
 
 /// Checks each value against the table of keys. Unless `whole`, a file is missing from `root`, and
 /// nothing is reported as undeclared.
-pub fn validate(root: &Value, folder: &Path, whole: bool, report: &mut Report) -> Document {
+pub fn validate(root: &Value, folder: &Path, whole: bool, report: &mut Reporter) -> Document {
     let mut validator = Validator {
         document: Document {
             root: root.clone(),
@@ -50,7 +50,7 @@ struct Validator<'a, 'r> {
     references: Vec<(&'static str, Value)>,
     folder: &'a Path,
     whole: bool,
-    report: &'a mut Report<'r>,
+    report: &'a mut Reporter<'r>,
 }
 
 impl Validator<'_, '_> {

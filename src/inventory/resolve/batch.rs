@@ -3,12 +3,12 @@
 use super::queues;
 use super::values::secret;
 use crate::inventory::format::Value;
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{Batch, BatchKind, Manage, Secret};
 
 pub const MUNGE_KEY: &str = "/etc/munge/munge.key";
 
-pub fn resolve(value: &Value, report: &mut Report) -> Option<Batch> {
+pub fn resolve(value: &Value, report: &mut Reporter) -> Option<Batch> {
     let kind: BatchKind = value.parsed("type")?;
     let manage: Manage = value.parsed("manage").unwrap_or_default();
     let facts = kind.facts();
@@ -38,7 +38,7 @@ pub fn resolve(value: &Value, report: &mut Report) -> Option<Batch> {
 }
 
 /// Refuses a `setting` that moves the controller, since nodes are sent to `port` all the same.
-fn check_port(value: &Value, setting: &str, port: u16, report: &mut Report) {
+fn check_port(value: &Value, setting: &str, port: u16, report: &mut Reporter) {
     for line in value.items("settings") {
         let mut words = line.as_text().unwrap_or_default().split_whitespace();
         let ports = words.find_map(|word| {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::networks::{Networks, is_host};
 use crate::inventory::format::{Span, Value};
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{
     Credentials, CredentialsKind, HardwareAddress, Manager, Network, Role, Site,
 };
@@ -35,7 +35,7 @@ pub struct Claims<'a> {
 }
 
 impl<'a> Claims<'a> {
-    pub fn new(root: &Value, site: &Site, networks: &'a Networks, report: &mut Report) -> Self {
+    pub fn new(root: &Value, site: &Site, networks: &'a Networks, report: &mut Reporter) -> Self {
         let mut infrastructure = HashMap::new();
         for (_, value) in &networks.declared {
             let relays = value
@@ -77,7 +77,7 @@ impl<'a> Claims<'a> {
 
     /// Claims a name in the one DNS zone of nodes, aliases, chassis and the head. Returns whether
     /// it was free.
-    pub fn name(&mut self, name: &str, claim: Claim, report: &mut Report) -> bool {
+    pub fn name(&mut self, name: &str, claim: Claim, report: &mut Reporter) -> bool {
         if let Some(short) = name.strip_suffix(&self.domain_suffix) {
             report.error(
                 claim.1,
@@ -106,7 +106,7 @@ impl<'a> Claims<'a> {
         first.is_none()
     }
 
-    pub fn mac(&mut self, mac: HardwareAddress, claim: Claim, report: &mut Report) {
+    pub fn mac(&mut self, mac: HardwareAddress, claim: Claim, report: &mut Reporter) {
         if let Some(first) = take(&mut self.macs, mac, &claim) {
             report.clash(
                 claim.1,
@@ -124,7 +124,7 @@ impl<'a> Claims<'a> {
         address: Ipv4Addr,
         role: Role,
         claim: Claim,
-        report: &mut Report,
+        report: &mut Reporter,
     ) -> Option<&'a Network> {
         let is_head = self
             .networks
@@ -152,7 +152,7 @@ impl<'a> Claims<'a> {
 
     /// Claims a manager's address. It may be outside our networks. With a port it may be a service
     /// on the head or a gateway.
-    pub fn manager(&mut self, manager: &Manager, claim: Claim, report: &mut Report) {
+    pub fn manager(&mut self, manager: &Manager, claim: Claim, report: &mut Reporter) {
         let address = manager.address;
         let machine = self
             .infrastructure
@@ -186,7 +186,7 @@ impl<'a> Claims<'a> {
         }
     }
 
-    pub fn credentials(&self, manager: &Manager, at: Span, report: &mut Report) {
+    pub fn credentials(&self, manager: &Manager, at: Span, report: &mut Reporter) {
         let Some(name) = &manager.credentials else {
             let fix = "add a set under `credentials`, and name it here";
             return report.warning(at, "a `manager` without `credentials` cannot be used", fix);
@@ -220,7 +220,7 @@ impl<'a> Claims<'a> {
         address: Ipv4Addr,
         claim: &Claim,
         first: Option<Claim>,
-        report: &mut Report,
+        report: &mut Reporter,
     ) -> Option<&'a Network> {
         let Claim(owner, span) = claim;
         if let Some(first) = first {

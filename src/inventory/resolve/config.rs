@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::values::{distinct, entries, secret, texts};
 use crate::inventory::format::{Entry, Value};
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{DeclaredFile, FileSource, Mount, NodeConfig, Scratch, Settings};
 
 /// Folders that `files` may not write below. A node needs what is in these to stay in touch, or
@@ -15,7 +15,7 @@ const OURS: &str = "/etc/provision /usr/lib/provision /var/lib/provision /dev /p
 const SYSTEM: &str =
     "/bin /boot /dev /etc /lib /lib64 /proc /root /run /sbin /sys /usr /var /var/lib";
 
-pub fn resolve(merged: &Value, settings: &mut Settings, report: &mut Report) {
+pub fn resolve(merged: &Value, settings: &mut Settings, report: &mut Reporter) {
     let mut config = NodeConfig {
         directory: merged.parsed("directory"),
         login_groups: (merged.get("login_groups")).map(|_| distinct(merged.list("login_groups"))),
@@ -67,7 +67,7 @@ fn each<T>(
         .collect()
 }
 
-fn mount(entry: &Entry, settings: &Settings, report: &mut Report) -> Option<Mount> {
+fn mount(entry: &Entry, settings: &Settings, report: &mut Reporter) -> Option<Mount> {
     let (point, value) = (entry.key.trim_end_matches('/'), &entry.value);
     let mut refuse = |message: String, fix: &str| {
         report.error(entry.span, message, fix);
@@ -109,7 +109,7 @@ fn mount(entry: &Entry, settings: &Settings, report: &mut Report) -> Option<Moun
     })
 }
 
-fn scratch(value: &Value, config: &NodeConfig, report: &mut Report) -> Option<Scratch> {
+fn scratch(value: &Value, config: &NodeConfig, report: &mut Reporter) -> Option<Scratch> {
     if value.as_text() == Some("false") {
         return None;
     }
@@ -144,7 +144,7 @@ fn scratch(value: &Value, config: &NodeConfig, report: &mut Report) -> Option<Sc
     })
 }
 
-fn file(entry: &Entry, report: &mut Report) -> Option<DeclaredFile> {
+fn file(entry: &Entry, report: &mut Reporter) -> Option<DeclaredFile> {
     let (path, value) = (&*entry.key, &entry.value);
     if let Some(folder) = OURS
         .split(' ')

@@ -8,7 +8,7 @@ use super::{manager, merge};
 use crate::inventory::Chassis;
 use crate::inventory::format::scalars::HOST;
 use crate::inventory::format::{Entry, Span, Value, is_setting};
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::nodeset;
 
 /// The limit on nodes, and on racks and on chassis.
@@ -47,7 +47,7 @@ pub fn is_inherited(key: &str) -> bool {
     key == "profile" || is_setting(key)
 }
 
-pub fn expand<'a>(root: &'a Value, claims: &mut Claims, report: &mut Report) -> Declared<'a> {
+pub fn expand<'a>(root: &'a Value, claims: &mut Claims, report: &mut Reporter) -> Declared<'a> {
     let mut expander = Expander {
         declared: Declared::default(),
         counts: HashMap::new(),
@@ -94,7 +94,7 @@ struct Expander<'a, 'x, 'c, 'r> {
     positions: HashMap<[Option<u32>; 3], Claim>,
     ranges: Ranges,
     claims: &'x mut Claims<'c>,
-    report: &'x mut Report<'r>,
+    report: &'x mut Reporter<'r>,
 }
 
 impl<'a> Expander<'a, '_, '_, '_> {
@@ -332,7 +332,7 @@ impl Ranges {
     const LIMIT: usize = 2_000_000;
 
     /// The names of one key, in natural order.
-    pub fn names(&mut self, entry: &Entry, report: &mut Report) -> Option<Vec<String>> {
+    pub fn names(&mut self, entry: &Entry, report: &mut Reporter) -> Option<Vec<String>> {
         if entry.value.is_invalid() || self.mentioned > Self::LIMIT {
             return None;
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::values::{duration, secret};
 use crate::inventory::format::{Entry, Span, Value};
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{
     Directory, DirectorySchema, DirectorySource, Dn, Group, LdapSecurity, LdapServer, LdapTls,
     Site, Upstream, User, is_secret_attribute,
@@ -15,7 +15,7 @@ const MAX_ACCOUNTS: usize = 20_000;
 /// The numbers of `nobody`, and -1 in 16 bits.
 const RESERVED_IDS: [u32; 2] = [65_534, 65_535];
 
-pub fn resolve(root: &Value, site: &Site, report: &mut Report) -> Option<Directory> {
+pub fn resolve(root: &Value, site: &Site, report: &mut Reporter) -> Option<Directory> {
     let (declared, directory) = match (root.get("ldap"), root.get("users").or(root.get("groups"))) {
         (None, None) => return None,
         (Some(ldap), None) => (ldap, proxied(ldap, report)),
@@ -42,7 +42,7 @@ pub fn resolve(root: &Value, site: &Site, report: &mut Report) -> Option<Directo
 }
 
 /// Warns of a login group that is not among the listed groups. A directory's are not known here.
-pub fn check_login_groups(merged: &Value, site: &Site, report: &mut Report) {
+pub fn check_login_groups(merged: &Value, site: &Site, report: &mut Reporter) {
     let source = site.directory.as_ref().map(|directory| &directory.source);
     let Some(DirectorySource::Listed { groups, .. }) = source else {
         return;
@@ -59,7 +59,7 @@ pub fn check_login_groups(merged: &Value, site: &Site, report: &mut Report) {
     }
 }
 
-fn proxied(ldap: &Value, report: &mut Report) -> Option<Directory> {
+fn proxied(ldap: &Value, report: &mut Reporter) -> Option<Directory> {
     let clear_binds = ldap.text("clear_binds") == Some("true");
     if clear_binds {
         report.warning(
@@ -105,7 +105,7 @@ fn proxied(ldap: &Value, report: &mut Report) -> Option<Directory> {
     })
 }
 
-fn server(url: &Value, ldap: &Value, report: &mut Report) -> Option<LdapServer> {
+fn server(url: &Value, ldap: &Value, report: &mut Reporter) -> Option<LdapServer> {
     let (scheme, rest) = url.as_text()?.split_once("://")?;
     let (security, usual_port) = match (scheme, ldap.get("tls").map(Value::parse)) {
         ("ldaps", _) => (LdapSecurity::Ldaps, "636"),
@@ -139,7 +139,7 @@ fn server(url: &Value, ldap: &Value, report: &mut Report) -> Option<LdapServer> 
     })
 }
 
-fn listed(root: &Value, site: &Site, report: &mut Report) -> Directory {
+fn listed(root: &Value, site: &Site, report: &mut Reporter) -> Directory {
     let (mut uids, mut gids) = (Ids::new("uid"), Ids::new("gid"));
     // Each group's number, members and place.
     let mut groups = BTreeMap::<&str, (u32, BTreeSet<String>, Span)>::new();
@@ -196,7 +196,7 @@ fn listed(root: &Value, site: &Site, report: &mut Report) -> Directory {
     }
 }
 
-fn limited<'a>(root: &'a Value, key: &str, report: &mut Report) -> &'a [Entry] {
+fn limited<'a>(root: &'a Value, key: &str, report: &mut Reporter) -> &'a [Entry] {
     let entries = root.entries(key);
     if let Some(extra) = entries.get(MAX_ACCOUNTS) {
         report.error(
@@ -220,7 +220,7 @@ impl<'a> Ids<'a> {
         Self { kind, owners }
     }
 
-    fn claim(&mut self, entry: &'a Entry, key: &str, report: &mut Report) -> Option<u32> {
+    fn claim(&mut self, entry: &'a Entry, key: &str, report: &mut Reporter) -> Option<u32> {
         let (kind, name) = (self.kind, &*entry.key);
         let (id, at) = (entry.value.parsed(key)?, entry.value.span_of(key));
         if RESERVED_IDS.contains(&id) {

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use crate::inventory::HardwareAddress;
 use crate::inventory::format::Value;
 use crate::inventory::format::scalars::Scalar;
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 
 const FIX: &str = "`{...}` holds whole-number arithmetic (+ - * / % and brackets) over rack, chassis, slot or n, then an optional format such as :02 or :02x";
 const OVERFLOW: &str = "its result is too large";
@@ -26,7 +26,7 @@ impl Variables {
         formula: &Value,
         scalar: &Scalar,
         subject: &str,
-        report: &mut Report,
+        report: &mut Reporter,
     ) -> Option<T> {
         match self.evaluate(formula.as_text()?) {
             Ok(text) => {

@@ -1,11 +1,11 @@
 //! What a distribution's own installer can and cannot be told.
 
 use crate::inventory::format::Value;
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{Filesystem, Installer, InstallerKind, Release, Settings, System};
 
 /// A system's `release`, with Debian's and Ubuntu's spelt as their archives do.
-pub fn release(system: &Value, installer: InstallerKind, report: &mut Report) -> Option<String> {
+pub fn release(system: &Value, installer: InstallerKind, report: &mut Reporter) -> Option<String> {
     let known = match installer {
         InstallerKind::Kickstart => {
             "write f12, f40 or later, or rhel8 to rhel10 (also as rocky9, alma9 and so on)"
@@ -43,7 +43,7 @@ pub fn release(system: &Value, installer: InstallerKind, report: &mut Report) ->
     Some(release.codename().unwrap_or(text).to_owned())
 }
 
-pub fn check_settings(merged: &Value, settings: &Settings, system: &System, report: &mut Report) {
+pub fn check_settings(merged: &Value, settings: &Settings, system: &System, report: &mut Reporter) {
     let facts = system.native().map(Release::facts);
     let is_boot = |item: &&Value| item.text("mount") == Some("/boot");
     if let Some(boot) = merged.items("partitions").iter().find(is_boot)

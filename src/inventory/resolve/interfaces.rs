@@ -7,7 +7,7 @@ use super::formula::Variables;
 use super::values::entries;
 use crate::inventory::format::scalars::{ADDRESS, HOST, MAC};
 use crate::inventory::format::{Entry, Value};
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{BOOT_PORT, ETHERNET_MTU, Interface, InterfaceKind, Node, PortType};
 
 const MAX_INTERFACES: usize = 64;
@@ -18,7 +18,7 @@ pub fn resolve(
     boot_mtu: Option<u16>,
     variables: &Variables,
     claims: &mut Claims,
-    report: &mut Report,
+    report: &mut Reporter,
 ) -> Vec<Interface> {
     let entries = Vec::from_iter(entries(declared));
     if let Some(excess) = entries.get(MAX_INTERFACES) {
@@ -189,7 +189,7 @@ fn interface(
     node: &Node,
     variables: &Variables,
     claims: &mut Claims,
-    report: &mut Report,
+    report: &mut Reporter,
 ) -> Interface {
     let (name, value) = (&*entry.key, &entry.value);
     let subject = format!("{name} of node {}", node.name);
@@ -245,7 +245,7 @@ fn interface(
     interface
 }
 
-fn kind(entry: &Entry, report: &mut Report) -> InterfaceKind {
+fn kind(entry: &Entry, report: &mut Reporter) -> InterfaceKind {
     let value = &entry.value;
     let ports: Vec<String> = value.list("ports");
     let by_name = if is_named_infiniband(&entry.key) {

@@ -1,10 +1,10 @@
 //! A system's `loader` and a node's `firmware`, which must suit the processor.
 
 use crate::inventory::format::Value;
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{Arch, FirmwareKind, Loader, Site};
 
-pub fn loader(system: &Value, arch: Arch, report: &mut Report) -> Loader {
+pub fn loader(system: &Value, arch: Arch, report: &mut Reporter) -> Loader {
     let possible = arch.loaders();
     let loader = system.parsed("loader").unwrap_or(possible[0]);
     if !possible.contains(&loader) {
@@ -19,7 +19,7 @@ pub fn loader(system: &Value, arch: Arch, report: &mut Report) -> Loader {
     loader
 }
 
-pub fn firmware(settings: &Value, site: &Site, report: &mut Report) -> Option<FirmwareKind> {
+pub fn firmware(settings: &Value, site: &Site, report: &mut Reporter) -> Option<FirmwareKind> {
     let kind: FirmwareKind = settings.parsed("firmware")?;
     let Some(system) = settings
         .text("system")

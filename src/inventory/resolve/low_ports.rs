@@ -4,13 +4,13 @@
 use super::values::entries;
 use crate::inventory::Settings;
 use crate::inventory::format::Value;
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 
 /// The sysctls below `net.ipv4` whose value starts with the lowest port that users get.
 const SYSCTLS: [&str; 2] = ["ip_unprivileged_port_start", "ip_local_port_range"];
 const FIX: &str = "remove it. A rootless container can have this sysctl in its own network namespace, and publish a port from 1024 up";
 
-pub fn refuse(merged: &Value, settings: &mut Settings, report: &mut Report) {
+pub fn refuse(merged: &Value, settings: &mut Settings, report: &mut Reporter) {
     let mut refuse = |span| {
         let message = "this lets any user open ports below 1024, and so pass for root with the head and get the node's secrets";
         report.refusal(span, message, FIX);

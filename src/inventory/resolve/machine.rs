@@ -4,7 +4,7 @@ use super::claims::{Claim, Claims};
 use super::formula::Variables;
 use crate::inventory::format::Value;
 use crate::inventory::format::scalars::{HOST, LINE, MAC};
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{HardwareAddress, SwitchPort};
 
 pub fn macs(
@@ -12,7 +12,7 @@ pub fn macs(
     variables: &Variables,
     subject: &str,
     claims: &mut Claims,
-    report: &mut Report,
+    report: &mut Reporter,
 ) -> Vec<HardwareAddress> {
     let macs = machine.items("mac").iter().filter_map(|formula| {
         let mac = variables.apply(formula, &MAC, subject, report)?;
@@ -27,7 +27,7 @@ pub fn aliases(
     variables: &Variables,
     subject: &str,
     claims: &mut Claims,
-    report: &mut Report,
+    report: &mut Reporter,
 ) -> Vec<String> {
     let aliases = machine.items("aliases").iter().filter_map(|formula| {
         let alias: String = variables.apply(formula, &HOST, subject, report)?;
@@ -45,7 +45,7 @@ pub fn switch(
     machine: &Value,
     variables: &Variables,
     subject: &str,
-    report: &mut Report,
+    report: &mut Reporter,
 ) -> Option<SwitchPort> {
     let switch = machine
         .get("switch")

@@ -7,7 +7,7 @@ use super::formula::Variables;
 use super::values::duration;
 use crate::inventory::format::Value;
 use crate::inventory::format::scalars::{ADDRESS, HOST, MAC, PORT_NUMBER};
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{ConsoleOptions, Manager, ManagerOptions, Trust};
 
 const TRUST_KEYS: [&str; 3] = ["fingerprint", "ca", "verify"];
@@ -19,7 +19,7 @@ pub fn resolve(
     variables: &Variables,
     subject: &str,
     claims: &mut Claims,
-    report: &mut Report,
+    report: &mut Reporter,
 ) -> Option<Manager> {
     let value = machine
         .get("manager")
@@ -78,7 +78,7 @@ pub fn resolve(
     Some(manager)
 }
 
-fn options(value: &Value, console: ConsoleOptions, report: &mut Report) -> ManagerOptions {
+fn options(value: &Value, console: ConsoleOptions, report: &mut Reporter) -> ManagerOptions {
     let usual = ManagerOptions::default();
     let rate = value.parsed::<u32>("starts_per_minute");
     ManagerOptions {
@@ -93,7 +93,7 @@ fn options(value: &Value, console: ConsoleOptions, report: &mut Report) -> Manag
     }
 }
 
-fn trust(value: &Value, report: &mut Report) -> Trust {
+fn trust(value: &Value, report: &mut Reporter) -> Trust {
     let pin = value
         .text("fingerprint")
         .and_then(|text| hex::FromHex::from_hex(text).ok());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::inventory::format::{Data, Entry, Span, Value};
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 
 /// Which top-level keys of the layers take part.
 pub type KeyFilter = fn(&str) -> bool;
@@ -63,7 +63,7 @@ pub fn check_agreement(
     wanted: KeyFilter,
     subject: &str,
     fix: &str,
-    report: &mut Report,
+    report: &mut Reporter,
 ) {
     for (key, stack) in by_key(layers, wanted) {
         let values = Vec::from_iter(stack.iter().map(|entry| &entry.value));

@@ -38,12 +38,12 @@ pub use paths::{References, check_paths};
 
 use super::Cluster;
 use super::format::Value;
-use super::report::Report;
+use super::report::Reporter;
 
 /// Resolves a whole inventory. `observe` is shown each node's name and what it was made from.
 pub fn cluster(
     root: &Value,
-    report: &mut Report,
+    report: &mut Reporter,
     observe: &mut dyn FnMut(&str, &Trace),
 ) -> Cluster {
     let mut site = site::resolve(root, report);

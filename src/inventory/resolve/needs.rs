@@ -1,11 +1,11 @@
 //! The head's services that the nodes it boots cannot do without.
 
 use crate::inventory::format::Value;
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{Cluster, Node};
 use crate::nodeset::fold;
 
-pub fn check(root: &Value, cluster: &Cluster, report: &mut Report) {
+pub fn check(root: &Value, cluster: &Cluster, report: &mut Reporter) {
     let Some(declared) = root.get("services") else {
         return;
     };

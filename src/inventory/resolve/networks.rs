@@ -7,7 +7,7 @@ use ipnet::Ipv4Net;
 
 use crate::inventory::Network;
 use crate::inventory::format::{Entry, Value};
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 
 const MAX_NETWORKS: usize = 1000;
 
@@ -44,7 +44,7 @@ pub fn is_host(subnet: Ipv4Net, address: Ipv4Addr) -> bool {
     subnet.network() < address && address < subnet.broadcast()
 }
 
-pub fn resolve<'a>(root: &'a Value, report: &mut Report) -> Networks<'a> {
+pub fn resolve<'a>(root: &'a Value, report: &mut Reporter) -> Networks<'a> {
     let entries = root.entries("networks");
     let mut networks = Networks {
         declared: Vec::new(),
@@ -101,7 +101,7 @@ pub fn resolve<'a>(root: &'a Value, report: &mut Report) -> Networks<'a> {
     networks
 }
 
-fn network(entry: &Entry, report: &mut Report) -> Option<Network> {
+fn network(entry: &Entry, report: &mut Reporter) -> Option<Network> {
     let value = &entry.value;
     let written: Ipv4Net = value.parsed("subnet")?;
     let subnet = written.trunc();
@@ -134,7 +134,7 @@ fn network(entry: &Entry, report: &mut Report) -> Option<Network> {
     Some(network)
 }
 
-fn check_addresses(network: &mut Network, value: &Value, report: &mut Report) {
+fn check_addresses(network: &mut Network, value: &Value, report: &mut Reporter) {
     let subnet = network.subnet;
     let hosts = || {
         let (first, last) = (
@@ -196,7 +196,7 @@ fn check_addresses(network: &mut Network, value: &Value, report: &mut Report) {
 }
 
 /// Checks that a network behind a router reaches the head at its address on another network.
-fn check_routed_heads(networks: &Networks, report: &mut Report) {
+fn check_routed_heads(networks: &Networks, report: &mut Reporter) {
     let local: HashSet<_> = networks
         .declared
         .iter()

@@ -13,7 +13,7 @@ use super::profiles::Profiles;
 use super::{interfaces, machine, settings};
 use crate::inventory::format::scalars::{ADDRESS, POSITION};
 use crate::inventory::format::{Data, Span, Value, is_setting};
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{ManagerKind, Network, Node, Settings, Site};
 use crate::nodeset;
 
@@ -101,7 +101,7 @@ pub fn resolve<'a>(
     site: &Site,
     declared: &'a Declared<'a>,
     claims: &mut Claims,
-    report: &mut Report,
+    report: &mut Reporter,
     observe: &mut dyn FnMut(&str, &Trace),
 ) -> Resolved {
     let mut overrides = Overrides::new(root, declared, report);
@@ -160,7 +160,7 @@ struct Resolver<'a, 'x, 'c, 'r> {
     site: &'x Site,
     declared: &'a Declared<'a>,
     claims: &'x mut Claims<'c>,
-    report: &'x mut Report<'r>,
+    report: &'x mut Reporter<'r>,
 }
 
 impl<'a> Resolver<'a, '_, '_, '_> {

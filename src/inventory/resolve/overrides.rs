@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::declare::{Declared, Ranges};
 use super::merge;
 use crate::inventory::format::{Span, Value};
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::nodeset;
 
 /// The entries of `overrides`, matched with the nodes that they name.
@@ -17,7 +17,7 @@ pub struct Overrides<'a> {
 }
 
 impl<'a> Overrides<'a> {
-    pub fn new(root: &'a Value, declared: &Declared, report: &mut Report) -> Self {
+    pub fn new(root: &'a Value, declared: &Declared, report: &mut Reporter) -> Self {
         let names = declared.nodes.iter().map(|node| &*node.name);
         let positions: HashMap<&str, usize> = names.zip(0..).collect();
         let mut ranks = vec![[Vec::new(), Vec::new()]; declared.nodes.len()];
@@ -53,7 +53,7 @@ impl<'a> Overrides<'a> {
         position: usize,
         name: &str,
         work: &mut usize,
-        report: &mut Report,
+        report: &mut Reporter,
     ) -> Vec<&'a Value> {
         for rank in &self.ranks[position] {
             if rank.len() > 1

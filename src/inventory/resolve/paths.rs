@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::batch::MUNGE_KEY;
 use crate::inventory::format::{self, Document, Span};
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{BatchKind, Secret, Sources};
 use crate::stall;
 
@@ -21,7 +21,7 @@ pub struct References {
 
 impl References {
     pub fn of(sources: &Sources) -> Self {
-        let Some(document) = format::read(sources, &mut Report::new(sources)) else {
+        let Some(document) = format::read(sources, &mut Reporter::new(sources)) else {
             return Self::default();
         };
         let named = document.paths.iter().chain(&document.served);
@@ -74,7 +74,7 @@ fn secrets(document: &Document) -> Vec<(Span, Secret)> {
     secrets
 }
 
-pub fn check_paths(document: &Document, state_dir: &Path, report: &mut Report) {
+pub fn check_paths(document: &Document, state_dir: &Path, report: &mut Reporter) {
     let mut folders = HashSet::<&Span>::from_iter(document.served.iter().map(|(span, _)| span));
     folders.extend(document.root.get("templates").map(|value| &value.span));
     let mut seen = HashSet::new();
@@ -145,7 +145,7 @@ pub fn check_paths(document: &Document, state_dir: &Path, report: &mut Report) {
 
 /// Whether a path's file system answers. One on a dead file system cannot be checked, and must not
 /// keep the daemon from starting.
-fn answers(at: Span, path: &Path, report: &mut Report) -> bool {
+fn answers(at: Span, path: &Path, report: &mut Reporter) -> bool {
     let attempt = stall::attempt(path, |path| path.exists());
     if let Err(stall) = &attempt {
         report.refusal(at, stall.to_string(), "apply the inventory when it is back");
@@ -153,7 +153,7 @@ fn answers(at: Span, path: &Path, report: &mut Report) -> bool {
     attempt.is_ok()
 }
 
-fn check_kind(at: Span, path: &Path, wants_folder: bool, report: &mut Report) {
+fn check_kind(at: Span, path: &Path, wants_folder: bool, report: &mut Reporter) {
     if path.metadata().is_ok_and(|it| it.is_dir() != wants_folder) {
         let (fault, fix) = match wants_folder {
             true => ("a file, and a folder is needed", "name its folder"),

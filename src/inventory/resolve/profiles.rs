@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::inventory::format::{Entry, Value};
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 
 /// The most profiles that one may be built from, itself included.
 const MAX_ANCESTRY: usize = 64;
@@ -17,7 +17,7 @@ pub struct Profiles<'a> {
 }
 
 impl<'a> Profiles<'a> {
-    pub fn new(root: &'a Value, report: &mut Report) -> Self {
+    pub fn new(root: &'a Value, report: &mut Reporter) -> Self {
         let entries = root.entries("profiles");
         let mut profiles = Self {
             declared: entries.iter().map(|entry| (&*entry.key, entry)).collect(),
@@ -38,7 +38,7 @@ impl<'a> Profiles<'a> {
         &mut self,
         profile: &'a Entry,
         path: &mut Vec<&'a str>,
-        report: &mut Report,
+        report: &mut Reporter,
     ) -> Option<Vec<&'a Entry>> {
         if !self.ancestry.contains_key(&*profile.key) {
             path.push(&profile.key);
@@ -53,7 +53,7 @@ impl<'a> Profiles<'a> {
         &mut self,
         profile: &'a Entry,
         path: &mut Vec<&'a str>,
-        report: &mut Report,
+        report: &mut Reporter,
     ) -> Option<Vec<&'a Entry>> {
         let mut ancestry: Vec<&Entry> = Vec::new();
         for reference in profile.value.items("extends") {

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::inventory::format::{Entry, Value};
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{Arch, Repo, RepoKind, RepoSource, Site};
 
-pub fn repo(entry: &Entry, report: &mut Report) -> Option<Repo> {
+pub fn repo(entry: &Entry, report: &mut Reporter) -> Option<Repo> {
     let value = &entry.value;
     let source = match ["url", "dir", "iso", "from"].map(|key| value.get(key)) {
         [Some(url), None, None, None] => RepoSource::Url(url.parse()?),
@@ -81,7 +81,7 @@ pub fn repo(entry: &Entry, report: &mut Report) -> Option<Repo> {
 pub fn references(
     owner: &Value,
     root: &Value,
-    report: &mut Report,
+    report: &mut Reporter,
 ) -> (Vec<String>, BTreeMap<String, String>) {
     let (mut names, mut pins) = (Vec::new(), BTreeMap::new());
     let declared = root.get("repos");

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::loader;
 use super::values::{distinct, duration, secret, texts};
 use crate::inventory::format::Value;
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{
     Boot, Disk, Filesystem, Installer, Limits, Partition, Role, Settings, Site,
 };
@@ -13,7 +13,7 @@ use crate::inventory::{
 /// The most partitions that can be declared. GPT has 128 entries, and two are ours.
 const MAX_PARTITIONS: usize = 126;
 
-pub fn resolve(merged: &Value, site: &Site, report: &mut Report) -> Settings {
+pub fn resolve(merged: &Value, site: &Site, report: &mut Reporter) -> Settings {
     let role: Role = merged.parsed("role").unwrap_or_default();
     let mut settings = Settings {
         system: merged.parsed("system"),
@@ -87,7 +87,7 @@ fn limits(value: &Value) -> Limits {
     }
 }
 
-fn disk(value: &Value, report: &mut Report) -> Option<Disk> {
+fn disk(value: &Value, report: &mut Reporter) -> Option<Disk> {
     if let Some(path) = value.as_text() {
         if path.starts_with("/dev/sd") {
             report.warning(value.span, format!("{path} may be another disk at each boot, so a node with several disks will refuse it"), "use a path below /dev/disk/by-path/, or a match such as {size: 480GB}");
@@ -108,7 +108,7 @@ fn disk(value: &Value, report: &mut Report) -> Option<Disk> {
     })
 }
 
-fn partitions(list: &Value, report: &mut Report) -> Vec<Partition> {
+fn partitions(list: &Value, report: &mut Reporter) -> Vec<Partition> {
     let items = list.as_list();
     if let Some(excess) = items.get(MAX_PARTITIONS) {
         report.error(
@@ -153,7 +153,7 @@ fn partitions(list: &Value, report: &mut Report) -> Vec<Partition> {
         .collect()
 }
 
-fn partition(item: &Value, report: &mut Report) -> Option<Partition> {
+fn partition(item: &Value, report: &mut Reporter) -> Option<Partition> {
     let mount = item.text("mount")?;
     let keep = item.parsed("keep").unwrap_or(false);
     if keep && ["/", "/boot", "/etc", "/usr", "/var", "swap"].contains(&mount) {

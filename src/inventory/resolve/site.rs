@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, HashSet};
 use super::values::{duration, secret};
 use super::{batch, repos};
 use crate::inventory::format::{Entry, Value};
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{
     BootEntry, Credentials, ImageRecipe, ImageRef, Installer, InstallerKind, RESCUE, Services,
     Site, SnmpVersion, System,
 };
 
 /// Resolves everything but networks and chassis.
-pub fn resolve(root: &Value, report: &mut Report) -> Site {
+pub fn resolve(root: &Value, report: &mut Reporter) -> Site {
     let cluster = |key| {
         root.get("cluster")
             .and_then(|cluster| cluster.parsed::<String>(key))
@@ -61,7 +61,7 @@ fn section<T>(
         .collect()
 }
 
-fn boot_entry(entry: &Entry, report: &mut Report) -> Option<BootEntry> {
+fn boot_entry(entry: &Entry, report: &mut Reporter) -> Option<BootEntry> {
     if &*entry.key == RESCUE {
         let message = format!("`{RESCUE}` is built in");
         report.error(entry.span, message, "give this entry another name");
@@ -73,7 +73,7 @@ fn boot_entry(entry: &Entry, report: &mut Report) -> Option<BootEntry> {
     })
 }
 
-fn services(value: &Value, report: &mut Report) -> Services {
+fn services(value: &Value, report: &mut Reporter) -> Services {
     let usual = Services::default();
     let port = |name, usual| match value.get(name) {
         Some(service) if service.as_text() == Some("false") => None,
@@ -131,7 +131,7 @@ fn system(
     entry: &Entry,
     root: &Value,
     images: &HashSet<&str>,
-    report: &mut Report,
+    report: &mut Reporter,
 ) -> Option<System> {
     let value = &entry.value;
     let kind: InstallerKind = value.parsed("installer")?;
@@ -171,7 +171,7 @@ fn image_reference(
     system: &Value,
     root: &Value,
     images: &HashSet<&str>,
-    report: &mut Report,
+    report: &mut Reporter,
 ) -> Option<ImageRef> {
     let Some(reference) = system.get("image") else {
         report.error(
@@ -197,7 +197,7 @@ fn image_reference(
     })
 }
 
-fn image(entry: &Entry, root: &Value, report: &mut Report) -> Option<ImageRecipe> {
+fn image(entry: &Entry, root: &Value, report: &mut Reporter) -> Option<ImageRecipe> {
     let (repos, pins) = repos::references(&entry.value, root, report);
     Some(ImageRecipe {
         name: entry.key.to_string(),
@@ -209,7 +209,7 @@ fn image(entry: &Entry, root: &Value, report: &mut Report) -> Option<ImageRecipe
     })
 }
 
-fn previous(entry: &Entry, report: &mut Report) -> Option<String> {
+fn previous(entry: &Entry, report: &mut Reporter) -> Option<String> {
     let name: String = entry.value.parsed("previous")?;
     if name == *entry.key {
         report.error(
@@ -221,7 +221,7 @@ fn previous(entry: &Entry, report: &mut Report) -> Option<String> {
     Some(name)
 }
 
-fn credentials(entry: &Entry, report: &mut Report) -> Option<Credentials> {
+fn credentials(entry: &Entry, report: &mut Reporter) -> Option<Credentials> {
     let value = &entry.value;
     let snmp = match value.get("snmp") {
         Some(version) => Some(version.parse()?),

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use super::values::{duration, secret};
 use crate::inventory::format::{Entry, Value};
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{Hook, HookAction, Web};
 
 const HOOK_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The web page's settings, or `None` if it is turned off.
-pub fn web(services: &Value, report: &mut Report) -> Option<Web> {
+pub fn web(services: &Value, report: &mut Reporter) -> Option<Web> {
     let usual = Web::default();
     let Some(web) = services.get("web") else {
         return Some(usual);
@@ -41,7 +41,7 @@ pub fn web(services: &Value, report: &mut Report) -> Option<Web> {
     })
 }
 
-pub fn hook(entry: &Entry, report: &mut Report) -> Option<Hook> {
+pub fn hook(entry: &Entry, report: &mut Reporter) -> Option<Hook> {
     let value = &entry.value;
     let action = match (value.get("command"), value.get("url")) {
         (Some(command), None) => HookAction::Command(command.parse()?),

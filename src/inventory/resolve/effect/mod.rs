@@ -14,7 +14,7 @@ use rule::{Context, Idle, Members, Weight};
 use super::declare::is_inherited;
 use super::networks::Networks;
 use crate::inventory::format::{Data, Entry, Span, Value};
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{Cluster, Node, Settings, Site};
 
 /// What is known of one written key, over all its owners.
@@ -133,7 +133,7 @@ impl Effects {
         root: &Value,
         cluster: &Cluster,
         networks: &Networks,
-        report: &mut Report,
+        report: &mut Reporter,
     ) {
         let is_whole = !report.has_errors();
         let members = members(cluster, networks);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::SignedDuration;
 
 use crate::inventory::format::Value;
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{Batch, Cluster, Queue, Reservation};
 use crate::text::counted;
 
@@ -18,7 +18,7 @@ struct Kind<'a> {
     count: usize,
 }
 
-pub fn check(value: &Value, batch: &Batch, cluster: &Cluster, report: &mut Report) {
+pub fn check(value: &Value, batch: &Batch, cluster: &Cluster, report: &mut Reporter) {
     let kinds = kinds(batch, cluster);
     for (queue, entry) in batch.queues.iter().zip(value.entries("queues")) {
         match queue.routes.is_empty() {
@@ -44,7 +44,7 @@ fn kinds<'a>(batch: &'a Batch, cluster: &'a Cluster) -> Vec<Kind<'a>> {
     kinds.into_values().collect()
 }
 
-fn check_nodes(queue: &Queue, value: &Value, kinds: &[Kind], report: &mut Report) {
+fn check_nodes(queue: &Queue, value: &Value, kinds: &[Kind], report: &mut Reporter) {
     let name = &queue.name;
     let features = || kinds.iter().flat_map(|kind| &kind.features);
     for need in value.items("needs") {
@@ -89,7 +89,7 @@ fn check_nodes(queue: &Queue, value: &Value, kinds: &[Kind], report: &mut Report
     }
 }
 
-fn check_routes(route: &Queue, value: &Value, queues: &[Queue], report: &mut Report) {
+fn check_routes(route: &Queue, value: &Value, queues: &[Queue], report: &mut Reporter) {
     let targets = queues.iter().filter(|q| route.routes.contains(&q.name));
     let range = |queue: &Queue| {
         let longest = queue.max_walltime.unwrap_or(Duration::MAX);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::inventory::format::Value;
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{Batch, Cluster, MINUTES_A_DAY, Manage};
 
 /// The most queues: `MAX_MCLASS` is 16, and Maui takes three for itself.
@@ -17,7 +17,7 @@ const RESERVATIONS: usize = 128;
 /// The most with a period. Each takes 14 of Maui's 1,024, of which every running job needs one too.
 const TIMED_RESERVATIONS: usize = 36;
 
-pub fn check(value: &Value, batch: &Batch, cluster: &Cluster, report: &mut Report) {
+pub fn check(value: &Value, batch: &Batch, cluster: &Cluster, report: &mut Reporter) {
     let queues = value.entries("queues").iter();
     for need in queues.flat_map(|queue| queue.value.items("needs")) {
         if need.parse::<u64>().is_some() {
@@ -38,7 +38,7 @@ fn limit(batch: &Value, key: &str, as_shipped: usize) -> usize {
     limits.and_then(|it| it.parsed(key)).unwrap_or(as_shipped)
 }
 
-fn check_reservations(value: &Value, batch: &Batch, report: &mut Report) {
+fn check_reservations(value: &Value, batch: &Batch, report: &mut Reporter) {
     let (all, declared) = (&batch.policy.reservations, value.get("reservations"));
     for reservation in all {
         let Some(declared) = declared.and_then(|it| it.get(&reservation.name)) else {
@@ -64,7 +64,7 @@ fn check_reservations(value: &Value, batch: &Batch, report: &mut Report) {
     }
 }
 
-fn check_nodes(value: &Value, batch: &Batch, cluster: &Cluster, report: &mut Report) {
+fn check_nodes(value: &Value, batch: &Batch, cluster: &Cluster, report: &mut Reporter) {
     let at = value.span_of("type");
     let nodes = || cluster.nodes().iter().filter(|node| node.runs_jobs());
     if let Some(node) = nodes().find(|node| node.settings.gpus.is_some()) {
@@ -103,7 +103,7 @@ fn check_nodes(value: &Value, batch: &Batch, cluster: &Cluster, report: &mut Rep
 }
 
 /// Refuses what Maui would ignore of the queues past its limit. The first ones get the room.
-fn check_queues(value: &Value, batch: &Batch, report: &mut Report) {
+fn check_queues(value: &Value, batch: &Batch, report: &mut Reporter) {
     let limit = limit(value, "queues", QUEUES);
     let queues = batch.queues.iter().zip(value.entries("queues"));
     for (queue, entry) in (queues.filter(|(queue, _)| queue.routes.is_empty())).skip(limit) {

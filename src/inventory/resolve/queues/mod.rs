@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::values::duration;
 use crate::inventory::format::{Entry, Value};
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{
     BatchKind, Cluster, Days, Fairshare, MINUTES_A_DAY, Period, Policy, Queue, Reservation,
 };
@@ -20,7 +20,7 @@ const MAX_QUEUES: usize = 1000;
 const USUAL_HALF_LIFE: Duration = Duration::from_secs(7 * 86_400);
 
 /// The first `MAX_QUEUES` entries of `queues` or `reservations`.
-fn limited<'a>(batch: &'a Value, key: &str, report: &mut Report) -> &'a [Entry] {
+fn limited<'a>(batch: &'a Value, key: &str, report: &mut Reporter) -> &'a [Entry] {
     let entries = batch.entries(key);
     if let Some(excess) = entries.get(MAX_QUEUES) {
         let message = format!("there are more than {MAX_QUEUES} `{key}`");
@@ -29,7 +29,7 @@ fn limited<'a>(batch: &'a Value, key: &str, report: &mut Report) -> &'a [Entry] 
     &entries[..entries.len().min(MAX_QUEUES)]
 }
 
-pub fn resolve(batch: &Value, report: &mut Report) -> Vec<Queue> {
+pub fn resolve(batch: &Value, report: &mut Reporter) -> Vec<Queue> {
     let entries = limited(batch, "queues", report);
     let is_default = |entry: &&Entry| entry.value.parsed("default") == Some(true);
     let mut defaults = (entries.iter().filter(is_default)).map(|e| e.value.span_of("default"));
@@ -94,7 +94,7 @@ fn queue(entry: &Entry) -> Queue {
     }
 }
 
-fn check_bounds(queue: &Value, report: &mut Report) {
+fn check_bounds(queue: &Value, report: &mut Reporter) {
     for (low, high) in [
         ("min_nodes", "max_nodes"),
         ("min_walltime", "max_walltime"),
@@ -112,7 +112,7 @@ fn check_bounds(queue: &Value, report: &mut Report) {
 }
 
 /// Checks that the list at `key` names queues that run jobs.
-fn check_targets(owner: &Value, key: &str, queues: &[Entry], report: &mut Report) {
+fn check_targets(owner: &Value, key: &str, queues: &[Entry], report: &mut Reporter) {
     for item in owner.items(key) {
         let Some(name) = item.as_text() else { continue };
         match queues.iter().find(|queue| &*queue.key == name) {
@@ -132,7 +132,7 @@ fn check_targets(owner: &Value, key: &str, queues: &[Entry], report: &mut Report
 }
 
 /// The rules across queues, without the reservations, which wait for the nodes.
-pub fn policy(batch: &Value, report: &mut Report) -> Policy {
+pub fn policy(batch: &Value, report: &mut Reporter) -> Policy {
     let on = |value: &&Value| value.as_text() != Some("false");
     Policy {
         pbs_sched: batch.text("scheduler") == Some("pbs_sched"),
@@ -143,7 +143,7 @@ pub fn policy(batch: &Value, report: &mut Report) -> Policy {
     }
 }
 
-fn fairshare(value: &Value, report: &mut Report) -> Fairshare {
+fn fairshare(value: &Value, report: &mut Reporter) -> Fairshare {
     let share = |entry: &Entry| Some((entry.key.to_string(), entry.value.parse::<u32>()?));
     let shares = Vec::from_iter(value.entries("shares").iter().filter_map(share));
     let total: u32 = shares.iter().map(|share| share.1).sum();
@@ -162,7 +162,7 @@ fn fairshare(value: &Value, report: &mut Report) -> Fairshare {
 
 /// Adds the reservations, and makes the checks that need the nodes. After another mistake some
 /// nodes may be missing, so the checks that this would mislead are left out.
-pub fn complete(root: &Value, cluster: &mut Cluster, report: &mut Report) {
+pub fn complete(root: &Value, cluster: &mut Cluster, report: &mut Reporter) {
     let Some(value) = root.get("batch") else {
         return;
     };
@@ -182,7 +182,7 @@ pub fn complete(root: &Value, cluster: &mut Cluster, report: &mut Report) {
     }
 }
 
-fn reservations(batch: &Value, cluster: &Cluster, report: &mut Report) -> Vec<Reservation> {
+fn reservations(batch: &Value, cluster: &Cluster, report: &mut Reporter) -> Vec<Reservation> {
     let whole = !report.has_errors();
     let mut taken = HashMap::new();
     let mut reservations = Vec::new();

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use crate::inventory::format::Value;
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{Batch, Days, MINUTES_A_DAY, OTHER_USERS};
 
 const LONGEST_KILL_WAIT: u64 = 65_533;
 
-pub fn check(value: &Value, batch: &Batch, report: &mut Report) {
+pub fn check(value: &Value, batch: &Batch, report: &mut Reporter) {
     for queue in value.entries("queues") {
         if queue.key.eq_ignore_ascii_case("default") {
             let fix = "rename the queue, and give it `default: true`";

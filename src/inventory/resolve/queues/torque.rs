@@ -1,12 +1,12 @@
 //! What Torque cannot express, by itself or with `pbs_sched`.
 
 use crate::inventory::format::Value;
-use crate::inventory::report::Report;
+use crate::inventory::report::Reporter;
 use crate::inventory::{Batch, Cluster, Manage};
 
 const LONGEST_QUEUE: usize = 15;
 
-pub fn check(value: &Value, batch: &Batch, cluster: &Cluster, report: &mut Report) {
+pub fn check(value: &Value, batch: &Batch, cluster: &Cluster, report: &mut Reporter) {
     check_names(value, report);
     if batch.manage == Manage::All {
         check_routes(value, batch, report);
@@ -17,7 +17,7 @@ pub fn check(value: &Value, batch: &Batch, cluster: &Cluster, report: &mut Repor
     }
 }
 
-fn check_names(value: &Value, report: &mut Report) {
+fn check_names(value: &Value, report: &mut Reporter) {
     for queue in value.entries("queues") {
         let starts_well = queue.key.starts_with(|c: char| c.is_ascii_alphabetic());
         let well_named = starts_well && !queue.key.contains('.');
@@ -34,7 +34,7 @@ fn check_names(value: &Value, report: &mut Report) {
 }
 
 /// Refuses a routing queue's default time, which Torque takes back as the job moves on.
-fn check_routes(value: &Value, batch: &Batch, report: &mut Report) {
+fn check_routes(value: &Value, batch: &Batch, report: &mut Reporter) {
     for (queue, entry) in batch.queues.iter().zip(value.entries("queues")) {
         if queue.routes.is_empty() || queue.default_walltime.is_none() {
             continue;
@@ -54,7 +54,7 @@ fn check_routes(value: &Value, batch: &Batch, report: &mut Report) {
     }
 }
 
-fn check_pbs_sched(value: &Value, cluster: &Cluster, report: &mut Report) {
+fn check_pbs_sched(value: &Value, cluster: &Cluster, report: &mut Reporter) {
     let (scheduler, fix) = (value.span_of("scheduler"), "use `scheduler: maui`");
     for queue in value.entries("queues") {
         if !queue.value.items("needs").is_empty() {

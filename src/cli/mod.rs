@@ -14,6 +14,7 @@ mod discover;
 mod doctor;
 mod drain;
 mod export;
+mod help;
 mod history;
 mod image;
 mod import;
@@ -205,7 +206,7 @@ impl Command {
 }
 
 pub fn run() -> ExitCode {
-    let matches = Cli::command().get_matches();
+    let matches = help::with_headings(Cli::command()).get_matches();
     let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     cli.paths.inventory_was_named =
         matches.value_source("inventory") != Some(ValueSource::DefaultValue);
@@ -225,4 +226,19 @@ fn reader_left(error: &anyhow::Error) -> bool {
     let outermost = error.chain().next();
     let io = outermost.and_then(|error| error.downcast_ref::<std::io::Error>());
     io.is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_stands_under_one_heading() {
+        let provision = Cli::command();
+        let mut names = Vec::from_iter(provision.get_subcommands().map(clap::Command::get_name));
+        let mut listed = Vec::from_iter(help::listed());
+        names.sort();
+        listed.sort();
+        assert_eq!(listed, names);
+    }
 }

@@ -60,7 +60,7 @@ impl Request {
         Some(match self {
             Self::Status(_)
             | Self::Why(_)
-            | Self::Log(_)
+            | Self::ReadLog(_)
             | Self::Compare(_)
             | Self::Examine(_)
             | Self::Web(call::Web { new_token: false })

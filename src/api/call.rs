@@ -65,7 +65,7 @@ type Said = Outcome<(String, String)>;
 calls! {
     Status { nodes: Option<String> } -> status::Status;
     Why { node: String } -> Diagnosis;
-    Log { nodes: String, source: LogSource, since: Option<Timestamp> } -> Vec<LogEntry>;
+    ReadLog { nodes: String, source: LogSource, since: Option<Timestamp> } -> Vec<LogEntry>;
     Compare { nodes: Option<String> } -> Comparison;
     /// Runs one of `doctor`'s checks, unless `sources` are not the ones in service.
     Examine { check: HeadCheck, sources: Sources, limit: Duration } -> Option<Vec<Remark>>;

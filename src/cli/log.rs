@@ -67,14 +67,14 @@ impl Log {
         Ok(())
     }
 
-    fn request(&self, since: Option<Timestamp>) -> call::Log {
+    fn request(&self, since: Option<Timestamp>) -> call::ReadLog {
         let source = match self.installer {
             true => LogSource::Installer,
             false if self.console => LogSource::Console,
             false => LogSource::Timeline,
         };
         let nodes = self.nodes.clone();
-        call::Log {
+        call::ReadLog {
             nodes,
             source,
             since,

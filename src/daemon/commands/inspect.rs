@@ -49,8 +49,8 @@ impl Handler<call::Why> for Inspect {
     }
 }
 
-impl Handler<call::Log> for Inspect {
-    async fn handle(&self, call: call::Log) -> Result<Vec<LogEntry>> {
+impl Handler<call::ReadLog> for Inspect {
+    async fn handle(&self, call: call::ReadLog) -> Result<Vec<LogEntry>> {
         let read = match call.source {
             LogSource::Timeline => {
                 // What is stored is worth showing even if the newest entries cannot be.

@@ -83,7 +83,7 @@ impl Router {
         match request {
             Request::Status(call) => reply(&*self.inspect, call).await,
             Request::Why(call) => reply(&*self.inspect, call).await,
-            Request::Log(call) => reply(&*self.inspect, call).await,
+            Request::ReadLog(call) => reply(&*self.inspect, call).await,
             Request::Compare(call) => reply(&*self.comparer, call).await,
             Request::Examine(call) => reply(&*self.doctor, call).await,
             Request::Web(call) => reply(&*self.web, call).await,

@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
 use super::site_file;
+use crate::atomic;
 use crate::inventory::{Installer, Site, System};
 use crate::lifecycle::Delivery;
 
@@ -88,6 +89,7 @@ impl Installers {
             }
             copy.sync_all()?;
         }
+        atomic::sync(draft.path())?;
         let id = format!("{PREFIX}{}", hex::encode(&hash.finalize()[..8]));
         let folder = self.0.join(&id);
         if let Err(error) = fs::rename(draft.path(), &folder)
@@ -95,6 +97,8 @@ impl Installers {
         {
             return Err(error).with_context(|| format!("cannot make {}", folder.display()));
         }
+        // An arming that names it must not outlive it in a power cut.
+        atomic::sync(&self.0)?;
         File::open(&folder)?.set_modified(SystemTime::now())?;
         Ok(id)
     }

@@ -95,13 +95,13 @@ mod tests {
     }
 
     #[test]
-    fn f48_another_drain_is_left_alone() {
+    fn another_drain_is_left_alone() {
         let drained = node(Condition::HeldByOthers, "bad DIMM");
         assert_eq!(steps(&drained), [Step::Settled, Step::Settled]);
     }
 
     #[test]
-    fn f46_a_refused_node_can_be_reinstalled_but_is_never_in_service() {
+    fn a_refused_node_can_be_reinstalled_but_is_never_in_service() {
         let refused = Step::Refused("too little memory".into());
         let mut invalid = node(Condition::Invalid, "Low RealMemory");
         invalid.refusal = "too little memory".into();
@@ -109,7 +109,7 @@ mod tests {
     }
 
     #[test]
-    fn f47_an_unknown_or_silent_node_is_waited_for() {
+    fn an_unknown_or_silent_node_is_waited_for() {
         assert!(matches!(step(&Want::InService, None), Step::Wait(_)));
         for condition in [Condition::InService, Condition::HeldByUs, Condition::Lapsed] {
             let mut silent = node(condition, "");

@@ -54,7 +54,7 @@ error: node n2 and node n3 have the same MAC, 02:00:00:0a:00:01
 }
 
 #[test]
-fn f41_whatever_is_used_twice_names_both_places() {
+fn whatever_is_used_twice_names_both_places() {
     let blades = |one: &str, other: &str| {
         format!(
             "racks:\n- rack: 1\n  chassis:\n  - {{chassis: 1, name: c1, blades: [{{slot: 1, name: a, address: 10.0.0.2, {one}}}]}}\n  - {other}"
@@ -123,7 +123,7 @@ fn f41_whatever_is_used_twice_names_both_places() {
 }
 
 #[test]
-fn f42_repeated_and_misspelt_keys_are_refused() {
+fn repeated_and_misspelt_keys_are_refused() {
     refused(
         "nodes:\n  n01: {address: 10.0.0.2}\n  n01: {address: 10.0.0.3}",
         "6 and 5: the key `n01` appears twice",
@@ -139,7 +139,7 @@ fn f42_repeated_and_misspelt_keys_are_refused() {
 }
 
 #[test]
-fn f43_an_address_must_be_a_free_host_on_a_network() {
+fn an_address_must_be_a_free_host_on_a_network() {
     for (address, error) in [
         (
             "10.255.0.120",

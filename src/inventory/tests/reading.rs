@@ -146,7 +146,7 @@ fn node_keys_reach_the_model() {
 }
 
 #[test]
-fn f40_scalars_keep_the_characters_written() {
+fn scalars_keep_the_characters_written() {
     let cluster = cluster(
         "nodes:
   on:

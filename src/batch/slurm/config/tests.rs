@@ -88,7 +88,7 @@ fn equal_compute_nodes_fold_while_names_and_addresses_count_together() {
 }
 
 #[test]
-fn f46_real_memory_is_steady_and_a_little_below_what_is_reported() {
+fn real_memory_is_steady_and_a_little_below_what_is_reported() {
     let real_memory = |declared: Option<u64>, reported: u64| {
         let node = node("n1", 1, |s| s.memory = declared.map(|mib| mib * MIB));
         let measured = Measured {

@@ -3,8 +3,8 @@
 use super::rule::{Context, Idle, Weight};
 use crate::inventory::format::Value;
 use crate::inventory::{
-    Boot, FirmwareKind, InstallerKind, LdapTls, Loader, Manage, ManagerKind, ManagerOption,
-    RepoKind, Role, Settings, Site, SnmpVersion,
+    BatchKind, Boot, FirmwareKind, InstallerKind, LdapTls, Loader, Manage, ManagerKind,
+    ManagerOption, RepoKind, Role, Settings, Site, SnmpVersion,
 };
 
 /// The section of a chassis's manager, whose rules hold for a node's too.
@@ -38,9 +38,9 @@ pub(super) const SITE: &[(&str, &str, SiteRule)] = &[
     (MANAGER, "firmware", |it| unless_taken(it, ManagerOption::Firmware)),
     (MANAGER, "cipher_suite", |it| unless_taken(it, ManagerOption::CipherSuite)),
     (MANAGER, "console.protocol", |it| unless_taken(it, ManagerOption::ConsoleProtocol)),
-    ("batch", "munge_key", |it| unless(it, "type", "slurm", Weight::Void)),
-    ("batch", "scheduler", |it| unless(it, "type", "torque", Weight::Void)),
-    ("batch", "maui_limits", |it| unless(it, "type", "torque", Weight::Void).or_else(|| no_maui(it))),
+    ("batch", "munge_key", without_munge),
+    ("batch", "scheduler", |it| unless(it, "type", BatchKind::Torque.name(), Weight::Void)),
+    ("batch", "maui_limits", |it| unless(it, "type", BatchKind::Torque.name(), Weight::Void).or_else(|| no_maui(it))),
     ("batch", "config", no_file),
     ("batch", "reload", |it| no_file(it).or_else(|| when(it, "manage", "observe", Weight::Waiting("manage")))),
     ("batch", "queues reservations fairshare kill_delay settings", not_all_managed),
@@ -105,6 +105,11 @@ fn unserved(it: &Context) -> Option<Idle> {
         let fix = "give the network a `head`, or remove this";
         idle(Weight::Waiting("head"), why, fix)
     }
+}
+
+fn without_munge(it: &Context) -> Option<Idle> {
+    let kind: BatchKind = it.owner.parsed("type")?;
+    when(it, "type", kind.name(), Weight::Void).filter(|_| !kind.facts().uses_munge)
 }
 
 fn no_directory(it: &Context) -> Option<Idle> {
@@ -193,7 +198,9 @@ fn no_maui(it: &Context) -> Option<Idle> {
 
 /// With Torque, the only file is Maui's.
 fn no_file(it: &Context) -> Option<Idle> {
-    it.owner.text("type").filter(|&kind| kind == "torque")?;
+    it.owner
+        .text("type")
+        .filter(|&kind| kind == BatchKind::Torque.name())?;
     no_maui(it).or_else(|| not_all_managed(it))
 }
 

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# What the install and diskless scripts share. docs/images.md lists what the initramfs gives them.
+# What the install and diskless scripts share. docs/reference/templates.md lists what they are given.
 # shellcheck disable=SC2034,SC2154 # http_error and http_patience are those of http.sh.
 
 # {% include "node/identity.sh" %}

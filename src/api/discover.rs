@@ -47,7 +47,7 @@ pub enum Found {
 
 impl Found {
     /// Whether the admin has something to mend or agree to.
-    pub fn is_trouble(self) -> bool {
+    pub fn is_fault(self) -> bool {
         !matches!(self, Self::Bound | Self::Unchanged | Self::Changed)
     }
 }

@@ -84,8 +84,8 @@ impl Discover {
         } else {
             write!(out, "{}", summary(&discovery))?;
         }
-        report_trouble(&discovery);
-        let failed = discovery.nodes.iter().any(|node| node.result.is_trouble());
+        report_faults(&discovery);
+        let failed = discovery.nodes.iter().any(|node| node.result.is_fault());
         Ok(ExitCode::from(u8::from(failed)))
     }
 }
@@ -115,9 +115,9 @@ fn summary(discovery: &Discovery) -> String {
     text
 }
 
-fn report_trouble(discovery: &Discovery) {
-    let troubled = discovery.nodes.iter().filter(|one| one.result.is_trouble());
-    let causes = troubled.filter_map(|node| Some((&*node.name, node.detail.clone()?)));
+fn report_faults(discovery: &Discovery) {
+    let failed = discovery.nodes.iter().filter(|one| one.result.is_fault());
+    let causes = failed.filter_map(|node| Some((&*node.name, node.detail.clone()?)));
     for (cause, nodes) in grouped(causes) {
         eprintln!("error: {nodes}: {cause}");
     }

@@ -46,7 +46,7 @@ impl State {
     }
 
     /// Whether it is failed, stalled, unhealthy or offline.
-    pub fn is_trouble(self) -> bool {
+    pub fn is_fault(self) -> bool {
         self <= Self::Offline
     }
 

@@ -3,7 +3,7 @@
 mod chassis;
 mod managers;
 mod replace;
-mod strangers;
+mod unknown_clients;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;

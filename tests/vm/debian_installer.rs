@@ -9,7 +9,7 @@ use testkit::Background;
 use testkit::head::Head;
 
 const INSTALLER: &str = "/usr/lib/debian-installer/images/12/amd64/text/debian-installer/amd64";
-const PATIENCE: Duration = Duration::from_secs(1200);
+const TIMEOUT: Duration = Duration::from_secs(1200);
 const SITE: &str = r#"version: 1
 cluster: {name: test, domain: cluster.test}
 networks:
@@ -64,7 +64,7 @@ fn it_fetches_its_preseed_calls_home_sets_its_clock_and_sends_its_log() {
         if log.contains("seconds off the head's; setting it") {
             break log;
         }
-        if started.elapsed() > PATIENCE || head.state("n01") == "failed" {
+        if started.elapsed() > TIMEOUT || head.state("n01") == "failed" {
             let console = fs::read(head.path("console")).unwrap();
             panic!(
                 "{}\n{log}",

@@ -61,7 +61,7 @@ fn pace(status: &Status) -> String {
 
 fn problems(status: &Status, width: usize, room: usize) -> String {
     let mut groups = groups(&status.nodes);
-    groups.retain(|group| group.cause.is_some() || group.state.is_trouble());
+    groups.retain(|group| group.cause.is_some() || group.state.is_fault());
     let mut text = rows(&groups, width, false).concat();
     if text.lines().count() > room {
         let mut rows = rows(&groups, width, true);

@@ -1,4 +1,4 @@
-//! Step 4: a running node's agent says hello, and reports its hardware and checks.
+//! Step 6: a running node's agent says hello, and reports its hardware and checks.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! Step 1: a node asks for its address and boot file, which may open its boot window.
+//! Step 2: a node asks for its address and boot file, which may open its boot window.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;

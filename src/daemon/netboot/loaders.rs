@@ -1,4 +1,4 @@
-//! Step 2: firmware and loaders fetch a loader, its config, a kernel and an initrd, by TFTP or
+//! Step 3: firmware and loaders fetch a loader, its config, a kernel and an initrd, by TFTP or
 //! below `/boot/` by HTTP.
 
 use std::net::Ipv4Addr;

@@ -1,5 +1,6 @@
 //! The path of a booting node: `dhcp`, `loaders`, `windows` and `agents`, in that order. The other
 //! files have what those steps serve.
+//! Steps are numbered as in `docs/internals/one-boot.md`.
 
 mod agents;
 mod config;

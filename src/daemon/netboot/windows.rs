@@ -1,4 +1,4 @@
-//! Step 3: inside its boot window, a node's installer fetches scripts and secrets, asks to erase
+//! Step 5: inside its boot window, a node's installer fetches scripts and secrets, asks to erase
 //! its disk, and says when it is done.
 
 use std::net::Ipv4Addr;

@@ -75,7 +75,7 @@ impl Evidence<'_> {
             });
         }
         // Until its manager is told to power it on, an armed node is rightly off.
-        if self.manager == Some(&ManagerSays::Off) && self.state.is_trouble() {
+        if self.manager == Some(&ManagerSays::Off) && self.state.is_fault() {
             return Some(Cause::PoweredOff.because("its manager says that it is powered off"));
         }
         let unreachable = |hint: &Hint| hint.cause == Cause::BatchUnreachable;

@@ -28,7 +28,7 @@ const HEALTHY_REPO: u16 = 7000;
 const HANGING_REPO: u16 = 7001;
 const REQUESTS: [&str; 4] = ["DHCP", "TFTP", "HTTP", "Power"];
 const PAUSE: Duration = Duration::from_millis(50);
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// In seconds. A mean below it meets the target, whatever the idle one.
 const FAST_ENOUGH: f64 = 0.05;
 
@@ -160,7 +160,7 @@ fn measure(scene: &Scene, phase: &str) -> Result<[Times; 4]> {
         while began.elapsed() < length {
             for (kind, times) in REQUESTS.into_iter().zip(&mut all) {
                 let (start, resends) = (Instant::now(), node.resends.get());
-                let done = timeout(PATIENCE, request(kind)).await;
+                let done = timeout(TIMEOUT, request(kind)).await;
                 times.seconds.push(start.elapsed().as_secs_f64());
                 let done = done.context("no answer").flatten();
                 times.failed += u32::from(done.is_err() || node.resends.get() > resends);

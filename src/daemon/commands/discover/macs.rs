@@ -128,8 +128,7 @@ impl Discoverer {
             finding.macs = in_service.map(|node| node.macs.clone()).unwrap_or_default();
             // A manager that is down says nothing against a node that is known.
             let matters = finding.result != Found::Unreachable || finding.macs.is_empty();
-            let fault =
-                (finding.detail.as_ref()).filter(|_| finding.result.is_trouble() && matters);
+            let fault = (finding.detail.as_ref()).filter(|_| finding.result.is_fault() && matters);
             let cause = match finding.result {
                 Found::Empty => Cause::SlotEmpty,
                 Found::Unreachable => Cause::ManagerUnreachable,

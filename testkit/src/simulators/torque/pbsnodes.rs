@@ -15,8 +15,8 @@ impl Server {
         let text = String::from_iter(self.nodes.iter().map(|(name, it)| self.listing(name, it)));
         for (name, node) in &mut self.nodes {
             node.down &= self.moms.get(name) != Some(&true);
-            node.offline &= node.looks_to_wait != 1;
-            node.looks_to_wait = node.looks_to_wait.saturating_sub(1);
+            node.offline &= node.listings_to_wait != 1;
+            node.listings_to_wait = node.listings_to_wait.saturating_sub(1);
         }
         Reply::printing(text)
     }

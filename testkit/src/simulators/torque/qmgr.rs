@@ -81,7 +81,7 @@ impl Server {
                 np: 1,
                 down: true,
                 offline: true,
-                looks_to_wait: 2,
+                listings_to_wait: 2,
                 ..Node::default()
             },
             (_, None) => return Err(UNKNOWN_NODE),

@@ -22,7 +22,7 @@ pub struct Node {
     pub down: bool,
     pub note: Option<String>,
     /// A new node is offline for this many looks. Then that is cleared, whoever else wanted it.
-    pub looks_to_wait: u8,
+    pub listings_to_wait: u8,
 }
 
 #[derive(Default)]

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use socket2::{Domain, Socket, Type};
 
 const TRIES: usize = 15;
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 const COOKIE: [u8; 4] = [99, 130, 83, 99];
 
 pub struct Reply {
@@ -23,7 +23,7 @@ pub fn bootp(device: &str, mac: [u8; 6]) -> Option<Reply> {
     socket.bind_device(Some(device.as_bytes())).unwrap();
     let port = SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 68);
     socket.bind(&port.into()).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_read_timeout(Some(TIMEOUT)).unwrap();
     let socket = UdpSocket::from(socket);
 
     // No transaction id, no cookie, and rubbish for a file name.
@@ -35,7 +35,7 @@ pub fn bootp(device: &str, mac: [u8; 6]) -> Option<Reply> {
     for _ in 0..TRIES {
         socket.send_to(&request, (Ipv4Addr::BROADCAST, 67)).unwrap();
         let sent = Instant::now();
-        while sent.elapsed() < PATIENCE {
+        while sent.elapsed() < TIMEOUT {
             let length = socket.recv(&mut packet).unwrap_or(0);
             if length >= 300 && packet[0] == 2 && packet[28..34] == mac {
                 return Some(parse(&packet[..length]));
@@ -67,7 +67,7 @@ fn parse(packet: &[u8]) -> Reply {
 
 pub fn tftp(reply: &Reply, name: &str) -> Option<Vec<u8>> {
     let socket = UdpSocket::bind((reply.address, 0)).expect("the device lacks the blade's address");
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_read_timeout(Some(TIMEOUT)).unwrap();
     let mut last = [b"\0\x01", name.as_bytes(), b"\0octet\0"].concat();
     let mut peer = SocketAddr::from((reply.server, 69));
     let (mut file, mut packet, mut silences) = (Vec::new(), [0; 516], 0);

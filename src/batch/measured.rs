@@ -6,6 +6,11 @@ use crate::lifecycle::Report;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Measured {
     pub cpus: Option<u32>,
+    /// Its sockets, and the cores of all of them.
+    pub sockets: Option<u32>,
+    pub cores: Option<u32>,
+    /// The device files of its GPUs.
+    pub gpus: Vec<String>,
     /// Its memory, in bytes.
     pub memory: Option<u64>,
     /// The probes that succeeded.
@@ -16,6 +21,9 @@ impl From<&Report> for Measured {
     fn from(report: &Report) -> Self {
         Self {
             cpus: Some(report.cpus),
+            sockets: report.sockets,
+            cores: report.cores,
+            gpus: report.gpus.clone(),
             memory: Some(report.memory),
             probed: report.probes.iter().cloned().collect(),
         }

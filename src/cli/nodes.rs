@@ -106,7 +106,7 @@ fn describe(node: &Node) -> Value {
         "role": settings.role,
         "protected": settings.protected,
         "cpus": settings.cpus,
-        "gpus": settings.gpus,
+        "gpus": settings.gpus.as_ref().map(|gpus| gpus.count),
         "memory": settings.memory,
         "disk": disk,
         "partitions": settings.partitions,

@@ -67,13 +67,18 @@ pub struct Settings {
     pub role: Role,
     pub protected: bool,
     pub cpus: Option<u32>,
-    pub gpus: Option<u32>,
+    pub sockets: Option<u32>,
+    /// The threads of each core.
+    pub threads: Option<u32>,
+    pub gpus: Option<Gpus>,
     /// In bytes.
     pub memory: Option<u64>,
     pub disk: Option<Disk>,
     /// The disk's layout. Empty means one root partition over the whole disk.
     pub partitions: Vec<Partition>,
     pub features: Vec<String>,
+    /// Further attributes of the node in the batch system, by the scheduler's own names.
+    pub batch_attributes: BTreeMap<String, String>,
     pub packages: Vec<String>,
     /// One argument each: no white space, quotes or control characters.
     pub kernel_args: Vec<String>,
@@ -102,6 +107,14 @@ impl Settings {
         let least = |size: u64| (size - size / 20).saturating_sub(192 << 20).max(size / 2);
         self.memory.map(least)
     }
+}
+
+/// A node's `gpus`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Gpus {
+    /// The name by which a job asks for this model.
+    pub kind: Option<String>,
+    pub count: u32,
 }
 
 word_enum! {

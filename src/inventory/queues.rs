@@ -1,6 +1,6 @@
 //! Queues, and the rules that hold across them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 /// A queue, which Slurm calls a partition.
@@ -8,6 +8,8 @@ use std::time::Duration;
 pub struct Queue {
     pub name: String,
     pub default: bool,
+    /// The names of the only nodes that it may use, if it has `nodes`.
+    pub nodes: Option<BTreeSet<String>>,
     pub needs: Vec<String>,
     pub min_walltime: Option<Duration>,
     pub max_walltime: Option<Duration>,

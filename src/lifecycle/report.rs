@@ -42,6 +42,14 @@ fn first_word(line: &str) -> (&str, &str) {
     (word, rest.trim_start())
 }
 
+/// Whether `path` can be a GPU's device file. It goes into the batch system's configuration.
+fn is_gpu_file(path: &&str) -> bool {
+    let is_number = |rest: &str| rest.len() <= 4 && rest.bytes().all(|byte| byte.is_ascii_digit());
+    let stems = ["/dev/nvidia", "/dev/dri/renderD"];
+    let mut numbers = stems.iter().filter_map(|stem| path.strip_prefix(stem));
+    numbers.any(|rest| !rest.is_empty() && is_number(rest))
+}
+
 fn shown(text: &str) -> String {
     printable(text, TEXT_LIMIT)
 }
@@ -53,6 +61,14 @@ fn shown(text: &str) -> String {
 pub struct Report {
     pub boot: String,
     pub cpus: u32,
+    /// Its sockets, and the cores of all of them, if its kernel tells.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sockets: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cores: Option<u32>,
+    /// The device files of its GPUs, all of one maker.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gpus: Vec<String>,
     /// In bytes.
     pub memory: u64,
     pub kernel: String,
@@ -76,6 +92,7 @@ impl Report {
     pub fn parse(fields: &Fields) -> Result<Self, String> {
         let text = |field| fields.text(field).ok_or(format!("`{field}` is missing"));
         let not_a_number = |field| format!("`{field}` is not a number");
+        let count = |field| fields.text(field)?.parse().ok().filter(|&count| count > 0);
         let pairs = |field| fields.all(field).map(first_word);
         let memory_kib = text("memory_kib")?.parse::<u64>();
         let check = |(name, result)| {
@@ -89,6 +106,9 @@ impl Report {
         Ok(Self {
             boot: text("boot")?,
             cpus: text("cpus")?.parse().map_err(|_| not_a_number("cpus"))?,
+            sockets: count("sockets"),
+            cores: count("cores"),
+            gpus: Vec::from_iter(fields.all("gpu").filter(is_gpu_file).map(String::from)),
             memory: (memory_kib.map_err(|_| not_a_number("memory_kib"))?).saturating_mul(1024),
             kernel: text("kernel")?,
             disks: pairs("disk")

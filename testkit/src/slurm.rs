@@ -86,6 +86,8 @@ impl Slurm {
         let section = serde_json::json!({
             "type": "slurm", "manage": "all", "server": "head", "config": self.path("slurm.conf"),
             "reload": self.reload(), "prefix": self.prefix(),
+            // These nodes have no cgroups.
+            "confine": false,
             // A node that missed a message is asked again after a third of this.
             "settings": ["SlurmdTimeout=45"],
             "munge_key": {"file": self.path("munge.key")},

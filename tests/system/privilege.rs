@@ -186,7 +186,7 @@ fn as_slurms_user_it_hands_a_node_over_with_no_sudo() {
     // The controller is started from outside, as systemd would, when the daemon asks.
     let (asked, conf) = (slurm.path("restart"), slurm.path("slurm.conf"));
     let batch = serde_json::json!({
-        "type": "slurm", "manage": "all", "server": "head", "config": conf,
+        "type": "slurm", "manage": "all", "server": "head", "config": conf, "confine": false,
         "reload": format!("touch {}", asked.display()), "munge_key": {"file": key},
         "settings": ["SlurmdTimeout=45"],
     });

@@ -30,19 +30,14 @@ fn wait<T>(work: impl Future<Output = T>) -> T {
 /// What [`Slurm::yaml`] declares.
 fn settings_for(slurm: &Slurm) -> Batch {
     Batch {
-        kind: BatchKind::Slurm,
         domain: "cluster.test".into(),
-        manage: Manage::All,
         server: Some("head".into()),
-        address: None,
-        port: 6817,
         reload: slurm.reload(),
         config: slurm.path("slurm.conf"),
         prefix: slurm.prefix(),
         munge_key: Secret::File(slurm.path("munge.key")),
-        settings: Vec::new(),
-        queues: Vec::new(),
-        policy: Default::default(),
+        confine: Some(false),
+        ..Batch::new(BatchKind::Slurm, Manage::All)
     }
 }
 

@@ -152,7 +152,7 @@ fn resources(node: &Node, measured: Measured, owner: Option<usize>) -> Resources
     Resources {
         cpus: settings.cpus.or(measured.cpus).unwrap_or(1).max(1),
         memory_mib: (memory.unwrap_or(0) >> 20).max(1),
-        gpus: settings.gpus,
+        gpus: settings.gpus.as_ref().map(|gpus| gpus.count),
         owner,
         features: settings.features.iter().cloned().chain(probed).collect(),
     }

@@ -146,11 +146,14 @@ const SETTINGS: &[Key] = &[
     optional("role", Choice(Role::WORDS), "Only compute nodes (the default) go to the batch system"),
     optional("protected", Flag, "Never installed or powered off; the default for all but compute nodes"),
     optional("cpus", Number(1, 65_535), "The CPUs that the node must have"),
-    optional("gpus", Number(1, 256), "The GPUs that jobs can ask for"),
+    optional("sockets", Number(1, 1024), "The sockets that the node must have; by default those that it reports"),
+    optional("threads", Number(1, 64), "The threads that each core must have; by default those that it reports"),
+    optional("gpus", Either(&GPU_COUNT, &GPUS), "The GPUs that jobs can ask for: a number, or a type and a count"),
     optional("memory", Text(SIZE), "The memory that the node must have"),
     optional("disk", Either(&Text(DEVICE), &DISK), "The disk to install to: a stable path, or a match"),
     optional("partitions", List(&PARTITION), "The disk's layout; by default one root partition"),
     optional("features", List(&Text(NAME)), "Features for the batch system"),
+    optional("batch_attributes", Named(NAME, &Text(WORD)), "Slurm's own attributes of the node, such as {Weight: 10}"),
     optional("packages", List(&Text(PACKAGE)), "Packages that the node needs"),
     optional("kernel_args", List(&Text(WORD)), "Kernel arguments, one an item"),
     optional("admin_keys", List(&Path), "Files of SSH public keys that may log in as root"),
@@ -175,6 +178,14 @@ const SETTINGS: &[Key] = &[
     optional("vars", Named(NAME, &Text(FREE_TEXT)), "The site's own values, for its templates"),
     optional("limits", LIMITS, "How long each step may take"),
 ];
+
+const GPU_COUNT: Shape = Number(1, 256);
+
+#[rustfmt::skip]
+const GPUS: Shape = record("`gpus`", &[&[
+    optional("type", Text(NAME), "The name by which a job asks for this model, such as h100"),
+    optional("count", GPU_COUNT, "How many the node has"),
+]]);
 
 #[rustfmt::skip]
 const DISK: Shape = record("`disk`", &[&[
@@ -278,6 +289,12 @@ const BLADE: Shape = layer("a blade", &[&[
 ], MACHINE, USES_PROFILE, SETTINGS]);
 
 #[rustfmt::skip]
+const BATCH_PACKAGES: Shape = record("`batch.packages`", &[&[
+    optional("compute", List(&Text(PACKAGE)), "For nodes that run jobs"),
+    optional("login", List(&Text(PACKAGE)), "For login nodes"),
+]]);
+
+#[rustfmt::skip]
 const BATCH: Shape = record("`batch`", &[&[
     required("type", Choice(BatchKind::WORDS), "Which one: slurm or torque"),
     optional("scheduler", Choice(&["maui", "pbs_sched"]), "Torque's scheduler; by default maui"),
@@ -291,6 +308,9 @@ const BATCH: Shape = record("`batch`", &[&[
     optional("prefix", List(&Text(WORD)), "Words put before each of its commands, such as [sudo]"),
     optional("munge_key", Secret, "By default the file /etc/munge/munge.key"),
     optional("settings", List(&Text(LINE)), "Lines added to its configuration with `manage: all`"),
+    optional("packages", BATCH_PACKAGES, "Slurm's packages for nodes, in place of the distribution's"),
+    optional("confine", Flag, "Whether cgroups hold a job to its cores, memory and devices; by default they do on a new cluster"),
+    optional("topology", Flag, "Tells Slurm which nodes share a chassis or a rack, so that it keeps a job close together"),
     optional("queues", Named(NAME, &QUEUE), "Queues, by name"),
     optional("reservations", Named(NAME, &RESERVATION), "Nodes that are kept for some queues, by name"),
     optional("fairshare", FAIRSHARE, "Puts first the jobs of those who have used least of their share"),

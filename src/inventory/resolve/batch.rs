@@ -4,34 +4,35 @@ use super::queues;
 use super::values::secret;
 use crate::inventory::format::Value;
 use crate::inventory::report::Reporter;
-use crate::inventory::{Batch, BatchKind, Manage, Secret};
-
-pub const MUNGE_KEY: &str = "/etc/munge/munge.key";
+use crate::inventory::{Batch, BatchKind, BatchPackages};
 
 pub fn resolve(value: &Value, report: &mut Reporter) -> Option<Batch> {
     let kind: BatchKind = value.parsed("type")?;
-    let manage: Manage = value.parsed("manage").unwrap_or_default();
-    let facts = kind.facts();
-    let config = match manage {
-        Manage::All => facts.whole_config,
-        Manage::Nodes | Manage::Observe => facts.config,
+    let usual = Batch::new(kind, value.parsed("manage").unwrap_or_default());
+    let packages = |role| {
+        let packages = value.get("packages")?;
+        packages.get(role).map(|_| packages.list(role))
     };
     let batch = Batch {
-        kind,
-        domain: String::new(),
-        manage,
         server: value.parsed("server"),
         address: value.parsed("address"),
-        port: value.parsed("port").unwrap_or(facts.port),
-        config: value.text("config").unwrap_or(config).into(),
-        reload: value.text("reload").unwrap_or(facts.reload).to_owned(),
+        port: value.parsed("port").unwrap_or(usual.port),
+        config: value.parsed("config").unwrap_or(usual.config),
+        reload: value.parsed("reload").unwrap_or(usual.reload),
         prefix: value.list("prefix"),
-        munge_key: secret(value, "munge_key").unwrap_or_else(|| Secret::File(MUNGE_KEY.into())),
+        munge_key: secret(value, "munge_key").unwrap_or(usual.munge_key),
         settings: value.list("settings"),
+        packages: BatchPackages {
+            compute: packages("compute"),
+            login: packages("login"),
+        },
+        confine: value.parsed("confine"),
+        topology: value.parsed("topology").unwrap_or(false),
         queues: queues::resolve(value, report),
         policy: queues::policy(value, report),
+        ..usual
     };
-    if let Some(setting) = facts.port_setting {
+    if let Some(setting) = kind.facts().port_setting {
         check_port(value, setting, batch.port, report);
     }
     Some(batch)

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 
-use super::batch::MUNGE_KEY;
+use crate::inventory::MUNGE_KEY;
 use crate::inventory::format::{self, Document, Span};
 use crate::inventory::report::Reporter;
 use crate::inventory::{BatchKind, Secret, Sources};

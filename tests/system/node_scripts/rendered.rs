@@ -21,19 +21,9 @@ fn render(document: Document, settings: &Settings, munge_key: Option<&Path>) -> 
             ..Network::default()
         }],
         batch: munge_key.map(|key| Batch {
-            kind: BatchKind::Slurm,
-            domain: "cluster.test".into(),
-            manage: Manage::All,
             server: Some("ctl".into()),
-            address: None,
-            port: 6817,
-            config: "slurm.conf".into(),
-            reload: "true".into(),
-            prefix: vec![],
             munge_key: Secret::File(key.into()),
-            settings: vec![],
-            queues: vec![],
-            policy: Default::default(),
+            ..Batch::new(BatchKind::Slurm, Manage::All)
         }),
         ..Site::default()
     };

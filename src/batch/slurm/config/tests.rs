@@ -2,7 +2,7 @@ use crate::inventory::Boot;
 use std::sync::Arc;
 
 use super::*;
-use crate::inventory::{BatchKind, Role, Secret, Settings, Site};
+use crate::inventory::{BatchKind, Role, Settings, Site};
 
 const MIB: u64 = 1 << 20;
 
@@ -30,19 +30,9 @@ fn node(name: &str, host: u16, change: impl FnOnce(&mut Settings)) -> Node {
 
 fn batch(manage: Manage) -> Batch {
     Batch {
-        kind: BatchKind::Slurm,
-        domain: "cluster.test".into(),
-        manage,
         server: Some("head".into()),
-        address: None,
-        port: 6817,
-        config: "/etc/slurm/ours.conf".into(),
-        reload: String::new(),
-        prefix: Vec::new(),
-        munge_key: Secret::Env("KEY".into()),
-        settings: Vec::new(),
-        queues: Vec::new(),
-        policy: Policy::default(),
+        config: "/nowhere/ours.conf".into(),
+        ..Batch::new(BatchKind::Slurm, manage)
     }
 }
 

@@ -80,6 +80,7 @@ fn queue(entry: &Entry) -> Queue {
     Queue {
         name: entry.key.to_string(),
         default: value.parsed("default").unwrap_or(false),
+        nodes: None,
         needs: value.list("needs"),
         min_walltime: duration(value, "min_walltime"),
         max_walltime: duration(value, "max_walltime"),

@@ -30,6 +30,8 @@ pub struct Pass<'a> {
 pub struct PassOutcome {
     /// What went wrong, for `status`.
     pub faults: Vec<String>,
+    /// Warnings for `status` that are no faults, and do not quicken the passes.
+    pub notices: Vec<String>,
     /// Something is under way, so the next pass should come soon.
     pub waiting: bool,
     /// Nodes were added, changed or removed by command, and others may be yet to come.

@@ -17,7 +17,7 @@ pub use file_server::FileServer;
 pub use machine::Machine;
 pub use netns::Netns;
 pub use process::{Background, CAPPED, eventually, succeed};
-pub use slurm::Slurm;
+pub use slurm::{Slurm, SlurmVersion, Unlike};
 pub use tftp::{TftpClient, tftp_fetch};
 
 /// Asserts that `text` contains `part`.

@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -28,6 +28,10 @@ const NODE: &str = r#"set -e
 hostname "$1"
 mkdir -p /run/slurm
 for folder in /run/slurm /var/lib/slurm /sys/fs/cgroup; do mount -t tmpfs none $folder; done
+if [ -n "$4" ]; then
+    sed -E "s/^(slurm:[^:]*):[0-9]+/\1:$4/" /etc/passwd >/run/slurm/passwd
+    mount --bind /run/slurm/passwd /etc/passwd
+fi
 until slurmd -D --conf-server "$2" -L "$3"; do sleep 1; done &
 read -r _"#;
 
@@ -46,7 +50,78 @@ install -o slurm -m 600 /run/slurmdbd.conf "$1"
 /// no uptime to spare (`slurmd -b`) it can take a second registration for a reboot.
 const SECONDS_UP: i64 = 2;
 
+/// The machine's own Slurm, or one in a folder that `scripts/unpack-slurm` made.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SlurmVersion(Option<PathBuf>);
+
+impl SlurmVersion {
+    pub const INSTALLED: Self = Self(None);
+
+    pub fn of_suite(suite: &str) -> Self {
+        Self::in_folder(&Path::new("target/slurm").join(suite))
+    }
+
+    /// The one in the folder that `PROVISION_SLURM` names, or else the machine's own.
+    pub fn chosen() -> Self {
+        let folder = std::env::var_os("PROVISION_SLURM");
+        folder.map_or(Self::INSTALLED, |it| Self::in_folder(it.as_ref()))
+    }
+
+    fn in_folder(folder: &Path) -> Self {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("..")
+            .join(folder);
+        assert!(
+            folder.join("version").exists(),
+            "{folder:?} holds no Slurm; run scripts/unpack-slurm"
+        );
+        Self(Some(folder.canonicalize().unwrap()))
+    }
+
+    /// As its packages give it, such as `24.11.5`.
+    pub fn number(&self) -> String {
+        let text = match &self.0 {
+            Some(folder) => fs::read_to_string(folder.join("version")).unwrap(),
+            None => succeed(Command::new("dpkg-query").args(["-Wf${Version}", "slurmctld"])),
+        };
+        text.trim().split('-').next().unwrap().into()
+    }
+
+    /// Such as `(24, 11)`.
+    pub fn release(&self) -> (u8, u8) {
+        let number = self.number();
+        let mut parts = number.split('.').map(|part| part.parse().unwrap());
+        (parts.next().unwrap(), parts.next().unwrap())
+    }
+
+    /// Words before a command that is to find this Slurm in the usual places.
+    pub fn prefix(&self) -> Vec<PathBuf> {
+        Vec::from_iter(self.0.as_ref().map(|folder| folder.join("with-slurm")))
+    }
+}
+
+/// How a node differs from the controller's machine.
+#[derive(Default)]
+pub struct Unlike {
+    pub version: Option<SlurmVersion>,
+    /// The uid of its user `slurm`.
+    pub uid: Option<u32>,
+}
+
+/// `scripts/test` runs the system tests again on other versions, and picks them by this word.
+fn assert_test_is_named_for_slurm() {
+    let program = std::env::current_exe().unwrap();
+    let program = program.file_name().unwrap().to_string_lossy();
+    let thread = std::thread::current();
+    let test = thread.name().unwrap_or_default();
+    assert!(
+        !program.starts_with("system-") || test.contains("slurm"),
+        "`{test}` starts Slurm, so put `slurm` in its name or its module's"
+    );
+}
+
 pub struct Slurm {
+    pub version: SlurmVersion,
     head: Background,
     folder: TempDir,
 }
@@ -54,21 +129,41 @@ pub struct Slurm {
 impl Slurm {
     /// Starts munged in `network`. The controller starts with the first reload, as a host `head`.
     pub fn new(network: &Netns) -> Self {
+        Self::of_version(network, SlurmVersion::chosen())
+    }
+
+    pub fn of_version(network: &Netns, version: SlurmVersion) -> Self {
+        assert_test_is_named_for_slurm();
         let folder = tempfile::tempdir().unwrap();
         fs::set_permissions(&folder, Permissions::from_mode(0o755)).unwrap();
         let key = folder.path().join("munge.key");
         succeed(Command::new("mungekey").arg("--keyfile").arg(key));
         // Version 2 would ask the machine's systemd for a scope.
-        fs::write(folder.path().join("cgroup.conf"), "CgroupPlugin=cgroup/v1").unwrap();
+        let cgroups = match version.release() < (23, 11) {
+            true => "CgroupPlugin=cgroup/v1\n",
+            false => "CgroupPlugin=disabled\n",
+        };
+        fs::write(folder.path().join("cgroup.conf"), cgroups).unwrap();
 
-        let mut unshare = Command::new("unshare");
+        let mut unshare = Command::new("env");
+        unshare.args(version.prefix()).arg("unshare");
         unshare.args(["--uts", "--pid", "--kill-child", "--mount-proc"]);
         unshare.args(["sh", "-c", HEAD, "sh"]).arg(folder.path());
         unshare.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut head = network.run(|| Background::start(&mut unshare));
         let mut said = BufReader::new(head.0.stdout.take().unwrap()).lines();
         assert_eq!(said.next().expect("munged did not start").unwrap(), "ready");
-        Self { head, folder }
+        let slurm = Self {
+            version,
+            head,
+            folder,
+        };
+        let running = slurm.run(&["slurmctld", "-V"]);
+        assert_eq!(
+            running.split_whitespace().last(),
+            Some(&*slurm.version.number())
+        );
+        slurm
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -137,15 +232,33 @@ impl Slurm {
     /// Starts a configless slurmd that says its machine has just booted. `network` must have the
     /// node's address and reach `controller`. Dropping the result is a power cut.
     pub fn boot(&self, name: &str, network: &Netns, controller: &str) -> Background {
+        self.boot_unlike(name, network, controller, &Unlike::default())
+    }
+
+    pub fn boot_unlike(
+        &self,
+        name: &str,
+        network: &Netns,
+        controller: &str,
+        unlike: &Unlike,
+    ) -> Background {
         let uptime = fs::read_to_string("/proc/uptime").unwrap();
         let uptime: i64 = uptime.split('.').next().unwrap().parse().unwrap();
         let mut command = Command::new("unshare");
         command.args(["--time", &format!("--boottime={}", SECONDS_UP - uptime)]);
         command.arg("nsenter");
         command.arg(format!("--mount=/proc/{}/ns/mnt", self.head.0.id()));
+        if let Some(version) = &unlike.version {
+            if self.version != SlurmVersion::INSTALLED {
+                let uncover = r#"umount --lazy /usr && exec "$@""#;
+                command.args(["unshare", "--mount", "sh", "-c", uncover, "sh"]);
+            }
+            command.args(version.prefix());
+        }
         command.args(["unshare", "--uts", "--pid", "--kill-child", "--mount-proc"]);
         command.args(["sh", "-c", NODE, "sh", name, controller]);
         command.arg(self.path(&format!("{name}.log")));
+        command.arg(unlike.uid.map(|uid| uid.to_string()).unwrap_or_default());
         command.stdin(Stdio::piped());
         command.stdout(Stdio::null()).stderr(Stdio::null());
         network.run(|| Background::start(&mut command))

@@ -2,8 +2,8 @@
 
 mod login;
 mod mistakes;
-mod sites;
 mod slurm;
+mod slurm_sites;
 
 use std::fs;
 

@@ -2,10 +2,10 @@
 
 mod apply;
 mod boot;
-mod handoff;
 mod install;
 mod plan;
 mod secrets;
+mod slurm;
 mod status;
 mod templates;
 

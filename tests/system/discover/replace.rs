@@ -44,7 +44,7 @@ fn swap(module: &Module) {
 }
 
 #[test]
-fn a_node_is_drained_rebound_checked_and_resumed_with_its_disk_and_key() {
+fn a_node_is_drained_in_slurm_rebound_checked_and_resumed_with_its_disk_and_key() {
     let (mut head, [module, _other]) = blades(&blade_site());
     let slurm = Slurm::new(&head.network);
     head.apply(&(blade_site() + &slurm.yaml()));

@@ -18,7 +18,7 @@ fn all_are(lab: &Lab, state: &str) -> bool {
 }
 
 #[test]
-fn features_follow_probes_and_a_common_failure_drains_only_a_few() {
+fn slurms_features_follow_probes_and_a_common_failure_drains_only_a_few() {
     let probing = "    probes: {myrinet: sees_peers}\n    limits: {recheck: 1s}\n    checks:";
     let mut lab = Lab::new(true, |_, site| site.replace("    checks:", probing));
     reports(&mut lab, [""; 3]);

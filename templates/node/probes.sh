@@ -36,6 +36,60 @@ has_gpus() (
 	[ "$found" -ge "${1:-1}" ]
 )
 
+# Prints the device file of each GPU that its driver knows, whether or not the file is there. They
+# are of the maker that has more, and AMD's are in the order in which ROCm numbers them.
+gpu_files() (
+	nvidia=$(cat "${ROOT:-}"/proc/driver/nvidia/gpus/*/information 2>/dev/null |
+		awk '/^Device Minor:/ { print $3 }' | sort -n | sed 's|^|/dev/nvidia|')
+	amd=$(cd "${ROOT:-}/sys/class/kfd/kfd/topology/nodes" 2>/dev/null &&
+		grep -sH '^drm_render_minor [1-9]' [0-9]*/properties | sort -n | sed 's|.* |/dev/dri/renderD|')
+	if [ "$(echo "$amd" | grep -c .)" -gt "$(echo "$nvidia" | grep -c .)" ]; then
+		echo "$amd"
+	else
+		echo "$nvidia"
+	fi
+)
+
+# [COUNT]: at least that many GPUs have the device files that slurmd and jobs open. NVIDIA's driver
+# leaves it to its tools to make them.
+has_gpu_devices() (
+	wanted=${1:-1} listed='' complaint=''
+	if command -v nvidia-smi >/dev/null; then
+		listed=$(nvidia-smi -L 2>&1)
+		complaint=$(echo "$listed" | grep -v '^GPU [0-9]\|^ *MIG \|^ *$' | head -n 1)
+	fi
+	files=$(gpu_files | head -n "$wanted")
+	found=$(echo "$files" | grep -c .)
+	case $files in
+	/dev/dri/*) files="/dev/kfd $files" complaint='' ;;
+	/dev/nvidia*)
+		files="$files /dev/nvidiactl /dev/nvidia-uvm"
+		[ -z "$listed" ] || answering=$(echo "$listed" | grep -c '^GPU [0-9]')
+		[ "${answering:-$found}" -ge "$found" ] || found=$answering
+		;;
+	*)
+		[ -d "${ROOT:-}/proc/driver/nvidia" ] || [ -d "${ROOT:-}/sys/class/kfd" ] ||
+			complaint=${complaint:-"neither NVIDIA's driver nor AMD's is loaded"}
+		;;
+	esac
+	[ "$found" -ge "$wanted" ] || {
+		echo "found $found of $wanted GPUs${complaint:+: $complaint}"
+		exit 1
+	}
+	for file in $files; do
+		[ ! -e "${ROOT:-}$file" ] || continue
+		case $file in
+		/dev/nvidia-uvm) said=$(nvidia-modprobe -u -c 0 2>&1) ;;
+		/dev/nvidiactl) said=$(nvidia-modprobe -c 255 2>&1) ;;
+		/dev/nvidia*) said=$(nvidia-modprobe -c "${file#/dev/nvidia}" 2>&1) ;;
+		*) said='' ;;
+		esac
+		[ ! -e "${ROOT:-}$file" ] || continue
+		echo "$file is missing${said:+: $said}" | head -n 1
+		exit 1
+	done
+)
+
 # FOLDER [WORD...]: it is a mount point that answers, with each word as its type or an option.
 has_mount() (
 	# This also wakes an automounter.

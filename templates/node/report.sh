@@ -9,6 +9,7 @@ trap 'rm -f "$output"' EXIT
 
 report_hardware() {
 	echo "cpus $(grep -c '^cpu[0-9]' /proc/stat)"
+	report_topology
 	awk '$1 == "MemTotal:" { print "memory_kib", $2 }' /proc/meminfo
 	echo "kernel $(uname -r)"
 	# At most 256, to stay within the size of a request.
@@ -21,6 +22,33 @@ report_hardware() {
 	done | head -n 256
 	print_identity
 	report_parts
+	report_gpus
+}
+
+# The sockets and cores of the online CPUs, as hwloc counts them for slurmd. The two cores of an
+# Opteron's module are each other's thread siblings, and only `core_id` tells them apart.
+report_topology() {
+	printf '%s\n' "${SYS:-/sys}"/devices/system/cpu/cpu[0-9]* | awk '
+		function value(name, file, line) {
+			file = $0 "/" name
+			getline line <file
+			close(file)
+			return line ""
+		}
+		value("online") != "0" {
+			socket = value("topology/core_siblings")
+			core = value("topology/thread_siblings")
+			if (socket !~ /[1-9a-f]/ || core !~ /[1-9a-f]/) unknown = 1
+			if (!seen["socket " socket]++) sockets++
+			if (!seen["core " core " " value("topology/core_id")]++) cores++
+		}
+		END { if (cores && !unknown) printf "sockets %d\ncores %d\n", sockets, cores }'
+}
+
+# A sick GPU can block whoever reads its driver's files.
+report_gpus() {
+	run_limited gpu_files 2>/dev/null
+	[ "$status" -ne 0 ] || sed -n 's|^/dev/|gpu &|p' "$output"
 }
 
 # NAME: the distinct lines of standard input as one value, since devices swap names between boots.

@@ -24,6 +24,7 @@ pub const ALL: [(&str, Target); 13] = [
     ("report", texts::report),
     ("rpm", files::rpm),
     ("slurm", texts::slurm),
+    ("slurm_hardware", texts::slurm_hardware),
     ("syslog", texts::syslog),
     ("tftp", packets::tftp),
     ("yaboot", loader::yaboot),

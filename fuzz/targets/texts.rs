@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use provision::batch::ByHand;
+use provision::batch::{ByHand, InService, NodeFiles};
 use provision::lifecycle::{Fields, Report};
 use provision::nodeset::{expand, fold};
 
@@ -71,4 +71,19 @@ pub fn slurm(input: &[u8]) {
     let stored: ByHand = serde_json::from_str(&stored).unwrap();
     assert_eq!(stored.updates(&after), before.updates(&after));
     assert!(stored.updates(&before).is_empty());
+}
+
+/// slurm.conf and gres.conf, before a change and after it, and then the nodes, between empty lines.
+pub fn slurm_hardware(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let mut parts = text.split("\n\n");
+    let mut part = || parts.next().unwrap_or_default().to_owned();
+    let [old, new] = [(); 2].map(|()| NodeFiles {
+        conf: part(),
+        gres: Some(part()),
+    });
+    let mut now = InService::from_files(old.clone());
+    assert!(now.changed_by(&old).is_empty());
+    now.learn(&part(), false);
+    now.hold(&new, &now.changed_by(&new));
 }

@@ -38,15 +38,16 @@ pub fn digest(bytes: &[u8]) -> String {
     hex::encode(&Sha256::digest(bytes)[..8])
 }
 
-/// Puts the header on `body`. Texts with the same `layout` need no restart of the controller.
-pub fn seal(body: &str, layout: &str) -> String {
-    let (layout, content) = (digest(layout.as_bytes()), digest(body.as_bytes()));
-    format!("{NOTICE}\n# layout {layout} content {content}\n{body}")
+/// Puts the header on `body`. Its first digest names the text, also where the header stands alone,
+/// and the second shows whether what follows was edited.
+pub fn seal(body: &str) -> String {
+    let digest = digest(body.as_bytes());
+    format!("{NOTICE}\n# layout {digest} content {digest}\n{body}")
 }
 
 /// [`seal`] for Lua, whose comments start otherwise.
 pub fn seal_lua(body: &str) -> String {
-    format!("--{}", seal(body, body).replacen('\n', "\n--", 1))
+    format!("--{}", seal(body).replacen('\n', "\n--", 1))
 }
 
 /// The line of digests and what follows it.
@@ -71,7 +72,7 @@ pub fn body(text: &str) -> &str {
     unsealed(text).map_or(text, |(_, body)| body)
 }
 
-/// The digest of the layout, if this is our text and has not been edited.
+/// The digest that names the text, if this is our text and has not been edited.
 pub fn layout(text: &[u8]) -> Option<&str> {
     let (digests, body) = unsealed(str::from_utf8(text).ok()?)?;
     let (layout, content) = digests.split_once(" content ")?;
@@ -159,17 +160,17 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("slurm.conf");
         fs::write(&path, "theirs").unwrap();
-        replace(&path, &seal("one", "")).unwrap();
-        replace(&path, &seal("two", "")).unwrap();
-        let edited = seal("two", "") + " and an edit";
+        replace(&path, &seal("one")).unwrap();
+        replace(&path, &seal("two")).unwrap();
+        let edited = seal("two") + " and an edit";
         fs::write(&path, &edited).unwrap();
-        replace(&path, &seal("three", "")).unwrap();
+        replace(&path, &seal("three")).unwrap();
 
         let files = fs::read_dir(folder.path()).unwrap();
         let mut texts: Vec<_> = files
             .map(|file| fs::read_to_string(file.unwrap().path()).unwrap())
             .collect();
         texts.sort_by_key(String::len);
-        assert_eq!(texts, ["theirs".into(), seal("three", ""), edited]);
+        assert_eq!(texts, ["theirs".into(), seal("three"), edited]);
     }
 }

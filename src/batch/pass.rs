@@ -38,7 +38,19 @@ pub struct PassOutcome {
     pub changed_members: bool,
     /// A failure to put our files in service, and the settings that it was tried with.
     pub(super) unwritten: Option<(Batch, Retry)>,
+    /// Files that were loaded without a part that must wait.
+    pub(super) held_back: Option<HeldBack>,
     pub(super) refusals: Refusals,
+}
+
+/// A change that waits for jobs to end.
+#[derive(Clone)]
+pub struct HeldBack {
+    /// The digest of the whole change.
+    pub digest: String,
+    pub notice: String,
+    /// When to look again whether more of it can be loaded.
+    pub due: Instant,
 }
 
 /// The nodes' records, for a scheduler that must note there what it does.

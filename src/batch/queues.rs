@@ -54,8 +54,16 @@ pub async fn apply(cluster: &Cluster, files: &[BatchFile], force: bool) -> Resul
         force || forced.is_empty(),
         "this would remove or replace {forced}; see `provision batch plan`, and add --force if that is meant"
     );
+    let mut waiting = Vec::new();
     if scheduler.has_queues_in_files() && !made.is_empty() {
         scheduler.load(files).await?;
+        for left in scheduler.file_changes(files)? {
+            made.retain(|change| change.what != left.what);
+            waiting.push(format!(
+                "{} still differs for nodes that have jobs; `provision status` names them",
+                left.what
+            ));
+        }
         let before = std::mem::replace(&mut live, live_plan(scheduler, cluster, files).await);
         let settled = |old: &Change| live.changes.iter().all(|left| left.what != old.what);
         made.extend(before.changes.into_iter().filter(settled));
@@ -81,6 +89,7 @@ pub async fn apply(cluster: &Cluster, files: &[BatchFile], force: bool) -> Resul
         made.clear();
         problems.push(format!("{}: {error:#}", batch.config.display()));
     }
+    problems.append(&mut waiting);
     for (change, result) in results {
         match (result, left.iter().find(|left| left.what == change.what)) {
             (Err(error), _) => problems.push(format!("{}: {error:#}", change.what)),

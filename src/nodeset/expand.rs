@@ -53,7 +53,7 @@ pub fn evaluate<T: Eq + Hash>(
 }
 
 /// Each term, with the operator before it.
-fn terms(expression: &str) -> Vec<(char, &str)> {
+pub fn terms(expression: &str) -> Vec<(char, &str)> {
     let mut terms = Vec::new();
     let (mut operator, mut start, mut in_brackets) = (',', 0, false);
     for (at, character) in expression.char_indices() {

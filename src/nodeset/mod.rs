@@ -6,6 +6,6 @@ mod numbers;
 #[cfg(test)]
 mod tests;
 
-pub use expand::{Range, evaluate, expand, expand_term, ranges};
+pub use expand::{Range, evaluate, expand, expand_term, ranges, terms};
 pub use fold::fold;
 pub use numbers::{last_number, natural_key};

@@ -19,6 +19,8 @@ const EMBEDDED: &[(&str, &str)] = embed![
     "slurm-nodes",
     "slurm-submit",
     "slurm-gres",
+    "slurm-cgroup",
+    "slurm-topology",
     "qmgr",
     "maui",
     "ipxe",

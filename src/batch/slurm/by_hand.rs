@@ -45,8 +45,8 @@ const SETTABLE: [&[&str]; 27] = [
     &["rootonly"],
 ];
 
-/// The reservation that keeps jobs from starting in the moment for which a closed partition is
-/// open. It outlives a restart, and lapses by itself if we never return.
+/// The reservation that keeps jobs from starting during a load, in which a closed partition is open
+/// for a moment. It outlives a restart, and lapses by itself if we never return.
 const FENCE: &str = "provision_reload";
 const FENCE_TERMS: &str = "StartTime=now Duration=15 Users=root Nodes=ALL Flags=MAINT,IGNORE_JOBS";
 
@@ -70,6 +70,9 @@ pub struct ByHand {
     conf: String,
     partitions: BTreeMap<String, BTreeMap<String, String>>,
     nodes: BTreeMap<String, NodeValues>,
+    /// The load would harm a job that started just before it.
+    #[serde(default)]
+    pub(super) harms_new_jobs: bool,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -104,10 +107,10 @@ impl Slurm {
     }
 
     pub(super) async fn fence(&self, undo: &Undo) -> Result<()> {
-        if undo.by_hand.as_ref().is_some_and(ByHand::has_closed) && !self.has_fence().await? {
+        if undo.by_hand.as_ref().is_some_and(ByHand::needs_fence) && !self.has_fence().await? {
             let line = format!("scontrol create reservation ReservationName={FENCE} {FENCE_TERMS}");
             let made = self.run(&Vec::from_iter(line.split(' '))).await;
-            made.context("cannot keep jobs out of closed partitions during the reload")?;
+            made.context("cannot keep jobs from starting during the reload")?;
         }
         Ok(())
     }
@@ -143,7 +146,7 @@ impl Slurm {
                 Err(error) => tracing::warn!("batch system: lost {subject} {change}: {error:#}"),
             }
         }
-        if before.has_closed() && self.has_fence().await? {
+        if before.needs_fence() && self.has_fence().await? {
             let name = format!("ReservationName={FENCE}");
             self.run(&["scontrol", "delete", &name]).await?;
         }
@@ -216,9 +219,9 @@ impl ByHand {
         [self.node_updates(now), self.partition_updates(now)].concat()
     }
 
-    fn has_closed(&self) -> bool {
+    fn needs_fence(&self) -> bool {
         let mut states = self.partitions.values().filter_map(|it| it.get("state"));
-        states.any(|state| state != "UP")
+        self.harms_new_jobs || states.any(|state| state != "UP")
     }
 
     /// The updates of partitions. Each opens only after its other settings are back.
@@ -269,7 +272,12 @@ impl ByHand {
                     changes.push(format!("Nodes={}", Vec::from_iter(kept).join(",")));
                 }
             }
-            let state = differing("state").filter(|_| !is_edited(&"state"));
+            // A reconfigure keeps the old state, even if the file has a new one.
+            let state = match is_edited(&"state") {
+                true => Some(declared("state")[1].unwrap_or("UP").to_uppercase()),
+                false => before.get("state").cloned(),
+            };
+            let state = state.filter(|state| after.get("state") != Some(state));
             changes.extend(state.map(|state| format!("State={state}")));
             let update = |change| [format!("PartitionName={name}"), change];
             updates.extend(changes.into_iter().map(update));

@@ -1,18 +1,26 @@
 //! Putting Slurm's files in service: checked first, and taken back if the controller does not return.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Slurm;
+use super::beside::{self, GRES, SCRIPT};
 use super::by_hand::{Reset, Undo};
+use super::hardware::{self, NodeFiles};
+use super::node_lines::{NodeLine, is_one_of};
+use super::records::setting;
+use super::restart::Reconfigure;
 use crate::batch::command::{self, COMMAND_LIMIT, RELOAD_LIMIT, require_writable};
 use crate::batch::file;
 use crate::batch::undo::{Texts, put};
 
 /// The most files of a configuration that are read: more than any site has, and an end to a circle.
 const MOST_INCLUDES: usize = 100;
+/// What else than their hardware changes in the files when nodes report.
+const REPORTED: [&str; 4] = ["RealMemory", "Features", "Nodes", "DefMemPerCPU"];
 const RUNS_AGAIN: &str = "the controller runs again with the last good files";
 
 impl Slurm {
@@ -81,44 +89,30 @@ impl Slurm {
 
     async fn write_and_activate(&self, text: &str, beside: &Texts, undo: &mut Undo) -> Result<()> {
         let path = &self.batch.config;
-        if *path != self.slurm_conf && !path.exists() {
-            // The site's file includes it already, so no command works without it.
-            file::replace(path, &file::seal("", ""))?;
-        }
+        self.ensure_include()?;
         let is_up = self.ping().await.is_ok();
         if is_up {
             self.restore_by_hand(undo).await?;
         }
-        let layout = file::layout(text.as_bytes());
-        let before = [file::read(path)?, file::read(&file::loaded_path(path))?];
-        let same_layout = |old: &Option<Vec<u8>>| old.as_deref().and_then(file::layout) == layout;
-        let restart = layout.is_none()
-            || !before.iter().all(same_layout)
-            || undo.is_open() && !is_up
-            // On another host, `reload` may be what copies the file.
-            || command::is_remote(&self.batch.prefix);
+        self.try_config(text).await?;
+        let restart = undo.is_open() && !is_up || self.needs_reload(text, is_up).await?;
         if !is_up && !restart {
             // Someone may have stopped it, and this is no reason to start it.
             put(path, beside)?;
             file::replace(path, text)?;
             bail!("no controller answers");
         }
-        self.try_config(text).await?;
         self.require_slurmdbd(text).await?;
         undo.remember(beside)?;
-        if is_up {
-            let old = undo.good.clone().or(file::read_text(path)?);
-            let old = old.unwrap_or_default();
-            self.spare_hand_made(&old, text).await?;
-            undo.by_hand = Some(self.note_by_hand(&old, Reset::Nothing).await?);
-        }
-        undo.save()?;
-        if is_up {
-            self.fence(undo).await?;
+        match is_up {
+            true => self.prepare_controller(text, beside, undo).await?,
+            false => undo.save()?,
         }
         if restart {
             // Until the reload has succeeded, we do not know what the controller has.
             file::record_loaded(path, "")?;
+        } else {
+            outdate_script(path, beside).await?;
         }
         // First, since the controller does not start without those that its configuration names.
         put(path, beside)?;
@@ -128,13 +122,71 @@ impl Slurm {
         undo.close()
     }
 
+    /// Whether `text` takes the site's `reload`, and not only a reconfigure.
+    async fn needs_reload(&self, text: &str, is_up: bool) -> Result<bool> {
+        let (batch, path) = (&self.batch, &self.batch.config);
+        // It may be what copies the file to a controller on another host.
+        let has_own_reload = batch.reload != batch.kind.facts().reload;
+        if command::is_remote(&batch.prefix) || !batch.backups.is_empty() && has_own_reload {
+            return Ok(true);
+        }
+        // Someone may have restarted the controller with the file that is on disk.
+        let Some(olds) = file::last_good(path)?.zip(file::read_text(path)?) else {
+            return Ok(true);
+        };
+        let suffices =
+            |how: Reconfigure| how.suffices(&olds.0, text) && how.suffices(&olds.1, text);
+        if suffices(Reconfigure::InPlace) {
+            return Ok(false);
+        }
+        if !is_up || !suffices(Reconfigure::Anew) {
+            return Ok(true);
+        }
+        let shown = self.run(&["scontrol", "show", "config"]).await?;
+        let version = setting(&shown, "SLURM_VERSION").unwrap_or_default();
+        Ok(Reconfigure::of(version) == Reconfigure::InPlace)
+    }
+
+    /// Opens `undo` with what the running controller would forget. Fails if the load would end jobs,
+    /// and otherwise lets none start that it would end.
+    async fn prepare_controller(&self, text: &str, beside: &Texts, undo: &mut Undo) -> Result<()> {
+        let old = undo.good.clone().or(file::read_text(&self.batch.config)?);
+        let old = old.unwrap_or_default();
+        self.spare_hand_made(&old, text).await?;
+        let changed = self.in_service(text, true).await?.changed_by(&NodeFiles {
+            conf: text.to_owned(),
+            gres: beside.get(GRES).cloned().flatten(),
+        });
+        let setting = self.new_for_every_job(text)?;
+        let spare_jobs = async || match setting {
+            Some(key) => self.require_no_job(key).await,
+            None => self.require_idle(&changed).await,
+        };
+        spare_jobs().await?;
+        let mut by_hand = self.note_by_hand(&old, Reset::Nothing).await?;
+        let harms_new_jobs = setting.is_some() || self.may_get_jobs(&changed).await?;
+        by_hand.harms_new_jobs = harms_new_jobs;
+        undo.by_hand = Some(by_hand);
+        undo.save()?;
+        self.fence(undo).await?;
+        spare_jobs().await
+    }
+
     /// Brings the controller back after `error` in loading `text`, and tells whether that took the
     /// old files.
     async fn recover(&self, text: &str, undo: &mut Undo, error: &anyhow::Error) -> Result<bool> {
         let path = &self.batch.config;
         if self.ping().await.is_ok() {
+            let loaded = file::read_text(&file::loaded_path(path))?;
+            let is_written = file::read_text(path)?.is_some_and(|now| now == text);
+            if is_written && loaded == undo.good && undo.good.as_ref().is_some_and(|it| it != text)
+            {
+                // It refused a reconfigure, and may have taken a part.
+                undo.put_back()?;
+                _ = self.run(&["scontrol", "reconfigure"]).await;
+                (self.await_controller("scontrol reconfigure", RELOAD_LIMIT)).await?;
+            }
             self.restore_by_hand(undo).await?;
-            let loaded = file::read(&file::loaded_path(path))?;
             match loaded.is_some_and(|text| !text.is_empty()) {
                 true => undo.close()?,
                 // Whoever restarts it next must not be the first to try the new files.
@@ -191,7 +243,7 @@ impl Slurm {
         answer.with_context(|| format!("no controller answers after `{after}`"))
     }
 
-    async fn ping(&self) -> Result<()> {
+    pub(super) async fn ping(&self) -> Result<()> {
         let answer = self.run(&["scontrol", "ping"]).await?;
         // The first is the primary. A backup would hide that it is gone.
         let first = answer.lines().find(|line| line.starts_with("Slurmctld"));
@@ -230,14 +282,23 @@ impl Slurm {
     /// A digest of what an admin would change to mend a failed start, and a node's report does not.
     fn circumstances(&self, text: &str) -> Result<String> {
         let mut all = format!("{} {:?}", self.batch.reload, self.batch.prefix);
-        if self.batch.config == self.slurm_conf {
-            let lines = file::body(text).lines();
-            let lines = lines.filter(|line| !line.contains(" NodeAddr="));
-            all.extend(
-                lines.flat_map(|line| line.split(' ').filter(|it| !it.starts_with("Nodes="))),
-            );
-        } else {
-            all += file::layout(text.as_bytes()).unwrap_or_default();
+        let is_declared = |word: &&str| {
+            !word.is_empty() && !is_one_of(word, &hardware::KEYS) && !is_one_of(word, &REPORTED)
+        };
+        // Reports also split the nodes' lines, so each node is taken apart.
+        let mut nodes = BTreeMap::new();
+        for line in file::body(text).lines() {
+            match NodeLine::parse(line) {
+                Some(line) => {
+                    let words = String::from_iter(line.words.iter().copied().filter(is_declared));
+                    nodes.extend(line.names().iter().map(|it| (it.clone(), words.clone())));
+                }
+                None if beside::mentioned(line, GRES).is_some() => {}
+                None => all.extend(line.split(' ').filter(is_declared)),
+            }
+        }
+        all += &format!("{nodes:?}");
+        if self.batch.config != self.slurm_conf {
             all.extend(file::read_text(&self.slurm_conf)?);
         }
         Ok(file::digest(all.as_bytes()))
@@ -271,4 +332,15 @@ impl Slurm {
         }
         None
     }
+}
+
+/// Waits a second before a new job_submit.lua is written. Slurm reads it again only if its time,
+/// in whole seconds, is later than the last one's.
+async fn outdate_script(main: &Path, beside: &Texts) -> Result<()> {
+    if let Some(Some(new)) = beside.get(SCRIPT)
+        && file::read_text(&main.with_file_name(SCRIPT))?.is_some_and(|old| old != *new)
+    {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    Ok(())
 }

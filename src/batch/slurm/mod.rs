@@ -2,22 +2,29 @@
 //! command.
 
 mod accounts;
+mod beside;
 mod by_hand;
 mod client;
 mod config;
 mod files;
+mod hardware;
+mod hostlist;
+mod jobs;
 mod lab;
 mod load;
+mod node_lines;
 mod nodes;
 mod partitions;
 mod records;
 mod reservations;
+mod restart;
 mod trial;
 
 use anyhow::Result;
 use async_trait::async_trait;
 pub use by_hand::ByHand;
 pub use client::Slurm;
+pub use hardware::{InService, NodeFiles};
 
 use super::change::Change;
 use super::{BatchFile, JobIds, LabScheduler, Measured, Nodes, Pass, PassOutcome, Scheduler};
@@ -96,7 +103,7 @@ impl Scheduler for Slurm {
     async fn load(&self, files: &[BatchFile]) -> Result<()> {
         // The admin asks, so files that once kept the controller from starting are tried again.
         self.forget_refusal()?;
-        files::install(self, files).await
+        files::install(self, files).await.map(drop)
     }
 
     async fn run_command(&self, words: &[String]) -> Result<()> {

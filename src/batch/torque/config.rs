@@ -23,10 +23,7 @@ pub fn render(cluster: &Cluster, batch: &Batch, templates: &Templates) -> Result
     }];
     if !batch.policy.pbs_sched {
         let text = templates.render("maui", &variables)?;
-        files.push(BatchFile::at(
-            batch.config.clone(),
-            file::seal(&text, &text),
-        ));
+        files.push(BatchFile::at(batch.config.clone(), file::seal(&text)));
     }
     Ok(files)
 }

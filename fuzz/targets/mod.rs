@@ -13,7 +13,7 @@ use provision::inventory::{Cluster, Sources, compile};
 
 pub type Target = fn(&[u8]);
 
-pub const ALL: [(&str, Target); 13] = [
+pub const ALL: [(&str, Target); 14] = [
     ("dhcp", packets::dhcp),
     ("dns", packets::dns),
     ("formula", texts::formula),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::inventory::Settings;
-use crate::text::printable;
+use crate::text::{counted, printable};
 
 const TEXT_LIMIT: usize = 300;
 /// The most values that are read of one repeated field.
@@ -146,11 +146,22 @@ impl Report {
         (declared.checks.keys()).filter(|name| self.checks.get(*name) != Some(&None))
     }
 
-    /// Each way in which the node is less than declared.
+    /// Each way in which the node is less than declared, or is built otherwise.
     pub fn shortfalls(&self, declared: &Settings) -> Vec<String> {
         let mut found = Vec::new();
         if let Some(cpus) = declared.cpus.filter(|&cpus| self.cpus < cpus) {
             found.push(format!("has {} of the {cpus} CPUs declared", self.cpus));
+        }
+        // As slurmd does, this rounds down on a processor with two kinds of core.
+        let threads = self.cores.and_then(|cores| self.cpus.checked_div(cores));
+        for (has, wanted, noun, each) in [
+            (self.sockets, declared.sockets, "socket", ""),
+            (threads, declared.threads, "thread", " a core"),
+        ] {
+            if let Some((has, wanted)) = has.zip(wanted).filter(|(has, wanted)| has != wanted) {
+                let has = counted(has as usize, noun);
+                found.push(format!("has {has}{each}, not the {wanted} declared"));
+            }
         }
         if let Some((memory, least)) = declared.memory.zip(declared.least_memory())
             && self.memory < least
@@ -173,5 +184,44 @@ impl Report {
             }
         }
         found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn report(fields: &str) -> Report {
+        let body = format!("boot b\ncpus 8\nmemory_kib 1\nkernel k\n{fields}");
+        Report::parse(&Fields(&body)).unwrap()
+    }
+
+    #[test]
+    fn sockets_and_threads_must_be_as_declared_if_the_node_tells() {
+        let declared = Settings {
+            sockets: Some(2),
+            threads: Some(2),
+            ..Settings::default()
+        };
+        let shortfalls = |fields| report(fields).shortfalls(&declared).join("; ");
+        assert_eq!(shortfalls("sockets 2\ncores 4"), "");
+        assert_eq!(
+            shortfalls("sockets 1\ncores 8"),
+            "has 1 socket, not the 2 declared; has 1 thread a core, not the 2 declared"
+        );
+        assert_eq!(
+            shortfalls("sockets 4\ncores 2"),
+            "has 4 sockets, not the 2 declared; has 4 threads a core, not the 2 declared"
+        );
+        assert_eq!(shortfalls(""), "");
+        assert_eq!(shortfalls("sockets 0\ncores many"), "");
+    }
+
+    #[test]
+    fn only_the_device_files_of_gpus_are_taken() {
+        let fields = "gpu /dev/dri/renderD129\ngpu /dev/sda\ngpu /dev/nvidia0 Count=9\n\
+            gpu /dev/nvidia\ngpu /dev/dri/renderD128";
+        let wanted = ["/dev/dri/renderD129", "/dev/dri/renderD128"];
+        assert_eq!(report(fields).gpus, wanted);
     }
 }

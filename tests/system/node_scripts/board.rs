@@ -88,6 +88,34 @@ SYS=$ROOT/sys report_parts | grep -v 'cpu_model\|microcode'"#;
 }
 
 #[test]
+fn sockets_and_cores_are_those_of_the_online_cpus() {
+    // Each CPU's mask of its socket, mask of its core, and core id.
+    let topology = |cpus: &str, more: &str| {
+        let script = format!(
+            r#"n=0; for cpu in {cpus}; do
+  mkdir -p sys/devices/system/cpu/cpu$n/topology; cd sys/devices/system/cpu/cpu$n/topology
+  echo "$cpu" | {{ IFS=/ read -r a b c; echo $a >core_siblings; echo $b >thread_siblings; echo $c >core_id; }}
+  cd "$ROOT"; n=$((n + 1))
+done
+mkdir -p sys/devices/system/cpu/cpufreq; cd sys/devices/system/cpu; {more}
+SYS=$ROOT/sys report_topology | xargs"#
+        );
+        run(&tempfile::tempdir().unwrap(), &["report.sh"], &script)
+    };
+    let threaded = "3/3/0 3/3/0 c/c/0 c/c/0";
+    assert_eq!(topology(threaded, ""), "sockets 2 cores 2");
+    assert_eq!(topology("3/1/0 3/2/1", ""), "sockets 1 cores 2");
+    // As numbers, these masks would be equal.
+    assert_eq!(topology("1e0/1e0/0 001/001/0", ""), "sockets 2 cores 2");
+    assert_eq!(topology("3/3/0 3/3/1", ""), "sockets 1 cores 2");
+    let offline = "for n in 2 3; do rm -r cpu$n/topology; echo 0 >cpu$n/online; done";
+    assert_eq!(topology(threaded, offline), "sockets 1 cores 1");
+    assert_eq!(topology(threaded, "rm -r cpu3/topology"), "");
+    assert_eq!(topology("00/00/0", ""), "");
+    assert_eq!(topology("", ""), "");
+}
+
+#[test]
 fn a_request_to_erase_names_the_machines_own_macs_and_serial_numbers() {
     let script = r#"put() { mkdir -p "sys/${1%/*}" && printf "$2" >"sys/$1"; }
 put class/net/lo/address '00:00:00:00:00:00\n'

@@ -72,6 +72,103 @@ fn gpus_are_counted_without_their_slices_or_the_cpu() {
     assert_eq!(probe(&amd, "has_gpus 2"), fails("found 1 of 2 GPUs"));
 }
 
+/// What NVIDIA's driver shows of two GPUs, whose minors do not follow their slots.
+const TWO_NVIDIA: [(&str, &str); 2] = [
+    (
+        "proc/driver/nvidia/gpus/0000:17:00.0/information",
+        "Model: \t\t H100\nDevice Minor: \t 10",
+    ),
+    (
+        "proc/driver/nvidia/gpus/0000:65:00.0/information",
+        "Model: \t\t H100\nDevice Minor: \t 2",
+    ),
+];
+
+const TWO_AMD: [(&str, &str); 3] = [
+    (
+        "sys/class/kfd/kfd/topology/nodes/0/properties",
+        "simd_count 0\ndrm_render_minor 0",
+    ),
+    (
+        "sys/class/kfd/kfd/topology/nodes/2/properties",
+        "simd_count 1216\ndrm_render_minor 136",
+    ),
+    (
+        "sys/class/kfd/kfd/topology/nodes/10/properties",
+        "simd_count 1216\ndrm_render_minor 128",
+    ),
+];
+
+#[test]
+fn the_gpus_are_those_of_the_maker_with_more_in_its_own_order() {
+    let are = |files: &[&[(&str, &str)]], wanted: &str| {
+        let listed = probe(&files.concat(), "gpu_files | xargs; false");
+        assert_eq!(listed, fails(wanted));
+    };
+    let (nvidia, amd) = (
+        "/dev/nvidia2 /dev/nvidia10",
+        "/dev/dri/renderD136 /dev/dri/renderD128",
+    );
+    are(&[], "");
+    are(&[&TWO_NVIDIA], nvidia);
+    are(&[&TWO_AMD], amd);
+    are(&[&TWO_NVIDIA, &TWO_AMD], nvidia);
+    are(&[&TWO_NVIDIA[..1], &TWO_AMD], amd);
+}
+
+#[test]
+fn nvidias_device_files_are_made_or_else_named() {
+    let both = prints("GPU 0: H100 (UUID: GPU-a)\n  MIG 1g.10gb Device 0:\nGPU 1: H100");
+    let lost = prints("GPU 0: H100 (UUID: GPU-a)\nUnable to determine the device handle");
+    let maker = "#!/bin/sh\nmkdir -p \"$ROOT/dev\"; case $* in '-u -c 0') name=-uvm ;; \
+        '-c 255') name=ctl ;; *) name=$2 ;; esac; touch \"$ROOT/dev/nvidia$name\"";
+    let check = |more: &[(&str, &str)], count: u32| {
+        let command = format!("has_gpu_devices {count}");
+        probe(&[&TWO_NVIDIA, more].concat(), &command)
+    };
+    let tools = [("bin/nvidia-smi", &*both), ("bin/nvidia-modprobe", maker)];
+    check(&tools, 2).unwrap();
+    check(&tools[1..], 1).unwrap();
+    assert_eq!(check(&tools, 4), fails("found 2 of 4 GPUs"));
+    assert_eq!(
+        check(&[("bin/nvidia-smi", &lost)], 2),
+        fails("found 1 of 2 GPUs: Unable to determine the device handle")
+    );
+    let mut files = vec![("bin/nvidia-modprobe", "#!/bin/sh\necho refused; exit 1")];
+    for file in [
+        "dev/nvidia2",
+        "dev/nvidia10",
+        "dev/nvidiactl",
+        "dev/nvidia-uvm",
+    ] {
+        let missing = format!("/{file} is missing: refused");
+        assert_eq!(check(&files, 2), fails(&missing));
+        files.push((file, ""));
+    }
+    check(&files, 2).unwrap();
+}
+
+#[test]
+fn a_missing_driver_or_amd_device_file_is_named() {
+    let none = "found 0 of 1 GPUs: neither NVIDIA's driver nor AMD's is loaded";
+    assert_eq!(probe(&[], "has_gpu_devices"), fails(none));
+    let smi = ("bin/nvidia-smi", "#!/bin/sh\necho no driver; exit 9");
+    let complaint = fails("found 0 of 1 GPUs: no driver");
+    assert_eq!(probe(&[smi], "has_gpu_devices"), complaint);
+    // One image may serve both makers.
+    let mut files = [&TWO_AMD[..], &[smi]].concat();
+    for file in ["dev/kfd", "dev/dri/renderD136", "dev/dri/renderD128"] {
+        let missing = format!("/{file} is missing");
+        assert_eq!(probe(&files, "has_gpu_devices 2"), fails(&missing));
+        files.push((file, ""));
+    }
+    probe(&files, "has_gpu_devices 2").unwrap();
+    assert_eq!(
+        probe(&files, "has_gpu_devices 3"),
+        fails("found 2 of 3 GPUs")
+    );
+}
+
 #[test]
 fn a_card_that_sees_only_itself_has_no_peers() {
     let own = "gmID MAC Address gmName Route\n   1 00:60:dd:00:00:01  b01 (this node)";

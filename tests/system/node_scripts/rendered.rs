@@ -208,6 +208,15 @@ fn the_report_has_the_hardware_and_one_line_for_each_check() {
     let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap();
     let cpus = cpuinfo.lines().filter(|line| line.starts_with("processor"));
     assert_eq!(field("cpus "), [cpus.count().to_string()]);
+    let slurmd = succeed(Command::new("/usr/sbin/slurmd").arg("-C"));
+    let count = |key: &str| -> u32 {
+        let value = (slurmd.split_whitespace()).find_map(|word| word.strip_prefix(key));
+        value.unwrap().parse().unwrap()
+    };
+    let sockets = count("Boards=") * count("SocketsPerBoard=");
+    assert_eq!(field("sockets "), [sockets.to_string()]);
+    let cores = sockets * count("CoresPerSocket=");
+    assert_eq!(field("cores "), [cores.to_string()]);
     let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
     assert_eq!(field("kernel "), [release.trim()]);
     let memory = format!(" {} kB", field("memory_kib ")[0]);
@@ -216,4 +225,22 @@ fn the_report_has_the_hardware_and_one_line_for_each_check() {
             .unwrap()
             .contains(&memory)
     );
+}
+
+#[test]
+fn the_report_lists_gpus_and_outlasts_one_that_hangs() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = render(Document::Report, &Settings::default(), None);
+    let gpus = |prepare: &str| {
+        succeed(&mut sh(folder.path(), prepare));
+        let mut shell = sh(folder.path(), &script);
+        let report = succeed(shell.env("ROOT", folder.path()).env("CHECK_SECONDS", "4"));
+        let lines = report.lines().filter(|line| line.starts_with("gpu "));
+        Vec::from_iter(lines.map(String::from))
+    };
+    let add = "cd proc/driver/nvidia/gpus; echo 'Device Minor: 1' >a/information";
+    let healthy = format!("mkdir -p proc/driver/nvidia/gpus/a; {add}");
+    assert_eq!(gpus(&healthy), ["gpu /dev/nvidia1"]);
+    let sick = "cd proc/driver/nvidia/gpus; mkdir b; mkfifo b/information";
+    assert_eq!(gpus(sick), [""; 0]);
 }

@@ -106,11 +106,15 @@ fn describe(node: &Node) -> Value {
         "role": settings.role,
         "protected": settings.protected,
         "cpus": settings.cpus,
+        "sockets": settings.sockets,
+        "threads": settings.threads,
         "gpus": settings.gpus.as_ref().map(|gpus| gpus.count),
+        "gpu_type": settings.gpus.as_ref().and_then(|gpus| gpus.kind.as_ref()),
         "memory": settings.memory,
         "disk": disk,
         "partitions": settings.partitions,
         "features": settings.features,
+        "batch_attributes": settings.batch_attributes,
         "packages": settings.packages,
         "kernel_args": settings.kernel_args,
         "admin_keys": settings.admin_keys,
@@ -121,7 +125,8 @@ fn describe(node: &Node) -> Value {
         "checks": settings.checks,
         "probes": settings.probes,
         "vars": settings.vars,
-        "limits": {
+    });
+    described["limits"] = json!({
             "attempts": limits.attempts,
             "armed": limits.armed.as_secs(),
             "boot": limits.boot.as_secs(),
@@ -130,7 +135,6 @@ fn describe(node: &Node) -> Value {
             "check": limits.check.as_secs(),
             "silence": limits.silence.as_secs(),
             "recheck": limits.recheck.as_secs(),
-        },
     });
     let interfaces = node.interfaces.iter().map(|one| (&one.name, one));
     described["interfaces"] = json!(BTreeMap::from_iter(interfaces));

@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::Ipv4Addr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{
     Anchor, HardwareAddress, Manager, Network, Node, Role, Settings, Site, SwitchPort, System,
 };
+
+/// The groups of one kind by name, each with the positions of its nodes.
+pub(super) type Groups = BTreeMap<String, Vec<usize>>;
 
 /// A site and its nodes. It does not change once it is compiled.
 #[derive(Debug, Default)]
@@ -26,6 +29,8 @@ pub struct Cluster {
     pub(super) learned: HashMap<String, bool>,
     /// The names of empty slots, which a range may cover.
     pub(super) absent: HashSet<String>,
+    /// The groups by kind, from the first selection that needs them.
+    pub(super) group_index: OnceLock<HashMap<&'static str, Groups>>,
 }
 
 impl Cluster {
@@ -48,6 +53,7 @@ impl Cluster {
             shared_managers: HashMap::new(),
             learned: HashMap::new(),
             absent: HashSet::new(),
+            group_index: OnceLock::new(),
             site,
             nodes,
         };

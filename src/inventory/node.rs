@@ -117,6 +117,11 @@ pub struct Gpus {
     pub count: u32,
 }
 
+impl Gpus {
+    /// The name of the check that looks for their device files.
+    pub const CHECK: &str = "gpu-devices";
+}
+
 word_enum! {
     /// Where a node runs from: its disk, an image in memory, or whatever something else boots.
     #[derive(Default)]

@@ -33,7 +33,18 @@ impl Queue {
         self.default_walltime.or(longest)
     }
 
-    /// Whether its jobs can run on a node that `has` features and is owned by `owner`.
+    /// Whether it has `nodes`, and this one is among them.
+    pub fn names(&self, node: &str) -> bool {
+        self.nodes.as_ref().is_some_and(|all| all.contains(node))
+    }
+
+    /// What Torque calls its `nodes`, which is how Maui finds them.
+    pub fn property(&self) -> Option<String> {
+        self.nodes.as_ref().map(|_| format!("q_{}", self.name))
+    }
+
+    /// Whether its jobs can run on a node that `has` features and is owned by `owner`, if its `nodes`
+    /// allow.
     pub fn may_use(&self, has: impl Fn(&String) -> bool, owner: Option<&Reservation>) -> bool {
         self.routes.is_empty()
             && self.needs.iter().all(has)

@@ -1,9 +1,11 @@
 //! From NODES on a command line to nodes: ranges, wildcards and groups.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
+use super::cluster::Groups;
 use super::{Cluster, Node, Role};
 use crate::nodeset;
 use crate::text::{closest, printable};
@@ -110,7 +112,11 @@ impl Cluster {
             },
             None => (&KINDS[1..4], term),
         };
-        let known = Vec::from_iter(kinds.iter().map(|&kind| (kind, self.group_names(kind))));
+        let known = Vec::from_iter(
+            kinds
+                .iter()
+                .map(|&kind| (kind, self.groups_of_kind(kind, states))),
+        );
         let mut wanted = BTreeSet::new();
         for name in nodeset::expand_term(names)? {
             let spelled = |kind| match kind {
@@ -120,12 +126,11 @@ impl Cluster {
                 "chassis" | "state" | "role" => name.to_lowercase(),
                 _ => name.clone(),
             };
-            let found = known
-                .iter()
-                .filter_map(|(kind, names)| Some((*kind, names.get(&spelled(kind))?.as_str())));
+            let found = (known.iter())
+                .filter_map(|(kind, groups)| Some((*kind, groups.get_key_value(&spelled(kind))?)));
             match Vec::from_iter(found)[..] {
-                [group] => wanted.insert(group),
-                [(one, name), (other, _), ..] => bail!(
+                [(_, group)] => wanted.insert(group),
+                [(one, (name, _)), (other, _), ..] => bail!(
                     "`@{name}` is both a {one} and a {other}; write `@{one}:{name}` or `@{other}:{name}`"
                 ),
                 [] => {
@@ -136,36 +141,43 @@ impl Cluster {
                     };
                     let all = known
                         .iter()
-                        .flat_map(|(_, names)| names)
+                        .flat_map(|(_, groups)| groups.keys())
                         .map(String::as_str);
                     return Err(unknown(what, &name, all));
                 }
             };
         }
-        let is_member = |node: &Node, kind| {
-            groups_of(node, kind, states)
-                .iter()
-                .any(|name| wanted.contains(&(kind, name.as_str())))
-        };
-        Ok(self.matching(|node| kinds.iter().any(|kind| is_member(node, kind))))
+        let positions = BTreeSet::from_iter(wanted.into_iter().flat_map(|(_, members)| members));
+        Ok(positions.into_iter().map(|&at| &self.nodes()[at]).collect())
     }
 
-    fn group_names(&self, kind: &str) -> BTreeSet<String> {
-        match kind {
-            "role" => Role::ALL.map(|role| role.name().to_owned()).into(),
-            "state" => STATES.map(str::to_owned).into(),
-            "chassis" => self
-                .site
-                .chassis
-                .iter()
-                .map(|chassis| chassis.name.clone())
-                .collect(),
-            _ => self
-                .nodes()
-                .iter()
-                .flat_map(|node| node.groups(kind))
-                .collect(),
+    /// Only states change, so the other kinds are indexed once.
+    fn groups_of_kind(&self, kind: &str, states: States) -> Cow<'_, Groups> {
+        if kind == "state" {
+            return Cow::Owned(self.index_groups(kind, states));
         }
+        let index = self.group_index.get_or_init(|| {
+            let fixed = KINDS.into_iter().filter(|&kind| kind != "state");
+            (fixed.map(|kind| (kind, self.index_groups(kind, states)))).collect()
+        });
+        Cow::Borrowed(&index[kind])
+    }
+
+    fn index_groups(&self, kind: &str, states: States) -> Groups {
+        let may_be_empty: Vec<&str> = match kind {
+            "role" => Role::ALL.map(|role| role.name()).into(),
+            "state" => STATES.into(),
+            "chassis" => self.site.chassis.iter().map(|one| &*one.name).collect(),
+            _ => Vec::new(),
+        };
+        let empty = |name: &str| (name.to_owned(), Vec::new());
+        let mut groups = Groups::from_iter(may_be_empty.into_iter().map(empty));
+        for (position, node) in self.nodes().iter().enumerate() {
+            for name in groups_of(node, kind, states) {
+                groups.entry(name).or_default().push(position);
+            }
+        }
+        groups
     }
 }
 

@@ -50,7 +50,8 @@ struct Variables<'a> {
 struct TorqueQueue<'a> {
     name: &'a str,
     default: bool,
-    needs: &'a [String],
+    /// The properties that its nodes must have.
+    needs: Vec<String>,
     /// Each attribute and its value.
     limits: Vec<(&'static str, String)>,
     routes: &'a [String],
@@ -80,7 +81,7 @@ fn variables<'a>(cluster: &'a Cluster, batch: &'a Batch) -> Variables<'a> {
     let main = TorqueQueue {
         name: "main",
         default: true,
-        needs: &[],
+        needs: Vec::new(),
         limits: Vec::new(),
         routes: &[],
         users: &[],
@@ -136,7 +137,7 @@ fn queue<'a>(queue: &'a Queue, all: &[Queue]) -> TorqueQueue<'a> {
     TorqueQueue {
         name: &queue.name,
         default: queue.default,
-        needs: &queue.needs,
+        needs: (queue.needs.iter().cloned().chain(queue.property())).collect(),
         limits: limits.into_iter().filter_map(given).collect(),
         routes: &queue.routes,
         users: &queue.users,

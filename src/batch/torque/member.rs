@@ -40,21 +40,26 @@ pub struct Member {
     lacks: BTreeSet<String>,
 }
 
-/// Makes members, with the property of any reservation that has them.
+/// Makes members, with the properties of the reservation and the queues that name them.
 #[derive(Debug)]
-pub struct Roll(HashMap<String, String>);
+pub struct Roll(HashMap<String, Vec<String>>);
 
 impl Roll {
     pub fn new(batch: &Batch) -> Self {
-        let mut reserved = HashMap::new();
-        for reservation in
-            (batch.policy.reservations.iter()).filter(|_| batch.manage == Manage::All)
-        {
-            reserved.extend(
-                (reservation.nodes.iter()).map(|name| (name.clone(), reservation.property())),
-            );
+        let mut named = HashMap::<_, Vec<_>>::new();
+        if batch.manage == Manage::All {
+            for reservation in &batch.policy.reservations {
+                for name in &reservation.nodes {
+                    (named.entry(name.clone()).or_default()).push(reservation.property());
+                }
+            }
+            for queue in &batch.queues {
+                for name in queue.nodes.iter().flatten() {
+                    (named.entry(name.clone()).or_default()).extend(queue.property());
+                }
+            }
         }
-        Self(reserved)
+        Self(named)
     }
 
     pub fn member(&self, node: &Node, report: Option<&Report>) -> Member {
@@ -63,7 +68,7 @@ impl Roll {
         let probes = settings.probes.keys().filter(|_| report.is_some()).cloned();
         let (mut properties, lacks): (BTreeSet<_>, _) = probes.partition(passes);
         properties.extend(settings.features.iter().cloned());
-        properties.extend(self.0.get(&*node.name).cloned());
+        properties.extend(self.0.get(&*node.name).into_iter().flatten().cloned());
         if properties.is_empty() {
             properties.insert(NO_FEATURES.into());
         }
@@ -126,7 +131,10 @@ impl Member {
             + all.iter().map(|word| word.len() + 1).sum::<usize>();
         (length > LINE_LIMIT).then(|| {
             let problem = format!("Torque takes only {LINE_LIMIT} bytes of name and properties");
-            (problem, "use fewer or shorter features")
+            (
+                problem,
+                "use fewer or shorter features, or fewer queues that name them",
+            )
         })
     }
 

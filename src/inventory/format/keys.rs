@@ -148,12 +148,12 @@ const SETTINGS: &[Key] = &[
     optional("cpus", Number(1, 65_535), "The CPUs that the node must have"),
     optional("sockets", Number(1, 1024), "The sockets that the node must have; by default those that it reports"),
     optional("threads", Number(1, 64), "The threads that each core must have; by default those that it reports"),
-    optional("gpus", Either(&GPU_COUNT, &GPUS), "The GPUs that jobs can ask for: a number, or a type and a count"),
+    optional("gpus", Abridged(&GPU_COUNT, &GPUS), "The GPUs that jobs can ask for: a number, or a type and a count"),
     optional("memory", Text(SIZE), "The memory that the node must have"),
     optional("disk", Either(&Text(DEVICE), &DISK), "The disk to install to: a stable path, or a match"),
     optional("partitions", List(&PARTITION), "The disk's layout; by default one root partition"),
     optional("features", List(&Text(NAME)), "Features for the batch system"),
-    optional("batch_attributes", Named(NAME, &Text(WORD)), "Slurm's own attributes of the node, such as {Weight: 10}"),
+    optional("batch_attributes", Named(ATTRIBUTE, &Text(ATTRIBUTE_VALUE)), "Slurm's own attributes of the node, such as {Weight: 10}"),
     optional("packages", List(&Text(PACKAGE)), "Packages that the node needs"),
     optional("kernel_args", List(&Text(WORD)), "Kernel arguments, one an item"),
     optional("admin_keys", List(&Path), "Files of SSH public keys that may log in as root"),
@@ -179,12 +179,12 @@ const SETTINGS: &[Key] = &[
     optional("limits", LIMITS, "How long each step may take"),
 ];
 
-const GPU_COUNT: Shape = Number(1, 256);
+const GPU_COUNT: Key = optional("count", Number(1, 256), "How many the node has");
 
 #[rustfmt::skip]
 const GPUS: Shape = record("`gpus`", &[&[
-    optional("type", Text(NAME), "The name by which a job asks for this model, such as h100"),
-    optional("count", GPU_COUNT, "How many the node has"),
+    optional("type", Text(GPU_TYPE), "The name by which a job asks for this model, such as h100"),
+    GPU_COUNT,
 ]]);
 
 #[rustfmt::skip]
@@ -300,8 +300,8 @@ const BATCH: Shape = record("`batch`", &[&[
     optional("scheduler", Choice(&["maui", "pbs_sched"]), "Torque's scheduler; by default maui"),
     optional("maui_limits", MAUI_LIMITS, "What a Maui that was built with more room can hold"),
     optional("manage", Choice(Manage::WORDS), "Change nothing, only our nodes (the default), or queues too"),
-    optional("server", Text(SERVER), "The controller's host name; by default the head's own"),
-    optional("address", Text(ADDRESS), "Where nodes reach the controller; by default the node named `server`, or their network's `head`"),
+    optional("server", List(&Text(SERVER)), "The controller's host name, and then those of Slurm's backup controllers; by default the head's own"),
+    optional("address", List(&Text(ADDRESS)), "Where nodes reach each `server`; by default the node of that name, or for the first their network's `head`"),
     optional("port", PORT, "The controller's port; by default 6817, or 15001 for Torque"),
     optional("config", Output, "The file that is written: Slurm's, or maui.cfg"),
     optional("reload", Text(SCRIPT), "A shell command that makes the controller read that file again"),

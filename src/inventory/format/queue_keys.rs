@@ -10,6 +10,7 @@ const NODE_COUNT: Shape = Number(1, 1_000_000);
 #[rustfmt::skip]
 pub const QUEUE: Shape = record("a queue", &[&[
     optional("default", Flag, "Takes the jobs that name no queue"),
+    optional("nodes", Text(LINE), "The only nodes that it uses, as on the command line: n[01-04] or \"@profile:gpu\""),
     optional("needs", List(&Text(NAME)), "Features that its nodes must have"),
     optional("min_walltime", Text(DURATION), "The shortest time that a job may ask for"),
     optional("max_walltime", Text(DURATION), "The longest that a job may run"),

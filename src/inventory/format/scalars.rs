@@ -39,6 +39,30 @@ pub const SERVER: Scalar = Scalar {
     ..HOST
 };
 
+/// In `--gres=gpu:TYPE`, Slurm takes a number with any unit, or a unit alone, for the count.
+pub const GPU_TYPE: Scalar = Scalar {
+    what: "a name that Slurm can tell from a count or a flag",
+    fix: "write one such as h100 or rtx4090, of up to 64 letters, digits, `_`, `-` and `.`",
+    read: |text| {
+        let lower = text.to_ascii_lowercase();
+        let unit = lower.trim_start_matches(|c: char| c.is_ascii_digit());
+        let ending = unit.strip_prefix(['k', 'm', 'g', 't', 'p']);
+        let is_count = unit.is_empty() || matches!(ending, Some("" | "b" | "ib"));
+        kept(text, is_name(text) && !is_count && lower != "no_consume")
+    },
+};
+
+pub const ATTRIBUTE: Scalar = Scalar {
+    what: "the name of an attribute",
+    fix: "write it as slurm.conf does, such as Weight",
+    read: |text| kept(text, text.len() <= 64 && is_word(text, "")),
+};
+
+pub const ATTRIBUTE_VALUE: Scalar = Scalar {
+    fix: "leave out spaces, quotes, `\\`, `#` and `$`",
+    ..WORD
+};
+
 pub const DOMAIN: Scalar = Scalar {
     what: "a domain",
     fix: "write one such as cluster.example.org, of letters, digits, `-` and `.`",

@@ -51,6 +51,7 @@ fn of(shape: &Shape) -> Value {
         }
         Shape::Record(record) => of_record(record),
         Shape::Either(scalar, map) => json!({"anyOf": [of(scalar), of(map)]}),
+        Shape::Abridged(key, map) => json!({"anyOf": [of(&key.shape), of(map)]}),
     }
 }
 

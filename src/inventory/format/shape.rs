@@ -24,6 +24,8 @@ pub enum Shape {
     Record(RecordShape),
     /// A scalar of the first shape, or a mapping of the second.
     Either(&'static Shape, &'static Shape),
+    /// A record. One scalar stands for this key of it, and so merges as a mapping does.
+    Abridged(&'static Key, &'static Shape),
 }
 
 /// A kind of text value, and how it is read.

@@ -60,8 +60,18 @@ impl Validator<'_, '_> {
         let data = match (shape, &value.data) {
             (_, Data::Null | Data::Invalid) => value.data.clone(),
             (Shape::Secret, _) => self.secret(value, key, owner),
-            (Shape::Either(_, shape), Data::Map(_)) | (Shape::Either(shape, _), _) => {
+            (Shape::Either(_, shape) | Shape::Abridged(_, shape), Data::Map(_))
+            | (Shape::Either(shape, _), _) => {
                 return self.value(value, shape, key, owner);
+            }
+            (Shape::Abridged(meant, _), _) => {
+                let entry = Entry {
+                    key: meant.name.into(),
+                    append: false,
+                    span: owner,
+                    value: self.value(value, &meant.shape, key, owner),
+                };
+                Data::Map([entry].into())
             }
             (Shape::Record(record), Data::Map(entries)) => {
                 return Value {

@@ -1,7 +1,7 @@
 //! The batch system.
 
-use super::queues;
 use super::values::secret;
+use super::{controllers, queues, slurm_settings};
 use crate::inventory::format::Value;
 use crate::inventory::report::Reporter;
 use crate::inventory::{Batch, BatchKind, BatchPackages};
@@ -14,8 +14,8 @@ pub fn resolve(value: &Value, report: &mut Reporter) -> Option<Batch> {
         packages.get(role).map(|_| packages.list(role))
     };
     let batch = Batch {
-        server: value.parsed("server"),
-        address: value.parsed("address"),
+        server: value.items("server").first().and_then(Value::parse),
+        address: value.items("address").first().and_then(Value::parse),
         port: value.parsed("port").unwrap_or(usual.port),
         config: value.parsed("config").unwrap_or(usual.config),
         reload: value.parsed("reload").unwrap_or(usual.reload),
@@ -32,28 +32,9 @@ pub fn resolve(value: &Value, report: &mut Reporter) -> Option<Batch> {
         policy: queues::policy(value, report),
         ..usual
     };
-    if let Some(setting) = kind.facts().port_setting {
-        check_port(value, setting, batch.port, report);
+    controllers::check(value, kind, report);
+    if kind == BatchKind::Slurm {
+        slurm_settings::check(value, &batch, report);
     }
     Some(batch)
-}
-
-/// Refuses a `setting` that moves the controller, since nodes are sent to `port` all the same.
-fn check_port(value: &Value, setting: &str, port: u16, report: &mut Reporter) {
-    for line in value.items("settings") {
-        let mut words = line.as_text().unwrap_or_default().split_whitespace();
-        let ports = words.find_map(|word| {
-            let (key, ports) = word.split_once('=')?;
-            let (first, last) = ports.split_once('-').unwrap_or((ports, ports));
-            let ports = first.parse::<u16>().ok()?..=last.parse().ok()?;
-            key.eq_ignore_ascii_case(setting).then_some(ports)
-        });
-        if let Some(ports) = ports.filter(|ports| !ports.contains(&port)) {
-            report.refusal(
-                line.span,
-                format!("this moves the controller, and nodes would still ask on port {port}"),
-                format!("add `port: {}` to `batch`", ports.start()),
-            );
-        }
-    }
 }

@@ -6,10 +6,12 @@
 mod batch;
 mod claims;
 mod config;
+mod controllers;
 mod declare;
 mod directory;
 pub(super) mod effect;
 mod formula;
+mod hardware;
 mod installers;
 mod interfaces;
 mod loader;
@@ -27,6 +29,8 @@ mod queues;
 mod repos;
 mod settings;
 mod site;
+mod slurm_conf;
+mod slurm_settings;
 mod values;
 mod web;
 
@@ -69,6 +73,7 @@ pub fn cluster(
     cluster.absent = resolved.absent;
     (resolved.effects).report(root, &cluster, &networks, report);
     needs::check(root, &cluster, report);
+    controllers::complete(root, &mut cluster, report);
     queues::complete(root, &mut cluster, report);
     cluster
 }

@@ -56,12 +56,15 @@ impl Trace<'_> {
             node.span,
         );
         for entry in self.machine.as_map().iter().chain(inherited.as_map()) {
-            let key = if &*entry.key == "mac" {
-                "macs"
-            } else {
-                &entry.key
-            };
-            collect_spans(key, &entry.value, &mut spans);
+            collect_spans(&entry.key, &entry.value, &mut spans);
+        }
+        for (key, _) in &mut spans {
+            match key.as_str() {
+                "mac" => *key = "macs".into(),
+                "gpus.count" => *key = "gpus".into(),
+                "gpus.type" => *key = "gpu_type".into(),
+                _ => {}
+            }
         }
         spans
     }

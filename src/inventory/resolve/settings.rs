@@ -7,7 +7,7 @@ use super::values::{distinct, duration, secret, texts};
 use crate::inventory::format::Value;
 use crate::inventory::report::Reporter;
 use crate::inventory::{
-    Boot, Disk, Filesystem, Gpus, Installer, Limits, Partition, Role, Settings, Site,
+    Boot, Disk, Filesystem, Installer, Limits, Partition, Role, Settings, Site,
 };
 
 /// The most partitions that can be declared. GPT has 128 entries, and two are ours.
@@ -22,9 +22,6 @@ pub fn resolve(merged: &Value, site: &Site, report: &mut Reporter) -> Settings {
         role,
         protected: merged.parsed("protected").unwrap_or(role != Role::Compute),
         cpus: merged.parsed("cpus"),
-        sockets: merged.parsed("sockets"),
-        threads: merged.parsed("threads"),
-        gpus: merged.get("gpus").and_then(gpus),
         memory: merged.parsed("memory"),
         disk: merged.get("disk").and_then(|value| disk(value, report)),
         partitions: merged
@@ -32,7 +29,6 @@ pub fn resolve(merged: &Value, site: &Site, report: &mut Reporter) -> Settings {
             .map(|list| partitions(list, report))
             .unwrap_or_default(),
         features: distinct(merged.list("features")),
-        batch_attributes: texts(merged, "batch_attributes"),
         packages: distinct(merged.list("packages")),
         kernel_args: merged.list("kernel_args"),
         admin_keys: distinct(merged.list("admin_keys")),
@@ -44,8 +40,9 @@ pub fn resolve(merged: &Value, site: &Site, report: &mut Reporter) -> Settings {
         probes: texts(merged, "probes"),
         vars: texts(merged, "vars"),
         limits: merged.get("limits").map(limits).unwrap_or_default(),
-        config: Default::default(),
+        ..Settings::default()
     };
+    super::hardware::resolve(merged, site, &mut settings, report);
     super::config::resolve(merged, &mut settings, report);
     super::directory::check_login_groups(merged, site, report);
     super::low_ports::refuse(merged, &mut settings, report);
@@ -67,13 +64,6 @@ pub fn resolve(merged: &Value, site: &Site, report: &mut Reporter) -> Settings {
         super::installers::check_settings(merged, &settings, system, report);
     }
     settings
-}
-
-fn gpus(value: &Value) -> Option<Gpus> {
-    Some(Gpus {
-        kind: value.parsed("type"),
-        count: value.parse().or(value.parsed("count"))?,
-    })
 }
 
 fn one_after_the_other(mut script: String, next: String) -> String {

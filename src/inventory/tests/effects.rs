@@ -113,21 +113,6 @@ fn site(top: &str, keys: &str, others: &str) -> String {
     format!("{SYSTEMS}{top}\nnodes: {{{one}, system: s, {keys}}}{second}}}")
 }
 
-fn findings(yaml: &str) -> Vec<String> {
-    summaries(&compiled(yaml).diagnostics)
-}
-
-/// It is the only error, and an inventory in service may have it.
-#[track_caller]
-fn refused_yet_served(yaml: &str, cause: &str) {
-    let errors = errors(yaml);
-    assert!(
-        errors.len() == 1 && errors[0].contains(cause),
-        "{cause}: {errors:#?}"
-    );
-    assert!(compiled(yaml).cluster.is_some(), "{cause}");
-}
-
 #[test]
 fn a_nodes_key_that_cannot_work_is_refused() {
     let manager = |keys: &str| format!("manager: {{address: 10.1.0.1, credentials: c, {keys}}}");
@@ -352,8 +337,8 @@ fn a_folder_is_not_a_file_nor_a_file_a_folder() {
 fn several_values_where_one_is_wanted_get_that_keys_advice() {
     for (keys, advice) in [
         (
-            "gpus: {type: h100, count: 4}",
-            "this is a mapping; write a whole number from 1 to 256",
+            "cpus: {type: epyc, count: 4}",
+            "this is a mapping; write a whole number from 1 to 65535",
         ),
         (
             "boot: [disk]",

@@ -1,3 +1,4 @@
+mod batch;
 mod effects;
 mod limits;
 mod merging;
@@ -63,4 +64,19 @@ fn refused(yaml: &str, start: &str) {
         errors.len() == 1 && errors[0].starts_with(start),
         "wanted {start}\nfor {yaml}\ngot {errors:#?}"
     );
+}
+
+fn findings(yaml: &str) -> Vec<String> {
+    summaries(&compiled(yaml).diagnostics)
+}
+
+/// It is the only error, and an inventory in service may have it.
+#[track_caller]
+fn refused_yet_served(yaml: &str, cause: &str) {
+    let errors = errors(yaml);
+    assert!(
+        errors.len() == 1 && errors[0].contains(cause),
+        "{cause}: {errors:#?}"
+    );
+    assert!(compiled(yaml).cluster.is_some(), "{cause}");
 }

@@ -56,6 +56,35 @@ fn a_job_whose_nodes_are_drained_starts_when_they_return() {
     assert_eq!(torque.hosts_of(&job), ["n01"]);
 }
 
+#[test]
+fn a_job_lands_only_on_its_queues_nodes() {
+    let torque = Torque::start();
+    let keys = "queues: {front: {routes: [some]}, some: {nodes: 'n[02-03]'}, \
+        both: {nodes: 'n[01-02]', needs: [N2]}, any: }";
+    let head = with_queues(&torque, keys);
+    for name in ["n01", "n02", "n03"] {
+        torque.wait_until_up(name);
+    }
+    assert_eq!(torque.node("n02").hardware(), "4 N2 q_both q_some");
+    assert_eq!(torque.place("-q some -l nodes=2:ppn=4"), ["n02", "n03"]);
+    assert_eq!(torque.place("-q front -l nodes=2:ppn=4"), ["n02", "n03"]);
+    assert_eq!(torque.place("-q both"), ["n02"]);
+    for nodes in ["n01", "1:N1", "3:ppn=4"] {
+        let options = format!("-q some -l nodes={nodes}");
+        let outsider = torque.submit("ada", &options).unwrap();
+        torque.assert_waits(&outsider, "-q any -l nodes=1:N1");
+        torque.delete(&outsider);
+    }
+
+    head.apply(&queues_site(&torque, &keys.replace("n[02-03]", "n01")));
+    head.run("batch apply");
+    until("the nodes have their new properties", || {
+        let hardware = ["n01", "n02", "n03"].map(|name| torque.node(name).hardware());
+        hardware == ["4 N1 q_both q_some", "4 N2 q_both", "4 N3"]
+    });
+    assert_eq!(torque.place("-q some"), ["n01"]);
+}
+
 fn numbered_queues(count: usize, needs: &str) -> String {
     let queue = |number| format!("q{number}: {{needs: [{needs}]}}, ");
     String::from_iter((1..=count).map(queue))

@@ -185,8 +185,9 @@ fn sections(old: &Site, new: &Site) -> Vec<String> {
 fn edits(old: &Node, new: &Node) -> impl Iterator<Item = &'static str> {
     let own = differing!(old, new; macs as "mac", aliases, interfaces, rack, chassis, slot, switch, manager, profile);
     let settings = differing!(old.settings, new.settings; system, boot, firmware, role, protected,
-        cpus, gpus, memory, disk, partitions, features, packages, kernel_args, admin_keys,
-        root_password_hash, answers, pre, post, checks, probes, vars, limits, config as "configuration");
+        cpus, sockets, threads, gpus, memory, disk, partitions, features, batch_attributes, packages,
+        kernel_args, admin_keys, root_password_hash, answers, pre, post, checks, probes, vars, limits,
+        config as "configuration");
     let mut settings = settings.peekable();
     let unnamed = (old.settings != new.settings && settings.peek().is_none()).then_some("settings");
     own.chain(settings).chain(unnamed)

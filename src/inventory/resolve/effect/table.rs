@@ -44,20 +44,24 @@ pub(super) const SITE: &[(&str, &str, SiteRule)] = &[
     ("batch", "config", no_file),
     ("batch", "reload", |it| no_file(it).or_else(|| when(it, "manage", "observe", Weight::Waiting("manage")))),
     ("batch", "queues reservations fairshare kill_delay settings", not_all_managed),
+    ("batch", "packages", not_slurm),
+    ("batch", "confine", |it| not_slurm(it).or_else(|| not_all_managed(it))),
+    ("batch", "topology", |it| not_slurm(it).or_else(|| not_all_managed(it)).or_else(|| no_racks(it))),
 ];
 
 /// Some of a node's settings, and their rule.
 #[rustfmt::skip]
 pub(super) const SETTINGS: &[(&str, NodeRule)] = &[
     // An adopted node follows these too.
-    ("system cpus memory checks probes vars limits admin_keys mounts scratch timezone module_path \
-      kernel_modules sysctls ulimits services files login_groups", |node, _| left_alone(node)),
+    ("system cpus sockets threads memory checks probes vars limits admin_keys mounts scratch timezone \
+      module_path kernel_modules sysctls ulimits services files login_groups", |node, _| left_alone(node)),
     ("boot", |node, _| not_booted(node).filter(|_| node.boot != Boot::External)),
     ("firmware packages kernel_args root_password_hash answers post", |node, _| not_booted(node)),
     ("disk pre", |node, _| not_booted(node).or_else(|| diskless(node, Weight::Void))),
     ("partitions", |node, _| not_booted(node).or_else(|| diskless(node, Weight::Missed))),
     ("directory", |node, site| not_booted(node).or_else(|| no_users(node, site))),
     ("gpus", |node, site| not_booted(node).or_else(|| not_scheduled(node, site))),
+    ("batch_attributes", |node, site| other_than_slurm(site).or_else(|| not_booted(node)).or_else(|| not_scheduled(node, site))),
 ];
 
 /// Each key that has a rule, as `SECTION.KEY`. A node's are below `node`.
@@ -192,6 +196,19 @@ fn unless_taken(it: &Context, option: ManagerOption) -> Option<Idle> {
     idle(Weight::Void, why, REMOVE_OR_UNSET).filter(|_| !kind.takes(option))
 }
 
+fn not_slurm(it: &Context) -> Option<Idle> {
+    unless(it, "type", BatchKind::Slurm.name(), Weight::Void)
+}
+
+fn no_racks(it: &Context) -> Option<Idle> {
+    let mut nodes = it.cluster?.nodes().iter().filter(|node| node.runs_jobs());
+    let why = "while no node that runs jobs has a rack or a chassis";
+    let fix = "give the nodes their `rack`, or remove this";
+    idle(Weight::Void, why, fix)
+        .filter(|_| it.owner.parsed("topology") == Some(true))
+        .filter(|_| nodes.all(|node| node.rack.is_none()))
+}
+
 fn no_maui(it: &Context) -> Option<Idle> {
     when(it, "scheduler", "pbs_sched", Weight::Void)
 }
@@ -267,6 +284,11 @@ fn no_users(node: &Settings, site: &Site) -> Option<Idle> {
         "add one of them, or remove this",
     )
     .filter(|_| site.directory.is_none() && node.config.directory == Some(true))
+}
+
+fn other_than_slurm(site: &Site) -> Option<Idle> {
+    let kind = Some(site.batch.as_ref()?.kind).filter(|&kind| kind != BatchKind::Slurm)?;
+    idle(Weight::Void, format!("with `type: {kind}`"), REMOVE)
 }
 
 fn not_scheduled(node: &Settings, site: &Site) -> Option<Idle> {

@@ -91,8 +91,19 @@ fn check_nodes(value: &Value, batch: &Batch, cluster: &Cluster, report: &mut Rep
         (count > limit).then(|| format!("Maui has room for {limit} {key}, and there are {count}"))
     };
     let fix = "use fewer, or build Maui with more room and say so in `batch.maui_limits`";
-    // Each reservation is one too.
-    let count = features.len() + batch.policy.reservations.len();
+    // Each reservation is one too, and each queue that has `nodes`.
+    let mut count = features.len() + batch.policy.reservations.len();
+    for (queue, entry) in batch.queues.iter().zip(value.entries("queues")) {
+        let Some(property) = queue.property() else {
+            continue;
+        };
+        count += 1;
+        if features.contains(&property) {
+            let message = format!("in Torque these nodes are `{property}`, which is a feature too");
+            let fix = "rename the feature or the queue";
+            report.error(entry.value.span_of("nodes"), message, fix);
+        }
+    }
     if let Some(message) = no_room("features", FEATURES, count) {
         report.refusal(at, message, fix);
     }
@@ -110,6 +121,8 @@ fn check_queues(value: &Value, batch: &Batch, report: &mut Reporter) {
         let mut reservations = batch.policy.reservations.iter();
         let lost = if !queue.needs.is_empty() {
             "`needs`"
+        } else if queue.nodes.is_some() {
+            "`nodes`"
         } else if queue.priority.is_some_and(|priority| priority > 0) {
             "`priority`"
         } else if reservations.any(|it| it.queues.contains(&queue.name)) {

@@ -2,6 +2,7 @@
 
 mod dead;
 mod maui;
+mod selection;
 mod slurm;
 mod torque;
 
@@ -42,7 +43,7 @@ pub fn resolve(batch: &Value, report: &mut Reporter) -> Vec<Queue> {
     for entry in entries {
         check_bounds(&entry.value, report);
         check_targets(&entry.value, "routes", entries, report);
-        for key in ["needs", "priority"] {
+        for key in ["nodes", "needs", "priority"] {
             if !entry.value.items("routes").is_empty() && entry.value.get(key).is_some() {
                 report.error(
                     entry.value.span_of(key),
@@ -161,15 +162,20 @@ fn fairshare(value: &Value, report: &mut Reporter) -> Fairshare {
     }
 }
 
-/// Adds the reservations, and makes the checks that need the nodes. After another mistake some
+/// Adds the reservations and the nodes of queues, and makes the checks that need the nodes. After another mistake some
 /// nodes may be missing, so the checks that this would mislead are left out.
 pub fn complete(root: &Value, cluster: &mut Cluster, report: &mut Reporter) {
     let Some(value) = root.get("batch") else {
         return;
     };
+    let whole = !report.has_errors();
     let reservations = reservations(value, cluster, report);
+    let nodes = whole.then(|| selection::of_queues(value, cluster, report));
     if let Some(batch) = &mut cluster.site.batch {
         batch.policy.reservations = reservations;
+        for (queue, nodes) in batch.queues.iter_mut().zip(nodes.unwrap_or_default()) {
+            queue.nodes = nodes;
+        }
     }
     if let Some(batch) = &cluster.site.batch {
         if !report.has_errors() {
@@ -194,21 +200,10 @@ fn reservations(batch: &Value, cluster: &Cluster, report: &mut Reporter) -> Vec<
             let (at, fix) = (value.span_of("queues"), "name a queue");
             report.error(at, "no queue could use these nodes", fix);
         }
-        let Some(expression) = value.text("nodes").filter(|_| whole) else {
+        let select = |nodes| selection::select(nodes, cluster, report);
+        let Some(nodes) = value.get("nodes").filter(|_| whole).and_then(select) else {
             continue;
         };
-        let mut nodes = match cluster.select(expression, &|_| None) {
-            Ok(nodes) => nodes,
-            Err(error) => {
-                report.error(span, format!("{error:#}"), "correct `nodes`");
-                continue;
-            }
-        };
-        nodes.retain(|node| node.runs_jobs());
-        if nodes.is_empty() {
-            let fix = "name compute nodes that have a `system`";
-            report.error(span, "none of these nodes runs jobs", fix);
-        }
         for node in &nodes {
             if let Some(first) = taken.insert(&node.name, span) {
                 let message = format!("{} is in two reservations", node.name);

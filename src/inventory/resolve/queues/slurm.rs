@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::super::slurm_conf::pairs;
 use crate::inventory::format::Value;
 use crate::inventory::report::Reporter;
 use crate::inventory::{Batch, Days, MINUTES_A_DAY, OTHER_USERS};
@@ -13,6 +14,12 @@ pub fn check(value: &Value, batch: &Batch, report: &mut Reporter) {
         if queue.key.eq_ignore_ascii_case("default") {
             let fix = "rename the queue, and give it `default: true`";
             report.error(queue.span, "Slurm reserves the name `default`", fix);
+        }
+        let settings = pairs(queue.value.items("settings"));
+        let setting = settings.iter().find(|pair| pair.is("Nodes"));
+        if let Some((setting, nodes)) = setting.zip(queue.value.get("nodes")) {
+            let message = "this setting would replace the queue's `nodes`";
+            report.clash(setting.span, nodes.span, message, "remove it");
         }
     }
     if value.parsed::<u64>("kill_delay") > Some(LONGEST_KILL_WAIT) {

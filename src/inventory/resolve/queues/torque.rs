@@ -8,6 +8,7 @@ const LONGEST_QUEUE: usize = 15;
 
 pub fn check(value: &Value, batch: &Batch, cluster: &Cluster, report: &mut Reporter) {
     check_names(value, report);
+    check_needed_nodes(value, report);
     if batch.manage == Manage::All {
         check_routes(value, batch, report);
     }
@@ -28,6 +29,26 @@ fn check_names(value: &Value, report: &mut Reporter) {
                 format!(
                     "use up to {LONGEST_QUEUE} letters, digits, `_` and `-`, starting with a letter"
                 ),
+            );
+        }
+    }
+}
+
+/// Refuses a setting of the attribute that holds a queue to its `nodes`.
+fn check_needed_nodes(value: &Value, report: &mut Reporter) {
+    let replaces = |line: &&Value| {
+        let line = line.as_text().unwrap_or_default().trim_start();
+        line.starts_with("resources_default.neednodes")
+    };
+    for queue in value.entries("queues") {
+        let setting = queue.value.items("settings").iter().find(replaces);
+        if let Some((setting, nodes)) = setting.zip(queue.value.get("nodes")) {
+            let message = "this setting would replace the queue's `nodes`";
+            report.clash(
+                setting.span,
+                nodes.span,
+                message,
+                "use `needs` in its place",
             );
         }
     }
@@ -57,12 +78,17 @@ fn check_routes(value: &Value, batch: &Batch, report: &mut Reporter) {
 fn check_pbs_sched(value: &Value, cluster: &Cluster, report: &mut Reporter) {
     let (scheduler, fix) = (value.span_of("scheduler"), "use `scheduler: maui`");
     for queue in value.entries("queues") {
-        if !queue.value.items("needs").is_empty() {
+        let has_needs = !queue.value.items("needs").is_empty();
+        let has_nodes = queue.value.get("nodes").is_some();
+        for (key, _) in [("needs", has_needs), ("nodes", has_nodes)]
+            .iter()
+            .filter(|it| it.1)
+        {
             let message = format!(
-                "pbs_sched ignores `needs`, so jobs of the queue `{}` would start on any node",
+                "pbs_sched ignores `{key}`, so jobs of the queue `{}` would start on any node",
                 queue.key
             );
-            report.clash(queue.value.span_of("needs"), scheduler, message, fix);
+            report.clash(queue.value.span_of(key), scheduler, message, fix);
         }
     }
     for key in ["fairshare", "reservations"] {

@@ -29,8 +29,6 @@ pub struct BatchFacts {
     pub title: &'static str,
     /// The default of `batch.port`.
     pub port: u16,
-    /// The word of `batch.settings` that would move the controller to another port.
-    pub port_setting: Option<&'static str>,
     /// The default of `batch.config`.
     pub config: &'static str,
     /// The default of `batch.config` with `manage: all`.
@@ -99,7 +97,6 @@ pub struct PamModule {
 const SLURM: BatchFacts = BatchFacts {
     title: "Slurm",
     port: 6817,
-    port_setting: Some("SlurmctldPort"),
     config: "/etc/slurm/provision-nodes.conf",
     whole_config: "/etc/slurm/slurm.conf",
     reload: "systemctl restart slurmctld",
@@ -147,7 +144,6 @@ pub const TORQUE_PORT: u16 = 15001;
 const TORQUE: BatchFacts = BatchFacts {
     title: "Torque",
     port: TORQUE_PORT,
-    port_setting: None,
     config: "/var/spool/maui/maui.cfg",
     whole_config: "/var/spool/maui/maui.cfg",
     reload: "service maui restart",

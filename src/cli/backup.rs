@@ -1,6 +1,6 @@
 //! `provision backup` and `provision restore`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -11,6 +11,7 @@ use super::Paths;
 use super::history::recorded;
 use crate::api::AuditEntry;
 use crate::backup::{Restored, restore, save};
+use crate::inventory::Credential;
 use crate::mirror::Mirror;
 use crate::nodeset::fold;
 use crate::retention::Roots;
@@ -79,13 +80,7 @@ impl Restore {
             eprintln!("Wrote the inventory to {}.", paths.inventory.display());
         }
         for (copy, wanted) in &site.aside {
-            let how = if wanted.exists() {
-                "differs from"
-            } else {
-                "is missing, and is in"
-            };
-            let warning = format!("{} {how} the backup: {}", wanted.display(), copy.display());
-            eprintln!("warning: {}", printable(&warning, 1000));
+            eprintln!("warning: {}", printable(&set_aside(copy, wanted), 1000));
         }
         if !manifest.full {
             eprintln!(
@@ -99,5 +94,17 @@ impl Restore {
         };
         eprintln!("Give this machine the old head's addresses, and run `provision serve{flag}`.");
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// What to say of a file that was restored to `copy`, and not to where it is `wanted`.
+fn set_aside(copy: &Path, wanted: &Path) -> String {
+    let (copy, place) = (copy.display(), wanted.display());
+    match Credential::at(wanted) {
+        Some(Credential { unit, name }) => format!(
+            "copy {copy} over the file that `LoadCredential={name}:` names in {unit}, and restart what else reads that file"
+        ),
+        None if wanted.exists() => format!("{place} differs from the backup: {copy}"),
+        None => format!("{place} is missing, and is in the backup: {copy}"),
     }
 }

@@ -54,7 +54,7 @@ pub use queues::*;
 pub use release::Release;
 pub use repo::*;
 pub use resolve::{RESERVED_NAMES, References, is_host, without_low_ports};
-pub use secret::Secret;
+pub use secret::{Credential, Secret};
 pub use select::STATES;
 pub use site::*;
 pub use sources::Sources;

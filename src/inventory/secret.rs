@@ -1,6 +1,6 @@
 //! Secrets by reference. The inventory never holds their values.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use secrecy::{ExposeSecret, SecretSlice, SecretString};
@@ -54,6 +54,20 @@ impl Secret {
         };
         ensure!(!bytes.is_empty(), "{self} is empty");
         Ok(bytes)
+    }
+}
+
+/// A secret file that systemd copies for a service as it starts, and removes when it stops.
+pub struct Credential<'a> {
+    pub unit: &'a str,
+    pub name: &'a str,
+}
+
+impl<'a> Credential<'a> {
+    pub fn at(path: &'a Path) -> Option<Self> {
+        let below = path.strip_prefix("/run/credentials").ok()?;
+        let (unit, name) = below.to_str()?.split_once('/')?;
+        Some(Self { unit, name })
     }
 }
 

@@ -123,6 +123,26 @@ fn a_restored_head_knows_its_nodes_has_its_keys_and_arms_nothing() {
 }
 
 #[test]
+fn a_secret_from_systemd_is_to_be_restored_where_the_unit_takes_it_from() {
+    let secret = "/run/credentials/test.service/hash";
+    let mut head = Head::stopped(&SITE.replace("env: ROOT_HASH", &format!("file: {secret}")));
+    let script = format!(
+        "mount -t tmpfs none /run; mkdir -p $(dirname {secret}); echo '$6$a$b' >{secret}; exec \"$@\""
+    );
+    let as_the_unit = ["unshare", "--mount", "sh", "-ec", &script, "sh"];
+    head.start_by(head.command_behind(&as_the_unit, "serve"));
+    succeed((head.command_behind(&as_the_unit, "backup")).arg(head.path("backup")));
+    head.kill();
+    fs::remove_dir_all(head.path("state")).unwrap();
+
+    let said = with_file(&head, "restore", "backup", 0);
+    let copy = head.path(&format!("state/restored{secret}"));
+    let advice = "over the file that `LoadCredential=hash:` names in test.service";
+    has(&said, &format!("copy {} {advice}", copy.display()));
+    assert_eq!(fs::read_to_string(copy).unwrap(), "$6$a$b\n");
+}
+
+#[test]
 fn a_restore_that_was_killed_stops_serve_and_can_be_run_again() {
     let mut head = Head::serving(SITE);
     let known_hosts = head.run("export known-hosts");

@@ -160,13 +160,9 @@ pub async fn batch(context: &DoctorContext) -> Vec<Remark> {
         Err(_) => out_of_time("the batch system"),
     };
     if remark.result != Grade::Ok && scheduler.awaits_first_start() {
-        let unwritten = format!(
-            "{} is not written yet; {}",
-            scheduler.batch().config.display(),
-            remark.message
-        );
+        let config = scheduler.batch().config.display();
         remark = Remark::warning(
-            unwritten,
+            format!("{config} is not written yet"),
             "`provision serve` writes it and starts the server",
         );
     }

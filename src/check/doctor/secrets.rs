@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::context::DoctorContext;
 use super::remarks::or_ok;
 use crate::api::Remark;
-use crate::inventory::{References, Secret, Sources};
+use crate::inventory::{Credential, References, Secret, Sources};
 use crate::render::shell_word;
 use crate::text::counted;
 
@@ -16,7 +16,7 @@ const OTHERS_READ_OR_WRITE: u32 = 0o006;
 
 pub fn check(context: &DoctorContext) -> Vec<Remark> {
     let secrets = References::of(&context.sources).secrets;
-    let mut remarks = Vec::from_iter(secrets.iter().filter_map(unreadable));
+    let mut remarks = Vec::from_iter(secrets.iter().filter_map(|it| unreadable(context, it)));
     let files = secrets.iter().filter_map(|secret| match secret {
         Secret::File(path) => Some(path.clone()),
         Secret::Env(_) => None,
@@ -41,14 +41,24 @@ pub fn check(context: &DoctorContext) -> Vec<Remark> {
     )
 }
 
-fn unreadable(secret: &Secret) -> Option<Remark> {
+fn unreadable(context: &DoctorContext, secret: &Secret) -> Option<Remark> {
     let error = format!("{:#}", secret.read_bytes().err()?);
     Some(match secret {
         Secret::Env(_) => Remark::problem(error, "set it for `provision serve`"),
-        Secret::File(_) => Remark::problem(
-            error,
-            "put the secret there, readable by the daemon's user alone",
-        ),
+        Secret::File(path) => match Credential::at(path) {
+            Some(Credential { unit, .. }) if context.daemon().is_err() => Remark::skipped(format!(
+                "{} is there only while {unit} runs; start that, and ask again",
+                path.display()
+            )),
+            Some(Credential { unit, name }) => Remark::problem(
+                error,
+                format!("give {unit} the line `LoadCredential={name}:PATH`, and restart it"),
+            ),
+            None => Remark::problem(
+                error,
+                "put the secret there, readable by the daemon's user alone",
+            ),
+        },
     })
 }
 

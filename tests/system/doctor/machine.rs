@@ -139,3 +139,19 @@ fn secrets_must_be_there_and_closed_and_those_of_the_environment_are_the_daemons
     follow_advice(&head, &found);
     assert_well(&head, "secrets");
 }
+
+#[test]
+fn a_secret_from_systemd_is_expected_only_while_the_daemon_runs() {
+    let mut head = Head::stopped(&format!(
+        "{SITE}  n01: {{root_password_hash: {{file: /run/credentials/test.service/hash}}}}\n"
+    ));
+    has(
+        &after(&head, ":", "secrets"),
+        "skipped: /run/credentials/test.service/hash is there only while test.service runs",
+    );
+    head.start();
+    has(
+        &after(&head, ":", "secrets"),
+        "| give test.service the line `LoadCredential=hash:PATH`",
+    );
+}

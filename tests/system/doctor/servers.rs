@@ -54,7 +54,7 @@ fn slurm_is_asked_and_is_not_expected_before_its_first_configuration() {
     head.write("site.yaml", format!("{SITE}{}", slurm.yaml()));
     has(
         &doctor(&head, "batch --timeout 1"),
-        "slurm.conf is not written yet",
+        "slurm.conf is not written yet | `provision serve` writes it",
     );
     head.start();
     eventually("Slurm answers", || {

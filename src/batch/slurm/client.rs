@@ -10,11 +10,12 @@ use crate::inventory::{Batch, Cluster, Manage};
 
 const USUAL_CONF: &str = "/etc/slurm/slurm.conf";
 /// How the variables start by which an admin's shell would filter, redirect or reword our answers.
-const PREFERENCES: [&str; 4] = [
+const PREFERENCES: [&str; 5] = [
     "SQUEUE_",
     "SCONTROL_",
     "SLURM_CLUSTERS",
     "SLURM_TIME_FORMAT",
+    "TZ",
 ];
 
 /// One site's Slurm.

@@ -1,41 +1,102 @@
 //! Slurm's standing reservations, which no file can hold.
 
 use anyhow::{Context, Result};
+use jiff::ToSpan;
 use jiff::civil::{DateTime, Weekday};
-use jiff::{ToSpan, ZonedDateTime};
 
 use super::Slurm;
 use super::config::RESERVATION_PREFIX;
 use super::partitions::{minutes, same_nodes};
-use super::records::{Fields, records};
+use super::records::{Fields, records, setting};
 use crate::batch::change::Change;
 use crate::inventory::{Days, MINUTES_A_DAY, Period, Policy};
 
-/// The terms of our reservations. Jobs may also run outside one, and outlive it. Anyone may name
-/// it: job_submit.lua decides.
-const OPEN: &str = "Users=-nobody Flags=FLEX,IGNORE_JOBS,NO_HOLD_JOBS_AFTER";
+/// Jobs may also run outside a reservation of ours, and outlive it.
+const FLAGS: &str = "FLEX,IGNORE_JOBS,NO_HOLD_JOBS_AFTER";
 const REPEATS: [&str; 3] = ["DAILY", "WEEKDAY", "WEEKEND"];
+
+/// From this release root may use any reservation, even one that shuts it out.
+const ADMITS_ROOT: (u32, u32) = (23, 11);
+
+/// What a new reservation depends on.
+struct Controller {
+    /// Its clock, in the time zone in which `scontrol` reads a start.
+    now: DateTime,
+    /// Who may name the reservation, which should be anyone: job_submit.lua decides. Slurm can
+    /// only say "all but one".
+    users: &'static str,
+}
+
+impl Controller {
+    /// Reads `scontrol show config`, which the controller dates as it answers.
+    fn parse(config: &str) -> Result<Self> {
+        let now = (config.lines()).find_map(|it| it.strip_prefix("Configuration data as of "));
+        let now = now.and_then(|now| now.trim().parse().ok());
+        let version = setting(config, "slurm_version").unwrap_or_default();
+        let mut numbers = version.split('.').map(|part| part.parse().unwrap_or(0));
+        // `nobody` is no user from 25.11, and has no association, which accounting may demand.
+        let takes_root = numbers.next().zip(numbers.next()) >= Some(ADMITS_ROOT)
+            || setting(config, "accountingstorageenforce").is_some_and(|it| it.contains("assoc"));
+        Ok(Self {
+            now: now.context("`scontrol show config` does not give the controller's time")?,
+            users: if takes_root { "-root" } else { "-nobody" },
+        })
+    }
+
+    /// The command that makes a reservation, from its next start.
+    fn creation(&self, name: &str, period: Period, length: &str, nodes: &str) -> Result<String> {
+        Ok(format!(
+            "scontrol create reservation ReservationName={name} StartTime={} Duration={length} Nodes={nodes} Users={} Flags={FLAGS},{}",
+            next_start(period, self.now)?,
+            self.users,
+            repeat(period.days)
+        ))
+    }
+
+    /// The command that makes the reservation `old` again.
+    fn recreation(&self, name: &str, old: &Fields) -> Result<String> {
+        let field = |key: &str| old.get(key).copied().unwrap_or_default();
+        let days = match field("flags").split(',').find(|it| REPEATS.contains(it)) {
+            Some("WEEKDAY") => Days::Weekdays,
+            Some("WEEKEND") => Days::Weekends,
+            _ => Days::All,
+        };
+        let time: DateTime = field("starttime").parse().unwrap_or_default();
+        let start =
+            u32::from(time.hour().unsigned_abs()) * 60 + u32::from(time.minute().unsigned_abs());
+        let end = start;
+        self.creation(
+            name,
+            Period { days, start, end },
+            field("duration"),
+            field("nodes"),
+        )
+    }
+}
+
+fn repeat(days: Days) -> &'static str {
+    match days {
+        Days::All => REPEATS[0],
+        Days::Weekdays => REPEATS[1],
+        Days::Weekends => REPEATS[2],
+    }
+}
 
 /// How the live reservations differ from the timed ones in `policy`.
 pub async fn changes(slurm: &Slurm, policy: &Policy) -> Result<Vec<Change>> {
     let live = ["scontrol", "--oneliner", "show", "reservations"];
     let live = slurm.run(&live).await?;
     let mut live = records(&live, "reservationname");
-    let mut changes = Vec::new();
+    let (mut changes, mut asked) = (Vec::new(), None);
     for reservation in &policy.reservations {
         let Some(period) = reservation.period else {
             continue;
         };
         let name = format!("{RESERVATION_PREFIX}{}", reservation.name);
         let mut change = Change::new(format!("reservation {}", reservation.name));
-        let start = next_start(period, ZonedDateTime::now().datetime())?;
         let (length, nodes) = (length(period), reservation.nodes.join(","));
-        let repeat = match period.days {
-            Days::All => REPEATS[0],
-            Days::Weekdays => REPEATS[1],
-            Days::Weekends => REPEATS[2],
-        };
-        let when = format!("{repeat} at {} for {length} min", start.time());
+        let (repeat, hour, minute) = (repeat(period.days), period.start / 60, period.start % 60);
+        let when = format!("{repeat} at {hour:02}:{minute:02}:00 for {length} min");
         let there = live.remove(name.as_str());
         let field = |key: &str| there.as_ref().map(|it| it.get(key).copied().unwrap_or(""));
         let live_when = field("starttime").map(|start| {
@@ -51,13 +112,18 @@ pub async fn changes(slurm: &Slurm, policy: &Policy) -> Result<Vec<Change>> {
         }
         if live_when.as_ref() != Some(&when) {
             change.differs("Time", live_when.as_deref(), Some(&when));
+            let controller = match &asked {
+                Some(controller) => controller,
+                None => {
+                    let config = slurm.run(&["scontrol", "show", "config"]).await?;
+                    &*asked.insert(Controller::parse(&config)?)
+                }
+            };
             if let Some(old) = &there {
                 change.runs(&format!("scontrol delete ReservationName={name}"));
-                change.undone_by(&recreation(&name, old)?);
+                change.undone_by(&controller.recreation(&name, old)?);
             }
-            change.runs(&format!(
-                "scontrol create reservation ReservationName={name} StartTime={start} Duration={length} Nodes={nodes} {OPEN},{repeat}"
-            ));
+            change.runs(&controller.creation(&name, period, &length.to_string(), &nodes)?);
         } else if moved {
             change.runs(&format!(
                 "scontrol update ReservationName={name} Nodes={nodes}"
@@ -85,36 +151,6 @@ fn length(period: Period) -> u32 {
         true => (period.end - period.start - 1).max(1),
         false => period.end - period.start,
     }
-}
-
-/// The command that makes the reservation `old` again, from its next start.
-fn recreation(name: &str, old: &Fields) -> Result<String> {
-    let field = |key: &str| old.get(key).copied().unwrap_or_default();
-    let mut flags = field("flags").split(',');
-    let repeat = flags.find(|flag| REPEATS.contains(flag));
-    let days = match repeat {
-        Some("WEEKDAY") => Days::Weekdays,
-        Some("WEEKEND") => Days::Weekends,
-        _ => Days::All,
-    };
-    let time: DateTime = field("starttime").parse().unwrap_or_default();
-    let start =
-        u32::from(time.hour().unsigned_abs()) * 60 + u32::from(time.minute().unsigned_abs());
-    let (period, now) = (
-        Period {
-            days,
-            start,
-            end: start,
-        },
-        ZonedDateTime::now(),
-    );
-    Ok(format!(
-        "scontrol create reservation ReservationName={name} StartTime={} Duration={} Nodes={} {OPEN},{}",
-        next_start(period, now.datetime())?,
-        field("duration"),
-        field("nodes"),
-        repeat.unwrap_or(REPEATS[0])
-    ))
 }
 
 /// When `period` next begins. Slurm takes no start in the past, and holds the first one whatever

@@ -54,6 +54,7 @@ fn reservations_and_partitions_are_compared_and_made_so() {
         &[
             ("ada", "-p express", "in partition express"),
             ("bob", "-p express", "in partition express"),
+            ("root", "-p express", "in partition express"),
             ("cyd", "-p express", "express is not open to you"),
             ("ada", "--reservation=provision-day", "is for other queues"),
         ],
@@ -149,9 +150,53 @@ fn whole_days_end_before_midnight_and_an_admins_variables_change_no_plan() {
     has(&shown, "T23:59:00 Duration=23:59:00");
     let mut plan = head.command("batch plan");
     plan.env("SLURM_TIME_FORMAT", "relative");
-    plan.env("SLURM_CLUSTERS", "another");
+    plan.env("SLURM_CLUSTERS", "another").env("TZ", "EAST-9");
     assert_eq!(succeed(&mut plan), head.run("batch plan"));
     assert_eq!(changed(&head, "plan"), NOTHING);
+}
+
+#[test]
+fn a_reservation_first_starts_by_the_controllers_time_and_that_of_the_release_is_kept() {
+    let mut head = Head::stopped(SITE);
+    let slurm = Slurm::new(&head.network);
+    // It is between noon and one on the head, and twelve hours earlier on the controller.
+    let hour = jiff::Timestamp::now().as_second() / 3600 % 24;
+    let [on_head, on_controller] = [12, 0].map(|local| format!("TZ=LAB{:+}", hour - local));
+    let prefix = [slurm.prefix(), vec!["env".into(), on_controller.clone()]].concat();
+    let keys = json!({
+        "prefix": prefix,
+        "queues": {"work": {"default": true}},
+        "reservations": {"day": {"nodes": "n01", "queues": ["work"], "hours": "6:00-7:00"}},
+    });
+    head.write("site.yaml", inventory(&slurm, &keys));
+    head.start_by(head.command_behind(&["env", &on_head], "serve"));
+    succeed(&mut head.command_behind(&["env", &on_head], "batch apply"));
+    let there = |line: &str| slurm.run(&["env", &on_controller, "sh", "-c", line]);
+    let start = format!("StartTime={}T06:00:00", there("date +%F").trim());
+    has(&there("scontrol show reservation"), &start);
+
+    // By its number, since later versions do not take that user's name.
+    there(&format!(
+        "scontrol delete ReservationName=provision-day && scontrol create reservation \
+         ReservationName=provision-day {start} Duration=60 Nodes=n01 Users=-$(id -u nobody) \
+         Flags=FLEX,IGNORE_JOBS,NO_HOLD_JOBS_AFTER,DAILY"
+    ));
+    assert_eq!(changed(&head, "plan"), NOTHING);
+}
+
+#[test]
+fn a_reservation_is_made_where_accounting_demands_associations() {
+    let mut keys = with_setting("AccountingStorageEnforce=associations");
+    keys["fairshare"] = json!(true);
+    keys["queues"] = json!({"work": {"default": true}});
+    keys["reservations"] = json!({"day": {"nodes": "n01", "queues": ["work"], "days": "weekdays"}});
+    let (head, slurm) = running(&keys, &[]);
+    slurm.start_accounting();
+    head.run("batch apply");
+    eventually("ada's job gets the reservation", || {
+        as_user(&slurm, "ada", "sbatch --hold -t5 --wrap true");
+        (slurm.run(&["squeue", "-ho%v"]) == "provision-day\n").then_some(())
+    });
 }
 
 #[test]

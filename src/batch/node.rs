@@ -86,6 +86,8 @@ pub struct Listing {
     pub offline: bool,
     /// The note had no room for all of our reason.
     pub reason_is_cut: bool,
+    /// Who gave the reason and when, if the scheduler says.
+    pub signature: String,
 }
 
 /// Whether we tell the batch system of `node`.

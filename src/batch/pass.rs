@@ -41,6 +41,8 @@ pub struct PassOutcome {
     /// Files that were loaded without a part that must wait.
     pub(super) held_back: Option<HeldBack>,
     pub(super) refusals: Refusals,
+    /// The nodes' reasons were read, and noted in their records.
+    pub(super) noted_reasons: bool,
 }
 
 /// A change that waits for jobs to end.

@@ -41,7 +41,7 @@ pub use once::{OneOff, Program};
 pub use order::Order;
 pub use phase::Phase;
 pub use power::{PowerOrder, PowerStep};
-pub use record::{Enrolment, Installed, Invitation, Record, Records, Window};
+pub use record::{Enrolment, Installed, Invitation, NotedReason, Record, Records, Window};
 pub use report::{Fields, Report};
 pub use rollout::{NodeAction, RolloutProgress, RolloutStage, Version};
 pub use snapshots::Snapshots;

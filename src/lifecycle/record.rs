@@ -55,6 +55,7 @@ pub struct Record {
     /// When a replacement ended before `replace` was run again.
     pub(super) replaced_unasked: Option<Timestamp>,
     pub(super) enrolment: Option<Enrolment>,
+    pub(super) noted_reason: Option<Box<NotedReason>>,
     pub(super) examined: Examined,
     /// Its part in the last rollout that took it.
     #[serde(rename = "turn")]
@@ -146,6 +147,18 @@ pub struct Enrolment {
     pub properties: BTreeSet<String>,
     /// It has left the inventory, and we may have drained it for that.
     pub leaving: bool,
+}
+
+/// A node's reason in a batch system that may lose it, or keep it too long. A stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NotedReason {
+    /// Why it is out of service.
+    Held(String),
+    /// The batch system has put its own reason in place of that. `by` has the time too.
+    Replaced { reason: String, by: String },
+    /// What it still showed when it was back in service, with the time.
+    LeftOver(String),
 }
 
 /// Its checks and probes over time.
@@ -251,6 +264,10 @@ impl Record {
 
     pub fn enrolment(&self) -> Option<&Enrolment> {
         self.enrolment.as_ref()
+    }
+
+    pub fn noted_reason(&self) -> Option<&NotedReason> {
+        self.noted_reason.as_deref()
     }
 
     pub fn rollout_progress(&self) -> Option<&RolloutProgress> {

@@ -154,7 +154,9 @@ fn the_sites_own_slurm_is_not_touched_and_yet_a_rollout_drains_the_node() {
     let node = old_node(&head);
     slurm.start_as_the_sites_own("NodeName=n01 NodeAddr=192.0.2.11");
     let _slurmd = slurm.boot("n01", &head.nodes, "192.0.2.1");
-    let sinfo = || slurm.run(&["sinfo", "-h", "-o", "%T %E"]);
+    // Some versions leave a reason behind when they resume a node.
+    let sinfo =
+        || (slurm.run(&["sinfo", "-h", "-o", "%T %E"])).replace("provision: resuming", "none");
     eventually("n01 is idle", || (sinfo() == "idle none\n").then_some(()));
     head.write("site.yaml", site("") + &slurm.yaml_for_the_sites_own());
     head.start();

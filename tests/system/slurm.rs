@@ -3,3 +3,4 @@
 mod files;
 mod handoff;
 mod lab;
+mod reasons;

@@ -15,6 +15,7 @@ mod load;
 mod node_lines;
 mod nodes;
 mod partitions;
+mod reasons;
 mod records;
 mod reservations;
 mod restart;
@@ -80,6 +81,15 @@ impl Scheduler for Slurm {
 
     async fn sync_files(&self, pass: &Pass<'_>, outcome: &mut PassOutcome) {
         files::sync(self, pass, outcome).await
+    }
+
+    async fn sync_members(
+        &self,
+        pass: &Pass<'_>,
+        known: &mut Nodes,
+        outcome: &mut PassOutcome,
+    ) -> Result<()> {
+        self.mend_reasons(pass, known, outcome).await
     }
 
     async fn live_changes(&self, cluster: &Cluster, declared: &str) -> Vec<Result<Vec<Change>>> {

@@ -11,6 +11,42 @@ use crate::inventory::BatchKind;
 use crate::nodeset::expand;
 use crate::text::printable;
 
+pub(super) const REBOOTED: &str = "Node unexpectedly rebooted";
+const SILENT: &str = "Not responding";
+/// Our reason for the moment in which a node is down on its way back. Some versions leave it there.
+const RESUMING: &str = "provision: resuming";
+/// The flags of an admin's order to power down or reboot, which may drain a node with no reason.
+const ORDERED: [&str; 5] = [
+    "POWER_DOWN",
+    "POWERING_DOWN",
+    "POWERED_DOWN",
+    "REBOOT_REQUESTED",
+    "REBOOT_ISSUED",
+];
+
+/// Slurm's reasons for a bad registration: whole, by their start, and by what follows a GRES's name.
+const REFUSALS: [&str; 6] = [
+    "CoreSpec differ",
+    "Could not unpack gres data",
+    "Low CPUs",
+    "Low RealMemory",
+    "Low TmpDisk",
+    "Low socket*core*thread count",
+];
+const REFUSAL_STARTS: [&str; 4] = [
+    "Failed to set topology '",
+    "Low RealMemory (reported:",
+    "Reported active features (",
+    "RestrictedCoresPerGPU",
+];
+const GRES_REFUSALS: [&str; 5] = [
+    " changed and jobs are using them",
+    " count reported lower than configured (",
+    " count too low (",
+    " doesn't match socket boundaries",
+    ") reported but not configured",
+];
+
 impl Slurm {
     pub(super) async fn list_nodes(&self) -> Result<Nodes> {
         // A node whose jobs are all suspended shows as idle, and one may be resumed as we look.
@@ -62,12 +98,12 @@ impl Slurm {
         // DOWN kills jobs, but these nodes have none and can get none.
         let mut empty = held.clone();
         empty.retain(|node| node.drained && !node.has_jobs);
-        let down = ["State=DOWN", &format!("Reason={OURS}resuming")];
+        let down = ["State=DOWN", &format!("Reason={RESUMING}")];
         self.update(&empty, &down).await?;
         self.update(&held, &["State=RESUME"]).await
     }
 
-    async fn update(&self, nodes: &[&BatchNode], change: &[&str]) -> Result<()> {
+    pub(super) async fn update(&self, nodes: &[&BatchNode], change: &[&str]) -> Result<()> {
         require_writable(&self.batch)?;
         for nodes in nodes.chunks(NAMES_PER_COMMAND) {
             let names = Vec::from_iter(nodes.iter().map(|node| node.listing.name.as_str()));
@@ -85,15 +121,16 @@ fn parse_nodes(text: &str) -> Vec<Entry> {
     text.split("\nNodeName=").skip(1).map(parse_node).collect()
 }
 
-fn parse_node(record: &str) -> Entry {
+pub(super) fn parse_node(record: &str) -> Entry {
     let line = |key: &str| (record.lines()).find_map(|line| line.trim_start().strip_prefix(key));
     let word = |key| line(key).and_then(|rest| rest.split(' ').next());
     let flags: Vec<_> = word("State=").unwrap_or("UNKNOWN").split('+').collect();
     let has = |names: &[&str]| flags.iter().any(|flag| names.contains(flag));
-    let reason = line("Reason=").map(|text| match text.rsplit_once(" [") {
-        Some((reason, signature)) if signature.contains('@') => reason,
-        _ => text,
+    let signed = line("Reason=").map(|text| match text.rsplit_once(" [") {
+        Some((reason, signature)) if signature.contains('@') => (reason, signature),
+        _ => (text, ""),
     });
+    let (reason, signature) = signed.unzip();
 
     let has_jobs = has(&["ALLOCATED", "MIXED", "COMPLETING"]) || word("CPUAlloc=") != Some("0");
     let drained = has(&["DRAIN", "FAIL"]);
@@ -102,9 +139,13 @@ fn parse_node(record: &str) -> Entry {
     let condition = match reason.unwrap_or_default() {
         _ if has(&["INVALID_REG"]) => Condition::Invalid,
         _ if !drained && !has(&["DOWN"]) => Condition::InService,
+        // Slurm gives no reason of its own to a node that still has one.
+        SILENT | REBOOTED | RESUMING if drained && has(&ORDERED) => Condition::HeldByOthers,
+        SILENT | REBOOTED | RESUMING => Condition::Lapsed,
+        // From 23.02 it adds this one to what is there.
+        reason if !drained && reason.rsplit(" : ").next() == Some(SILENT) => Condition::Lapsed,
         reason if reason.starts_with(OURS) => Condition::HeldByUs,
-        reason if is_shortfall(reason) => Condition::Invalid,
-        "Not responding" | "Node unexpectedly rebooted" => Condition::Lapsed,
+        reason if is_refusal(reason) => Condition::Invalid,
         _ => Condition::HeldByOthers,
     };
     let state = match flags[0] {
@@ -120,6 +161,11 @@ fn parse_node(record: &str) -> Entry {
     let host = |key| words.clone().find_map(|word| word.strip_prefix(key));
     let hosts = ["NodeHostName=", "NodeAddr="].into_iter().filter_map(host);
     let hosts = hosts.map(String::from).collect();
+    let is_left_over = |reason: &&str| {
+        let is_ours_to_end = reason.starts_with(OURS) || [SILENT, REBOOTED].contains(reason);
+        condition == Condition::InService && is_ours_to_end
+    };
+    let reason = reason.filter(|reason| !is_left_over(reason));
     let reason = reason.map(|reason| printable(reason, 300));
     let refusal = (condition == Condition::Invalid).then(|| refusal(reason.as_deref()));
     let node = BatchNode {
@@ -133,6 +179,7 @@ fn parse_node(record: &str) -> Entry {
         daemon: BatchKind::Slurm.facts().daemon.name,
         listing: Listing {
             name,
+            signature: printable(signature.unwrap_or_default().trim_end_matches(']'), 100),
             ..Listing::default()
         },
         twins: Vec::new(),
@@ -140,16 +187,19 @@ fn parse_node(record: &str) -> Entry {
     Entry { node, hosts }
 }
 
-/// Whether this is Slurm's reason for a node that has less than it should.
-fn is_shortfall(reason: &str) -> bool {
-    let starts = ["Low RealMemory", "Low CPUs", "Low socket", "Low TmpDisk"];
-    starts.iter().any(|start| reason.starts_with(start))
+/// Whether this is Slurm's own reason for a bad registration, and no admin's words about one.
+pub(super) fn is_refusal(reason: &str) -> bool {
+    let is_known = |part: &str| {
+        let is_gres = part.starts_with("gres/") && GRES_REFUSALS.iter().any(|it| part.contains(it));
+        is_gres || REFUSALS.contains(&part) || REFUSAL_STARTS.iter().any(|it| part.starts_with(it))
+    };
+    reason.split(", ").all(is_known)
 }
 
 /// Why Slurm refuses a node that shows `reason`.
 fn refusal(reason: Option<&str>) -> String {
-    // On a node that is already drained, Slurm keeps the old reason and only logs its own.
-    let own = reason.filter(|why| is_shortfall(why));
+    // On a node that is already drained, 22.05 keeps the old reason and only logs its own.
+    let own = reason.filter(|why| is_refusal(why));
     let why = own.unwrap_or("too little memory or too few CPUs; see slurmctld's log");
     format!("Slurm refuses the node: {why}")
 }
@@ -167,5 +217,26 @@ mod tests {
         let slurms = refusal("Low RealMemory");
         assert_eq!(slurms, "Slurm refuses the node: Low RealMemory");
         assert!(refusal("provision: install").ends_with("see slurmctld's log"));
+        let gpus = "gres/gpu count reported lower than configured (0 < 2), Low CPUs";
+        assert!(refusal(gpus).ends_with(gpus));
+    }
+
+    #[test]
+    fn a_reason_that_a_resume_left_behind_hides_no_lapse() {
+        for (state, reason, condition) in [
+            ("DOWN", "fan : Not responding", Condition::Lapsed),
+            (
+                "DOWN+DRAIN",
+                "fan : Not responding",
+                Condition::HeldByOthers,
+            ),
+            ("DOWN", "fan", Condition::HeldByOthers),
+            ("DOWN", RESUMING, Condition::Lapsed),
+            ("IDLE+DRAIN", RESUMING, Condition::Lapsed),
+            ("IDLE+DRAIN+POWER_DOWN", RESUMING, Condition::HeldByOthers),
+        ] {
+            let record = format!("n1\n   State={state}\n   Reason={reason} [a@b]");
+            assert_eq!(parse_node(&record).node.condition, condition, "{record}");
+        }
     }
 }

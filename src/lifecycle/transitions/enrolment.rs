@@ -1,6 +1,6 @@
 //! Noting what we do to a node in a batch system that does not keep who did what.
 
-use crate::lifecycle::{Enrolment, Record};
+use crate::lifecycle::{Enrolment, NotedReason, Record};
 
 impl Record {
     /// Notes what we do to it in the batch system. One that was leaving is resumed.
@@ -15,5 +15,9 @@ impl Record {
     pub fn unenrol(&mut self, leaving: bool) {
         let enrolment = self.enrolment.take().filter(|_| leaving);
         self.enrolment = enrolment.map(|old| Enrolment { leaving, ..old });
+    }
+
+    pub fn note_reason(&mut self, reason: Option<NotedReason>) {
+        self.noted_reason = reason.map(Box::new);
     }
 }

@@ -41,6 +41,9 @@ fn running_and_suspended_jobs_are_seen_and_outlive_a_drain_and_a_resume() {
     let job = ["sbatch", "-wn01", "-o/dev/null", "--wrap=sleep 300"];
     lab.slurm.run(&job);
     lab.until("the job starts", |node| node.has_jobs);
+    // From 23.11 this starts a new controller, which has yet to hear from the node.
+    lab.slurm.run(&["scontrol", "reconfigure"]);
+    assert!(lab.seen().unwrap().has_jobs);
     lab.settle(&held());
     assert_eq!(lab.seen().unwrap().state, "draining");
     lab.slurm.run(&["scontrol", "suspend", "1"]);
@@ -61,24 +64,6 @@ fn a_node_with_too_little_memory_is_refused_with_slurms_reason() {
         matches!(&step, Step::Refused(why) if why.contains("Low RealMemory")),
         "{step:?}"
     );
-}
-
-#[test]
-fn a_held_node_is_refused_until_its_declaration_is_corrected() {
-    let mut lab = Lab::new();
-    lab.settings.memory = Some(1 << 50);
-    lab.install().unwrap();
-    lab.settle(&held());
-    let _slurmd = lab.boot();
-    let step = lab.settle(&Want::InService);
-    assert!(
-        matches!(&step, Step::Refused(why) if why.contains("too little memory")),
-        "{step:?}"
-    );
-    lab.settings.memory = Some(1 << 30);
-    lab.install().unwrap();
-    lab.until("n01 is valid", |node| node.state != "invalid");
-    lab.assert_runs_jobs();
 }
 
 #[test]
@@ -130,20 +115,6 @@ fn an_admins_drain_or_down_outlives_a_reinstall() {
         assert_eq!(node.reason.unwrap(), "bad DIMM");
         assert!(["drained", "down"].contains(&&*node.state));
     }
-}
-
-#[test]
-fn an_admins_drain_outlives_an_invalid_registration() {
-    let (mut lab, _slurmd) = Lab::running();
-    lab.admin("DRAIN", "bad DIMM");
-    lab.settings.memory = Some(1 << 50);
-    lab.install().unwrap();
-    lab.until("Slurm refuses n01", |node| node.state == "invalid");
-    lab.settings.memory = Some(1 << 30);
-    lab.install().unwrap();
-    lab.until("n01 registers", |n| n.responding && n.state != "invalid");
-    lab.settle(&Want::InService);
-    assert_eq!(lab.seen().unwrap().reason.unwrap(), "bad DIMM");
 }
 
 #[test]

@@ -26,9 +26,9 @@ test:
 test-vm:
     scripts/test --vm
 
-# The tests of Torque, Maui and yaboot on the real ones, which are installed in this folder
-test-real folder:
-    scripts/test --real {{ quote(join(invocation_directory(), folder)) }}
+# The tests of Slurm on its newest version, and those of Torque, Maui and yaboot on the ones in this folder
+test-real folder="":
+    scripts/test --real {{ if folder == "" { "" } else { quote(join(invocation_directory(), folder)) } }}
 
 # Measure provision beside the daemons that it replaces; --help lists the jobs
 bench *arguments:

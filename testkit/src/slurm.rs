@@ -23,6 +23,13 @@ munged --force --origin=127.0.0.1 --key-file="$1/munge.key" \
 echo ready
 read -r _"#;
 
+/// Ends slurmctld, and starts it with the log `$1`. 24.11 loses track of one that was reconfigured.
+const RESTART: &str = r#"old=$(cat /run/slurmctld.pid 2>/dev/null)
+if [ -n "$old" ] && kill "$old" 2>/dev/null; then
+    while [ -e "/proc/$old/exe" ]; do sleep 0.05; done
+fi
+exec slurmctld -L "$1""#;
+
 /// Restarts a failed slurmd, as a node's unit does: 22.05 can crash on a reconfigure while it starts.
 const NODE: &str = r#"set -e
 hostname "$1"
@@ -138,6 +145,7 @@ impl Slurm {
         fs::set_permissions(&folder, Permissions::from_mode(0o755)).unwrap();
         let key = folder.path().join("munge.key");
         succeed(Command::new("mungekey").arg("--keyfile").arg(key));
+        fs::write(folder.path().join("restart.sh"), RESTART).unwrap();
         // Version 2 would ask the machine's systemd for a scope.
         let cgroups = match version.release() < (23, 11) {
             true => "CgroupPlugin=cgroup/v1\n",
@@ -170,10 +178,11 @@ impl Slurm {
         self.folder.path().join(name)
     }
 
-    /// The inventory's `batch.reload`. A new slurmctld stops the old one.
+    /// The inventory's `batch.reload`.
     pub fn reload(&self) -> String {
         let log = self.path("slurmctld.log");
-        format!("{} slurmctld -L {}", self.prefix().join(" "), log.display())
+        let (prefix, script) = (self.prefix().join(" "), self.path("restart.sh"));
+        format!("{prefix} sh {} {}", script.display(), log.display())
     }
 
     /// The `batch:` line of an inventory, with `manage: all`.

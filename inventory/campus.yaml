@@ -38,11 +38,18 @@ profiles:
   compute:
     extends: [common]
     boot: memory
+    sockets: 2                     # checked; the threads of each core are measured
     ulimits: {memlock: unlimited}
   broadwell: {extends: [compute], cpus: 24, memory: 128GiB, features: [broadwell]}
   skylake: {extends: [compute], cpus: 48, memory: 192GiB, features: [skylake]}
-  genoa: {extends: [compute], cpus: 96, memory: 384GiB, features: [genoa]}
-  gpu: {extends: [compute], cpus: 64, memory: 512GiB, gpus: 4, features: [gpu], packages: [nvidia-driver]}
+  genoa: {extends: [compute], cpus: 96, memory: 384GiB, features: [genoa], batch_attributes: {Weight: 2}}   # used last
+  gpu:
+    extends: [compute]
+    cpus: 64
+    memory: 512GiB
+    gpus: {type: a100, count: 4}
+    features: [gpu]
+    packages: [nvidia-driver, nvidia-smi, nvidia-modprobe]
 
 nodes:                             # `provision discover` reads the MACs from the managers
   "c[1001-1600]":
@@ -62,12 +69,13 @@ overrides:
 batch:
   type: slurm
   manage: all
+  confine: true
   login: own-job
   queues:
     batch: {default: true, routes: [short, long], default_walltime: 1h}
     short: {max_walltime: 4h, priority: 10}
     long: {min_walltime: 4h, max_walltime: 5d, max_nodes: 256}
-    gpu: {needs: [gpu], max_walltime: 2d, default_walltime: 1h, max_nodes: 8}
+    gpu: {nodes: "@profile:gpu", max_walltime: 2d, default_walltime: 1h, max_nodes: 8}
     physics: {needs: [physics], groups: [physics], max_walltime: 30d}
   reservations:
     gpus: {nodes: "@feature:gpu", queues: [gpu]}

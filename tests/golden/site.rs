@@ -28,6 +28,7 @@ const QUEUES: &str = "
     long: {min_walltime: 1h, max_walltime: 2d, groups: [staff]}";
 const POLICY: &str = "
     fast: {needs: [fast, ib]}
+    chosen: {nodes: '@profile:disk!rhel-32'}
   reservations:
     day: {nodes: image-20, queues: [short], days: weekdays, hours: '08:00-18:00'}
   fairshare: {half_life: 3d, shares: {staff: 30}}";

@@ -52,6 +52,8 @@ profiles:
   plain: {cpus: 4, memory: 8GiB}
   full:
     extends: [plain]
+    sockets: 2
+    threads: 2
     features: [fast]
     packages: [htop]
     kernel_args: ["console=ttyS0,115200"]

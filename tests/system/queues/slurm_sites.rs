@@ -134,6 +134,7 @@ fn campus_keeps_owned_nodes_and_gpus_for_their_queues() {
                 "c[4465-4528] in partition physics",
             ),
             ("ada", "-p gpu --gres=gpu:4", "in partition gpu"),
+            ("ada", "-p gpu --gres=gpu:a100:4", "in partition gpu"),
             ("ada", "-p gpu --gres=gpu:5", "failure"),
             ("ada", "--gres=gpu:1", "failure"),
         ],

@@ -99,6 +99,34 @@ fn an_install_and_a_one_off_boot_keep_the_time_they_had_left_when_the_clock_is_s
 }
 
 #[test]
+fn a_node_whose_report_is_older_than_its_gpu_check_stays_in_service_until_it_fails() {
+    let keys = "overrides: {n01: {gpus: 4, sockets: 2}}\nbatch: {type: slurm}\n";
+    let (before, after) = (cluster(SITE), cluster(&format!("{SITE}{keys}")));
+    let report = |record: &mut Record, cluster: &Cluster, more: &str| {
+        let body = format!("boot b\ncpus 2\nmemory_kib 1\nkernel k\n{more}");
+        let (node, report) = (&cluster.nodes()[0], Report::parse(&Fields(&body)).unwrap());
+        let breaker = &mut DrainBreaker::default();
+        (record.reported("key", node, report, false, breaker, START)).unwrap();
+    };
+    let mut record = installing(&before);
+    erase(&mut record, &before, "token", START).unwrap();
+    record.issue_key("token", "key".into(), START).unwrap();
+    record.finish("token", START).unwrap();
+    record.hello("key", &before.nodes()[0], "b", START).unwrap();
+    report(&mut record, &before, "");
+
+    let node = &after.nodes()[0];
+    record.review(&after, node, START, START);
+    // It was asked before the change, and answers after it.
+    report(&mut record, &after, "");
+    assert!(record.hello("key", node, "b", START).unwrap());
+    assert_eq!((record.phase, record.hold()), (Phase::Ready, None));
+    report(&mut record, &after, "check gpu-devices 1 found 3 of 4 GPUs");
+    let reason = "the check `gpu-devices` failed: found 3 of 4 GPUs";
+    assert_eq!(record.hold(), Some(reason));
+}
+
+#[test]
 fn a_change_to_what_was_agreed_disarms_and_any_other_does_not() {
     let disarmed_by = |yaml: String| {
         let (mut record, edited) = (installing(&cluster(SITE)), cluster(&yaml));

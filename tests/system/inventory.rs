@@ -270,6 +270,8 @@ fn missing_keys(schema: &Value, shown: &[&Value], path: &str, missing: &mut Vec<
                 // An empty slot is no node.
                 ("", "absent") => continue,
                 ("", "mac") => "macs",
+                // Its keys are shown beside each other, as `gpus` and `gpu_type`.
+                ("", "gpus") => continue,
                 _ if key.ends_with('+') => continue,
                 _ => key,
             };
@@ -336,4 +338,34 @@ nodes:
         assert!(rows.iter().any(|shown| shown == row), "{explained}");
     }
     assert!(!rows.iter().any(|row| row.ends_with(" -")), "{explained}");
+}
+
+#[test]
+fn nodes_shows_the_gpus_count_and_type_and_the_line_of_each() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("site.yaml");
+    let yaml = "version: 1
+cluster: {name: a, domain: a.test}
+networks: {a: {subnet: 10.0.0.0/24}}
+profiles:
+  p: {gpus: {type: h100, count: 4}, sockets: 2, batch_attributes: {Weight: 10}}
+nodes:
+  n1: {address: 10.0.0.2, profile: p, gpus: 3, threads: 1}
+";
+    fs::write(&file, yaml).unwrap();
+    let node = &parsed(&succeed(&mut provision(&file, "nodes --json")))["nodes"][0];
+    let keys = ["gpus", "gpu_type", "sockets", "threads", "batch_attributes"];
+    assert_eq!(
+        json!(keys.map(|key| &node[key])),
+        json!([3, "h100", 2, 1, {"Weight": "10"}])
+    );
+    let explained = succeed(&mut provision(&file, "nodes --explain"));
+    let explained = Vec::from_iter(explained.split_whitespace()).join(" ");
+    for row in [
+        "batch_attributes.Weight site.yaml:5 10",
+        "gpu_type site.yaml:5 h100 gpus site.yaml:7 3 limits",
+        "sockets site.yaml:5 2 threads site.yaml:7 1",
+    ] {
+        assert!(explained.contains(row), "{explained}");
+    }
 }

@@ -23,6 +23,15 @@ fn diffs_of<'a>(plan: &'a Value, file: &str) -> Vec<&'a Value> {
 }
 
 #[test]
+fn the_keys_for_slurms_hardware_are_named() {
+    let head = Head::serving(SITE);
+    let keys = "sockets: 1\n    threads: 1\n    gpus: 1\n    batch_attributes: {Weight: 2}";
+    let planned = plan(&head, &in_profile(SITE, keys));
+    let reason = &planned["edited"][0]["reason"];
+    assert_eq!(reason, "batch_attributes, gpus, sockets, threads");
+}
+
+#[test]
 fn diffs_fold_over_nodes_whose_own_names_and_addresses_differ() {
     // n1 begins n10, and 192.0.2.11 begins 192.0.2.110.
     let site = &SITE.replace("n[01-03]", "n[1-100]").replace("n03:", "n3:");

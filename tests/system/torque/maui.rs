@@ -56,27 +56,40 @@ fn a_job_whose_nodes_are_drained_starts_when_they_return() {
     assert_eq!(torque.hosts_of(&job), ["n01"]);
 }
 
+const NAMED: &str = "queues: {front: {routes: [some]}, some: {nodes: 'n[02-03]'}, \
+    both: {nodes: 'n[01-02]', needs: [N2]}, any: }";
+
 #[test]
-fn a_job_lands_only_on_its_queues_nodes() {
+#[ignore = "needs the real Maui"]
+fn a_job_of_several_nodes_or_with_features_stays_within_its_queues_nodes() {
     let torque = Torque::start();
-    let keys = "queues: {front: {routes: [some]}, some: {nodes: 'n[02-03]'}, \
-        both: {nodes: 'n[01-02]', needs: [N2]}, any: }";
-    let head = with_queues(&torque, keys);
-    for name in ["n01", "n02", "n03"] {
-        torque.wait_until_up(name);
-    }
-    assert_eq!(torque.node("n02").hardware(), "4 N2 q_both q_some");
+    torque.require_real();
+    let _head = with_queues(&torque, NAMED);
     assert_eq!(torque.place("-q some -l nodes=2:ppn=4"), ["n02", "n03"]);
     assert_eq!(torque.place("-q front -l nodes=2:ppn=4"), ["n02", "n03"]);
-    assert_eq!(torque.place("-q both"), ["n02"]);
-    for nodes in ["n01", "1:N1", "3:ppn=4"] {
+    for nodes in ["1:N1", "3:ppn=4"] {
         let options = format!("-q some -l nodes={nodes}");
         let outsider = torque.submit("ada", &options).unwrap();
         torque.assert_waits(&outsider, "-q any -l nodes=1:N1");
         torque.delete(&outsider);
     }
+}
 
-    head.apply(&queues_site(&torque, &keys.replace("n[02-03]", "n01")));
+#[test]
+fn a_job_lands_only_on_its_queues_nodes() {
+    let torque = Torque::start();
+    let head = with_queues(&torque, NAMED);
+    for name in ["n01", "n02", "n03"] {
+        torque.wait_until_up(name);
+    }
+    assert_eq!(torque.node("n02").hardware(), "4 N2 q_both q_some");
+    assert_eq!(torque.place("-q both"), ["n02"]);
+    assert_eq!(torque.place("-q some -l nodes=n03"), ["n03"]);
+    let outsider = torque.submit("ada", "-q some -l nodes=n01").unwrap();
+    torque.assert_waits(&outsider, "-q any -l nodes=n01");
+    torque.delete(&outsider);
+
+    head.apply(&queues_site(&torque, &NAMED.replace("n[02-03]", "n01")));
     head.run("batch apply");
     until("the nodes have their new properties", || {
         let hardware = ["n01", "n02", "n03"].map(|name| torque.node(name).hardware());

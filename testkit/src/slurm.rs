@@ -257,14 +257,14 @@ impl Slurm {
         command.args(["--time", &format!("--boottime={}", SECONDS_UP - uptime)]);
         command.arg("nsenter");
         command.arg(format!("--mount=/proc/{}/ns/mnt", self.head.0.id()));
+        command.args(["unshare", "--uts", "--pid", "--kill-child", "--mount-proc"]);
         if let Some(version) = &unlike.version {
             if self.version != SlurmVersion::INSTALLED {
                 let uncover = r#"umount --lazy /usr && exec "$@""#;
-                command.args(["unshare", "--mount", "sh", "-c", uncover, "sh"]);
+                command.args(["sh", "-c", uncover, "sh"]);
             }
             command.args(version.prefix());
         }
-        command.args(["unshare", "--uts", "--pid", "--kill-child", "--mount-proc"]);
         command.args(["sh", "-c", NODE, "sh", name, controller]);
         command.arg(self.path(&format!("{name}.log")));
         command.arg(unlike.uid.map(|uid| uid.to_string()).unwrap_or_default());

@@ -13,7 +13,8 @@ use provision::inventory::{Cluster, Sources, compile};
 
 pub type Target = fn(&[u8]);
 
-pub const ALL: [(&str, Target); 14] = [
+pub const ALL: [(&str, Target); 15] = [
+    ("controller", texts::controller),
     ("dhcp", packets::dhcp),
     ("dns", packets::dns),
     ("formula", texts::formula),

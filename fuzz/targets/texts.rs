@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use provision::batch::parse_controller;
 use provision::batch::{ByHand, InService, NodeFiles};
-use provision::lifecycle::{Fields, Report};
+use provision::inventory::BatchKind;
+use provision::lifecycle::{Fields, Launch, Report};
 use provision::nodeset::{expand, fold};
 
 use super::{CLUSTER, SITE, assert_printable, cluster};
@@ -16,6 +18,11 @@ pub fn syslog(message: &[u8]) {
 }
 
 pub fn report(body: &[u8]) {
+    let launch = Launch::parse(&Fields(&String::from_utf8_lossy(body)), None);
+    if let Some(version) = launch.and_then(|launch| launch.version) {
+        assert_printable(&version);
+        (BatchKind::Slurm.facts().mismatch)(&version, "24.11.5");
+    }
     let Ok(report) = Report::parse(&Fields(&String::from_utf8_lossy(body))) else {
         return;
     };
@@ -86,4 +93,17 @@ pub fn slurm_hardware(input: &[u8]) {
     assert!(now.changed_by(&old).is_empty());
     now.learn(&part(), false);
     now.hold(&new, &now.changed_by(&new));
+}
+
+/// What `scontrol show config` prints goes into scripts and units, as words.
+pub fn controller(input: &[u8]) {
+    let Ok(controller) = parse_controller(&String::from_utf8_lossy(input)) else {
+        return;
+    };
+    let mut words = controller.folders_of("n01");
+    words.extend(controller.plugins.split(' ').map(String::from));
+    words.extend([controller.user, controller.version.clone()]);
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._+-/@,:=".contains(c);
+    assert!(words.concat().chars().all(is_plain), "{words:?}");
+    (BatchKind::Slurm.facts().mismatch)("22.05.8", &controller.version);
 }

@@ -85,8 +85,6 @@ enter_disk() {
 }
 
 set_up_slurmd() {
-	in_system sh -c 'command -v slurmd' || fail "slurmd was not installed; add it and munge to \`packages\`"
+	in_system sh -c 'command -v slurmd' || fail "slurmd was not installed; name its package in \`batch.packages.compute\`"
 	write_slurmd_order "$ROOT/etc/systemd/system"
-	enable_service munge
-	enable_service slurmd
 }

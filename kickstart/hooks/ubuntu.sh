@@ -25,10 +25,10 @@ adapt_system() {
 	in_system systemctl --quiet mask apt-daily.timer apt-daily-upgrade.timer
 	# apt refuses an archive that is listed twice with different options.
 	[ ! -s "$ROOT/etc/apt/sources.list.d/provision.list" ] || rm -f "$ROOT/etc/apt/sources.list.d/ubuntu.sources"
-	if [ -n "$PACKAGES$SLURM_SERVER" ]; then
+	if [ -n "$PACKAGES" ]; then
 		step "installing the profile's packages"
 		in_system apt-get -q update
-		in_system apt-get -qy install $PACKAGES ${SLURM_SERVER:+slurmd munge}
+		in_system apt-get -qy install $PACKAGES
 	fi
 	[ -z "$KERNEL_ARGS" ] || in_system update-grub
 }

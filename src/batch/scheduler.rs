@@ -12,7 +12,7 @@ use super::{
     BatchFile, BatchNode, JobIds, LabScheduler, Measured, Nodes, Pass, PassOutcome, Step, Want,
     step,
 };
-use crate::inventory::{Batch, Cluster, Diagnostics, Node};
+use crate::inventory::{Batch, Cluster, Controller, Diagnostics, Node};
 use crate::lifecycle::Record;
 use crate::nodeset::fold;
 use crate::render::Templates;
@@ -36,6 +36,11 @@ pub trait Scheduler: Send + Sync {
 
     /// Asks the server to return `names` to service. Callers use `resume`, which reads that back.
     async fn release(&self, names: &[&str], nodes: &Nodes) -> Result<()>;
+
+    /// What nodes must match of the server, if anything. `known` is its last answer.
+    async fn controller(&self, _known: Option<&Controller>) -> Result<Option<Controller>> {
+        Ok(None)
+    }
 
     // Advice, checks and rehearsals.
 

@@ -16,6 +16,16 @@ pub fn check(cluster: &Cluster, state_dir: &Path, diagnostics: &mut Diagnostics)
             );
         }
     }
+    for (name, image) in &cluster.site.images {
+        let mut installers = cluster.site.systems.values().map(|it| &it.installer);
+        let is_used = installers.any(|it| matches!(it, Installer::Image(it) if it.name == *name));
+        if is_used && !image.tells_its_family() {
+            diagnostics.refusal(
+                format!("the `release` of the imported image `{name}` does not say whether it is like Debian or like Red Hat"),
+                "write `debian` or `ubuntu` before it, or for Red Hat's family only its number, as in `release: '7'`",
+            );
+        }
+    }
 }
 
 /// Whether its systems are all for another processor, and the store has their builds.

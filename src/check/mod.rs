@@ -1,5 +1,6 @@
 //! Checks of the whole site, which `check`, `apply` and `serve` share.
 
+mod batch_nodes;
 pub mod doctor;
 mod host;
 mod images;
@@ -36,6 +37,7 @@ pub fn check(sources: &Sources, state_dir: &Path) -> Checked {
         if let Ok(scheduler) = batch::scheduler(cluster) {
             scheduler.check(cluster, &mut diagnostics);
         }
+        batch_nodes::check(cluster, &mut diagnostics);
         host::check(cluster, &mut diagnostics);
     }
     Checked {

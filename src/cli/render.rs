@@ -87,6 +87,12 @@ impl Render {
         let known_hosts = &KnownHosts::new(cluster, cluster.nodes());
         let mut subject = Subject::preview(cluster, node, image.map(Into::into));
         subject.ca = ca_certificate(&paths.state)?.map(Into::into);
+        if cluster.site.batch.is_some() {
+            match Database::read_controller(&paths.state) {
+                Ok(controller) => subject.controller = controller.map(Into::into),
+                Err(error) => eprintln!("warning: what the controller said is left out: {error:#}"),
+            }
+        }
         subject.ssh = keys.as_ref().map(|keys| Ssh { keys, known_hosts });
         let names = Vec::from_iter(documents.iter().map(|one| one.name().to_owned()));
         let Some(name) = &self.name else {

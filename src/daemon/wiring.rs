@@ -52,6 +52,7 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
     let stored_rollouts = database.rollouts().map_err(damage)?;
     let records = database.records().map_err(damage)?;
     let leases = database.leases().map_err(damage)?;
+    let controller = database.controller().map_err(damage)?;
     let withdrawals = Withdrawals::open(&state_dir)?;
 
     // Shared state
@@ -61,7 +62,7 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
     let files = Arc::new(InventoryFiles::new(&state_dir, &fleet, &store));
     let software = Arc::new(Software::new(&state_dir, &fleet, &rollouts));
     let mirror = software.mirror.clone();
-    let batch = Arc::<BatchState>::default();
+    let batch = Arc::new(BatchState::new(controller));
     let job_poll = Arc::<JobPoll>::default();
     let hardware = Arc::<Hardware>::default();
     let readings = Arc::<PowerReadings>::default();
@@ -76,11 +77,11 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
     let log_files = NodeLogs::start(state_dir.join("installer-logs"));
     let installer_logs = part!(InstallerLogs { fleet; files: log_files });
     let documents = part!(Documents { fleet, software, ca, host_keys });
-    let configs = part!(NodeConfigs { fleet, ca, host_keys });
+    let configs = part!(NodeConfigs { fleet, batch, ca, host_keys });
     let actions = part!(NodeActions { rollouts, job_poll });
     let loaders = part!(Loaders { fleet, software, documents });
     let windows = part!(Windows { fleet, documents, configs, host_keys, installer_logs });
-    let agents = part!(Agents { fleet, documents, configs, rollouts, actions, failure_counts });
+    let agents = part!(Agents { fleet, batch, documents, configs, rollouts, actions, failure_counts });
     let directory = part!(LdapHost { state_dir, ca; directory: Default::default() });
 
     // Listeners
@@ -118,7 +119,7 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
     let chassis_ports = part!(ChassisPorts { fleet, hardware });
     let power_poll = part!(PowerPoll { fleet, hardware, readings, chassis_ports });
     let consoles = part!(ConsoleHolder { state_dir, fleet, hardware });
-    let batch_sync = part!(BatchSync { fleet, batch; memory: Default::default() });
+    let batch_sync = part!(BatchSync { fleet, store, batch; memory: Default::default() });
     let publisher = part!(WebPublisher { state_dir, fleet, web, web_host, status, warnings });
     let tasks = vec![
         consoles.clone().run().boxed(),
@@ -132,7 +133,7 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
 
     // Admin commands
     let arming = part!(Arming { fleet, selector, batch, power_orders });
-    let installs = part!(Installs { fleet, selector, software, arming });
+    let installs = part!(Installs { fleet, batch, selector, software, arming });
     let proposer = part!(Proposer { fleet, selector, software, rollouts, batch, installs });
     let router = Arc::new(Router {
         audit: part!(Audit { state_dir, fleet, selector }),

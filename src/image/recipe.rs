@@ -6,10 +6,10 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
 use crate::inventory::{
-    Arch, Boot, Cluster, DiskNeeds, Filesystem, ImageFacts, ImageRecipe, Installer, RepoKind, Role,
-    Site, System, TimeDaemon,
+    Arch, Boot, Cluster, DiskNeeds, Filesystem, ImageFacts, ImageRecipe, Installer, RepoKind, Site,
+    System, TimeDaemon,
 };
-use crate::render::{needed_packages, time_daemon};
+use crate::render::{batch_packages, needed_packages, time_daemon};
 use crate::text::printable;
 
 macro_rules! embed {
@@ -94,11 +94,7 @@ impl Recipe {
             packages.extend(settings.packages.iter().map(String::as_str));
             packages.extend(needed_packages(cluster, node));
             packages.extend(time_daemon(cluster, node).map(TimeDaemon::package));
-            if let Some(batch) = &site.batch
-                && settings.role == Role::Compute
-            {
-                packages.extend(batch.kind.facts().daemon.packages.of(facts.family.format));
-            }
+            packages.extend(batch_packages(cluster, node));
             let mut partitions = settings.partitions.iter();
             if partitions.any(|partition| partition.filesystem == Filesystem::Xfs) {
                 packages.insert("xfsprogs");
@@ -199,6 +195,9 @@ nodes: {{n1: {{address: 10.10.0.11, mac: '52:54:00:00:00:01', profile: compute}}
         let (slurm, torque) = ("batch: {type: slurm}", "batch: {type: torque}");
         let slurm_pam = "batch: {type: slurm, manage: all, login: own-job}";
         let torque_pam = "batch: {type: torque, manage: all, login: own-job}";
+        let ohpc = "batch: {type: slurm, manage: all, login: own-job, \
+            packages: {compute: [ohpc-slurm-client], login: [slurm-ohpc]}}";
+        let none = "batch: {type: slurm, packages: {compute: [], login: []}}";
         let users = "users: {alice: {uid: 2001}}";
         #[rustfmt::skip]
         let cases = [
@@ -216,13 +215,19 @@ nodes: {{n1: {{address: 10.10.0.11, mac: '52:54:00:00:00:01', profile: compute}}
             (rpm, memory, "", RPM, "chrony"),
             (rpm, mounts, "", RPM, "chrony nfs-utils tzdata"),
             (rpm, memory, users, RPM, "chrony sssd-ldap authselect"),
-            (rpm, memory, slurm, RPM, "chrony slurm-slurmd munge"),
+            (rpm, memory, slurm, RPM, "chrony slurm-slurmd munge dbus"),
             (rpm, login, slurm, RPM, "chrony"),
-            (rpm, memory, slurm_pam, RPM, "chrony slurm-slurmd munge slurm-pam_slurm"),
+            (rpm, memory, slurm_pam, RPM, "chrony slurm-slurmd munge dbus slurm-pam_slurm"),
+            (rpm, memory, ohpc, RPM, "chrony ohpc-slurm-client munge dbus"),
+            (rpm, login, ohpc, RPM, "chrony slurm-ohpc munge"),
+            (deb, disk, none, DEB, "systemd-timesyncd"),
+            (deb, login, none, DEB, "systemd-timesyncd"),
+            (deb, "packages: [slurm-smd-slurmd]", slurm_pam, DEB, "systemd-timesyncd slurm-smd-slurmd munge"),
+            (deb, "packages: [slurmd]", slurm, DEB, "systemd-timesyncd slurmd slurm-client munge"),
             (rpm, memory, torque, RPM, "chrony"),
             (rpm, memory, torque_pam, RPM, "chrony torque-pam"),
             // Nothing installs these. They only name the recipe that an import counts as fitting.
-            (imported, disk, slurm_pam, DEB, "chrony slurmd slurm-client munge slurm-pam_slurm"),
+            (imported, disk, slurm_pam, DEB, "chrony slurm-slurmd munge slurm-pam_slurm"),
         ];
         for (image, settings, rest, base, more) in cases {
             let cluster = cluster_with_image(image, settings, &format!("{REPOS}{rest}"));

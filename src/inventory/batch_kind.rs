@@ -1,10 +1,8 @@
 //! The kinds of batch system, and all that the inventory, images and nodes must know of each.
 //! What the head does with one is in its folder below `batch/`.
 
-use std::net::Ipv4Addr;
-
-use super::ByFormat;
 use super::words::word_enum;
+use super::{ByFormat, Controller, Mismatch, slurm_version};
 
 word_enum! {
     /// `batch.type`: which batch system the site runs.
@@ -37,6 +35,12 @@ pub struct BatchFacts {
     pub reload: &'static str,
     /// Whether its nodes get `batch.munge_key`.
     pub uses_munge: bool,
+    /// The account that its nodes get until the controller has named its own, if they need one.
+    pub user: Option<&'static str>,
+    /// Where a package may leave a sample configuration, which its commands would prefer.
+    pub sample_config: Option<&'static str>,
+    /// Why a node of one version cannot talk to a controller of another, if that is known.
+    pub mismatch: fn(node: &str, controller: &str) -> Option<Mismatch>,
     pub daemon: JobDaemon,
     /// What a login node needs to submit jobs, if we set that up.
     pub client: Option<SubmitClient>,
@@ -48,12 +52,22 @@ pub struct BatchFacts {
 pub struct JobDaemon {
     /// The name of its program and its service.
     pub name: &'static str,
-    /// The packages that an image gets for it. With none, the site lists its own.
+    /// The distribution's packages for it. With none, the site lists its own.
     pub packages: ByFormat<&'static [&'static str]>,
+    /// What it needs beside those, whoever packaged it.
+    pub helpers: &'static [&'static str],
+    /// Whether a package of this name holds it, in any packaging.
+    pub is_package: fn(&str) -> bool,
+    /// The packages that hold nothing, and depend on one that does.
+    pub metapackages: &'static [&'static str],
+    /// The folders that it gets until the controller has named its own.
+    pub folders: &'static [&'static str],
+    /// Shell that prints the launch fields of a report.
+    pub launch_test: Option<&'static str>,
     /// Whether jobs outlive its restart. If not, a change to its files waits for a reboot.
     pub restarts_safely: bool,
-    /// Its package, if it is our configuration that turns the service on.
-    pub service_package: Option<&'static str>,
+    /// The package without which our configuration does not turn the service on.
+    pub service_package: &'static str,
     /// A variable that is set to `yes` for the node's configuration script.
     pub script_flag: Option<&'static str>,
     /// The files that make it join its server.
@@ -64,8 +78,13 @@ pub struct JobDaemon {
 pub struct JoiningNode<'a> {
     pub name: &'a str,
     pub server: &'a str,
-    pub address: Ipv4Addr,
     pub port: u16,
+    /// Each controller's `ADDRESS:PORT`, with commas between them.
+    pub controllers: &'a str,
+    /// What the controller said of itself, if it has ever answered.
+    pub controller: Option<&'a Controller>,
+    /// The folders that its daemon needs.
+    pub folders: &'a [String],
     /// Where its distribution keeps the options of daemons.
     pub options_folder: &'a str,
     /// The mount points of the file systems that it has from other machines.
@@ -78,13 +97,17 @@ pub struct DaemonFile {
     pub text: String,
     /// Whether the text is the whole file. If not, it goes before the lines that others wrote.
     pub is_whole: bool,
+    /// Whether the daemon must be restarted after a change.
+    pub needs_restart: bool,
 }
 
 /// The commands that submit jobs.
 pub struct SubmitClient {
     /// Their packages. Where none is known, a login node is set up only if it lists `munge`.
     pub packages: ByFormat<&'static [&'static str]>,
-    /// The variable that gives them the controller's `ADDRESS:PORT`.
+    /// Whether a package of this name holds them, in any packaging.
+    pub is_package: fn(&str) -> bool,
+    /// The variable that gives them each controller's `ADDRESS:PORT`.
     pub server_variable: &'static str,
 }
 
@@ -92,6 +115,8 @@ pub struct SubmitClient {
 pub struct PamModule {
     pub name: &'static str,
     pub package: ByFormat<&'static str>,
+    /// Whether a distribution's SELinux policy is known to get in its way.
+    pub selinux_blocks_it: bool,
 }
 
 const SLURM: BatchFacts = BatchFacts {
@@ -101,22 +126,32 @@ const SLURM: BatchFacts = BatchFacts {
     whole_config: "/etc/slurm/slurm.conf",
     reload: "systemctl restart slurmctld",
     uses_munge: true,
+    user: Some("slurm"),
+    sample_config: Some("/etc/slurm/slurm.conf"),
+    mismatch: slurm_version::mismatch,
     daemon: JobDaemon {
         name: "slurmd",
         packages: ByFormat {
-            deb: &["slurmd", "slurm-client", "munge"],
-            rpm: &["slurm-slurmd", "munge"],
+            deb: &["slurmd", "slurm-client"],
+            rpm: &["slurm-slurmd"],
         },
+        // With cgroup v2, slurmd asks systemd for a scope over D-Bus.
+        helpers: &["munge", "dbus"],
+        is_package: slurm_version::is_daemon_package,
+        metapackages: &["ohpc-slurm-client"],
+        folders: &["/var/lib/slurm/slurmd"],
+        launch_test: Some(include_str!("../../templates/node/slurm-launch.sh")),
         restarts_safely: true,
-        service_package: None,
+        service_package: "slurmd",
         script_flag: None,
         files: slurmd_files,
     },
     client: Some(SubmitClient {
         packages: ByFormat {
-            deb: &["slurm-client", "munge"],
+            deb: &["slurm-client"],
             rpm: &[],
         },
+        is_package: slurm_version::is_client_package,
         server_variable: "SLURM_CONF_SERVER",
     }),
     pam: Some(PamModule {
@@ -125,17 +160,41 @@ const SLURM: BatchFacts = BatchFacts {
             deb: "libpam-slurm-adopt",
             rpm: "slurm-pam_slurm",
         },
+        selinux_blocks_it: true,
     }),
 };
 
 /// slurmd fetches the rest of its configuration from the controller.
 fn slurmd_files(node: &JoiningNode) -> Vec<DaemonFile> {
-    let (address, port, name) = (node.address, node.port, node.name);
-    vec![DaemonFile {
-        path: format!("{}/slurmd", node.options_folder),
-        text: format!("SLURMD_OPTIONS=\"--conf-server {address}:{port} -N {name}\"\n"),
-        is_whole: true,
-    }]
+    let (controllers, name) = (node.controllers, node.name);
+    let path = format!("{}/slurmd", node.options_folder);
+    let mut options = format!("SLURMD_OPTIONS=\"--conf-server {controllers} -N {name}\"\n");
+    if let Some(controller) = node.controller {
+        // Before 23.11, a reconfigure does not make slurmd load other plugins.
+        options += &format!(
+            "# slurmd is restarted when these change: {}\n",
+            controller.plugins
+        );
+    }
+    // Units differ in which options file they read, and a folder below /run is gone after a boot.
+    let mut unit = format!("[Service]\nEnvironmentFile=-{path}\n");
+    if !node.folders.is_empty() {
+        unit += &format!("ExecStartPre=-/bin/mkdir -p {}\n", node.folders.join(" "));
+    }
+    vec![
+        DaemonFile {
+            path,
+            text: options,
+            is_whole: true,
+            needs_restart: true,
+        },
+        DaemonFile {
+            path: "/etc/systemd/system/slurmd.service.d/10-provision.conf".into(),
+            text: unit,
+            is_whole: true,
+            needs_restart: false,
+        },
+    ]
 }
 
 /// The port that Torque's programs use unless they are told another.
@@ -148,11 +207,19 @@ const TORQUE: BatchFacts = BatchFacts {
     whole_config: "/var/spool/maui/maui.cfg",
     reload: "service maui restart",
     uses_munge: false,
+    user: None,
+    sample_config: None,
+    mismatch: |_, _| None,
     daemon: JobDaemon {
         name: "pbs_mom",
         packages: ByFormat { deb: &[], rpm: &[] },
+        helpers: &[],
+        is_package: |_| false,
+        metapackages: &[],
+        folders: &[],
+        launch_test: None,
         restarts_safely: false,
-        service_package: Some("torque-mom"),
+        service_package: "torque-mom",
         script_flag: Some("NEEDS_MOM"),
         files: mom_files,
     },
@@ -163,6 +230,7 @@ const TORQUE: BatchFacts = BatchFacts {
             deb: "torque-pam",
             rpm: "torque-pam",
         },
+        selinux_blocks_it: false,
     }),
 };
 
@@ -186,11 +254,13 @@ fn mom_files(node: &JoiningNode) -> Vec<DaemonFile> {
             path: "/var/spool/torque/server_name".into(),
             text: format!("{server}\n"),
             is_whole: true,
+            needs_restart: true,
         },
         DaemonFile {
             path: "/var/spool/torque/mom_priv/config".into(),
             text: settings,
             is_whole: false,
+            needs_restart: true,
         },
     ]
 }

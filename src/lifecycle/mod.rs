@@ -11,6 +11,7 @@ mod diagnosis;
 mod drain_breaker;
 mod gate;
 mod identity;
+mod launch;
 mod ledger;
 mod once;
 mod order;
@@ -36,6 +37,7 @@ pub use diagnosis::{
 pub use drain_breaker::DrainBreaker;
 pub use gate::{Act, Gate, Refusal, Workload, off_limits};
 pub use identity::Identity;
+pub use launch::{Launch, LaunchResult};
 pub use ledger::{Changed, Ledger};
 pub use once::{OneOff, Program};
 pub use order::Order;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::once::Once;
 use super::{
-    BootTrace, Cause, Configured, Hint, Identity, Order, Phase, PowerOrder, Report,
+    BootTrace, Cause, Configured, Hint, Identity, Launch, Order, Phase, PowerOrder, Report,
     RolloutProgress, Snapshots, Timing,
 };
 use crate::inventory::HardwareAddress;
@@ -46,6 +46,7 @@ pub struct Record {
     pub(super) power: Option<Box<PowerOrder>>,
     pub(super) installed: Option<Installed>,
     pub(super) report: Option<Report>,
+    pub(super) launch: Option<Box<Launch>>,
     pub(super) config: Configured,
     pub(super) last_heard: Option<Timestamp>,
     pub(super) offline: bool,

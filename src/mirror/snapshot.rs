@@ -90,11 +90,12 @@ impl Snapshot {
         self.files.contains_key(path)
     }
 
+    pub fn packages(&self) -> impl Iterator<Item = &Package> {
+        self.files.values().filter_map(|it| it.package.as_ref())
+    }
+
     pub fn package_count(&self) -> usize {
-        self.files
-            .values()
-            .filter(|entry| entry.package.is_some())
-            .count()
+        self.packages().count()
     }
 
     /// Whether a path that is not listed may be asked of upstream. In an installer tree that never

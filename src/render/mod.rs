@@ -7,6 +7,7 @@ mod document;
 mod engine;
 mod filters;
 mod host_keys;
+mod launch;
 mod packages;
 mod repos;
 mod ssh;
@@ -18,7 +19,11 @@ pub use config::{Configuration, Script};
 pub use document::Document;
 pub use engine::Templates;
 pub use filters::shell_word;
-pub use packages::{needed_packages, time_daemon};
+pub use launch::launch_script;
+pub use packages::{
+    batch_packages, gets_usual_daemon, job_login_module, leaves_daemon_to_site, needed_packages,
+    plain_name, submit_client, time_daemon,
+};
 pub use ssh::Ssh;
 pub use subject::{Disclosure, Subject};
 pub use variables::{ImageVariables, this_host};

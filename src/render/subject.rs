@@ -10,7 +10,7 @@ use secrecy::ExposeSecret;
 
 use super::variables::{ImageVariables, SecretVariables, Variables};
 use super::{Booting, Ssh};
-use crate::inventory::{Cluster, Node};
+use crate::inventory::{Cluster, Controller, Node};
 use crate::text::without_bom;
 
 /// What stands in for a secret.
@@ -38,6 +38,8 @@ pub struct Subject<'a> {
     pub ca: Option<Arc<String>>,
     /// The cluster's SSH keys. Without them, templates get marked stand-ins.
     pub ssh: Option<Ssh<'a>>,
+    /// What the batch controller said of itself. Without it, the configuration has the usual names.
+    pub controller: Option<Arc<Controller>>,
 }
 
 impl<'a> Subject<'a> {
@@ -68,6 +70,7 @@ impl<'a> Subject<'a> {
             window,
             ca: None,
             ssh: None,
+            controller: None,
         }
     }
 

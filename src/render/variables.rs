@@ -9,12 +9,12 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::directory::DirectoryVariables;
-use super::packages::needed_packages;
+use super::packages::{batch_packages, needed_packages};
 use super::repos::RepoVariables;
 use super::ssh::{PrivateHostKey, SshVariables};
 use crate::inventory::{
-    Arch, BatchKind, Boot, Cluster, Disk, HardwareAddress, Interface, Node, Partition, Release,
-    Role,
+    Arch, Backup, Batch, BatchKind, Boot, Cluster, Disk, HardwareAddress, Interface, Node,
+    Partition, Release, Role,
 };
 
 /// All that a node's templates can name.
@@ -94,7 +94,7 @@ pub struct NodeVariables<'a> {
     role: Role,
     boot: Boot,
     features: &'a [String],
-    /// Its own packages, then those that its configuration needs.
+    /// Its own packages, then those that its configuration and the batch system need.
     packages: Vec<&'a str>,
     interfaces: &'a [Interface],
     pub kernel_args: &'a [String],
@@ -135,6 +135,26 @@ pub struct BatchVariables {
     pub server: String,
     pub address: Ipv4Addr,
     pub port: u16,
+    pub backups: Vec<Backup>,
+    /// The `ADDRESS:PORT` of the server and each backup, with commas between them.
+    pub controllers: String,
+}
+
+impl BatchVariables {
+    /// The batch system as a node sees it whose network has this `head`.
+    pub fn new(batch: &Batch, head: Ipv4Addr) -> Self {
+        let (address, port) = (batch.address.unwrap_or(head), batch.port);
+        let backups = batch.backups.iter().map(|backup| backup.address);
+        let controllers = [address].into_iter().chain(backups);
+        Self {
+            kind: batch.kind,
+            server: batch.server.clone().unwrap_or_else(this_host),
+            address,
+            port,
+            backups: batch.backups.clone(),
+            controllers: Vec::from_iter(controllers.map(|it| format!("{it}:{port}"))).join(","),
+        }
+    }
 }
 
 /// The variable `boot`, which is present inside a boot window.
@@ -198,9 +218,16 @@ impl<'a> Variables<'a> {
         let url = cluster.head_url(node).context(unserved)?;
         let repos = system.into_iter().flat_map(|system| site.repos_of(system));
         let mut packages = Vec::from_iter(settings.packages.iter().map(String::as_str));
-        let mut needed = needed_packages(cluster, node);
-        needed.retain(|package| !packages.contains(package));
-        packages.extend_from_slice(&needed);
+        for package in [
+            needed_packages(cluster, node),
+            batch_packages(cluster, node),
+        ]
+        .concat()
+        {
+            if !packages.contains(&package) {
+                packages.push(package);
+            }
+        }
         Ok(Self {
             repos: repos.map(|repo| RepoVariables::new(repo, &url)).collect(),
             release,
@@ -264,12 +291,7 @@ impl<'a> Variables<'a> {
                     .collect(),
             },
             vars: &settings.vars,
-            batch: batch.map(|batch| BatchVariables {
-                kind: batch.kind,
-                server: batch.server.clone().unwrap_or_else(this_host),
-                address: batch.address.unwrap_or(head),
-                port: batch.port,
-            }),
+            batch: batch.map(|batch| BatchVariables::new(batch, head)),
             directory: DirectoryVariables::new(site, head, cluster.family_of(node)),
             image: None,
             boot: None,

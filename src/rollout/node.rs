@@ -126,7 +126,11 @@ pub(super) fn follow(record: &mut Record, node: &Node, change: &Change, clock: C
         }
         if record.rollout_stage() == RolloutStage::Checking {
             require_well(record, node, clock)?;
-            if matches!(record.phase(), Phase::HandingOver | Phase::Ready) && !record.offline() {
+            if let Some(why) = record.launch_failure() {
+                return Err(format!("its test launch failed: {why}"));
+            }
+            let has_passed = matches!(record.phase(), Phase::HandingOver | Phase::Ready);
+            if has_passed && record.awaited_launch().is_none() && !record.offline() {
                 match record.lost_feature() {
                     None => record.release(RolloutStage::Done, None, now),
                     // A fabric's link may be slow to come up, so it gets a second report.

@@ -16,6 +16,7 @@ use super::{Changes, Entry, Lease, damage};
 use crate::inventory::{Bindings, Sources};
 use crate::lifecycle::Records;
 
+mod controller;
 mod rollouts;
 
 /// Entries kept for each node, of each of the two kinds.
@@ -24,7 +25,8 @@ const INVENTORIES_KEPT: u32 = 10;
 
 /// The steps that build the schema. `user_version` counts the steps taken. A released step never
 /// changes.
-const MIGRATIONS: &[&str] = &["
+const MIGRATIONS: &[&str] = &[
+    "
     CREATE TABLE nodes (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
     CREATE TABLE leases (address TEXT PRIMARY KEY, lease TEXT NOT NULL) STRICT;
     CREATE TABLE bindings (anchor TEXT PRIMARY KEY, binding TEXT NOT NULL) STRICT;
@@ -35,7 +37,9 @@ const MIGRATIONS: &[&str] = &["
         at_ms INTEGER NOT NULL, text TEXT NOT NULL
     ) STRICT;
     CREATE INDEX timeline_by_node ON timeline (node, sighting, id);
-"];
+",
+    "CREATE TABLE learned (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;",
+];
 
 /// A connection to `state.db`.
 pub struct Database(Mutex<Connection>);

@@ -4,8 +4,11 @@
 
 # Before anything is erased: the image may be older than the inventory.
 check_image() {
-	[ -z "$SLURM_SERVER" ] || [ -f /image/usr/lib/systemd/system/slurmd.service ] ||
-		fail "the image has no slurmd; run \`provision image build\`"
+	[ -n "$SLURM_SERVER" ] || return 0
+	for units in usr/lib usr/local/lib etc; do
+		[ ! -f "/image/$units/systemd/system/slurmd.service" ] || return 0
+	done
+	fail "the image has no slurmd; see that \`batch.packages\` has it, and run \`provision image build\`"
 }
 
 configure_system() {

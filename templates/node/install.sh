@@ -24,7 +24,7 @@ start_udev() {
 }
 
 check_packages() {
-	lacking=$(PROVISION_STAGE=check sh "$WORK/config")
+	lacking=$(PROVISION_STAGE=check sh "$WORK/config") || fail "$lacking. Nothing was erased"
 	[ -z "$lacking" ] ||
 		fail "the image is older than the inventory, and lacks ${lacking% }; run \`provision image build\`, or import one that has them. Nothing was erased"
 }

@@ -104,7 +104,7 @@ pub fn section<'a>(kickstart: &'a str, name: &str) -> &'a str {
     &rest[..=rest.find("\n%end\n").unwrap()]
 }
 
-fn ksvalidator(release: &str, file: &Path) {
+pub fn ksvalidator(release: &str, file: &Path) {
     let program = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/bin/ksvalidator");
     succeed(
         Command::new(program)

@@ -3,4 +3,7 @@
 mod files;
 mod handoff;
 mod lab;
+mod launch;
+mod node;
+mod packages;
 mod reasons;

@@ -6,6 +6,7 @@ mod beside;
 mod by_hand;
 mod client;
 mod config;
+mod controller;
 mod files;
 mod hardware;
 mod hostlist;
@@ -25,11 +26,12 @@ use anyhow::Result;
 use async_trait::async_trait;
 pub use by_hand::ByHand;
 pub use client::Slurm;
+pub use controller::parse_controller;
 pub use hardware::{InService, NodeFiles};
 
 use super::change::Change;
 use super::{BatchFile, JobIds, LabScheduler, Measured, Nodes, Pass, PassOutcome, Scheduler};
-use crate::inventory::{Batch, Cluster, Manage, Node};
+use crate::inventory::{Batch, Cluster, Controller, Manage, Node};
 use crate::render::Templates;
 
 #[async_trait]
@@ -52,6 +54,10 @@ impl Scheduler for Slurm {
 
     async fn release(&self, names: &[&str], nodes: &Nodes) -> Result<()> {
         self.set_resumed(names, nodes).await
+    }
+
+    async fn controller(&self, known: Option<&Controller>) -> Result<Option<Controller>> {
+        self.ask_controller(known).await.map(Some)
     }
 
     fn awaits_first_start(&self) -> bool {

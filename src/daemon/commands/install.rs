@@ -10,7 +10,7 @@ use super::arming::{Arming, Drainer};
 use super::handler::Handler;
 use crate::api::{Outcome, call};
 use crate::batch;
-use crate::daemon::state::{Fleet, Jobs, Selector, Software, View, hands_over};
+use crate::daemon::state::{BatchState, Fleet, Jobs, Selector, Software, Supply, View, hands_over};
 use crate::inventory::Node;
 use crate::lifecycle::Proposal;
 use crate::lifecycle::{Act, Gate, Order, Record, Snapshots, Workload};
@@ -28,6 +28,7 @@ pub type Targets = HashMap<String, Result<(String, Snapshots), String>>;
 /// Proposes, arms and cancels installs.
 pub struct Installs {
     pub fleet: Arc<Fleet>,
+    pub batch: Arc<BatchState>,
     pub selector: Arc<Selector>,
     pub software: Arc<Software>,
     pub arming: Arc<Arming>,
@@ -145,6 +146,8 @@ impl Installs {
         });
         let (image, snapshots) = target.clone().map_err(anyhow::Error::msg)?;
         self.software.require_loaders(view, node, &image, None)?;
+        let (supply, controller) = (Supply::Install(&image, &snapshots), self.batch.controller());
+        (self.software).require_batch_software(cluster, node, supply, controller.as_deref())?;
         Ok(Proposal {
             node: node.name.clone(),
             order,

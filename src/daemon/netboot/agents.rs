@@ -11,16 +11,17 @@ use super::documents::Documents;
 use super::failure_counts::FailureCounts;
 use super::node_actions::NodeActions;
 use super::request::{gated_transition, not_a_node, required, transition};
-use crate::daemon::state::{Fleet, Rollouts, View, hands_over};
+use crate::daemon::state::{BatchState, Fleet, Rollouts, View, hands_over};
 use crate::inventory::{Cluster, Node};
 use crate::lifecycle::{Denied, Fields, Record, Report};
-use crate::render::{Disclosure, Document};
+use crate::render::{Disclosure, Document, launch_script};
 use crate::services::http::{Answer, Refusal};
 use crate::trust::key_hash;
 
 /// Answers nodes that sign in with their own key.
 pub struct Agents {
     pub fleet: Arc<Fleet>,
+    pub batch: Arc<BatchState>,
     pub documents: Arc<Documents>,
     pub configs: Arc<NodeConfigs>,
     pub rollouts: Arc<Rollouts>,
@@ -40,10 +41,11 @@ impl Agents {
             let wanted = record.hello(&key, gate.node, &boot, gate.now)?;
             Ok((
                 wanted,
+                record.is_due_a_launch(&boot),
                 self.actions.script(record, gate, jobs.as_deref(), &boot),
             ))
         });
-        let (wanted, action) = hello.await?;
+        let (wanted, may_launch, action) = hello.await?;
         if let Some(script) = action {
             return Ok(script);
         }
@@ -54,7 +56,11 @@ impl Agents {
         let script = self
             .documents
             .serve(&view, node, None, Document::Report, Disclosure::Masked);
-        Ok(config.unwrap_or_default() + &script.ok_or(Refusal::Unavailable)?)
+        let (cluster, controller) = (&*view.cluster, self.batch.controller());
+        let is_due = may_launch && node.runs_jobs() && hands_over(cluster, node);
+        let launch = launch_script(cluster, node, controller.as_deref(), is_due);
+        let before = String::from_iter([config, launch].into_iter().flatten());
+        Ok(before + &script.ok_or(Refusal::Unavailable)?)
     }
 
     /// Takes a node's report, or its word on a node action.
@@ -74,9 +80,14 @@ impl Agents {
         self.failure_counts.recount(node, &report);
         let reported = transition(&self.fleet, node, |record, cluster, node, now| {
             self.take_report(record, (cluster, node), &key, report, now)?;
-            Ok(record.config_reported(node, &fields, now))
+            let failure = record.launch_reported(&fields);
+            Ok((record.config_reported(node, &fields, now), failure))
         });
-        if let Some(news) = reported.await? {
+        let (news, failure) = reported.await?;
+        if let Some(why) = failure {
+            (self.fleet).log_event(&node.name, format!("its test launch failed: {why}"));
+        }
+        if let Some(news) = news {
             (self.fleet).log_event(&node.name, format!("applied its configuration; {news}"));
         }
         Ok(String::new())

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::host_keys::HostKeyIssuer;
 use super::rescue::for_rescue;
-use crate::daemon::state::{ClusterCa, Fleet, View};
+use crate::daemon::state::{BatchState, ClusterCa, Fleet, View};
 use crate::inventory::Node;
 use crate::lifecycle::{Cause, ConfigStatus, Record};
 use crate::render::{Disclosure, Script, Subject};
@@ -16,6 +16,7 @@ use crate::text::printable;
 /// Renders each node's configuration, and tells whether it has it.
 pub struct NodeConfigs {
     pub fleet: Arc<Fleet>,
+    pub batch: Arc<BatchState>,
     pub ca: Arc<ClusterCa>,
     pub host_keys: Arc<HostKeyIssuer>,
 }
@@ -24,6 +25,7 @@ impl NodeConfigs {
     fn config_script(&self, view: &View, node: &Node, adopted: bool) -> Result<Script, String> {
         let mut subject = Subject::preview(&view.cluster, node, None);
         subject.ca = self.ca.get();
+        subject.controller = self.batch.controller();
         subject.ssh = Some(self.host_keys.ssh_of(view));
         let secrets = Disclosure::Secrets { node_key: "" };
         let config = match adopted {

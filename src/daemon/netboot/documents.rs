@@ -58,6 +58,7 @@ impl Documents {
                 ssh: Some(self.host_keys.ssh_of(view)),
                 cluster: &view.cluster,
                 node,
+                controller: None,
                 window: window.transpose()?,
             };
             subject.render(&view.templates, document, disclosure)

@@ -40,7 +40,8 @@ impl Warnings {
                 .find_builds()
                 .unwrap_or_else(|error| vec![format!("{error:#}")]),
         );
-        warnings.extend(seen.faults.iter().map(|why| format!("batch system: {why}")));
+        let of_batch = seen.faults.iter().chain(&seen.notices);
+        warnings.extend(of_batch.map(|why| format!("batch system: {why}")));
         warnings.extend(
             self.directory
                 .directory

@@ -1,12 +1,14 @@
 //! What the daemon knows of the batch system, and the locks on changing it.
 
+use std::sync::Arc;
+
 use anyhow::Result;
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 
 use super::fleet::Fleet;
 use super::view::View;
 use crate::batch::{self, BatchFile, Measured, Nodes};
-use crate::inventory::{Cluster, Manage, Node};
+use crate::inventory::{Cluster, Controller, Manage, Node};
 
 /// The batch system's side of the hand-off.
 #[derive(Default)]
@@ -17,6 +19,8 @@ pub struct BatchState {
     /// The lock on putting its files in service, which leaves it closed or down for a time.
     pub loading: tokio::sync::Mutex<()>,
     pub seen: ArcSwap<Seen>,
+    /// What the controller last said of itself, however long ago.
+    controller: ArcSwapOption<Controller>,
 }
 
 /// What the last pass found.
@@ -24,7 +28,27 @@ pub struct BatchState {
 pub struct Seen {
     /// The batch system's nodes. `None` if it could not be asked.
     pub nodes: Option<Nodes>,
+    pub controller: Option<Arc<Controller>>,
     pub faults: Vec<String>,
+    pub notices: Vec<String>,
+}
+
+impl BatchState {
+    /// The state at a start, with the controller's answer from the store.
+    pub fn new(controller: Option<Controller>) -> Self {
+        Self {
+            controller: ArcSwapOption::from_pointee(controller),
+            ..Self::default()
+        }
+    }
+
+    pub fn controller(&self) -> Option<Arc<Controller>> {
+        self.controller.load_full()
+    }
+
+    pub fn set_controller(&self, controller: Controller) {
+        self.controller.store(Some(Arc::new(controller)));
+    }
 }
 
 /// Whether `node` is ready only once the batch system has it.

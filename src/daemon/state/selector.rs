@@ -11,7 +11,7 @@ use super::power_readings::PowerReading;
 use super::view::View;
 use crate::batch::{self, Condition, Step, Want};
 use crate::inventory::{Cluster, Node};
-use crate::lifecycle::{Cause, Evidence, Hint, Peers, Phase, Record, State};
+use crate::lifecycle::{Cause, Evidence, Hint, LaunchResult, Peers, Phase, Record, State};
 use crate::text::{counted, printable};
 
 /// Resolves a selection such as `n[01-16]` or `@state:failed`.
@@ -71,7 +71,9 @@ impl Judged {
     ) -> Self {
         let (mut state, reason) = record.state(node, now);
         let batch = batch_fault(cluster, node, record, seen).filter(|_| state != State::Offline);
-        if (batch.as_ref()).is_some_and(|hint| hint.cause == Cause::BatchRefused) {
+        let is_unfit =
+            |hint: &Hint| matches!(hint.cause, Cause::BatchRefused | Cause::CannotLaunch);
+        if hands_over(cluster, node) && batch.as_ref().is_some_and(is_unfit) {
             state = State::Unhealthy;
         }
         Self {
@@ -107,11 +109,26 @@ fn batch_fault(cluster: &Cluster, node: &Node, record: &Record, seen: &Seen) -> 
     let held = there.filter(|there| there.condition == Condition::HeldByOthers);
     let held = held.map(|there| there.reason.as_deref().unwrap_or_default());
     let drain = held.or(record.drained());
+    let is_out = record.awaited_launch().is_some() || there.is_some_and(|there| !there.responding);
+    let mismatch = version_fault(cluster, record, seen).filter(|_| is_out);
+    let failure = record.launch_failure();
+    let launch = mismatch.or(failure.map(|why| format!("its test launch failed: {why}")));
+    let unstarted = match record.awaited_launch() {
+        Some(LaunchResult::Waiting(why)) => Some(why),
+        _ => None,
+    };
     let (cause, text) = match (record.phase(), step) {
+        (Phase::HandingOver | Phase::Ready, _) if launch.is_some() => {
+            (Cause::CannotLaunch, launch?)
+        }
         (Phase::HandingOver | Phase::Ready, Some(Step::Refused(why))) => (Cause::BatchRefused, why),
         (Phase::HandingOver, Some(_)) if seen.nodes.is_none() => (
             Cause::BatchUnreachable,
             Cause::BatchUnreachable.title().into(),
+        ),
+        (Phase::HandingOver, Some(_)) if unstarted.is_some() => (
+            Cause::BatchWaiting,
+            format!("passed its checks; {}", unstarted?),
         ),
         (Phase::HandingOver, Some(Step::Wait(why))) => {
             (Cause::BatchWaiting, format!("passed its checks; {why}"))
@@ -124,4 +141,14 @@ fn batch_fault(cluster: &Cluster, node: &Node, record: &Record, seen: &Seen) -> 
         _ => return None,
     };
     Some(cause.because(printable(&text, 300)))
+}
+
+/// Why the node's job daemon cannot talk to the controller, with both versions.
+fn version_fault(cluster: &Cluster, record: &Record, seen: &Seen) -> Option<String> {
+    let facts = cluster.site.batch.as_ref()?.kind.facts();
+    let (own, theirs) = (
+        record.launch()?.version.as_ref()?,
+        &seen.controller.as_ref()?.version,
+    );
+    Some((facts.mismatch)(own, theirs)?.describe(facts.daemon.name, own, theirs))
 }

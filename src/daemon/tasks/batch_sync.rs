@@ -5,15 +5,16 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use tokio::task::block_in_place;
 
-use crate::batch::{self, BatchNode, Nodes, Pass, PassOutcome, Records, Step, Want};
+use crate::batch::{self, BatchNode, Nodes, Pass, PassOutcome, Records, Scheduler, Step, Want};
 use crate::daemon::state::{BatchState, Fleet, Seen, View, batch_files, hands_over};
 use crate::inventory::Manage;
-use crate::lifecycle::{Phase, Record, RolloutStage};
+use crate::lifecycle::{Phase, Record, Report, RolloutStage};
+use crate::store::Store;
 
 /// The pause between passes: at least, while something is waited for, and otherwise.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
@@ -23,6 +24,7 @@ const IDLE_PAUSE: Duration = Duration::from_secs(15);
 /// Hands nodes to the batch system, and takes them back.
 pub struct BatchSync {
     pub fleet: Arc<Fleet>,
+    pub store: Arc<Store>,
     pub batch: Arc<BatchState>,
     /// What the last pass left. It is locked only while [`BatchState::changing`] is held.
     pub memory: tokio::sync::Mutex<Memory>,
@@ -103,8 +105,13 @@ impl BatchSync {
             waiting: found.outcome.waiting || !faults.is_empty(),
             members: found.outcome.changed_members,
         };
+        self.batch.seen.store(Arc::new(Seen {
+            nodes,
+            controller: self.batch.controller(),
+            faults,
+            notices: found.outcome.notices.clone(),
+        }));
         *memory = found;
-        self.batch.seen.store(Arc::new(Seen { nodes, faults }));
         // Only now, so that no node is ready beside an older view of the batch system.
         for (name, asked) in taken {
             self.fleet.update(name, |record, _, _, now| {
@@ -115,6 +122,35 @@ impl BatchSync {
             });
         }
         unfinished
+    }
+
+    /// Asks the controller about itself. An answer that is new changes what nodes are given.
+    async fn learn(&self, scheduler: &dyn Scheduler) -> Result<()> {
+        let known = self.batch.controller();
+        let answer = scheduler.controller(known.as_deref()).await?;
+        let Some(new) = answer.filter(|answer| known.as_deref() != Some(answer)) else {
+            return Ok(());
+        };
+        block_in_place(|| self.store.database.set_controller(&new))
+            .context("cannot store what the controller said of itself")?;
+        let must_retest = known.is_some_and(|known| new.launches_otherwise_than(&known));
+        self.batch.set_controller(new);
+        let view = self.fleet.view();
+        view.digests.forget();
+        for node in view.cluster.nodes() {
+            if must_retest && node.runs_jobs() && hands_over(&view.cluster, node) {
+                (self.fleet).update(&node.name, |record, _, _, now| record.retest_launch(now));
+            }
+        }
+        Ok(())
+    }
+
+    /// The reports of the nodes that wait to be put in service.
+    fn owed_reports(&self) -> HashMap<String, Option<Report>> {
+        self.fleet.read(|records| {
+            let waiting = records.iter().filter(|(_, record)| owed(record));
+            (waiting.map(|(name, record)| (name.clone(), record.report().cloned()))).collect()
+        })
     }
 
     /// Drains and resumes what is due. It leaves the scheduler's nodes in `listed`, and adds to
@@ -137,10 +173,14 @@ impl BatchSync {
             loading: &self.batch.loading,
             before: &before.outcome,
         };
+        let rendered_from = self.owed_reports();
         if manages {
             scheduler.sync_files(&pass, outcome).await;
         }
         let mut known = scheduler.nodes().await?;
+        if let Err(error) = self.learn(&*scheduler).await {
+            outcome.faults.push(format!("{error:#}"));
+        }
         if manages && let Err(error) = scheduler.sync_members(&pass, &mut known, outcome).await {
             outcome.faults.push(format!("{error:#}"));
         }
@@ -172,15 +212,21 @@ impl BatchSync {
             // No job may be sent to a feature that the node has lost.
             let is_stale =
                 || batch::is_scheduled(node) && !scheduler.is_current(node, &record, there);
-            if want == Want::InService && is_stale() {
+            // Nor to a node whose report came after the files were made, which lack its hardware.
+            let is_late = || {
+                owed(&record)
+                    && rendered_from.get(name).map(Option::as_ref) != Some(record.report())
+            };
+            if want == Want::InService && (is_late() || is_stale()) {
                 outcome.waiting = true;
                 continue;
             }
             // Like anyone's drain, an admin's or a rollout's keeps jobs away but does not make it unfit.
             let only_waits =
                 record.drained().is_some() || record.rollout_stage() == RolloutStage::Draining;
-            let is_fit =
-                want == Want::InService || only_waits && record.phase() == Phase::HandingOver;
+            let has_passed =
+                record.phase() == Phase::HandingOver && record.awaited_launch().is_none();
+            let is_fit = want == Want::InService || only_waits && has_passed;
             match batch::step(&want, there) {
                 Step::Drain(reason) => drains.entry(reason).or_default().push(name),
                 Step::Resume => resumes.push(name),

@@ -65,6 +65,14 @@ pub const UBUNTU_2604_INSTALLER: InstallerFacts = InstallerFacts {
     ..UBUNTU_INSTALLER
 };
 
+/// Whether `name` is a release of this family, even one whose installer we cannot drive.
+pub fn is_release(name: &str) -> bool {
+    const SUITES: &str = "stretch buster forky duke sid oldstable stable testing unstable \
+        xenial bionic oracular plucky questing";
+    ["debian", "ubuntu"].iter().any(|it| name.starts_with(it))
+        || SUITES.split_whitespace().any(|suite| suite == name)
+}
+
 fn preseed_arguments(boot: &InstallerBoot) -> String {
     // Its DHCP script stops before the name servers if the network has no gateway.
     format!(

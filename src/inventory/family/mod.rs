@@ -46,6 +46,18 @@ impl ImageFacts {
     }
 }
 
+impl ImageRecipe {
+    /// Whether its repos or its release say which family it is of. If not, it counts as Debian's.
+    pub fn tells_its_family(&self) -> bool {
+        let release = self.release.to_ascii_lowercase();
+        !self.imported
+            || !self.repos.is_empty()
+            || Release::parse(&release).is_some()
+            || release.parse::<f32>().is_ok()
+            || debian::is_release(&release)
+    }
+}
+
 impl Site {
     /// Whether any of the image's repos is of that kind.
     pub fn image_has_repo(&self, image: &ImageRecipe, kind: RepoKind) -> bool {

@@ -200,6 +200,10 @@ impl Cause {
                 "Compare what the batch system is told with what the node has.",
                 &["provision render --batch", "provision status NODE --json"],
             ),
+            Self::CannotLaunch => (
+                "See the log of the batch system's daemon there. A version that does not suit needs other `batch.packages`. The launch is tried again each minute.",
+                &["ssh root@NODE", "provision status NODE --json"],
+            ),
             Self::Drained => (
                 "It stays drained until it is resumed the way it was drained: by us, or in the batch system.",
                 &["provision resume NODE"],

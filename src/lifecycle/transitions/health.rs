@@ -69,6 +69,7 @@ impl Record {
             Phase::Ready | Phase::HandingOver if reported => {
                 report.is_some_and(|report| !report.shortfalls(&node.settings).is_empty())
                     || self.examined.asked != commands(node)
+                    || self.awaited_launch().is_some()
                     || self.rollout_stage() == RolloutStage::Checking
                     || elapsed(self.examined.at, now) >= node.settings.limits.recheck
             }
@@ -195,6 +196,8 @@ impl Record {
             _ if self.is_spared() => None,
             // It ran jobs before we knew it.
             Phase::Checking if self.is_adopted() && self.report.is_none() => None,
+            _ if self.launch_failure().is_some() => Some("its test launch failed"),
+            _ if self.awaited_launch().is_some() => Some("waiting for its checks"),
             Phase::Declared | Phase::HandingOver | Phase::Ready => None,
             Phase::Armed | Phase::Installing | Phase::Rebooting => Some("install"),
             Phase::Booting if self.arming.is_some() => Some("install"),

@@ -10,6 +10,7 @@ mod enrolment;
 mod health;
 mod hints;
 mod installer;
+mod launch;
 mod once;
 mod power;
 mod replacement;

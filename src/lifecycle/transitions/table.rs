@@ -44,6 +44,8 @@ pub(super) enum Transition<'a> {
     FellShort,
     /// Its report is good: `reported`.
     PassedChecks { to_batch: bool },
+    /// The controller has other plugins, with which it must launch a task: `retest_launch`.
+    ControllerChanged,
     /// The batch system has it in service: `handed_over`.
     HandedOver,
     /// `replace` bound a new board: `take_new_board`.
@@ -78,6 +80,7 @@ impl Transition<'_> {
             Self::FellShort => (Unhealthy, "reported in"),
             Self::PassedChecks { to_batch: true } => (HandingOver, "passed its checks"),
             Self::PassedChecks { to_batch: false } => (Ready, "passed its checks"),
+            Self::ControllerChanged => (HandingOver, "the controller's settings changed"),
             Self::HandedOver => (Ready, "handed over"),
             Self::NewBoardBound => (Rebooting, "its new board was bound"),
             Self::NewBoardReported => (Checking, "reported from its new board"),

@@ -85,6 +85,7 @@ impl Subject<'_> {
             node: self.node,
             family: self.cluster.family_of(self.node),
             variables: self.variables()?,
+            controller: self.controller.as_deref(),
             templates,
         })
     }

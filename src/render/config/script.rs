@@ -13,6 +13,7 @@ const FUNCTIONS: &str = concat!(
     include_str!("../../../templates/node/config/actions.sh"),
     include_str!("../../../templates/node/low-ports.sh"),
     include_str!("../../../templates/node/config/torque.sh"),
+    include_str!("../../../templates/node/config/slurm.sh"),
 );
 
 /// The script that applies a configuration, and the digest by which a node says which it has.

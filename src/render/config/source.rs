@@ -1,6 +1,6 @@
 //! The input of each part of a configuration.
 
-use crate::inventory::{Cluster, Family, Node};
+use crate::inventory::{Cluster, Controller, Family, Node};
 use crate::render::Templates;
 use crate::render::variables::Variables;
 
@@ -10,5 +10,6 @@ pub struct Source<'a> {
     pub node: &'a Node,
     pub family: &'static Family,
     pub variables: Variables<'a>,
+    pub controller: Option<&'a Controller>,
     pub templates: &'a Templates,
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::batch::restart_or_reboot;
+use super::batch::{controller_hosts, restart_or_reboot};
 use super::script::short_hash;
 use super::{Action, Configuration, File, Kind, Source, lines};
 use crate::inventory::{
@@ -67,9 +67,10 @@ fn add_install_facts(config: &mut Configuration, source: &Source) {
     let facts = format!("platform={} {}", source.family.name, facts.join(" "));
     config.set("INSTALL_FACTS", facts);
     config.set("BOOT", if on_disk { "disk" } else { "memory" });
-    config.set("NEEDED_PACKAGES", needed_packages(cluster, node).join(" "));
     // Groups, versions and architectures are for a package manager to judge.
     let plain = |name: &&str| !name.contains(['@', '/', '=', ':']);
+    let needed = needed_packages(cluster, node).into_iter().filter(plain);
+    config.set("NEEDED_PACKAGES", Vec::from_iter(needed).join(" "));
     let wanted = settings.packages.iter().map(String::as_str).filter(plain);
     let mut wanted = Vec::from_iter(wanted);
     wanted.extend(time_daemon(cluster, node).map(TimeDaemon::package));
@@ -93,8 +94,7 @@ fn add_names(config: &mut Configuration, source: &Source) {
         host(node.address, &node.name),
         host(network.head, &site.head_name),
     ];
-    let batch = source.variables.batch.iter();
-    hosts.extend(batch.map(|batch| format!("{} {}", batch.address, batch.server)));
+    hosts.extend(controller_hosts(source));
     config.add("/etc/hostname", File::new(lines([&node.name])));
     config.add("/etc/hosts", File::new(lines(hosts)));
     let servers = lines(

@@ -100,6 +100,11 @@ restart_for_good() {
 # VERB SERVICE
 control() {
 	case $INIT-$1 in
+	# At boot the job daemon waits for the report that this is part of.
+	systemd-start)
+		if [ "$2" = "${JOB_DAEMON:-}" ]; then waiting=--no-block; else waiting=''; fi
+		attempt "$1 $2" limited systemctl ${waiting:+"$waiting"} "$1" "$2"
+		;;
 	systemd-enable | systemd-disable) attempt "$1 $2" systemctl --quiet "$1" "$2" ;;
 	systemd-*) attempt "$1 $2" limited systemctl "$1" "$2" ;;
 	*-enable) attempt "$1 $2" chkconfig "$2" on ;;

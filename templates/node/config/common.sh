@@ -1,7 +1,8 @@
 # shellcheck shell=sh
 # What all steps of applying a configuration share. $PROVISION_STAGE says when this runs:
-#   check    before a disk is erased; prints the packages that the image in /image lacks
-#   early    inside a new system, before `post`; only writes files
+#   check    before a disk is erased; prints the packages that the image in /image lacks, or
+#            fails and says why
+#   early    inside a new system, before `post`; only writes files and accounts
 #   install  inside a new system, after `post`; starts nothing
 #   live     on the running node; prints the `config` fields of a report
 
@@ -134,6 +135,7 @@ print_result() {
 # shellcheck disable=SC2086 # The lists are package names, split on purpose.
 apply_configuration() {
 	if [ "$stage" = check ]; then
+		uid_is_free /image || return
 		! lacks_mom /image || printf 'torque-mom '
 		absent_packages /image $NEEDED_PACKAGES
 		return
@@ -157,6 +159,7 @@ apply_configuration() {
 	remove_undeclared_files
 	declare_files
 	rm -f "$state/new"
+	settle_batch_user
 	[ "$stage" != early ] || return 0
 	if lacks_mom ''; then
 		failed "Torque's MOM is not installed; add it to \`packages\`"
@@ -169,6 +172,7 @@ apply_configuration() {
 	run_actions units accounts modules sysctls link: loader
 	settle_mounts
 	declare_folders
+	settle_batch_software
 	run_actions restart:
 	settle_last_good
 	restore_undeclared_services

@@ -135,7 +135,7 @@ fn rhel_installs_and_is_pointed_at_slurm_and_our_repos() {
     );
     assert_has(
         &machine.installed("/calls"),
-        &["enable provision-hello.service", "enable slurmd.service"],
+        &["enable provision-hello.service", "enable slurmd"],
     );
     assert_has(
         &machine.installed("/etc/systemd/system/provision-hello.service"),

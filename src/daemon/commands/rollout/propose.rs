@@ -11,7 +11,9 @@ use crate::api::RolloutProposal;
 use crate::batch;
 use crate::boot::is_installer;
 use crate::daemon::commands::install::Installs;
-use crate::daemon::state::{BatchState, Fleet, Rollouts, Selector, Software, View, hands_over};
+use crate::daemon::state::{
+    BatchState, Fleet, Rollouts, Selector, Software, Supply, View, hands_over,
+};
 use crate::inventory::{Boot, Cluster, Node};
 use crate::lifecycle::{Act, Order, RolloutStage, Snapshots, Version, Workload, off_limits};
 use crate::rollout::{self, Change, Method, Plan, Rollout, Step};
@@ -84,10 +86,16 @@ impl Proposer {
                 targets.insert(key, target);
             }
         }
+        self.require_batch_software(cluster, node, Supply::Update(&snapshots))?;
         Ok(Change::Update {
             snapshots,
             back_to_kernel: None,
         })
+    }
+
+    fn require_batch_software(&self, cluster: &Cluster, node: &Node, supply: Supply) -> Result<()> {
+        let controller = self.batch.controller();
+        (self.software).require_batch_software(cluster, node, supply, controller.as_deref())
     }
 
     /// A rollback of the nodes that `undone` began to change, and that no later rollout has taken.
@@ -168,6 +176,8 @@ impl Proposer {
                 );
                 self.software
                     .require_loaders(view, node, &before.image, None)?;
+                let supply = Supply::Install(&before.image, &snapshots);
+                self.require_batch_software(&view.cluster, node, supply)?;
                 Change::Netboot {
                     order: Box::new(current),
                     image: before.image.clone(),

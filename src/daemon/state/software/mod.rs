@@ -2,7 +2,9 @@
 
 mod installers;
 mod loaders;
+mod offers;
 mod snapshots;
+mod versions;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -12,6 +14,7 @@ use anyhow::{Context, Result, bail, ensure};
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
+pub use self::offers::Supply;
 use super::fleet::Fleet;
 use super::rollouts::Rollouts;
 use crate::boot::{Installers, TreeLoaders};
@@ -32,6 +35,7 @@ pub struct Software {
     pub mirror: Arc<Mirror>,
     /// Loaders by snapshot and platform, since finding them reads a repo's whole list of files.
     tree_loaders: Mutex<HashMap<String, Arc<TreeLoaders>>>,
+    offers: offers::Offers,
 }
 
 impl Software {
@@ -44,6 +48,7 @@ impl Software {
             installers: Installers::new(state_dir),
             mirror: Arc::new(Mirror::new(state_dir)),
             tree_loaders: Default::default(),
+            offers: Default::default(),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The library against a real slurmctld and slurmd.
 
+mod by_hand;
 mod files;
 mod handoff;
 mod lab;

@@ -15,20 +15,20 @@ use crate::text::printable;
 
 /// What `scontrol update` can set, besides `Nodes` and `State`. Each group is one setting, in its
 /// several forms.
-const SETTABLE: [&[&str]; 27] = [
+const SETTABLE: [&[&str]; 30] = [
     &["allocnodes"],
     &["allowaccounts", "denyaccounts"],
     &["allowgroups"],
     &["allowqos", "denyqos"],
     &["alternate"],
+    &["cpubind"],
     &["default"],
     &["defaulttime"],
     &["defmempercpu", "defmempernode"],
     &["disablerootjobs"],
-    &["exclusivetopo"],
-    &["exclusiveuser"],
     &["gracetime"],
     &["hidden"],
+    &["jobdefaults", "defcpupergpu", "defmempergpu"],
     &["lln"],
     &["maxcpuspernode"],
     &["maxcpuspersocket"],
@@ -36,13 +36,23 @@ const SETTABLE: [&[&str]; 27] = [
     &["maxnodes"],
     &["maxtime"],
     &["minnodes"],
-    &["oversubscribe", "shared"],
+    // 26.05 shows the last two, and a part of the first, as `Exclusive`.
+    &[
+        "oversubscribe",
+        "shared",
+        "exclusive",
+        "exclusiveuser",
+        "exclusivetopo",
+    ],
     &["overtimelimit"],
+    &["powerdownonidle"],
     &["preemptmode"],
     &["priorityjobfactor", "prioritytier", "priority"],
     &["qos"],
     &["reqresv"],
     &["rootonly"],
+    &["topology"],
+    &["tresbillingweights"],
 ];
 
 /// The reservation that keeps jobs from starting during a load, in which a closed partition is open
@@ -251,7 +261,7 @@ impl ByHand {
                     forms
                         .iter()
                         .filter_map(|key| match differing(key)?.as_str() {
-                            "N/A" => Some(format!("{key}=")),
+                            "N/A" | "(null)" => Some(format!("{key}=")),
                             value => Some(format!("{key}={value}")),
                         }),
                 );

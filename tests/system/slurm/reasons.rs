@@ -76,6 +76,19 @@ fn a_node_that_we_held_returns_by_itself_once_slurm_accepts_it() {
 }
 
 #[test]
+fn a_node_that_we_held_returns_by_itself_once_its_gpus_are_as_declared() {
+    let (site, _slurmd) = Site::running();
+    site.head.run("drain n01 --reason GPUs");
+    let gpus = r#""settings":["GresTypes=gpu","NodeName=DEFAULT Gres=gpu:1","#;
+    let batch = site.slurm.yaml().replace(r#""settings":["#, gpus);
+    site.head.apply(&format!("{SITE}{batch}"));
+    site.shows("invalid", None);
+    site.head.messages("resume n01", 1);
+    site.declare_memory("1GiB");
+    site.assert_runs_jobs();
+}
+
+#[test]
 fn an_admins_drain_over_ours_outlives_a_refusal_with_its_reason() {
     let (site, _slurmd) = Site::running();
     site.head.run("drain n01 --reason memory");

@@ -88,6 +88,8 @@ pub struct Listing {
     pub reason_is_cut: bool,
     /// Who gave the reason and when, if the scheduler says.
     pub signature: String,
+    /// The server has just started, and is still asking the node how it is.
+    pub is_being_asked: bool,
 }
 
 /// Whether we tell the batch system of `node`.

@@ -95,6 +95,8 @@ impl Scheduler for Slurm {
         known: &mut Nodes,
         outcome: &mut PassOutcome,
     ) -> Result<()> {
+        // From 23.11 a reconfigure leaves every node unknown for a moment, so look again soon.
+        outcome.waiting |= known.values().any(|node| node.listing.is_being_asked);
         self.mend_reasons(pass, known, outcome).await
     }
 

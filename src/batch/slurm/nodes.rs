@@ -180,6 +180,7 @@ pub(super) fn parse_node(record: &str) -> Entry {
         listing: Listing {
             name,
             signature: printable(signature.unwrap_or_default().trim_end_matches(']'), 100),
+            is_being_asked: has(&["UNKNOWN"]) && !has(&["NOT_RESPONDING"]),
             ..Listing::default()
         },
         twins: Vec::new(),

@@ -28,11 +28,12 @@ SLURM_CONF=$trial/slurm.conf timeout --foreground 20 "$@""#;
 const ACCOUNTING: &str = "accounting_storage/slurmdbd";
 /// The settings that name nodes' plugins. If one is missing the controller starts, and no slurmd
 /// does.
-const FOR_NODES: [&str; 4] = [
+const FOR_NODES: [&str; 5] = [
     "taskplugin",
     "proctracktype",
     "jobacctgathertype",
     "jobcontainertype",
+    "namespacetype",
 ];
 
 impl Slurm {
@@ -60,10 +61,9 @@ impl Slurm {
             let wanted = wanted.into_iter().flat_map(|list| list.split(','));
             // From 23.11 a `none` is no file.
             for plugin in wanted.filter(|plugin| !plugin.ends_with("none")) {
-                let file = format!("{}.so", plugin.replace('/', "_"));
                 let listed = self.plugins(text).await.unwrap_or_default();
                 ensure!(
-                    listed.is_empty() || listed.lines().any(|name| name.ends_with(&file)),
+                    listed.is_empty() || listed.lines().any(|file| provides(file, plugin)),
                     "Slurm has no plugin `{}`, so no slurmd would start",
                     printable(plugin, 80)
                 );
@@ -107,5 +107,25 @@ impl Slurm {
         let script = ["sh", "-c", IN_COPY, "sh", &folder, &name];
         self.run_unprivileged(&[&script, words].concat(), text)
             .await
+    }
+}
+
+/// Whether `file` is the plugin that slurm.conf calls `plugin`.
+fn provides(file: &str, plugin: &str) -> bool {
+    // Later versions have renamed this kind, and still take its old name.
+    let renamed = plugin.replace("job_container/", "namespace/");
+    let names = [plugin, &renamed].map(|name| format!("{}.so", name.replace('/', "_")));
+    names.iter().any(|name| file.ends_with(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plugin_is_found_under_its_old_name_and_its_new_one() {
+        assert!(provides("job_container_tmpfs.so", "job_container/tmpfs"));
+        assert!(provides("namespace_tmpfs.so", "job_container/tmpfs"));
+        assert!(!provides("job_container_tmpfs.so", "namespace/tmpfs"));
     }
 }

@@ -120,7 +120,7 @@ fn node(name: &str, fields: &Fields, has_jobs: bool) -> BatchNode {
             offline: has(&["offline"]),
             // The cut may have fallen inside a character.
             reason_is_cut: note.is_some_and(|note| note.len() + 3 >= NOTE_LIMIT),
-            signature: String::new(),
+            ..Listing::default()
         },
         twins: Vec::new(),
     }

@@ -9,6 +9,8 @@ use testkit::{Slurm, eventually, succeed};
 use super::{ASLEEP, add_people, as_user, assert_trials, changed};
 
 const NOTHING: [&str; 0] = [];
+/// A setting that no version takes without a restart.
+const NEEDS_RESTART: &str = "SlurmctldPort=6817-6818";
 
 fn inventory(slurm: &Slurm, keys: &Value) -> String {
     let mut batch: Value = serde_json::from_str(&slurm.yaml()["batch: ".len()..]).unwrap();
@@ -337,6 +339,7 @@ fn a_controller_that_does_not_return_gets_its_last_good_files_also_after_a_kill(
     keys["reload"] = json!(format!(
         "{reload}; echo >>{tries:?}; test -e {go_on:?} || sleep 80; {prefix} sinfo"
     ));
+    keys["settings"] = with_setting(NEEDS_RESTART)["settings"].take();
     head.write("templates/slurm-submit.tera", "this is not Lua");
     head.apply(&(inventory(&slurm, &keys) + "templates: templates/\n"));
     eventually("the controller is gone", || tries.exists().then_some(()));
@@ -360,7 +363,7 @@ fn a_controller_that_does_not_return_gets_its_last_good_files_also_after_a_kill(
 
 #[test]
 fn a_daemon_that_is_stopped_during_a_reload_leaves_the_controller_up_and_open() {
-    let mut keys = with_setting("PrivateData=cloud");
+    let mut keys = with_setting(NEEDS_RESTART);
     let (mut head, slurm) = running(&json!({}), &[]);
     head.run("batch apply");
     let [begun, go_on] = ["begun", "go-on"].map(|name| slurm.path(name));
@@ -376,7 +379,7 @@ fn a_daemon_that_is_stopped_during_a_reload_leaves_the_controller_up_and_open() 
     });
     fs::write(go_on, "").unwrap();
     head.await_end();
-    has(&slurm.run(&["scontrol", "show", "config"]), "cloud");
+    has(&slurm.run(&["scontrol", "show", "config"]), "6817-6818");
     has(&slurm.run(&["scontrol", "show", "partition"]), "State=UP");
     assert!(!slurm.path("slurm.conf.undo").exists());
 }
@@ -400,6 +403,7 @@ fn what_an_admin_set_by_hand_outlives_a_restart_and_no_job_slips_in() {
     slurm.run(&["sbatch", "-t1", "-o/dev/null", "--wrap=true"]);
 
     keys["queues"]["short"]["max_walltime"] = json!("2h");
+    (keys["settings"].as_array_mut().unwrap()).push(NEEDS_RESTART.into());
     let site = inventory(&slurm, &keys).replace("n[01-03]", "n[01-04]");
     head.apply(&site.replace("cpus: 1", "cpus: 1\n    features: [new]"));
     loaded(&slurm, "Features=new");
@@ -440,6 +444,7 @@ fn bad_files_are_tried_once_though_the_good_ones_seem_to_fail_too() {
     keys["reload"] = json!(format!(
         "{reload}; cat {script:?} >>{tried:?}; {prefix} sinfo && ! mkdir {once:?}"
     ));
+    keys["settings"] = with_setting(NEEDS_RESTART)["settings"].take();
     head.write("templates/slurm-submit.tera", "this is not Lua");
     head.apply(&(inventory(&slurm, &keys) + "templates: templates/\n"));
     eventually("the good files are back", || once.exists().then_some(()));
@@ -455,7 +460,7 @@ fn bad_files_are_tried_once_though_the_good_ones_seem_to_fail_too() {
 fn a_prefix_may_pass_no_input_and_reload_may_leave_a_process_running() {
     let (head, slurm) = running(&json!({}), &[]);
     head.run("batch apply");
-    let mut keys = with_setting("KillWait=7");
+    let mut keys = with_setting(NEEDS_RESTART);
     // As `ssh -n` and `docker exec` do.
     head.write("deaf", r#"exec "$@" </dev/null"#);
     let deaf = ["sh".to_owned(), head.path("deaf").display().to_string()];
@@ -465,7 +470,7 @@ fn a_prefix_may_pass_no_input_and_reload_may_leave_a_process_running() {
         "{reload}; tail --pid=$PPID -f /dev/null & echo $! >{noted:?}"
     ));
     head.apply(&inventory(&slurm, &keys));
-    loaded(&slurm, "KillWait=7");
+    loaded(&slurm, NEEDS_RESTART);
     let server = fs::read_to_string(noted).unwrap();
     let line = fs::read_to_string(format!("/proc/{}/cmdline", server.trim()));
     has(&line.unwrap(), "tail");

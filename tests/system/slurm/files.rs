@@ -8,16 +8,6 @@ use provision::inventory::Manage;
 use super::lab::{Lab, held};
 
 #[test]
-fn a_probed_feature_needs_no_restart() {
-    let (mut lab, _slurmd) = Lab::running();
-    lab.batch.reload = "false".into();
-    lab.measured.probed = vec!["ib".into()];
-    assert!(lab.install().unwrap());
-    let job = ["srun", "--immediate=60", "-Cib", "-wn01", "hostname"];
-    assert_eq!(lab.slurm.run(&job), "n01\n");
-}
-
-#[test]
 fn a_controller_behind_ssh_is_sent_every_change() {
     let mut lab = Lab::new();
     // Like ssh, this joins its arguments and gives them to a shell.

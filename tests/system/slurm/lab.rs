@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use provision::batch::{self, BatchNode, Measured, Scheduler, Step, Want};
+use provision::batch::{self, BatchFile, BatchNode, Measured, Scheduler, Step, Want};
 use provision::inventory::{
     Batch, BatchKind, Cluster, Manage, Network, Node, Secret, Settings, Site,
 };
@@ -107,10 +107,13 @@ impl Lab {
     }
 
     pub fn text(&self) -> String {
+        self.files().remove(0).text
+    }
+
+    pub fn files(&self) -> Vec<BatchFile> {
         let cluster = self.cluster();
         let templates = Templates::new(&Default::default()).unwrap();
-        let rendered = batch::render(&cluster, &templates, &|_| self.measured.clone());
-        rendered.unwrap().remove(0).text
+        batch::render(&cluster, &templates, &|_| self.measured.clone()).unwrap()
     }
 
     /// A new one each time, as after a restart of the daemon.
@@ -123,6 +126,17 @@ impl Lab {
             batch::Slurm::new(&self.cluster(), &self.batch)
                 .install_config(&self.text(), &Default::default()),
         )
+    }
+
+    /// Puts all the files in service, as far as running jobs allow.
+    pub fn load(&self) -> anyhow::Result<()> {
+        wait(self.scheduler().load(&self.files()))
+    }
+
+    pub fn stop_controller(&self) {
+        let stop = "pid=$(cat /run/slurmctld.pid); kill $pid
+            while grep -qsv ') Z ' /proc/$pid/stat; do sleep 0.1; done";
+        self.slurm.run(&["sh", "-c", stop]);
     }
 
     pub fn boot(&self) -> Background {

@@ -1,6 +1,6 @@
 //! The batch system's controllers, from `server` and `address`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
 
 use crate::inventory::format::Value;
@@ -54,8 +54,8 @@ pub fn complete(root: &Value, cluster: &mut Cluster, report: &mut Reporter) {
 
 fn backups(batch: &Value, cluster: &Cluster, report: &mut Reporter) -> Vec<Backup> {
     let site = &cluster.site;
-    let mut taken: Vec<Ipv4Addr> = match site.batch.as_ref().and_then(|it| it.address) {
-        Some(primary) => vec![primary],
+    let mut taken: HashSet<Ipv4Addr> = match site.batch.as_ref().and_then(|it| it.address) {
+        Some(primary) => [primary].into(),
         None => site.networks.iter().filter_map(|it| it.head).collect(),
     };
     let mut backups = Vec::new();
@@ -71,14 +71,13 @@ fn backups(batch: &Value, cluster: &Cluster, report: &mut Reporter) -> Vec<Backu
             );
             continue;
         };
-        if taken.contains(&address) {
+        if !taken.insert(address) {
             report.error(
                 server.span,
                 format!("the backup controller `{name}` is at {address}, as another controller is"),
                 "list each controller's own address in `address`",
             );
         }
-        taken.push(address);
         let name = name.to_owned();
         backups.push(Backup { name, address });
     }

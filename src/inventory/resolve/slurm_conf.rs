@@ -50,10 +50,9 @@ pub fn pairs(lines: &[Value]) -> Vec<Pair> {
 fn unescape(line: &str, text: &mut String) -> bool {
     let mut characters = line.chars();
     while let Some(character) = characters.next() {
-        let rest = characters.as_str().trim_start();
         match character {
             '#' => break,
-            '\\' if rest.is_empty() => return true,
+            '\\' if characters.as_str().trim_start().is_empty() => return true,
             '\\' => text.extend(characters.next()),
             _ => text.push(character),
         }
@@ -69,6 +68,8 @@ fn first_pair(text: &str) -> Option<(&str, &str, &str)> {
         rest.trim_start(),
     );
     let quoted = rest.strip_prefix('"').and_then(|it| it.split_once('"'));
-    let (value, rest) = quoted.or(rest.split_once(' ')).unwrap_or((rest, ""));
+    let (value, rest) = quoted
+        .or_else(|| rest.split_once(' '))
+        .unwrap_or((rest, ""));
     Some((key.trim(), value, rest))
 }

@@ -18,7 +18,7 @@ use crate::image::{self, Images, Secrets};
 use crate::inventory::{self, ImageRef, Installer};
 use crate::lifecycle::State;
 use crate::rehearse::{
-    Folder, Lab, Rehearsal, private_inventory, require_firmware, require_programs,
+    Folder, Lab, Processors, Rehearsal, private_inventory, require_firmware, require_programs,
 };
 use crate::render::shell_word;
 use crate::text::printable;
@@ -27,6 +27,9 @@ use crate::text::printable;
 pub struct Rehearse {
     /// The nodes to rehearse [default: the first two that can be emulated]
     nodes: Option<String>,
+    /// Give each machine these CPUs, such as 2x1x2, whatever the inventory declares
+    #[arg(long, value_name = "SOCKETSxCORESxTHREADS")]
+    cpus: Option<Processors>,
     /// Leave the cluster up at the end, to look around in
     #[arg(long)]
     keep: bool,
@@ -47,7 +50,7 @@ impl Rehearse {
         let chosen = self
             .nodes
             .map(|nodes| select_without_daemon(&cluster, paths, &nodes));
-        let mut plan = Rehearsal::new(&cluster, chosen.transpose()?)?;
+        let mut plan = Rehearsal::new(&cluster, chosen.transpose()?, self.cpus)?;
         ensure!(
             nix::unistd::geteuid().is_root(),
             "a rehearsal needs root, to build images and make its private network; use sudo"

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::HOME;
 use super::plan::{LARGEST_PARTITION, MOST_MEMORY, Rehearsal};
+use super::processors::Processors;
 use super::program::{EMULATOR, program, run};
 use crate::inventory::{Boot, FirmwareKind, Node};
 
@@ -61,7 +62,13 @@ pub fn wire(plan: &Rehearsal) -> Result<()> {
 
 /// The command that emulates `node`. What is written to its disk goes to a file in `scratch` that
 /// has no name, so it is never left behind. The serial console is the standard output.
-pub fn command(node: &Node, port: usize, scratch: &Path, kvm: bool) -> Result<Command> {
+pub fn command(
+    plan: &Rehearsal,
+    node: &Node,
+    port: usize,
+    scratch: &Path,
+    kvm: bool,
+) -> Result<Command> {
     let settings = &node.settings;
     let memory_mib = settings.memory.unwrap_or(MOST_MEMORY).div_ceil(1 << 20);
     let mac = node.macs.first().context("the node has no MAC")?;
@@ -69,10 +76,16 @@ pub fn command(node: &Node, port: usize, scratch: &Path, kvm: bool) -> Result<Co
     let mut option = |name: &str, value: &str| _ = qemu.args([name, value]);
     option("-name", &node.name);
     option("-accel", if kvm { "kvm" } else { "tcg" });
-    if kvm {
-        option("-cpu", "host");
-    }
-    option("-smp", &settings.cpus.unwrap_or(1).to_string());
+    let Processors {
+        sockets,
+        cores,
+        threads,
+    } = plan.processors_of(node);
+    option("-cpu", cpu_model(kvm, threads > 1));
+    option(
+        "-smp",
+        &format!("sockets={sockets},cores={cores},threads={threads}"),
+    );
     option("-m", &memory_mib.to_string());
     let rom = match settings.firmware {
         Some(kind @ (FirmwareKind::Uefi | FirmwareKind::SecureBoot)) => {
@@ -114,6 +127,17 @@ pub fn command(node: &Node, port: usize, scratch: &Path, kvm: bool) -> Result<Co
     qemu.args(["-nodefaults", "-no-user-config"]);
     qemu.env("TMPDIR", scratch);
     Ok(qemu)
+}
+
+/// An AMD processor tells of its threads only by `topoext`, which software emulation lacks. There
+/// it is an early Atom, for which Linux does not slow down to guard against speculation.
+fn cpu_model(kvm: bool, has_threads: bool) -> &'static str {
+    match (kvm, has_threads) {
+        (true, false) => "host",
+        (true, true) => "host,topoext=on",
+        (false, false) => "qemu64",
+        (false, true) => "qemu64,vendor=GenuineIntel,family=6,model=28,stepping=10",
+    }
 }
 
 fn disk_size(node: &Node) -> u64 {

@@ -57,8 +57,8 @@ fn inventory(plan: &Rehearsal, builds: &HashMap<ImageRef, String>) -> Value {
             inventory["systems"][&system.name]["repos"] = plan.pinned_repos(system);
         }
     }
-    if let Some(scheduler) = plan.scheduler {
-        inventory["batch"] = (scheduler.inventory)(HOME.as_ref(), &plan.head_name());
+    if let Some((scheduler, real)) = plan.scheduler.zip(site.batch.as_ref()) {
+        inventory["batch"] = (scheduler.inventory)(real, HOME.as_ref(), &plan.head_name());
     }
     inventory
 }
@@ -114,9 +114,12 @@ fn machine(node: &Node) -> Value {
         "role": settings.role,
         "protected": false,
         "cpus": settings.cpus,
+        "sockets": settings.sockets,
+        "threads": settings.threads,
         "memory": settings.memory.map(size),
         "partitions": on_disk.then(|| Vec::from_iter(settings.partitions.iter().map(partition))),
         "features": settings.features,
+        "batch_attributes": Some(&settings.batch_attributes).filter(|all| !all.is_empty()),
         "packages": settings.packages,
         "kernel_args": settings.kernel_args,
         "admin_keys": admin_keys,

@@ -114,7 +114,7 @@ impl<'a> Lab<'a> {
         let names = self.plan.names();
         run(program("provision").args(["install", &names, "--yes", "--no-power"]))?;
         for (port, node) in self.plan.nodes.iter().enumerate() {
-            let mut machine = blade::command(node, port, &self.folder.path, kvm)?;
+            let mut machine = blade::command(self.plan, node, port, &self.folder.path, kvm)?;
             self.sandbox.spawn(&console(&node.name), &mut machine)?;
         }
         Ok(())

@@ -6,6 +6,7 @@ mod blade;
 mod inventory;
 mod lab;
 mod plan;
+mod processors;
 mod program;
 mod repos;
 mod sandbox;
@@ -18,6 +19,7 @@ pub use blade::require_firmware;
 pub use inventory::private_inventory;
 pub use lab::{Folder, Lab};
 pub use plan::Rehearsal;
+pub use processors::Processors;
 pub use program::require_programs;
 
 /// The lab's own files, on a file system that exists only inside it.

@@ -6,17 +6,22 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::accounts;
+use super::processors::Processors;
 use crate::batch::{self, LabScheduler};
 use crate::inventory::{
-    Arch, Boot, Cluster, FileSource, FirmwareKind, HardwareAddress, Installer, Limits, Loader,
-    Mount, Network, Node, Services, System,
+    Arch, Boot, Cluster, FileSource, FirmwareKind, Gpus, HardwareAddress, Installer, Limits,
+    Loader, Mount, Network, Node, Services, Settings, System,
 };
 use crate::nodeset::fold;
 
-pub const MOST_CPUS: u32 = 2;
 pub const MOST_MEMORY: u64 = 2 << 30;
 /// The limit on a partition, and the size of one that takes the rest of the disk.
 pub const LARGEST_PARTITION: u64 = 16 << 30;
+/// After its usual 90 seconds, systemd would leave a machine on a busy head in emergency mode.
+const PATIENCE: [&str; 2] = [
+    "systemd.default_timeout_start_sec=600",
+    "systemd.default_device_timeout_sec=600",
+];
 const DEFAULT_NODES: usize = 2;
 const MOST_NODES: usize = 32;
 
@@ -25,6 +30,8 @@ pub struct Rehearsal<'a> {
     pub cluster: &'a Cluster,
     /// The nodes as they are rehearsed. Each has exactly one MAC.
     pub nodes: Vec<Node>,
+    /// The CPUs of every machine, if the admin chose them.
+    processors: Option<Processors>,
     pub networks: Vec<&'a Network>,
     /// The lab's own batch system, if the site's kind has one and any of the nodes runs jobs.
     pub scheduler: Option<&'static LabScheduler>,
@@ -36,7 +43,11 @@ pub struct Rehearsal<'a> {
 
 impl<'a> Rehearsal<'a> {
     /// Plans a rehearsal of the `chosen` nodes, or else of the first nodes that can be emulated.
-    pub fn new(cluster: &'a Cluster, chosen: Option<Vec<&'a Node>>) -> Result<Self> {
+    pub fn new(
+        cluster: &'a Cluster,
+        chosen: Option<Vec<&'a Node>>,
+        processors: Option<Processors>,
+    ) -> Result<Self> {
         let real = chosen.unwrap_or_else(|| default_nodes(cluster));
         ensure!(!real.is_empty(), "there are no nodes to rehearse");
         let obstacles = (real.iter()).filter_map(|node| Some((obstacle(cluster, node)?, *node)));
@@ -52,21 +63,26 @@ impl<'a> Rehearsal<'a> {
             real.len()
         );
 
+        let scheduler = batch::scheduler(cluster).ok().and_then(|site| site.lab());
+        let scheduler = scheduler.filter(|_| real.iter().any(|node| batch::is_scheduled(node)));
         let mut changes = Vec::new();
         let nodes = real.iter().zip(1..).map(|(&node, number)| {
-            let note = |change| changes.push((change, node));
-            stand_in(cluster, node, number, note)
+            let mut note = |change| changes.push((change, node));
+            let mut node = stand_in(cluster, node, number, &mut note);
+            let scheduler = scheduler.filter(|_| batch::is_scheduled(&node));
+            let settings = Arc::make_mut(&mut node.settings);
+            fit_resources(settings, processors, scheduler, note);
+            node
         });
         let nodes: Vec<_> = nodes.collect();
         let mut networks: Vec<_> = cluster.site.networks.iter().collect();
         networks.retain(|network| nodes.iter().any(|n| network.subnet.contains(&n.address)));
-        let scheduler = batch::scheduler(cluster).ok().and_then(|site| site.lab());
-        let scheduler = scheduler.filter(|_| nodes.iter().any(batch::is_scheduled));
         let mut substitutions = by_cause(changes.into_iter());
         substitutions.extend(site_changes(cluster, scheduler));
         Ok(Self {
             cluster,
             nodes,
+            processors,
             networks,
             scheduler,
             snapshots: BTreeMap::new(),
@@ -80,6 +96,10 @@ impl<'a> Rehearsal<'a> {
 
     pub fn systems(&self) -> impl Iterator<Item = &System> {
         (self.nodes.iter()).filter_map(|node| self.cluster.system_of(node))
+    }
+
+    pub fn processors_of(&self, node: &Node) -> Processors {
+        (self.processors).unwrap_or_else(|| Processors::like(&node.settings))
     }
 
     pub fn needs_uefi(&self) -> bool {
@@ -150,6 +170,8 @@ fn stand_in(cluster: &Cluster, real: &Node, number: u8, mut note: impl FnMut(Str
         "{machine} with one virtio NIC and a serial console (console=ttyS0)"
     ));
     settings.kernel_args.push("console=ttyS0,115200".into());
+    note("10 minutes for systemd to find a device or start a unit, as emulation is slow".into());
+    settings.kernel_args.extend(PATIENCE.map(String::from));
 
     let is_ethernet = |mac: &HardwareAddress| matches!(mac, HardwareAddress::Ethernet(_));
     let mac = real.macs.iter().copied().find(is_ethernet).or_else(|| {
@@ -164,10 +186,6 @@ fn stand_in(cluster: &Cluster, real: &Node, number: u8, mut note: impl FnMut(Str
         (Boot::Disk, Some(_)) => note("one blank virtio disk, in place of the named `disk`".into()),
         (Boot::Disk, None) => note("one blank virtio disk".into()),
         _ => note("no disk".into()),
-    }
-    if let Some(cpus) = settings.cpus.filter(|&cpus| cpus > MOST_CPUS) {
-        note(format!("{MOST_CPUS} CPUs, in place of {cpus}"));
-        settings.cpus = Some(MOST_CPUS);
     }
     let mut shrink = |what: &str, size: &mut Option<u64>, most: u64| {
         if let Some(real) = size.filter(|&size| size > most) {
@@ -207,12 +225,44 @@ fn stand_in(cluster: &Cluster, real: &Node, number: u8, mut note: impl FnMut(Str
     node
 }
 
+/// Declares no more for jobs than the machine has, which has the `chosen` CPUs if there are any.
+/// `scheduler` is the one that gets this node.
+fn fit_resources(
+    settings: &mut Settings,
+    chosen: Option<Processors>,
+    scheduler: Option<&LabScheduler>,
+    mut note: impl FnMut(String),
+) {
+    if let Some(chosen) = chosen {
+        note(format!(
+            "{chosen} sockets, cores and threads, as `--cpus` asks"
+        ));
+    }
+    let processors = chosen.unwrap_or_else(|| Processors::like(settings));
+    processors.declare(settings, &mut note);
+    if let Some(gpus) = settings.gpus.take() {
+        note(format!("no GPUs, in place of {}", gpus.count));
+        settings.checks.remove(Gpus::CHECK);
+    }
+    let kept = scheduler.map_or(&[][..], |it| it.node_attributes);
+    settings.batch_attributes.retain(|name, _| {
+        let is_kept = kept.iter().any(|kept| kept.eq_ignore_ascii_case(name));
+        if !is_kept {
+            note(format!("no `{name}` among its `batch_attributes`"));
+        }
+        is_kept
+    });
+}
+
 fn site_changes(cluster: &Cluster, scheduler: Option<&LabScheduler>) -> Vec<String> {
     let site = &cluster.site;
     let mut changes =
         vec!["no managers, pool or DNS forwarding, and no way out of the lab but the mirror"];
     if let Some(scheduler) = scheduler {
         changes.push(scheduler.substitution);
+        if site.batch.as_ref().is_some_and(|it| it.confine.is_none()) {
+            changes.push("confined jobs, as on any new cluster that does not set `batch.confine`");
+        }
     } else if site.batch.is_some() {
         changes.push("no batch system");
     }

@@ -51,7 +51,7 @@ fn cluster(yaml: &str) -> Cluster {
 }
 
 fn plan<'a>(site: &'a Cluster, nodes: &str) -> anyhow::Result<Rehearsal<'a>> {
-    Rehearsal::new(site, Some(site.select(nodes, &|_| None)?))
+    Rehearsal::new(site, Some(site.select(nodes, &|_| None)?), None)
 }
 
 fn files(plan: &Rehearsal, sources: &Sources) -> Vec<(PathBuf, String)> {
@@ -102,13 +102,110 @@ fn substitutions_name_their_nodes() {
     }
 }
 
+/// The lab's cluster, the machine and the substitutions for `b5`, with `keys` in place of its `cpus`.
+fn rehearsed(keys: &str, chosen: Option<&str>) -> (Cluster, String, String) {
+    let site = cluster(&SITE.replace("cpus: 64", &keys.replace("; ", "\n    ")));
+    let node = site.node("b5").unwrap();
+    let chosen = chosen.map(|text| text.parse().unwrap());
+    let plan = Rehearsal::new(&site, Some(vec![node]), chosen).unwrap();
+    let (_, text) = files(&plan, &Sources::from_text(SITE)).remove(0);
+    let machine = plan.processors_of(&plan.nodes[0]).to_string();
+    (cluster(&text), machine, plan.substitutions.join("\n"))
+}
+
+#[test]
+fn a_machine_has_what_its_node_declares_and_the_rest_is_measured() {
+    #[rustfmt::skip]
+    let cases = [
+        ("", None, "1x1x1", [None, None, None]),
+        ("cpus: 64", None, "1x2x1", [Some(2), None, None]),
+        ("cpus: 128; sockets: 2; threads: 1", None, "2x1x1", [Some(2), Some(2), Some(1)]),
+        ("cpus: 128; sockets: 4; threads: 8", None, "2x1x2", [Some(4), Some(2), Some(2)]),
+        ("cpus: 72; sockets: 1", None, "1x2x1", [Some(2), Some(1), None]),
+        ("threads: 2", None, "1x1x2", [None, None, Some(2)]),
+        ("", Some("2x1x2"), "2x1x2", [None, None, None]),
+        ("cpus: 64; sockets: 2", Some("4x3x1"), "4x3x1", [Some(12), Some(4), None]),
+    ];
+    for (keys, chosen, machine, declared) in cases {
+        let (lab, emulated, _) = rehearsed(keys, chosen);
+        let has = &lab.node("b5").unwrap().settings;
+        assert_eq!(emulated, machine, "{keys}");
+        assert_eq!([has.cpus, has.sockets, has.threads], declared, "{keys}");
+    }
+    let (.., said) = rehearsed("cpus: 128; sockets: 4; threads: 2", Some("2x2x1"));
+    for line in [
+        "b5: 2x2x1 sockets, cores and threads, as `--cpus` asks",
+        "b5: 4 CPUs, in place of 128",
+        "b5: 2 sockets, in place of 4",
+        "b5: 1 thread a core, in place of 2",
+    ] {
+        assert!(said.contains(line), "{said}");
+    }
+}
+
+#[test]
+fn only_three_counts_of_a_small_machine_are_a_choice_of_cpus() {
+    let refusal = |text: &str| text.parse::<Processors>().unwrap_err();
+    for text in ["", "4", "2x2", "2x1x2x1", "2x0x2", "2x-1x2", "2xx2"] {
+        assert!(refusal(text).contains("as in 2x1x2"), "{text}");
+    }
+    for text in ["5x13x1", "65536x65536x65536"] {
+        assert!(refusal(text).contains("at most 64 CPUs"), "{text}");
+    }
+}
+
+#[test]
+fn gpus_and_attributes_of_real_hardware_are_left_out_by_name() {
+    let keys = "gpus: {type: h100, count: 4}; batch_attributes: {Weight: 7, MemSpecLimit: 8192}";
+    let (lab, _, said) = rehearsed(keys, None);
+    let settings = &lab.node("b5").unwrap().settings;
+    assert!(settings.gpus.is_none() && settings.checks.is_empty());
+    let weight = [("Weight".to_owned(), "7".to_owned())];
+    assert_eq!(settings.batch_attributes, weight.into());
+    assert!(said.contains("b5: no GPUs, in place of 4"), "{said}");
+    assert!(said.contains("b5: no `MemSpecLimit` among"), "{said}");
+}
+
+#[test]
+fn a_login_node_leaves_behind_what_its_profile_has_for_jobs() {
+    let site = cluster(&SITE.replace("cpus: 64", "batch_attributes: {Weight: 7}"));
+    let (_, text) = files(
+        &plan(&site, "a-login,b5").unwrap(),
+        &Sources::from_text(SITE),
+    )
+    .remove(0);
+    let lab = cluster(&text);
+    let count = |name| lab.node(name).unwrap().settings.batch_attributes.len();
+    assert_eq!(["a-login", "b5"].map(count), [0, 1]);
+}
+
+#[test]
+fn the_labs_slurm_has_the_sites_packages_and_confinement() {
+    for keys in [
+        "",
+        "  confine: false\n",
+        "  confine: true\n  packages: {compute: [slurm-smd-slurmd], login: [slurm-smd-client]}\n",
+    ] {
+        let site = cluster(&format!("{SITE}  manage: all\n  server: ctl\n{keys}"));
+        let plan = plan(&site, "b5").unwrap();
+        let lab = cluster(&files(&plan, &Sources::from_text(SITE)).remove(0).1);
+        let [real, lab] = [&site, &lab].map(|cluster| {
+            let batch = cluster.site.batch.clone().unwrap();
+            (batch.packages, batch.confine)
+        });
+        assert_eq!(lab, real);
+        let said = plan.substitutions.join("\n");
+        assert_eq!(said.contains("confined jobs"), keys.is_empty(), "{said}");
+    }
+}
+
 #[test]
 fn what_cannot_be_emulated_is_refused_by_name_and_passed_over_by_default() {
     let site = cluster(SITE);
     let refusal = plan(&site, "*").err().unwrap().to_string();
     assert!(refusal.contains("a-power: the system `power` is not x86_64"));
     assert!(refusal.contains("remote: the head is not on the network `far`"));
-    assert_eq!(Rehearsal::new(&site, None).unwrap().names(), "b[5-6]");
+    assert_eq!(Rehearsal::new(&site, None, None).unwrap().names(), "b[5-6]");
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::batch::LabScheduler;
+use crate::inventory::Batch;
 
 pub const LAB: LabScheduler = LabScheduler {
     substitution: "a Slurm of its own, with one queue and a throwaway munge key",
@@ -15,20 +16,26 @@ pub const LAB: LabScheduler = LabScheduler {
     ],
     hidden_folders: &["/etc/slurm", "/var/lib/slurm"],
     withheld_templates: &["slurm"],
+    node_attributes: &["CpuBind", "Weight"],
     log_name: "slurmctld",
     inventory,
     preparation,
     job: |nodes| words(&format!("srun -N{nodes} hostname")),
 };
 
-fn inventory(home: &Path, head_name: &str) -> Value {
+/// A new slurmctld of 24.11 would not stop an old one that has been reconfigured.
+const STOP: &str = "old=$(cat /run/slurmctld.pid 2>/dev/null) && kill $old 2>/dev/null && \
+    while kill -0 $old 2>/dev/null; do sleep 0.1; done";
+
+fn inventory(site: &Batch, home: &Path, head_name: &str) -> Value {
     json!({
         "type": "slurm",
         "manage": "all",
         "server": head_name,
         "munge_key": {"file": home.join("munge.key")},
-        // A new slurmctld stops the old one.
-        "reload": format!("slurmctld -L {}/logs/slurmctld.log", home.display()),
+        "reload": format!("{STOP}; slurmctld -L {}/logs/slurmctld.log", home.display()),
+        "packages": {"compute": site.packages.compute, "login": site.packages.login},
+        "confine": site.confine,
     })
 }
 

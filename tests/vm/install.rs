@@ -3,8 +3,9 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use crate::jobs::memory_limit_holds;
 use crate::rehearsal::{Kept, rehearse, small_inventory, wait_until};
 use testkit::FileServer;
 use testkit::slapd::{READER_PASSWORD, Slapd};
@@ -37,6 +38,7 @@ fn two_blank_blades_are_installed_and_serve_a_user_of_the_directory() {
     names.sort();
     assert_eq!(names, ["n01", "n02"]);
     assert_eq!(lab.on_node("cat /etc/notice"), "old");
+    memory_limit_holds(&lab);
 
     let key = fs::read_to_string(lab.path("ssh-key.pub")).unwrap();
     let slapd = Slapd::in_network(&lab.network(), key.trim());
@@ -46,12 +48,7 @@ fn two_blank_blades_are_installed_and_serve_a_user_of_the_directory() {
     assert!(apt.ends_with("Hello, world!"), "{apt}");
     // Nobody logs in meanwhile, since the change restarts n01's sshd.
     apply_real_servers(&lab, &slapd);
-    wait_until("both nodes have the new configuration", || {
-        let status = lab.run(&["provision", "status", "--json"]);
-        let status: Value = serde_json::from_str(&status).unwrap();
-        let mut nodes = status["nodes"].as_array().unwrap().iter();
-        nodes.all(|node| node["config"]["state"] == "current" && node["state"] == "ready")
-    });
+    lab.settle();
 
     alice_works_on_both_nodes(&lab, &homes);
     slapd.stop();
@@ -59,24 +56,23 @@ fn two_blank_blades_are_installed_and_serve_a_user_of_the_directory() {
 }
 
 fn apply_real_servers(lab: &Kept, slapd: &Slapd) {
-    let path = lab.path("inventory/lab.yaml");
-    let mut site: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
     fs::remove_file(lab.path("inventory/users.yaml")).unwrap();
     fs::write(lab.path("inventory/ca.pem"), &slapd.ca).unwrap();
     fs::write(lab.path("inventory/reader"), READER_PASSWORD).unwrap();
-    site["ldap"] = json!({
-        "upstream": ["ldaps://127.0.0.1:6361"],
-        "base": "dc=example,dc=org",
-        "ca": "ca.pem",
-        "bind": {"dn": "cn=reader,dc=example,dc=org", "password": {"file": "reader"}},
-        "cache": "1s",
+    lab.edit(|site| {
+        site["ldap"] = json!({
+            "upstream": ["ldaps://127.0.0.1:6361"],
+            "base": "dc=example,dc=org",
+            "ca": "ca.pem",
+            "bind": {"dn": "cn=reader,dc=example,dc=org", "password": {"file": "reader"}},
+            "cache": "1s",
+        });
+        for node in site["nodes"].as_object_mut().unwrap().values_mut() {
+            node["mounts"]["/home"] = json!("10.10.0.1:/home");
+            node["files"]["/etc/notice"] = json!("new");
+        }
+        site["nodes"]["n01"]["aliases"] = json!(["front"]);
     });
-    for node in site["nodes"].as_object_mut().unwrap().values_mut() {
-        node["mounts"]["/home"] = json!("10.10.0.1:/home");
-        node["files"]["/etc/notice"] = json!("new");
-    }
-    site["nodes"]["n01"]["aliases"] = json!(["front"]);
-    fs::write(path, site.to_string()).unwrap();
     lab.run(&["provision", "apply"]);
 }
 

@@ -86,12 +86,11 @@ fn rescue(lab: &Kept) {
 fn test_memory(lab: &Kept) {
     fs::create_dir(lab.path("inventory/files")).unwrap();
     fs::copy(MEMTEST, lab.path("inventory/files/memtest")).expect("run scripts/setup --vm");
-    let path = lab.path("inventory/lab.yaml");
-    let mut site: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
-    site["files"] = json!("files");
-    site["boot_entries"] =
-        json!({"memtest": {"kernel": "memtest", "kernel_args": ["console=ttyS0"]}});
-    fs::write(path, site.to_string()).unwrap();
+    lab.edit(|site| {
+        site["files"] = json!("files");
+        site["boot_entries"] =
+            json!({"memtest": {"kernel": "memtest", "kernel_args": ["console=ttyS0"]}});
+    });
     lab.run(&["provision", "apply"]);
     boot_once(lab, "memtest");
     wait_until("the console shows the memory test", || {

@@ -36,14 +36,19 @@ pub fn rehearse(inventory: &Path) -> Command {
 /// The small inventory's image, built if there is none. Hold the [`turn`].
 pub fn base_root() -> PathBuf {
     let images = Images::new(&state());
-    if images.list().unwrap().is_empty() {
+    let base = || {
+        images
+            .list()
+            .unwrap()
+            .into_iter()
+            .find(|it| it.name == "base")
+    };
+    if base().is_none() {
         let mut build = Command::new(env!("CARGO_BIN_EXE_provision"));
         build.args(["image", "build", "base", "--inventory", SMALL, "--state"]);
         succeed(build.arg(state()));
     }
-    let builds = images.list().unwrap();
-    let base = builds.iter().find(|image| image.name == "base").unwrap();
-    images.path(&base.hash, Part::Root)
+    images.path(&base().unwrap().hash, Part::Root)
 }
 
 /// After these replacements in its text.
@@ -87,6 +92,14 @@ impl Kept {
         format!("/proc/{}/root/run/rehearsal/{name}", self.process.id()).into()
     }
 
+    /// Changes the lab's inventory, and does not apply it.
+    pub fn edit(&self, change: impl FnOnce(&mut Value)) {
+        let path = self.path("inventory/lab.yaml");
+        let mut site = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+        change(&mut site);
+        fs::write(path, site.to_string()).unwrap();
+    }
+
     pub fn network(&self) -> Netns {
         Netns::of_process(self.process.id())
     }
@@ -113,6 +126,16 @@ impl Kept {
     pub fn status(&self) -> Value {
         let status = self.run(&["provision", "status", "n01", "--json"]);
         serde_json::from_str::<Value>(&status).unwrap()["nodes"][0].take()
+    }
+
+    /// Waits until every node has the applied configuration, and is ready.
+    pub fn settle(&self) {
+        wait_until("the nodes have the new configuration", || {
+            let status = self.run(&["provision", "status", "--json"]);
+            let status: Value = serde_json::from_str(&status).unwrap();
+            let mut nodes = status["nodes"].as_array().unwrap().iter();
+            nodes.all(|node| node["config"]["state"] == "current" && node["state"] == "ready")
+        });
     }
 
     /// Reboots the node, and waits until it runs jobs again.

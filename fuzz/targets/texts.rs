@@ -102,6 +102,12 @@ pub fn controller(input: &[u8]) {
     };
     let mut words = controller.folders_of("n01");
     words.extend(controller.plugins.split(' ').map(String::from));
+    words.extend(
+        controller
+            .prologs
+            .iter()
+            .map(|it| it.replace(['*', '?'], "")),
+    );
     words.extend([controller.user, controller.version.clone()]);
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "._+-/@,:=".contains(c);
     assert!(words.concat().chars().all(is_plain), "{words:?}");

@@ -42,6 +42,8 @@ pub struct Batch {
     pub confine: Option<bool>,
     /// Whether the scheduler is told which nodes share a chassis or a rack.
     pub topology: bool,
+    /// Whether a node must launch a task before it is handed over.
+    pub test_launch: bool,
     pub queues: Vec<Queue>,
     pub policy: Policy,
 }
@@ -70,6 +72,7 @@ impl Batch {
             packages: BatchPackages::default(),
             confine: None,
             topology: false,
+            test_launch: true,
             queues: Vec::new(),
             policy: Policy::default(),
         }

@@ -15,8 +15,10 @@ pub struct Controller {
     pub folders: Vec<String>,
     /// The settings that a node's daemon reads only when it starts.
     pub plugins: String,
-    /// Whether the site has a program that nodes run before each job.
-    pub has_prolog: bool,
+    /// The site's programs that nodes run before each job or task. Each may be a pattern.
+    pub prologs: Vec<String>,
+    /// Whether the site has something that works only for a job which the controller knows.
+    pub needs_real_job: bool,
 }
 
 impl Controller {

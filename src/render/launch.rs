@@ -17,11 +17,13 @@ pub fn launch_script(
     let known = |value: &dyn Fn(&Controller) -> String| controller.map(value).unwrap_or_default();
     let variables = [
         ("LAUNCH_IS_DUE", flag(is_due)),
+        ("LAUNCH_IS_WAIVED", flag(!batch.test_launch)),
         ("NODE_NAME", node.name.clone()),
         ("BATCH_USER", known(&|it| it.user.clone())),
         ("BATCH_UID", known(&|it| it.uid.to_string())),
         ("PLUGINS", known(&|it| it.plugins.clone())),
-        ("HAS_PROLOG", known(&|it| flag(it.has_prolog))),
+        ("PROLOGS", known(&|it| it.prologs.join(" "))),
+        ("NEEDS_REAL_JOB", known(&|it| flag(it.needs_real_job))),
     ];
     let assign = |(name, value): (&str, String)| format!("{name}={}\n", shell_word(&value));
     Some(format!("(\n{}{script})\n", variables.map(assign).concat()))

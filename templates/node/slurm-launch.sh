@@ -4,6 +4,9 @@
 # or free CPU, and works on a drained node.
 
 PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/sbin
+# A Slurm that was built from source may have a prefix of its own, which only its unit names.
+program=$(timeout 10 systemctl show -p ExecStart slurmd 2>/dev/null | sed -n 's|.*{ path=\(/[^ ]*/slurmd\) .*|\1|p')
+[ -z "$program" ] || PATH=${program%/*}:${program%/*}/../bin:$PATH
 work=${ROOT:-}/run/provision
 said=$work/launch-output
 
@@ -46,13 +49,14 @@ wait_for_slurmd() {
 launch() {
 	(cd / && exec timeout -s KILL 60 env -i "PATH=$PATH" srun --no-allocate "--nodelist=$NODE_NAME" \
 		--mpi=none --prolog=none --epilog=none echo launched) </dev/null >"$said" 2>&1
-	grep -qE '^launched$|TaskProlog failed' "$said"
+	grep -qE '^launched$|TaskProlog failed' "$said" && ! grep -q 'can not be executed' "$said"
 }
 
 # What can be told without a launch.
 inspect() {
-	program=$(readlink -f "$(command -v slurmd)")
-	[ -x "${program%/*}/slurmstepd" ] || conclude failed "it has no slurmstepd"
+	if program=$(command -v slurmd) && program=$(readlink -f "$program"); then
+		[ -x "${program%/*}/slurmstepd" ] || conclude failed "it has no slurmstepd"
+	fi
 	case $PLUGINS in
 	*cgroup*) grep -qE '^[^ ]+ [^ ]+ cgroup2? ' /proc/mounts || conclude failed "it has no cgroups" ;;
 	esac
@@ -62,15 +66,19 @@ inspect() {
 version=$(timeout 10 slurmd -V </dev/null 2>/dev/null | awk '{ print $NF; exit }')
 [ -z "$version" ] || echo "daemon_version $version"
 [ -n "$LAUNCH_IS_DUE" ] || exit 0
+[ -z "$LAUNCH_IS_WAIVED" ] || conclude passed
 
-command -v slurmd >/dev/null || conclude failed "it has no slurmd"
 [ -n "$BATCH_UID" ] || conclude waiting "the controller has not said which user it runs as"
 # With another uid slurmd registers, and launches for root, but refuses the controller's orders.
 uid=$(id -u "$BATCH_USER" 2>/dev/null) || conclude failed "it has no user $BATCH_USER"
 [ "$uid" = "$BATCH_UID" ] || conclude failed "its user $BATCH_USER has the uid $uid, and the controller's has $BATCH_UID"
+for prolog in $PROLOGS; do
+	# Slurm does not mind a pattern that matches nothing.
+	case $prolog in *[*?]*) continue ;; esac
+	[ -x "$prolog" ] || conclude failed "its prolog $prolog cannot be run"
+done
 wait_for_slurmd
-# A launch would run the site's prolog for a job that does not exist, and never its epilog.
-if [ -n "$HAS_PROLOG" ] || ! command -v srun >/dev/null; then inspect; fi
+if [ -n "$NEEDS_REAL_JOB" ] || ! command -v srun >/dev/null; then inspect; fi
 
 # slurmd may have only just started.
 for pause in 0 2 5; do

@@ -15,6 +15,9 @@ const PLUGINS: [&str; 4] = [
     "GresTypes",
     "JobAcctGatherType",
 ];
+/// A test launch would run the prolog for a made-up job and never the epilog, and has no namespace
+/// to join.
+const FOR_REAL_JOBS: [&str; 3] = ["Prolog", "JobContainerType", "NamespaceType"];
 
 impl Slurm {
     pub(super) async fn ask_controller(&self, known: Option<&Controller>) -> Result<Controller> {
@@ -38,13 +41,14 @@ impl Slurm {
 
 /// Reads `scontrol show config`. That has no gid, so the uid stands in for it.
 pub fn parse_controller(shown: &str) -> Result<Controller> {
-    let value = |wanted: &str| {
+    let values = |wanted: &str| {
         let pairs = shown.lines().filter_map(|line| line.split_once('='));
-        // From 24.05 a site may have several prologs, which are numbered.
-        let mut found = pairs.filter(|(key, _)| key.trim().trim_end_matches("[0]") == wanted);
-        let value = found.next().map(|(_, value)| value.trim());
-        value.filter(|value| !["", "(null)"].contains(value))
+        // A site may have several prologs, which are then numbered.
+        let found = pairs.filter(|(key, _)| key.trim().split('[').next() == Some(wanted));
+        let values = found.map(|(_, value)| value.trim());
+        Vec::from_iter(values.filter(|it| !["", "(null)"].contains(it) && !it.ends_with("/none")))
     };
+    let value = |wanted: &str| values(wanted).first().copied();
     let version = value("SLURM_VERSION").filter(|version| is_plain(version, ""));
     let account = value("SlurmUser").and_then(|user| user.strip_suffix(')')?.split_once('('));
     let (user, uid) = account.context("it has no SlurmUser")?;
@@ -62,9 +66,11 @@ pub fn parse_controller(shown: &str) -> Result<Controller> {
     let folders = folders.into_iter().flatten();
     let folders = folders.filter(|folder| folder.starts_with('/') && is_plain(folder, "/%@"));
     let plugins = PLUGINS.iter().filter_map(|key| {
-        let chosen = value(key).filter(|it| is_plain(it, "/,:") && !it.ends_with("/none"));
+        let chosen = value(key).filter(|it| is_plain(it, "/,:"));
         Some(format!("{key}={}", chosen?))
     });
+    let prologs = ["Prolog", "TaskProlog"].into_iter().flat_map(values);
+    let prologs = prologs.filter(|path| path.starts_with('/') && is_plain(path, "/*?"));
     Ok(Controller {
         version: version.context("it has no SLURM_VERSION")?.into(),
         user: user.into(),
@@ -72,7 +78,8 @@ pub fn parse_controller(shown: &str) -> Result<Controller> {
         gid: uid,
         folders: Vec::from_iter(BTreeSet::from_iter(folders.map(String::from))),
         plugins: Vec::from_iter(plugins).join(" "),
-        has_prolog: value("Prolog").is_some(),
+        prologs: prologs.map(String::from).collect(),
+        needs_real_job: FOR_REAL_JOBS.iter().any(|key| value(key).is_some()),
     })
 }
 
@@ -97,9 +104,22 @@ mod tests {
         assert_eq!(controller.folders_of("n1"), folders);
         let plugins = "ProctrackType=proctrack/cgroup TaskPlugin=task/cgroup,task/affinity";
         assert_eq!(controller.plugins, plugins);
-        assert!(controller.has_prolog);
-        let without = parse_controller(&SHOWN.replace("Prolog[0]", "Epilog[0]")).unwrap();
-        assert!(!without.has_prolog);
+        assert_eq!(controller.prologs, ["/etc/slurm/prolog.d/*"]);
+        assert!(controller.needs_real_job);
+    }
+
+    #[test]
+    fn a_prolog_or_a_namespace_needs_a_real_job() {
+        for (line, needs) in [
+            ("JobContainerType = job_container/none", false),
+            ("JobContainerType = job_container/tmpfs", true),
+            ("NamespaceType = (null)", false),
+            ("NamespaceType = namespace/linux", true),
+            ("TaskProlog = /etc/slurm/task", false),
+        ] {
+            let shown = SHOWN.replace("Prolog[0]", "Epilog[0]") + line;
+            assert_eq!(parse_controller(&shown).unwrap().needs_real_job, needs);
+        }
     }
 
     #[test]

@@ -147,7 +147,7 @@ impl Installs {
         let (image, snapshots) = target.clone().map_err(anyhow::Error::msg)?;
         self.software.require_loaders(view, node, &image, None)?;
         let (supply, controller) = (Supply::Install(&image, &snapshots), self.batch.controller());
-        (self.software).require_batch_software(cluster, node, supply, controller.as_deref())?;
+        (self.software).require_batch_software(view, node, supply, controller.as_deref())?;
         Ok(Proposal {
             node: node.name.clone(),
             order,

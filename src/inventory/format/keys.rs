@@ -311,6 +311,7 @@ const BATCH: Shape = record("`batch`", &[&[
     optional("packages", BATCH_PACKAGES, "Slurm's packages for nodes, in place of the distribution's"),
     optional("confine", Flag, "Whether cgroups hold a job to its cores, memory and devices; by default they do on a new cluster"),
     optional("topology", Flag, "Tells Slurm which nodes share a chassis or a rack, so that it keeps a job close together"),
+    optional("test_launch", Flag, "Whether a node must launch a task before Slurm gets it; by default it must"),
     optional("queues", Named(NAME, &QUEUE), "Queues, by name"),
     optional("reservations", Named(NAME, &RESERVATION), "Nodes that are kept for some queues, by name"),
     optional("fairshare", FAIRSHARE, "Puts first the jobs of those who have used least of their share"),

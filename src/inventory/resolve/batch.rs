@@ -28,6 +28,7 @@ pub fn resolve(value: &Value, report: &mut Reporter) -> Option<Batch> {
         },
         confine: value.parsed("confine"),
         topology: value.parsed("topology").unwrap_or(false),
+        test_launch: value.parsed("test_launch").unwrap_or(true),
         queues: queues::resolve(value, report),
         policy: queues::policy(value, report),
         ..usual

@@ -135,7 +135,7 @@ print_result() {
 # shellcheck disable=SC2086 # The lists are package names, split on purpose.
 apply_configuration() {
 	if [ "$stage" = check ]; then
-		uid_is_free /image || return
+		can_have_uid /image || return
 		! lacks_mom /image || printf 'torque-mom '
 		absent_packages /image $NEEDED_PACKAGES
 		return

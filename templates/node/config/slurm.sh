@@ -12,11 +12,21 @@ free_id() {
 	awk -F : '{ used[$3] } END { for (id = 999; id in used; id--); print id }' "$1"
 }
 
-# ROOT: fails, and says why, if another account has the controller's uid there.
-uid_is_free() {
-	[ -n "${BATCH_UID:-}" ] && [ -f "$1/etc/passwd" ] || return 0
+# ROOT: whether another account, $holder, has the controller's uid there.
+uid_is_taken() {
+	[ -n "${BATCH_UID:-}" ] && [ -f "$1/etc/passwd" ] || return
 	holder=$(name_with_id "$1/etc/passwd" "$BATCH_UID")
-	[ "${holder:-$BATCH_USER}" != "$BATCH_USER" ] || return 0
+	[ "${holder:-$BATCH_USER}" != "$BATCH_USER" ]
+}
+
+# Packages hand these uids out as they come, so in a system that has not yet run, any other will do.
+holder_can_move() {
+	! is_live && [ "$BATCH_UID" -ge 100 ] && [ "$BATCH_UID" -le 999 ]
+}
+
+# ROOT: fails, and says why, if the controller's uid cannot be had there.
+can_have_uid() {
+	if ! uid_is_taken "$1" || holder_can_move; then return 0; fi
 	echo "the controller's user $BATCH_USER has the uid $BATCH_UID, which is that of $holder here; give one of them another uid"
 	return 1
 }
@@ -41,11 +51,14 @@ add_batch_user() {
 	set_entry /etc/passwd "$BATCH_USER:*:${BATCH_UID:-$(free_id /etc/passwd)}:$gid:Slurm:/nonexistent:/usr/sbin/nologin"
 }
 
-renumber_batch_user() {
-	for folder in /etc/slurm /run/slurm /var/lib/slurm /var/log/slurm /var/spool/slurm*; do
-		[ ! -d "$folder" ] || find "$folder" -xdev -user "$old_uid" -exec chown -h "$BATCH_UID" {} + || return
+# NAME OLD-UID NEW-UID FOLDER...: its files in those folders go along.
+renumber() {
+	account=$1 from_uid=$2 to_uid=$3
+	shift 3
+	for folder; do
+		[ ! -d "$folder" ] || find "$folder" -xdev -user "$from_uid" -exec chown -h "$to_uid" {} + || return
 	done
-	set_entry /etc/passwd "$(echo "$entry" | awk -F : -v OFS=: -v uid="$BATCH_UID" '{ $3 = uid; print }')"
+	set_entry /etc/passwd "$(awk -F : -v OFS=: -v name="$account" -v uid="$to_uid" '$1 == name { $3 = uid; print; exit }' /etc/passwd)"
 }
 
 # Whether a job runs, or any program as the old uid. The slurmstepd that only keeps a scope open is no job.
@@ -60,15 +73,19 @@ settle_batch_user() {
 	if old_uid=$(id -u "$BATCH_USER" 2>/dev/null); then
 		[ "${BATCH_UID:-$old_uid}" != "$old_uid" ] || return 0
 	fi
-	why=$(uid_is_free '') || failed "$why" || return
+	why=$(can_have_uid '') || failed "$why" || return
+	if uid_is_taken ''; then
+		attempt "give $holder another uid" renumber "$holder" "$BATCH_UID" "$(free_id /etc/passwd)" \
+			/etc /usr /var /var/lib /var/log || return
+	fi
 	if [ -n "$old_uid" ] && is_live && old_uid_is_in_use; then
 		wants_reboot "the uid of $BATCH_USER"
 		return
 	fi
 	[ -z "${JOB_DAEMON:-}" ] || queue "restart:$JOB_DAEMON"
-	entry=$(awk -F : -v name="$BATCH_USER" '$1 == name { print; exit }' /etc/passwd 2>/dev/null)
-	if [ -n "$entry" ]; then
-		attempt "give $BATCH_USER the uid $BATCH_UID" renumber_batch_user
+	if cut -d : -f 1 /etc/passwd 2>/dev/null | grep -qxF "$BATCH_USER"; then
+		attempt "give $BATCH_USER the uid $BATCH_UID" renumber "$BATCH_USER" "$old_uid" "$BATCH_UID" \
+			/etc/slurm /run/slurm /var/lib/slurm /var/log/slurm /var/spool/slurm*
 	else
 		attempt "add the user $BATCH_USER" add_batch_user
 	fi

@@ -100,6 +100,44 @@ fn a_sites_prolog_is_not_run_for_a_job_that_does_not_exist() {
 }
 
 #[test]
+fn a_missing_prolog_fails_the_test_unless_the_site_turns_that_off() {
+    let settings = ["TaskProlog=/srv/absent"];
+    let (head, slurm) = site(&settings, chosen);
+    let node = RealNode::install(&head, &slurm, Packaging::Fedora, "");
+    node.boot();
+    stays_drained(&head, &slurm, &node, "its prolog /srv/absent cannot be run");
+    let off = inventory(&slurm, &settings).replace("batch: {", r#"batch: {"test_launch":false,"#);
+    head.apply(&off);
+    node.reports_until(&head, "ready", "");
+}
+
+#[test]
+fn slurmd_is_found_under_the_prefix_that_its_unit_names() {
+    let (head, slurm) = site(&[], chosen);
+    let elsewhere = "mkdir -p /srv/own/sbin; cp /usr/sbin/slurmd /srv/own/sbin/
+        echo 'ExecStart={ path=/srv/own/sbin/slurmd ; argv[]=slurmd -D }' >/srv/exec-start
+        mount --bind /dev/null /usr/sbin/slurmd
+        sed -i 's|slurmd -D|/srv/own/sbin/&|' /srv/bin/systemctl";
+    let node = RealNode::install(&head, &slurm, Packaging::Fedora, elsewhere);
+    node.boot();
+    runs_a_job(&head, &slurm, &node);
+    has(
+        &node.sh("cat /run/provision/fields"),
+        &slurm.version.number(),
+    );
+}
+
+#[test]
+fn in_a_new_system_a_packages_account_makes_way_for_the_controllers_uid() {
+    let (head, slurm) = site(&[], chosen);
+    let taken = "sed -i 's/^BATCH_UID=.*/BATCH_UID=777/' config
+        echo other:x:777:1::/:/bin/false >>/etc/passwd; install -d -o other /var/lib/other";
+    let node = RealNode::install(&head, &slurm, Packaging::OpenHpc, taken);
+    let owners = node.sh("id -u slurm; stat -c %U /var/lib/other /var/spool/slurm");
+    assert_eq!(owners, "777\nother\nslurm");
+}
+
+#[test]
 fn slurmd_is_restarted_once_for_other_plugins_and_its_job_and_the_sites_file_stay() {
     let (mut head, slurm) = site(&[], chosen);
     let node = RealNode::install(&head, &slurm, Packaging::Fedora, "");

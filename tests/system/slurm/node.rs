@@ -35,6 +35,7 @@ enable-*) : >"/srv/enabled/$2" ;;
 is-enabled-*) [ -e "/srv/enabled/$2" ] ;;
 is-active-slurmd) [ -e /srv/loop ] ;;
 is-failed-*) exit 1 ;;
+show-*) cat /srv/exec-start ;;
 restart-slurmd) echo >>/srv/restarts; kill $(grep -lsx slurmd /proc/[0-9]*/comm | cut -d / -f 3) ;;
 start-slurmd)
     : >/srv/loop

@@ -155,5 +155,11 @@ fn a_kickstart_whose_repos_have_no_slurmd_that_suits_is_not_begun() {
         "slurm-slurmd 30.05.1-1 cannot talk",
     );
     publish(&head, "slurm-slurmd", &slurm.version.number());
+    has(&head.messages(install, 1), "30.05.1-1 cannot talk");
+
+    // The site's own part may name another repo.
+    let own = "{% include \"builtin/kickstart-system\" %}";
+    head.write("templates/kickstart-system.tera", own);
+    head.run("apply");
     head.messages(install, 0);
 }

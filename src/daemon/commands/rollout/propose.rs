@@ -45,7 +45,7 @@ impl Proposer {
                 (_, Method::Update, Boot::Memory) => Err(anyhow!(
                     "it is diskless, so it would lose an update; build an image, and use `--method reboot`"
                 )),
-                (_, Method::Update, _) => self.update_of(&view.cluster, node, &mut targets),
+                (_, Method::Update, _) => self.update_of(&view, node, &mut targets),
                 (_, Method::Reinstall, _) | (_, _, Boot::Memory) => {
                     let (jobs, force, along) = (&Workload::Idle, false, &|_: &str| false);
                     let act = Act::Install { jobs, force, along };
@@ -68,10 +68,11 @@ impl Proposer {
     /// An update of a node's packages. One with no `system` stays with its own package sources.
     fn update_of<'a>(
         &self,
-        cluster: &'a Cluster,
+        view: &'a View,
         node: &Node,
         targets: &mut Targets<'a>,
     ) -> Result<Change> {
+        let cluster = &*view.cluster;
         let (record, system) = (self.fleet.record(&node.name), cluster.system_of(node));
         let on = self.software.snapshots_of(cluster, node, &record);
         let mut snapshots = Snapshots::new();
@@ -86,16 +87,16 @@ impl Proposer {
                 targets.insert(key, target);
             }
         }
-        self.require_batch_software(cluster, node, Supply::Update(&snapshots))?;
+        self.require_batch_software(view, node, Supply::Update(&snapshots))?;
         Ok(Change::Update {
             snapshots,
             back_to_kernel: None,
         })
     }
 
-    fn require_batch_software(&self, cluster: &Cluster, node: &Node, supply: Supply) -> Result<()> {
+    fn require_batch_software(&self, view: &View, node: &Node, supply: Supply) -> Result<()> {
         let controller = self.batch.controller();
-        (self.software).require_batch_software(cluster, node, supply, controller.as_deref())
+        (self.software).require_batch_software(view, node, supply, controller.as_deref())
     }
 
     /// A rollback of the nodes that `undone` began to change, and that no later rollout has taken.
@@ -177,7 +178,7 @@ impl Proposer {
                 self.software
                     .require_loaders(view, node, &before.image, None)?;
                 let supply = Supply::Install(&before.image, &snapshots);
-                self.require_batch_software(&view.cluster, node, supply)?;
+                self.require_batch_software(view, node, supply)?;
                 Change::Netboot {
                     order: Box::new(current),
                     image: before.image.clone(),

@@ -3,8 +3,9 @@
 use anyhow::{Result, bail};
 
 use super::Software;
-use super::offers::{Offer, Supply};
-use crate::inventory::{Cluster, Controller, Installer, Mismatch, Node, Role};
+use super::offers::{Offer, Supply, candidates};
+use crate::daemon::state::view::View;
+use crate::inventory::{Controller, Installer, Mismatch, Node, Role};
 use crate::render::{batch_packages, gets_usual_daemon, plain_name};
 
 const FIX: &str = "name packages of a version that suits in `batch.packages`, with their repo in `repos`, \
@@ -15,11 +16,12 @@ impl Software {
     /// controller. This blocks.
     pub fn require_batch_software(
         &self,
-        cluster: &Cluster,
+        view: &View,
         node: &Node,
         supply: Supply,
         controller: Option<&Controller>,
     ) -> Result<()> {
+        let cluster = &*view.cluster;
         let (Some(batch), Some(system)) = (&cluster.site.batch, cluster.system_of(node)) else {
             return Ok(());
         };
@@ -31,8 +33,13 @@ impl Software {
             _ => return Ok(()),
         };
         let post = node.settings.post.as_deref().unwrap_or_default();
-        if post.contains(batch.kind.name()) {
-            // It may bring other packages.
+        let is_replaced = |name: &String| name.starts_with(system.installer.name());
+        let has_own_answers = system.native().is_some()
+            && (node.settings.answers.is_some()
+                || system.answers.is_some()
+                || view.sources.templates.keys().any(is_replaced));
+        if post.contains(batch.kind.name()) || has_own_answers {
+            // Either may bring packages from elsewhere.
             return Ok(());
         }
         let build = match supply {
@@ -65,7 +72,8 @@ impl Software {
         let offers = offers.filter(|it| is_its_own(&it.name) && arches.contains(&&*it.arch));
         let mut offers = Vec::from_iter(offers);
         let listed = node.settings.packages.iter().map(String::as_str);
-        let names = Vec::from_iter(listed.chain(wanted).map(plain_name));
+        let wanted = Vec::from_iter(listed.chain(wanted));
+        let names = Vec::from_iter(wanted.iter().copied().map(plain_name));
         // A package that only depends on the daemon's leaves open which one that is.
         if build.is_none() && names.iter().any(|name| is_its_own(name)) {
             offers.retain(|offer| names.contains(&&*offer.name));
@@ -87,6 +95,7 @@ impl Software {
             let mismatch = mismatch.filter(|it| !is_update || *it == Mismatch::TooNew)?;
             Some(mismatch.describe(&offer.name, &offer.version, &controller.version))
         };
+        let offers = candidates(&offers, if build.is_some() { &[] } else { &wanted });
         let reasons = Option::<Vec<_>>::from_iter(offers.iter().map(judge));
         match (reasons.and_then(|mut reasons| reasons.pop()), build) {
             (None, _) => Ok(()),

@@ -44,7 +44,7 @@ pub(super) const SITE: &[(&str, &str, SiteRule)] = &[
     ("batch", "config", no_file),
     ("batch", "reload", |it| no_file(it).or_else(|| when(it, "manage", "observe", Weight::Waiting("manage")))),
     ("batch", "queues reservations fairshare kill_delay settings", not_all_managed),
-    ("batch", "packages", not_slurm),
+    ("batch", "packages test_launch", not_slurm),
     ("batch", "confine", |it| not_slurm(it).or_else(|| not_all_managed(it))),
     ("batch", "topology", |it| not_slurm(it).or_else(|| not_all_managed(it)).or_else(|| no_racks(it))),
 ];

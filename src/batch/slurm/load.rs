@@ -44,7 +44,9 @@ impl Slurm {
             // Each try would take the controller away again.
             if let Some(why) = self.refusal(text)? {
                 let path = self.refusal_path();
-                bail!("{why}; to try it unchanged, remove {}", path.display());
+                // The advice is first, since `status` cuts what Slurm said short.
+                let path = path.display();
+                bail!("it failed before (to try it unchanged, remove {path}): {why}");
             }
         }
         match self.write_and_activate(text, beside, &mut undo).await {

@@ -35,7 +35,7 @@ pub fn compile(sources: &Sources, state_dir: &Path) -> Compiled {
     let mut report = Reporter::new(sources);
     let cluster = format::read(sources, &mut report).map(|document| {
         resolve::check_paths(&document, state_dir, &mut report);
-        resolve::cluster(&document.root, &mut report, &mut |_, _| {})
+        resolve::cluster(&document.root, sources, &mut report, &mut |_, _| {})
     });
     let diagnostics = report.finish();
     Compiled {
@@ -78,7 +78,7 @@ pub fn explain(sources: &Sources, names: &HashSet<&str>) -> BTreeMap<String, Ori
     let mut report = Reporter::new(sources);
     let mut spans = Vec::new();
     if let Some(document) = format::read(sources, &mut report) {
-        resolve::cluster(&document.root, &mut report, &mut |name, trace| {
+        resolve::cluster(&document.root, sources, &mut report, &mut |name, trace| {
             if names.contains(name) {
                 spans.push((name.to_owned(), trace.spans()));
             }

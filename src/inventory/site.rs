@@ -22,6 +22,8 @@ pub struct Site {
     /// The networks, in the order declared. Subnets do not overlap.
     pub networks: Vec<Network>,
     pub chassis: Vec<Chassis>,
+    /// The names of the site's own templates.
+    pub templates: Vec<String>,
     pub systems: BTreeMap<String, System>,
     pub images: BTreeMap<String, ImageRecipe>,
     pub repos: BTreeMap<String, Repo>,

@@ -80,7 +80,8 @@ pub async fn vet(slurm: &Slurm, files: &[BatchFile]) -> Result<()> {
             slurm.try_config(text).await?;
             match slurm.new_for_every_job(text)? {
                 Some(key) if slurm.ping().await.is_ok() => slurm.require_no_job(key).await,
-                _ => Ok(()),
+                Some(_) => slurm.spare_unseen_jobs(text).await,
+                None => Ok(()),
             }
         }
         _ => Ok(()),

@@ -144,7 +144,7 @@ impl InService {
                     })
                 });
             } else if beside::mentioned(line, GRES).is_none()
-                && (types.is_none() || setting(line, "grestypes").is_none())
+                && (types.is_none() || line.contains(' ') || !is_one_of(line, &["grestypes"]))
             {
                 conf.extend([line, "\n"]);
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::Slurm;
 use super::beside::GRES;
@@ -21,6 +21,13 @@ const FOR_EVERY_JOB: [&str; 4] = [
     "TaskPlugin",
     "SelectType",
     "SelectTypeParameters",
+];
+const RUNNING: [&str; 5] = [
+    "squeue",
+    "--all",
+    "--noheader",
+    "--states=R,S,ST,CF,CG",
+    "--format=%i",
 ];
 
 impl Slurm {
@@ -71,12 +78,13 @@ impl Slurm {
         Ok(now)
     }
 
-    /// Whether a job could start on one of `changed` between our look at it and the load.
-    pub(super) async fn may_get_jobs(&self, changed: &BTreeSet<String>) -> Result<bool> {
+    /// Notes that `changed` are about to change, and tells whether a job could start on one first.
+    pub(super) async fn begin_change(&self, changed: &BTreeSet<String>) -> Result<bool> {
         if changed.is_empty() {
             return Ok(false);
         }
         let nodes = self.list_nodes().await?;
+        self.note_changed(changed, &nodes)?;
         let is_open = |name: &String| nodes.get(name).is_none_or(|node| !node.drained);
         Ok(changed.iter().any(is_open))
     }
@@ -105,16 +113,33 @@ impl Slurm {
         Ok(FOR_EVERY_JOB.into_iter().find(differs))
     }
 
+    /// Fails if `text` may harm jobs of a controller that does not answer us.
+    pub(super) async fn spare_unseen_jobs(&self, text: &str) -> Result<()> {
+        let loaded = file::loaded_path(&self.batch.config);
+        if let Some(key) = self.new_for_every_job(text)? {
+            bail!(
+                "Slurm's {key} can change only while no job runs, and the controller does not \
+                 answer; start it or, if it cannot start as it is, remove {}",
+                loaded.display()
+            );
+        }
+        // With the site's slurm.conf moved aside, only ours leads to a controller that still runs.
+        let is_first = self.batch.manage == Manage::All && !loaded.exists();
+        if is_first && self.try_on(text, &["scontrol", "ping"]).await.is_ok() {
+            let count = self.try_on(text, &RUNNING).await?.lines().count();
+            ensure!(
+                count == 0,
+                "the controller runs with another slurm.conf and has {}, which ours could end; \
+                 put that file back, drain the compute nodes, and let their jobs end",
+                counted(count, "job")
+            );
+        }
+        Ok(())
+    }
+
     /// Fails if any job runs, since the setting `key` is to change.
     pub(super) async fn require_no_job(&self, key: &str) -> Result<()> {
-        let running = [
-            "squeue",
-            "--all",
-            "--noheader",
-            "--states=R,S,ST,CF,CG",
-            "--format=%i",
-        ];
-        let count = self.run(&running).await?.lines().count();
+        let count = self.run(&RUNNING).await?.lines().count();
         ensure!(
             count == 0,
             "Slurm's {key} can change only while no job runs, and it has {}; drain the compute \

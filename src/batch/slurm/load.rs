@@ -1,17 +1,16 @@
 //! Putting Slurm's files in service: checked first, and taken back if the controller does not return.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Slurm;
-use super::beside::{self, GRES, SCRIPT};
+use super::beside::{GRES, SCRIPT};
 use super::by_hand::{Reset, Undo};
-use super::hardware::{self, NodeFiles};
-use super::node_lines::{NodeLine, is_one_of};
+use super::hardware::NodeFiles;
 use super::records::setting;
+use super::refusal::RUNS_AGAIN;
 use super::restart::Reconfigure;
 use crate::batch::command::{self, COMMAND_LIMIT, RELOAD_LIMIT, require_writable};
 use crate::batch::file;
@@ -19,9 +18,6 @@ use crate::batch::undo::{Texts, put};
 
 /// The most files of a configuration that are read: more than any site has, and an end to a circle.
 const MOST_INCLUDES: usize = 100;
-/// What else than their hardware changes in the files when nodes report.
-const REPORTED: [&str; 4] = ["RealMemory", "Features", "Nodes", "DefMemPerCPU"];
-const RUNS_AGAIN: &str = "the controller runs again with the last good files";
 
 impl Slurm {
     /// Makes the controller run with `text` and the files `beside` it, and tells whether it had to
@@ -97,6 +93,9 @@ impl Slurm {
             self.restore_by_hand(undo).await?;
         }
         self.try_config(text).await?;
+        if !is_up {
+            self.spare_unseen_jobs(text).await?;
+        }
         let restart = undo.is_open() && !is_up || self.needs_reload(text, is_up).await?;
         if !is_up && !restart {
             // Someone may have stopped it, and this is no reason to start it.
@@ -166,8 +165,7 @@ impl Slurm {
         };
         spare_jobs().await?;
         let mut by_hand = self.note_by_hand(&old, Reset::Nothing).await?;
-        let harms_new_jobs = setting.is_some() || self.may_get_jobs(&changed).await?;
-        by_hand.harms_new_jobs = harms_new_jobs;
+        by_hand.harms_new_jobs = self.begin_change(&changed).await? || setting.is_some();
         undo.by_hand = Some(by_hand);
         undo.save()?;
         self.fence(undo).await?;
@@ -181,12 +179,9 @@ impl Slurm {
         if self.ping().await.is_ok() {
             let loaded = file::read_text(&file::loaded_path(path))?;
             let is_written = file::read_text(path)?.is_some_and(|now| now == text);
-            if is_written && loaded == undo.good && undo.good.as_ref().is_some_and(|it| it != text)
-            {
-                // It refused a reconfigure, and may have taken a part.
-                undo.put_back()?;
-                _ = self.run(&["scontrol", "reconfigure"]).await;
-                (self.await_controller("scontrol reconfigure", RELOAD_LIMIT)).await?;
+            let is_untaken = loaded == undo.good && loaded.as_ref().is_some_and(|it| it != text);
+            if is_written && is_untaken {
+                return self.take_back_reconfigure(text, undo, error).await;
             }
             self.restore_by_hand(undo).await?;
             match loaded.is_some_and(|text| !text.is_empty()) {
@@ -204,10 +199,26 @@ impl Slurm {
         let taken_back = self.take_back(undo, true).await;
         // A controller that was away before, and still is, tells nothing about the new files.
         if was_tried && (was_up || taken_back.is_ok()) {
-            let why = format!("{}\n{RUNS_AGAIN}: {error:#}", self.circumstances(text)?);
-            file::write_private(&self.refusal_path(), why.as_bytes())?;
+            self.note_refusal(text, error)?;
         }
         taken_back.map(|()| true)
+    }
+
+    /// Returns to the good files after a reconfigure failed with `error`. It may have taken a part.
+    async fn take_back_reconfigure(
+        &self,
+        text: &str,
+        undo: &mut Undo,
+        error: &anyhow::Error,
+    ) -> Result<bool> {
+        undo.put_back()?;
+        let takes_good = self.run(&["scontrol", "reconfigure"]).await.is_ok();
+        (self.await_controller("scontrol reconfigure", RELOAD_LIMIT)).await?;
+        if takes_good && !is_timeout(error) {
+            self.note_refusal(text, error)?;
+        }
+        self.restore_by_hand(undo).await?;
+        undo.close().map(|()| true)
     }
 
     async fn take_back(&self, undo: &mut Undo, restart: bool) -> Result<()> {
@@ -236,8 +247,21 @@ impl Slurm {
         let told = self.run(&["scontrol", "reconfigure"]).await;
         // The request may time out while the controller is still at it.
         self.await_controller("scontrol reconfigure", limit).await?;
-        told?;
+        match told {
+            Err(error) if is_timeout(&error) => {
+                let taken = command::until_it_works(limit, || self.require_same_file()).await;
+                taken.map_err(|_| error)?
+            }
+            told => drop(told?),
+        }
         file::record_loaded(path, text)
+    }
+
+    /// Fails unless the controller runs with the slurm.conf that its commands read.
+    async fn require_same_file(&self) -> Result<()> {
+        let shown = self.run(&["scontrol", "show", "config"]).await?;
+        ensure!(setting(&shown, "HASH_VAL") == Some("Match"));
+        Ok(())
     }
 
     async fn await_controller(&self, after: &str, limit: Duration) -> Result<()> {
@@ -262,48 +286,6 @@ impl Slurm {
             "replacing it could end jobs on nodes that we do not know; move it aside, or use `manage: nodes`"
         );
         Ok(())
-    }
-
-    /// Why the controller did not return with `text`, if that has been tried.
-    fn refusal(&self, text: &str) -> Result<Option<String>> {
-        let refusal = file::read_text(&self.refusal_path())?.unwrap_or_default();
-        Ok(match refusal.split_once('\n') {
-            Some((then, why)) if then == self.circumstances(text)? => Some(why.to_owned()),
-            _ => None,
-        })
-    }
-
-    pub(super) fn forget_refusal(&self) -> Result<()> {
-        file::remove(&self.refusal_path())
-    }
-
-    fn refusal_path(&self) -> PathBuf {
-        self.batch.config.with_added_extension("refused")
-    }
-
-    /// A digest of what an admin would change to mend a failed start, and a node's report does not.
-    fn circumstances(&self, text: &str) -> Result<String> {
-        let mut all = format!("{} {:?}", self.batch.reload, self.batch.prefix);
-        let is_declared = |word: &&str| {
-            !word.is_empty() && !is_one_of(word, &hardware::KEYS) && !is_one_of(word, &REPORTED)
-        };
-        // Reports also split the nodes' lines, so each node is taken apart.
-        let mut nodes = BTreeMap::new();
-        for line in file::body(text).lines() {
-            match NodeLine::parse(line) {
-                Some(line) => {
-                    let words = String::from_iter(line.words.iter().copied().filter(is_declared));
-                    nodes.extend(line.names().iter().map(|it| (it.clone(), words.clone())));
-                }
-                None if beside::mentioned(line, GRES).is_some() => {}
-                None => all.extend(line.split(' ').filter(is_declared)),
-            }
-        }
-        all += &format!("{nodes:?}");
-        if self.batch.config != self.slurm_conf {
-            all.extend(file::read_text(&self.slurm_conf)?);
-        }
-        Ok(file::digest(all.as_bytes()))
     }
 
     /// All that the controller would read with `text` as our file. `None` if a part cannot be read.
@@ -334,6 +316,13 @@ impl Slurm {
         }
         None
     }
+}
+
+/// Whether a command failed for want of an answer, which tells nothing of our files.
+fn is_timeout(error: &anyhow::Error) -> bool {
+    let said = format!("{error:#}");
+    let signs = ["timed out", "did not finish", "Unable to contact"];
+    signs.iter().any(|sign| said.contains(sign))
 }
 
 /// Waits a second before a new job_submit.lua is written. Slurm reads it again only if its time,

@@ -4,6 +4,7 @@
 mod accounts;
 mod beside;
 mod by_hand;
+mod changed;
 mod client;
 mod config;
 mod controller;
@@ -18,6 +19,7 @@ mod nodes;
 mod partitions;
 mod reasons;
 mod records;
+mod refusal;
 mod reservations;
 mod restart;
 mod trial;
@@ -97,7 +99,8 @@ impl Scheduler for Slurm {
     ) -> Result<()> {
         // From 23.11 a reconfigure leaves every node unknown for a moment, so look again soon.
         outcome.waiting |= known.values().any(|node| node.listing.is_being_asked);
-        self.mend_reasons(pass, known, outcome).await
+        self.mend_reasons(pass, known, outcome).await?;
+        self.return_changed(pass, known, outcome).await
     }
 
     async fn live_changes(&self, cluster: &Cluster, declared: &str) -> Vec<Result<Vec<Change>>> {

@@ -136,7 +136,9 @@ pub(super) fn parse_node(record: &str) -> Entry {
     let drained = has(&["DRAIN", "FAIL"]);
     let registered = !has(&["UNKNOWN", "FUTURE"]) && word("BootTime=") != Some("None");
     let responding = registered && !has(&["NOT_RESPONDING"]);
-    let condition = match reason.unwrap_or_default() {
+    // Slurm adds the steps of an admin's reboot to a reason that a resume left behind.
+    let after_ours = reason.and_then(|it| it.strip_prefix(RESUMING)?.strip_prefix(" : "));
+    let condition = match after_ours.or(reason).unwrap_or_default() {
         _ if has(&["INVALID_REG"]) => Condition::Invalid,
         _ if !drained && !has(&["DOWN"]) => Condition::InService,
         // Slurm gives no reason of its own to a node that still has one.
@@ -188,11 +190,15 @@ pub(super) fn parse_node(record: &str) -> Entry {
     Entry { node, hosts }
 }
 
-/// Whether this is Slurm's own reason for a bad registration, and no admin's words about one.
+/// Whether this is Slurm's reason for a bad registration. An admin may have quoted it.
 pub(super) fn is_refusal(reason: &str) -> bool {
     let is_known = |part: &str| {
         let is_gres = part.starts_with("gres/") && GRES_REFUSALS.iter().any(|it| part.contains(it));
-        is_gres || REFUSALS.contains(&part) || REFUSAL_STARTS.iter().any(|it| part.starts_with(it))
+        let has_figures = part.contains(" < ");
+        let starts = |start: &&str| part.starts_with(start);
+        // Words after the figures are an admin's.
+        (is_gres || REFUSALS.contains(&part) || REFUSAL_STARTS.iter().any(starts))
+            && (!has_figures || part.ends_with(')'))
     };
     reason.split(", ").all(is_known)
 }
@@ -201,7 +207,7 @@ pub(super) fn is_refusal(reason: &str) -> bool {
 fn refusal(reason: Option<&str>) -> String {
     // On a node that is already drained, 22.05 keeps the old reason and only logs its own.
     let own = reason.filter(|why| is_refusal(why));
-    let why = own.unwrap_or("too little memory or too few CPUs; see slurmctld's log");
+    let why = own.unwrap_or("too little memory, or too few CPUs or GPUs; see slurmctld's log");
     format!("Slurm refuses the node: {why}")
 }
 
@@ -232,6 +238,21 @@ mod tests {
                 Condition::HeldByOthers,
             ),
             ("DOWN", "fan", Condition::HeldByOthers),
+            (
+                "IDLE+DRAIN",
+                "gres/gpu count too low (3 < 4) RMA 77",
+                Condition::HeldByOthers,
+            ),
+            (
+                "DOWN",
+                "provision: resuming : reboot issued : reboot complete",
+                Condition::HeldByOthers,
+            ),
+            (
+                "DOWN",
+                "provision: resuming : Not responding",
+                Condition::Lapsed,
+            ),
             ("DOWN", RESUMING, Condition::Lapsed),
             ("IDLE+DRAIN", RESUMING, Condition::Lapsed),
             ("IDLE+DRAIN+POWER_DOWN", RESUMING, Condition::HeldByOthers),

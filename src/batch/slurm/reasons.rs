@@ -8,12 +8,23 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::Slurm;
+use super::controller::parse_controller;
 use super::nodes::{REBOOTED, is_refusal};
 use crate::batch::handoff::our_reason;
 use crate::batch::{BatchNode, Condition, Nodes, Pass, PassOutcome, may_run_jobs};
 use crate::lifecycle::NotedReason;
 
 impl Slurm {
+    /// How the signature of a reason starts that Slurm gave itself. It is asked only if one may be.
+    async fn own_signature(&self, known: &Nodes) -> Result<String> {
+        let mut reasons = known.values().filter_map(|node| node.reason.as_deref());
+        if !reasons.any(is_refusal) {
+            return Ok(String::new());
+        }
+        let shown = self.run(&["scontrol", "show", "config"]).await?;
+        Ok(format!("{}@", parse_controller(&shown)?.user))
+    }
+
     /// Notes the nodes' reasons in their records, and gives back those that were lost.
     pub(super) async fn mend_reasons(
         &self,
@@ -21,6 +32,7 @@ impl Slurm {
         known: &mut Nodes,
         outcome: &mut PassOutcome,
     ) -> Result<()> {
+        let signer = self.own_signature(known).await?;
         let mut due: BTreeMap<String, Vec<&BatchNode>> = BTreeMap::new();
         for node in pass.cluster.nodes().iter().filter(|it| may_run_jobs(it)) {
             // Several entries for one machine may be held by different people.
@@ -29,7 +41,13 @@ impl Slurm {
             };
             let record = pass.records.record(&node.name);
             let before = record.noted_reason();
-            let noted = note(before, there, record.hold(), pass.before.noted_reasons);
+            let noted = note(
+                before,
+                there,
+                record.hold(),
+                pass.before.noted_reasons,
+                &signer,
+            );
             if let Some(reason) = noted.as_ref().and_then(|noted| lost(noted, there)) {
                 due.entry(reason.to_owned()).or_default().push(there);
             }
@@ -50,12 +68,14 @@ impl Slurm {
 }
 
 /// What to remember of `node`, which we want held for `hold`. `before` is from the last pass if
-/// `is_fresh`, and otherwise an admin has had time to drain it unseen.
+/// `is_fresh`, and otherwise an admin has had time to drain it unseen. `signer` tells Slurm's
+/// reasons from an admin's in the same words.
 fn note(
     before: Option<&NotedReason>,
     node: &BatchNode,
     hold: Option<&str>,
     is_fresh: bool,
+    signer: &str,
 ) -> Option<NotedReason> {
     let shown = node.reason.as_deref().unwrap_or_default();
     let signed = || format!("{shown} {}", node.listing.signature);
@@ -66,7 +86,9 @@ fn note(
         _ if shown.is_empty() => None,
         _ if node.condition == Condition::InService => Some(NotedReason::LeftOver(signed())),
         (Some(NotedReason::LeftOver(old)), _) if *old == signed() => before.cloned(),
-        _ if !is_refusal(shown) => Some(NotedReason::Held(shown.to_owned())),
+        _ if !is_refusal(shown) || !node.listing.signature.starts_with(signer) => {
+            Some(NotedReason::Held(shown.to_owned()))
+        }
         (Some(NotedReason::Replaced { by, .. }), _) if *by == signed() => before.cloned(),
         (Some(NotedReason::Held(reason) | NotedReason::Replaced { reason, .. }), _) if is_fresh => {
             let (reason, by) = (reason.clone(), signed());
@@ -111,7 +133,7 @@ mod tests {
                 "n1\n CPUAlloc=0\n State={state}\n Reason={reason}"
             ))
             .node;
-            noted = note(noted.as_ref(), &node, None, is_fresh);
+            noted = note(noted.as_ref(), &node, None, is_fresh, "slurm@");
             given = (noted.as_ref()).and_then(|it| lost(it, &node).map(String::from));
             is_fresh = true;
         }
@@ -130,6 +152,7 @@ mod tests {
             (&[OURS, THEIRS, REFUSED, MENDED], Some("bad DIMM")),
             (&[OURS, REFUSED, THEIRS, MENDED], Some("bad DIMM")),
             (&[OURS, "IDLE+DRAIN gres/gpu is broken [root@2]"], None),
+            (&[OURS, REFUSED, "IDLE+DRAIN Low CPUs [root@4]"], None),
             (&[OURS, "IDLE+DRAIN Low CPUs, see ticket 7 [root@2]"], None),
         ] {
             assert_eq!(given_back(passes).as_deref(), reason, "{passes:?}");

@@ -72,7 +72,9 @@ impl Reconfigure {
         let is_fixed = |word: &str| {
             let key = word.split('=').next().unwrap_or_default().to_lowercase();
             let starts = |start: &&str| key.starts_with(start);
-            let is_plugin = key.ends_with("type") || key.ends_with("plugin");
+            let is_plugin = ["type", "plugin", "plugins"]
+                .iter()
+                .any(|it| key.ends_with(it));
             ALWAYS.iter().any(starts)
                 || self == Self::InPlace && (is_plugin || EARLIER.iter().any(starts))
         };
@@ -105,7 +107,8 @@ mod tests {
         let old = "SlurmctldPort=1\nTaskPlugin=a\nKillWait=1\nNodeName=n[1-2] CPUs=2 RealMemory=9\n\
                    PartitionName=p Nodes=n1\n# job_submit.lua 1\n# gres.conf 1\n";
         for (from, to, earlier, later) in [
-            ("KillWait=1", "KillWait=2\nJobSubmitPlugins=lua", true, true),
+            ("KillWait=1", "KillWait=2", true, true),
+            ("KillWait=1", "JobSubmitPlugins=lua", false, true),
             ("Nodes=n1", "Nodes=n2 MaxTime=5", true, true),
             ("CPUs=2", "CPUs=2 Sockets=2 Weight=3 Features=x", true, true),
             ("lua 1", "lua 2", true, true),

@@ -96,7 +96,7 @@ impl Slurm {
         Ok(())
     }
 
-    async fn try_on(&self, text: &str, words: &[&str]) -> Result<String> {
+    pub(super) async fn try_on(&self, text: &str, words: &[&str]) -> Result<String> {
         let path = &self.batch.config;
         let name = match *path == self.slurm_conf {
             true => "slurm.conf".into(),

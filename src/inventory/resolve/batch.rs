@@ -13,7 +13,7 @@ pub fn resolve(value: &Value, report: &mut Reporter) -> Option<Batch> {
         let packages = value.get("packages")?;
         packages.get(role).map(|_| packages.list(role))
     };
-    let batch = Batch {
+    let mut batch = Batch {
         server: value.items("server").first().and_then(Value::parse),
         address: value.items("address").first().and_then(Value::parse),
         port: value.parsed("port").unwrap_or(usual.port),
@@ -35,7 +35,7 @@ pub fn resolve(value: &Value, report: &mut Reporter) -> Option<Batch> {
     };
     controllers::check(value, kind, report);
     if kind == BatchKind::Slurm {
-        slurm_settings::check(value, &batch, report);
+        slurm_settings::check(value, &mut batch, report);
     }
     Some(batch)
 }

@@ -42,10 +42,11 @@ pub fn resolve(merged: &Value, site: &Site, settings: &mut Settings, report: &mu
     }
     if let Some(attributes) = merged.get("batch_attributes") {
         check_spellings(attributes, report);
-        entries(attributes).for_each(|entry| check_attribute(entry, report));
+        entries(attributes).for_each(|entry| check_attribute(entry, settings, report));
     }
     if let Some(gpus) = &settings.gpus
         && goes_to_slurm(settings, site)
+        && (gpus.kind.is_some() || we_name_devices(site))
     {
         let command = format!("has_gpu_devices {}", gpus.count);
         (settings.checks.entry(Gpus::CHECK.into())).or_insert(command);
@@ -55,6 +56,16 @@ pub fn resolve(merged: &Value, site: &Site, settings: &mut Settings, report: &mu
 fn goes_to_slurm(settings: &Settings, site: &Site) -> bool {
     let mut told = site.batch.iter().filter(|it| it.manage != Manage::Observe);
     told.any(|it| it.kind == BatchKind::Slurm) && settings.role == Role::Compute
+}
+
+/// Otherwise a bare count may be of MIG slices, or of any maker's devices.
+fn we_name_devices(site: &Site) -> bool {
+    let has_own = site.templates.iter().any(|name| name == "slurm-gres");
+    !has_own
+        && site
+            .batch
+            .as_ref()
+            .is_some_and(|it| it.manage == Manage::All)
 }
 
 fn gpus(value: &Value, report: &mut Reporter) -> Option<Gpus> {
@@ -83,7 +94,7 @@ fn check_spellings(attributes: &Value, report: &mut Reporter) {
     }
 }
 
-fn check_attribute(entry: &Entry, report: &mut Reporter) {
+fn check_attribute(entry: &Entry, settings: &Settings, report: &mut Reporter) {
     let (name, text) = (&*entry.key, entry.value.as_text().unwrap_or_default());
     let is = |names: &str| names.split(' ').any(|it| it.eq_ignore_ascii_case(name));
     let is_gpu = |gres: &str| {
@@ -97,9 +108,15 @@ fn check_attribute(entry: &Entry, report: &mut Reporter) {
         let fix = "use `gpus`, and keep only other resources here";
         report.error(entry.value.span, "provision declares the GPUs itself", fix);
     } else if is(NUMBERS) && !is_number(text) {
-        let message = format!("Slurm's `{name}` is a whole number");
+        let message = format!("Slurm's `{name}` is a whole number below 2^32");
         let fix = "write it with no unit; sizes are in MiB";
         report.error(entry.value.span, message, fix);
+    } else if is("MemSpecLimit")
+        && let Some((limit, memory)) = text.parse::<u64>().ok().zip(settings.least_memory())
+        && limit >= memory >> 20
+    {
+        let message = "this would leave jobs none of the node's `memory`";
+        report.error(entry.value.span, message, "write it in MiB");
     } else if !is(NUMBERS) && !is(TEXTS) {
         let known = NUMBERS.split(' ').chain(TEXTS.split(' '));
         let fix = report.suggest(name, known, "look it up under `NodeName` in slurm.conf(5)");
@@ -110,5 +127,5 @@ fn check_attribute(entry: &Entry, report: &mut Reporter) {
 
 fn is_number(text: &str) -> bool {
     let is_endless = |word: &&str| word.eq_ignore_ascii_case(text);
-    text.parse::<u64>().is_ok() || ["UNLIMITED", "INFINITE"].iter().any(is_endless)
+    text.parse::<u32>().is_ok() || ["UNLIMITED", "INFINITE"].iter().any(is_endless)
 }

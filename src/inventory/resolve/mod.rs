@@ -40,17 +40,19 @@ pub use networks::is_host;
 pub use nodes::Trace;
 pub use paths::{References, check_paths};
 
-use super::Cluster;
 use super::format::Value;
 use super::report::Reporter;
+use super::{Cluster, Sources};
 
 /// Resolves a whole inventory. `observe` is shown each node's name and what it was made from.
 pub fn cluster(
     root: &Value,
+    sources: &Sources,
     report: &mut Reporter,
     observe: &mut dyn FnMut(&str, &Trace),
 ) -> Cluster {
     let mut site = site::resolve(root, report);
+    site.templates = sources.templates.keys().cloned().collect();
     site.directory = directory::resolve(root, &site, report);
     repos::apply_defaults(&mut site);
     let networks = networks::resolve(root, report);

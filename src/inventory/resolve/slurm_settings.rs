@@ -15,14 +15,20 @@ const CONTROLLER: [&str; 5] = [
     "BackupAddr",
 ];
 
-pub fn check(value: &Value, batch: &Batch, report: &mut Reporter) {
+/// Checks the lines. One that undoes confinement turns it off, unless `confine` asks for it.
+pub fn check(value: &Value, batch: &mut Batch, report: &mut Reporter) {
     let pairs = pairs(value.items("settings"));
     for pair in &pairs {
         check_controller(pair, batch.port, report);
-        if let Some((harm, fix)) = unconfines(pair).filter(|_| batch.confine == Some(true)) {
+        if let Some((harm, fix)) = unconfines(pair) {
             let fix = format!("{fix}, or write `confine: false`");
             let message = format!("with this `{}`, {harm}", pair.key);
-            report.clash(pair.span, value.span_of("confine"), message, fix);
+            if batch.confine == Some(true) {
+                report.clash(pair.span, value.span_of("confine"), message, fix);
+            } else if batch.confine.is_none() && batch.manage == Manage::All {
+                batch.confine = Some(false);
+                report.warning(pair.span, format!("jobs are not confined: {message}"), fix);
+            }
         }
         if batch.topology && pair.is("TopologyPlugin") && !pair.has_plugin("topology", "tree") {
             report.clash(
@@ -87,7 +93,7 @@ fn unconfines(pair: &Pair) -> Option<(&'static str, &'static str)> {
         ))
     } else if pair.is("JobAcctGatherParams") && has(|word| word == "overmemorykill") {
         Some((
-            "slurmd would not start, since cgroups limit memory already",
+            "Slurm would not start where cgroups limit memory too",
             "remove `OverMemoryKill`",
         ))
     } else {

@@ -143,6 +143,8 @@ fn gpus_bring_a_check_where_slurm_is_told_of_them() {
     assert_eq!(check(site("gpus: 4", "role: login", "")), None);
     let observed = site("gpus: 4", "", "type: slurm, manage: observe");
     assert_eq!(check(observed), None);
+    assert_eq!(check(site("gpus: 28", "", "type: slurm")), None);
+    assert!(check(site("gpus: {type: h100, count: 4}", "", "type: slurm")).is_some());
 }
 
 #[test]
@@ -150,6 +152,11 @@ fn hardware_that_slurm_would_misread_is_refused() {
     for (keys, cause) in [
         ("gpus: {type: h100}", "have no `count`"),
         ("gpus: {}", "have no `count`"),
+        (
+            "memory: 16GiB, batch_attributes: {MemSpecLimit: 2097152}",
+            "leave jobs none",
+        ),
+        ("batch_attributes: {Weight: 99999999999}", "below 2^32"),
         ("gpus: {type: h100, cuont: 4}", "did you mean `count`?"),
         ("gpus: 0", "`gpus` is not a number in range"),
         ("gpus: [4]", "from 1 to 256"),
@@ -308,6 +315,12 @@ fn a_setting_may_not_undo_confine_or_topology() {
         let yaml = with_setting("confine: true", &[line]);
         fails(&yaml, "or write `confine: false`");
         passes(&with_setting("confine: false", &[line]));
+        let undeclared = with_setting("", &[line]);
+        warns(&undeclared, "jobs are not confined");
+        assert_eq!(
+            cluster(&undeclared).site.batch.unwrap().confine,
+            Some(false)
+        );
     }
     let kept = [
         "TaskPlugin=affinity,cgroup",

@@ -65,9 +65,16 @@ fn a_running_cluster_is_confined_only_when_asked_and_while_no_job_runs() {
     assert_eq!(setting(&lab, "ProctrackType"), "proctrack/linuxproc");
     assert_eq!(lab.slurm.run(&["squeue", "-ho%T"]), "RUNNING\n");
 
+    // Its saved state still has the job.
+    lab.stop_controller();
+    let error = format!("{:#}", lab.load().unwrap_err());
+    assert!(error.contains("does not answer; start it"), "{error}");
+    fs::copy(lab.slurm.path("aside"), lab.slurm.path("cgroup.conf")).unwrap();
+    lab.restart_controller();
     lab.slurm.run(&["scancel", "1"]);
     lab.until("the job has ended", |node| !node.has_jobs);
     drop(slurmd);
+    fs::remove_file(lab.slurm.path("cgroup.conf")).unwrap();
     wait(lab.scheduler().vet(&lab.files())).unwrap();
     lab.load().unwrap();
     assert_eq!(setting(&lab, "SelectTypeParameters"), "CR_CORE_MEMORY");

@@ -1,13 +1,12 @@
 //! Sockets, cores and GPUs, which reach Slurm only while their node has no job.
 
 use std::fs;
-use std::process::Command;
 
 use provision::batch::Want;
 use provision::inventory::{Gpus, Manage};
 use testkit::head::{Head, SITE};
 use testkit::simulators::blade::{Blade, GOOD_REPORT};
-use testkit::{Slurm, eventually, succeed};
+use testkit::{Slurm, eventually};
 
 use super::lab::Lab;
 
@@ -129,7 +128,7 @@ fn only_a_node_with_a_job_waits_and_all_do_while_the_controller_is_away() {
 
     // This is what the job was spared.
     fs::write(&lab.batch.config, lab.text()).unwrap();
-    succeed(Command::new("sh").args(["-c", &lab.batch.reload]));
+    lab.restart_controller();
     eventually("Slurm aborts the job", || {
         let log = fs::read_to_string(lab.slurm.path("slurmctld.log")).unwrap();
         log.contains("change in socket/core").then_some(())
@@ -247,4 +246,50 @@ fn attributes_reach_the_node() {
         "hostname",
     ];
     assert_eq!(lab.slurm.run(&job), "n01\n");
+}
+
+#[test]
+fn our_first_file_waits_for_the_jobs_of_a_controller_that_ran_with_another() {
+    let lab = Lab::new();
+    (lab.slurm).start_as_the_sites_own("NodeName=n01 NodeAddr=10.0.0.11");
+    lab.wire.ip("route add default dev eth0");
+    let _slurmd = lab.boot();
+    start_job(&lab.slurm, &[]);
+    let (conf, aside) = (&lab.batch.config, lab.slurm.path("aside"));
+    fs::rename(conf, &aside).unwrap();
+    let error = format!("{:#}", lab.load().unwrap_err());
+    assert!(
+        error.contains("another slurm.conf and has 1 job"),
+        "{error}"
+    );
+    fs::rename(aside, conf).unwrap();
+    assert!(runs_job(&lab.slurm));
+}
+
+#[test]
+fn a_node_that_slurm_refused_during_its_change_returns_by_itself() {
+    let mut head = Head::stopped(SITE);
+    head.nodes.ip("address del 192.0.2.12/24 dev eth0");
+    head.nodes.ip("address del 192.0.2.13/24 dev eth0");
+    let slurm = Slurm::new(&head.network);
+    let site = SITE.to_owned() + &slurm.yaml();
+    head.write("site.yaml", &site);
+    head.start();
+    head.run("batch apply");
+    let _slurmd = slurm.boot("n01", &head.nodes, "192.0.2.1");
+    let reaches = |state: &str| {
+        eventually(&format!("Slurm shows n01 as {state}"), || {
+            (head.node("n01")["batch"]["state"] == state).then_some(())
+        })
+    };
+    reaches("idle");
+    // Like a slurmd with its old file, it registers with less than the controller expects.
+    let too_large = "cpus: 2\n    batch_attributes: {TmpDisk: 4000000000}";
+    head.apply(&site.replace("cpus: 1", too_large));
+    reaches("invalid");
+    head.apply(&site.replace("cpus: 1", "cpus: 1\n    features: [mended]"));
+    reaches("idle");
+    eventually("it is forgotten", || {
+        (!slurm.path("slurm.conf.changed").exists()).then_some(())
+    });
 }

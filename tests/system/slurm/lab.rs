@@ -133,6 +133,15 @@ impl Lab {
         wait(self.scheduler().load(&self.files()))
     }
 
+    /// As an admin would, with whatever files are there.
+    pub fn restart_controller(&self) {
+        self.slurm.run(&[
+            "sh",
+            "-c",
+            &self.batch.reload.replace(&self.batch.prefix.join(" "), ""),
+        ]);
+    }
+
     pub fn stop_controller(&self) {
         let stop = "pid=$(cat /run/slurmctld.pid); kill $pid
             while grep -qsv ') Z ' /proc/$pid/stat; do sleep 0.1; done";

@@ -19,7 +19,14 @@ fn queue(name: &str, settings: &[&str]) -> Queue {
 
 #[test]
 fn the_controller_is_restarted_only_for_what_its_version_does_not_read_again() {
-    let (mut lab, _slurmd) = Lab::running();
+    let mut lab = Lab::new();
+    lab.batch.queues = vec![Queue {
+        min_walltime: Some(std::time::Duration::from_secs(1)),
+        ..queue("main", &[])
+    }];
+    lab.load().unwrap();
+    let _slurmd = lab.boot();
+    lab.settle(&Want::InService);
     let restarts = lab.slurm.path("restarts");
     lab.batch.reload += &format!(" && touch {restarts:?}");
     let is_restarted = |lab: &Lab| {
@@ -83,6 +90,33 @@ fn files_that_a_reconfigure_fails_on_are_not_left_for_the_next_start() {
     lab.batch.prefix.drain(..4);
     lab.batch.reload = "false".into();
     lab.load().unwrap();
+}
+
+#[test]
+fn a_plugin_that_does_not_load_is_tried_once() {
+    let mut lab = Lab::new();
+    lab.load().unwrap();
+    let good = fs::read_to_string(&lab.batch.config).unwrap();
+    // As `systemctl restart` does where slurmctld tells systemd when it is ready.
+    lab.batch.reload += &format!("; {} sinfo", lab.batch.prefix.join(" "));
+    lab.batch.settings = vec!["JobSubmitPlugins=nope".into()];
+    for said in ["with the last good files", "to try it unchanged"] {
+        let error = format!("{:#}", lab.install().unwrap_err());
+        assert!(error.contains(said), "{error}");
+        assert_eq!(fs::read_to_string(&lab.batch.config).unwrap(), good);
+    }
+    lab.slurm.run(&["sbatch", "--hold", "--wrap=true"]);
+}
+
+#[test]
+fn a_reconfigure_whose_answer_comes_too_late_is_kept() {
+    let mut lab = Lab::new();
+    lab.load().unwrap();
+    let late = r#""$@" && case "$*" in *reconfigure) echo Socket timed out; exit 1 ;; esac"#;
+    (lab.batch.prefix).splice(..0, ["sh", "-c", late, "sh"].map(String::from));
+    lab.batch.settings = vec!["KillWait=7".into()];
+    assert!(lab.install().unwrap());
+    assert!(!lab.install().unwrap());
 }
 
 /// A second controller with the first's files and state, and a pid file of its own.

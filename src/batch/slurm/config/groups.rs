@@ -106,7 +106,8 @@ pub fn resources(node: &Node, measured: Measured, owner: Option<usize>) -> Resou
     });
     let others = attribute("gres").into_iter().flat_map(|it| it.split(','));
     let for_system = attribute("memspeclimit").and_then(|mib| mib.parse().ok());
-    let for_jobs = memory_mib.map(|mib| mib.saturating_sub(for_system.unwrap_or(0)));
+    // Slurm ignores a limit that would leave nothing.
+    let for_jobs = memory_mib.map(|mib| mib - for_system.filter(|&it| it < mib).unwrap_or(0));
     let probed = measured.probed.iter();
     let probed = probed.filter(|feature| settings.probes.contains_key(*feature));
     Resources {

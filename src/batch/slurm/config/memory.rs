@@ -8,6 +8,8 @@ pub fn default_mib<'a>(
     groups: impl IntoIterator<Item = &'a Group<'a>>,
     settings: &[&String],
 ) -> Option<u64> {
+    let tight = |line: &&String| Vec::from_iter(line.split('=').map(str::trim)).join("=");
+    let settings = Vec::from_iter(settings.iter().map(tight));
     let values = |name: &'static str| {
         let words = settings.iter().flat_map(|line| line.split_whitespace());
         words.filter_map(move |word| {

@@ -196,7 +196,7 @@ fn the_default_memory_fits_every_cpu_of_a_queues_nodes() {
         batch.settings = settings.iter().map(|it| it.to_string()).collect();
         let nodes = vec![
             node("n1", 1, sized(8, &[("MemSpecLimit", "1536")])),
-            node("n2", 2, sized(2, &[])),
+            node("n2", 2, sized(2, &[("MemSpecLimit", "2097152")])),
             node("n3", 3, sized(2, &[])),
             node("n4", 4, |_| ()),
         ];
@@ -211,7 +211,7 @@ fn the_default_memory_fits_every_cpu_of_a_queues_nodes() {
             "PartitionName=fat Nodes=n3 DefMemPerCPU=4768"
         ]
     );
-    assert!(render(&["MaxMemPerCPU=2000"]).contains("n3 DefMemPerCPU=2000\n"));
+    assert!(render(&["MaxMemPerCPU = 2000"]).contains("n3 DefMemPerCPU=2000\n"));
     assert!(!render(&["defmempernode=5"]).contains("DefMemPerCPU"));
 }
 

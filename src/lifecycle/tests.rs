@@ -100,7 +100,7 @@ fn an_install_and_a_one_off_boot_keep_the_time_they_had_left_when_the_clock_is_s
 
 #[test]
 fn a_node_whose_report_is_older_than_its_gpu_check_stays_in_service_until_it_fails() {
-    let keys = "overrides: {n01: {gpus: 4, sockets: 2}}\nbatch: {type: slurm}\n";
+    let keys = "overrides: {n01: {gpus: 4, sockets: 2}}\nbatch: {type: slurm, manage: all}\n";
     let (before, after) = (cluster(SITE), cluster(&format!("{SITE}{keys}")));
     let report = |record: &mut Record, cluster: &Cluster, more: &str| {
         let body = format!("boot b\ncpus 2\nmemory_kib 1\nkernel k\n{more}");

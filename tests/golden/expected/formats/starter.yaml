@@ -28,5 +28,6 @@ nodes:
 batch:                             # hands ready nodes to Slurm on this machine; remove it for none
   type: slurm
   manage: all                      # writes the whole slurm.conf; `nodes` writes one include file
+  confine: true                    # cgroups hold each job to its cores, memory and GPUs
   queues:
     main: {default: true}

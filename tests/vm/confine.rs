@@ -158,9 +158,11 @@ fn a_running_cluster_is_confined_once_it_has_no_job() {
     assert!(said.contains("only while no job runs"), "{said}");
     assert_eq!(running.release(), "COMPLETED");
 
-    // The changelog's steps.
+    let slurmd = || lab.on_node("systemctl show --property=InvocationID slurmd");
+    let unconfined = slurmd();
     lab.run(&["provision", "drain", "n01", "--reason", "confining jobs"]);
     lab.run(&["provision", "apply"]);
+    wait_until("slurmd has been restarted", || slurmd() != unconfined);
     lab.settle();
     lab.run(&["provision", "resume", "n01"]);
     memory_limit_holds(&lab);

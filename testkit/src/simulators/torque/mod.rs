@@ -91,6 +91,9 @@ fn converse(mut stream: &UnixStream, server: &Mutex<Server>) -> io::Result<()> {
             _ => {}
         }
     }
+    if length == 0 {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
     let mut body = vec![0; length];
     reader.read_exact(&mut body)?;
     let body = String::from_utf8_lossy(&body);

@@ -73,3 +73,15 @@ fn a_bad_image_stops_at_the_canary_and_is_rolled_back() {
     );
     assert!(!lab.head.run("status").contains("halted"));
 }
+
+#[test]
+fn an_image_whose_slurmd_is_newer_than_the_controller_starts_no_rollout() {
+    let lab = Lab::new(true, |_, site| site);
+    let new = build_image(&lab.head).hash;
+    let contents = format!("state/images/{new}/contents.json");
+    (lab.head).write(&contents, r#"{"packages": {"slurmd": "30.11.1-1"}}"#);
+    let said = (lab.head).messages("rollout start n[01-03] --method reinstall --yes", 1);
+    has(&said, "slurmd 30.11.1");
+    assert_eq!(lab.boots(), [1, 1, 1]);
+    assert_eq!(lab.sinfo("n01", "%T"), "idle");
+}

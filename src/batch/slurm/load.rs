@@ -118,7 +118,16 @@ impl Slurm {
         // First, since the controller does not start without those that its configuration names.
         put(path, beside)?;
         file::replace(path, text)?;
+        let before = match restart {
+            true => None,
+            false => self.other_file().await?,
+        };
         self.activate(text, restart, undo).await?;
+        if before.is_some() && self.other_file().await? == before {
+            // It read a copy on another host again, and `reload` is what renews that.
+            file::record_loaded(path, "")?;
+            self.activate(text, true, undo).await?;
+        }
         self.restore_by_hand(undo).await?;
         undo.close()
     }
@@ -262,6 +271,15 @@ impl Slurm {
         let shown = self.run(&["scontrol", "show", "config"]).await?;
         ensure!(setting(&shown, "HASH_VAL") == Some("Match"));
         Ok(())
+    }
+
+    /// The line with both hashes, if the controller's slurm.conf is not the one that its commands read.
+    async fn other_file(&self) -> Result<Option<String>> {
+        let shown = self.run(&["scontrol", "show", "config"]).await?;
+        let line = shown.lines().find(|line| line.starts_with("HASH_VAL"));
+        Ok(line
+            .filter(|line| line.contains("Different"))
+            .map(String::from))
     }
 
     async fn await_controller(&self, after: &str, limit: Duration) -> Result<()> {

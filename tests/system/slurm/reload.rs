@@ -119,6 +119,21 @@ fn a_reconfigure_whose_answer_comes_too_late_is_kept() {
     assert!(!lab.install().unwrap());
 }
 
+#[test]
+fn a_controller_that_reads_a_copy_gets_it_from_reload() {
+    let mut lab = Lab::new();
+    let copy = std::mem::replace(&mut lab.batch.config, lab.slurm.path("head/slurm.conf"));
+    fs::create_dir(lab.slurm.path("head")).unwrap();
+    lab.batch.reload = format!(
+        "cp $SLURM_CONF {copy:?} && SLURM_CONF={copy:?} {}",
+        lab.batch.reload
+    );
+    lab.load().unwrap();
+    lab.batch.queues = vec![queue("other", &[])];
+    lab.load().unwrap();
+    assert_eq!(lab.slurm.run(&["sinfo", "-ho%R"]), "other\n");
+}
+
 /// A second controller with the first's files and state, and a pid file of its own.
 const BACKUP: &str = r#"set -e
 hostname spare

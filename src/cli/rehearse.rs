@@ -94,7 +94,14 @@ fn builds(plan: &mut Rehearsal, state: &Path) -> Result<HashMap<ImageRef, String
         };
         let image = match wanted.pin {
             Some(_) => image::pick(&Images::new(state).list()?, wanted)?.clone(),
-            None => ensure_built(plan.cluster, &wanted.name, state, false, Secrets::Refuse)?,
+            None => ensure_built(
+                plan.cluster,
+                &wanted.name,
+                system.arch,
+                state,
+                false,
+                Secrets::Refuse,
+            )?,
         };
         plan.choose_snapshots(&system, &image, state)?;
         if builds.insert(wanted.clone(), image.hash.clone()).is_none() {

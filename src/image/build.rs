@@ -56,7 +56,7 @@ pub fn ensure_built(
         eprintln!("  note: it will not have what was changed by hand in {name}@{hash}");
     }
     let share = work.new_share()?;
-    repos.write(&recipe.release, &share, &share)?;
+    repos.write(&recipe.release, Recipe::ARCH, &share, &share)?;
     install(&mut work, &recipe, repos)?;
     let origin = Origin {
         snapshots,

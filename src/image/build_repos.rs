@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::inventory::{Repo, RepoKind, Signed};
+use crate::inventory::{Arch, Repo, RepoKind, Signed};
 
 /// One snapshot of a repo, and the address at which a build finds it.
 pub struct ServedRepo {
@@ -35,7 +35,13 @@ impl BuildRepos {
     }
 
     /// Writes `sources.list`, its keys and `dnf.conf` to a folder that their reader knows as `seen`.
-    pub(super) fn write(&self, release: &str, folder: &Path, seen: &Path) -> Result<()> {
+    pub(super) fn write(
+        &self,
+        release: &str,
+        _arch: Arch,
+        folder: &Path,
+        seen: &Path,
+    ) -> Result<()> {
         let seen = seen.display().to_string();
         let seen = seen.replace('%', "%25").replace(' ', "%20");
         let mut list = String::new();

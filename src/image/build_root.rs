@@ -113,12 +113,14 @@ impl<'a> BuildRoot<'a> {
         let tree = self.path("tree");
         fs::set_permissions(&tree, Permissions::from_mode(0o755))?;
         std::os::unix::fs::chown(&tree, Some(0), Some(0))?;
-        let kernel = inside(&tree, || needs::check(recipe.disk_needs))?;
+        let kernel = inside(&tree, || needs::check(recipe.for_disks))?;
         let (share, sources) = (self.new_share()?, "node-sources.list");
         if self.path(sources).exists() {
             fs::copy(self.path(sources), share.join(sources))?;
         }
-        self.run_step("finish.sh", &[if just_installed { "new" } else { "" }])?;
+        let age = if just_installed { "new" } else { "" };
+        let boot = if recipe.for_disks { "disk" } else { "memory" };
+        self.run_step("finish.sh", &[age, boot, &kernel.version])?;
         for scrubbed in inside(&tree, || audit("/".as_ref(), secrets))? {
             eprintln!("scrubbed: {scrubbed}");
         }

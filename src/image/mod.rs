@@ -23,4 +23,4 @@ pub use contents::{Change, Contents};
 pub use import::import;
 pub use recipe::{Recipe, declared};
 pub use shell::{leave_network, shell};
-pub use store::{Image, Images, NewImage, Part, pick};
+pub use store::{Image, Images, NewImage, Part, pick, pick_for};

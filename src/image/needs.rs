@@ -5,12 +5,12 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use crate::inventory::DiskNeeds;
-
-/// The paths and programs that every image needs.
-const ALWAYS: &str = "/usr/lib/systemd/systemd /usr/lib/systemd/systemd-networkd systemctl sshd \
-    busybox dash curl kmod modprobe modinfo depmod ldd zstd mksquashfs \
-    sh awk sed grep find xargs install";
+/// What every image needs, each by one of these paths or programs. The last ones are for our scripts.
+const ALWAYS: &str = "/usr/lib/systemd/systemd|/lib/systemd/systemd systemctl sshd \
+    /usr/lib/systemd/systemd-networkd|/lib/systemd/systemd-networkd|NetworkManager \
+    curl|wget sh awk sed grep find xargs install";
+/// What makes the initrd with which it starts from a disk.
+const FOR_DISKS: &str = "dracut|update-initramfs";
 const PROGRAM_FOLDERS: [&str; 4] = ["/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 
 /// A kernel in the tree that has its modules.
@@ -20,30 +20,30 @@ pub struct Kernel {
 }
 
 /// The newest kernel, or all that the tree lacks.
-pub fn check(disk_needs: Option<&DiskNeeds>) -> Result<Kernel> {
-    let absent = |list: &'static str| list.split_whitespace().filter(|need| !exists(need));
+pub fn check(for_disks: bool) -> Result<Kernel> {
     let kernel = kernel();
-    let mut lacks = Vec::from_iter(kernel.is_none().then_some("a kernel with its modules"));
+    let mut lacks = Vec::from_iter(kernel.is_none().then(|| "a kernel with its modules".into()));
     lacks.extend(absent(ALWAYS));
-    let mut lists = Vec::from_iter((!lacks.is_empty()).then(|| lacks.join(", ")));
-    if let Some(needs) = disk_needs {
-        let mut lacks = Vec::from_iter(absent(needs.programs).map(String::from));
-        let initrd = |version: &str| format!("{}{version}", needs.initrd_prefix);
-        if !(kernel.as_ref()).is_some_and(|kernel| exists(&initrd(&kernel.version))) {
-            lacks.push(initrd("VERSION"));
-        }
-        if !lacks.is_empty() {
-            let list = lacks.join(", ");
-            lists.push(format!("for its nodes with `boot: disk`, {list}"));
-        }
+    if for_disks {
+        lacks.extend(absent(FOR_DISKS).map(|it| format!("{it} for its nodes with `boot: disk`")));
     }
     match kernel {
-        Some(kernel) if lists.is_empty() => Ok(kernel),
+        Some(kernel) if lacks.is_empty() => Ok(kernel),
         _ => bail!(
             "it lacks: {}. Add them from its own distribution",
-            lists.join("; and ")
+            lacks.join(", ")
         ),
     }
+}
+
+/// The needs in `list` that are not met, by name.
+fn absent(list: &'static str) -> impl Iterator<Item = String> {
+    let unmet = (list.split_whitespace()).filter(|need| !need.split('|').any(exists));
+    unmet.map(|need| {
+        let mut names = Vec::from_iter(need.split('|').filter_map(|it| it.rsplit('/').next()));
+        names.dedup();
+        names.join(" or ")
+    })
 }
 
 fn exists(need: &str) -> bool {

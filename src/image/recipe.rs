@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
 use crate::inventory::{
-    Arch, Boot, Cluster, DiskNeeds, Filesystem, ImageFacts, ImageRecipe, Installer, RepoKind, Site,
-    System, TimeDaemon,
+    Arch, Boot, Cluster, Filesystem, ImageFacts, ImageRecipe, Installer, RepoKind, Site, System,
+    TimeDaemon,
 };
 use crate::render::{batch_packages, needed_packages, time_daemon};
 use crate::text::printable;
@@ -46,8 +46,8 @@ pub struct Recipe {
     pub name: String,
     pub imported: bool,
     pub facts: &'static ImageFacts,
-    /// What it must have to be written to a disk, if any node does that.
-    pub disk_needs: Option<&'static DiskNeeds>,
+    /// Whether any node writes it to a disk.
+    pub for_disks: bool,
     pub release: String,
     pub packages: BTreeSet<String>,
 }
@@ -80,7 +80,8 @@ impl Recipe {
             );
         }
 
-        let of_arch = (facts.arch_packages.iter()).filter(|(arch, _)| *arch == Self::ARCH);
+        let of_arch = (facts.arch_packages.iter().chain(facts.loaders))
+            .filter(|(arch, _)| *arch == Self::ARCH);
         let lists = of_arch.map(|(_, list)| *list).chain([facts.packages]);
         let mut packages = BTreeSet::from_iter(lists.flat_map(str::split_whitespace));
         let mut for_disks = false;
@@ -106,15 +107,11 @@ impl Recipe {
                 "{word:?} is not the name of a package or release"
             );
         }
-        ensure!(
-            !for_disks || facts.disk_needs.is_some(),
-            "an image from rpm repos only runs in memory; give its nodes `boot: memory`, or use `installer: kickstart`"
-        );
         Ok(Self {
             name: name.to_owned(),
             imported: declared.imported,
             facts,
-            disk_needs: facts.disk_needs.filter(|_| for_disks),
+            for_disks,
             release: declared.release.clone(),
             packages: packages.into_iter().map(String::from).collect(),
         })

@@ -82,7 +82,7 @@ pub fn shell(
 
 fn run(work: &BuildRoot, recipe: &Recipe, repos: &BuildRepos, command: &[OsString]) -> Result<()> {
     let share = work.new_share()?;
-    repos.write(&recipe.release, &share, Path::new(SHARE))?;
+    repos.write(&recipe.release, Recipe::ARCH, &share, Path::new(SHARE))?;
     fs::write(share.join("apt.conf"), APT_SETTINGS)?;
     for folder in ["lists/partial", "cache/archives/partial"] {
         fs::create_dir_all(share.join(folder))?;

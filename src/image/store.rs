@@ -260,6 +260,17 @@ impl Images {
     }
 }
 
+/// The build for one processor that `wanted` means.
+pub fn pick_for<'a>(images: &'a [Image], wanted: &ImageRef, arch: Arch) -> Result<&'a Image> {
+    let image = pick(images, wanted)?;
+    ensure!(
+        image.arch == arch,
+        "the image `{}` was built for another `arch`",
+        image.name
+    );
+    Ok(image)
+}
+
 /// The newest build of the image, or the one that is pinned.
 pub fn pick<'a>(images: &'a [Image], wanted: &ImageRef) -> Result<&'a Image> {
     let name = &wanted.name;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use ipnet::Ipv4Net;
 
 use super::words::word_enum;
-use super::{Batch, Credentials, Directory, Manager, Repo};
+use super::{Batch, Credentials, Directory, ImageRecipe, Manager, Repo};
 
 /// All that the inventory declares but nodes.
 #[derive(Clone, Debug, Default)]
@@ -224,19 +224,6 @@ word_enum! {
         Grub = "grub",
         Yaboot = "yaboot",
     }
-}
-
-/// One of the `images`: what to build.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ImageRecipe {
-    pub name: String,
-    pub imported: bool,
-    pub release: String,
-    pub packages: Vec<String>,
-    /// Keys of [`Site::repos`]. With none, the image is built from the head's own apt sources.
-    pub repos: Vec<String>,
-    /// Snapshot ids by repo, from `NAME@SNAPSHOT`.
-    pub pins: BTreeMap<String, String>,
 }
 
 /// The head's services, as in `services: {dns: {port: 5353}, tftp: false}`. A port of `None` is a

@@ -74,6 +74,7 @@ const SHELL: &[(&str, &str)] = embed_shell![
     "node/provision-hello.service",
     "node/provision-report.service",
     "node/slurmd.conf",
+    "node/tools.sh",
     "node/window.sh",
 ];
 

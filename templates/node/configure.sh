@@ -80,3 +80,7 @@ run_post() {
 	printf '%s\n' "$POST" >"$ROOT/run/post"
 	in_system sh -e /run/post
 }
+
+label_system() {
+	:
+}

@@ -2,27 +2,6 @@
 # The steps of an install. Nothing is written until the head has answered `erase`.
 # shellcheck disable=SC2154 # disk and http_error come from disk.sh and http.sh.
 
-# From here on the image's own tools and modules are used, so the initramfs need not carry them.
-use_image_tools() {
-	mount -o bind /image/usr /usr
-	mount -o bind /image/etc /etc
-	hash -r
-	modprobe -a ext4 vfat nls_cp437 nls_ascii
-}
-
-# Only for its names of disks: other rules would start old RAID sets and rename the NIC in use.
-start_udev() {
-	mkdir -p /run/udev/rules.d
-	for rules in /usr/lib/udev/rules.d/*; do
-		case ${rules##*/} in
-		50-udev-default.rules | 60-persistent-storage.rules) ;;
-		*) ln -s /dev/null "/run/udev/rules.d/${rules##*/}" ;;
-		esac
-	done
-	/usr/lib/systemd/systemd-udevd --daemon --resolve-names=never 2>/dev/null
-	udevadm trigger --action=add --subsystem-match=block
-}
-
 check_packages() {
 	lacking=$(PROVISION_STAGE=check sh "$WORK/config") || fail "$lacking. Nothing was erased"
 	[ -z "$lacking" ] ||
@@ -30,6 +9,7 @@ check_packages() {
 }
 
 close_disk() {
+	label_system
 	sync
 	umount -R "$ROOT"
 }
@@ -41,9 +21,9 @@ install_node() {
 	fetch_configuration
 	check_packages
 	check_loader
-	use_image_tools
+	load_disk_tools
 
-	run_pre
+	with_image_tools run_pre
 	step "looking for the disk"
 	start_udev
 	choose_disk

@@ -172,7 +172,14 @@ fn build(paths: &Paths, name: Option<String>, force: bool, secrets: Secrets) -> 
     ensure!(!names.is_empty(), "the inventory has no `images` to build");
     let before = Images::new(&paths.state).list()?;
     for name in names {
-        let image = ensure_built(&cluster, &name, &paths.state, force, secrets)?;
+        let image = ensure_built(
+            &cluster,
+            &name,
+            image::Recipe::ARCH,
+            &paths.state,
+            force,
+            secrets,
+        )?;
         if cluster.site.images[&name].imported {
             eprintln!("{name} is imported, so only `provision image import` renews it");
         } else if before.contains(&image) {

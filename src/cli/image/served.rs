@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use crate::image::{self, BuildRepos, Image, Images, Secrets, ServedRepo};
-use crate::inventory::{Cluster, ImageRecipe, Site};
+use crate::inventory::{Arch, Cluster, ImageRecipe, Site};
 use crate::mirror::{self, Hold, Mirror};
 use crate::services::http::mirror::Loopback;
 use crate::text::printable;
@@ -68,6 +68,7 @@ impl Served {
 pub fn ensure_built(
     cluster: &Cluster,
     name: &str,
+    _arch: Arch,
     state: &Path,
     force: bool,
     secrets: Secrets,

@@ -27,18 +27,22 @@ pub const FAMILY: Family = Family {
 pub const IMAGE: ImageFacts = ImageFacts {
     family: &FAMILY,
     packages: "initramfs-tools zstd kmod udev systemd-sysv dbus openssh-server curl iproute2 \
-        netbase procps busybox-static fdisk e2fsprogs dosfstools squashfs-tools grub2-common \
-        shim-signed efibootmgr",
-    arch_packages: &[(
-        Arch::X86_64,
-        "linux-image-amd64 grub-pc-bin grub-efi-amd64-signed",
-    )],
+        netbase procps busybox-static fdisk e2fsprogs dosfstools",
+    arch_packages: &[
+        (Arch::X86_64, "linux-image-amd64"),
+        (Arch::Aarch64, "linux-image-arm64"),
+    ],
     firmware: "firmware-bnx2 firmware-bnx2x firmware-misc-nonfree firmware-qlogic firmware-realtek",
-    disk_needs: Some(&DiskNeeds {
-        programs: "/usr/lib/systemd/systemd-udevd udevadm sfdisk blkid mkfs.ext4 mkfs.vfat \
-            unsquashfs grub-install update-grub",
-        initrd_prefix: "/boot/initrd.img-",
-    }),
+    loaders: &[
+        (
+            Arch::X86_64,
+            "grub2-common grub-pc-bin grub-efi-amd64-signed shim-signed efibootmgr",
+        ),
+        (
+            Arch::Aarch64,
+            "grub2-common grub-efi-arm64-signed shim-signed efibootmgr",
+        ),
+    ],
 };
 
 pub const INSTALLER: InstallerFacts = InstallerFacts {

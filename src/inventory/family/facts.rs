@@ -124,19 +124,10 @@ pub struct ImageFacts {
     pub family: &'static Family,
     /// The packages of every image. Like the next, they are part of a recipe's digest.
     pub packages: &'static str,
-    /// The further packages for each processor: its kernel and its loaders.
+    /// The further packages for each processor: its kernel.
     pub arch_packages: &'static [(Arch, &'static str)],
     /// Firmware for NICs and storage controllers, which is added if the repos have it.
     pub firmware: &'static str,
-    /// What an image needs to be written to a disk. `None` if it only runs in memory.
-    pub disk_needs: Option<&'static DiskNeeds>,
-}
-
-/// What an image must have for an install to a disk.
-#[derive(Debug)]
-pub struct DiskNeeds {
-    /// Paths and programs, with spaces between them.
-    pub programs: &'static str,
-    /// The path of its own initrd, up to the kernel's version.
-    pub initrd_prefix: &'static str,
+    /// The loaders for each processor, which an image gets if a node writes it to a disk.
+    pub loaders: &'static [(Arch, &'static str)],
 }

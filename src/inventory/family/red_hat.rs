@@ -33,12 +33,20 @@ pub const IMAGE: ImageFacts = ImageFacts {
         directory_packages: &["sssd-ldap", "authselect"],
         ..FAMILY
     },
-    // As Fedora names them, and RHEL with EPEL.
-    packages: "kmod systemd systemd-udev systemd-networkd openssh-server curl iproute procps-ng \
-        dnf busybox dash zstd squashfs-tools coreutils findutils gawk grep sed",
-    arch_packages: &[(Arch::X86_64, "kernel")],
-    firmware: "",
-    disk_needs: None,
+    packages: "kmod systemd systemd-udev dracut NetworkManager openssh-server curl iproute \
+        procps-ng dnf coreutils util-linux findutils gawk grep sed e2fsprogs dosfstools",
+    arch_packages: &[(Arch::X86_64, "kernel"), (Arch::Aarch64, "kernel")],
+    firmware: "linux-firmware",
+    loaders: &[
+        (
+            Arch::X86_64,
+            "grub2-tools grubby grub2-pc grub2-efi-x64 shim-x64 efibootmgr",
+        ),
+        (
+            Arch::Aarch64,
+            "grub2-tools grubby grub2-efi-aa64 shim-aa64 efibootmgr",
+        ),
+    ],
 };
 
 pub const INSTALLER: InstallerFacts = InstallerFacts {

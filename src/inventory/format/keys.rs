@@ -2,14 +2,17 @@
 
 use super::config_keys as config;
 use super::directory_keys::{ACCOUNT, GROUP, LDAP, LOGIN_GROUPS, USER};
+use super::image_keys::IMAGE;
 use super::queue_keys::{FAIRSHARE, MAUI_LIMITS, QUEUE, RESERVATION};
+use super::repo_keys::REPO;
 use super::scalars::*;
 use super::shape::Shape::{self, *};
 use super::shape::{Key, layer, optional, record, required};
+use super::storage_keys::{DISK, PARTITION};
 use super::web_keys::{HOOK, WEB};
 use crate::inventory::{
-    Arch, BatchKind, Boot, BootMode, ConsoleProtocol, Filesystem, FirmwareKind, InstallerKind,
-    Loader, Manage, ManagerKind, Privacy, RepoKind, Role, Signed, SnmpVersion,
+    Arch, BatchKind, Boot, BootMode, ConsoleProtocol, FirmwareKind, InstallerKind, Loader, Manage,
+    ManagerKind, Privacy, Role, SnmpVersion,
 };
 
 pub fn is_setting(key: &str) -> bool {
@@ -95,33 +98,10 @@ const CREDENTIALS: Shape = record("a set of credentials", &[&[
 ]]);
 
 #[rustfmt::skip]
-const REPO: Shape = record("a repo", &[&[
-    required("type", Choice(RepoKind::WORDS), "What it holds: rpm, deb or files"),
-    optional("url", Text(HTTP_URL), "Where to mirror it from"),
-    optional("dir", Served, "A folder of the site's own"),
-    optional("iso", Path, "An installation image"),
-    optional("from", Choice(&["host"]), "host: the Debian archive that the head's apt uses, with Debian's keys"),
-    optional("key", Path, "The OpenPGP public key, or keyring, that signs it"),
-    optional("signed", Choice(Signed::WORDS), "What `key` signs in an rpm repo; by default metadata"),
-    optional("suites", List(&Text(SUITE)), "A deb repo's suites; by default the releases of what uses it"),
-    optional("components", List(&Text(SUITE)), "A deb repo's components; by default all, of which nodes use main"),
-    optional("architectures", List(&Text(NAME)), "By default all for rpm, and for deb those of the systems that use it"),
-    optional("redirects", List(&Text(HTTP_URL)), "Other URLs below which upstream may redirect"),
-]]);
-
-#[rustfmt::skip]
 const BOOT_ENTRY: Shape = record("a boot entry", &[&[
     required("kernel", Text(SERVED_FILE), "What the loader starts, below `files`"),
     optional("initrd", Text(SERVED_FILE), "Its initrd, below `files`"),
     optional("kernel_args", List(&Text(WORD)), "Its arguments, one an item"),
-]]);
-
-#[rustfmt::skip]
-const IMAGE: Shape = record("an image", &[&[
-    required("release", Text(NAME), "The distribution's release, such as bookworm or 9"),
-    optional("imported", Flag, "Its builds come from `provision image import`"),
-    optional("packages", List(&Text(PACKAGE)), "Packages beyond what the profiles need"),
-    optional("repos", List(&Text(REPO_REFERENCE)), "Where packages come from; by default the head's apt sources"),
 ]]);
 
 #[rustfmt::skip]
@@ -185,22 +165,6 @@ const GPU_COUNT: Key = optional("count", Number(1, 256), "How many the node has"
 const GPUS: Shape = record("`gpus`", &[&[
     optional("type", Text(GPU_TYPE), "The name by which a job asks for this model, such as h100"),
     GPU_COUNT,
-]]);
-
-#[rustfmt::skip]
-const DISK: Shape = record("`disk`", &[&[
-    optional("wwn", Text(WWN), "Its World Wide Name"),
-    optional("serial", Text(LINE), "Its serial number"),
-    optional("size", Text(SIZE), "Its size, within 2%"),
-]]);
-
-#[rustfmt::skip]
-const PARTITION: Shape = record("a partition", &[&[
-    required("mount", Text(MOUNT), "An absolute path, or `swap`"),
-    required("size", Text(PARTITION_SIZE), "A size or, for the last partition, `rest`"),
-    optional("filesystem", Choice(Filesystem::DECLARABLE), "By default ext4"),
-    optional("keep", Flag, "Its contents outlive a reinstall; `false` gives up what was kept"),
-    optional("erase_foreign", Flag, "With `keep`: a disk that has data, but none marked as this partition, may be erased"),
 ]]);
 
 #[rustfmt::skip]

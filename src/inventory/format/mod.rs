@@ -3,12 +3,15 @@
 mod combine;
 mod config_keys;
 mod directory_keys;
+mod image_keys;
 mod keys;
 mod parse;
 mod queue_keys;
+mod repo_keys;
 pub mod scalars;
 mod schema;
 mod shape;
+mod storage_keys;
 mod validate;
 mod web_keys;
 

@@ -12,6 +12,7 @@ mod directory;
 pub(super) mod effect;
 mod formula;
 mod hardware;
+mod images;
 mod installers;
 mod interfaces;
 mod loader;
@@ -31,6 +32,7 @@ mod settings;
 mod site;
 mod slurm_conf;
 mod slurm_settings;
+mod storage;
 mod values;
 mod web;
 

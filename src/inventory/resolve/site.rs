@@ -7,8 +7,8 @@ use super::{batch, repos};
 use crate::inventory::format::{Entry, Value};
 use crate::inventory::report::Reporter;
 use crate::inventory::{
-    BootEntry, Credentials, ImageRecipe, ImageRef, Installer, InstallerKind, RESCUE, Services,
-    Site, SnmpVersion, System,
+    BootEntry, Credentials, ImageRef, Installer, InstallerKind, RESCUE, Services, Site,
+    SnmpVersion, System,
 };
 
 /// Resolves everything but networks and chassis.
@@ -25,7 +25,9 @@ pub fn resolve(root: &Value, report: &mut Reporter) -> Site {
         systems: section(root, "systems", |entry| {
             system(entry, root, &images, report)
         }),
-        images: section(root, "images", |entry| image(entry, root, report)),
+        images: section(root, "images", |entry| {
+            super::images::image(entry, root, report)
+        }),
         repos: section(root, "repos", |entry| repos::repo(entry, report)),
         credentials: section(root, "credentials", |entry| credentials(entry, report)),
         previous_credentials: section(root, "credentials", |entry| previous(entry, report)),
@@ -194,18 +196,6 @@ fn image_reference(
     Some(ImageRef {
         name: name.to_owned(),
         pin: parts.next().map(str::to_owned),
-    })
-}
-
-fn image(entry: &Entry, root: &Value, report: &mut Reporter) -> Option<ImageRecipe> {
-    let (repos, pins) = repos::references(&entry.value, root, report);
-    Some(ImageRecipe {
-        name: entry.key.to_string(),
-        imported: entry.value.parsed("imported") == Some(true),
-        release: entry.value.parsed("release")?,
-        packages: entry.value.list("packages"),
-        repos,
-        pins,
     })
 }
 

@@ -65,12 +65,7 @@ impl Software {
         let Installer::Image(wanted) = &system.installer else {
             bail!("its system has no image");
         };
-        let builds = self.builds.load();
-        let image = image::pick(&builds, wanted)?;
-        if image.arch != system.arch {
-            bail!("the image `{}` was built for another `arch`", image.name);
-        }
-        Ok(image.clone())
+        image::pick_for(&self.builds.load(), wanted, system.arch).cloned()
     }
 
     pub fn build(&self, hash: &str) -> Option<Image> {

@@ -105,22 +105,7 @@ pub(super) fn effect(order: &Order, build: &str) -> String {
     }
     let disk = match &order.disk {
         None => "the only local disk (with several, the install stops)".to_owned(),
-        Some(Disk::Path(path)) => path.clone(),
-        Some(Disk::Match {
-            wwn,
-            serial,
-            size: bytes,
-        }) => {
-            let marks = [
-                ("WWN", wwn.clone()),
-                ("serial", serial.clone()),
-                ("size", bytes.map(|bytes| HumanBytes(bytes).to_string())),
-            ];
-            let marks = marks
-                .into_iter()
-                .filter_map(|(mark, value)| Some(format!("{mark} {}", value?)));
-            format!("the disk with {}", marks.collect::<Vec<_>>().join(" and "))
-        }
+        Some(disk) => name_disk(disk),
     };
     let kept = order.partitions.iter().filter_map(|one| {
         let mount = &one.mount;
@@ -135,6 +120,31 @@ pub(super) fn effect(order: &Order, build: &str) -> String {
         "ERASE {disk} and install {image}{}",
         kept.collect::<String>()
     )
+}
+
+fn name_disk(disk: &Disk) -> String {
+    match disk {
+        Disk::Path(path) => path.clone(),
+        Disk::Match { wwn, serial, size } => {
+            let marks = [
+                ("WWN", wwn.clone()),
+                ("serial", serial.clone()),
+                ("size", size.map(|bytes| HumanBytes(bytes).to_string())),
+            ];
+            let marks = marks
+                .into_iter()
+                .filter_map(|(mark, value)| Some(format!("{mark} {}", value?)));
+            format!("the disk with {}", marks.collect::<Vec<_>>().join(" and "))
+        }
+        Disk::Raid { level, members } => {
+            let names = Vec::from_iter(members.iter().map(name_disk));
+            format!(
+                "{} disks for RAID {level} ({})",
+                names.len(),
+                names.join(", ")
+            )
+        }
+    }
 }
 
 fn caution(proposal: &Proposal) -> &str {

@@ -81,14 +81,21 @@ fn write_json(
     writeln!(out, "\n]}}")
 }
 
+fn describe_disk(disk: &Disk) -> Value {
+    match disk {
+        Disk::Path(path) => json!(path),
+        Disk::Match { wwn, serial, size } => json!({"wwn": wwn, "serial": serial, "size": size}),
+        Disk::Raid { level, members } => json!({
+            "raid": level.number(),
+            "members": Vec::from_iter(members.iter().map(describe_disk)),
+        }),
+    }
+}
+
 /// All of a node's values, as JSON. Sizes are in bytes and durations in seconds.
 fn describe(node: &Node) -> Value {
     let settings = &*node.settings;
     let limits = &settings.limits;
-    let disk = settings.disk.as_ref().map(|disk| match disk {
-        Disk::Path(path) => json!(path),
-        Disk::Match { wwn, serial, size } => json!({"wwn": wwn, "serial": serial, "size": size}),
-    });
     let mut described = json!({
         "name": node.name,
         "address": node.address,
@@ -111,8 +118,9 @@ fn describe(node: &Node) -> Value {
         "gpus": settings.gpus.as_ref().map(|gpus| gpus.count),
         "gpu_type": settings.gpus.as_ref().and_then(|gpus| gpus.kind.as_ref()),
         "memory": settings.memory,
-        "disk": disk,
+        "disk": settings.disk.as_ref().map(describe_disk),
         "partitions": settings.partitions,
+        "local_partitions": settings.local_partitions,
         "features": settings.features,
         "batch_attributes": settings.batch_attributes,
         "packages": settings.packages,

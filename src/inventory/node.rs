@@ -76,6 +76,8 @@ pub struct Settings {
     pub disk: Option<Disk>,
     /// The disk's layout. Empty means one root partition over the whole disk.
     pub partitions: Vec<Partition>,
+    /// What a diskless node has on its disk. Empty for any other node.
+    pub local_partitions: Vec<Partition>,
     pub features: Vec<String>,
     /// Further attributes of the node in the batch system, by the scheduler's own names.
     pub batch_attributes: BTreeMap<String, String>,

@@ -18,9 +18,48 @@ pub enum Disk {
         /// In bytes; matches within 2%.
         size: Option<u64>,
     },
+    /// Two or more disks that are partitioned alike. Each member is a path or a match.
+    Raid {
+        level: RaidLevel,
+        members: Vec<Disk>,
+    },
 }
 
-/// One of a disk's `partitions`.
+impl Disk {
+    /// Each single disk that this names.
+    pub fn members(&self) -> &[Disk] {
+        match self {
+            Self::Raid { members, .. } => members,
+            single => std::slice::from_ref(single),
+        }
+    }
+
+    pub fn raid(&self) -> Option<RaidLevel> {
+        match self {
+            Self::Raid { level, .. } => Some(*level),
+            _ => None,
+        }
+    }
+}
+
+word_enum! {
+    /// How the members of an array share its data.
+    pub enum RaidLevel {
+        Stripe = "0",
+        Mirror = "1",
+    }
+}
+
+impl RaidLevel {
+    pub fn number(self) -> u8 {
+        match self {
+            Self::Stripe => 0,
+            Self::Mirror => 1,
+        }
+    }
+}
+
+/// One of a disk's `partitions` or `local_partitions`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Partition {
     /// An absolute path, or `swap`.
@@ -36,6 +75,9 @@ pub struct Partition {
     /// While nothing on the disk is marked as this partition, unmarked data is not taken for it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub erase_foreign: bool,
+    /// The volume group in which it is a logical volume.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lvm: Option<String>,
 }
 
 word_enum! {

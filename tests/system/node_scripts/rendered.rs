@@ -61,6 +61,7 @@ fn full_settings(folder: &Path) -> Settings {
         mount: mount.into(),
         size,
         filesystem: Filesystem::Ext4,
+        lvm: None,
         keep,
         discard: false,
         erase_foreign: false,

@@ -185,7 +185,8 @@ fn sections(old: &Site, new: &Site) -> Vec<String> {
 fn edits(old: &Node, new: &Node) -> impl Iterator<Item = &'static str> {
     let own = differing!(old, new; macs as "mac", aliases, interfaces, rack, chassis, slot, switch, manager, profile);
     let settings = differing!(old.settings, new.settings; system, boot, firmware, role, protected,
-        cpus, sockets, threads, gpus, memory, disk, partitions, features, batch_attributes, packages,
+        cpus, sockets, threads, gpus, memory, disk, partitions, local_partitions, features,
+        batch_attributes, packages,
         kernel_args, admin_keys, root_password_hash, answers, pre, post, checks, probes, vars, limits,
         config as "configuration");
     let mut settings = settings.peekable();

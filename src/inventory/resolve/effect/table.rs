@@ -57,7 +57,9 @@ pub(super) const SETTINGS: &[(&str, NodeRule)] = &[
       module_path kernel_modules sysctls ulimits services files login_groups", |node, _| left_alone(node)),
     ("boot", |node, _| not_booted(node).filter(|_| node.boot != Boot::External)),
     ("firmware packages kernel_args root_password_hash answers post", |node, _| not_booted(node)),
-    ("disk pre", |node, _| not_booted(node).or_else(|| diskless(node, Weight::Void))),
+    ("pre", |node, _| not_booted(node).or_else(|| diskless(node, Weight::Void))),
+    ("disk", |node, _| not_booted(node).or_else(|| diskless(node, Weight::Void).filter(|_| node.local_partitions.is_empty()))),
+    ("local_partitions", |node, _| not_booted(node).or_else(|| on_disk(node))),
     ("partitions", |node, _| not_booted(node).or_else(|| diskless(node, Weight::Missed))),
     ("directory", |node, site| not_booted(node).or_else(|| no_users(node, site))),
     ("gpus", |node, site| not_booted(node).or_else(|| not_scheduled(node, site))),
@@ -270,10 +272,16 @@ fn not_booted(node: &Settings) -> Option<Idle> {
 }
 
 fn diskless(node: &Settings, weight: Weight) -> Option<Idle> {
-    let fix = "a diskless node's disks are left alone: use `boot: disk`, or remove this; where it is inherited, set it to `null`";
+    let fix = "a diskless node has only `local_partitions` on its disks: use those or `boot: disk`, or remove this; where it is inherited, set it to `null`";
     (node.boot == Boot::Memory)
         .then(|| idle(weight, "on a node with `boot: memory`", fix))
         .flatten()
+}
+
+fn on_disk(node: &Settings) -> Option<Idle> {
+    let fix =
+        "list them in `partitions`, or use `boot: memory`; where it is inherited, set it to `null`";
+    idle(Weight::Missed, "on a node with `boot: disk`", fix).filter(|_| node.boot == Boot::Disk)
 }
 
 fn no_users(node: &Settings, site: &Site) -> Option<Idle> {

@@ -3,16 +3,19 @@
 use std::path::Path;
 
 use crate::image::{self, Images, Recipe};
-use crate::inventory::{Cluster, Diagnostics, Installer};
+use crate::inventory::{Arch, Cluster, Diagnostics, Installer};
 
 pub fn check(cluster: &Cluster, state_dir: &Path, diagnostics: &mut Diagnostics) {
     for name in cluster.site.images.keys() {
-        if let Err(error) = Recipe::new(cluster, name)
-            && !is_built_elsewhere(cluster, name, state_dir)
-        {
+        let mut arches = image::arches(&cluster.site, name).into_iter();
+        let error = arches.find_map(|arch| {
+            let error = Recipe::new(cluster, name, arch).err();
+            error.filter(|_| !is_built_elsewhere(name, arch, state_dir))
+        });
+        if let Some(error) = error {
             diagnostics.refusal(
                 format!("the image `{name}` cannot be made: {error:#}"),
-                "change the image or what uses it; a distribution's own installer serves every `arch`, and writes rpm systems to disks",
+                "change the image or what uses it; a distribution's own installer serves every `arch`",
             );
         }
     }
@@ -20,6 +23,7 @@ pub fn check(cluster: &Cluster, state_dir: &Path, diagnostics: &mut Diagnostics)
         let mut installers = cluster.site.systems.values().map(|it| &it.installer);
         let is_used = installers.any(|it| matches!(it, Installer::Image(it) if it.name == *name));
         if is_used && !image.tells_its_family() {
+            let name = image.import.as_ref().unwrap_or(name);
             diagnostics.refusal(
                 format!("the `release` of the imported image `{name}` does not say whether it is like Debian or like Red Hat"),
                 "write `debian` or `ubuntu` before it, or for Red Hat's family only its number, as in `release: '7'`",
@@ -28,16 +32,10 @@ pub fn check(cluster: &Cluster, state_dir: &Path, diagnostics: &mut Diagnostics)
     }
 }
 
-/// Whether its systems are all for another processor, and the store has their builds.
-fn is_built_elsewhere(cluster: &Cluster, name: &str, state_dir: &Path) -> bool {
-    let builds = Images::new(state_dir).list().unwrap_or_default();
-    let systems = cluster.site.systems.values();
-    let built = systems.filter_map(|system| match &system.installer {
-        Installer::Image(wanted) if wanted.name == name => {
-            let build = image::pick(&builds, wanted);
-            Some(system.arch != Recipe::ARCH && build.is_ok_and(|it| it.arch == system.arch))
-        }
-        _ => None,
-    });
-    built.reduce(|all, one| all && one) == Some(true)
+/// Whether the store has a build for POWER that `provision image` did not make.
+fn is_built_elsewhere(name: &str, arch: Arch, state_dir: &Path) -> bool {
+    let images = Images::new(state_dir);
+    let mut builds = images.list().unwrap_or_default().into_iter();
+    let is_ours = |hash: &str| images.contents(hash).is_ok_and(|it| !it.files.is_empty());
+    arch.is_power() && builds.any(|it| it.name == name && it.arch == arch && !is_ours(&it.hash))
 }

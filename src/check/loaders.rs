@@ -104,5 +104,8 @@ fn own_part(platform: BootPlatform, state_dir: &Path, file: Delivery) -> Option<
     };
     let images = Images::new(state_dir);
     let builds = images.list().ok()?;
-    Some(images.path(&image::pick(&builds, wanted).ok()?.hash, part))
+    Some(images.path(
+        &image::pick_for(&builds, wanted, system.arch).ok()?.hash,
+        part,
+    ))
 }

@@ -93,7 +93,7 @@ fn builds(plan: &mut Rehearsal, state: &Path) -> Result<HashMap<ImageRef, String
             continue;
         };
         let image = match wanted.pin {
-            Some(_) => image::pick(&Images::new(state).list()?, wanted)?.clone(),
+            Some(_) => image::pick_for(&Images::new(state).list()?, wanted, system.arch)?.clone(),
             None => ensure_built(
                 plan.cluster,
                 &wanted.name,

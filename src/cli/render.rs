@@ -73,8 +73,8 @@ impl Render {
         let documents = Document::all_for(cluster, node)
             .with_context(|| format!("{} is served nothing", node.name))?;
         let builds = Images::new(&paths.state).list()?;
-        let image = match cluster.system_of(node).map(|system| &system.installer) {
-            Some(Installer::Image(wanted)) => image::pick(&builds, wanted).ok(),
+        let image = match cluster.system_of(node).map(|it| (&it.installer, it.arch)) {
+            Some((Installer::Image(wanted), arch)) => image::pick_for(&builds, wanted, arch).ok(),
             _ => None,
         };
         let disclosure = match self.show_secrets {

@@ -56,11 +56,6 @@ impl AptSources {
         Ok(Self { archives })
     }
 
-    pub fn have_firmware(&self) -> bool {
-        let mut components = self.archives.values().flatten();
-        components.any(|component| component == "non-free-firmware")
-    }
-
     pub fn for_build(&self) -> String {
         self.list(|uri| Some(uri.to_owned()))
     }
@@ -103,8 +98,7 @@ pub fn apt_settings() -> Result<String> {
 
 fn output_of(program: &str, arguments: &[&str]) -> Result<String> {
     let output = Command::new(program).args(arguments).output();
-    let output =
-        output.with_context(|| format!("cannot run {program}; images are built on Debian"))?;
+    let output = output.with_context(|| format!("cannot run {program}; give the image `repos`"))?;
     let errors = String::from_utf8_lossy(&output.stderr);
     ensure!(
         output.status.success(),
@@ -136,7 +130,6 @@ Vendor | bookworm | http://vendor.test/ | main
     fn only_debians_archives_for_the_release_are_used() {
         let targets = format!("{TARGETS}Debian | sid | http://other.test/debian/ | main\n");
         let sources = AptSources::parse(&targets, "bookworm").unwrap();
-        assert!(sources.have_firmware());
         assert_eq!(
             without_keyring(sources.for_build()),
             "deb file:/srv/security/ bookworm-security main\n\

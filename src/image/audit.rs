@@ -34,6 +34,8 @@ const ACCOUNTS: [&str; 4] = ["shadow", "gshadow", "passwd", "group"];
 const HASH: &str = "a password hash";
 /// The length of a traditional DES hash.
 const SHORTEST_HASH: usize = 13;
+/// What such a hash can end with, since its last character has only four bits.
+const DES_ENDINGS: &str = ".26AEIMQUYcgkosw";
 
 /// Where files are read. Elsewhere they are packages' own, with sample keys among them.
 const GENERATED: [&str; 6] = ["etc", "root", "home", "srv", "usr/local/etc", "var/lib"];
@@ -96,6 +98,14 @@ pub fn audit(tree: &Path, secrets: Secrets) -> Result<Vec<String>> {
     Ok(findings)
 }
 
+/// The secret or identity that the file at `path` is, if any. Call it inside the tree.
+pub fn secret_in(path: &Path) -> Result<Option<&'static str>> {
+    match fs::metadata(path) {
+        Ok(found) if found.is_file() && found.len() > 0 => finding(path.strip_prefix("/")?, path),
+        _ => Ok(None),
+    }
+}
+
 fn finding(path: &Path, file: &Path) -> Result<Option<&'static str>> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let stem = name.split(['-', '.', '~']).next().unwrap_or_default();
@@ -145,7 +155,14 @@ fn text(file: &Path) -> Result<String> {
 
 fn hash_in(account: &str) -> Option<&str> {
     let password = account.split(':').nth(1)?;
-    (password.contains('$') || password.len() >= SHORTEST_HASH).then_some(password)
+    // After a lock's mark there may be a hash, or a remark such as systemd's `unprovisioned`.
+    let is_hash = match password.trim_start_matches(['!', '*']) {
+        rest if rest.contains('$') => true,
+        rest if rest == password => rest.len() >= SHORTEST_HASH,
+        rest if rest.len() == SHORTEST_HASH => rest.ends_with(|c| DES_ENDINGS.contains(c)),
+        rest => rest.len() > SHORTEST_HASH,
+    };
+    is_hash.then_some(password)
 }
 
 fn locked(accounts: &str) -> String {
@@ -211,6 +228,7 @@ mod tests {
             ),
             ("opt/site/http.keytab", "x"),
             ("etc/shadow-", "old:abJnggxhB/yWI:1::::::\n"),
+            ("etc/shadow", "old:!abJnggxhB/yWI:1::::::\n"),
             ("etc/gshadow", "staff:!$1$salt$hash::\n"),
             ("etc/yum.repos.d/site.repo", "[site]\npassword = x\n"),
             ("etc/sssd/sssd.conf", "ldap_default_authtok=x\n"),
@@ -250,6 +268,10 @@ mod tests {
             (
                 "etc/pam.d/common-password",
                 "password required pam_unix.so\n",
+            ),
+            (
+                "etc/shadow",
+                "root:!unprovisioned:1::::::\na:!locked:::\nb:!*:::\n",
             ),
             ("etc/shadow", "root:*:1::::::\nsshd:!:1::::::\n"),
             (

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use crate::inventory::{Arch, Repo, RepoKind, Signed};
 
 /// One snapshot of a repo, and the address at which a build finds it.
+#[derive(Clone)]
 pub struct ServedRepo {
     pub repo: Repo,
     pub snapshot: String,
@@ -29,9 +30,17 @@ impl BuildRepos {
         self.0.iter().filter(move |served| served.repo.kind == kind)
     }
 
-    pub(super) fn has_firmware(&self) -> bool {
-        let mut components = self.0.iter().flat_map(|served| &served.repo.components);
-        components.any(|component| component == "non-free-firmware")
+    /// Those with these names.
+    pub(super) fn only(&self, names: &[String]) -> Self {
+        let named = |name: &String| self.0.iter().find(|served| served.repo.name == *name);
+        Self(names.iter().filter_map(named).cloned().collect())
+    }
+
+    /// The settings that decide which of the snapshots' packages a build takes.
+    pub(super) fn choices(&self) -> String {
+        let repos = self.0.iter().map(|served| &served.repo);
+        let choices = repos.map(|repo| (&repo.name, &repo.components));
+        serde_json::json!(Vec::from_iter(choices)).to_string()
     }
 
     /// Writes `sources.list`, its keys and `dnf.conf` to a folder that their reader knows as `seen`.

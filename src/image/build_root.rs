@@ -13,22 +13,29 @@ use anyhow::{Context, Result, ensure};
 
 use super::acl;
 use super::audit::audit;
+use super::emulation::Emulation;
 use super::needs::{self, Kernel};
 use super::recipe::{FILES, Recipe};
 use super::store::Origin;
 use super::tree::{inside, remove};
-use super::{Contents, Image, Images, NewImage, Secrets};
+use super::{BuildRepos, Contents, Image, Images, NewImage, Part, Secrets, head, kernel};
+use crate::inventory::Arch;
 use crate::text::printable;
 
 /// Where the tree's programs find the folder `share`.
 pub const SHARE: &str = "/run/provision";
 const LINES_IN_AN_ERROR: usize = 15;
 
+/// Keeps the sources and downloads of the tree's own apt out of the image.
+const APT_SETTINGS: &str = r#"Dir::Etc::sourcelist "/run/provision/sources.list";
+Dir::Etc::sourceparts "/dev/null";
+Dir::State::lists "/run/provision/lists";
+Dir::Cache "/run/provision/cache";
+"#;
+/// Some packages write the host's name into their configuration.
+const START: &str = "umask 022 && echo localhost >/proc/sys/kernel/hostname && exec \"$@\"";
+
 pub fn require_root() -> Result<()> {
-    ensure!(
-        cfg!(target_arch = "x86_64"),
-        "this version makes images only on an x86_64 machine"
-    );
     ensure!(
         nix::unistd::geteuid().is_root(),
         "that needs root; use sudo"
@@ -45,6 +52,7 @@ pub struct BuildRoot<'a> {
     started: Instant,
     /// Whether the steps get the proxy variables.
     pub proxied: bool,
+    emulation: Option<Emulation>,
     _lock: File,
 }
 
@@ -52,6 +60,16 @@ impl<'a> BuildRoot<'a> {
     /// Makes the folder. There is one at a time, so this may wait.
     pub fn new(images: &'a Images) -> Result<Self> {
         require_root()?;
+        head::require(&[
+            "setpriv",
+            "unshare",
+            "find",
+            "cpio",
+            "gzip",
+            "zstd",
+            "mksquashfs",
+            "unsquashfs",
+        ])?;
         let _lock = images.lock()?;
         let home = images.folder.canonicalize()?;
         let (folder, log_path) = (home.join(".build"), home.join("build.log"));
@@ -67,12 +85,19 @@ impl<'a> BuildRoot<'a> {
             log_path,
             started: Instant::now(),
             proxied: false,
+            emulation: None,
             _lock,
         };
         for (name, text) in FILES[0] {
             fs::write(work.path(name), text)?;
         }
         Ok(work)
+    }
+
+    /// Lets the steps run that processor's programs.
+    pub fn set_arch(&mut self, arch: Arch) -> Result<()> {
+        self.emulation = Emulation::start(arch)?;
+        Ok(())
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -91,6 +116,56 @@ impl<'a> BuildRoot<'a> {
         Ok(share)
     }
 
+    /// Tells the tree's own apt and dnf of the repos, for one `command`.
+    pub fn offer_repos(
+        &self,
+        recipe: &Recipe,
+        repos: &BuildRepos,
+        command: &mut Command,
+    ) -> Result<()> {
+        let share = self.new_share()?;
+        repos.write(
+            &recipe.declared.release,
+            recipe.arch,
+            &share,
+            Path::new(SHARE),
+        )?;
+        let of_repos = fs::read_to_string(share.join("repos.conf")).unwrap_or_default();
+        fs::write(share.join("apt.conf"), APT_SETTINGS.to_owned() + &of_repos)?;
+        for folder in ["lists/partial", "cache/archives/partial"] {
+            fs::create_dir_all(share.join(folder))?;
+        }
+        command.env("APT_CONFIG", format!("{SHARE}/apt.conf"));
+        Ok(())
+    }
+
+    /// Makes `tree` a copy of a build, with the ACLs that a boot would give it.
+    pub fn unpack(&self, build: &Image) -> Result<()> {
+        let root = self.images.path(&build.hash, Part::Root).canonicalize();
+        let root = root.with_context(|| format!("cannot read {}@{}", build.name, build.hash))?;
+        let unpack = ["unsquashfs", "-no-progress", "-dest", "tree"].map(OsStr::new);
+        self.run(&[&unpack[..], &[root.as_os_str()]].concat())?;
+        self.new_share()?;
+        if inside(&self.path("tree"), || Ok(Path::new(acl::LIST).exists()))? {
+            self.run_inside(&["setfacl", "--restore", acl::LIST])?;
+        }
+        Ok(())
+    }
+
+    /// Fails unless the tree would boot the kernel that the recipe holds, with the modules it needs.
+    pub fn check_kernel(&self, recipe: &Recipe) -> Result<()> {
+        inside(&self.path("tree"), || {
+            let version = needs::check(recipe.for_disks)?.version;
+            if let Some(held) = recipe.held_kernel() {
+                ensure!(
+                    version == held,
+                    "it would boot the kernel {version}, and its `kernel` is {held}; remove the other"
+                );
+            }
+            kernel::require_modules(&version, &recipe.declared.needs_modules)
+        })
+    }
+
     /// Makes `tree` an image. `digest` is that of the recipe which it counts as fitting.
     pub fn complete(
         &self,
@@ -99,7 +174,8 @@ impl<'a> BuildRoot<'a> {
         origin: Origin,
         secrets: Secrets,
     ) -> Result<Image> {
-        let kernel = self.prepare(recipe, !recipe.imported, secrets)?;
+        self.check_kernel(recipe)?;
+        let kernel = self.prepare(recipe, !recipe.declared.imported, secrets)?;
         self.pack(recipe, digest, &kernel, origin)
     }
 
@@ -160,16 +236,18 @@ impl<'a> BuildRoot<'a> {
             ensure!(is_file, "its programs made no file `{name}`");
             Ok(path)
         };
-        let by_dnf = self.path("packages");
-        let packages = if by_dnf.exists() {
-            by_dnf
-        } else {
-            made("packages")?
+        let mut packages = fs::read_to_string(made("packages")?)?;
+        if packages.is_empty() {
+            // The head's dnf lists those of a tree that has no rpm of its own.
+            packages = fs::read_to_string(self.path("packages")).unwrap_or_default();
+        }
+        origin.contents = Contents {
+            heritage: origin.contents.heritage,
+            ..Contents::of(&self.path("tree"), &packages)?
         };
-        origin.contents = Contents::of(&self.path("tree"), &fs::read_to_string(packages)?)?;
         let new = NewImage {
-            name: &recipe.name,
-            arch: Recipe::ARCH,
+            name: &recipe.declared.name,
+            arch: recipe.arch,
             recipe: digest,
             unpacked_size: fs::read_to_string(made("unpacked-size")?)?.trim().parse()?,
             kernel: &made("kernel")?,
@@ -180,24 +258,26 @@ impl<'a> BuildRoot<'a> {
     }
 
     /// A command that runs its further arguments in namespaces. Their mounts and processes end with
-    /// it, and it ends with us.
+    /// it, and it ends with us. A script puts `$EMULATED` before whatever runs the tree's programs.
     pub fn command(&self, more_namespaces: &[&str]) -> Command {
         let mut command = Command::new("setpriv");
+        command.env_clear().args(["--pdeathsig", "KILL"]);
+        if let Some(emulation) = &self.emulation {
+            // It is opened here, since its path means nothing in another process namespace.
+            command.args(["sh", "-c", "exec \"$@\" 9<\"$0\"", &emulation.namespace()]);
+            command.env(
+                "EMULATED",
+                "nsenter --user=/proc/self/fd/9 --preserve-credentials",
+            );
+        }
         command
-            .args([
-                "--pdeathsig",
-                "KILL",
-                "unshare",
-                "--mount",
-                "--uts",
-                "--ipc",
-            ])
+            .args(["unshare", "--mount", "--uts", "--ipc"])
             .args(more_namespaces)
             .args(["--pid", "--fork", "--kill-child", "--mount-proc"])
-            .args(["sh", "-c", "umask 022 && exec \"$@\"", "sh"])
+            .args(["sh", "-c", START, "sh"])
             .current_dir(&self.folder)
-            .env_clear()
-            .env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin")
+            .env("PATH", head::PATH)
+            .env("HOME", "/root")
             .env("LC_ALL", "C.UTF-8");
         command
     }
@@ -212,21 +292,12 @@ impl<'a> BuildRoot<'a> {
         self.run_logged(command)
     }
 
-    /// Gives an unpacked build its ACLs, as a boot would.
-    pub fn set_acls(&self) -> Result<()> {
-        let is_listed = || Ok(Path::new(acl::LIST).exists());
-        if !inside(&self.path("tree"), is_listed)? {
-            return Ok(());
-        }
-        self.new_share()?;
-        self.run_inside(&["setfacl", "--restore", acl::LIST])
-    }
-
     fn run_step(&self, script: &str, arguments: &[&str]) -> Result<()> {
         self.run_inside(&[&["sh", &format!("{SHARE}/{script}")], arguments].concat())
     }
 
-    fn run_inside(&self, words: &[&str]) -> Result<()> {
+    /// Runs one of the tree's programs, with no network.
+    pub fn run_inside(&self, words: &[&str]) -> Result<()> {
         let mut command = self.command(&["--net"]);
         // In a session of their own, the tree's programs cannot type into the admin's terminal.
         command.args(["setsid", "--wait", "sh", "enter.sh"]);
@@ -234,7 +305,7 @@ impl<'a> BuildRoot<'a> {
         self.run_logged(command)
     }
 
-    fn run_logged(&self, mut command: Command) -> Result<()> {
+    pub fn run_logged(&self, mut command: Command) -> Result<()> {
         let (output, writer) = std::io::pipe()?;
         command.stdin(Stdio::null());
         let child = command.stdout(writer.try_clone()?).stderr(writer).spawn();
@@ -249,6 +320,8 @@ impl<'a> BuildRoot<'a> {
             let _ = writeln!(&self.log, "{line}");
             if let Some(stage) = stage(&line) {
                 eprintln!("  {:>4} s  {stage}", self.started.elapsed().as_secs());
+            } else if let Some(note) = line.strip_prefix("I: note: ") {
+                eprintln!("  note: {note}");
             }
             if last_lines.len() == LINES_IN_AN_ERROR {
                 last_lines.pop_front();
@@ -278,6 +351,7 @@ fn stage(line: &str) -> Option<&str> {
         "downloading",
         "extracting",
         "installing",
+        "running the recipe",
         "making",
         "compressing",
     ];

@@ -19,6 +19,19 @@ pub struct Contents {
     pub packages: BTreeMap<String, String>,
     /// By path: the mode, the owner, and a checksum or a link's target.
     pub files: BTreeMap<String, String>,
+    pub heritage: Heritage,
+}
+
+/// What another build must know to start from this one. It is empty unless a recipe alone made it.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Heritage {
+    /// The digest of the recipe, without what its nodes need.
+    pub recipe: String,
+    /// The packages that its nodes asked for.
+    pub wanted_by_nodes: BTreeSet<String>,
+    /// The packages that it has only for that reason.
+    pub added_for_nodes: BTreeSet<String>,
 }
 
 /// A package or file that differs between two builds.

@@ -4,43 +4,40 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::build_root::BuildRoot;
-use super::checksum::sha256;
+use super::emulation::{ELF_START, arch_of_program};
 use super::layer::Unpacker;
-use super::recipe::{Recipe, declared};
+use super::recipe::{Recipe, arches, declared};
 use super::store::Origin;
-use super::tree::inside;
-use super::{Image, Images, Secrets};
-use crate::inventory::Cluster;
+use super::tree::{inside, remove};
+use super::{Image, Images, Secrets, container, needs};
+use crate::inventory::{Arch, Cluster};
 
-const LARGEST_INDEX: u64 = 4 << 20;
-const MOST_LAYERS: usize = 500;
-const MOST_NESTED_INDEXES: usize = 4;
-
-/// Makes a build of the image `name` from `source`.
+/// Makes builds of the image `name` from `source`. Of an archive for several processors, it takes the
+/// images for `arch`, or else for those that the inventory needs.
 pub fn import(
     cluster: &Cluster,
     name: &str,
+    arch: Option<Arch>,
     images: &Images,
     source: &Path,
     secrets: Secrets,
-) -> Result<Image> {
+) -> Result<Vec<Image>> {
     ensure!(
         declared(&cluster.site, name)?.imported,
         "the next build would replace it; give the image `imported: true` in the inventory"
     );
-    let recipe = Recipe::new(cluster, name)?;
+    let wanted = arch.map_or_else(|| arches(&cluster.site, name), |arch| vec![arch]);
     let source = source.canonicalize()?;
-    let work = BuildRoot::new(images)?;
+    let mut work = BuildRoot::new(images)?;
     ensure!(
         !work.path("").starts_with(&source),
         "the state folder is inside it"
     );
     let mut unpacker = Unpacker::default();
-    let unpacked = work.path("unpacked");
+    let (unpacked, tree) = (work.path("unpacked"), work.path("tree"));
     let folder = if source.is_dir() {
         &source
     } else {
@@ -51,21 +48,59 @@ pub fn import(
         );
         &unpacked
     };
-    let tree = work.path("tree");
-    if let Some(layers) = inside(folder, layers)? {
+    let complete = |work: &mut BuildRoot| -> Result<Image> {
+        // What a tree lacks says more than that its processor is unknown.
+        let found = inside(&tree, || match arch_of_tree() {
+            Some(found) => Ok(found),
+            None => needs::check(false).and(Err(anyhow!(
+                "its programs are for none of the processors that an `arch` can name"
+            ))),
+        })?;
+        if let Some(arch) = arch.filter(|arch| *arch != found) {
+            bail!("it is for {found}, and not for {arch}");
+        } else if !wanted.contains(&found) {
+            eprintln!("note: it is for {found}, and no system uses `{name}` with that `arch`");
+        }
+        let recipe = Recipe::new(cluster, name, found)?;
+        work.set_arch(found)?;
+        work.complete(&recipe, &recipe.digests(&[]).1, Origin::default(), secrets)
+    };
+    let Some(containers) = inside(folder, || container::layers(&wanted))? else {
+        if source.is_dir() {
+            let root = root_of(folder)?.join(".");
+            let copy = ["cp", "--archive", "--one-file-system"].map(Path::new);
+            work.run(&[&copy[..], &[&root, &tree]].concat())?;
+        } else {
+            fs::rename(root_of(folder)?, &tree)?;
+        }
+        return Ok(vec![complete(&mut work)?]);
+    };
+    let mut builds = Vec::new();
+    for layers in containers {
+        remove(&tree)?;
         fs::create_dir(&tree)?;
         for (number, layer) in (1..).zip(layers) {
             let applied = unpacker.unpack(layer, &tree);
             applied.with_context(|| format!("layer {number}"))?;
         }
-    } else if source.is_dir() {
-        let root = root_of(folder)?.join(".");
-        let copy = ["cp", "--archive", "--one-file-system"].map(Path::new);
-        work.run(&[&copy[..], &[&root, &tree]].concat())?;
-    } else {
-        fs::rename(root_of(folder)?, &tree)?;
+        builds.push(complete(&mut work)?);
     }
-    work.complete(&recipe, &recipe.digest(), Origin::default(), secrets)
+    Ok(builds)
+}
+
+/// The processor of the tree's init or shell. Call it inside the tree.
+fn arch_of_tree() -> Option<Arch> {
+    let programs = [
+        "/usr/lib/systemd/systemd",
+        "/lib/systemd/systemd",
+        "/bin/sh",
+    ];
+    let mut programs = programs.into_iter().filter(|it| Path::new(it).is_file());
+    programs.find_map(|program| {
+        let mut start = [0; ELF_START];
+        File::open(program).ok()?.read_exact(&mut start).ok()?;
+        arch_of_program(start)
+    })
 }
 
 /// The system's root in `folder`. Warewulf keeps it in `rootfs`, and a tarball often has one folder
@@ -82,80 +117,4 @@ fn root_of(folder: &Path) -> Result<std::path::PathBuf> {
         [only] if only.join("usr").symlink_metadata().is_ok() => only.clone(),
         _ => folder.to_owned(),
     })
-}
-
-/// The layers of the container image that is unpacked at `/`, lowest first, if it is one.
-fn layers() -> Result<Option<Vec<File>>> {
-    let paths = if Path::new("/oci-layout").exists() {
-        oci_layers()?
-    } else if Path::new("/manifest.json").exists() && !Path::new("/usr").exists() {
-        let manifest = json("manifest.json")?;
-        let layers = items(&only(items(&manifest).iter().collect())?["Layers"]);
-        let path = |layer: &Value| layer.as_str().unwrap_or_default().to_owned();
-        layers.iter().map(path).collect()
-    } else {
-        return Ok(None);
-    };
-    ensure!(
-        (1..=MOST_LAYERS).contains(&paths.len()),
-        "it has {} layers, and an image has 1 to {MOST_LAYERS}",
-        paths.len()
-    );
-    let files: Result<_> = paths.iter().map(|path| open(path)).collect();
-    files.map(Some)
-}
-
-fn oci_layers() -> Result<Vec<String>> {
-    let blob = |descriptor: &Value| {
-        let digest = descriptor["digest"].as_str().unwrap_or_default();
-        format!("blobs/{}", digest.replace(':', "/"))
-    };
-    // OCI spells amd64 and arm64 as Debian does. Attestations have the platform `unknown`.
-    let fits = |descriptor: &&Value| {
-        let arch = descriptor["platform"]["architecture"].as_str();
-        arch.is_none_or(|arch| arch == Recipe::ARCH.debian_name())
-    };
-    let mut document = json("index.json")?;
-    for _ in 0..=MOST_NESTED_INDEXES {
-        if let Some(layers) = document["layers"].as_array() {
-            return Ok(layers.iter().map(blob).collect());
-        }
-        let mut manifests: Vec<_> = items(&document["manifests"]).iter().filter(fits).collect();
-        // One image is listed once for each of its tags.
-        manifests.dedup_by_key(|descriptor| blob(descriptor));
-        document = json(&blob(only(manifests)?))?;
-    }
-    bail!("its indexes are nested more than {MOST_NESTED_INDEXES} deep")
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn only(images: Vec<&Value>) -> Result<&Value> {
-    match images[..] {
-        [image] => Ok(image),
-        _ => bail!(
-            "it holds {} {} images; save exactly one",
-            images.len(),
-            Recipe::ARCH
-        ),
-    }
-}
-
-fn json(path: &str) -> Result<Value> {
-    let mut bytes = Vec::new();
-    open(path)?.take(LARGEST_INDEX).read_to_end(&mut bytes)?;
-    serde_json::from_slice(&bytes).with_context(|| format!("{path:?} is not JSON of up to 4 MiB"))
-}
-
-fn open(path: &str) -> Result<File> {
-    ensure!(Path::new(path).is_file(), "it lacks the file {path:?}");
-    if let Some(digest) = path.strip_prefix("blobs/sha256/") {
-        ensure!(
-            sha256(Path::new(path))? == digest,
-            "{path:?} does not have that checksum; the archive is damaged"
-        );
-    }
-    Ok(File::open(path)?)
 }

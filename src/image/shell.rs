@@ -1,38 +1,30 @@
 //! Changing a copy of a build by hand.
 
-use std::ffi::{OsStr, OsString};
-use std::fs;
+use std::ffi::OsString;
 use std::io::{IsTerminal, stdin, stdout};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use nix::sched::{CloneFlags, unshare};
 
-use super::build_root::{BuildRoot, SHARE, require_root};
+use super::build_root::{BuildRoot, require_root};
 use super::recipe::Recipe;
 use super::store::Origin;
-use super::{BuildRepos, Image, Images, Part, Secrets};
+use super::{BuildRepos, Image, Images, Secrets, head};
 use crate::inventory::Cluster;
-
-/// Keeps the shell's sources and downloads out of the image.
-const APT_SETTINGS: &str = r#"Dir::Etc::sourcelist "/run/provision/sources.list";
-Dir::Etc::sourceparts "/dev/null";
-Dir::State::lists "/run/provision/lists";
-Dir::Cache "/run/provision/cache";
-"#;
 
 /// Leaves this thread with only a loopback of its own, on which a [`BuildRepos`] can then be served.
 pub fn leave_network() -> Result<()> {
     require_root()?;
+    head::require(&["ip"])?;
     unshare(CloneFlags::CLONE_NEWNET).context("cannot make a network namespace")?;
     let up = Command::new("ip")
         .args(["link", "set", "lo", "up"])
+        .env("PATH", head::PATH)
         .status();
     ensure!(
-        up.context("cannot run ip, which is part of iproute2")?
-            .success(),
+        up.context("cannot run ip")?.success(),
         "cannot bring up the loopback"
     );
     Ok(())
@@ -47,12 +39,12 @@ pub fn shell(
     command: &[OsString],
     secrets: Secrets,
 ) -> Result<Option<Image>> {
-    let recipe = Recipe::new(cluster, &parent.name)?;
-    let work = BuildRoot::new(images)?;
-    let root = images.path(&parent.hash, Part::Root).canonicalize()?;
-    let unpack = ["unsquashfs", "-quiet", "-no-progress", "-dest", "tree"].map(OsStr::new);
-    work.run(&[&unpack[..], &[root.as_os_str()]].concat())?;
-    work.set_acls()?;
+    let recipe = Recipe::new(cluster, &parent.name, parent.arch)?;
+    let mut work = BuildRoot::new(images)?;
+    work.set_arch(parent.arch)?;
+    work.unpack(parent)?;
+    // A build from before the recipe held its kernel or named its modules need not start to.
+    let had_its_kernel = work.check_kernel(&recipe).is_ok();
 
     let mut origin = Origin {
         snapshots: parent.snapshots.clone(),
@@ -62,7 +54,12 @@ pub fn shell(
     origin.snapshots.extend(repos.snapshots());
     loop {
         run(&work, &recipe, repos, command)?;
-        match work.prepare(&recipe, false, secrets) {
+        let checked = if had_its_kernel {
+            work.check_kernel(&recipe)
+        } else {
+            Ok(())
+        };
+        match checked.and_then(|()| work.prepare(&recipe, false, secrets)) {
             // What was typed must not be lost.
             Err(error) if command.is_empty() && stdin().is_terminal() => {
                 eprintln!(
@@ -81,13 +78,8 @@ pub fn shell(
 }
 
 fn run(work: &BuildRoot, recipe: &Recipe, repos: &BuildRepos, command: &[OsString]) -> Result<()> {
-    let share = work.new_share()?;
-    repos.write(&recipe.release, Recipe::ARCH, &share, Path::new(SHARE))?;
-    fs::write(share.join("apt.conf"), APT_SETTINGS)?;
-    for folder in ["lists/partial", "cache/archives/partial"] {
-        fs::create_dir_all(share.join(folder))?;
-    }
     let mut shell = work.command(&[]);
+    work.offer_repos(recipe, repos, &mut shell)?;
     let mut words = Vec::from(["sh", "enter.sh"].map(OsString::from));
     words.extend_from_slice(command);
     if command.is_empty() {
@@ -98,15 +90,15 @@ fn run(work: &BuildRoot, recipe: &Recipe, repos: &BuildRepos, command: &[OsStrin
     }
     // A program whose terminal is the admin's could type commands into it, for the head's shell.
     if stdin().is_terminal() && stdout().is_terminal() {
+        head::require(&["script"])?;
         shell.args(["script", "--quiet", "--return", "--command"]);
         shell.arg(command_line(&words)).arg("/dev/null");
     } else {
         shell.args(["setsid", "--wait"]).args(words);
     }
     shell.envs(std::env::var_os("TERM").map(|term| ("TERM", term)));
-    shell.env("APT_CONFIG", format!("{SHARE}/apt.conf"));
-    shell.env("PS1", format!("{}# ", recipe.name));
-    shell.envs([("HOME", "/root"), ("HISTFILE", "/dev/null")]);
+    shell.env("PS1", format!("{}# ", recipe.declared.name));
+    shell.env("HISTFILE", "/dev/null");
     let status = shell.status().context("cannot run setpriv")?;
     ensure!(
         status.success(),

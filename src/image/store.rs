@@ -20,6 +20,8 @@ use crate::store::Owner;
 
 const MANIFEST: &str = "manifest.json";
 const CONTENTS: &str = "contents.json";
+/// Holds the time at which a build was last made the newest again.
+const REUSED: &str = "reused";
 const MANIFEST_VERSION: u32 = 1;
 const HASH_DIGITS: usize = 16;
 
@@ -44,6 +46,19 @@ pub struct Image {
     pub snapshots: BTreeMap<String, String>,
     /// The build that `image shell` made it from.
     pub parent: Option<String>,
+    /// The build of an image that it extends, from whose tree it started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
+    /// When `image build` last went back to it. This is not in the manifest, which never changes.
+    #[serde(skip)]
+    pub reused: Option<Timestamp>,
+}
+
+impl Image {
+    /// When it became its image's newest build.
+    fn newest_since(&self) -> Timestamp {
+        self.reused.unwrap_or(self.built)
+    }
 }
 
 /// What a build was made from, and what it holds.
@@ -51,6 +66,7 @@ pub struct Image {
 pub(super) struct Origin {
     pub snapshots: BTreeMap<String, String>,
     pub parent: Option<String>,
+    pub base: Option<String>,
     pub contents: Contents,
 }
 
@@ -147,14 +163,18 @@ impl Images {
             if name.len() == HASH_DIGITS && name.iter().all(u8::is_ascii_hexdigit) {
                 let path = entry.path().join(MANIFEST);
                 match read_manifest(&path) {
-                    Ok(image) => images.push(image),
+                    Ok(mut image) => {
+                        let reused = fs::read_to_string(entry.path().join(REUSED));
+                        image.reused = reused.ok().and_then(|time| time.parse().ok());
+                        images.push(image);
+                    }
                     Err(error) => {
                         damaged.push(format!("cannot read {}: {error:#}", path.display()))
                     }
                 }
             }
         }
-        images.sort_by_key(|image| image.built);
+        images.sort_by_key(Image::newest_since);
         Ok((images, damaged))
     }
 
@@ -166,6 +186,36 @@ impl Images {
     pub(super) fn add_from(&self, new: &NewImage, origin: Origin) -> Result<Image> {
         let context = || format!("cannot store the image in {}", self.folder.display());
         self.store(new, origin).with_context(context)
+    }
+
+    /// Makes an earlier build its image's newest. It keeps its hash, so nodes that run it are up to
+    /// date again. The caller holds the lock.
+    pub(super) fn make_newest(&self, image: &Image) -> Result<Image> {
+        let is_rival = |other: &Image| other.name == image.name && other.arch == image.arch;
+        if self.list()?.into_iter().rfind(is_rival).as_ref() == Some(image) {
+            return Ok(image.clone());
+        }
+        let (now, path) = (self.now()?, self.home(&image.hash).join(REUSED));
+        let _owner = self.owner.act();
+        let write = || -> Result<()> {
+            let staging = tempfile::TempDir::with_prefix_in(".add-", &self.folder)?;
+            let draft = staging.path().join(REUSED);
+            fs::write(&draft, now.to_string())?;
+            seal(&draft, 0o444)?;
+            Ok(atomic::rename(&draft, &path)?)
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Image {
+            reused: Some(now),
+            ..image.clone()
+        })
+    }
+
+    /// A time that counts as the newest, even if the clock has gone back.
+    fn now(&self) -> Result<Timestamp> {
+        let last = self.list()?.last().map(Image::newest_since);
+        let after = last.map(|last| last + SignedDuration::from_nanos(1));
+        Ok(Timestamp::now().max(after.unwrap_or_default()))
     }
 
     pub fn contents(&self, hash: &str) -> Result<Contents> {
@@ -221,17 +271,11 @@ impl Images {
             seal(&to, 0o444)?;
             sha256(&to)
         };
-        // It must count as the newest even if the clock has gone back.
-        let after = self
-            .list()?
-            .last()
-            .map(|last| last.built + SignedDuration::from_nanos(1));
-        let built = Timestamp::now().max(after.unwrap_or_default());
         let mut image = Image {
             hash: String::new(),
             name: new.name.to_owned(),
             arch: new.arch,
-            built,
+            built: self.now()?,
             recipe: new.recipe.to_owned(),
             kernel_sha256: copy(kernel, Part::Kernel)?,
             initrd_sha256: copy(initrd, Part::Initrd)?,
@@ -240,6 +284,8 @@ impl Images {
             unpacked_size: new.unpacked_size,
             snapshots: origin.snapshots,
             parent: origin.parent,
+            base: origin.base,
+            reused: None,
         };
         image.hash = hex::encode(Sha256::digest(serde_json::to_vec(&image)?));
         image.hash.truncate(HASH_DIGITS);
@@ -260,26 +306,50 @@ impl Images {
     }
 }
 
-/// The build for one processor that `wanted` means.
+/// The newest build of the image for one processor, or the one that is pinned.
 pub fn pick_for<'a>(images: &'a [Image], wanted: &ImageRef, arch: Arch) -> Result<&'a Image> {
-    let image = pick(images, wanted)?;
+    let name = &wanted.name;
+    let Some(pin) = &wanted.pin else {
+        let builds = images
+            .iter()
+            .filter(|it| it.name == *name && it.arch == arch);
+        return builds.max_by_key(|it| it.newest_since()).with_context(|| {
+            let is_built = images.iter().any(|it| it.name == *name);
+            let for_arch = if is_built { format!(" for {arch}") } else { String::new() };
+            format!("the image `{name}` has not been built{for_arch}; run `provision image build {name}`")
+        });
+    };
+    let image = pinned(images, name, pin)?;
     ensure!(
         image.arch == arch,
-        "the image `{}` was built for another `arch`",
-        image.name
+        "`{name}@{pin}` was built for {}, and not for {arch}; pin another from `provision image list`",
+        image.arch
     );
     Ok(image)
 }
 
-/// The newest build of the image, or the one that is pinned.
+/// As [`pick_for`], where the pin or the image's builds leave only one processor.
 pub fn pick<'a>(images: &'a [Image], wanted: &ImageRef) -> Result<&'a Image> {
     let name = &wanted.name;
-    let builds = images.iter().filter(|image| image.name == *name);
-    let Some(pin) = &wanted.pin else {
-        return builds.max_by_key(|image| image.built).with_context(|| {
-            format!("the image `{name}` has not been built; run `provision image build {name}`")
-        });
-    };
+    if let Some(pin) = &wanted.pin {
+        return pinned(images, name, pin);
+    }
+    let is_built = |arch: &Arch| images.iter().any(|it| it.name == *name && it.arch == *arch);
+    let arches = Vec::from_iter(Arch::ALL.into_iter().filter(is_built));
+    ensure!(
+        arches.len() <= 1,
+        "`{name}` has builds for {}; choose with --arch, or write {name}@HASH",
+        Vec::from_iter(arches.iter().map(|arch| arch.name())).join(" and ")
+    );
+    pick_for(
+        images,
+        wanted,
+        arches.first().copied().unwrap_or(Arch::X86_64),
+    )
+}
+
+fn pinned<'a>(images: &'a [Image], name: &str, pin: &str) -> Result<&'a Image> {
+    let builds = images.iter().filter(|image| image.name == name);
     let prefix = pin.to_ascii_lowercase();
     let mut pinned = builds.filter(|image| image.hash.starts_with(&prefix));
     match (pinned.next(), pinned.next()) {

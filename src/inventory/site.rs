@@ -185,6 +185,15 @@ word_enum! {
 }
 
 impl Arch {
+    /// This machine's own, if it is one of these.
+    pub fn of_head() -> Option<Self> {
+        match std::env::consts::ARCH {
+            "powerpc64" if cfg!(target_endian = "little") => Some(Self::Ppc64le),
+            "powerpc64" => Some(Self::Ppc64),
+            name => name.parse().ok(),
+        }
+    }
+
     pub fn is_power(self) -> bool {
         matches!(self, Self::Ppc64 | Self::Ppc64le)
     }

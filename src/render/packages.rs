@@ -155,7 +155,7 @@ pub fn needed_packages<'a>(cluster: &'a Cluster, node: &Node) -> Vec<&'a str> {
 /// not set up.
 pub fn time_daemon(cluster: &Cluster, node: &Node) -> Option<TimeDaemon> {
     cluster.network_of(node.address)?.ntp.first()?;
-    let listed = |name: &str| listed_packages(cluster, node).any(|package| package == name);
+    let listed = |name: &str| listed_packages(cluster, node).any(|it| plain_name(it) == name);
     match cluster.family_of(node).time_daemon {
         TimeDaemon::Ntpd => Some(TimeDaemon::Ntpd),
         _ if ["ntp", "ntpsec", "openntpd"].into_iter().any(listed) => None,

@@ -43,7 +43,7 @@ pub struct Roots {
 /// What `image gc` may do with a build.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BuildUse {
-    /// It stays: it is its image's newest build, or something refers to it.
+    /// It stays: it is its image's newest build for its processor, or something refers to it.
     Needed,
     /// It goes only if the admin names it: nothing can make it again, and no later build has its
     /// changes.
@@ -101,7 +101,7 @@ impl Roots {
         }
         let mut names = HashSet::new();
         let judge = |build: &'a Image| {
-            let is_newest = names.insert(&build.name);
+            let is_newest = names.insert((&build.name, build.arch));
             let is_pinned = pins.iter().any(|pin| build.hash.starts_with(pin));
             let is_child = |other: &Image| other.parent.as_ref() == Some(&build.hash);
             if is_newest || is_pinned || kept.contains(&build.hash) {

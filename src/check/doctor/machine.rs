@@ -110,7 +110,7 @@ pub fn loaders(context: &DoctorContext) -> Vec<Remark> {
         .filter_map(|name| cluster.site.systems.get(name))
     {
         if let Installer::Image(wanted) = &system.installer
-            && let Err(error) = image::pick(&builds, wanted)
+            && let Err(error) = image::pick_for(&builds, wanted, system.arch)
         {
             let lack = format!("the system `{}` has no image to boot", system.name);
             remarks.push(Remark::problem(lack, error.to_string()));

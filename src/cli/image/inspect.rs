@@ -6,10 +6,10 @@ use anyhow::{Context, Result};
 use indicatif::HumanBytes;
 use serde_json::json;
 
-use super::label::label;
+use super::label::{label, named};
 use crate::cli::table::aligned;
-use crate::image::{Change, Image, Images, pick};
-use crate::inventory::ImageRef;
+use crate::image::{Change, Image, Images};
+use crate::inventory::{Arch, ImageRef};
 use crate::text::printable;
 
 pub fn list(store: &Images, json: bool) -> Result<()> {
@@ -23,6 +23,8 @@ pub fn list(store: &Images, json: bool) -> Result<()> {
         for image in &images {
             let mut fields = json!(image);
             fields["snapshots"] = json!(image.snapshots);
+            fields["base"] = json!(image.base);
+            fields["reused"] = json!(image.reused);
             fields["packages"] = json!(store.contents(&image.hash)?.packages);
             all.push(fields);
         }
@@ -32,30 +34,41 @@ pub fn list(store: &Images, json: bool) -> Result<()> {
     } else {
         let row = |image: &Image| {
             let parent = image.parent.iter().map(|hash| format!("a shell in {hash}"));
+            let base = image.base.iter().map(|hash| format!("the build {hash}"));
             let snapshots = (image.snapshots.iter()).map(|(repo, id)| format!("{repo}@{id}"));
             vec![
                 image.name.clone(),
                 image.hash.clone(),
                 format!("{:.0}", image.built),
                 HumanBytes(image.root_size).to_string(),
-                Vec::from_iter(parent.chain(snapshots)).join(", "),
+                image.arch.to_string(),
+                Vec::from_iter(parent.chain(base).chain(snapshots)).join(", "),
             ]
         };
         let rows = images.iter().map(row).collect();
-        let headings = ["NAME", "HASH", "BUILT", "SIZE", "FROM"];
+        let headings = ["NAME", "HASH", "BUILT", "SIZE", "ARCH", "FROM"];
         write!(out, "{}", aligned(&headings, rows))?;
     }
     Ok(())
 }
 
-pub fn diff(store: &Images, first: &ImageRef, second: Option<&ImageRef>, json: bool) -> Result<()> {
+pub fn diff(
+    store: &Images,
+    first: &ImageRef,
+    second: Option<&ImageRef>,
+    arch: Option<Arch>,
+    json: bool,
+) -> Result<()> {
     let images = store.list()?;
-    let first = pick(&images, first)?;
+    let first = named(&images, first, arch)?;
     let (from, to) = match second {
-        Some(second) => (first, pick(&images, second)?),
+        Some(second) if second.pin.is_some() => (first, named(&images, second, None)?),
+        Some(second) => (first, named(&images, second, Some(first.arch))?),
         None => {
-            let older = |image: &&Image| image.name == first.name && image.built < first.built;
-            let before = images.iter().rfind(older);
+            let older = images.iter().take_while(|image| image.hash != first.hash);
+            let before = older
+                .filter(|it| it.name == first.name && it.arch == first.arch)
+                .last();
             let why = || format!("{} is the first build; name another", label(first));
             (before.with_context(why)?, first)
         }

@@ -10,28 +10,32 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
 use indicatif::HumanBytes;
-use label::label;
+use label::{label, named};
 use served::Served;
 pub use served::ensure_built;
 
 use super::Paths;
 use crate::api::AuditEntry;
 use crate::image::{self, Image, Images, Secrets};
-use crate::inventory::{self, ImageRef};
+use crate::inventory::{self, Arch, ImageRef};
 use crate::retention::{BuildUse, Roots};
 use crate::text::counted;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Build an image from packages, unless its newest build fits the inventory
+    /// Build an image from packages, for each processor that uses it, unless a build fits the inventory
     Build {
         /// One of the inventory's `images` [default: all but the imported ones]
         name: Option<String>,
         /// Build anyway
         #[arg(long)]
         force: bool,
+        /// Build only for this processor
+        #[arg(long, value_parser = arch())]
+        arch: Option<Arch>,
         #[command(flatten)]
         scrub: Scrub,
     },
@@ -40,6 +44,9 @@ pub enum Command {
         /// One of the inventory's `images`, with `imported: true`
         name: String,
         source: PathBuf,
+        /// The image to take from an archive for several processors [default: each that a system uses]
+        #[arg(long, value_parser = arch())]
+        arch: Option<Arch>,
         #[command(flatten)]
         scrub: Scrub,
     },
@@ -47,6 +54,9 @@ pub enum Command {
     Shell {
         #[arg(value_name = "NAME[@HASH]", value_parser = reference)]
         image: ImageRef,
+        /// The processor, if the image has builds for several
+        #[arg(long, value_parser = arch())]
+        arch: Option<Arch>,
         #[command(flatten)]
         scrub: Scrub,
         #[arg(last = true)]
@@ -65,6 +75,9 @@ pub enum Command {
         /// By default the first is compared with the build before it
         #[arg(value_name = "NAME[@HASH]", value_parser = reference)]
         to: Option<ImageRef>,
+        /// The processor, if the first image has builds for several
+        #[arg(long, value_parser = arch())]
+        arch: Option<Arch>,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -95,6 +108,10 @@ impl From<Scrub> for Secrets {
             Self::Refuse
         }
     }
+}
+
+fn arch() -> impl TypedValueParser<Value = Arch> {
+    PossibleValuesParser::new(Arch::WORDS).try_map(|word| word.parse().or(Err("no such processor")))
 }
 
 fn reference(text: &str) -> Result<ImageRef, &'static str> {
@@ -135,23 +152,37 @@ impl Command {
     pub fn run(self, paths: &Paths) -> Result<ExitCode> {
         let images = Images::new(&paths.state);
         match self {
-            Self::Build { name, force, scrub } => build(paths, name, force, scrub.into())?,
+            Self::Build {
+                name,
+                force,
+                arch,
+                scrub,
+            } => build(paths, name, arch, force, scrub.into())?,
             Self::Import {
                 name,
                 source,
+                arch,
                 scrub,
             } => {
                 let (_, cluster) = inventory::load(&paths.inventory, &paths.state)?;
-                let image = image::import(&cluster, &name, &images, &source, scrub.into());
-                print(&image.with_context(|| format!("cannot import {}", source.display()))?)?;
+                let builds = image::import(&cluster, &name, arch, &images, &source, scrub.into());
+                let builds =
+                    builds.with_context(|| format!("cannot import {}", source.display()))?;
+                builds.iter().try_for_each(print)?;
             }
             Self::Shell {
                 image,
+                arch,
                 scrub,
                 command,
-            } => shell(paths, &image, &command, scrub.into())?,
+            } => shell(paths, &image, arch, &command, scrub.into())?,
             Self::List { json } => inspect::list(&images, json)?,
-            Self::Diff { from, to, json } => inspect::diff(&images, &from, to.as_ref(), json)?,
+            Self::Diff {
+                from,
+                to,
+                arch,
+                json,
+            } => inspect::diff(&images, &from, to.as_ref(), arch, json)?,
             Self::Gc { dry_run, forget } => collect(paths, &images, &forget, dry_run)?,
         }
         Ok(ExitCode::SUCCESS)
@@ -162,41 +193,70 @@ fn print(image: &Image) -> Result<()> {
     Ok(writeln!(stdout(), "{}", label(image))?)
 }
 
-fn build(paths: &Paths, name: Option<String>, force: bool, secrets: Secrets) -> Result<()> {
+fn build(
+    paths: &Paths,
+    name: Option<String>,
+    arch: Option<Arch>,
+    force: bool,
+    secrets: Secrets,
+) -> Result<()> {
     let (_, cluster) = inventory::load(&paths.inventory, &paths.state)?;
-    let buildable = cluster.site.images.values().filter(|image| !image.imported);
-    let names = match name {
-        Some(name) => vec![name],
-        None => buildable.map(|image| image.name.clone()).collect(),
+    let site = &cluster.site;
+    let mut recipes = match &name {
+        Some(name) => vec![image::declared(site, name)?],
+        None => site.images.values().filter(|it| !it.imported).collect(),
     };
-    ensure!(!names.is_empty(), "the inventory has no `images` to build");
+    // Parents first, so that a child starts from what --force has just made.
+    recipes.sort_by_key(|recipe| recipe.ancestors.len());
+    let mut wanted = Vec::new();
+    for recipe in recipes {
+        let mut arches = image::arches(site, &recipe.name);
+        match arch {
+            Some(arch) if name.is_some() => arches = vec![arch],
+            _ => arches.retain(|one| arch.is_none_or(|arch| arch == *one)),
+        }
+        wanted.extend(arches.into_iter().map(|arch| (recipe, arch)));
+    }
+    let for_arch = arch.map(|arch| format!(" for {arch}")).unwrap_or_default();
+    ensure!(
+        !wanted.is_empty(),
+        "the inventory has no `images` to build{for_arch}"
+    );
     let before = Images::new(&paths.state).list()?;
-    for name in names {
-        let image = ensure_built(
-            &cluster,
-            &name,
-            image::Recipe::ARCH,
-            &paths.state,
-            force,
-            secrets,
-        )?;
-        if cluster.site.images[&name].imported {
+    for (recipe, arch) in wanted {
+        let name = &recipe.name;
+        let image = ensure_built(&cluster, name, arch, &paths.state, force, secrets)?;
+        if recipe.imported {
             eprintln!("{name} is imported, so only `provision image import` renews it");
         } else if before.contains(&image) {
             eprintln!("{name} already fits the inventory; --force builds it again");
+        } else if before.iter().any(|earlier| earlier.hash == image.hash) {
+            eprintln!("an earlier build of {name} fits the inventory, and is now its newest");
         }
         print(&image)?;
     }
     Ok(())
 }
 
-fn shell(paths: &Paths, wanted: &ImageRef, command: &[OsString], secrets: Secrets) -> Result<()> {
+fn shell(
+    paths: &Paths,
+    wanted: &ImageRef,
+    arch: Option<Arch>,
+    command: &[OsString],
+    secrets: Secrets,
+) -> Result<()> {
     let (_, cluster) = inventory::load(&paths.inventory, &paths.state)?;
     let images = Images::new(&paths.state);
     let mut recipe = image::declared(&cluster.site, &wanted.name)?.clone();
-    let parent = image::pick(&images.list()?, wanted)?.clone();
+    let parent = named(&images.list()?, wanted, arch)?.clone();
     recipe.pins.extend(parent.snapshots.clone());
-    let served = Served::start(&cluster.site, &recipe, &paths.state, image::leave_network)?;
+    let served = Served::start(
+        &cluster.site,
+        &recipe,
+        parent.arch,
+        &paths.state,
+        image::leave_network,
+    )?;
     match image::shell(
         &cluster,
         &parent,
@@ -219,12 +279,12 @@ fn collect(paths: &Paths, images: &Images, forget: &[ImageRef], dry_run: bool) -
     let roots = Roots::read(&paths.inventory, &paths.state)?;
     let (mut count, mut bytes) = (0, 0);
     for (image, usage) in roots.builds(&builds) {
-        let (label, named) = (label(image), forgotten.contains(&image));
+        let (label, is_named) = (label(image), forgotten.contains(&image));
         if usage == BuildUse::Needed {
-            if named {
+            if is_named {
                 eprintln!("note: {label} stays, since it is the newest or in use");
             }
-        } else if usage == BuildUse::ChangedByHand && !named {
+        } else if usage == BuildUse::ChangedByHand && !is_named {
             eprintln!(
                 "note: {label} is unused, but was changed by hand; `--forget {label}` removes it"
             );

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use crate::image::{self, BuildRepos, Image, Images, Secrets, ServedRepo};
+use crate::image::{self, BuildRepos, Builder, Image, Images, Secrets, ServedRepo};
 use crate::inventory::{Arch, Cluster, ImageRecipe, Site};
 use crate::mirror::{self, Hold, Mirror};
 use crate::services::http::mirror::Loopback;
@@ -24,6 +24,7 @@ impl Served {
     pub fn start(
         site: &Site,
         recipe: &ImageRecipe,
+        _arch: Arch,
         state: &Path,
         before_listening: fn() -> Result<()>,
     ) -> Result<Self> {
@@ -64,24 +65,41 @@ impl Served {
     }
 }
 
-/// [`image::ensure_built`], through the mirror.
+/// [`Builder::ensure`], through the mirror.
 pub fn ensure_built(
     cluster: &Cluster,
     name: &str,
-    _arch: Arch,
+    arch: Arch,
     state: &Path,
     force: bool,
     secrets: Secrets,
 ) -> Result<Image> {
     let build = || {
         let recipe = image::declared(&cluster.site, name)?;
-        let served = Served::start(&cluster.site, recipe, state, || Ok(()))?;
-        let (images, build_repos) = (Images::new(state), &served.build_repos);
-        image::ensure_built(cluster, name, &images, build_repos, force, secrets).inspect_err(|_| {
+        // Without repos, packages come over the head's network. Without root, nothing is built.
+        let needs_network = recipe.repos.is_empty() || !nix::unistd::geteuid().is_root();
+        let confine = if needs_network {
+            || Ok(())
+        } else {
+            image::leave_network
+        };
+        let served = Served::start(&cluster.site, recipe, arch, state, confine)?;
+        let repos = &served.build_repos;
+        let builder = Builder {
+            cluster,
+            arch,
+            images: &Images::new(state),
+            repos,
+            secrets,
+        };
+        builder.ensure(name, force).inspect_err(|_| {
             // The package manager was told only that the mirror had failed.
-            let warnings = (build_repos.0.iter()).flat_map(|one| served.mirror.warnings(&one.repo));
+            let warnings = (repos.0.iter()).flat_map(|one| served.mirror.warnings(&one.repo));
             warnings.for_each(|warning| eprintln!("warning: {warning}"));
         })
     };
-    build().with_context(|| format!("cannot build the image `{}`", printable(name, 80)))
+    // A thread of its own, since the caller stays on the head's network.
+    let built: Result<_> = std::thread::scope(|scope| scope.spawn(build).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    built.with_context(|| format!("cannot build the image `{}`", printable(name, 80)))
 }

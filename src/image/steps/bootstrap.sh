@@ -1,5 +1,6 @@
 #!/bin/sh
-# Installs the packages into ./tree. Arguments: the release, and the packages joined by commas.
+# Makes ./tree a Debian system with no kernel yet. Arguments: the release, the processor, and the
+# packages joined by commas.
 set -eu
 
 # Servers have no use for these drivers, and every diskless node would hold them in memory.
@@ -15,14 +16,8 @@ path-include=/usr/share/doc/*/copyright
 force-unsafe-io
 END
 
-# The namespace's name, not the head's: some packages write it into their configuration.
-echo localhost >/proc/sys/kernel/hostname
-
-# INITRD=No holds back the initrd for disk boots until every package is in, so it is made once.
-# shellcheck disable=SC2016
-INITRD=No mmdebstrap --verbose --mode=root --variant=minbase --format=directory \
-	--aptopt="$PWD/apt.conf" --dpkgopt="$PWD/dpkg.cfg" --include="$2" \
-	--customize-hook='echo "I: making the initrd for disk boots"' \
-	--customize-hook='echo RESUME=none >"$1/etc/initramfs-tools/conf.d/resume"' \
-	--customize-hook='chroot "$1" update-initramfs -c -k "$(ls "$1/lib/modules")"' \
-	"$1" tree - <share/sources.list
+# In the emulator's user namespace, mmdebstrap can mount only in namespaces that were made from there.
+${EMULATED:+$EMULATED unshare --mount --pid --fork --kill-child --mount-proc} \
+	mmdebstrap --verbose --mode=root --variant=minbase --format=directory --skip=check/qemu \
+	--aptopt="$PWD/apt.conf" --dpkgopt="$PWD/dpkg.cfg" --architectures="$2" --include="$3" \
+	"$1" tree - <repos/sources.list

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Runs its arguments in ./tree, with ./share as /run/provision. The tree's programs may be anyone's,
 # so they can mount nothing, open no disk, and reach none of the head's files but a read-only /usr.
+# After `--beside` comes one of the head's programs, which is confined alike and finds the tree in /tree.
 set -eu
 
 for folder in dev proc run sys tmp; do
@@ -33,8 +34,20 @@ ln -s fd/1 tree/dev/stdout
 ln -s fd/2 tree/dev/stderr
 mount -o remount,bind,ro tree/dev
 
+if [ "$1" = --beside ]; then
+	shift
+	mkdir etc root var
+	mkdir -m 1777 tmp var/tmp
+	ln -s tree/dev dev
+	cp /etc/passwd /etc/group etc/
+else
+	set -- chroot /tree "$@"
+fi
+emulated=${EMULATED-}
+unset EMULATED
+
 pivot_root . old
 umount -l /old
-exec setpriv --inh-caps=-all \
+exec $emulated setpriv --inh-caps=-all \
 	--bounding-set=-all,+chown,+dac_override,+fowner,+fsetid,+kill,+setgid,+setuid,+setfcap,+mknod,+sys_chroot \
-	chroot /tree "$@"
+	"$@"

@@ -1,4 +1,4 @@
-//! Debian, and Ubuntu, which differs only in its installer and, from 26.04, its time daemon.
+//! Debian, and Ubuntu, which differs only in its installer, its kernel and, from 26.04, its time daemon.
 
 use super::facts::*;
 use crate::inventory::{Arch, PackageFormat};
@@ -31,6 +31,7 @@ pub const IMAGE: ImageFacts = ImageFacts {
     arch_packages: &[
         (Arch::X86_64, "linux-image-amd64"),
         (Arch::Aarch64, "linux-image-arm64"),
+        (Arch::Ppc64le, "linux-image-powerpc64le"),
     ],
     firmware: "firmware-bnx2 firmware-bnx2x firmware-misc-nonfree firmware-qlogic firmware-realtek",
     loaders: &[
@@ -43,6 +44,16 @@ pub const IMAGE: ImageFacts = ImageFacts {
             "grub2-common grub-efi-arm64-signed shim-signed efibootmgr",
         ),
     ],
+};
+
+pub const UBUNTU_IMAGE: ImageFacts = ImageFacts {
+    arch_packages: &[
+        (Arch::X86_64, "linux-image-generic"),
+        (Arch::Aarch64, "linux-image-generic"),
+        (Arch::Ppc64le, "linux-image-generic"),
+    ],
+    firmware: "linux-firmware",
+    ..IMAGE
 };
 
 pub const INSTALLER: InstallerFacts = InstallerFacts {

@@ -124,10 +124,11 @@ pub struct ImageFacts {
     pub family: &'static Family,
     /// The packages of every image. Like the next, they are part of a recipe's digest.
     pub packages: &'static str,
-    /// The further packages for each processor: its kernel.
+    /// The further packages for each processor: its kernel. There are no images for any other.
     pub arch_packages: &'static [(Arch, &'static str)],
     /// Firmware for NICs and storage controllers, which is added if the repos have it.
     pub firmware: &'static str,
-    /// The loaders for each processor, which an image gets if a node writes it to a disk.
+    /// The loaders for each processor, which an image gets if a node writes it to a disk. On any
+    /// other, images run only in memory.
     pub loaders: &'static [(Arch, &'static str)],
 }

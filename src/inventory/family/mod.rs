@@ -7,7 +7,7 @@ mod red_hat;
 
 pub use facts::*;
 
-use super::{Cluster, ImageRecipe, Installer, Node, Release, RepoKind, Site};
+use super::{Arch, Cluster, ImageRecipe, Installer, Node, Release, RepoKind, Site};
 
 impl Release {
     /// What is known of its installer, and of the nodes that this makes.
@@ -24,20 +24,21 @@ impl Release {
 }
 
 impl ImageFacts {
-    /// Those by which an imported image is judged. It is not built, and whatever its family, an
-    /// install to a disk uses Debian's tools in it.
-    pub const IMPORTED: &Self = &debian::IMAGE;
+    /// One processor's list, of `arch_packages` or `loaders`.
+    pub fn for_arch(lists: &[(Arch, &'static str)], arch: Arch) -> Option<&'static str> {
+        lists.iter().find(|list| list.0 == arch).map(|list| list.1)
+    }
 
     /// Those of an image's own family. Its repos decide, or else the release of an imported one.
     pub fn of(site: &Site, image: &ImageRecipe) -> &'static Self {
         if site.image_has_repo(image, RepoKind::Rpm) {
             return &red_hat::IMAGE;
         }
-        if site.image_has_repo(image, RepoKind::Deb) || !image.imported {
-            return &debian::IMAGE;
-        }
+        let is_deb = site.image_has_repo(image, RepoKind::Deb) || image.import.is_none();
         match Release::parse(&image.release) {
-            Some(Release::Debian(_) | Release::Ubuntu(_)) => &debian::IMAGE,
+            Some(Release::Ubuntu(_)) => &debian::UBUNTU_IMAGE,
+            Some(Release::Debian(_)) => &debian::IMAGE,
+            _ if is_deb => &debian::IMAGE,
             Some(Release::Fedora(_) | Release::Rhel(_)) => &red_hat::IMAGE,
             // dnf names a release by its number, and apt by a word.
             None if image.release.parse::<f32>().is_ok() => &red_hat::IMAGE,
@@ -50,7 +51,7 @@ impl ImageRecipe {
     /// Whether its repos or its release say which family it is of. If not, it counts as Debian's.
     pub fn tells_its_family(&self) -> bool {
         let release = self.release.to_ascii_lowercase();
-        !self.imported
+        self.import.is_none()
             || !self.repos.is_empty()
             || Release::parse(&release).is_some()
             || release.parse::<f32>().is_ok()

@@ -35,7 +35,11 @@ pub const IMAGE: ImageFacts = ImageFacts {
     },
     packages: "kmod systemd systemd-udev dracut NetworkManager openssh-server curl iproute \
         procps-ng dnf coreutils util-linux findutils gawk grep sed e2fsprogs dosfstools",
-    arch_packages: &[(Arch::X86_64, "kernel"), (Arch::Aarch64, "kernel")],
+    arch_packages: &[
+        (Arch::X86_64, "kernel"),
+        (Arch::Aarch64, "kernel"),
+        (Arch::Ppc64le, "kernel"),
+    ],
     firmware: "linux-firmware",
     loaders: &[
         (

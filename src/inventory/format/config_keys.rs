@@ -69,7 +69,7 @@ const FOLDER: Scalar = Scalar {
     read: |text| (MOUNT.read)(text).filter(|path| path.starts_with('/') && path != "/"),
 };
 
-const FILE_PATH: Scalar = Scalar {
+pub const FILE_PATH: Scalar = Scalar {
     what: "a file's absolute path",
     fix: "start with `/`, and use letters, digits and `_-.@+:`",
     read: |text| {
@@ -124,13 +124,13 @@ const SERVICE: Scalar = Scalar {
     },
 };
 
-const OWNER: Scalar = Scalar {
+pub const OWNER: Scalar = Scalar {
     what: "a user or group",
     fix: "write its name or its number",
     read: |text| (NAME.read)(text.trim_start_matches('_')).map(|_| text.to_owned()),
 };
 
-const MODE: Scalar = Scalar {
+pub const MODE: Scalar = Scalar {
     what: "a file's mode",
     fix: "write three or four octal digits, such as 0644",
     read: |text| {

@@ -19,7 +19,12 @@ pub fn json_schema() -> Value {
 fn of(shape: &Shape) -> Value {
     match shape {
         // The loader reads a scalar as it is written, whatever type an editor's parser gives it.
-        Shape::Text(_) | Shape::Reference(_) | Shape::Path | Shape::Output | Shape::Served => {
+        Shape::Text(_)
+        | Shape::Reference(_)
+        | Shape::Path
+        | Shape::Output
+        | Shape::Served
+        | Shape::Published => {
             json!({"type": ["string", "number", "boolean", "null"]})
         }
         Shape::Number(low, high) => {

@@ -17,6 +17,8 @@ pub enum Shape {
     Output,
     /// A folder whose contents anyone on the network can fetch.
     Served,
+    /// A file or folder that goes into an image, which anyone on the network can fetch.
+    Published,
     /// A list. One scalar stands for a list of one.
     List(&'static Shape),
     /// A mapping whose keys the site chooses.

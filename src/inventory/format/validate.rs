@@ -194,10 +194,10 @@ impl Validator<'_, '_> {
             }
             _ => by(&scalars::PATH).map(|path| {
                 let path = self.absolute(&path);
-                if matches!(shape, Shape::Served) {
+                if matches!(shape, Shape::Served | Shape::Published) {
                     self.document.served.push((value.span, path.clone()));
                 }
-                if !matches!(shape, Shape::Output) {
+                if !matches!(shape, Shape::Output | Shape::Published) {
                     self.document.paths.push((value.span, path.clone()));
                 }
                 path.to_string_lossy().into_owned()

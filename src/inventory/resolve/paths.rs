@@ -78,7 +78,9 @@ pub fn check_paths(document: &Document, state_dir: &Path, report: &mut Reporter)
     let mut folders = HashSet::<&Span>::from_iter(document.served.iter().map(|(span, _)| span));
     folders.extend(document.root.get("templates").map(|value| &value.span));
     let mut seen = HashSet::new();
-    for (span, path) in &document.paths {
+    let of_one_kind = HashSet::<&Span>::from_iter(document.paths.iter().map(|(span, _)| span));
+    let of_either = (document.served.iter()).filter(|(span, _)| !of_one_kind.contains(span));
+    for (span, path) in document.paths.iter().chain(of_either) {
         let wants_folder = folders.contains(span);
         if !seen.insert((path, wants_folder)) || !answers(*span, path, report) {
             continue;
@@ -89,7 +91,7 @@ pub fn check_paths(document: &Document, state_dir: &Path, report: &mut Reporter)
                 format!("{} does not exist", path.display()),
                 "create it before it is needed; a relative path starts at the inventory's folder",
             );
-        } else {
+        } else if of_one_kind.contains(span) {
             check_kind(*span, path, wants_folder, report);
         }
     }

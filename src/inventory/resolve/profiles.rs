@@ -1,15 +1,16 @@
-//! `extends`: each profile as a list of layers, ancestors first and each of them once.
+//! `extends`: each profile or image as a list of layers, ancestors first and each of them once.
 
 use std::collections::HashMap;
 
 use crate::inventory::format::{Entry, Value};
 use crate::inventory::report::Reporter;
 
-/// The most profiles that one may be built from, itself included.
+/// The most profiles or images that one may be built from, itself included.
 const MAX_ANCESTRY: usize = 64;
 
-/// The `profiles`, each with those that it extends.
+/// The `profiles` or the `images`, each with those that it extends.
 pub struct Profiles<'a> {
+    section: &'static str,
     declared: HashMap<&'a str, &'a Entry>,
     /// The layers of each profile, or `None` for one that cannot be resolved, which has been
     /// reported.
@@ -18,8 +19,13 @@ pub struct Profiles<'a> {
 
 impl<'a> Profiles<'a> {
     pub fn new(root: &'a Value, report: &mut Reporter) -> Self {
-        let entries = root.entries("profiles");
+        Self::of("profiles", root, report)
+    }
+
+    pub fn of(section: &'static str, root: &'a Value, report: &mut Reporter) -> Self {
+        let entries = root.entries(section);
         let mut profiles = Self {
+            section,
             declared: entries.iter().map(|entry| (&*entry.key, entry)).collect(),
             ancestry: HashMap::new(),
         };
@@ -30,8 +36,17 @@ impl<'a> Profiles<'a> {
     }
 
     pub fn layers(&self, name: &str) -> impl Iterator<Item = &'a Value> {
-        let ancestry = self.ancestry.get(name).into_iter().flatten().flatten();
-        ancestry.map(|entry| &entry.value)
+        self.ancestry(name).map(|entry| &entry.value)
+    }
+
+    /// The entries of its layers, with its own last. There are none if it cannot be resolved.
+    pub fn ancestry(&self, name: &str) -> impl Iterator<Item = &'a Entry> {
+        self.ancestry
+            .get(name)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .copied()
     }
 
     fn trace(
@@ -55,7 +70,7 @@ impl<'a> Profiles<'a> {
         path: &mut Vec<&'a str>,
         report: &mut Reporter,
     ) -> Option<Vec<&'a Entry>> {
-        let mut ancestry: Vec<&Entry> = Vec::new();
+        let (section, mut ancestry) = (self.section, Vec::<&Entry>::new());
         for reference in profile.value.items("extends") {
             let Some(&parent) = reference.as_text().and_then(|name| self.declared.get(name)) else {
                 continue;
@@ -65,10 +80,13 @@ impl<'a> Profiles<'a> {
                 report.error(
                     reference.span,
                     format!(
-                        "profiles extend each other in a cycle: {cycle} -> {}",
+                        "{section} extend each other in a cycle: {cycle} -> {}",
                         parent.key
                     ),
-                    "move what they share into a profile of its own",
+                    match section {
+                        "images" => "move what they share into an image of its own",
+                        _ => "move what they share into a profile of its own",
+                    },
                 );
                 return None;
             }
@@ -84,7 +102,7 @@ impl<'a> Profiles<'a> {
             if path.len().max(ancestry.len()) >= MAX_ANCESTRY {
                 report.error(
                     reference.span,
-                    format!("`extends` joins more than the limit of {MAX_ANCESTRY} profiles here"),
+                    format!("`extends` joins more than the limit of {MAX_ANCESTRY} {section} here"),
                     "fold some of them into one",
                 );
                 return None;

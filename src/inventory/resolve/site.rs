@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use super::profiles::Profiles;
 use super::values::{duration, secret};
 use super::{batch, repos};
 use crate::inventory::format::{Entry, Value};
@@ -18,6 +19,7 @@ pub fn resolve(root: &Value, report: &mut Reporter) -> Site {
             .and_then(|cluster| cluster.parsed::<String>(key))
     };
     let images = HashSet::from_iter(root.entries("images").iter().map(|entry| &*entry.key));
+    let recipes = Profiles::of("images", root, report);
     Site {
         name: cluster("name").unwrap_or_default(),
         domain: cluster("domain").unwrap_or_default(),
@@ -26,7 +28,7 @@ pub fn resolve(root: &Value, report: &mut Reporter) -> Site {
             system(entry, root, &images, report)
         }),
         images: section(root, "images", |entry| {
-            super::images::image(entry, root, report)
+            super::images::image(entry, root, &recipes, report)
         }),
         repos: section(root, "repos", |entry| repos::repo(entry, report)),
         credentials: section(root, "credentials", |entry| credentials(entry, report)),

@@ -28,7 +28,7 @@ const UNCONDITIONAL: &[(&str, &str)] = &[
     ("users.*.", "uid name group groups home shell ssh_keys"),
     ("groups.*.", "gid"),
     ("repos.*.", "type url dir iso"),
-    ("images.*.", "release imported repos"),
+    ("images.*.", "extends release imported repos needs_modules"),
     ("systems.*.", "installer arch repos"),
     ("boot_entries.*.", "kernel initrd kernel_args"),
     ("batch.", "type manage server address port prefix login"),

@@ -28,7 +28,7 @@ pub(super) const SITE: &[(&str, &str, SiteRule)] = &[
     ("repos.*", "key architectures", |it| when(it, "type", RepoKind::Files.name(), Weight::Wrong)),
     ("repos.*", "signed", |it| unless(it, "type", RepoKind::Rpm.name(), Weight::Wrong).or_else(|| unsigned(it))),
     ("repos.*", "redirects", not_fetched),
-    ("images.*", "packages", imported),
+    ("images.*", "packages streams kernel files run", imported),
     ("systems.*", "image", |it| unless(it, "installer", InstallerKind::Image.name(), Weight::Wrong)),
     ("systems.*", "release kernel initrd answers", from_image),
     ("systems.*", "iso", not_autoinstall),
@@ -159,7 +159,7 @@ fn not_fetched(it: &Context) -> Option<Idle> {
 }
 
 fn imported(it: &Context) -> Option<Idle> {
-    let fix = "install them in the tree that is imported, or with `provision image shell`";
+    let fix = "put it in another image, which `extends` this one";
     when(it, "imported", "true", Weight::Void).map(|idle| Idle { fix, ..idle })
 }
 

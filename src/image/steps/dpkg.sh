@@ -15,6 +15,8 @@ for word; do
 	esac
 	set -- "$@" "$word"
 done
+# apt has closed the emulator's namespace, which apt.sh, the first process here, still has open.
+[ -z "${EMULATED-}" ] || exec 9</proc/1/fd/9
 unset APT_CONFIG http_proxy https_proxy no_proxy
 # INITRD=No holds back the initrd, which is made once every driver is in.
 DEBIAN_FRONTEND=noninteractive INITRD=No exec setsid --wait unshare --mount --net --pid --fork --kill-child \

@@ -38,7 +38,7 @@ if [ "$1" = --beside ]; then
 	shift
 	mkdir etc root var
 	mkdir -m 1777 tmp var/tmp
-	ln -s tree/dev dev
+	ln -s tree/dev tree/run .
 	cp /etc/passwd /etc/group etc/
 else
 	set -- chroot /tree "$@"

@@ -1,13 +1,24 @@
-//! What an upstream repo can hold.
+//! What an upstream repo or an imported archive can hold.
 
 use std::fs;
 use std::io::Write;
 use std::sync::LazyLock;
 
+use provision::image::pax;
 use provision::mirror::{Mirror, PgpKeyring, verify_rpm};
 use sha2::{Digest, Sha256};
 
 use super::{SITE, cluster};
+
+/// The headers before one entry of a tar archive.
+pub fn pax(input: &[u8]) {
+    for value in pax::records(input).unwrap_or_default().values() {
+        assert!(value.len() < input.len());
+        if let Ok(acl) = pax::acl(&String::from_utf8_lossy(value), |name, _| Ok(name.parse()?)) {
+            assert_eq!(acl.len() % 8, 4);
+        }
+    }
+}
 
 /// The first line names a file of a repo, and the rest is its content. An index gets a top-level
 /// file that lists it rightly, since nothing is read before its checksum is.

@@ -13,7 +13,7 @@ use provision::inventory::{Cluster, Sources, compile};
 
 pub type Target = fn(&[u8]);
 
-pub const ALL: [(&str, Target); 15] = [
+pub const ALL: [(&str, Target); 16] = [
     ("controller", texts::controller),
     ("dhcp", packets::dhcp),
     ("dns", packets::dns),
@@ -21,6 +21,7 @@ pub const ALL: [(&str, Target); 15] = [
     ("inventory", texts::inventory),
     ("ldap", packets::ldap),
     ("nodeset", texts::nodeset),
+    ("pax", files::pax),
     ("repo", files::repo),
     ("report", texts::report),
     ("rpm", files::rpm),

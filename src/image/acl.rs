@@ -14,7 +14,7 @@ pub const LIST: &str = "/usr/lib/provision/acls";
 /// The files in that list, each ended by a NUL.
 const PATHS: &str = "/usr/lib/provision/acl-paths";
 pub const DEFAULT: &str = "system.posix_acl_default";
-const ACCESS: &str = "system.posix_acl_access";
+pub const ACCESS: &str = "system.posix_acl_access";
 /// The folders on which a node mounts other file systems.
 const MOUNT_POINTS: [&str; 5] = ["/boot/efi", "/dev", "/proc", "/run", "/sys"];
 
@@ -22,6 +22,14 @@ const MOUNT_POINTS: [&str; 5] = ["/boot/efi", "/dev", "/proc", "/run", "/sys"];
 pub fn is_set_at_boot(path: &Path) -> bool {
     let tops = ["var/log/journal", "run/log/journal", "var/lib/tpm2-tss"];
     (path.ancestors()).any(|folder| tops.iter().any(|top| folder.ends_with(top)))
+}
+
+/// Removes a folder's default ACL, and returns it.
+pub fn take_default(folder: &Path) -> Option<Vec<u8>> {
+    let mut value = vec![0; lgetxattr(folder, DEFAULT, &mut [0u8; 0][..]).ok()?];
+    lgetxattr(folder, DEFAULT, &mut value[..]).ok()?;
+    rustix::fs::lremovexattr(folder, DEFAULT).ok()?;
+    Some(value)
 }
 
 /// Writes [`PATHS`] anew, and says whether there are any. Call it inside the tree.

@@ -1,6 +1,8 @@
 //! Unpacking a tar archive over a tree, as one layer of a container image.
 
-use std::collections::HashSet;
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
@@ -10,12 +12,39 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use tar::{Archive, Entry};
 
+use super::accounts::Account;
 use super::acl;
+use super::pax::{self, Records};
 use super::tree::{inside, remove};
 
 const MOST_BYTES: u64 = 128 << 30;
 const MOST_FILES: u64 = 4_000_000;
 const XZ_MEMORY_KIB: u32 = 256 << 10;
+const LARGEST_HEADERS: usize = 4 << 20;
+/// Each kind of ACL's attribute, and the record that has it as text.
+const ACLS: [(&str, &str); 2] = [
+    (acl::ACCESS, "SCHILY.acl.access"),
+    (acl::DEFAULT, "SCHILY.acl.default"),
+];
+
+/// A reader that keeps what passes while `kept` is `Some`.
+struct Tap<'a, R> {
+    inner: R,
+    kept: &'a RefCell<Option<Vec<u8>>>,
+}
+
+impl<R: Read> Read for Tap<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        if let Some(kept) = &mut *self.kept.borrow_mut() {
+            if kept.len() > LARGEST_HEADERS {
+                return Err(io::Error::other("a header is larger than 4 MiB"));
+            }
+            kept.extend_from_slice(&buffer[..count]);
+        }
+        Ok(count)
+    }
+}
 
 /// What the archives of one import have unpacked to so far.
 #[derive(Default)]
@@ -29,10 +58,11 @@ impl Unpacker {
     /// makers of layers leave out.
     pub fn unpack(&mut self, file: File, tree: &Path) -> Result<bool> {
         inside(tree, || {
-            let mut archive = Archive::new(decompressed(file)?);
+            let (inner, kept) = (decompressed(file)?, &RefCell::new(Some(Vec::new())));
+            let mut archive = Archive::new(Tap { inner, kept });
             archive.set_preserve_permissions(true);
             archive.set_preserve_ownerships(true);
-            let mut written = HashSet::new();
+            let (mut written, mut acls) = (HashSet::new(), BTreeMap::new());
             for entry in archive.entries()? {
                 let mut entry = entry.map_err(damaged)?;
                 self.bytes = self.bytes.saturating_add(entry.size());
@@ -42,8 +72,26 @@ impl Unpacker {
                     "it unpacks to more than 128 GiB or 4 million files"
                 );
                 let path = rooted(&entry.path()?)?;
-                apply(&mut entry, &path, &mut written)
-                    .with_context(|| format!("cannot unpack {path:?}"))?;
+                let applied = pax::records(&kept.take().unwrap_or_default()).and_then(|records| {
+                    apply(&mut entry, &path, &records, &mut written).map(|()| records)
+                });
+                let mut records = applied.with_context(|| format!("cannot unpack {path:?}"))?;
+                records
+                    .retain(|key, _| key.contains("posix_acl") || key.starts_with("SCHILY.acl."));
+                acls.remove(&path);
+                if !records.is_empty() && !acl::is_set_at_boot(&path) {
+                    acls.insert(path, records);
+                }
+                io::copy(&mut entry, &mut io::sink()).map_err(damaged)?;
+                kept.replace(Some(Vec::new()));
+            }
+            kept.take();
+            // Last, since they may name users, and a folder's would pass to the files in it.
+            for (path, records) in acls
+                .iter()
+                .filter(|(path, _)| path.exists() && !path.is_symlink())
+            {
+                set_acls(path, records).with_context(|| format!("cannot unpack {path:?}"))?;
             }
             // The compression's checksum comes last.
             let mut rest = archive.into_inner().take(1 << 30);
@@ -83,7 +131,13 @@ fn rooted(path: &Path) -> Result<PathBuf> {
 }
 
 /// Applies one entry. `written` has this layer's own paths, which its whiteouts do not hide.
-fn apply(entry: &mut Entry<impl Read>, path: &Path, written: &mut HashSet<PathBuf>) -> Result<()> {
+fn apply(
+    entry: &mut Entry<impl Read>,
+    path: &Path,
+    records: &Records,
+    written: &mut HashSet<PathBuf>,
+) -> Result<()> {
+    check_reading(entry, records)?;
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
         return Ok(());
     };
@@ -108,46 +162,79 @@ fn apply(entry: &mut Entry<impl Read>, path: &Path, written: &mut HashSet<PathBu
         let target = rooted(&entry.link_name()?.unwrap_or_default())?;
         return fs::hard_link(&target, path).with_context(|| format!("it links to {target:?}"));
     }
-    let attributes = attributes(entry, path)?;
+    // A file must not take the default ACL that a lower layer gave its folder.
+    let default = acl::take_default(folder);
     entry.unpack(path)?;
-    for (name, value) in attributes {
-        let set = rustix::fs::lsetxattr(path, &name, &value, rustix::fs::XattrFlags::empty());
-        set.with_context(|| format!("cannot give it the attribute {name:?}"))?;
+    if let Some(default) = default {
+        set_attribute(folder, acl::DEFAULT, &default)?;
+    }
+    set_attributes(path, records)
+}
+
+/// Fails if the library has taken anything about the entry otherwise than its records say.
+fn check_reading(entry: &Entry<impl Read>, records: &Records) -> Result<()> {
+    let number = |number: io::Result<u64>| number.ok().map(|it| it.to_string().into_bytes());
+    let read = [
+        ("path", Some(entry.path_bytes().into_owned())),
+        ("linkpath", entry.link_name_bytes().map(Cow::into_owned)),
+        ("size", number(Ok(entry.size()))),
+        ("uid", number(entry.header().uid())),
+        ("gid", number(entry.header().gid())),
+    ];
+    let differs = |(key, value): &(&str, Option<Vec<u8>>)| {
+        records.contains_key(*key) && records.get(*key) != value.as_ref()
+    };
+    ensure!(
+        !read.iter().any(differs) && !records.keys().any(|key| key.starts_with("GNU.sparse.")),
+        "it has holes or a header that cannot be read; unpack the archive with \
+         `tar -xp --numeric-owner --acls --xattrs --xattrs-include='*'`, or mount the container image, and import that folder"
+    );
+    Ok(())
+}
+
+/// Sets the extended attributes that belong to the file, and not to the machine that archived it.
+fn set_attributes(path: &Path, records: &Records) -> Result<()> {
+    for (key, value) in records {
+        if let Some(name) = key.strip_prefix("SCHILY.xattr.")
+            && (name == "security.capability" || name.starts_with("user."))
+        {
+            set_attribute(path, name, value)?;
+        }
     }
     Ok(())
 }
 
-/// The extended attributes that belong to the file, and not to the machine that archived it.
-fn attributes(entry: &mut Entry<impl Read>, path: &Path) -> Result<Vec<(String, Vec<u8>)>> {
-    let mut kept = Vec::new();
-    if acl::is_set_at_boot(path) {
-        return Ok(kept);
-    }
-    let refusal = || {
-        anyhow!(
-            "it has an ACL, holes or an attribute that only a folder can bring; unpack the archive with \
-             `tar -xp --numeric-owner --acls --xattrs --xattrs-include='*'`, or mount the container image, and import that folder"
-        )
+fn set_attribute(path: &Path, name: &str, value: &[u8]) -> Result<()> {
+    let set = rustix::fs::lsetxattr(path, name, value, rustix::fs::XattrFlags::empty());
+    set.with_context(|| format!("cannot give it the attribute {name:?}"))
+}
+
+/// Gives a file the ACLs in its records.
+fn set_acls(path: &Path, records: &Records) -> Result<()> {
+    // A tarball may have the system in a folder at its top.
+    let top = PathBuf::from_iter(path.components().take(2));
+    let root = if Path::new("/usr").exists() {
+        Path::new("/")
+    } else {
+        &top
     };
-    for extension in entry.pax_extensions()?.into_iter().flatten() {
-        // The library cannot read a value that has a newline in it.
-        let extension = extension.map_err(|_| refusal())?;
-        let key = extension.key()?;
-        let unread = [
-            "SCHILY.acl.",
-            "SCHILY.xattr.system.posix_acl",
-            "GNU.sparse.",
-        ];
-        if unread.iter().any(|start| key.starts_with(start)) {
-            return Err(refusal());
-        }
-        if let Some(name) = key.strip_prefix("SCHILY.xattr.")
-            && (name == "security.capability" || name.starts_with("user."))
-        {
-            kept.push((name.to_owned(), extension.value_bytes().to_vec()));
+    let id_of = |name: &str, is_group| match is_group {
+        true => Account::Group.id_below(root, name),
+        false => Account::User.id_below(root, name),
+    };
+    for (name, as_text) in ACLS {
+        let text = records.get(as_text).filter(|text| !text.is_empty());
+        if let Some(value) = records.get(&format!("SCHILY.xattr.{name}")) {
+            set_attribute(path, name, value)?;
+        } else if let Some(text) = text {
+            set_attribute(
+                path,
+                name,
+                &pax::acl(&String::from_utf8_lossy(text), id_of)?,
+            )?;
         }
     }
-    Ok(kept)
+    Ok(())
 }
 
 /// Removes what lower layers have at `path` and below it.

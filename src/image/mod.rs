@@ -19,6 +19,7 @@ mod kernel;
 mod layer;
 mod needs;
 mod packages;
+pub mod pax;
 mod recipe;
 mod shell;
 mod stand_ins;

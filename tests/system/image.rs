@@ -1,8 +1,11 @@
 //! `provision image`. A whole build, and booting its result, is in the VM tests.
 
+mod apt;
 mod changing;
 mod dnf;
+mod extending;
 mod import;
+mod processors;
 mod tiny;
 
 use std::fs;
@@ -111,7 +114,7 @@ fn a_build_that_cannot_reach_the_archive_says_so_and_leaves_nothing() {
 fn a_killed_build_leaves_no_process_mount_or_image() {
     let site = Site::with_image("{release: bookworm}");
     let stand_in = site.0.path().join("mmdebstrap");
-    let script = "#!/bin/sh\n[ $1 != --version ] || exit 0\n\
+    let script = "#!/bin/sh\n\
         mkdir tree; mount -t tmpfs half-built tree; exec flock ../running sh -c 'touch started; sleep 300'";
     fs::write(&stand_in, script).unwrap();
     fs::set_permissions(&stand_in, fs::Permissions::from_mode(0o755)).unwrap();

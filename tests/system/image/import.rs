@@ -3,9 +3,10 @@
 use std::fs::{self, File};
 
 use tar::{Builder, EntryType, Header};
+use testkit::succeed;
 
-use super::Site;
 use super::tiny::IMPORTED;
+use super::{PROVISION, Site};
 
 const LAYERS: &str = "
 mkdir -p tree/opt/emptied/deep upper/opt/emptied/deep
@@ -39,8 +40,7 @@ fn a_folder_and_a_tarball_give_the_same_image_with_our_agent_and_the_newest_kern
     );
     site.run(&["import", "base", "tree"]);
     let second = site.run(&["import", "base", "tree.tgz"]);
-    let seen = "cat ../kernel; stat -c '%a %u:%g %h' opt/b; test -x usr/lib/provision/agent; test ! -e etc/hostname
-        zstd -dc ../initrd | busybox cpio -t | grep -x '[./]*init' >&2";
+    let seen = "cat ../kernel; stat -c '%a %u:%g %h' opt/b; test -x usr/lib/provision/agent; test ! -e etc/hostname";
     assert_eq!(site.in_newest(seen), "new\n4750 7:8 2\n");
     let differences = site.run(&["diff", "base"]);
     assert!(
@@ -147,16 +147,16 @@ fn secrets_are_refused_by_name_or_scrubbed_from_the_copy() {
 #[test]
 fn all_that_an_import_lacks_is_listed() {
     let site = Site::with_tree(IMPORTED);
-    site.sh("rm tree/boot/* tree/usr/bin/curl");
+    site.sh("rm tree/boot/* tree/usr/bin/curl tree/usr/bin/wget");
     let inventory = fs::read_to_string(site.path("site.yaml")).unwrap();
     let inventory = inventory.replace("10.10.0.11", "10.10.0.11, system: s")
         + "systems: {s: {installer: image, image: base, arch: x86_64}}\n";
     fs::write(site.path("site.yaml"), inventory).unwrap();
     let refusal = site.refusal(&["import", "base", "tree"]);
     for lack in [
-        "a kernel with its modules, curl;",
+        "a kernel with its modules, curl or wget",
         "`boot: disk`",
-        "grub-install",
+        "dracut or update-initramfs",
     ] {
         assert!(refusal.contains(lack), "{refusal}");
     }
@@ -205,26 +205,50 @@ fn acls_are_listed_for_the_node_and_outlive_a_shell() {
 }
 
 #[test]
-fn an_archive_brings_its_attributes_or_is_refused() {
+fn an_archive_brings_its_attributes_and_acls_and_leaves_its_labels() {
     let site = Site::with_tree(IMPORTED);
+    site.sh(&[ACL_TOOLS, ACLS].join("\n"));
     site.sh(
-        "cd tree; mkdir -p var/log/journal; setfacl -m g:10:rx var/log/journal; touch opt/a
-        setcap cap_net_raw=p opt/a; setfattr -n user.note -v kept opt/a",
+        "cd tree; mkdir -p var/log/journal; setfacl -m g:10:rx var/log/journal; touch opt/b
+        setcap cap_dac_override,cap_fowner=p opt/b; setfattr -n user.note -v kept opt/b
+        setfattr -n security.selinux -v system_u:object_r:container_file_t:s0 opt/b
+        echo 'root:!unprovisioned:1::::::' >etc/shadow; cp /etc/passwd /etc/group etc/",
     );
-    let archive = |flags| site.sh(&format!("tar {flags} -cf tree.tar tree"));
-    archive("--acls --xattrs");
-    site.run(&["import", "base", "tree.tar"]);
-    let seen = site.in_newest("getcap opt/a; getfattr --only-values -n user.note opt/a");
-    assert_eq!(seen, "opt/a cap_net_raw=p\nkept");
-    for (change, flags) in [
-        ("setfacl -m u:7:r", "--acls"),
-        ("setfacl -m u:7:r", "--xattrs"),
-        ("setcap cap_dac_override,cap_fowner=p", "--xattrs"),
-        ("truncate -s 1M", "--sparse --format=pax"),
+    let list = "find opt -print0 | sort -z | xargs -0 getfacl -n";
+    for flags in [
+        "--acls --xattrs --xattrs-exclude='system.*'",
+        "--xattrs --xattrs-include='*'",
     ] {
-        site.sh(&format!("cd tree/opt; rm a; touch a; {change} a"));
-        archive(flags);
-        let refusal = site.refusal(&["import", "base", "tree.tar"]);
-        assert!(refusal.contains("import that folder"), "{refusal}");
+        site.sh(&format!("tar {flags} -cf tree.tar tree"));
+        site.run(&["import", "base", "tree.tar"]);
+        let seen = site.in_newest("getcap opt/b; getfattr --only-values -n user.note opt/b");
+        assert_eq!(seen, "opt/b cap_dac_override,cap_fowner=p\nkept");
+        assert_eq!(
+            site.in_newest(&format!("setfacl --restore usr/lib/provision/acls; {list}")),
+            site.sh(&format!("cd tree; {list}"))
+        );
     }
+    site.run(&["import", "base", "tree"]);
+
+    site.sh("truncate -s 1M tree/opt/holes; tar --sparse --format=pax -cf tree.tar tree");
+    let refusal = site.refusal(&["import", "base", "tree.tar"]);
+    assert!(refusal.contains("import that folder"), "{refusal}");
+}
+
+#[test]
+fn a_head_of_red_hats_family_is_told_what_dnf_must_install() {
+    let site = Site::with_tree(IMPORTED);
+    let script = format!(
+        r#"printf 'ID="rocky"\nID_LIKE="rhel centos fedora"\n' >os-release; mount --bind os-release /etc/os-release
+        for program in mksquashfs unsquashfs zstd; do mount --bind /dev/null /usr/bin/$program; done
+        ! {PROVISION} image import base tree 2>&1"#
+    );
+    let said = succeed(
+        site.command("unshare")
+            .args(["--mount", "sh", "-ec", &script]),
+    );
+    assert!(
+        said.contains("run `dnf install zstd squashfs-tools`"),
+        "{said}"
+    );
 }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufReader, Read};
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
@@ -42,4 +42,16 @@ pub fn read_manifest(entries: &mut tar::Entries<impl Read>) -> Result<Manifest> 
         "a newer provision made it; upgrade this one"
     );
     Ok(serde_json::from_value(manifest)?)
+}
+
+/// The path with each `..` resolved, since an archive may have none.
+pub fn plain(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(plain.pop()),
+            _ => plain.push(part),
+        }
+    }
+    plain
 }

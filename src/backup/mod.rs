@@ -3,6 +3,7 @@
 //! `backup.json` comes first. `state/` has the state folder's files, and `site/` the inventory and
 //! the small files that it names, each by its absolute path.
 
+mod copies;
 mod format;
 mod progress;
 mod restore;

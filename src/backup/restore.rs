@@ -90,10 +90,7 @@ fn fill(
     let acting = owner.act();
     let manifest = unpack(archive, staging)?;
     let unpacked = staging.join(STATE);
-    ensure!(
-        Database::read_inventory(&unpacked)?.is_some(),
-        "it has no state database"
-    );
+    let sources = Database::read_inventory(&unpacked)?.context("it has no state database")?;
     let (nodes, disarmed, paused) = Database::open(&unpacked)?.after_restore(Timestamp::now())?;
     nix::unistd::syncfs(File::open(staging)?)?;
 
@@ -104,7 +101,13 @@ fn fill(
     progress.write(state)?;
     drop(acting);
     let from = staging.join(SITE);
-    let site = place(&from, &manifest, (inventory, is_vacant), &aside, owner);
+    let site = place(
+        (&from, &sources),
+        &manifest,
+        (inventory, is_vacant),
+        &aside,
+        owner,
+    );
     if !site.as_ref().is_ok_and(|site| !site.aside.is_empty()) {
         fs::remove_dir_all(aside)?;
     }

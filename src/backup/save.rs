@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use tempfile::NamedTempFile;
 
-use super::format::{MANIFEST, Manifest, SITE, STATE, VERSION, open, read_manifest};
+use super::format::{MANIFEST, Manifest, SITE, STATE, VERSION, open, plain, read_manifest};
 use super::scratch::Scratch;
 use crate::atomic;
 use crate::image::Images;
@@ -106,18 +106,6 @@ fn refuse_to_replace_another(file: &Path) -> Result<()> {
         Ok(found) if found.is_file() && (found.len() == 0 || is_backup().is_ok()) => Ok(()),
         _ => bail!("it exists, and is not a backup; name another file"),
     }
-}
-
-/// The path with each `..` resolved, since an archive may have none.
-fn plain(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(plain.pop()),
-            _ => plain.push(part),
-        }
-    }
-    plain
 }
 
 struct Writer<'a> {

@@ -9,12 +9,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::TempPath;
 
-use super::format::Manifest;
+use super::copies::{OTHERS_READ, write_copy};
+use super::format::{Manifest, plain};
 use crate::atomic;
-use crate::inventory::Sources;
+use crate::inventory::{Copied, Sources};
 use crate::store::Owner;
-
-const OTHERS_READ: u32 = 0o004;
 
 /// Where a restore has put the site's files.
 pub struct Placed {
@@ -36,7 +35,7 @@ pub fn is_vacant(inventory: &Path) -> bool {
 /// Writes the site's files where there are none, and sets aside those that differ. `unpacked`
 /// stands for the old head's `/`, and so does `aside`.
 pub fn place(
-    unpacked: &Path,
+    (unpacked, sources): (&Path, &Sources),
     manifest: &Manifest,
     (inventory, is_vacant): (&Path, bool),
     aside: &Path,
@@ -64,6 +63,27 @@ pub fn place(
             let _owner = owner.act();
             duplicate(&copy, &aside.join(relative), owner)?;
             placed.aside.push((aside.join(relative), wanted.clone()));
+        }
+    }
+    let copies = sources.copies.iter();
+    for (old, copied) in copies.filter(|(_, copied)| matches!(copied, Copied::Found(_))) {
+        let old = plain(old);
+        let inside = (old.strip_prefix(&manifest.folder).ok()).map(|rest| folder.join(rest));
+        let wanted = inside.as_ref().unwrap_or(&old);
+        let write = |to: &Path| {
+            create_open_folders(to.parent().unwrap_or(to))?;
+            write_copy(copied, to, owner)
+        };
+        let found = Copied::read(wanted);
+        if placed.written && inside.is_some() && found == Copied::Absent {
+            write(wanted)?;
+        } else if found != *copied {
+            let (_owner, copy) = (owner.act(), aside.join(old.strip_prefix("/")?));
+            // It may be inside another copy that was set aside.
+            if !copy.exists() {
+                write(&copy)?;
+            }
+            placed.aside.push((copy, wanted.clone()));
         }
     }
     Ok(placed)

@@ -130,7 +130,13 @@ fn flaws<'a>(cluster: &Cluster, templates: &Templates, nodes: &'a [Node]) -> Vec
         let subject = Subject::preview(cluster, node, None);
         // A node that we cannot boot is served nothing.
         for document in Document::all_for(cluster, node).unwrap_or_default() {
-            let flaw = match subject.render(templates, document, Disclosure::Placeholders) {
+            let rendered = match document {
+                // Its script cannot fail, and is as large as the node's copies.
+                Document::Config => (subject.configuration(templates, Disclosure::Placeholders))
+                    .map(|_| String::new()),
+                _ => subject.render(templates, document, Disclosure::Placeholders),
+            };
+            let flaw = match rendered {
                 Err(error) => Flaw::Fails(format!("{error:#}")),
                 Ok(text) if document.is_answers() && !text.contains(LATE_HOOK) => {
                     Flaw::Endless(document.name())

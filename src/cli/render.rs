@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -37,6 +38,7 @@ pub struct Render {
 enum Output {
     Names(Vec<String>),
     File(String),
+    Bytes(Arc<[u8]>),
 }
 
 impl Render {
@@ -54,6 +56,10 @@ impl Render {
             Output::File(text) if self.json => format!("{}\n", serde_json::json!({"text": text})),
             Output::Names(names) => names.join("\n") + "\n",
             Output::File(text) => text,
+            Output::Bytes(bytes) => {
+                std::io::stdout().write_all(&bytes)?;
+                return Ok(ExitCode::SUCCESS);
+            }
         };
         write!(std::io::stdout(), "{text}")?;
         Ok(ExitCode::SUCCESS)
@@ -111,7 +117,10 @@ impl Render {
                     node.name
                 )
             })?;
-            return Ok(Output::File(file.shown()));
+            return Ok(match &file.bytes {
+                Some(bytes) if !self.json => Output::Bytes(bytes.clone()),
+                _ => Output::File(file.shown()),
+            });
         }
         let document = documents.into_iter().find(|one| one.name() == name);
         let document = document.with_context(|| {

@@ -35,6 +35,7 @@ pub fn compile(sources: &Sources, state_dir: &Path) -> Compiled {
     let mut report = Reporter::new(sources);
     let cluster = format::read(sources, &mut report).map(|document| {
         resolve::check_paths(&document, state_dir, &mut report);
+        resolve::check_copies(&document, sources, state_dir, &mut report);
         resolve::cluster(&document.root, sources, &mut report, &mut |_, _| {})
     });
     let diagnostics = report.finish();

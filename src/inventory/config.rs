@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 
 use serde::Serialize;
 
@@ -89,8 +90,9 @@ pub struct DeclaredFile {
     pub source: FileSource,
     pub owner: String,
     pub group: String,
-    /// In octal, with no leading zero.
-    pub mode: String,
+    /// In octal, with no leading zero. A link has none, and a copy may keep its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<String>,
     pub restart: Vec<String>,
     pub reboot: bool,
 }
@@ -102,6 +104,9 @@ pub enum FileSource {
     Text(String),
     Template(String),
     Secret(Secret),
+    /// A key of [`Site::copies`](super::Site::copies).
+    Copy(PathBuf),
+    Link(String),
 }
 
 /// What `interfaces` calls the port that a node boots from.

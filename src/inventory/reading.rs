@@ -1,16 +1,18 @@
 //! Reading an inventory's files and templates from disk, within limits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::format;
 use super::sources::{Sources, unix_lines};
+use super::{Copied, format};
+use crate::stall;
 
-/// The most that is read, for the YAML files and templates together.
+/// The most that is read, for the YAML files, templates and copies together.
 const MAX_BYTES: u64 = 64 << 20;
 const MAX_TEMPLATE_DEPTH: usize = 8;
 
@@ -43,10 +45,12 @@ impl Sources {
             folder,
             files,
             templates: BTreeMap::new(),
+            copies: Arc::default(),
         };
         if let Some(folder) = format::templates_folder(&sources).filter(|folder| folder.exists()) {
             sources.read_templates(&folder, "", &mut allowance)?;
         }
+        sources.copies = Arc::new(read_copies(format::copied_paths(&sources), allowance));
         Ok(sources)
     }
 
@@ -89,6 +93,25 @@ impl Sources {
         }
         Ok(())
     }
+}
+
+/// What cannot be read is noted, so that `check` can report it at its line.
+fn read_copies(paths: BTreeSet<PathBuf>, mut allowance: u64) -> BTreeMap<PathBuf, Copied> {
+    let read = |path: PathBuf| {
+        let copied = stall::attempt(&path, Copied::read);
+        let mut copied = copied.unwrap_or_else(|stall| Copied::Refused(stall.to_string()));
+        match allowance.checked_sub(copied.size() as u64) {
+            Some(rest) => allowance = rest,
+            None => {
+                let limit = MAX_BYTES >> 20;
+                copied = Copied::Refused(format!(
+                    "it takes the inventory past its limit of {limit} MiB"
+                ));
+            }
+        }
+        (path, copied)
+    };
+    paths.into_iter().map(read).collect()
 }
 
 /// A folder's entries in order, without hidden ones. Editors and version control keep their own

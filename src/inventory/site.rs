@@ -24,6 +24,8 @@ pub struct Site {
     pub chassis: Vec<Chassis>,
     /// The names of the site's own templates.
     pub templates: Vec<String>,
+    /// What each `copy` among nodes' `files` names.
+    pub copies: std::sync::Arc<BTreeMap<PathBuf, super::Copied>>,
     pub systems: BTreeMap<String, System>,
     pub images: BTreeMap<String, ImageRecipe>,
     pub repos: BTreeMap<String, Repo>,

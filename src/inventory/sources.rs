@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Copied;
 use crate::text::without_bom;
 
 /// The files of one inventory, as text.
@@ -17,6 +19,9 @@ pub struct Sources {
     pub(super) files: BTreeMap<String, String>,
     /// The site's templates: the name below their folder, without `.tera`, to the text.
     pub templates: BTreeMap<String, String>,
+    /// What each `copy` among nodes' `files` names.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub copies: Arc<BTreeMap<PathBuf, Copied>>,
 }
 
 impl Sources {
@@ -28,6 +33,7 @@ impl Sources {
             folder: "/inventory".into(),
             files: [("cluster.yaml".to_owned(), yaml)].into(),
             templates: BTreeMap::new(),
+            copies: Arc::default(),
         }
     }
 

@@ -111,7 +111,7 @@ impl Subject<'_> {
         disclosure: Disclosure,
     ) -> Result<String> {
         if document == Document::Config {
-            return Ok(self.configuration(templates, disclosure)?.script().text);
+            return Ok(self.configuration(templates, disclosure)?.script().text());
         }
         let mut variables = self.variables()?;
         // These are served outside windows, so a check must not offer them a window's variables.

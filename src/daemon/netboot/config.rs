@@ -60,7 +60,7 @@ impl NodeConfigs {
             true => self.config_script(view, &for_rescue(node), false),
             false => self.render_config(view, node, false),
         };
-        Some(script.map_err(report).ok()?.text)
+        Some(script.map_err(report).ok()?.text())
     }
 
     /// Shell that applies the configuration of a node that has signed in, if that is due.
@@ -74,7 +74,7 @@ impl NodeConfigs {
             return None;
         }
         let script = self.render_config(view, node, adopted).ok()?;
-        is_due(&script.digest).then(|| format!("(\n{})\n", script.text))
+        is_due(&script.digest).then(|| format!("(\n{})\n", script.text()))
     }
 
     /// How a node's configuration stands. It is rendered only if its digest is not known.

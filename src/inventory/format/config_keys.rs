@@ -43,9 +43,11 @@ const A_FILE: Shape = record("a file", &[&[
     optional("text", Text(FREE_TEXT), "Its contents"),
     optional("template", Text(WORD), "The name of the template that makes its contents"),
     optional("secret", Secret, "Where its contents are, if they are secret"),
+    optional("copy", Copied, "A file or a folder on the head, which is copied byte for byte, with its modes"),
+    optional("link", Text(LINK_TARGET), "Makes it a symbolic link to this path"),
     optional("owner", Text(OWNER), "By default root"),
     optional("group", Text(OWNER), "By default root"),
-    optional("mode", Text(MODE), "In octal; by default 644, and 600 for a secret"),
+    optional("mode", Text(MODE), "In octal; by default 644, 600 for a secret, and a copy's own"),
     optional("restart", List(&Text(SERVICE)), "Services to restart when it changes"),
     optional("reboot", Flag, "A change takes effect only at a reboot"),
 ]]);
@@ -75,6 +77,15 @@ pub const FILE_PATH: Scalar = Scalar {
     read: |text| {
         let plain = (FOLDER.read)(&text.replace(['@', '+', ':'], "_")).is_some();
         (plain && text.len() <= 1000 && !text.ends_with('/')).then(|| text.to_owned())
+    },
+};
+
+const LINK_TARGET: Scalar = Scalar {
+    what: "a link's target",
+    fix: "write a path on the node, on one line",
+    read: |text| {
+        let fits = (1..=1000).contains(&text.len()) && !text.contains(char::is_control);
+        fits.then(|| text.to_owned())
     },
 };
 

@@ -15,6 +15,7 @@ mod storage_keys;
 mod validate;
 mod web_keys;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 pub use keys::is_setting;
@@ -33,6 +34,16 @@ pub fn read(sources: &Sources, report: &mut Reporter) -> Option<Document> {
     let root = combine::combine(&documents, report);
     let document = validate::validate(&root, sources.folder(), whole, report);
     whole.then_some(document)
+}
+
+/// The files and folders that nodes get a `copy` of.
+pub fn copied_paths(sources: &Sources) -> BTreeSet<PathBuf> {
+    if !sources.files().any(|(_, text)| text.contains("copy")) {
+        return BTreeSet::new();
+    }
+    let document = read(sources, &mut Reporter::new(sources));
+    let copied = document.into_iter().flat_map(|document| document.copied);
+    copied.map(|(_, path)| path).collect()
 }
 
 /// The folder that `templates` names, as far as it can be told before compiling.

@@ -24,7 +24,8 @@ fn of(shape: &Shape) -> Value {
         | Shape::Path
         | Shape::Output
         | Shape::Served
-        | Shape::Published => {
+        | Shape::Published
+        | Shape::Copied => {
             json!({"type": ["string", "number", "boolean", "null"]})
         }
         Shape::Number(low, high) => {

@@ -19,6 +19,8 @@ pub enum Shape {
     Served,
     /// A file or folder that goes into an image, which anyone on the network can fetch.
     Published,
+    /// A file or folder whose contents are read, and kept, with the inventory.
+    Copied,
     /// A list. One scalar stands for a list of one.
     List(&'static Shape),
     /// A mapping whose keys the site chooses.

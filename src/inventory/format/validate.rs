@@ -20,6 +20,8 @@ pub struct Document {
     pub paths: Vec<(Span, PathBuf)>,
     /// Folders that anyone on the network can read.
     pub served: Vec<(Span, PathBuf)>,
+    /// Files and folders that nodes get a `copy` of.
+    pub copied: Vec<(Span, PathBuf)>,
 }
 
 /// Checks each value against the table of keys. Unless `whole`, a file is missing from `root`, and
@@ -31,6 +33,7 @@ pub fn validate(root: &Value, folder: &Path, whole: bool, report: &mut Reporter)
             secrets: Vec::new(),
             paths: Vec::new(),
             served: Vec::new(),
+            copied: Vec::new(),
         },
         references: Vec::new(),
         folder,
@@ -197,7 +200,9 @@ impl Validator<'_, '_> {
                 if matches!(shape, Shape::Served | Shape::Published) {
                     self.document.served.push((value.span, path.clone()));
                 }
-                if !matches!(shape, Shape::Output | Shape::Published) {
+                if matches!(shape, Shape::Copied) {
+                    self.document.copied.push((value.span, path.clone()));
+                } else if !matches!(shape, Shape::Output | Shape::Published) {
                     self.document.paths.push((value.span, path.clone()));
                 }
                 path.to_string_lossy().into_owned()

@@ -6,7 +6,9 @@ use std::path::Path;
 use super::values::{distinct, entries, secret, texts};
 use crate::inventory::format::{Entry, Value};
 use crate::inventory::report::Reporter;
-use crate::inventory::{DeclaredFile, FileSource, Mount, NodeConfig, Scratch, Settings};
+use crate::inventory::{
+    CopiedItem, DeclaredFile, FileSource, Mount, NodeConfig, Scratch, Settings, Site,
+};
 
 /// Folders that `files` may not write below. A node needs what is in these to stay in touch, or
 /// they are not the disk's.
@@ -15,7 +17,7 @@ const OURS: &str = "/etc/provision /usr/lib/provision /var/lib/provision /dev /p
 const SYSTEM: &str =
     "/bin /boot /dev /etc /lib /lib64 /proc /root /run /sbin /sys /usr /var /var/lib";
 
-pub fn resolve(merged: &Value, settings: &mut Settings, report: &mut Reporter) {
+pub fn resolve(merged: &Value, site: &Site, settings: &mut Settings, report: &mut Reporter) {
     let mut config = NodeConfig {
         directory: merged.parsed("directory"),
         login_groups: (merged.get("login_groups")).map(|_| distinct(merged.list("login_groups"))),
@@ -34,7 +36,29 @@ pub fn resolve(merged: &Value, settings: &mut Settings, report: &mut Reporter) {
     let kept = settings.partitions.iter().filter(|part| part.keep);
     let lasting = Vec::from_iter(config.mounts.keys().chain(kept.map(|part| &part.mount)));
     for entry in merged.get("files").into_iter().flat_map(entries) {
-        let is_above = |point: &&&String| Path::new(&*entry.key).starts_with(point);
+        let path = Path::new(&*entry.key);
+        let is_copied_to = |folder: &str| {
+            let file = config.files.get(&*entry.key);
+            let item = file.and_then(|file| copied_item((&entry.key, file), folder.as_ref(), site));
+            item.is_some()
+        };
+        if let Some(folder) =
+            (OURS.split(' ')).find(|ours| path.starts_with(ours) || is_copied_to(ours))
+        {
+            let message = format!("`files` cannot write below {folder}");
+            report.error(entry.span, message, "choose another path");
+        }
+        if let Some(link) = link_above(path, &config, site) {
+            report.error(
+                entry.span,
+                format!(
+                    "`files` cannot write below {}, which it makes a link",
+                    link.display()
+                ),
+                "name the place that the link leads to",
+            );
+        }
+        let is_above = |point: &&&String| path.starts_with(point) || is_copied_to(point);
         if let Some(point) = lasting.iter().find(is_above) {
             report.error(
                 entry.span,
@@ -146,40 +170,70 @@ fn scratch(value: &Value, config: &NodeConfig, report: &mut Reporter) -> Option<
 
 fn file(entry: &Entry, report: &mut Reporter) -> Option<DeclaredFile> {
     let (path, value) = (&*entry.key, &entry.value);
-    if let Some(folder) = OURS
-        .split(' ')
-        .find(|ours| Path::new(path).starts_with(ours))
-    {
-        let message = format!("`files` cannot write below {folder}");
-        report.error(entry.span, message, "choose another path");
-    }
     if value.as_map().iter().any(|key| key.value.is_invalid()) {
         return None;
     }
-    let text = value.parse().or(value.parsed("text"));
-    let source = match (text, value.parsed("template"), secret(value, "secret")) {
-        (Some(text), None, None) => FileSource::Text(text),
-        (None, Some(name), None) => FileSource::Template(name),
-        (None, None, Some(secret)) => FileSource::Secret(secret),
-        _ => {
-            report.error(
-                entry.span,
-                format!("the file {path} needs exactly one of `text`, `template` and `secret`"),
-                "give one, and set an inherited one to `null`",
-            );
-            return None;
-        }
+    let sources = [
+        (value.parse().or(value.parsed("text"))).map(FileSource::Text),
+        value.parsed("template").map(FileSource::Template),
+        secret(value, "secret").map(FileSource::Secret),
+        value.parsed("copy").map(FileSource::Copy),
+        value.parsed("link").map(FileSource::Link),
+    ];
+    let mut sources = sources.into_iter().flatten();
+    let (Some(source), None) = (sources.next(), sources.next()) else {
+        report.error(
+            entry.span,
+            format!("the file {path} needs exactly one of `text`, `template`, `secret`, `copy` and `link`"),
+            "give one, and set an inherited one to `null`",
+        );
+        return None;
     };
     let usual_mode = match source {
-        FileSource::Secret(_) => "600",
-        _ => "644",
+        FileSource::Text(_) | FileSource::Template(_) => Some("644"),
+        FileSource::Secret(_) => Some("600"),
+        FileSource::Copy(_) | FileSource::Link(_) => None,
     };
+    if matches!(source, FileSource::Link(_)) && value.text("mode").is_some() {
+        report.error(
+            value.span_of("mode"),
+            format!("the link {path} cannot have a `mode`"),
+            "remove it or, where it is inherited, set it to `null`",
+        );
+    }
     Some(DeclaredFile {
         source,
         owner: value.text("owner").unwrap_or("root").into(),
         group: value.text("group").unwrap_or("root").into(),
-        mode: value.text("mode").unwrap_or(usual_mode).into(),
+        mode: value.text("mode").or(usual_mode).map(String::from),
         restart: value.list("restart"),
         reboot: value.parsed("reboot").unwrap_or(false),
     })
+}
+
+/// What the entry at `top` puts at `path`, which is `top` itself or below it.
+fn copied_item<'a>(
+    (top, file): (&str, &DeclaredFile),
+    path: &Path,
+    site: &'a Site,
+) -> Option<&'a CopiedItem> {
+    let FileSource::Copy(from) = &file.source else {
+        return None;
+    };
+    site.copies.get(from)?.item(path.strip_prefix(top).ok()?)
+}
+
+/// The link among `files` through which `path` would lead somewhere else.
+fn link_above<'a>(path: &'a Path, config: &NodeConfig, site: &Site) -> Option<&'a Path> {
+    let declared = |path: &Path| config.files.get_key_value(path.to_str()?);
+    let is_link = |above: &&Path| {
+        (above.ancestors().filter_map(declared)).any(|(top, file)| {
+            matches!(file.source, FileSource::Link(_)) && Path::new(top) == *above
+                || matches!(
+                    copied_item((top, file), above, site),
+                    Some(CopiedItem::Link(_))
+                )
+        })
+    };
+    path.ancestors().skip(1).find(is_link)
 }

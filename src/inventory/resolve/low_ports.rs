@@ -53,7 +53,8 @@ pub fn without_low_ports(path: &str, text: String) -> String {
     text.split_inclusive('\n').map(line).collect()
 }
 
-fn has_sysctls(path: &str) -> bool {
+/// Whether the file at `path` holds sysctls.
+pub fn has_sysctls(path: &str) -> bool {
     path == "/etc/sysctl.conf" || path.contains("/sysctl.d/")
 }
 

@@ -37,10 +37,10 @@ mod values;
 mod web;
 
 pub use claims::RESERVED_NAMES;
-pub use low_ports::without_low_ports;
+pub use low_ports::{has_sysctls, without_low_ports};
 pub use networks::is_host;
 pub use nodes::Trace;
-pub use paths::{References, check_paths};
+pub use paths::{References, check_copies, check_paths};
 
 use super::format::Value;
 use super::report::Reporter;
@@ -55,6 +55,7 @@ pub fn cluster(
 ) -> Cluster {
     let mut site = site::resolve(root, report);
     site.templates = sources.templates.keys().cloned().collect();
+    site.copies = sources.copies.clone();
     site.directory = directory::resolve(root, &site, report);
     repos::apply_defaults(&mut site);
     let networks = networks::resolve(root, report);

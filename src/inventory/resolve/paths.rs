@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use crate::inventory::MUNGE_KEY;
 use crate::inventory::format::{self, Document, Span};
 use crate::inventory::report::Reporter;
-use crate::inventory::{BatchKind, Secret, Sources};
+use crate::inventory::{BatchKind, Copied, Secret, Sources};
 use crate::stall;
 
 /// All that an inventory names outside itself.
@@ -141,6 +141,60 @@ pub fn check_paths(document: &Document, state_dir: &Path, report: &mut Reporter)
                     check_kind(*span, path, false, report);
                 }
             }
+        }
+    }
+}
+
+/// Reports each `copy` that was not read, or that would give nodes the head's own secrets.
+pub fn check_copies(
+    document: &Document,
+    sources: &Sources,
+    state_dir: &Path,
+    report: &mut Reporter,
+) {
+    if document.copied.is_empty() {
+        return;
+    }
+    let state = spellings(state_dir);
+    // By each file or folder, a secret that is in it.
+    let mut holders = HashMap::new();
+    for (_, secret) in secrets(document) {
+        if let Secret::File(path) = &secret {
+            for holder in spellings(path).iter().flat_map(|path| path.ancestors()) {
+                holders.insert(holder.to_owned(), secret.clone());
+            }
+        }
+    }
+    let mut seen = HashSet::new();
+    for (span, path) in document.copied.iter().filter(|(_, path)| seen.insert(path)) {
+        let (shown, [_, real]) = (path.display(), spellings(path));
+        if (state.iter()).any(|state| state.starts_with(&real) || real.starts_with(state)) {
+            report.error(
+                *span,
+                format!(
+                    "a copy of {shown} would give nodes what is in the state folder {}",
+                    state_dir.display()
+                ),
+                "copy a folder that has only files for nodes",
+            );
+        } else if let Some(secret) = holders.get(&real) {
+            report.error(
+                *span,
+                format!("a copy of {shown} would give nodes {secret}, and `plan` would print it"),
+                "move the secret out of it; if nodes need that one, give it to them with `secret`",
+            );
+        } else if let Some(Copied::Refused(why)) = sources.copies.get(path) {
+            report.error(
+                *span,
+                format!("{shown} cannot be copied: {why}"),
+                "correct that, or name another path",
+            );
+        } else if let Some(Copied::Absent) = sources.copies.get(path) {
+            report.warning(
+                *span,
+                format!("{shown} does not exist"),
+                "create it and run `apply` before a node needs it; a relative path starts at the inventory's folder",
+            );
         }
     }
 }

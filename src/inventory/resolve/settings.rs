@@ -32,7 +32,7 @@ pub fn resolve(merged: &Value, site: &Site, report: &mut Reporter) -> Settings {
     };
     super::storage::resolve(merged, &mut settings, report);
     super::hardware::resolve(merged, site, &mut settings, report);
-    super::config::resolve(merged, &mut settings, report);
+    super::config::resolve(merged, site, &mut settings, report);
     super::directory::check_login_groups(merged, site, report);
     super::low_ports::refuse(merged, &mut settings, report);
     let system = settings

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Action, File};
+use super::{Action, File, Kind};
 
 /// All that we set up on one node.
 #[derive(Default)]
@@ -22,7 +22,10 @@ impl Configuration {
     pub(super) fn add(&mut self, path: impl Into<String>, mut file: File) {
         let path = path.into();
         let units = ["/etc/systemd/system/", "/etc/fstab"];
-        if self.values["INIT"] == "systemd" && units.iter().any(|start| path.starts_with(start)) {
+        if self.values["INIT"] == "systemd"
+            && file.kind != Kind::Folder
+            && units.iter().any(|start| path.starts_with(start))
+        {
             file = file.then(Action::Units);
         }
         self.files.insert(path, file);
@@ -31,6 +34,11 @@ impl Configuration {
     /// Turns a service on, if the node has its package.
     pub(super) fn run(&mut self, service: &str, package: &'static str) {
         self.services.insert(service.into(), (true, Some(package)));
+    }
+
+    /// Turns a service on, if the node has its unit.
+    pub(super) fn run_if_present(&mut self, service: &str) {
+        self.run(service, "+unit");
     }
 
     /// Sets one of the script's variables.

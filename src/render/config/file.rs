@@ -1,14 +1,19 @@
 //! One file on a node, and what a change to it needs.
 
 use std::fmt;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+
+use crate::inventory::Contents;
 
 /// A file's text, mode and owner.
 #[derive(Clone, Debug, PartialEq)]
 pub struct File {
     pub kind: Kind,
     pub text: String,
+    /// The contents of a [`Kind::Copy`].
+    pub bytes: Option<Arc<[u8]>>,
     /// Its mode in octal, with no leading zero.
     pub mode: String,
     pub user: String,
@@ -33,6 +38,10 @@ pub enum Kind {
     Tail,
     /// A symbolic link to the text.
     Link,
+    /// Whole, from bytes that all nodes share. The text is their SHA-256.
+    Copy,
+    /// A folder, which is made if the node has none there.
+    Folder,
 }
 
 /// What a node does after a file has changed. `templates/node/config/actions.sh` has a function for
@@ -60,12 +69,30 @@ impl File {
         Self {
             kind,
             text: text.into(),
+            bytes: None,
             mode: "644".into(),
             user: "0".into(),
             group: "0".into(),
             if_new: Vec::new(),
             if_changed: Vec::new(),
         }
+    }
+
+    pub fn copy(contents: &Contents) -> Self {
+        Self {
+            bytes: Some(contents.bytes.clone()),
+            ..Self::of_kind(Kind::Copy, &contents.sha256)
+        }
+    }
+
+    /// The bytes that it counts for, against a node's limit.
+    pub fn size(&self) -> usize {
+        (self.bytes.as_ref()).map_or(self.text.len(), |bytes| bytes.len())
+    }
+
+    /// A copy in one line, in place of its contents.
+    pub fn summary(&self) -> String {
+        format!("{} bytes with the SHA-256 {}\n", self.size(), self.text)
     }
 
     pub fn mode(mut self, mode: &str) -> Self {
@@ -93,6 +120,11 @@ impl File {
     pub fn shown(&self) -> String {
         match self.kind {
             Kind::Link => format!("a link to {}\n", self.text),
+            Kind::Folder => "a folder\n".into(),
+            Kind::Copy => (self.bytes.as_deref())
+                .and_then(|bytes| str::from_utf8(bytes).ok())
+                .filter(|text| !text.contains('\0'))
+                .map_or_else(|| self.summary(), String::from),
             // What is not text stays encoded.
             Kind::Base64 => (BASE64_STANDARD.decode(&self.text).ok())
                 .and_then(|bytes| String::from_utf8(bytes).ok())
@@ -111,6 +143,8 @@ impl Kind {
             Self::Head => "head",
             Self::Tail => "tail",
             Self::Link => "link",
+            Self::Copy => "copy",
+            Self::Folder => "folder",
         }
     }
 }

@@ -4,6 +4,7 @@
 mod accounts;
 mod batch;
 mod configuration;
+mod declared;
 mod file;
 mod identity;
 mod login;
@@ -14,21 +15,14 @@ mod script;
 mod source;
 mod system;
 
-use anyhow::{Context, Result, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use anyhow::Result;
 pub use configuration::Configuration;
 use file::lines;
 pub use file::{Action, File, Kind};
 pub use script::Script;
-use secrecy::ExposeSecret;
 use source::Source;
 
-use super::subject::MASK;
 use super::{Disclosure, Subject, Templates};
-use crate::inventory::{DeclaredFile, FileSource, without_low_ports};
-
-/// The limit on a node's files, all of which its shell holds in memory.
-const MAX_BYTES: usize = 16 << 20;
 
 impl Subject<'_> {
     /// The node's whole configuration. It is the same inside a boot window and outside one.
@@ -97,55 +91,11 @@ fn add_sites_own(
     source: &Source,
     disclosure: Disclosure,
 ) -> Result<Configuration> {
-    let declared = &source.node.settings.config;
-    for (path, file) in &declared.files {
-        let file = site_file(path, file, source, disclosure);
-        config.add(path, file.with_context(|| format!("cannot make {path}"))?);
-    }
+    declared::add(&mut config, source, disclosure)?;
     identity::keep_certificates(&mut config);
-    for (name, &runs) in &declared.services {
+    for (name, &runs) in &source.node.settings.config.services {
         let name = name.strip_suffix(".service").unwrap_or(name);
         config.services.insert(name.into(), (runs, None));
     }
-    let size: usize = config.files.values().map(|file| file.text.len()).sum();
-    ensure!(
-        size <= MAX_BYTES,
-        "its `files` pass the limit of {} MiB; put large ones in a package",
-        MAX_BYTES >> 20
-    );
     Ok(config)
-}
-
-fn site_file(
-    path: &str,
-    declared: &DeclaredFile,
-    source: &Source,
-    disclosure: Disclosure,
-) -> Result<File> {
-    let mut file = match (&declared.source, disclosure) {
-        (FileSource::Text(text), _) if text.is_empty() || text.ends_with('\n') => File::new(text),
-        // Cron, for one, ignores a last line that does not end.
-        (FileSource::Text(text), _) => File::new(format!("{text}\n")),
-        (FileSource::Template(name), _) => {
-            let text = source.templates.render(name, &source.variables)?;
-            ensure!(!text.contains('\0'), "the template `{name}` is not text");
-            File::new(text)
-        }
-        (FileSource::Secret(secret), Disclosure::Secrets { .. }) => {
-            let encoded = BASE64_STANDARD.encode(secret.read_bytes()?.expose_secret());
-            File::of_kind(Kind::Base64, encoded)
-        }
-        (FileSource::Secret(_), _) => File::new(format!("{MASK}\n")),
-    };
-    if file.kind == Kind::Whole {
-        file.text = without_low_ports(path, file.text);
-    }
-    file = (file.mode(&declared.mode)).owner(&declared.owner, &declared.group);
-    for service in &declared.restart {
-        file = file.restarts(service);
-    }
-    Ok(match declared.reboot {
-        true => file.then(Action::Reboot(path.into())),
-        false => file,
-    })
 }

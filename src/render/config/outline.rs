@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Action, Configuration, File, lines};
+use super::{Action, Configuration, File, Kind, lines};
+
+/// The largest copy whose lines are compared.
+const LARGEST_SHOWN: usize = 64 << 10;
 
 impl Configuration {
     /// By path, each file below its mode and owner, and under `config` the services and folders.
@@ -11,7 +14,11 @@ impl Configuration {
             let File {
                 mode, user, group, ..
             } = file;
-            format!("(mode {mode}, owner {user}:{group})\n{}", file.shown())
+            let contents = match file.kind {
+                Kind::Copy if file.size() > LARGEST_SHOWN => file.summary(),
+                _ => file.shown(),
+            };
+            format!("(mode {mode}, owner {user}:{group})\n{contents}")
         };
         let files = self
             .files

@@ -1,5 +1,9 @@
 //! A configuration as the shell script that applies it.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
 use sha2::{Digest, Sha256};
 
 use super::{Action, Configuration, File, Kind, lines};
@@ -19,18 +23,37 @@ const FUNCTIONS: &str = concat!(
 /// The script that applies a configuration, and the digest by which a node says which it has.
 pub struct Script {
     pub digest: String,
-    pub text: String,
+    declarations: String,
+    /// The contents of copies, by the SHA-256 that `declarations` has for them.
+    copies: BTreeMap<String, Arc<[u8]>>,
+}
+
+impl Script {
+    /// The shell. Only this costs as much as the copies are large.
+    pub fn text(&self) -> String {
+        let copy = |(sha256, bytes)| {
+            let encoded = BASE64_STANDARD.encode(bytes);
+            format!("print_{sha256}() {{ printf %s '{encoded}'; }}")
+        };
+        let (copies, declarations) = (lines(self.copies.iter().map(copy)), &self.declarations);
+        format!(
+            "#!/bin/sh\n# Applies one node's configuration.\n# shellcheck disable=SC1078,SC1079,SC2016,SC2089,SC2090,SC2317\n\
+            set -u\n\n{FUNCTIONS}\n{copies}{declarations}CONFIG_DIGEST={}\napply_configuration\n",
+            self.digest
+        )
+    }
 }
 
 impl Configuration {
     pub fn script(&self) -> Script {
         let declarations = self.declarations();
-        let digest = short_hash(&declarations);
-        let text = format!(
-            "#!/bin/sh\n# Applies one node's configuration.\n# shellcheck disable=SC1078,SC1079,SC2016,SC2089,SC2090,SC2317\n\
-            set -u\n\n{FUNCTIONS}\n{declarations}CONFIG_DIGEST={digest}\napply_configuration\n"
-        );
-        Script { digest, text }
+        let copy = |file: &File| Some((file.bytes.clone()?, file.text.clone()));
+        let copies = self.files.values().filter_map(copy);
+        Script {
+            digest: short_hash(&declarations),
+            declarations,
+            copies: copies.map(|(bytes, sha256)| (sha256, bytes)).collect(),
+        }
     }
 
     fn declarations(&self) -> String {
@@ -74,11 +97,12 @@ impl Configuration {
     }
 }
 
-/// The name under which a node tracks a file. One that changes from whole to shared, or back, gets
-/// another, and so is first put back as it was found.
+/// The name under which a node tracks a file. One that changes from whole to shared or to a folder, or
+/// back, gets another, and so is first put back as it was found.
 fn id(path: &str, file: &File) -> String {
     let shared = matches!(file.kind, Kind::Head | Kind::Tail);
-    short_hash(&format!("{shared} {path}"))
+    let end = if file.kind == Kind::Folder { "/" } else { "" };
+    short_hash(&format!("{shared} {path}{end}"))
 }
 
 fn joined(actions: &[Action]) -> String {

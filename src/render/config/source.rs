@@ -1,6 +1,6 @@
 //! The input of each part of a configuration.
 
-use crate::inventory::{Cluster, Controller, Family, Node};
+use crate::inventory::{Cluster, Controller, Family, ImageRecipe, Installer, Node};
 use crate::render::Templates;
 use crate::render::variables::Variables;
 
@@ -12,4 +12,18 @@ pub struct Source<'a> {
     pub variables: Variables<'a>,
     pub controller: Option<&'a Controller>,
     pub templates: &'a Templates,
+}
+
+impl Source<'_> {
+    /// The image that the node runs, if it has no installer.
+    pub fn image(&self) -> Option<&ImageRecipe> {
+        let Installer::Image(image) = &self.cluster.system_of(self.node)?.installer else {
+            return None;
+        };
+        self.cluster.site.images.get(&image.name)
+    }
+
+    pub fn is_imported(&self) -> bool {
+        self.image().is_some_and(|image| image.imported)
+    }
 }

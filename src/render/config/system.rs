@@ -6,7 +6,7 @@ use super::batch::{controller_hosts, restart_or_reboot};
 use super::script::short_hash;
 use super::{Action, Configuration, File, Kind, Source, lines};
 use crate::inventory::{
-    Boot, Init, InterfaceKind, Mount, Partition, RepoKind, SnapshotHook, TimeDaemon,
+    Boot, Init, InterfaceKind, Mount, PackageFormat, Partition, RepoKind, SnapshotHook, TimeDaemon,
 };
 use crate::render::{needed_packages, time_daemon};
 
@@ -31,6 +31,7 @@ pub fn add_derived(config: &mut Configuration, source: &Source) {
     add_install_facts(config, source);
     add_names(config, source);
     add_time(config, source);
+    add_image_services(config, source);
     add_kernel_arguments(config, source);
     add_privileged_ports(config, source);
     add_package_managers(config, source);
@@ -67,13 +68,16 @@ fn add_install_facts(config: &mut Configuration, source: &Source) {
     let facts = format!("platform={} {}", source.family.name, facts.join(" "));
     config.set("INSTALL_FACTS", facts);
     config.set("BOOT", if on_disk { "disk" } else { "memory" });
-    // Groups, versions and architectures are for a package manager to judge.
-    let plain = |name: &&str| !name.contains(['@', '/', '=', ':']);
+    // Groups, globs, removals, versions and architectures are for a package manager to judge.
+    let plain =
+        |name: &&str| !name.contains(['@', '/', '=', ':', '*', '?', '[']) && !name.starts_with('-');
     let needed = needed_packages(cluster, node).into_iter().filter(plain);
     config.set("NEEDED_PACKAGES", Vec::from_iter(needed).join(" "));
     let wanted = settings.packages.iter().map(String::as_str).filter(plain);
     let mut wanted = Vec::from_iter(wanted);
-    wanted.extend(time_daemon(cluster, node).map(TimeDaemon::package));
+    // No install would bring an imported image its time daemon.
+    let daemon = time_daemon(cluster, node).filter(|_| !source.is_imported());
+    wanted.extend(daemon.map(TimeDaemon::package));
     config.set("WANTED_PACKAGES", wanted.join(" "));
 }
 
@@ -140,7 +144,17 @@ fn add_time(config: &mut Configuration, source: &Source) {
         }
     };
     config.add(path, File::new(text).restarts(service));
-    config.run(service, package);
+    match source.is_imported() {
+        true => config.run_if_present(service),
+        false => config.run(service, package),
+    }
+}
+
+/// Turns on what a tree in Red Hat's shape may have and leave off. An installer does so itself.
+fn add_image_services(config: &mut Configuration, source: &Source) {
+    if source.image().is_some() && source.family.format == PackageFormat::Rpm {
+        config.run_if_present(source.family.sshd);
+    }
 }
 
 fn add_mounts(config: &mut Configuration, source: &Source) {

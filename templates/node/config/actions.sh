@@ -25,7 +25,18 @@ run_accounts() {
 	for package in $NEEDED_PACKAGES; do ! is_among "$package" "$absent" || return 1; done
 	# shellcheck disable=SC2086
 	[ -z "$ACCOUNTS_COMMAND" ] || attempt "set up NSS and PAM" limited $ACCOUNTS_COMMAND || return
-	! command -v setsebool >/dev/null || limited setsebool -P use_nfs_home_dirs 1 >/dev/null 2>&1 || :
+	allow_nfs_homes
+}
+
+# Without this, SELinux keeps sshd from the keys in a home on NFS. It takes seconds, so is done once.
+allow_nfs_homes() {
+	[ ! -f "$state/nfs-homes" ] && command -v setsebool >/dev/null || return 0
+	if is_live; then
+		selinuxenabled 2>/dev/null || return 0
+	else
+		grep -qsE '^SELINUX=(enforcing|permissive)' /etc/selinux/config || return 0
+	fi
+	! limited setsebool -P use_nfs_home_dirs 1 >/dev/null 2>&1 || : >"$state/nfs-homes"
 }
 
 run_modules() {
@@ -37,11 +48,22 @@ run_modules() {
 run_sysctls() {
 	before=$failures
 	while read -r setting; do
-		[ -z "$setting" ] || attempt "set ${setting%%=*}" sysctl -q -w "$setting"
+		[ -z "$setting" ] || attempt "set ${setting%%=*}" set_sysctl "$setting"
 	done <<END
 $SYSCTLS
 END
 	[ "$before" = "$failures" ]
+}
+
+# KEY=VALUE. Not every image has sysctl. A key that starts with slashes is a path already.
+set_sysctl() {
+	if command -v sysctl >/dev/null; then
+		sysctl -q -w "$1"
+		return
+	fi
+	key=${1%%=*}
+	case ${key%%.*} in */*) ;; *) key=$(echo "$key" | tr ./ /.) ;; esac
+	printf '%s\n' "${1#*=}" >"/proc/sys/$key"
 }
 
 # A reload would take along the changes that are meant to wait, and might cut the node off.
@@ -61,10 +83,51 @@ run_link() {
 }
 
 run_loader() {
-	if command -v update-grub >/dev/null; then
-		attempt "update the boot loader" limited update-grub
-		return
+	if [ -x /usr/lib/provision/update-boot-menu ]; then
+		attempt "update the boot loader" limited /usr/lib/provision/update-boot-menu
+	elif [ ! -f /etc/provision/kernel-args ]; then
+		attempt "update the boot loader" write_grub_menu
+	elif command -v grubby >/dev/null; then
+		edit_boot_entries
+	else
+		attempt "update the boot loader" hand_arguments_to_grub
 	fi
+}
+
+write_grub_menu() {
+	if command -v update-grub >/dev/null; then
+		limited update-grub
+	elif ! command -v grub2-mkconfig >/dev/null; then
+		limited grub-mkconfig -o /boot/grub/grub.cfg
+	elif grub2-mkconfig --help | grep -q -e --update-bls-cmdline; then
+		limited grub2-mkconfig --update-bls-cmdline -o /boot/grub2/grub.cfg
+	else
+		limited grub2-mkconfig -o /boot/grub2/grub.cfg
+	fi
+}
+
+# For a GRUB that reads no file of ours: its own defaults get them, in place of the old ones.
+hand_arguments_to_grub() {
+	# shellcheck disable=SC1091 # It is the node's.
+	now=$(set +u && { [ ! -f /etc/default/grub ] || . /etc/default/grub; } && printf %s "$GRUB_CMDLINE_LINUX") || return
+	old=$(escape_for_grub <"$state/kernel-args") new=$(printf '%s\n' "$KERNEL_ARGS" | escape_for_grub) kept=''
+	set -f
+	for word in $now; do
+		is_among "$word" "$old $new $(cat "$state/kernel-args")" || kept="$kept$word "
+	done
+	set +f
+	{
+		[ ! -f /etc/default/grub ] || sed '/^GRUB_CMDLINE_LINUX=/d' /etc/default/grub
+		printf "GRUB_CMDLINE_LINUX='%s'\n" "$(printf %s "$kept$new" | sed "s/'/'\\\\''/g")"
+	} >/etc/default/grub.new && mv -f /etc/default/grub.new /etc/default/grub || return
+	write_grub_menu && printf '%s\n' "$KERNEL_ARGS" >"$state/kernel-args"
+}
+
+escape_for_grub() {
+	sed 's/[][;&|<>$#{}*?\\]/\\&/g'
+}
+
+edit_boot_entries() {
 	read -r old_arguments <"$state/kernel-args"
 	# Apart, since grubby drops an argument that it is told both to remove and to add.
 	[ -z "$old_arguments" ] || attempt "update the boot loader" grubby --update-kernel=ALL "--remove-args=$old_arguments" || return
@@ -130,8 +193,17 @@ switch_service() {
 	fi
 }
 
-# SERVICE on|off [PACKAGE]: $state/services/SERVICE says how we found it, and what we made it.
+has_unit() {
+	for units in /etc /usr/lib /usr/local/lib /lib; do
+		[ ! -f "$units/systemd/system/$1.service" ] || return 0
+	done
+	return 1
+}
+
+# SERVICE on|off [PACKAGE|+unit]: the last is what it cannot do without. $state/services/SERVICE says
+# how we found it, and what we made it.
 manage_service() {
+	[ "${3:-}" != +unit ] || has_unit "$1" || return 0
 	! is_among "${3:--}" "$absent" || return 0
 	made=''
 	if [ -s "$state/services/$1" ]; then
@@ -171,6 +243,7 @@ settle_mounts() {
 		done 4<"$state/old-mounts"
 	fi
 	printf %s "$MOUNTS" >"$state/mounts"
+	! grep -qE '^[^ ]+ [^ ]+ nfs4? ' "$state/mounts" || allow_nfs_homes
 	while read -r _ point _ options _ <&4; do
 		if is_live && is_mounted "$point"; then continue; fi
 		if is_live && grep -qF " $point/" /proc/mounts; then

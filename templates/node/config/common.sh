@@ -69,11 +69,16 @@ absent_packages() {
 			$1 == "Provides:" && installed { for (i = 2; i <= NF; i++) has[$i] }
 			END { count = split(wanted, all, " "); for (i = 1; i <= count; i++) if (!(all[i] in has)) printf "%s ", all[i] }
 		' "$root/var/lib/dpkg/status"
-	elif [ -z "$root" ] && [ -d /var/lib/rpm ]; then
+	elif [ $# -gt 0 ] && [ -n "$(ask_rpm -qa | head -n 1)" ]; then
 		for package; do
-			rpm -q "$package" >/dev/null 2>&1 || rpm -q --whatprovides "$package" >/dev/null 2>&1 || printf '%s ' "$package"
+			ask_rpm -q "$package" >/dev/null || ask_rpm -q --whatprovides "$package" >/dev/null || printf '%s ' "$package"
 		done
 	fi
+}
+
+# ARGUMENT...: only the system's own rpm is sure to read its database.
+ask_rpm() {
+	${root:+chroot "$root"} rpm "$@" 2>/dev/null
 }
 
 # Only an install acts on these settings, so the node notes what they were then.
@@ -123,7 +128,7 @@ find_boot_port() {
 
 print_result() {
 	if ! is_live; then
-		[ -z "$failures" ] || echo "$failures"
+		[ -z "$failures" ] || printf '%s\n' "$failures"
 		return 0
 	fi
 	echo "config $CONFIG_DIGEST"

@@ -1,6 +1,7 @@
 # shellcheck shell=sh
 # Files. For each one that we manage, $state/files/ID says `KIND ACTIONS PATH`, and ID.original
-# is what was there before.
+# is what was there before. ID.made marks a folder that we made, and ID.folder has the mode and owner
+# of an empty one that gave way to a link.
 # shellcheck disable=SC2154 # state and newline come from common.sh.
 
 block_start='# provision: start of the lines that it manages'
@@ -29,22 +30,65 @@ queue() {
 manage() {
 	kind=$1 record=$state/files/$2 path=$3 mode=$4 user=$5 group=$6 actions=$8 text=$9
 	place_in_torque_home || return 0
+	place_in_sshd_config
 	if [ "$kind" = port ]; then
 		path=$(echo "$path" | sed "s/@BOOT_PORT@/$BOOT_PORT/")
 		text=$(printf %s "$text" | sed -e "s/@BOOT_PORT@/$BOOT_PORT/g" -e "s/@BOOT_MAC@/$BOOT_MAC/g")$newline
 	fi
-	[ ! -d "$path" ] || [ -L "$path" ] || failed "cannot write $path: it is a folder" || return
+	if [ "$kind" = folder ]; then
+		write_record - && attempt "make $path" converge_folder
+		return
+	fi
+	if [ -d "$path" ] && [ ! -L "$path" ]; then
+		[ "$kind" = link ] || failed "cannot write $path: it is a folder" || return
+		[ -z "$(ls -A "$path")" ] || failed "cannot make $path a link: it is a folder that is not empty" || return
+		write_record "$8" && attempt "put a link in the place of the folder $path" remove_empty_folder || return
+	fi
 	exists "$path" || actions=$7
 	if [ ! -f "$record" ] && exists "$path" && [ "$kind" != head ] && [ "$kind" != tail ]; then
 		attempt "keep the original of $path" cp -pPf "$path" "$record.original" || return
 	fi
-	echo "$kind $8 $path" >"$record" || failed "cannot write to $state" || return
-	attempt "write $path" converge
+	write_record "$8" && attempt "write $path" converge
+}
+
+# IF-CHANGED
+write_record() {
+	printf '%s\n' "$kind $1 $path" >"$record" || failed "cannot write to $state"
+}
+
+# Sets kind, actions and path. A path may end in a space.
+read_record() {
+	IFS='' read -r path <"$record" || return
+	kind=${path%% *} path=${path#* }
+	actions=${path%% *} path=${path#* }
+}
+
+# RHEL 8's sshd reads no folder of additions. A site's own sshd_config is left as it is.
+place_in_sshd_config() {
+	if [ "$path" = /etc/ssh/sshd_config.d/40-provision-users.conf ] && [ -f /etc/ssh/sshd_config ] &&
+		! grep -qi '^[[:space:]]*Include.*sshd_config\.d/' /etc/ssh/sshd_config &&
+		! grep -qsE '^(whole|base64|link) [^ ]* /etc/ssh/sshd_config$' "$state"/files/*; then
+		kind=head path=/etc/ssh/sshd_config
+	fi
+}
+
+remove_empty_folder() {
+	stat -c '%a %u:%g' "$path" >"$record.folder" && rmdir "$path"
+}
+
+# A folder that the node had, such as /etc, keeps its mode and owner.
+converge_folder() {
+	if ! exists "$path"; then
+		: >"$record.made" && mkdir -p "${path%/*}/" && mkdir -m 700 "$path" && relabel || return
+	fi
+	[ -d "$path" ] || { echo "a file is in its place" && return 1; }
+	[ -f "$record.made" ] && [ ! -L "$path" ] || return 0
+	chown "$user:$group" "$path" && chmod "00$mode" "$path"
 }
 
 converge() {
 	if [ "$kind" = link ]; then
-		[ "$(readlink "$path")" != "$text" ] || return 0
+		[ "$(readlink "$path")" != "$text" ] || ! has_owner || return 0
 	else
 		print_contents >"$state/new" || return
 		! is_as_declared || return 0
@@ -55,6 +99,7 @@ converge() {
 print_contents() {
 	case $kind in
 	base64) printf %s "$text" | base64 -d ;;
+	copy) "print_$text" | base64 -d ;;
 	head | tail) print_with_block "$block_start$newline$text$block_end$newline" ;;
 	*) printf %s "$text" ;;
 	esac
@@ -77,13 +122,27 @@ print_with_block() {
 	fi
 }
 
+has_owner() {
+	# shellcheck disable=SC2046
+	set -- $(stat -c '%u %U %g %G' "$path")
+	is_among "$user" "$1 $2" && is_among "$group" "$3 $4"
+}
+
+# MODE GROUP: from 2.10, sssd's unit gives its files to its own group at each start.
+is_as_sssd_leaves_it() {
+	case $path in /etc/sssd/*) ;; *) return 1 ;; esac
+	[ $((0$1)) -eq $((0$mode | 040)) ] && is_among "$2" "root sssd" &&
+		grep -qs '^ExecStartPre=.*chmod.* g+r ' /usr/lib/systemd/system/sssd.service
+}
+
 is_as_declared() {
 	[ -f "$path" ] || return
 	# shellcheck disable=SC2046
 	set -- $(stat -L -c '%a %u %U %g %G' "$path")
 	# A file that we share stays its owner's.
 	case $kind in head | tail) mode=$1 user=$2 group=$4 ;; *) [ ! -L "$path" ] || return ;; esac
-	[ "$1" = "$mode" ] && is_among "$user" "$2 $3" && is_among "$group" "$4 $5" && cmp -s "$state/new" "$path"
+	is_as_sssd_leaves_it "$1" "$5" || { [ "$1" = "$mode" ] && is_among "$group" "$4 $5"; } || return
+	is_among "$user" "$2 $3" && cmp -s "$state/new" "$path"
 }
 
 # Readers see the old file or the new one, and never a part or another mode.
@@ -92,7 +151,7 @@ replace() {
 	[ -d "${path%/*}/" ] || mkdir -p "${path%/*}" || return
 	! exists "$beside" || rm -f "$beside"
 	case $kind in
-	link) ln -s "$text" "$beside" ;;
+	link) ln -s -- "$text" "$beside" && chown -h "$user:$group" "$beside" ;;
 	original) cp -pP "$record.original" "$beside" ;;
 	# Unlike a umask, this also holds under a folder's default ACL.
 	*) install -m 600 "$state/new" "$beside" && chown "$user:$group" "$beside" && chmod "$mode" "$beside" ;;
@@ -117,16 +176,34 @@ withdraw() {
 		kind=original
 		replace
 	else
-		prepare_change && rm -f "$path"
+		prepare_change && remove_file
 	fi
 }
 
+remove_file() {
+	# The folder that a link was to replace may still be there.
+	[ ! -d "$path" ] || [ -L "$path" ] || return 0
+	rm -f "$path" || return
+	[ -s "$record.folder" ] || return 0
+	read -r mode user <"$record.folder" && mkdir -m "$mode" "$path" && chown "$user" "$path" && relabel
+}
+
 remove_undeclared_files() {
+	old_folders=''
 	for record in "$state"/files/*; do
-		case $record in *.original | *'/*') continue ;; esac
+		case ${record##*/} in *.* | '*') continue ;; esac
 		! is_among "${record##*/}" "$FILE_IDS" || continue
-		read -r kind actions path <"$record" || continue
-		attempt "remove $path" withdraw && rm -f "$record" "$record.original"
+		read_record || continue
+		if [ "$kind" = folder ]; then
+			old_folders="$old_folders${#path} $record$newline"
+		else
+			attempt "remove $path" withdraw && rm -f "$record" "$record".*
+		fi
+	done
+	# The deepest go first. One that has gained other files stays.
+	for record in $(printf %s "$old_folders" | sort -rn | cut -d ' ' -f 2); do
+		if read_record && [ -f "$record.made" ]; then rmdir "$path" 2>/dev/null; fi
+		rm -f "$record" "$record.made"
 	done
 }
 

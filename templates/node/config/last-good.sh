@@ -22,7 +22,7 @@ save_last_good() {
 	if [ ! -f "$saved/path" ]; then
 		rm -rf "$saved" && mkdir -p "$saved/records" && cp -pP "$record"* "$saved/records" || return
 		! exists "$path" || cp -pP "$path" "$saved/file" || return
-		echo "$path" >"$saved/path" || return
+		printf '%s\n' "$path" >"$saved/path" || return
 	fi
 	echo "$actions" | tr , '\n' >>"$saved/actions"
 }
@@ -37,7 +37,7 @@ put_back() {
 	mkdir -p "$state/put-back" && : >"$trial"
 	for saved in "$state"/last-good/*; do
 		grep -qsxE "$1" "$saved/actions" || continue
-		read -r path <"$saved/path"
+		IFS='' read -r path <"$saved/path"
 		attempt "put back $path" restore_saved || continue
 		echo "it was put back, since $2" >"$state/put-back/${saved##*/}"
 		failed "$path was put back, since $2"

@@ -10,7 +10,7 @@ validate() {
 	*:/etc/sssd/sssd.conf) reader=sssctl ;;
 	*:/etc/chrony.conf | *:/etc/chrony/chrony.conf | *:/etc/chrony/conf.d/*.conf) reader=chronyd ;;
 	*:/etc/nftables.conf | *:/etc/sysconfig/nftables.conf) reader=nft ;;
-	whole:/etc/fstab | base64:/etc/fstab) reader=findmnt ;;
+	whole:/etc/fstab | copy:/etc/fstab | base64:/etc/fstab) reader=findmnt ;;
 	*:/etc/profile | *:/etc/profile.d/*.sh) reader=bash ;;
 	*) return 0 ;;
 	esac

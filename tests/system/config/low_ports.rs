@@ -53,7 +53,7 @@ files: {{/etc/sysctl.d/zzz.conf: '{NAME}=0'}}"
     let subject = provision::render::Subject::preview(&cluster, &cluster.nodes()[0], None);
     let disclosure = provision::render::Disclosure::Placeholders;
     let config = subject.configuration(&templates, disclosure).unwrap();
-    let script = config.script().text;
+    let script = config.script().text();
     assert_has(&script, &["vm.swappiness=1", "quiet"]);
     let mut lines = script
         .lines()

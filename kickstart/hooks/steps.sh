@@ -50,6 +50,7 @@ late_hook() {
 	chmod 755 "$ROOT/usr/lib/provision/agent"
 	start_agent_at_boot
 	[ ! -d /sys/firmware/efi ] || enter_disk || echo "the firmware took no boot entry, so it must find the disk by itself"
+	[ ! -d /sys/firmware/efi ] || remove_dead_entries || echo "old boot entries were left in the firmware"
 	run_post
 	# Anaconda waits until all who inherited its pipes have ended.
 	stop_leftovers
@@ -82,6 +83,22 @@ enter_disk() {
 		return
 	done
 	return 1
+}
+
+# Told to keep the boot order, Anaconda still adds an entry, and removes none of an earlier install.
+# Those go that name this distribution's loader on a partition that no disk has.
+remove_dead_entries() {
+	in_system blkid -c /dev/null -s PARTUUID -o value >"$WORK/partitions" && [ -s "$WORK/partitions" ] || return
+	in_system efibootmgr -v >"$WORK/entries" || return
+	for vendor in "$ROOT"/boot/efi/EFI/*; do
+		case ${vendor##*/} in BOOT | '*') continue ;; esac
+		grep -iF "\\EFI\\${vendor##*/}\\shim" "$WORK/entries" |
+			sed -n 's/^Boot\([0-9A-F]\{4\}\).*HD([0-9]*,GPT,\([^,]*\),.*/\1 \2/p' >"$WORK/candidates"
+		while read -r entry partition; do
+			grep -qixF "$partition" "$WORK/partitions" ||
+				in_system efibootmgr --quiet --bootnum "$entry" --delete-bootnum || return
+		done <"$WORK/candidates"
+	done
 }
 
 set_up_slurmd() {

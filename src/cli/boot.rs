@@ -9,6 +9,7 @@ use super::Paths;
 use super::arming::{Effect, show};
 use super::outcome::{report_outcome, report_refusals};
 use crate::api::{ask, call};
+use crate::boot::is_installer;
 use crate::lifecycle::OneOff;
 
 #[derive(Args)]
@@ -65,6 +66,9 @@ impl Boot {
 fn effect(entry: &OneOff) -> String {
     match entry.program {
         Some(_) => format!("drain, and start `{}` once", entry.name),
+        None if is_installer(&entry.image) => {
+            "drain, and start its installer once as a rescue system, with SSH for root; no disk is touched".into()
+        }
         None => format!(
             "drain, and start the image {} once in memory, with SSH for root; no disk is touched",
             entry.image

@@ -77,7 +77,7 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
     let log_files = NodeLogs::start(state_dir.join("installer-logs"));
     let installer_logs = part!(InstallerLogs { fleet; files: log_files });
     let documents = part!(Documents { fleet, software, ca, host_keys });
-    let configs = part!(NodeConfigs { fleet, batch, ca, host_keys });
+    let configs = part!(NodeConfigs { fleet, software, batch, ca, host_keys });
     let actions = part!(NodeActions { rollouts, job_poll });
     let loaders = part!(Loaders { fleet, software, documents });
     let windows = part!(Windows { fleet, documents, configs, host_keys, installer_logs });

@@ -1,8 +1,9 @@
 //! The variables of a boot window: what a node starts, and with which arguments.
 
 use super::ImageVariables;
+use super::kernel_args::suits_any_system;
 use super::variables::{BootVariables, Variables};
-use crate::inventory::{HardwareAddress, InstallerBoot, Release};
+use crate::inventory::{Boot, HardwareAddress, InstallerBoot, Release};
 use crate::lifecycle::OneOff;
 
 /// A node's boot window.
@@ -26,13 +27,20 @@ impl Variables<'_> {
         let mac = booting.mac.as_ref().or(self.node.macs.first());
         let mac = mac.map_or("MAC-NOT-YET-KNOWN".into(), ToString::to_string);
         let program = booting.one_off.and_then(|entry| entry.program.as_ref());
+        let is_rescue = booting.one_off.is_some();
         let mut args = match (program, self.release) {
             (Some(program), _) => program.args.clone(),
-            (None, Some(release)) => self.installer_arguments(release, &window, &mac),
+            (None, Some(release)) => self.installer_arguments(release, &window, &mac, is_rescue),
             (None, None) => self.image_arguments(&window),
         };
         if program.is_none() {
-            args.extend_from_slice(self.node.kernel_args);
+            // Only a diskless node's netboot starts its own system. Ours takes its address from `ip=`.
+            let is_own = self.node.boot == Boot::Memory && !is_rescue;
+            let suits = |one: &&String| {
+                is_own
+                    || suits_any_system(one) && (self.release.is_some() || !one.starts_with("ip="))
+            };
+            args.extend(self.node.kernel_args.iter().filter(suits).cloned());
         }
         let has_initrd = program.is_none_or(|program| program.has_initrd);
         let path = |name| format!("/images/{}/{name}", booting.id);
@@ -70,7 +78,13 @@ impl Variables<'_> {
         ]
     }
 
-    fn installer_arguments(&self, release: Release, window: &str, mac: &str) -> Vec<String> {
+    fn installer_arguments(
+        &self,
+        release: Release,
+        window: &str,
+        mac: &str,
+        is_rescue: bool,
+    ) -> Vec<String> {
         let (installer, head) = (release.facts(), self.network.head);
         let line = (installer.arguments)(&InstallerBoot {
             answers_url: &format!("{window}/answers"),
@@ -81,8 +95,14 @@ impl Variables<'_> {
             domain: self.cluster.domain,
         });
         let log = (self.cluster.syslog_port).map(|port| (installer.log_arguments)(head, port));
-        let log = log.unwrap_or_default();
-        let words = line.split_whitespace().chain(log.split_whitespace());
+        // A rescue's take the place of the log's, since yaboot may have no room for both.
+        let rest = match is_rescue {
+            true => installer.rescue_arguments,
+            false => log.as_deref(),
+        };
+        let words = line
+            .split_whitespace()
+            .chain(rest.unwrap_or_default().split_whitespace());
         words.map(String::from).collect()
     }
 }

@@ -21,6 +21,8 @@ pub enum Document {
     Install,
     Diskless,
     Kickstart,
+    /// What makes Anaconda a rescue system.
+    KickstartRescue,
     Preseed,
     Autoinstall,
     Hooks,
@@ -47,6 +49,7 @@ impl Document {
             Self::Install => "install",
             Self::Diskless => "diskless",
             Self::Kickstart => "kickstart",
+            Self::KickstartRescue => "kickstart-rescue",
             Self::Preseed => "preseed",
             Self::Autoinstall => "autoinstall",
             Self::Hooks => "hooks",
@@ -148,6 +151,10 @@ impl Subject<'_> {
             }
             Document::Install | Document::Diskless | Document::Hooks => {
                 variables.admin_keys = Some(self.admin_keys(disclosure)?);
+            }
+            Document::KickstartRescue => {
+                variables.admin_keys = Some(self.admin_keys(disclosure)?);
+                variables.ssh = Some(self.ssh_variables()?);
             }
             Document::Secrets => {
                 let ssh = self.ssh_variables()?;

@@ -7,6 +7,7 @@ mod document;
 mod engine;
 mod filters;
 mod host_keys;
+mod kernel_args;
 mod launch;
 mod packages;
 mod repos;

@@ -92,7 +92,10 @@ pub struct NodeVariables<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     slot: Option<u32>,
     role: Role,
-    boot: Boot,
+    pub boot: Boot,
+    /// In bytes, as declared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    memory: Option<u64>,
     features: &'a [String],
     /// Its own packages, then those that its configuration and the batch system need.
     packages: Vec<&'a str>,
@@ -265,6 +268,7 @@ impl<'a> Variables<'a> {
                 slot: node.slot,
                 role: settings.role,
                 boot: settings.boot,
+                memory: settings.memory,
                 features: &settings.features,
                 packages,
                 interfaces: &node.interfaces,

@@ -1,5 +1,7 @@
 //! A node's configuration: from the inventory, through the daemon, to the script that applies it.
 
+mod copies;
+mod foreign;
 mod inventory;
 mod last_good;
 mod low_ports;
@@ -72,8 +74,19 @@ impl<'a> Running<'a> {
     }
 
     fn change(&self, settings: &str) -> String {
-        self.head.apply(&site(settings));
+        self.change_to(&site(settings))
+    }
+
+    fn change_to(&self, inventory: &str) -> String {
+        self.head.apply(inventory);
         self.sync()
+    }
+
+    /// Adds a program that only writes its arguments to `/run/calls`.
+    fn record(&self, name: &str) {
+        self.sh(&format!(
+            "sed s/modprobe/{name}/ /run/bin/modprobe >/run/bin/{name}; chmod 755 /run/bin/{name}"
+        ));
     }
 
     fn reboot(&self) {

@@ -9,8 +9,8 @@ use super::arming::{Arming, Drainer};
 use super::handler::Handler;
 use crate::api::{Outcome, call};
 use crate::boot::site_file;
-use crate::daemon::netboot::for_rescue;
-use crate::daemon::state::{Fleet, Selector, Software, View};
+use crate::daemon::netboot::Rescue;
+use crate::daemon::state::{Fleet, Rescuer, Rescuers, Selector, Software, View};
 use crate::inventory::{Node, RESCUE, Site};
 use crate::lifecycle::OnceProposal;
 use crate::lifecycle::{Act, Gate, OneOff, Program, Record, Workload};
@@ -62,10 +62,11 @@ impl OneOffBoots {
         let nodes = self.selector.select_some(&view, nodes)?;
         let declared = (name != RESCUE).then(|| self.keep_entry(&view.cluster.site, name));
         let declared = declared.transpose()?;
+        let mut rescuers = Rescuers::new(&self.software, &view.cluster);
         let mut outcome = Outcome::default();
         for node in nodes {
             let power = (view.cluster.slot_of(node)).filter(|_| !node.settings.protected);
-            let entry = self.one_off_for(&view, node, declared.as_ref());
+            let entry = self.one_off_for(&view, node, declared.as_ref(), &mut rescuers);
             let (node, macs) = (node.name.clone(), node.macs.clone());
             match entry {
                 Ok(entry) => outcome.done.push(OnceProposal {
@@ -103,10 +104,17 @@ impl OneOffBoots {
         })
     }
 
-    fn one_off_for(&self, view: &View, node: &Node, declared: Option<&OneOff>) -> Result<OneOff> {
+    fn one_off_for(
+        &self,
+        view: &View,
+        node: &Node,
+        declared: Option<&OneOff>,
+        rescuers: &mut Rescuers,
+    ) -> Result<OneOff> {
         ensure!(
             node.is_ours(),
-            "it has no `system`, has `boot: external` or is unmanaged, so we do not boot it"
+            "it has no `system`, has `boot: external` or is unmanaged, so we do not boot it; \
+             give it a `system` and `boot: disk`, which installs nothing"
         );
         self.fleet.require_bound(node)?;
         ensure!(
@@ -124,36 +132,36 @@ impl OneOffBoots {
         .transpose()?;
         let entry = match declared {
             Some(entry) => entry.clone(),
-            None => self.rescue_for(view, node)?,
+            None => self.rescue_for(view, node, rescuers)?,
         };
         self.software
             .require_loaders(view, node, &entry.image, Some(&entry))?;
         Ok(entry)
     }
 
-    /// A rescue with the node's own build, if that is still here, and otherwise the inventory's.
-    fn rescue_for(&self, view: &View, node: &Node) -> Result<OneOff> {
-        let target = self.software.target(&view.cluster, node).context(
-            "a rescue needs an image; for another kind of system, add one to `boot_entries`",
-        )?;
+    fn rescue_for(&self, view: &View, node: &Node, rescuers: &mut Rescuers) -> Result<OneOff> {
         ensure!(
             !node.settings.admin_keys.is_empty(),
             "it has no `admin_keys`, so nobody could log in"
         );
-        let record = self.fleet.record(&node.name);
-        let own = record
-            .installed()
-            .and_then(|system| self.software.build(&system.image));
-        let build = own.unwrap_or(target);
-        let stand_in = for_rescue(node);
-        let subject = Subject::preview(&view.cluster, &stand_in, Some((&build).into()));
-        for document in [Document::Diskless, Document::Config, Document::Secrets] {
+        let rescuer = rescuers.choose(node, &self.fleet.record(&node.name))?;
+        let (image, build, documents) = match &rescuer {
+            Rescuer::Build(build) => (
+                &build.hash,
+                Some(&**build),
+                &[Document::Diskless, Document::Config][..],
+            ),
+            Rescuer::Installer(id) => (id, None, &[Document::KickstartRescue][..]),
+        };
+        let rescue = Rescue::new(&view.cluster, node, build);
+        let subject = Subject::preview(rescue.cluster(), rescue.node(), build.map(Into::into));
+        for &document in documents.iter().chain(&[Document::Secrets]) {
             let secrets = Disclosure::Secrets { node_key: "KEY" };
             subject.render(&view.templates, document, secrets)?;
         }
         Ok(OneOff {
             name: RESCUE.into(),
-            image: build.hash,
+            image: image.clone(),
             program: None,
         })
     }

@@ -6,9 +6,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::host_keys::HostKeyIssuer;
-use super::rescue::for_rescue;
-use crate::daemon::state::{BatchState, ClusterCa, Fleet, View};
-use crate::inventory::Node;
+use super::rescue::Rescue;
+use crate::daemon::state::{BatchState, ClusterCa, Fleet, Software, View};
+use crate::inventory::{Cluster, Node};
 use crate::lifecycle::{Cause, ConfigStatus, Record};
 use crate::render::{Disclosure, Script, Subject};
 use crate::text::printable;
@@ -16,14 +16,20 @@ use crate::text::printable;
 /// Renders each node's configuration, and tells whether it has it.
 pub struct NodeConfigs {
     pub fleet: Arc<Fleet>,
+    pub software: Arc<Software>,
     pub batch: Arc<BatchState>,
     pub ca: Arc<ClusterCa>,
     pub host_keys: Arc<HostKeyIssuer>,
 }
 
 impl NodeConfigs {
-    fn config_script(&self, view: &View, node: &Node, adopted: bool) -> Result<Script, String> {
-        let mut subject = Subject::preview(&view.cluster, node, None);
+    fn config_script(
+        &self,
+        view: &View,
+        (cluster, node): (&Cluster, &Node),
+        adopted: bool,
+    ) -> Result<Script, String> {
+        let mut subject = Subject::preview(cluster, node, None);
         subject.ca = self.ca.get();
         subject.controller = self.batch.controller();
         subject.ssh = Some(self.host_keys.ssh_of(view));
@@ -41,7 +47,7 @@ impl NodeConfigs {
     /// Renders the script, and notes its digest.
     fn render_config(&self, view: &View, node: &Node, adopted: bool) -> Result<Script, String> {
         let note = view.digests.recorder(node, adopted);
-        let script = self.config_script(view, node, adopted);
+        let script = self.config_script(view, (&view.cluster, node), adopted);
         let digest = script.as_ref().map(|script| script.digest.clone());
         note(digest.map_err(String::clone));
         script
@@ -56,9 +62,10 @@ impl NodeConfigs {
                 format!("cannot serve `config`: {why}"),
             )
         };
-        let script = match self.fleet.record(&node.name).is_rescued() {
-            true => self.config_script(view, &for_rescue(node), false),
-            false => self.render_config(view, node, false),
+        let record = self.fleet.record(&node.name);
+        let script = match Rescue::of(&view.cluster, node, &record, &self.software) {
+            Some(rescue) => self.config_script(view, (rescue.cluster(), rescue.node()), false),
+            None => self.render_config(view, node, false),
         };
         Some(script.map_err(report).ok()?.text())
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::ensure;
 
 use super::host_keys::HostKeyIssuer;
-use super::rescue::for_rescue;
+use super::rescue::Rescue;
 use crate::boot;
 use crate::daemon::state::{ClusterCa, Fleet, Software, View};
 use crate::inventory::Node;
@@ -32,8 +32,8 @@ impl Documents {
     ) -> Option<String> {
         let record = window.map(|_| self.fleet.record(&node.name));
         let one_off = record.as_ref().and_then(Record::one_off);
-        let stand_in = (record.iter().any(Record::is_rescued)).then(|| for_rescue(node));
-        let node = stand_in.as_ref().unwrap_or(node);
+        let rescue = (record.as_ref())
+            .and_then(|record| Rescue::of(&view.cluster, node, record, &self.software));
         let render = || {
             let window = window.map(
                 |Window {
@@ -56,8 +56,8 @@ impl Documents {
             let subject = Subject {
                 ca: self.ca.get(),
                 ssh: Some(self.host_keys.ssh_of(view)),
-                cluster: &view.cluster,
-                node,
+                cluster: rescue.as_ref().map_or(&view.cluster, Rescue::cluster),
+                node: rescue.as_ref().map_or(node, Rescue::node),
                 controller: None,
                 window: window.transpose()?,
             };

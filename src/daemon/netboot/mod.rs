@@ -31,5 +31,5 @@ pub use ldap::LdapHost;
 pub use loaders::Loaders;
 pub use node_actions::NodeActions;
 pub use repos::NodeRepos;
-pub use rescue::for_rescue;
+pub use rescue::Rescue;
 pub use windows::Windows;

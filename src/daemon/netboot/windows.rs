@@ -9,6 +9,7 @@ use super::documents::Documents;
 use super::host_keys::HostKeyIssuer;
 use super::installer_logs::InstallerLogs;
 use super::request::{caller, gated_transition, required, transition};
+use crate::boot::is_installer;
 use crate::daemon::state::{Fleet, View};
 use crate::inventory::Node;
 use crate::lifecycle::{Fields, Gate, Identity, Record};
@@ -38,13 +39,7 @@ impl Windows {
         let view = self.fleet.view();
         let node = caller(&view, client)?;
         let change: &(dyn Fn(&mut Record, &Gate) -> _ + Sync) = match request {
-            WindowRequest::Script
-                if view
-                    .cluster
-                    .system_of(node)
-                    .and_then(Document::answers_of)
-                    .is_some() =>
-            {
+            WindowRequest::Script if self.runs_installer(&view, node) => {
                 return Err(Refusal::NotFound);
             }
             WindowRequest::Script => return self.window_script(&view, node, token).await,
@@ -92,6 +87,7 @@ impl Windows {
         let view = self.fleet.view();
         let node = caller(&view, client)?;
         let answers = view.cluster.system_of(node).and_then(Document::answers_of);
+        let answers = answers.filter(|_| self.runs_installer(&view, node));
         let answers = answers.ok_or(Refusal::NotFound)?;
         let window = transition(&self.fleet, node, |record, _, _, now| {
             record.ask_for_answers(token, now)
@@ -99,6 +95,11 @@ impl Windows {
         let window = window.await?;
         self.host_keys.provide(&view, node).await?;
         let (document, disclosure) = match file {
+            // A rescue gets nothing that could install.
+            InstallerFile::Answers if window.diskless => {
+                (Document::KickstartRescue, Disclosure::Masked)
+            }
+            InstallerFile::Hooks if window.diskless => return Err(Refusal::NotFound),
             // It gets no secret, but a bad root hash must stop the install before the erase.
             InstallerFile::Answers => (answers, Disclosure::Secrets { node_key: "" }),
             InstallerFile::Hooks => (Document::Hooks, Disclosure::Masked),
@@ -107,6 +108,14 @@ impl Windows {
             .documents
             .serve(&view, node, Some(&window), document, disclosure);
         text.ok_or(Refusal::Unavailable)
+    }
+
+    /// Whether its netboot starts a distribution's installer, and not a build.
+    fn runs_installer(&self, view: &View, node: &Node) -> bool {
+        match self.fleet.record(&node.name).one_off() {
+            Some(entry) => is_installer(&entry.image),
+            None => (view.cluster.system_of(node).and_then(Document::answers_of)).is_some(),
+        }
     }
 
     async fn window_script(&self, view: &View, node: &Node, token: &str) -> Answer {

@@ -22,6 +22,6 @@ pub use jobs::{JobPoll, Jobs};
 pub use power_readings::{PowerReading, PowerReadings, is_quiet};
 pub use rollouts::{Rollouts, chosen};
 pub use selector::{Judged, Selector};
-pub use software::{Software, Supply};
+pub use software::{Rescuer, Rescuers, Software, Supply};
 pub use unknown_clients::{UnknownClients, awaiting};
 pub use view::View;

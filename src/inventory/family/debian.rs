@@ -60,6 +60,7 @@ pub const INSTALLER: InstallerFacts = InstallerFacts {
     family: &FAMILY,
     arguments: preseed_arguments,
     log_arguments: |head, port| format!("log_host={head} log_port={port}"),
+    rescue_arguments: None,
     cannot_keep: Some("preseed clears the whole disk"),
     no_xfs_boot: None,
 };
@@ -68,6 +69,7 @@ pub const UBUNTU_INSTALLER: InstallerFacts = InstallerFacts {
     family: &FAMILY,
     arguments: autoinstall_arguments,
     log_arguments: |_, _| String::new(),
+    rescue_arguments: None,
     cannot_keep: Some("autoinstall clears the whole disk"),
     no_xfs_boot: None,
 };

@@ -101,6 +101,8 @@ pub struct InstallerFacts {
     pub arguments: fn(&InstallerBoot) -> String,
     /// The arguments that send its log to the head's syslog port.
     pub log_arguments: fn(head: Ipv4Addr, port: u16) -> String,
+    /// The further arguments with which it serves as a rescue system, if it can.
+    pub rescue_arguments: Option<&'static str>,
     /// Why it cannot `keep` a partition, if it cannot.
     pub cannot_keep: Option<&'static str>,
     /// Why it cannot make `/boot` XFS, if it cannot.

@@ -22,6 +22,7 @@ pub const INSTALLER: InstallerFacts = InstallerFacts {
     family: &FAMILY,
     arguments: |boot| format!("ks={} ksdevice={}", boot.answers_url, boot.mac),
     log_arguments: |head, port| format!("syslog={head}:{port}"),
+    rescue_arguments: Some("noshell"),
     cannot_keep: Some("Fedora 12's installer clears the whole disk"),
     no_xfs_boot: Some("Fedora 12 makes /boot ext4, whatever it is told"),
 };

@@ -57,6 +57,8 @@ pub const INSTALLER: InstallerFacts = InstallerFacts {
     family: &FAMILY,
     arguments: |boot| format!("inst.ks={} ip=dhcp", boot.answers_url),
     log_arguments: |head, port| format!("inst.syslog={head}:{port}"),
+    // Its udev may assemble an array, which must not then start to resync.
+    rescue_arguments: Some("inst.rescue inst.noshell md_mod.start_ro=1"),
     cannot_keep: None,
     no_xfs_boot: None,
 };

@@ -17,7 +17,7 @@ impl Record {
     /// it keeps no window open.
     pub fn ask_for_answers(&mut self, token: &str, now: Timestamp) -> Result<Window, Denied> {
         let window = self.clone().enter(token, now)?.clone();
-        if window.diskless || self.arming.is_none() {
+        if !self.is_rescued() && (window.diskless || self.arming.is_none()) {
             return Err(Denied::NotArmed);
         }
         if self.phase == Phase::Booting {

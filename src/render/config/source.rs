@@ -23,7 +23,8 @@ impl Source<'_> {
         self.cluster.site.images.get(&image.name)
     }
 
+    /// Whether its image has a tree that we did not build.
     pub fn is_imported(&self) -> bool {
-        self.image().is_some_and(|image| image.imported)
+        self.image().is_some_and(|image| image.import.is_some())
     }
 }

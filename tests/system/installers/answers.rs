@@ -145,7 +145,9 @@ fn autoinstall_is_cloud_config_with_the_profiles_layout() {
     };
     assert_eq!(sizes(&full), [8 << 30, 1 << 30, -1]);
     assert_eq!(sizes(&bare), [-1]);
-    assert_eq!(full["user-data"]["ntp"]["servers"][0], "192.0.2.1");
+    // cloud-init would undo the configuration's time zone, time servers and rules for sshd.
+    assert!(full["user-data"]["timezone"].is_null() && full["user-data"]["ntp"].is_null());
+    assert_eq!(full["user-data"]["ssh_pwauth"], "unchanged");
     assert_eq!(
         full["network"]["ethernets"]["boot"]["routes"][0]["via"],
         "192.0.2.254"

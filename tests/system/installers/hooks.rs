@@ -324,3 +324,35 @@ fn anaconda_keeps_a_partition_that_it_labelled_or_stops_before_erasing() {
     );
     assert!(!machine.path("/tmp/provision/disk.ks").exists());
 }
+
+#[test]
+fn what_anaconda_does_to_boot_entries_and_to_the_crash_kernel_is_put_right() {
+    let settings = "    disk: /dev/disk/by-path/ata1\n    kernel_args: [quiet, crashkernel=1G]";
+    let (head, kickstart) = installing(&site(&system("rocky9"), settings));
+    let machine = Machine::new(&head.nodes, "rocky9");
+    run_section(&machine, &kickstart, "pre").unwrap();
+    machine.write("/sys/firmware/efi/systab", "");
+    machine.write("/mnt/sysimage/boot/efi/EFI/rocky/shimx64.efi", "");
+    // In the forms of efibootmgr 17 and 18. Only the partition `aa` exists.
+    let entries = r"Boot0001* Rocky Linux HD(1,GPT,AA,0x800,0x1000)/File(\EFI\rocky\shimx64.efi)
+Boot0002* Rocky Linux HD(1,GPT,bb,0x800,0x1000)/File(\EFI\ROCKY\SHIMX64.EFI)
+Boot0003  Rocky Linux HD(1,GPT,cc,0x800,0x1000)/\EFI\rocky\shimx64.efi
+Boot0004* Another HD(1,GPT,dd,0x800,0x1000)/File(\EFI\other\shimx64.efi)
+";
+    machine.write("/mnt/sysimage/entries", entries);
+    for (name, script) in [
+        ("blkid", "echo aa"),
+        ("grubby", r#"echo grubby "$@" >>/changes"#),
+        (
+            "efibootmgr",
+            r#"[ "$1" = -v ] && cat /entries || echo "$3 $4" >>/changes"#,
+        ),
+    ] {
+        machine.program(&format!("/mnt/sysimage/usr/local/bin/{name}"), script);
+    }
+    run_section(&machine, &kickstart, "post").unwrap();
+    assert_eq!(
+        machine.installed("/changes"),
+        "grubby --update-kernel=ALL --args=crashkernel=1G\n0002 --delete-bootnum\n0003 --delete-bootnum\n"
+    );
+}

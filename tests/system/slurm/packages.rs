@@ -65,6 +65,10 @@ fn a_compute_node_keeps_no_memory_for_a_crash_kernel_unless_it_asks() {
     };
     assert!(disables(""));
     assert!(!disables("    kernel_args: [crashkernel=256M]") && !disables("    role: login"));
+    assert!(disables("    role: login\n    memory: 8GiB"));
+    assert!(disables(
+        "    role: login\n    kernel_args: [crashkernel=no]"
+    ));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod installers;
 mod loaders;
 mod offers;
+mod rescue;
 mod snapshots;
 mod versions;
 
@@ -15,6 +16,7 @@ use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
 pub use self::offers::Supply;
+pub use self::rescue::{Rescuer, Rescuers};
 use super::fleet::Fleet;
 use super::rollouts::Rollouts;
 use crate::boot::{Installers, TreeLoaders};

@@ -56,13 +56,18 @@ unpack_sshd() {
 	export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$tree/lib64:$tree/usr/lib64:$tree/lib:$tree/usr/lib"
 }
 
+# FILE LINE
+set_root() {
+	others=$(sed '/^root:/d' "$1")
+	printf '%s\n' "$2" ${others:+"$others"} >"$1"
+}
+
 # Root gets a password that nothing matches, and that sshd does not take for a lock.
 prepare_accounts() {
 	shell=/bin/bash
 	[ -x "$shell" ] || shell=/bin/sh
-	others=$(sed '/^root:/d' /etc/passwd)
-	printf 'root:*:0:0:root:/root:%s\n%s\n' "$shell" "$others" >/etc/passwd
-	[ ! -f /etc/shadow ] || sed -i '/^root:/d' /etc/shadow
+	set_root /etc/passwd "root:*:0:0:root:/root:$shell"
+	[ ! -f /etc/shadow ] || set_root /etc/shadow 'root:*:::::::'
 	grep -q '^sshd:' /etc/passwd || echo 'sshd:*:74:74:sshd:/var/empty/sshd:/sbin/nologin' >>/etc/passwd
 	mkdir -p /var/empty/sshd /root/.ssh
 	printf %s "$ADMIN_KEYS" >"$WORK/authorized_keys"

@@ -30,6 +30,8 @@ pub mod lifecycle;
 #[doc(hidden)]
 pub mod mirror;
 #[doc(hidden)]
+pub mod netboot;
+#[doc(hidden)]
 pub mod nodeset;
 #[doc(hidden)]
 pub mod rehearse;

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use super::{Obstacle, site_file};
-use crate::inventory::{Arch, FirmwareKind, Installer, Loader, Repo, Site, System};
+use crate::inventory::{
+    Arch, FirmwareKind, ImageFacts, Installer, Loader, PackageFormat, Release, Repo, Site, System,
+};
 
 /// One file of a boot loader, and the places where it may be found.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -197,7 +199,7 @@ impl<'a> BootPlatform<'a> {
     pub fn tree(&self) -> Option<&'a Repo> {
         let wanted =
             |file: &LoaderFile| file.comes_with_installers() && self.sites_own(file).is_none();
-        let repo = self.site.repos.get(self.system.repos.first()?);
+        let repo = self.site.repos_of(self.system).next();
         repo.filter(|_| self.needed().iter().any(wanted))
     }
 
@@ -225,9 +227,14 @@ impl<'a> BootPlatform<'a> {
     /// Hat's or Ubuntu's kernel.
     fn takes_the_heads(&self) -> bool {
         self.firmware != Some(FirmwareKind::SecureBoot)
-            || matches!(
-                self.system.installer,
-                Installer::Image(_) | Installer::Preseed
-            )
+            || match &self.system.installer {
+                Installer::Image(image) => self.site.images.get(&image.name).is_none_or(|image| {
+                    let is_ubuntu =
+                        matches!(Release::parse(&image.release), Some(Release::Ubuntu(_)));
+                    ImageFacts::of(self.site, image).family.format == PackageFormat::Deb
+                        && !is_ubuntu
+                }),
+                installer => *installer == Installer::Preseed,
+            }
     }
 }

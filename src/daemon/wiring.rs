@@ -128,6 +128,7 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
         power_poll.clone().run().boxed(),
         part!(RolloutDriver { fleet, rollouts, batch, power_orders }).run().boxed(),
         part!(MirrorUpkeep { fleet, mirror }).run().boxed(),
+        part!(NetbootTools { software }).run().boxed(),
         part!(SwitchPortBinder { fleet, unknown_clients }).run().boxed(),
     ];
 

@@ -230,6 +230,7 @@ impl<'a> BuildRoot<'a> {
     ) -> Result<Image> {
         let share = self.new_share()?;
         self.run_step("pack.sh", &[&kernel.version, &kernel.file])?;
+        self.run(&["sh", "compress.sh"])?;
         let made = |name: &str| -> Result<PathBuf> {
             let path = share.join(name);
             let is_file = fs::symlink_metadata(&path).is_ok_and(|found| found.is_file());
@@ -251,8 +252,8 @@ impl<'a> BuildRoot<'a> {
             recipe: digest,
             unpacked_size: fs::read_to_string(made("unpacked-size")?)?.trim().parse()?,
             kernel: &made("kernel")?,
-            initrd: &made("initrd")?,
-            root: &made("root")?,
+            initrd: &self.path("initrd"),
+            root: &self.path("root"),
         };
         self.images.add_from(&new, origin)
     }

@@ -23,9 +23,9 @@ macro_rules! embed {
 
 /// The files that a build works with, by their paths in its folder.
 pub const FILES: [&[(&str, &str)]; 2] = [
-    embed!("steps/": "acls.sh", "apt.sh", "bootstrap.sh", "dnf.sh", "dpkg.sh", "enter.sh", "finish.sh", "pack.sh"),
+    embed!("steps/": "acls.sh", "apt.sh", "bootstrap.sh", "compress.sh", "dnf.sh", "dpkg.sh", "enter.sh", "finish.sh", "pack.sh"),
     embed!("../../templates/":
-        "node/init",
+        "node/initrd.sh",
         "node/agent",
         "node/http.sh",
         "node/provision-agent.service",

@@ -67,6 +67,8 @@ impl Variables<'_> {
         let gateway = network.gateway.map(|address| address.to_string());
         vec![
             format!("provision.url={window}"),
+            // An image has no labels.
+            "selinux=0".into(),
             format!("provision.macs={}", macs.join(",")),
             format!(
                 "ip={}::{}:{}:{}::none",

@@ -19,14 +19,26 @@ boot_order() {
 	printf '%s\n' $order | awk '!seen[$0]++ { printf "%s%s", (NR > 1 ? "," : ""), $0 }'
 }
 
-# DEVICE PARTITION LOADER. An earlier install's entry names a partition that is gone.
+}
+
+# It is the new system's, unless $EFI_ROOT is empty.
+boot_manager() {
+	if [ -n "${EFI_ROOT-$ROOT}" ]; then in_system efibootmgr "$@"; else efibootmgr "$@" </dev/null; fi
+}
+
+# DEVICE PARTITION LOADER [MIRROR...]: an entry for each disk. An earlier install's name partitions that are gone.
 add_boot_entry() {
-	variables=$ROOT/sys/firmware/efi/efivars
+	entry_disk=$1 entry_partition=$2 entry_loader=$3
+	shift 3
+	variables=${EFI_ROOT-$ROOT}/sys/firmware/efi/efivars
 	modprobe efivarfs || :
 	grep -q " $variables " /proc/mounts || mount -t efivarfs efivarfs "$variables" || return
-	for entry in $(own_entries "$(in_system efibootmgr)"); do
-		in_system efibootmgr --quiet --bootnum "$entry" --delete-bootnum
+	for entry in $(own_entries "$(boot_manager)"); do
+		boot_manager --quiet --bootnum "$entry" --delete-bootnum
 	done
-	in_system efibootmgr --quiet --create-only --label provision --disk "$1" --part "$2" --loader "$3" &&
-		in_system efibootmgr --quiet --bootorder "$(boot_order "$(in_system efibootmgr)")"
+	for entry_disk in "$entry_disk" "$@"; do
+		boot_manager --quiet --create-only --label provision --disk "$entry_disk" --part "$entry_partition" \
+			--loader "$entry_loader" || return
+	done
+	boot_manager --quiet --bootorder "$(boot_order "$(boot_manager)")"
 }

@@ -11,6 +11,14 @@ check_image() {
 	fail "the image has no slurmd; see that \`batch.packages\` has it, and run \`provision image build\`"
 }
 
+# PROGRAM
+image_has() {
+	for folder in usr/sbin usr/bin sbin bin; do
+		[ ! -e "/image/$folder/$1" ] && [ ! -L "/image/$folder/$1" ] || return 0
+	done
+	return 1
+}
+
 configure_system() {
 	step "configuring the system"
 	[ ! -e "$ROOT/usr/lib/provision/acls" ] || in_system setfacl --restore /usr/lib/provision/acls ||
@@ -46,7 +54,10 @@ configure_repos() {
 		*" ${release:-/} "*) : >"$ROOT/etc/apt/sources.list" ;;
 		esac
 	fi
-	if [ -n "$YUM_REPOS" ] && [ -d "$ROOT/etc/yum.repos.d" ]; then
+	if [ -n "$YUM_REPOS" ]; then
+		mkdir -p "$ROOT/etc/yum.repos.d"
+		# The distribution's own repos are out of reach, or not the snapshot that the node is on.
+		find "$ROOT/etc/yum.repos.d" -name '*.repo' -type f -exec sed -i -e '/^enabled *=/d' -e '/^\[.*\]/a enabled=0' {} +
 		printf %s "$YUM_REPOS" >"$ROOT/etc/yum.repos.d/provision.repo"
 	fi
 }
@@ -81,6 +92,25 @@ run_post() {
 	in_system sh -e /run/post
 }
 
+# The labels that the image's SELinux policy wants, if it is on and the image can set them.
+selinux_contexts() {
+	grep -qsE '^SELINUX=(enforcing|permissive)' "$ROOT/etc/selinux/config" && image_has setfiles || return 0
+	contexts=/etc/selinux/$(sed -n 's/^SELINUXTYPE=//p' "$ROOT/etc/selinux/config")/contexts/files/file_contexts
+	[ ! -f "$ROOT$contexts" ] || echo "$contexts"
+}
+
+# SELinux would refuse every login to a system without labels.
+selinux_argument() {
+	[ ! -f "$ROOT/etc/selinux/config" ] || [ -n "$(selinux_contexts)" ] || echo selinux=0
+}
+
+# Comes after the last file is written. setfiles stays on one file system, so it is given each.
 label_system() {
-	:
+	contexts=$(selinux_contexts)
+	[ -n "$contexts" ] || return 0
+	awk -v root="$ROOT" '($3 == "ext4" || $3 == "xfs") && index($2 "/", root "/") == 1 { print substr($2, length(root) + 1) "/" }' \
+		/proc/mounts >"$WORK/labelled"
+	while read -r mount; do
+		in_system setfiles -F "$contexts" "$mount" || fail "cannot give $mount its SELinux labels"
+	done <"$WORK/labelled"
 }

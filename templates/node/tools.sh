@@ -1,12 +1,33 @@
 # shellcheck shell=sh
-# The programs that work on disks.
+# The programs that work on disks. They are the netboot's own, so an image need have none of them.
+# shellcheck disable=SC2154 # http_error comes from http.sh.
 
-# From here on the image's own tools and modules are used, so the initramfs need not carry them.
+# Also makes all of the image's modules known, so the initrd need carry only drivers.
 load_disk_tools() {
-	mount -o bind /image/usr /usr
-	mount -o bind /image/etc /etc
+	[ ! -e /usr/sbin/sfdisk ] || return 0
+	download "${ROOT_URL%/*}/disk-tools" /disk-tools || fail "cannot fetch the disk tools: $http_error"
+	found=$(sha256sum </disk-tools)
+	[ "${found%% *}" = "$(cat /disk-tools.sha256)" ] ||
+		fail "the disk tools were damaged on the way, or the head was upgraded during this boot"
+	tar -xzf /disk-tools -C /
+	rm /disk-tools
 	hash -r
-	modprobe -a ext4 vfat nls_cp437 nls_ascii
+	for folder in modules firmware; do
+		mkdir -p "/lib/$folder"
+		[ ! -d "/image/lib/$folder" ] || mount -o bind "/image/lib/$folder" "/lib/$folder"
+	done
+	# A kernel has some of these built in, and may lack those that nobody asks for.
+	modprobe -q -a ext4 vfat nls_cp437 nls_ascii nls_iso8859-1 efivarfs || :
+}
+
+# COMMAND...: the site's own scripts get the image's programs, such as a RAID card's.
+with_image_tools() {
+	mount -o bind /image/etc /etc
+	mount -o bind /image/usr /usr
+	hash -r
+	"$@"
+	/busybox/umount -l /usr /etc
+	hash -r
 }
 
 # Only for its names of disks: other rules would start old RAID sets and rename the NIC in use.
@@ -20,8 +41,4 @@ start_udev() {
 	done
 	/usr/lib/systemd/systemd-udevd --daemon --resolve-names=never 2>/dev/null
 	udevadm trigger --action=add --subsystem-match=block
-}
-
-with_image_tools() {
-	"$@"
 }

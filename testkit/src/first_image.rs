@@ -18,6 +18,7 @@ pub(crate) fn write(state: &Path) {
         "kernel_sha256": part, "initrd_sha256": part, "root_sha256": part,
         "root_size": IMAGE_PART.len(), "unpacked_size": 1, "parent": null,
     }});
+    write_netboot_tools(state);
     let folder = state.join("images").join(hash);
     fs::create_dir_all(&folder).unwrap();
     for (name, text) in [
@@ -28,5 +29,16 @@ pub(crate) fn write(state: &Path) {
         ("manifest.json", &format!("{manifest:#}")),
     ] {
         fs::write(folder.join(name), text).unwrap();
+    }
+}
+
+/// Stands in for the netboot's tools, which a head in a namespace cannot assemble.
+pub fn write_netboot_tools(state: &Path) {
+    for arch in ["x86_64", "aarch64", "ppc64", "ppc64le"] {
+        let folder = state.join("netboot/tools-1").join(arch);
+        fs::create_dir_all(&folder).unwrap();
+        for name in ["start", "disk"] {
+            fs::write(folder.join(name), "").unwrap();
+        }
     }
 }

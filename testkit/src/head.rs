@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub use crate::first_image::IMAGE_PART;
+pub use crate::first_image::{IMAGE_PART, write_netboot_tools};
 use crate::{Background, CAPPED, Netns, eventually, first_image, succeed};
 
 pub const ROOT_HASH: &str = "$6$salt$ROOTHASHMARKER";

@@ -60,6 +60,7 @@ impl Host for HttpHost {
             "kernel" => self.software.boot_path(hash, Delivery::Kernel),
             "initrd" => self.software.boot_path(hash, Delivery::Initrd),
             "root" => self.software.root_path(hash),
+            "disk-tools" => self.software.disk_tools_path(hash),
             _ => None,
         }
     }

@@ -22,6 +22,8 @@ pub struct File {
     pub if_new: Vec<Action>,
     /// What is done when it changes or is removed.
     pub if_changed: Vec<Action>,
+    /// It is left out unless the node finds all of these words among its `TRAITS`.
+    pub only_with: Vec<&'static str>,
 }
 
 /// How a file's text is put on the node.
@@ -75,6 +77,7 @@ impl File {
             group: "0".into(),
             if_new: Vec::new(),
             if_changed: Vec::new(),
+            only_with: Vec::new(),
         }
     }
 

@@ -12,6 +12,7 @@ use crate::render::shell_word;
 const FUNCTIONS: &str = concat!(
     include_str!("../../../templates/node/config/common.sh"),
     include_str!("../../../templates/node/config/files.sh"),
+    include_str!("../../../templates/node/config/network.sh"),
     include_str!("../../../templates/node/config/validate.sh"),
     include_str!("../../../templates/node/config/last-good.sh"),
     include_str!("../../../templates/node/config/actions.sh"),
@@ -69,8 +70,10 @@ impl Configuration {
             .chain(lists.iter().map(|(name, list)| (name, list)));
         let values = values.map(|(name, value)| format!("{name}={}", shell_word(value)));
         let files = self.files.iter().zip(&ids).map(|((path, file), id)| {
+            let guard = |word| format!("lacks_trait {word} || ");
             format!(
-                "\tmanage {} {id} {} {} {} {} {} {} {}",
+                "\t{}manage {} {id} {} {} {} {} {} {} {}",
+                String::from_iter(file.only_with.iter().map(guard)),
                 file.kind.name(),
                 shell_word(path),
                 file.mode,

@@ -104,28 +104,6 @@ is_another_platform() {
 		! grep -q "^${INSTALL_FACTS%% *} " "$state/installed"
 }
 
-# The installer knows which port the node booted from, and the head does not.
-find_boot_port() {
-	if [ -n "${BOOT_MAC:-}" ]; then
-		for port in /sys/class/net/*; do
-			! grep -qsix "$BOOT_MAC" "$port/address" || BOOT_PORT=${port##*/}
-		done
-		echo "$BOOT_MAC ${BOOT_PORT:-eth0}" >"$state/boot-port"
-	fi
-	[ -f "$state/boot-port" ] || failed "$state/boot-port is gone; reinstall the node" || return
-	read -r BOOT_MAC BOOT_PORT <"$state/boot-port"
-	for port in $OTHER_PORTS; do
-		if has_systemd; then
-			# An installer may have other names for the ports.
-			[ "$port" = "$BOOT_MAC" ] || { is_live && grep -qsix "$BOOT_MAC" "/sys/class/net/$port/address"; } || continue
-		else
-			is_among "$port" "$BOOT_MAC $BOOT_PORT" || continue
-		fi
-		failed "$port under \`interfaces\` is the port that it boots from; call that one \`boot\`"
-		return
-	done
-}
-
 print_result() {
 	if ! is_live; then
 		[ -z "$failures" ] || printf '%s\n' "$failures"
@@ -160,6 +138,7 @@ apply_configuration() {
 		return
 	fi
 	find_boot_port || { print_result && return 1; }
+	find_traits
 	expire_put_back
 	remove_undeclared_files
 	declare_files

@@ -31,6 +31,7 @@ impl Software {
         if let Some((_, obstacle)) = loaders.missing.first() {
             return Err(obstacle.clone().into());
         }
+        self.require_initrd(image)?;
         loaders.check_files(|file| self.boot_path(image, file))?;
         Ok(loaders.check_config(&view.cluster, node, &view.templates, one_off)?)
     }

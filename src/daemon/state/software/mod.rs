@@ -7,7 +7,7 @@ mod rescue;
 mod snapshots;
 mod versions;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -21,9 +21,10 @@ use super::fleet::Fleet;
 use super::rollouts::Rollouts;
 use crate::boot::{Installers, TreeLoaders};
 use crate::image::{self, Image, Images, Part};
-use crate::inventory::{Cluster, Installer, Node};
+use crate::inventory::{Arch, Cluster, Installer, Node};
 use crate::lifecycle::Delivery;
 use crate::mirror::Mirror;
+use crate::netboot::Initrds;
 use crate::rollout::Change;
 
 /// The software in the state folder, and which of it each node is to get.
@@ -33,6 +34,9 @@ pub struct Software {
     images: Images,
     /// The images on disk, so that packet paths need not look.
     builds: ArcSwap<Vec<Image>>,
+    initrds: Initrds,
+    /// Why the netboot's tools for a processor could not be assembled.
+    tool_faults: Mutex<HashMap<Arch, String>>,
     installers: Installers,
     pub mirror: Arc<Mirror>,
     /// Loaders by snapshot and platform, since finding them reads a repo's whole list of files.
@@ -47,6 +51,8 @@ impl Software {
             rollouts: rollouts.clone(),
             images: Images::new(state_dir),
             builds: Default::default(),
+            initrds: Initrds::new(state_dir),
+            tool_faults: Default::default(),
             installers: Installers::new(state_dir),
             mirror: Arc::new(Mirror::new(state_dir)),
             tree_loaders: Default::default(),
@@ -54,11 +60,47 @@ impl Software {
         }
     }
 
-    /// Rescans the images, which another process builds. Returns why any cannot be read, and blocks.
+    /// Rescans the images, which another process builds. Returns why any cannot be read or netbooted,
+    /// and blocks.
     pub fn find_builds(&self) -> Result<Vec<String>> {
-        let (images, damaged) = self.images.scan()?;
+        let (images, mut faults) = self.images.scan()?;
+        faults.extend(self.initrds.follow(&images));
         self.builds.store(Arc::new(images));
-        Ok(damaged)
+        let lacking = self.lacking_tools();
+        let known = self.tool_faults.lock();
+        faults.extend(lacking.iter().filter_map(|arch| known.get(arch).cloned()));
+        Ok(faults)
+    }
+
+    /// The processors that have a build, and no tools to netboot it.
+    pub fn lacking_tools(&self) -> HashSet<Arch> {
+        let mut arches = HashSet::from_iter(self.builds.load().iter().map(|build| build.arch));
+        arches.retain(|arch| self.initrds.tools.find(*arch).is_none());
+        arches
+    }
+
+    /// Assembles the netboot's tools for a processor, unless they are there. This blocks.
+    pub fn require_tools(&self, arch: Arch) -> Result<()> {
+        let outcome = self.initrds.tools.require(arch);
+        outcome.inspect_err(|why| _ = self.tool_faults.lock().insert(arch, format!("{why:#}")))
+    }
+
+    /// Fails if `image` is a build for which there is no initrd to serve. This blocks.
+    fn require_initrd(&self, image: &str) -> Result<()> {
+        let build = self.build(image);
+        let Some(build) = build.filter(|_| self.initrds.of(image).is_none()) else {
+            return Ok(());
+        };
+        // Each of a thousand nodes would otherwise try in turn.
+        if let Some(why) = self.tool_faults.lock().get(&build.arch)
+            && self.initrds.tools.find(build.arch).is_none()
+        {
+            bail!("{why}");
+        }
+        self.require_tools(build.arch)?;
+        let faults = self.find_builds()?;
+        ensure!(self.initrds.of(image).is_some(), "{}", faults.join("; "));
+        Ok(())
     }
 
     /// The build that the inventory asks for.
@@ -77,12 +119,16 @@ impl Software {
 
     /// The kernel or initrd of a build or a kept installer.
     pub fn boot_path(&self, image: &str, file: Delivery) -> Option<PathBuf> {
-        let part = match file {
-            Delivery::Kernel => Part::Kernel,
-            Delivery::Initrd => Part::Initrd,
+        let built = || match file {
+            Delivery::Kernel => Some(self.images.path(&self.build(image)?.hash, Part::Kernel)),
+            Delivery::Initrd => Some(self.initrds.of(image)?.initrd),
         };
-        let built = || Some(self.images.path(&self.build(image)?.hash, part));
         self.installers.path(image, file).or_else(built)
+    }
+
+    /// What a build's netboot fetches to work on disks.
+    pub fn disk_tools_path(&self, hash: &str) -> Option<PathBuf> {
+        Some(self.initrds.of(hash)?.disk_tools)
     }
 
     /// The root file system of a build.

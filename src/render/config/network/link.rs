@@ -2,13 +2,17 @@
 
 use std::net::Ipv4Addr;
 
-use crate::inventory::InterfaceKind;
+use crate::inventory::{BOOT_PORT, InterfaceKind};
 use crate::render::config::{Action, File, Kind};
 
 /// The MTU above which IP over InfiniBand needs connected mode.
 const DATAGRAM_MTU: u16 = 4092;
 
+/// What the files call an InfiniBand boot port. No interface can have so long a name.
+pub const BOOT_INFINIBAND: &str = "boot-infiniband-port";
+
 /// An interface, with what follows from the others.
+#[derive(Clone)]
 pub struct Link {
     pub name: String,
     pub kind: InterfaceKind,
@@ -22,6 +26,8 @@ pub struct Link {
     pub vlans: Vec<String>,
     /// The way to the head depends on it.
     pub vital: bool,
+    /// The trait of the nodes that have it, if not all do.
+    pub only_with: Option<&'static str>,
 }
 
 impl Link {
@@ -36,7 +42,12 @@ impl Link {
             bond: None,
             vlans: Vec::new(),
             vital: false,
+            only_with: None,
         }
+    }
+
+    pub fn is_boot_port(&self) -> bool {
+        self.name == BOOT_PORT || self.name == BOOT_INFINIBAND
     }
 
     pub fn is_connected_mode(&self) -> bool {
@@ -55,6 +66,7 @@ impl Link {
             Kind::Whole
         };
         let mut file = File::of_kind(kind, text).then(Action::Reboot("network".into()));
+        file.only_with.extend(self.only_with);
         if !self.vital {
             file.if_new = vec![Action::Link(self.name.clone())];
         }

@@ -1,7 +1,7 @@
 //! NetworkManager's keyfiles.
 
 use super::link::{Link, cidr, line};
-use crate::inventory::{BOOT_PORT, InterfaceKind};
+use crate::inventory::InterfaceKind;
 use crate::render::config::script::short_hash;
 use crate::render::config::{Action, Configuration, File};
 
@@ -40,9 +40,12 @@ fn connection(link: &Link) -> String {
             } else {
                 "datagram"
             };
+            // Of an address, only the GUID in its last eight bytes is compared.
+            let address = |guid| format!("00:00:00:00:fe:80:00:00:00:00:00:00:{guid}");
+            let mac = line("mac-address", link.mac.as_ref().map(address));
             (
                 "infiniband",
-                format!("[infiniband]\ntransport-mode={mode}\n{mtu}"),
+                format!("[infiniband]\n{mac}transport-mode={mode}\n{mtu}"),
             )
         }
         InterfaceKind::Bond { mode, .. } => {
@@ -61,7 +64,7 @@ fn connection(link: &Link) -> String {
         ),
     };
     // Above the installer's own profiles, and the boot port's above all.
-    let priority = if name == BOOT_PORT { 200 } else { 100 };
+    let priority = if link.is_boot_port() { 200 } else { 100 };
     let mut text = format!(
         "[connection]\nid=provision-{name}\nuuid={}\ntype={kind}\nautoconnect-priority={priority}\n",
         uuid(name)

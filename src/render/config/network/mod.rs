@@ -8,10 +8,12 @@ mod link;
 mod manager;
 mod networkd;
 
-use link::Link;
+use link::{BOOT_INFINIBAND, Link};
 
 use super::{Configuration, Source};
-use crate::inventory::{BOOT_PORT, ETHERNET_MTU, Interface, InterfaceKind, NetworkTool};
+use crate::inventory::{
+    BOOT_PORT, ETHERNET_MTU, HardwareAddress, Installer, Interface, InterfaceKind, NetworkTool,
+};
 
 pub fn add(config: &mut Configuration, source: &Source) {
     let links = links(source);
@@ -20,11 +22,50 @@ pub fn add(config: &mut Configuration, source: &Source) {
     let others = links.iter().filter(is_port);
     let others = others.map(|link| link.mac.as_deref().unwrap_or(&link.name));
     config.set("OTHER_PORTS", Vec::from_iter(others).join(" "));
+    let system = source.cluster.system_of(source.node);
+    if system.is_some_and(|system| matches!(system.installer, Installer::Image(_))) {
+        // Its builds may differ, so the node takes the files of the tool that it runs.
+        add_only_with(config, "networkd", |own| networkd::add(own, &links));
+        add_only_with(config, "manager", |own| manager::add(own, &links));
+        return config.set("NETWORK_TOOL", "either");
+    }
     match source.family.network {
         NetworkTool::Networkd => networkd::add(config, &links),
         NetworkTool::NetworkManager => manager::add(config, &links),
         NetworkTool::Ifcfg => ifcfg::add(config, &links),
     }
+}
+
+fn add_only_with(
+    config: &mut Configuration,
+    tool: &'static str,
+    add: impl FnOnce(&mut Configuration),
+) {
+    let before = std::mem::take(&mut config.files);
+    add(config);
+    for (path, mut file) in std::mem::replace(&mut config.files, before) {
+        file.only_with.push(tool);
+        config.files.insert(path, file);
+    }
+}
+
+/// Makes the boot port an InfiniBand one if its `mac` says so. If it has both kinds, the node takes
+/// the files for the port that it was installed through.
+fn add_infiniband_boot_port(links: &mut Vec<Link>, source: &Source) {
+    let is_guid = |mac: &HardwareAddress| matches!(mac, HardwareAddress::Infiniband(_));
+    let (macs, boot) = (&source.node.macs, &mut links[0]);
+    let is_plain = boot.bond.is_none() && boot.vlans.is_empty();
+    if !macs.iter().any(is_guid) || !is_plain || source.family.network == NetworkTool::Ifcfg {
+        return;
+    }
+    let infiniband = Link {
+        name: BOOT_INFINIBAND.into(),
+        kind: InterfaceKind::Infiniband,
+        only_with: Some("infiniband"),
+        ..boot.clone()
+    };
+    boot.only_with = Some("ethernet");
+    links.push(infiniband);
 }
 
 /// The node's links, with the boot port first, and any port that `ports` or `parent` only names.
@@ -96,6 +137,7 @@ fn links(source: &Source) -> Vec<Link> {
             (links[port].mtu, links[port].vital) = (links[bond].mtu, links[bond].vital);
         }
     }
+    add_infiniband_boot_port(&mut links, source);
     links
 }
 

@@ -1,6 +1,5 @@
 //! `provision rehearse`
 
-use std::collections::HashMap;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
@@ -15,10 +14,11 @@ use super::status::Watch;
 use crate::api::AuditEntry;
 use crate::api::NodeStatus;
 use crate::image::{self, Images, Secrets};
-use crate::inventory::{self, ImageRef, Installer};
+use crate::inventory::{self, Installer};
 use crate::lifecycle::State;
 use crate::rehearse::{
-    Folder, Lab, Processors, Rehearsal, private_inventory, require_firmware, require_programs,
+    Builds, Folder, Lab, Processors, Rehearsal, private_inventory, require_firmware,
+    require_programs,
 };
 use crate::render::shell_word;
 use crate::text::printable;
@@ -86,8 +86,8 @@ impl Rehearse {
 
 /// The hash of each image that the nodes need, built from the site's own recipe so that it is the
 /// one that a real install would get.
-fn builds(plan: &mut Rehearsal, state: &Path) -> Result<HashMap<ImageRef, String>> {
-    let mut builds = HashMap::new();
+fn builds(plan: &mut Rehearsal, state: &Path) -> Result<Builds> {
+    let mut builds = Builds::new();
     for system in Vec::from_iter(plan.systems().cloned()) {
         let Installer::Image(wanted) = &system.installer else {
             continue;
@@ -104,7 +104,10 @@ fn builds(plan: &mut Rehearsal, state: &Path) -> Result<HashMap<ImageRef, String
             )?,
         };
         plan.choose_snapshots(&system, &image, state)?;
-        if builds.insert(wanted.clone(), image.hash.clone()).is_none() {
+        if builds
+            .insert((wanted.clone(), system.arch), image.hash.clone())
+            .is_none()
+        {
             eprintln!("Using the image {}@{}", image.name, image.hash);
         }
     }

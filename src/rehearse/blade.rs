@@ -1,4 +1,4 @@
-//! The emulated machines, and the switches they are plugged into.
+//! The emulated machines.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -6,73 +6,71 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::HOME;
-use super::plan::{LARGEST_PARTITION, MOST_MEMORY, Rehearsal};
+use super::plan::{MOST_MEMORY, Rehearsal};
 use super::processors::Processors;
-use super::program::{EMULATOR, program, run};
-use crate::inventory::{Boot, FirmwareKind, Node};
+use super::program::{emulator, program};
+use super::{HOME, disks, ports};
+use crate::inventory::{Arch, FirmwareKind, Node, PackageFormat};
 
-/// The room on a disk for the partition table, the loader's partitions and rounding.
-const DISK_OVERHEAD: u64 = 1 << 30;
+/// What x86-64-v3 adds to QEMU's plain processor. EL9 needs the first few, and EL10 all.
+const LEVEL_3: &str =
+    ",+ssse3,+sse4.1,+sse4.2,+popcnt,+xsave,+avx,+avx2,+bmi1,+bmi2,+f16c,+fma,+abm,+movbe";
 
-/// The firmware, and the variables that it starts with.
-fn uefi_files(kind: FirmwareKind) -> (String, String) {
-    let keys = if kind == FirmwareKind::SecureBoot {
-        ".ms"
-    } else {
-        ""
-    };
-    let file = |part| format!("/usr/share/OVMF/OVMF_{part}_4M{keys}.fd");
-    (file("CODE"), file("VARS"))
+/// A machine's UEFI firmware.
+struct Uefi {
+    code: String,
+    /// The variables that it starts with.
+    variables: String,
+    package: &'static str,
+}
+
+impl Uefi {
+    fn of(arch: Arch, kind: Option<FirmwareKind>) -> Option<Self> {
+        let keys = match kind? {
+            FirmwareKind::Bios => return None,
+            FirmwareKind::Uefi => "",
+            FirmwareKind::SecureBoot => ".ms",
+        };
+        let file = |part| match arch {
+            Arch::Aarch64 => format!("/usr/share/AAVMF/AAVMF_{part}{keys}.fd"),
+            _ => format!("/usr/share/OVMF/OVMF_{part}_4M{keys}.fd"),
+        };
+        Some(Self {
+            code: file("CODE"),
+            variables: file("VARS"),
+            package: match arch {
+                Arch::Aarch64 => "qemu-efi-aarch64",
+                _ => "ovmf",
+            },
+        })
+    }
 }
 
 pub fn require_firmware(plan: &Rehearsal) -> Result<()> {
-    let (code, _) = uefi_files(FirmwareKind::SecureBoot);
-    ensure!(
-        !plan.needs_uefi() || Path::new(&code).exists(),
-        "rehearsing a UEFI node needs {code}; on Debian, run `apt-get install ovmf`"
-    );
-    Ok(())
-}
-
-fn ip(arguments: &str) -> Result<()> {
-    run(program("ip").args(arguments.split(' '))).map(drop)
-}
-
-/// Makes a bridge for each network, and on it a port `tapN` for the Nth node.
-pub fn wire(plan: &Rehearsal) -> Result<()> {
-    ip("link set lo up")?;
-    for (number, network) in plan.networks.iter().enumerate() {
-        let (bridge, mtu) = (format!("net{number}"), network.mtu.unwrap_or(1500));
-        let head = network.head.context("the network has no `head`")?;
-        let prefix = network.subnet.prefix_len();
-        // Left to itself, a bridge changes its MAC as ports come and go.
-        let mac = format!("02:00:00:fe:fe:{number:02x}");
-        ip(&format!("link add {bridge} address {mac} up type bridge"))?;
-        ip(&format!("address add {head}/{prefix} brd + dev {bridge}"))?;
-        for (port, node) in plan.nodes.iter().enumerate() {
-            if network.subnet.contains(&node.address) {
-                ip(&format!("tuntap add tap{port} mode tap"))?;
-                ip(&format!("link set tap{port} mtu {mtu} master {bridge} up"))?;
-            }
-        }
+    let nodes = plan.nodes.iter();
+    for uefi in nodes.filter_map(|node| Uefi::of(plan.arch_of(node), node.settings.firmware)) {
+        let Uefi { code, package, .. } = uefi;
+        ensure!(
+            Path::new(&code).exists(),
+            "rehearsing a UEFI node needs {code}; on Debian, run `apt-get install {package}`"
+        );
     }
     Ok(())
 }
 
-/// The command that emulates `node`. What is written to its disk goes to a file in `scratch` that
-/// has no name, so it is never left behind. The serial console is the standard output.
+/// The command that emulates `node`, and the disks that must stay open until it has started. The
+/// serial console is the standard output.
 pub fn command(
     plan: &Rehearsal,
     node: &Node,
-    port: usize,
+    machine: usize,
     scratch: &Path,
     kvm: bool,
-) -> Result<Command> {
-    let settings = &node.settings;
+) -> Result<(Command, Vec<File>)> {
+    let (settings, arch) = (&node.settings, plan.arch_of(node));
+    let kvm = kvm && arch.name() == std::env::consts::ARCH;
     let memory_mib = settings.memory.unwrap_or(MOST_MEMORY).div_ceil(1 << 20);
-    let mac = node.macs.first().context("the node has no MAC")?;
-    let mut qemu = program(EMULATOR);
+    let mut qemu = program(emulator(arch).context("its processor is not emulated")?.0);
     let mut option = |name: &str, value: &str| _ = qemu.args([name, value]);
     option("-name", &node.name);
     option("-accel", if kvm { "kvm" } else { "tcg" });
@@ -81,67 +79,67 @@ pub fn command(
         cores,
         threads,
     } = plan.processors_of(node);
-    option("-cpu", cpu_model(kvm, threads > 1));
+    let is_red_hat = plan.cluster.family_of(node).format == PackageFormat::Rpm;
+    option("-cpu", &cpu_model(arch, kvm, threads > 1, is_red_hat));
     option(
         "-smp",
         &format!("sockets={sockets},cores={cores},threads={threads}"),
     );
     option("-m", &memory_mib.to_string());
-    let rom = match settings.firmware {
-        Some(kind @ (FirmwareKind::Uefi | FirmwareKind::SecureBoot)) => {
-            let (code, blank_variables) = uefi_files(kind);
-            let variables = format!("{HOME}/variables{port}");
-            fs::copy(blank_variables, &variables)?;
-            option("-machine", "q35,smm=on,graphics=off");
-            // Only system management mode can then write variables, and the plain build has none.
-            if kind == FirmwareKind::SecureBoot {
-                option("-global", "driver=cfi.pflash01,property=secure,value=on");
-            }
-            let flash = "if=pflash,format=raw";
-            option("-drive", &format!("{flash},readonly=on,file={code}"));
-            option("-drive", &format!("{flash},file={variables}"));
-            // The firmware's own driver, since the card's ROM is not signed.
-            ",romfile="
+    let uefi = Uefi::of(arch, settings.firmware);
+    match (arch, &uefi) {
+        (Arch::Aarch64, _) => option("-machine", "virt,gic-version=max"),
+        (_, Some(_)) => option("-machine", "q35,smm=on,graphics=off"),
+        // With no graphics, the firmware and the loaders write to the serial port too.
+        (_, None) => option("-machine", "pc,graphics=off"),
+    }
+    if let Some(uefi) = &uefi {
+        let variables = format!("{HOME}/variables{machine}");
+        fs::copy(&uefi.variables, &variables)?;
+        // Only system management mode can then write variables, and the plain build has none.
+        if arch == Arch::X86_64 && settings.firmware == Some(FirmwareKind::SecureBoot) {
+            option("-global", "driver=cfi.pflash01,property=secure,value=on");
         }
-        _ => {
-            // With no graphics, the firmware and the loaders write to the serial port too.
-            option("-machine", "pc,graphics=off");
-            ""
-        }
-    };
+        let flash = "if=pflash,format=raw";
+        option("-drive", &format!("{flash},readonly=on,file={}", uefi.code));
+        option("-drive", &format!("{flash},file={variables}"));
+    }
     option("-display", "none");
     option("-serial", "stdio");
+    let monitor = format!("unix:{HOME}/monitor{machine},server=on,wait=off");
+    option("-monitor", &monitor);
     option("-boot", "reboot-timeout=5000");
     option("-device", "virtio-rng-pci");
-    let tap = format!("tap,id=nic,ifname=tap{port},script=no,downscript=no");
-    option("-netdev", &tap);
-    let nic = format!("virtio-net-pci,netdev=nic,mac={mac},bootindex=1{rom}");
-    option("-device", &nic);
-    if settings.boot == Boot::Disk {
-        let blank = format!("{HOME}/blank{port}");
-        File::create(&blank)?.set_len(disk_size(node))?;
-        let drive = format!("if=none,id=disk,format=raw,file={blank},snapshot=on,discard=unmap");
-        option("-drive", &drive);
-        option("-device", "virtio-blk-pci,drive=disk,bootindex=2");
+    for (nic, mac) in ports::macs(node).enumerate() {
+        let tap = ports::tap(machine, nic);
+        let tap = format!("tap,id=nic{nic},ifname={tap},script=no,downscript=no");
+        option("-netdev", &tap);
+        let boots = match (nic, &uefi) {
+            (0, None) => "bootindex=1",
+            // The firmware's own driver, since the card's ROM is not signed.
+            (0, Some(_)) => "bootindex=1,romfile=",
+            _ => "romfile=",
+        };
+        let device = format!("virtio-net-pci,netdev=nic{nic},mac={mac},{boots}");
+        option("-device", &device);
     }
+    let disks = disks::attach(&mut qemu, settings, scratch)?;
     qemu.args(["-nodefaults", "-no-user-config"]);
-    qemu.env("TMPDIR", scratch);
-    Ok(qemu)
+    Ok((qemu, disks))
 }
 
 /// An AMD processor tells of its threads only by `topoext`, which software emulation lacks. There
 /// it is an early Atom, for which Linux does not slow down to guard against speculation.
-fn cpu_model(kvm: bool, has_threads: bool) -> &'static str {
-    match (kvm, has_threads) {
-        (true, false) => "host",
-        (true, true) => "host,topoext=on",
-        (false, false) => "qemu64",
-        (false, true) => "qemu64,vendor=GenuineIntel,family=6,model=28,stepping=10",
+fn cpu_model(arch: Arch, kvm: bool, has_threads: bool, is_red_hat: bool) -> String {
+    // Wider instructions are slower to emulate, so only the systems that need them get them.
+    let level = if is_red_hat { LEVEL_3 } else { "" };
+    match (arch, kvm, has_threads) {
+        (Arch::Aarch64, false, _) => "neoverse-n1".into(),
+        (Arch::Aarch64, true, _) | (_, true, false) => "host".into(),
+        (_, true, true) => "host,topoext=on".into(),
+        (_, false, false) => format!("qemu64{level}"),
+        (_, false, true) => {
+            format!("qemu64,vendor=GenuineIntel,family=6,model=28,stepping=10{level}")
+        }
     }
-}
-
-fn disk_size(node: &Node) -> u64 {
-    let partitions = node.settings.partitions.iter();
-    let sizes = partitions.map(|partition| partition.size.unwrap_or(LARGEST_PARTITION));
-    (sizes.sum::<u64>().max(LARGEST_PARTITION) + DISK_OVERHEAD).next_multiple_of(1 << 20)
 }

@@ -8,14 +8,18 @@ use serde_json::{Value, json};
 
 use super::{HOME, Rehearsal, home};
 use crate::inventory::{
-    Boot, Filesystem, ImageRef, Installer, Network, Node, Partition, Sources, System,
+    Arch, Boot, Disk, Filesystem, ImageRef, Installer, Interface, InterfaceKind, Network, Node,
+    Partition, Sources, System,
 };
 
-/// The files of the lab's inventory folder. `builds` has the hash of each image.
+/// The hash of the build that each image has for each processor.
+pub type Builds = HashMap<(ImageRef, Arch), String>;
+
+/// The files of the lab's inventory folder.
 pub fn private_inventory(
     plan: &Rehearsal,
     sources: &Sources,
-    builds: &HashMap<ImageRef, String>,
+    builds: &Builds,
 ) -> Vec<(PathBuf, String)> {
     let withheld = plan.scheduler.map_or(&[][..], |it| it.withheld_templates);
     let templates =
@@ -31,9 +35,12 @@ pub fn private_inventory(
     files
 }
 
-fn inventory(plan: &Rehearsal, builds: &HashMap<ImageRef, String>) -> Value {
+fn inventory(plan: &Rehearsal, builds: &Builds) -> Value {
     let site = &plan.cluster.site;
-    let networks = plan.networks.iter().map(|n| (&n.name, network(n)));
+    let interfaces = plan.nodes.iter().flat_map(|node| &node.interfaces);
+    let further = interfaces.filter_map(|it| plan.cluster.network_of(it.address?));
+    let further = further.map(|n| (&n.name, json!({"subnet": n.subnet, "mtu": n.mtu})));
+    let networks = further.chain(plan.networks.iter().map(|n| (&n.name, network(n))));
     let profiles = plan.nodes.iter().flat_map(|node| &node.profile);
     let standalone = plan.nodes.iter().filter(|node| node.chassis.is_none());
     let mut inventory = json!({
@@ -50,9 +57,15 @@ fn inventory(plan: &Rehearsal, builds: &HashMap<ImageRef, String>) -> Value {
     for system in plan.systems() {
         if let Installer::Image(image) = &system.installer {
             let recipe = &site.images[&image.name];
-            inventory["images"][&image.name] =
-                json!({"release": recipe.release, "packages": recipe.packages});
-            let pinned = format!("{}@{}", image.name, builds[image]);
+            let pinned = |name: &String| format!("{name}@{}", plan.snapshots[name]);
+            // As much of it as tells what its nodes have, since it is built already.
+            inventory["images"][&image.name] = json!({
+                "release": recipe.release,
+                "imported": recipe.import.is_some() && recipe.repos.is_empty(),
+                "packages": recipe.packages,
+                "repos": Vec::from_iter(recipe.repos.iter().map(pinned)),
+            });
+            let pinned = format!("{}@{}", image.name, builds[&(image.clone(), system.arch)]);
             inventory["systems"][&system.name] = pinned_system(system, &pinned);
             inventory["systems"][&system.name]["repos"] = plan.pinned_repos(system);
         }
@@ -118,6 +131,9 @@ fn machine(node: &Node) -> Value {
         "threads": settings.threads,
         "memory": settings.memory.map(size),
         "partitions": on_disk.then(|| Vec::from_iter(settings.partitions.iter().map(partition))),
+        "local_partitions": Some(&settings.local_partitions).filter(|all| !all.is_empty()).map(|all| Vec::from_iter(all.iter().map(partition))),
+        "disk": settings.disk.as_ref().map(disk),
+        "interfaces": BTreeMap::from_iter(node.interfaces.iter().map(|it| (&it.name, interface(it)))),
         "features": settings.features,
         "batch_attributes": Some(&settings.batch_attributes).filter(|all| !all.is_empty()),
         "packages": settings.packages,
@@ -150,7 +166,27 @@ fn partition(partition: &Partition) -> Value {
         "filesystem": Some(partition.filesystem).filter(|kind| *kind != Filesystem::Swap),
         "keep": (partition.keep || partition.discard).then_some(partition.keep),
         "erase_foreign": partition.erase_foreign.then_some(true),
+        "lvm": partition.lvm,
     })
+}
+
+fn disk(one: &Disk) -> Value {
+    match one {
+        Disk::Path(path) => json!(path),
+        Disk::Match { serial, .. } => json!({"serial": serial}),
+        Disk::Raid { level, members } => {
+            json!({"raid": level.number(), "members": Vec::from_iter(members.iter().map(disk))})
+        }
+    }
+}
+
+fn interface(interface: &Interface) -> Value {
+    let mut keys = json!(interface);
+    keys["type"] = json!((interface.kind == InterfaceKind::Ethernet).then_some("ethernet"));
+    if let Some(keys) = keys.as_object_mut() {
+        keys.remove("name");
+    }
+    keys
 }
 
 fn size(bytes: u64) -> String {

@@ -11,8 +11,9 @@ use anyhow::{Context, Result, bail, ensure};
 use super::program::{ENVIRONMENT, program, run};
 use super::repos::Relay;
 use super::sandbox::{self, Sandbox};
-use super::{HOME, Rehearsal, accounts, blade, home};
+use super::{HOME, Rehearsal, accounts, blade, home, ports};
 use crate::api::{self, Status, call};
+use crate::netboot::Tools;
 use crate::render::shell_word;
 
 const START_LIMIT: Duration = Duration::from_secs(180);
@@ -67,6 +68,8 @@ impl<'a> Lab<'a> {
     /// Moves this thread into the lab for good, and starts its servers. `files` is its inventory.
     pub fn open(plan: &'a Rehearsal, folder: Folder, files: &[(PathBuf, String)]) -> Result<Self> {
         let this_program = std::env::current_exe()?;
+        let tools = Tools::new(&folder.path.with_file_name(""));
+        (plan.systems()).try_for_each(|system| tools.require(system.arch))?;
         Relay::start_threads();
         sandbox::isolate(&plan.head_name())?;
         for name in ["bin", "logs", "state"] {
@@ -77,6 +80,9 @@ impl<'a> Lab<'a> {
         sandbox::bind(&this_program, &home("bin/provision"))?;
         sandbox::bind(&folder.logs(), &home("logs"))?;
         symlink(folder.path.with_file_name("images"), home("state/images"))?;
+        let own_tools = Tools::new(&home("state"));
+        fs::create_dir_all(own_tools.folder().with_file_name(""))?;
+        symlink(tools.folder(), own_tools.folder())?;
         for (name, text) in files {
             let path = home("inventory").join(name);
             fs::create_dir_all(path.parent().unwrap_or(&path))?;
@@ -89,7 +95,7 @@ impl<'a> Lab<'a> {
         for folder in plan.scheduler.iter().flat_map(|it| it.hidden_folders) {
             sandbox::hide(folder)?;
         }
-        blade::wire(plan)?;
+        ports::wire(&plan.networks, &plan.nodes)?;
         let _relay = Relay::open(plan, &folder.path.with_file_name(""))?;
 
         let sandbox = Sandbox::start(&folder.logs())?;
@@ -114,7 +120,8 @@ impl<'a> Lab<'a> {
         let names = self.plan.names();
         run(program("provision").args(["install", &names, "--yes", "--no-power"]))?;
         for (port, node) in self.plan.nodes.iter().enumerate() {
-            let mut machine = blade::command(self.plan, node, port, &self.folder.path, kvm)?;
+            let (mut machine, _disks) =
+                blade::command(self.plan, node, port, &self.folder.path, kvm)?;
             self.sandbox.spawn(&console(&node.name), &mut machine)?;
         }
         Ok(())

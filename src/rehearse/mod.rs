@@ -3,9 +3,11 @@
 
 mod accounts;
 mod blade;
+mod disks;
 mod inventory;
 mod lab;
 mod plan;
+mod ports;
 mod processors;
 mod program;
 mod repos;
@@ -16,7 +18,7 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 pub use blade::require_firmware;
-pub use inventory::private_inventory;
+pub use inventory::{Builds, private_inventory};
 pub use lab::{Folder, Lab};
 pub use plan::Rehearsal;
 pub use processors::Processors;

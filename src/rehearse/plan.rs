@@ -5,18 +5,17 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use super::accounts;
 use super::processors::Processors;
+use super::program::emulator;
+use super::{accounts, disks, ports};
 use crate::batch::{self, LabScheduler};
 use crate::inventory::{
-    Arch, Boot, Cluster, FileSource, FirmwareKind, Gpus, HardwareAddress, Installer, Limits,
-    Loader, Mount, Network, Node, Services, Settings, System,
+    Arch, Cluster, FileSource, FirmwareKind, Gpus, HardwareAddress, Installer, Limits, Loader,
+    Mount, Network, Node, Services, Settings, System,
 };
 use crate::nodeset::fold;
 
 pub const MOST_MEMORY: u64 = 2 << 30;
-/// The limit on a partition, and the size of one that takes the rest of the disk.
-pub const LARGEST_PARTITION: u64 = 16 << 30;
 /// After its usual 90 seconds, systemd would leave a machine on a busy head in emergency mode.
 const PATIENCE: [&str; 2] = [
     "systemd.default_timeout_start_sec=600",
@@ -98,12 +97,13 @@ impl<'a> Rehearsal<'a> {
         (self.nodes.iter()).filter_map(|node| self.cluster.system_of(node))
     }
 
-    pub fn processors_of(&self, node: &Node) -> Processors {
-        (self.processors).unwrap_or_else(|| Processors::like(&node.settings))
+    pub fn arch_of(&self, node: &Node) -> Arch {
+        let system = self.cluster.system_of(node);
+        system.map_or(Arch::X86_64, |system| system.arch)
     }
 
-    pub fn needs_uefi(&self) -> bool {
-        (self.nodes.iter()).any(|node| node.settings.firmware != Some(FirmwareKind::Bios))
+    pub fn processors_of(&self, node: &Node) -> Processors {
+        (self.processors).unwrap_or_else(|| Processors::like(&node.settings))
     }
 
     /// The lab's host name, which its batch system takes as the controller's.
@@ -140,8 +140,10 @@ fn obstacle(cluster: &Cluster, node: &Node) -> Option<String> {
     };
     let name = &system.name;
     let network = cluster.network_of(node.address)?;
-    Some(if system.arch != Arch::X86_64 {
-        format!("the system `{name}` is not x86_64, the only machine that is emulated")
+    Some(if emulator(system.arch).is_none() {
+        format!("the system `{name}` is not x86_64 or aarch64, the only machines that are emulated")
+    } else if system.arch == Arch::Aarch64 && system.loader == Loader::Pxelinux {
+        format!("the system `{name}` is started by Petitboot, which is not emulated")
     } else if !matches!(system.installer, Installer::Image(_)) {
         format!("the system `{name}` is not `installer: image`, the only kind that is rehearsed")
     } else if network.local_head().is_none() {
@@ -155,21 +157,25 @@ fn obstacle(cluster: &Cluster, node: &Node) -> Option<String> {
 fn stand_in(cluster: &Cluster, real: &Node, number: u8, mut note: impl FnMut(String)) -> Node {
     let mut node = real.clone();
     let settings = Arc::make_mut(&mut node.settings);
-    let by_grub = (cluster.system_of(real)).is_some_and(|system| system.loader == Loader::Grub);
-    let usual = if by_grub {
-        FirmwareKind::Uefi
-    } else {
-        FirmwareKind::Bios
+    let system = cluster.system_of(real);
+    let is_arm = system.is_some_and(|system| system.arch == Arch::Aarch64);
+    let usual = match is_arm || system.is_some_and(|system| system.loader == Loader::Grub) {
+        true => FirmwareKind::Uefi,
+        false => FirmwareKind::Bios,
+    };
+    let (kind, console) = match is_arm {
+        true => ("arm64 server", "ttyAMA0"),
+        false => ("PC", "ttyS0"),
     };
     let machine = match settings.firmware.get_or_insert(usual) {
-        FirmwareKind::Bios => "a BIOS PC",
-        FirmwareKind::Uefi => "a UEFI PC",
-        FirmwareKind::SecureBoot => "a UEFI PC that enforces Secure Boot,",
+        FirmwareKind::Bios => format!("a BIOS {kind}"),
+        FirmwareKind::Uefi => format!("a UEFI {kind}"),
+        FirmwareKind::SecureBoot => format!("a UEFI {kind} that enforces Secure Boot,"),
     };
     note(format!(
-        "{machine} with one virtio NIC and a serial console (console=ttyS0)"
+        "{machine} with one virtio NIC and a serial console (console={console})"
     ));
-    settings.kernel_args.push("console=ttyS0,115200".into());
+    (settings.kernel_args).push(format!("console={console},115200"));
     note("10 minutes for systemd to find a device or start a unit, as emulation is slow".into());
     settings.kernel_args.extend(PATIENCE.map(String::from));
 
@@ -182,21 +188,11 @@ fn stand_in(cluster: &Cluster, real: &Node, number: u8, mut note: impl FnMut(Str
     });
     node.macs = Vec::from_iter(mac);
 
-    match (settings.boot, settings.disk.take()) {
-        (Boot::Disk, Some(_)) => note("one blank virtio disk, in place of the named `disk`".into()),
-        (Boot::Disk, None) => note("one blank virtio disk".into()),
-        _ => note("no disk".into()),
-    }
-    let mut shrink = |what: &str, size: &mut Option<u64>, most: u64| {
-        if let Some(real) = size.filter(|&size| size > most) {
-            let [most, real] = [most, real].map(indicatif::HumanBytes);
-            note(format!("{most} for {what}, in place of {real}"));
-            *size = Some(most.0);
-        }
-    };
-    shrink("memory", &mut settings.memory, MOST_MEMORY);
-    for partition in &mut settings.partitions {
-        shrink(&partition.mount, &mut partition.size, LARGEST_PARTITION);
+    disks::substitute(settings, &mut note);
+    if let Some(real) = settings.memory.filter(|&size| size > MOST_MEMORY) {
+        let [most, real] = [MOST_MEMORY, real].map(indicatif::HumanBytes);
+        note(format!("{most} for memory, in place of {real}"));
+        settings.memory = Some(MOST_MEMORY);
     }
     if settings.root_password_hash.is_some() {
         note("a locked root password, in place of `root_password_hash`".into());
@@ -213,15 +209,13 @@ fn stand_in(cluster: &Cluster, real: &Node, number: u8, mut note: impl FnMut(Str
             file.source = FileSource::Text(String::new());
         }
     }
-    if !std::mem::take(&mut node.interfaces).is_empty() {
-        note("none of its `interfaces`".into());
-    }
     if std::mem::take(&mut settings.protected) {
         note("not `protected`, so that it can be installed".into());
     }
     if std::mem::take(&mut settings.limits) != Limits::default() {
         note("the default `limits`, as emulation is slow".into());
     }
+    ports::substitute(&mut node, number, note);
     node
 }
 

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use super::*;
-use crate::inventory::{Cluster, ImageRef, Manage, Sources, compile};
+use crate::inventory::{Arch, Cluster, ImageRef, Manage, Sources, compile};
 
 const SITE: &str = r#"
 version: 1
@@ -59,7 +59,11 @@ fn files(plan: &Rehearsal, sources: &Sources) -> Vec<(PathBuf, String)> {
         name: "base".into(),
         pin: None,
     };
-    private_inventory(plan, sources, &[(base, "0123456789abcdef".into())].into())
+    private_inventory(
+        plan,
+        sources,
+        &[((base, Arch::X86_64), "0123456789abcdef".into())].into(),
+    )
 }
 
 #[test]
@@ -250,4 +254,28 @@ users:
     assert!(matches!(in_lab(&site), Listed { users, .. } if users[0].name == "rehearsal"));
     let said = plan(&site, "b5").unwrap().substitutions.join("\n");
     assert!(said.contains("in place of the `ldap` directory"), "{said}");
+}
+
+#[test]
+fn bonds_vlans_and_arrays_come_along_on_the_machines_own_ports_and_disks() {
+    let keys = "interfaces: {ib0: '10.7.0.{slot}', bond0: {ports: [boot, eno2]}, data: {vlan: 8, parent: bond0, address: '10.8.0.{slot}'}}";
+    let text = SITE.replace("cpus: 64", keys).replace(
+        "{serial: REAL_DISK}",
+        "{raid: 1, members: [{serial: REAL_A}, {serial: REAL_B}]}",
+    );
+    let more = "  ib: {subnet: 10.7.0.0/24}\n  data: {subnet: 10.8.0.0/24}\n  far:";
+    let site = cluster(&text.replace("  far:", more));
+    let plan = plan(&site, "b[5-6]").unwrap();
+    let (_, text) = files(&plan, &Sources::from_text(SITE)).remove(0);
+    assert!(!text.contains("REAL_"), "{text}");
+    let lab = cluster(&text);
+    let (node, planned) = (lab.node("b5").unwrap(), &plan.nodes[0]);
+    assert_eq!(node.interfaces, planned.interfaces);
+    let names = Vec::from_iter(node.interfaces.iter().map(|it| &*it.name));
+    assert_eq!(names, ["bond0", "data", "eno2"]);
+    assert_eq!(ports::macs(node).count(), 2);
+    assert_eq!(node.settings.disk, planned.settings.disk);
+    let said = plan.substitutions.join("\n");
+    assert!(said.contains("b[5-6]: no `ib0`"), "{said}");
+    assert!(said.contains("b[5-6]: 2 blank SCSI disks"), "{said}");
 }

@@ -1,6 +1,8 @@
 //! Whole installs in emulated machines, through `provision rehearse`. Needs root, and minutes.
 
 mod adopt;
+mod arm64;
+mod bond;
 mod confine;
 mod debian_installer;
 mod diskless;
@@ -8,7 +10,9 @@ mod firmware;
 mod install;
 mod jobs;
 mod power;
+mod raid;
 mod recovery;
+mod red_hat;
 mod rehearsal;
 mod rollout;
 mod scratch;

@@ -1,7 +1,8 @@
 //! `provision rehearse`, driven as a user would.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -26,8 +27,12 @@ pub fn turn() -> MutexGuard<'static, ()> {
 }
 
 pub fn rehearse(inventory: &Path) -> Command {
+    provision(&state(), inventory, &["rehearse"])
+}
+
+pub fn provision(state: &Path, inventory: &Path, words: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_provision"));
-    command.arg("rehearse").arg("--state").arg(state());
+    command.args(words).arg("--state").arg(state);
     command.arg("--inventory").arg(inventory);
     command.stdin(Stdio::null()).stderr(Stdio::inherit());
     command
@@ -41,7 +46,7 @@ pub fn base_root() -> PathBuf {
             .list()
             .unwrap()
             .into_iter()
-            .find(|it| it.name == "base")
+            .rfind(|it| it.name == "base")
     };
     if base().is_none() {
         let mut build = Command::new(env!("CARGO_BIN_EXE_provision"));
@@ -66,6 +71,7 @@ pub fn small_inventory(edits: &[(&str, &str)]) -> NamedTempFile {
 /// A lab with `n01`, kept up until this is dropped.
 pub struct Kept {
     pub process: Child,
+    state: PathBuf,
     _turn: MutexGuard<'static, ()>,
 }
 
@@ -79,10 +85,24 @@ impl Kept {
         let _turn = turn();
         command.arg("--keep").stderr(Stdio::piped());
         let process = command.spawn().unwrap();
-        let mut kept = Self { process, _turn };
+        let state = command
+            .get_args()
+            .skip_while(|word| *word != "--state")
+            .nth(1);
+        let state = state.unwrap().into();
+        let mut kept = Self {
+            process,
+            state,
+            _turn,
+        };
         let messages = BufReader::new(kept.process.stderr.as_mut().unwrap()).lines();
         let mut messages = messages.map(Result::unwrap).inspect(|m| eprintln!("{m}"));
-        assert!(messages.any(|line| line.contains("until you interrupt")));
+        let failed = |line: &String| line.starts_with("error:");
+        let end = messages.find(|line| failed(line) || line.contains("until you interrupt"));
+        if end.as_ref().is_none_or(failed) {
+            messages.any(|line| line.contains("until you interrupt"));
+            panic!("the rehearsal failed: {end:?}");
+        }
         assert_eq!(kept.status()["state"], "ready");
         kept
     }
@@ -105,7 +125,7 @@ impl Kept {
     }
 
     pub fn attempt(&self, words: &[&str]) -> Output {
-        let mut enter = Command::new(state().join("rehearsal/enter"));
+        let mut enter = Command::new(self.state.join("rehearsal/enter"));
         enter.args(words).stdin(Stdio::null()).output().unwrap()
     }
 
@@ -116,11 +136,48 @@ impl Kept {
     }
 
     pub fn on_node(&self, script: &str) -> String {
+        self.on("n01", script)
+    }
+
+    pub fn on(&self, node: &str, script: &str) -> String {
         // A node may run jobs before its sshd has started.
-        wait_until("sshd answers on n01", || {
-            self.attempt(&["ssh", "n01", "true"]).status.success()
+        wait_until("sshd answers", || {
+            let answer = self.attempt(&["ssh", "-oConnectTimeout=20", node, "true"]);
+            answer.status.success()
         });
-        self.run(&["ssh", "n01", script])
+        self.run(&["ssh", node, script])
+    }
+
+    /// Gives commands to the emulator of the lab's machine of that number.
+    pub fn monitor(&self, machine: usize, commands: &[&str]) {
+        let mut socket = UnixStream::connect(self.path(&format!("monitor{machine}"))).unwrap();
+        let mut answers = BufReader::new(socket.try_clone().unwrap());
+        let mut await_prompt = || {
+            let mut said = Vec::new();
+            while !said.ends_with(b"(qemu) ") {
+                assert!(answers.read_until(b' ', &mut said).unwrap() > 0);
+            }
+            let said = String::from_utf8_lossy(&said);
+            assert!(!said.contains("Error"), "{said}");
+        };
+        await_prompt();
+        for command in commands {
+            writeln!(socket, "{command}").unwrap();
+            await_prompt();
+        }
+    }
+
+    /// Resets a machine, with `changes` made to it while it stands still, and waits for its report.
+    pub fn reset(&self, machine: usize, changes: &[&str]) {
+        let node = format!("n{:02}", machine + 1);
+        let before = self.on(&node, "sync; cat /proc/sys/kernel/random/boot_id");
+        self.monitor(
+            machine,
+            &[&["stop"], changes, &["system_reset", "cont"]].concat(),
+        );
+        let after =
+            "systemctl is-system-running --wait >/dev/null; cat /proc/sys/kernel/random/boot_id";
+        assert_ne!(self.on(&node, after), before);
     }
 
     pub fn status(&self) -> Value {

@@ -1,4 +1,4 @@
-//! Firmware for which no image is built here, as far as a kernel that calls home. The kernels are
+//! Further firmware, as far as a kernel that calls home. The kernels are
 //! those of Debian's installer.
 
 use std::fs::{self, File};
@@ -129,7 +129,7 @@ images: {{base: {{release: bookworm}}}}
 systems: {{debian: {{installer: image, image: base, arch: {arch}}}}}
 profiles: {{compute: {{system: debian, kernel_args: {arguments}}}}}
 nodes:
-  n01: {{address: 192.0.2.11, mac: '{MAC}', profile: compute, kernel_args+: [console={}]}}
+  n01: {{address: 192.0.2.11, mac: '{MAC}', profile: compute, kernel_args+: [console={}, rdinit=/call-home]}}
 ",
         machine.console
     );
@@ -152,4 +152,5 @@ nodes:
         root: initrd,
     };
     Images::new(&folder.join("state")).add(&image).unwrap();
+    testkit::head::write_netboot_tools(&folder.join("state"));
 }

@@ -53,6 +53,7 @@ pub struct BuildRoot<'a> {
     /// Whether the steps get the proxy variables.
     pub proxied: bool,
     emulation: Option<Emulation>,
+    arch: Option<Arch>,
     _lock: File,
 }
 
@@ -86,6 +87,7 @@ impl<'a> BuildRoot<'a> {
             started: Instant::now(),
             proxied: false,
             emulation: None,
+            arch: None,
             _lock,
         };
         for (name, text) in FILES[0] {
@@ -97,6 +99,7 @@ impl<'a> BuildRoot<'a> {
     /// Lets the steps run that processor's programs.
     pub fn set_arch(&mut self, arch: Arch) -> Result<()> {
         self.emulation = Emulation::start(arch)?;
+        self.arch = Some(arch);
         Ok(())
     }
 
@@ -263,6 +266,10 @@ impl<'a> BuildRoot<'a> {
     pub fn command(&self, more_namespaces: &[&str]) -> Command {
         let mut command = Command::new("setpriv");
         command.env_clear().args(["--pdeathsig", "KILL"]);
+        if self.arch == Some(Arch::Aarch64) {
+            // qemu-user's usual processor has pointer authentication, which is slow to emulate.
+            command.env("QEMU_CPU", "cortex-a72");
+        }
         if let Some(emulation) = &self.emulation {
             // It is opened here, since its path means nothing in another process namespace.
             command.args(["sh", "-c", "exec \"$@\" 9<\"$0\"", &emulation.namespace()]);

@@ -56,6 +56,10 @@ impl Packages {
             ensure!(is_name_or_glob(word), "`-{word}` does not name a package");
         }
         for word in &image.packages {
+            ensure!(
+                word.starts_with('@') || !image.removes(word),
+                "its `packages` have {word}, and a glob that removes it"
+            );
             packages.listed.insert(packages.spelt(word, format)?);
             if let Some((module, stream)) = stream_of(word) {
                 let other = packages.streams.insert(module.into(), stream.into());

@@ -361,9 +361,20 @@ nodes: {{n1: {{address: 10.10.0.11, mac: '52:54:00:00:00:01', profile: compute}}
     }
 
     #[test]
+    fn an_image_is_for_the_processors_of_its_systems_or_of_its_childrens() {
+        let mut site = cluster_with_image("extends: other", "", "").site.clone();
+        site.systems.get_mut("debian").unwrap().arch = Arch::Aarch64;
+        for name in ["base", "other", RESCUE] {
+            assert_eq!(declared(&site, name).unwrap().release, "bookworm");
+            assert_eq!(arches(&site, name), [Arch::Aarch64], "{name}");
+        }
+    }
+
+    #[test]
     fn what_cannot_be_made_is_refused_with_its_cause() {
         for (image, settings, cause) in [
             ("packages: [-htop]", "packages: [htop]", "remove htop"),
+            ("packages: ['-h*', htop]", "", "a glob that removes it"),
             ("streams: {nodejs: '20'}", "", "no module streams"),
             ("packages: [a/b]", "", "not the name of a package"),
         ] {

@@ -2,6 +2,7 @@
 
 use crate::inventory::{
     Batch, Cluster, Init, Installer, Node, PamModule, Role, SubmitClient, System, TimeDaemon,
+    fits_glob,
 };
 
 /// Whether the node gets its users from the head's LDAP service.
@@ -155,7 +156,8 @@ pub fn needed_packages<'a>(cluster: &'a Cluster, node: &Node) -> Vec<&'a str> {
 /// not set up.
 pub fn time_daemon(cluster: &Cluster, node: &Node) -> Option<TimeDaemon> {
     cluster.network_of(node.address)?.ntp.first()?;
-    let listed = |name: &str| listed_packages(cluster, node).any(|it| plain_name(it) == name);
+    let listed =
+        |name: &str| listed_packages(cluster, node).any(|it| fits_glob(plain_name(it), name));
     match cluster.family_of(node).time_daemon {
         TimeDaemon::Ntpd => Some(TimeDaemon::Ntpd),
         _ if ["ntp", "ntpsec", "openntpd"].into_iter().any(listed) => None,

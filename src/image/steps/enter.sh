@@ -26,7 +26,8 @@ mount --bind -o ro,nodev ../tree tree/run/tree
 
 mount -t tmpfs -o mode=755 dev tree/dev
 cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty tree/dev/
-mkdir tree/dev/pts
+mkdir tree/dev/pts tree/dev/shm
+mount -t tmpfs -o nodev shm tree/dev/shm
 mount -t devpts -o newinstance,ptmxmode=666 pts tree/dev/pts
 ln -s pts/ptmx /proc/self/fd tree/dev/
 ln -s fd/0 tree/dev/stdin
@@ -39,7 +40,8 @@ if [ "$1" = --beside ]; then
 	mkdir etc root var
 	mkdir -m 1777 tmp var/tmp
 	ln -s tree/dev tree/run .
-	cp /etc/passwd /etc/group etc/
+	echo root:x:0:0::/root:/bin/sh >etc/passwd
+	echo root:x:0: >etc/group
 else
 	set -- chroot /tree "$@"
 fi

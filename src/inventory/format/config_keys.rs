@@ -80,7 +80,7 @@ pub const FILE_PATH: Scalar = Scalar {
     },
 };
 
-const LINK_TARGET: Scalar = Scalar {
+pub const LINK_TARGET: Scalar = Scalar {
     what: "a link's target",
     fix: "write a path on the node, on one line",
     read: |text| {

@@ -1,6 +1,6 @@
 //! The keys of `images`.
 
-use super::config_keys::{FILE_PATH, MODE, OWNER};
+use super::config_keys::{FILE_PATH, LINK_TARGET, MODE, OWNER};
 use super::scalars::*;
 use super::shape::Shape::{self, *};
 use super::shape::{layer, optional, record};
@@ -23,7 +23,7 @@ pub const IMAGE: Shape = layer("an image", &[&[
 const A_FILE: Shape = record("a file of an image", &[&[
     optional("text", Text(FREE_TEXT), "Its contents"),
     optional("copy", Published, "A file or folder to copy, byte for byte and with its modes"),
-    optional("link", Text(LINE), "Makes it a symbolic link to this"),
+    optional("link", Text(LINK_TARGET), "Makes it a symbolic link to this"),
     optional("owner", Text(OWNER), "By default root"),
     optional("group", Text(OWNER), "By default root"),
     optional("mode", Text(MODE), "In octal; by default 644, or that of each file which is copied"),

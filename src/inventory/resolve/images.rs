@@ -1,5 +1,6 @@
 //! The `images`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::merge::merge;
@@ -68,6 +69,20 @@ pub fn image(
     let (packages, removals) = packages(merged.list("packages"));
     let files = merged.get("files").into_iter().flat_map(entries);
     let files = files.filter_map(|entry| Some((entry.key.to_string(), file(entry, report)?)));
+    let files = BTreeMap::from_iter(files);
+    for entry in merged.entries("files") {
+        let is_link = |path: &&str| {
+            (files.get(*path)).is_some_and(|it| matches!(it.source, ImageFileSource::Link(_)))
+        };
+        let mut folders = Path::new(&*entry.key)
+            .ancestors()
+            .skip(1)
+            .filter_map(Path::to_str);
+        if let Some(link) = folders.find(is_link).filter(|_| !entry.value.is_null()) {
+            let message = format!("this is below {link}, which is a link");
+            report.error(entry.span, message, "write the path that the link leads to");
+        }
+    }
     Some(ImageRecipe {
         name: entry.key.to_string(),
         ancestors: Vec::from_iter(ancestors.iter().rev().map(|image| image.key.to_string())),
@@ -79,7 +94,7 @@ pub fn image(
         repos,
         pins,
         kernel: merged.parsed("kernel"),
-        files: files.collect(),
+        files,
         run: merged.list("run"),
         needs_modules: distinct(merged.list("needs_modules")),
         release: merged.parsed("release")?,

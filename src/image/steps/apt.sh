@@ -69,6 +69,7 @@ open)
 		APT::Update::Error-Mode "any";
 		Acquire::Languages "none";
 		Dpkg::Install::Recursive "false";
+		Dpkg::Install::Recursive::Force "true";
 		Dpkg::Use-Pty "false";
 	END
 	[ ! -s excluded ] || pin -1 $(cat excluded) >apt/etc/apt/preferences.d/excluded

@@ -34,7 +34,7 @@ add() {
 }
 
 # FORMAT [GLOB]
-installed() {
+query() {
 	format=$1
 	shift
 	beside rpm --root /tree -qa --qf "$format\n" "$@"
@@ -74,7 +74,7 @@ remove)
 	run_dnf remove "$@"
 	;;
 hold)
-	installed '%{NAME} %{VERSION}-%{RELEASE}' 'kernel*' >kernels-installed
+	query '%{NAME} %{VERSION}-%{RELEASE}' 'kernel*' >kernels-installed
 	run_dnf --quiet repoquery --qf '%{name} %{version}-%{release}' 'kernel*' >kernels
 	cat kernels-installed >>kernels
 	awk -v held="$1" '$2 == held { print $1 }' kernels | sort -u >held
@@ -90,16 +90,16 @@ hold)
 	others "$1" kernels | sort -u >>excluded
 	echo "I: installing the kernel $1"
 	add install $({ echo kernel && cut -d ' ' -f 1 kernels-installed; } | grep -Fxf held | sort -u | sed "s/\$/-$1/")
-	installed '%{NAME} %{VERSION}-%{RELEASE}' 'kernel*' >kernels-installed
+	query '%{NAME} %{VERSION}-%{RELEASE}' 'kernel*' >kernels-installed
 	set -- $(others "$1" kernels-installed)
 	[ $# = 0 ] || run_dnf remove "$@"
 	;;
 list)
-	installed '%{NAME}.%{ARCH}' >installed
+	query '%{NAME}.%{ARCH}' >installed
 	sed -i '/^gpg-pubkey\./d' installed
 	;;
 close)
-	installed '%{NAME}.%{ARCH} %{EVR}' >packages
+	query '%{NAME}.%{ARCH} %{EVR}' >packages
 	if has_own_rpm; then
 		beside rpmdb --root /tree --exportdb >headers
 		confined sh -ec 'folder=$(rpm --eval %_dbpath); mkdir -p "$folder"; rm -rf "${folder:?}"/*; rpmdb --importdb' <headers

@@ -38,8 +38,8 @@ find_location() {
 # Fedora 12's installer has ssh and its libraries, but no server.
 unpack_sshd() {
 	step "fetching sshd"
-	# On a 64-bit PowerPC its programs have 32 bits.
-	[ "$ARCH" != ppc64 ] || [ ! -e /lib/ld.so.1 ] || ARCH=ppc
+	# On a 64-bit PowerPC its programs may have 32 bits, which an ELF file's fifth byte tells.
+	[ "$ARCH" != ppc64 ] || [ "$(head -c 5 /bin/sh)" != "$(printf '\177ELF\001')" ] || ARCH=ppc
 	fetch_from_repo repodata/repomd.xml "$WORK/repomd"
 	fetch_from_repo "$(find_location '[^"/]*primary\.xml\.gz' <"$WORK/repomd")" "$WORK/primary.gz"
 	gzip -dc "$WORK/primary.gz" | grep '<location' >"$WORK/locations"

@@ -29,6 +29,7 @@ pub fn check(context: &DoctorContext) -> Vec<Remark> {
     let mut trusted = Sources::files_in(inventory).unwrap_or_default();
     trusted.extend([inventory.to_owned(), context.state_dir.clone()]);
     trusted.extend(context.cluster.site.files.clone());
+    trusted.extend(context.sources.copies.keys().cloned());
     remarks.extend(
         trusted
             .iter()

@@ -135,6 +135,20 @@ fn check_refuses_a_copy_that_would_give_away_a_secret_or_cannot_work() {
 }
 
 #[test]
+fn a_copy_that_has_gone_takes_nothing_from_a_node() {
+    let mut head = head();
+    head.start();
+    let node = Running::install(&head);
+    fs::remove_dir_all(head.path("overlay")).unwrap();
+    node.change(FILES);
+    assert_has(
+        &node.status(),
+        &["failed", "did not exist when the inventory was applied"],
+    );
+    node.sh("test -s /srv/site/prolog");
+}
+
+#[test]
 fn a_restore_brings_back_what_was_copied() {
     let mut head = head();
     head.start();

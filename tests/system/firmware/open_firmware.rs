@@ -61,6 +61,28 @@ fn a_blade_goes_from_bootp_to_its_kickstart_and_its_report_and_then_boots_from_d
 }
 
 #[test]
+fn a_blade_is_rescued_by_its_installer_and_then_boots_from_disk() {
+    for yaboot in Yaboot::each() {
+        let head = serving(&yaboot);
+        head.run("boot r1c1b01 --once rescue --yes --no-power");
+        let power_on = || yaboot.power_on(&head.nodes, mac(1, 1, 1, 0));
+        let kernel = started(power_on());
+        has(&kernel.command_line, " noshell");
+        let node = Blade {
+            network: &head.nodes,
+            mac: mac(1, 1, 1, 0),
+            address: kernel.address,
+        };
+        let mut arguments = kernel.command_line.split(' ');
+        let answers = arguments.find_map(|word| word.strip_prefix("ks=")).unwrap();
+        has(&node.as_user(answers, None).1, "\nrescue --nomount\n");
+        let done = answers.replace("/answers", "/done");
+        assert_eq!(node.as_root(&done, Some("")).0, 200);
+        assert_eq!(power_on(), Outcome::NextDevice);
+    }
+}
+
+#[test]
 fn only_whole_boots_are_attempts() {
     for yaboot in Yaboot::each() {
         let head = serving(&yaboot);

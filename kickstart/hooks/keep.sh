@@ -41,7 +41,7 @@ kept_partition() {
 	awk -v mount="$1" '$2 == mount { print $1 }' "$WORK/kept"
 }
 
-# DISK: the kickstart's commands for clearing it, and for the partitions with `keep`.
+# DRIVES: the kickstart's commands for clearing them, and for the partitions with `keep`.
 print_clearing() {
 	if [ ! -s "$WORK/kept" ]; then
 		echo "clearpart --all --initlabel --drives=$1"

@@ -6,12 +6,19 @@ prepare_installer() { :; }
 
 inspect_disk() {
 	sort_partitions "$1"
+	note_leftovers
+	check_groups
+	[ -z "${MEMBERS:-}" ] || check_member "$1"
 }
 
+# DISK...
 use_disk() {
+	clear_leftovers
+	drives=$(echo "$*" | sed 's/ /,/g')
 	{
-		echo "ignoredisk --only-use=$1"
-		print_clearing "$1"
+		echo "ignoredisk --only-use=$drives"
+		print_clearing "$drives"
 		print_bootloader --leavebootorder "--boot-drive=$1"
+		[ $# -eq 1 ] || print_members "$@"
 	} >"$WORK/disk.ks"
 }

@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # The hooks. Each installer's own file sets $ROOT, and has prepare_installer, inspect_disk,
 # use_disk and adapt_system.
-# shellcheck disable=SC2154 # disk and http_error come from disk.sh and http.sh.
+# shellcheck disable=SC2154 # chosen and http_error come from disk.sh and http.sh.
 
 early_hook() {
 	prepare_installer
@@ -16,20 +16,23 @@ device_name() {
 }
 
 # The installer is told of no disk until the head has answered `erase`.
+# shellcheck disable=SC2086 # The lists are disks, split on purpose.
 disk_hook() {
 	watch_disks
 	# Only so that one which cannot be made stops the install before anything is erased.
 	fetch_configuration
 	run_pre
 	step "looking for the disk"
-	choose_disk
-	survey_disk "$disk"
-	guard_kept_data
-	description=$(describe_disk "$disk")
-	inspect_disk "$disk"
+	choose_disks
+	for disk in $chosen; do
+		survey_disk "$disk"
+		guard_kept_data
+		inspect_disk "$disk"
+	done
+	description=$(describe_disks $chosen)
 	tell erase disk "$description" || fail "the head did not allow erasing the disk: $http_error"
-	disk_name=$(device_name "$disk")
-	use_disk "${disk_name:?}"
+	disk_names=$(device_name "$chosen")
+	use_disk ${disk_names:?}
 	step "partitioning $description, and installing packages"
 }
 
@@ -74,12 +77,21 @@ late_hook() {
 # The installer was told to leave the boot order alone, since it would put the disk first.
 enter_disk() {
 	esp=/sys/class/block/$(sed -n "s|^/dev/\([^ ]*\) $ROOT/boot/efi .*|\1|p" /proc/mounts)
-	[ -f "$esp/partition" ] || return
-	parent=$(readlink -f "$esp/..")
+	# That of a RAID set is a mirror over the same partition of each member.
+	set --
+	for half in "$esp" "$esp"/slaves/*; do
+		[ -f "$half/partition" ] || continue
+		parent=$(readlink -f "$half/..")
+		esp_number=$(cat "$half/partition")
+		set -- "$@" "/dev/${parent##*/}"
+	done
+	[ $# -gt 0 ] || return
+	first_disk=$1
+	shift
 	for loader in "$ROOT"/boot/efi/EFI/*/shimx64.efi "$ROOT"/boot/efi/EFI/*/shimaa64.efi; do
 		[ -f "$loader" ] || continue
 		loader=$(echo "${loader#"$ROOT"/boot/efi}" | sed 's|/|\\|g')
-		add_boot_entry "/dev/${parent##*/}" "$(cat "$esp/partition")" "$loader"
+		add_boot_entry "$first_disk" "$esp_number" "$loader" "$@"
 		return
 	done
 	return 1

@@ -4,7 +4,6 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-use indicatif::HumanBytes;
 use jiff::Timestamp;
 
 use super::Paths;
@@ -13,7 +12,7 @@ use super::discover::closed_ports_of;
 use super::outcome::{report_outcome, report_refusals};
 use super::status::Watch;
 use crate::api::{ask, call};
-use crate::inventory::{Boot, Disk};
+use crate::inventory::Boot;
 use crate::lifecycle::{Order, Proposal, State};
 use crate::nodeset::fold;
 
@@ -65,7 +64,7 @@ impl Install {
         }
         let shown = show(Vec::from_iter(proposals.iter().map(|one| Effect {
             node: &one.node,
-            text: effect(&one.order, &one.image) + caution(one),
+            text: effect(&one.order, &one.image, one.makes_local) + caution(one),
             powered: one.power.is_some(),
         })));
         let proposed_nodes = fold(proposals.iter().map(|one| &*one.node));
@@ -93,21 +92,32 @@ impl Install {
     }
 }
 
-/// What an install of this order and build does to a node, in words.
-pub(super) fn effect(order: &Order, build: &str) -> String {
+/// What an install of this order and build does to a node, in words. With `makes_local`, a diskless
+/// node may erase its disk.
+pub(super) fn effect(order: &Order, build: &str, makes_local: bool) -> String {
     let name = order.image.split('@').next().unwrap_or_default();
     let image = match crate::boot::is_installer(build) {
         true => order.image.clone(),
         false => format!("{name}@{build}"),
     };
-    if order.boot == Boot::Memory {
-        return format!("run {image} in memory from the next boot; no disk is written");
-    }
+    let in_memory = format!("run {image} in memory from the next boot");
     let disk = match &order.disk {
         None => "the only local disk (with several, the install stops)".to_owned(),
-        Some(disk) => name_disk(disk),
+        Some(disk) => disk.to_string(),
     };
-    let kept = order.partitions.iter().filter_map(|one| {
+    let (action, partitions) = match (order.boot, &*order.local_partitions) {
+        (Boot::Memory, []) => return format!("{in_memory}; no disk is written"),
+        (Boot::Memory, _) if !makes_local => {
+            return format!("{in_memory}; its local partitions stay as they are");
+        }
+        (Boot::Memory, local) => {
+            let mounts = Vec::from_iter(local.iter().map(|one| &*one.mount)).join(", ");
+            let action = format!("to make {mounts} unless that is done already, and {in_memory}");
+            (action, local)
+        }
+        _ => (format!("and install {image}"), &*order.partitions),
+    };
+    let kept = partitions.iter().filter_map(|one| {
         let mount = &one.mount;
         Some(match (one.keep, one.erase_foreign, one.discard) {
             (true, true, _) => format!("; {mount} is kept only if it is marked as ours"),
@@ -116,35 +126,7 @@ pub(super) fn effect(order: &Order, build: &str) -> String {
             _ => return None,
         })
     });
-    format!(
-        "ERASE {disk} and install {image}{}",
-        kept.collect::<String>()
-    )
-}
-
-fn name_disk(disk: &Disk) -> String {
-    match disk {
-        Disk::Path(path) => path.clone(),
-        Disk::Match { wwn, serial, size } => {
-            let marks = [
-                ("WWN", wwn.clone()),
-                ("serial", serial.clone()),
-                ("size", size.map(|bytes| HumanBytes(bytes).to_string())),
-            ];
-            let marks = marks
-                .into_iter()
-                .filter_map(|(mark, value)| Some(format!("{mark} {}", value?)));
-            format!("the disk with {}", marks.collect::<Vec<_>>().join(" and "))
-        }
-        Disk::Raid { level, members } => {
-            let names = Vec::from_iter(members.iter().map(name_disk));
-            format!(
-                "{} disks for RAID {level} ({})",
-                names.len(),
-                names.join(", ")
-            )
-        }
-    }
+    format!("ERASE {disk} {action}{}", kept.collect::<String>())
 }
 
 fn caution(proposal: &Proposal) -> &str {

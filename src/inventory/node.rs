@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::words::word_enum;
 use super::{BootMode, Disk, HardwareAddress, Interface, Manager, NodeConfig, Partition, Secret};
+use super::{Layout, RaidLevel, local_mark};
 
 /// A machine that the inventory declares.
 #[derive(Clone, Debug, PartialEq)]
@@ -103,6 +104,33 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// The partitions that it has on its disks.
+    pub fn own_partitions(&self) -> &[Partition] {
+        match self.boot {
+            Boot::Disk => &self.partitions,
+            Boot::Memory | Boot::External => &self.local_partitions,
+        }
+    }
+
+    pub fn layout(&self) -> Layout {
+        match &*self.local_partitions {
+            [] => Layout::bootable(self.disk.as_ref(), &self.partitions),
+            local => Layout::new(self.disk.as_ref(), local),
+        }
+    }
+
+    /// What marks a disk as having its local partitions, if it has any.
+    pub fn local_mark(&self) -> Option<String> {
+        local_mark(self.disk.as_ref(), &self.local_partitions)
+    }
+
+    /// The RAID set that it uses, as its level and its members.
+    pub fn raid(&self) -> Option<(RaidLevel, &[Disk])> {
+        let is_used = self.boot == Boot::Disk || !self.local_partitions.is_empty();
+        let disk = self.disk.as_ref().filter(|_| is_used)?;
+        Some((disk.raid()?, disk.members()))
+    }
+
     /// The least `MemTotal`, in bytes, that a node with the declared memory may report. Firmware,
     /// page tables and a crash kernel take a share and a fixed amount; a lost DIMM of 16 is more.
     pub fn least_memory(&self) -> Option<u64> {

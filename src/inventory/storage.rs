@@ -1,5 +1,8 @@
 //! A node's disks, and what is made on them.
 
+use std::fmt;
+
+use indicatif::HumanBytes;
 use serde::{Deserialize, Serialize};
 
 use super::words::word_enum;
@@ -26,6 +29,11 @@ pub enum Disk {
 }
 
 impl Disk {
+    /// The name of the check that fails while an array is degraded.
+    pub const RAID_CHECK: &str = "raid";
+    /// The name of the check that fails while a diskless node lacks its local partitions.
+    pub const LOCAL_CHECK: &str = "local-partitions";
+
     /// Each single disk that this names.
     pub fn members(&self) -> &[Disk] {
         match self {
@@ -38,6 +46,28 @@ impl Disk {
         match self {
             Self::Raid { level, .. } => Some(*level),
             _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Disk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Path(path) => f.write_str(path),
+            Self::Match { wwn, serial, size } => {
+                let marks = [
+                    ("WWN", wwn.clone()),
+                    ("serial", serial.clone()),
+                    ("size", size.map(|bytes| HumanBytes(bytes).to_string())),
+                ];
+                let marks = marks.into_iter();
+                let marks = marks.filter_map(|(mark, value)| Some(format!("{mark} {}", value?)));
+                write!(f, "the disk with {}", Vec::from_iter(marks).join(" and "))
+            }
+            Self::Raid { level, members } => {
+                let names = Vec::from_iter(members.iter().map(Self::to_string)).join(", ");
+                write!(f, "{} disks for RAID {level} ({names})", members.len())
+            }
         }
     }
 }

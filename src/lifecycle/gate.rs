@@ -304,7 +304,8 @@ impl Record {
         if node.settings.protected || self.is_being_written() {
             return true;
         }
-        let has_no_disk = node.settings.boot == Boot::Memory && !self.is_adopted();
+        let has_no_disk =
+            node.settings.boot == Boot::Memory && !self.is_adopted() && self.local_disk.is_none();
         let is_given_up = self.arming.is_some()
             || self.replacement.is_some()
             || self.cause == Some(Cause::MachineChanged)

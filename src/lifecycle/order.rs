@@ -4,7 +4,9 @@ use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::inventory::{Boot, Cluster, Disk, HardwareAddress, Installer, Node, Partition};
+use crate::inventory::{
+    Boot, Cluster, Disk, HardwareAddress, Installer, Node, Partition, local_mark,
+};
 
 /// Why nothing may erase or stop a protected node.
 pub const PROTECTED: &str =
@@ -21,8 +23,17 @@ pub struct Order {
     pub boot: Boot,
     pub disk: Option<Disk>,
     pub partitions: Vec<Partition>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub local_partitions: Vec<Partition>,
     pub macs: Vec<HardwareAddress>,
     pub address: Ipv4Addr,
+}
+
+/// Which local partitions a diskless node has, and on which disk. A stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LocalDisk {
+    disk: Option<Disk>,
+    mark: String,
 }
 
 impl Order {
@@ -61,9 +72,17 @@ impl Order {
             boot: settings.boot,
             disk: settings.disk.clone(),
             partitions: settings.partitions.clone(),
+            local_partitions: settings.local_partitions.clone(),
             macs,
             address: node.address,
         })
+    }
+
+    /// The local partitions that it asks for, if it does.
+    pub(super) fn local_disk(&self) -> Option<LocalDisk> {
+        let mark = local_mark(self.disk.as_ref(), &self.local_partitions)?;
+        let disk = self.disk.clone();
+        Some(LocalDisk { disk, mark })
     }
 
     /// Names the first part in which two orders differ.
@@ -74,6 +93,10 @@ impl Order {
             (self.boot != other.boot, "`boot`"),
             (self.disk != other.disk, "disk"),
             (self.partitions != other.partitions, "partitions"),
+            (
+                self.local_partitions != other.local_partitions,
+                "local partitions",
+            ),
             (self.macs != other.macs, "MACs"),
             (self.address != other.address, "address"),
         ];

@@ -7,11 +7,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::once::Once;
+use super::order::LocalDisk;
 use super::{
     BootTrace, Cause, Configured, Hint, Identity, Launch, Order, Phase, PowerOrder, Report,
     RolloutProgress, Snapshots, Timing,
 };
-use crate::inventory::HardwareAddress;
+use crate::inventory::{Disk, HardwareAddress};
 
 /// One node's record. Its fields are closed, so that it changes only through the life cycle.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -45,6 +46,9 @@ pub struct Record {
     pub(super) erased_machine: Option<Box<Identity>>,
     pub(super) power: Option<Box<PowerOrder>>,
     pub(super) installed: Option<Installed>,
+    /// The local partitions that an install has made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) local_disk: Option<Box<LocalDisk>>,
     pub(super) report: Option<Report>,
     pub(super) launch: Option<Box<Launch>>,
     pub(super) config: Configured,
@@ -84,6 +88,9 @@ pub struct Arming {
     /// The admin gave `--force`.
     #[serde(default)]
     pub force: bool,
+    /// The admin agreed that a diskless node's disk is erased for its local partitions.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub makes_local: bool,
 }
 
 /// A boot window: the time in which a booting node may fetch its secrets.
@@ -291,6 +298,15 @@ impl Record {
     /// Whether it is armed, for an install or a one-off boot.
     pub fn is_armed(&self) -> bool {
         self.arming.is_some() || self.once.is_some()
+    }
+
+    /// Whether an install of `order` would have to make local partitions: none has made those, or
+    /// the node says that it cannot use them.
+    pub fn lacks_local_partitions(&self, order: &Order) -> bool {
+        let check = (self.report.as_ref()).and_then(|report| report.checks.get(Disk::LOCAL_CHECK));
+        order.local_disk().is_some_and(|wanted| {
+            self.local_disk.as_deref() != Some(&wanted) || matches!(check, Some(Some(_)))
+        })
     }
 
     /// The machine that has its system, or is being given one.

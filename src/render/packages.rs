@@ -1,8 +1,8 @@
 //! Which programs a node's configuration relies on, and so which packages it must have.
 
 use crate::inventory::{
-    Batch, Cluster, Init, Installer, Node, PamModule, Role, SubmitClient, System, TimeDaemon,
-    fits_glob,
+    Batch, Cluster, Filesystem, Init, Installer, Node, PamModule, Role, SubmitClient, System,
+    TimeDaemon, fits_glob,
 };
 
 /// Whether the node gets its users from the head's LDAP service.
@@ -144,12 +144,35 @@ pub fn needed_packages<'a>(cluster: &'a Cluster, node: &Node) -> Vec<&'a str> {
     packages.extend(module.map(|module| module.package.of(family.format)));
     packages.extend(mounts("nfs").then_some(family.nfs_package));
     packages.extend(mounts("cifs").then_some("cifs-utils"));
+    packages.append(&mut storage_packages(cluster, node));
     packages.extend(config.timezone.as_ref().map(|_| "tzdata"));
     let purges = (config.scratch.as_ref()).is_some_and(|scratch| scratch.purge.is_some());
     if purges && family.init == Init::SysV {
         packages.extend(["tmpwatch", "cronie", "crontabs"]);
     }
     packages
+}
+
+/// The packages with which the node starts and repairs its partitions. A distribution's own
+/// installer adds them by itself.
+pub(super) fn storage_packages(cluster: &Cluster, node: &Node) -> Vec<&'static str> {
+    if cluster.system_of(node).and_then(System::native).is_some() {
+        return Vec::new();
+    }
+    let partitions = node.settings.own_partitions();
+    let needs = [
+        ("mdadm", node.settings.raid().is_some()),
+        ("lvm2", partitions.iter().any(|it| it.lvm.is_some())),
+        (
+            "xfsprogs",
+            partitions.iter().any(|it| it.filesystem == Filesystem::Xfs),
+        ),
+    ];
+    Vec::from_iter(
+        needs
+            .into_iter()
+            .filter_map(|(name, is_needed)| is_needed.then_some(name)),
+    )
 }
 
 /// The node's time daemon. `None` if it has no time server, or the site brings a daemon that we do

@@ -13,7 +13,7 @@ use super::packages::{batch_packages, needed_packages};
 use super::repos::RepoVariables;
 use super::ssh::{PrivateHostKey, SshVariables};
 use crate::inventory::{
-    Arch, Backup, Batch, BatchKind, Boot, Cluster, Disk, HardwareAddress, Interface, Node,
+    Arch, Backup, Batch, BatchKind, Boot, Cluster, Disk, HardwareAddress, Interface, Layout, Node,
     Partition, Release, Role,
 };
 
@@ -104,6 +104,11 @@ pub struct NodeVariables<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     disk: Option<&'a Disk>,
     partitions: &'a [Partition],
+    local_partitions: &'a [Partition],
+    /// What is made for either of those.
+    layout: Layout,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    local_mark: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pre: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -275,6 +280,9 @@ impl<'a> Variables<'a> {
                 kernel_args: &settings.kernel_args,
                 disk: settings.disk.as_ref(),
                 partitions: &settings.partitions,
+                local_partitions: &settings.local_partitions,
+                layout: settings.layout(),
+                local_mark: settings.local_mark(),
                 pre: settings.pre.as_deref(),
                 post: settings.post.as_deref(),
                 checks: &settings.checks,

@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-# Finds the one disk that may be erased, from DISK_PATH, DISK_WWN, DISK_SERIAL and DISK_SIZE.
+# Finds the disks that may be erased, each from DISK_PATH, DISK_WWN, DISK_SERIAL and DISK_SIZE. For a
+# RAID set, `name_member` sets those for each number in MEMBERS.
 
 sys=/sys
 dev=/dev
@@ -147,4 +148,33 @@ choose_disk() {
 	*-) fail "there are $# local disks and none is named; $advice. Disks: $(describe_disks $wanted)" ;;
 	*) fail "$# disks match \`$named\`; $advice. Disks: $(describe_disks $wanted)" ;;
 	esac
+}
+
+# Sets $chosen to the kernel name of the disk, or to those of a RAID set's members.
+# shellcheck disable=SC2086
+choose_disks() {
+	chosen=
+	for member in ${MEMBERS:-only}; do
+		[ "$member" = only ] || name_member "$member"
+		choose_disk
+		chosen=${chosen:+$chosen }$disk
+	done
+	refuse_same_disks $chosen
+}
+
+# DISK...: a disk with two cables has two kernel names, and one WWN and serial number.
+refuse_same_disks() {
+	while [ $# -gt 1 ]; do
+		one=$1
+		shift
+		marks=$(disk_marks "$one")
+		for other; do
+			[ "$one" = "$other" ] || { [ -n "$marks" ] && [ "$marks" = "$(disk_marks "$other")" ]; } || continue
+			fail "two \`members\` are the same disk: $(describe_disks "$one" "$other"). Nothing was erased"
+		done
+	done
+}
+
+disk_marks() {
+	disk_properties "$1" ID_WWN_WITH_EXTENSION ID_WWN ID_SERIAL_SHORT ID_SERIAL
 }

@@ -2,6 +2,7 @@
 # The steps of a diskless boot: the image, with the node's changes in memory on top of it.
 
 start_node() {
+	[ -z "${LOCAL_MARK:-}" ] || watch_disks
 	fetch_root
 	check_image
 	fetch_configuration
@@ -15,6 +16,7 @@ start_node() {
 	# An overlay sets no ACL on a file that is still only in squashfs.
 	[ ! -e /image/usr/lib/provision/acls ] || in_system xargs -0 -a /usr/lib/provision/acl-paths touch -ach
 	configure_system
+	[ -z "${LOCAL_MARK:-}" ] || start_local_partitions
 	enter_system
 	[ -z "$POST" ] || run_configuration early
 	run_post

@@ -1,7 +1,14 @@
 # shellcheck shell=sh
-# Partitions and file systems. PARTITIONS has a line `MOUNT BYTES|rest FILESYSTEM keep|erase` for each.
+# Partitions and file systems, alike on each disk. PARTITIONS has a line
+# `MOUNT BYTES|rest FILESYSTEM keep|erase [RAID-LEVEL ARRAY]` for each. That of a volume group has its
+# name for a mount, and `lvm` for a file system.
 #
-# The plan, $WORK/plan, has a line `NUMBER START SECTORS FILESYSTEM NAME MOUNT new|kept UUID` for each.
+# The plan, $WORK/plan, has a line
+# `NUMBER START SECTORS FILESYSTEM NAME MOUNT new|kept UUID [RAID-LEVEL ARRAY]` for each.
+
+# {% include "node/raid.sh" %}
+# {% include "node/lvm.sh" %}
+# {% include "node/leftovers.sh" %}
 
 mib=1048576
 
@@ -36,48 +43,83 @@ how_to_mark() {
 	echo "give that partition the GPT name keep:$(partition_label "$1")"
 }
 
-# DEVICE ROOT-BYTES: writes the plan, or fails. Touches nothing. Positions are in bytes until written.
+# DEVICE...: sets $sector, $end and $members for the smallest, or fails.
+survey_disks() {
+	members=$# sector=$(blockdev --getss "$1") end=
+	for surveyed; do
+		read_partitions "$surveyed"
+		survey_disk "$surveyed"
+		guard_kept_data
+		[ "$(blockdev --getss "$surveyed")" -eq "$sector" ] ||
+			fail "$1 and $surveyed have sectors of different sizes, so they cannot be in one RAID set. Nothing was erased"
+		# The last MiB holds the second copy of the partition table.
+		own_end=$((($(blockdev --getsize64 "$surveyed") / mib - 1) * mib))
+		[ "${end:-$own_end}" -lt "$own_end" ] || end=$own_end
+	done
+}
+
+# DEVICES ROOT-BYTES: writes the plan, or fails. Touches nothing. Positions are in bytes until written.
 plan_layout() {
-	read_partitions "$1"
-	survey_disk "$1"
-	guard_kept_data
-	sector=$(blockdev --getss "$1")
-	# The last MiB holds the second copy of the partition table.
-	end=$((($(blockdev --getsize64 "$1") / mib - 1) * mib))
-	number=0 next=$mib
+	# shellcheck disable=SC2086
+	survey_disks $1
+	number=0 next=$mib system_bytes=0
 	: >"$WORK/plan"
-	add_to_plan "$mib" none bios-boot - new -
-	add_to_plan $((256 * mib)) vfat esp /boot/efi new -
-	system_bytes=0
-	while read -r mount bytes filesystem keep; do
+	if [ -n "${LOCAL_MARK:-}" ]; then
+		add_to_plan "$mib" none unformatted - new -
+	else
+		add_to_plan "$mib" none bios-boot - new -
+		add_to_plan $((256 * mib)) vfat esp /boot/efi new "-${MEMBERS:+ 1 esp}"
+	fi
+	while read -r mount bytes filesystem keep level array; do
 		[ -n "$mount" ] || continue
 		label=$(partition_label "$mount")
-		[ "$filesystem" = swap ] || command -v "mkfs.$filesystem" >/dev/null ||
-			fail "the image has no mkfs.$filesystem for $mount; run \`provision image build\`"
 		[ "$bytes" = rest ] || bytes=$(((bytes + mib - 1) / mib * mib))
 		old=$(awk -v label="$label" '$1 == "keep:" label || $1 == "erase:" label' "$WORK/existing")
 		if [ "$keep" = keep ] && [ "$mount" != swap ] && [ -n "$old" ]; then
 			# shellcheck disable=SC2086
-			plan_kept "$1" $old
+			plan_kept $1 $old
 			continue
 		fi
 		if [ "$keep" = keep ] && [ -n "$(marked_as "$mount")" ]; then
 			cannot_keep "$mount" "a kickstart made it, and only a kickstart can keep it"
 		fi
-		[ "$bytes" != rest ] || bytes=$((end - next))
-		smallest=$((16 * mib))
-		[ "$filesystem" != xfs ] || smallest=$((300 * mib))
-		if [ $((next + bytes)) -gt "$end" ] || [ "$bytes" -lt "$smallest" ]; then
-			fail "the partitions do not fit: $mount starts at $((next / mib)) MiB of $((end / mib)) MiB, would have $((bytes / mib)) MiB and needs at least $((smallest / mib)) MiB. Nothing was erased"
-		fi
-		case $mount in / | /usr) system_bytes=$((system_bytes + bytes)) ;; esac
-		add_to_plan "$bytes" "$filesystem" "$keep:$label" "$mount" new -
+		plan_new
 	done <<END
 $PARTITIONS
 END
+	[ "$number" -le 128 ] || fail "a disk has room for 128 partitions, and this layout needs $number. Nothing was erased"
 	# A quarter more, for the file system's own tables and for logs.
 	[ "$system_bytes" -ge $(($2 + $2 / 4)) ] ||
 		fail "the image needs $((($2 + $2 / 4) / mib)) MiB, and / would have $((system_bytes / mib)) MiB. Nothing was erased"
+}
+
+plan_new() {
+	if [ "$bytes" = rest ]; then
+		taken=$((end - next)) bytes=$((end - next))
+		[ -z "$level" ] || bytes=$(array_bytes "$level" "$taken" "$members")
+	else
+		taken=$bytes
+		[ -z "$level" ] || taken=$(member_bytes "$level" "$bytes" "$members")
+	fi
+	[ $((next + taken)) -le "$end" ] ||
+		fail "the partitions do not fit: $mount starts at $((next / mib)) MiB of $((end / mib)) MiB, and needs $((taken / mib)) MiB. Nothing was erased"
+	if [ "$filesystem" = lvm ]; then
+		plan_group "$mount" "$bytes"
+		# No mark of keep.sh's, since a volume in it may be what a later install is to keep.
+		keep=lvm
+	else
+		plan_filesystem "$mount" "$bytes" "$filesystem"
+	fi
+	add_to_plan "$taken" "$filesystem" "$keep:$label" "$mount" new "-${level:+ $level $array}"
+}
+
+# MOUNT BYTES FILESYSTEM
+plan_filesystem() {
+	smallest=$((16 * mib))
+	[ "$3" != xfs ] || smallest=$((300 * mib))
+	[ "$2" -ge "$smallest" ] ||
+		fail "the partitions do not fit: $1 would have $(($2 / mib)) MiB, and needs at least $((smallest / mib)) MiB. Nothing was erased"
+	case $1 in / | /usr) system_bytes=$((system_bytes + $2)) ;; esac
 }
 
 # DEVICE NAME START SECTORS UUID, where partx counts in 512 bytes whatever the disk's sectors.
@@ -94,64 +136,139 @@ plan_kept() {
 	add_to_plan "$old_bytes" "$filesystem" "keep:$label" "$mount" kept "$5"
 }
 
-# BYTES FILESYSTEM NAME MOUNT new|kept UUID
+# BYTES FILESYSTEM NAME MOUNT new|kept 'UUID [RAID-LEVEL ARRAY]'
 add_to_plan() {
 	number=$((number + 1))
 	echo "$number $((next / sector)) $(($1 / sector)) $2 $3 $4 $5 $6" >>"$WORK/plan"
 	next=$((next + $1))
 }
 
+# The kernel's modules that the plan needs.
+load_modules() {
+	for module in $({
+		awk '$9 != "" { print "raid" $9 } $4 == "lvm" { print "dm_mod" } $4 == "xfs" { print $4 }' "$WORK/plan"
+		echo "${VOLUMES:-}" | awk '$5 == "xfs" { print $5 }'
+	} | sort -u); do
+		modprobe "$module" || fail "the image's kernel has no module $module, which its partitions need. Nothing was erased"
+	done
+}
+
+# NUMBER DEVICE...
+member_partitions() {
+	partition_number=$1
+	shift
+	for member_device; do partition_device "$member_device" "$partition_number"; done
+}
+
+# NUMBER RAID-LEVEL DEVICE...: the partition, or the array over that of each disk.
+area_device() {
+	if [ -n "$2" ]; then echo "/dev/md$1"; else partition_device "$3" "$1"; fi
+}
+
+# DEVICE NUMBER NAME
+name_partition() {
+	sfdisk --quiet --no-reread --no-tell-kernel --part-label "$1" "$2" "$3" </dev/null
+}
+
 # DEVICE
-write_layout() {
+write_table() {
+	# `pre` may have started what was there.
+	if [ -n "$(find "/sys/block/${1##*/}/" -maxdepth 3 -path '*/holders/*')" ]; then
+		# shellcheck disable=SC2046
+		stop_holders $(disk_places "${1##*/}")
+	fi
 	# Signatures of a RAID set or LVM volume over the whole disk. A disk of ours has none.
-	grep -q ' kept ' "$WORK/plan" || wipefs --quiet --all --force "$1"
+	awk '$7 == "kept" { found = 1 } END { exit !found }' "$WORK/plan" || wipefs --quiet --all --force "$1"
 	# New partitions get their names only once they have a file system, or an install that is
 	# interrupted here would leave the next one with rubbish to keep.
 	awk '{
-		type = $4 == "none" ? "21686148-6449-6E6F-744E-656564454649" : $4 == "vfat" ? "U" : $4 == "swap" ? "S" : "L"
+		type = $4 == "vfat" ? "U" : $9 != "" ? "R" : $4 == "swap" ? "S" : $4 == "lvm" ? "V" : "L"
+		if ($4 == "none") type = $5 == "bios-boot" ? "21686148-6449-6E6F-744E-656564454649" : "8DA63339-0007-60C0-C436-083AC8230908"
 		name = $7 == "kept" ? "\"" $5 "\", uuid=" $8 : "\"unformatted\""
 		print "start=" $2 ", size=" $3 ", type=" type ", name=" name
 	}' "$WORK/plan" |
 		sfdisk --quiet --label gpt --no-reread --no-tell-kernel --wipe never --wipe-partitions never "$1"
 	[ -z "$(find "/sys/block/${1##*/}/" -maxdepth 2 -name partition)" ] || partx --delete "$1"
 	partx --add "$1"
-	while read -r number _ _ filesystem name _ state _; do
-		[ "$state" = new ] || continue
-		partition=$(partition_device "$1" "$number")
-		wipefs --quiet --all "$partition"
-		case $filesystem in
-		ext4) mkfs.ext4 -q -F "$partition" ;;
-		xfs) mkfs.xfs -q -f "$partition" ;;
-		vfat) mkfs.vfat "$partition" >/dev/null ;;
-		swap) mkswap "$partition" >/dev/null ;;
-		esac </dev/null
-		sfdisk --quiet --no-reread --no-tell-kernel --part-label "$1" "$number" "$name" </dev/null
+	while read -r number _ _ _ _ _ state _; do
+		[ "$state" = kept ] || wipefs --quiet --all "$(partition_device "$1" "$number")"
 	done <"$WORK/plan"
 }
 
-# `NUMBER FILESYSTEM MOUNT STATE` for each file system, parents first.
-planned_mounts() {
-	awk '$4 != "none" { print $1, $4, $6, $7 }' "$WORK/plan" | LC_ALL=C sort -k 3,3
+# FILESYSTEM DEVICE: without the features that the kernel, fsck or GRUB of EL8 or Debian 11 refuses.
+make_filesystem() {
+	case $1 in
+	ext4) mkfs.ext4 -q -F -O ^orphan_file,^metadata_csum_seed "$2" ;;
+	xfs) mkfs.xfs -q -f -m bigtime=0,inobtcount=0 -i nrext64=0 "$2" ;;
+	vfat) mkfs.vfat -I "$2" >/dev/null ;;
+	swap) mkswap "$2" >/dev/null ;;
+	esac </dev/null
 }
 
-# DEVICE: a kept partition stays unmounted, so that nothing in the install can write to it.
+# DEVICE...
+write_layout() {
+	for written; do write_table "$written"; done
+	while read -r number _ _ filesystem name mount state _ level array; do
+		[ "$state" = new ] || continue
+		# shellcheck disable=SC2046
+		[ -z "$level" ] || make_array "$number" "$level" "$array" $(member_partitions "$number" "$@")
+		if [ "$filesystem" = lvm ]; then
+			make_group "$mount" "$(area_device "$number" "$level" "$1")"
+			continue
+		fi
+		make_filesystem "$filesystem" "$(area_device "$number" "$level" "$1")"
+		for written; do name_partition "$written" "$number" "$name"; done
+	done <"$WORK/plan"
+	# Last, or after an interruption a group would pass for data that may have to be kept.
+	while read -r number _ _ filesystem name _; do
+		[ "$filesystem" = lvm ] || continue
+		for written; do name_partition "$written" "$number" "$name"; done
+	done <"$WORK/plan"
+}
+
+# DEVICE...: `SOURCE FILESYSTEM MOUNT STATE ARRAY|- GROUP/VOLUME|-` for each file system, parents first.
+planned_mounts() {
+	while read -r number _ _ filesystem _ mount state _ level _; do
+		array=${level:+/dev/md$number}
+		case $filesystem in
+		none) ;;
+		lvm)
+			volumes_of "$mount" | while read -r volume volume_mount _ volume_filesystem; do
+				echo "$(volume_device "$mount" "$volume") $volume_filesystem $volume_mount $state ${array:--} $(group_name "$mount")/$volume"
+			done
+			;;
+		*) echo "$(area_device "$number" "$level" "$1") $filesystem $mount $state ${array:--} -" ;;
+		esac
+	done <"$WORK/plan" | LC_ALL=C sort -k 3,3
+}
+
+# DEVICE...: a kept partition stays unmounted, so that nothing in the install can write to it.
 mount_layout() {
-	planned_mounts | while read -r number filesystem mount state; do
+	planned_mounts "$@" | while read -r source filesystem mount state _; do
 		[ "$filesystem" != swap ] || continue
 		mkdir -p "$ROOT$mount"
-		[ "$state" = kept ] || mount -t "$filesystem" "$(partition_device "$1" "$number")" "$ROOT$mount"
+		[ "$state" = kept ] || mount -t "$filesystem" "$source" "$ROOT$mount"
 	done
 }
 
-# DEVICE
+# DEVICE...: a snapshot of a volume has its UUID too, so a volume goes by its name.
 print_fstab() {
-	planned_mounts | while read -r number filesystem mount _; do
-		uuid=$(blkid -p -s UUID -o value "$(partition_device "$1" "$number")")
+	planned_mounts "$@" | while read -r source filesystem mount _ _ volume; do
+		[ "$volume" != - ] || source=UUID=$(blkid -p -s UUID -o value "$source")
 		case $filesystem-$mount in
-		swap-*) echo "UUID=$uuid none swap sw 0 0" ;;
-		vfat-*) echo "UUID=$uuid $mount vfat umask=0077,nofail 0 0" ;;
-		*-/) echo "UUID=$uuid / $filesystem defaults 0 1" ;;
-		*) echo "UUID=$uuid $mount $filesystem defaults 0 2" ;;
+		swap-*) echo "$source none swap sw 0 0" ;;
+		vfat-*) echo "$source $mount vfat umask=0077,nofail 0 0" ;;
+		*-/) echo "$source / $filesystem defaults 0 1" ;;
+		*) echo "$source $mount $filesystem defaults 0 2" ;;
 		esac
 	done
+}
+
+# What dracut must start for the root and /usr, as kernel arguments. initramfs-tools starts all it finds.
+root_arguments() {
+	planned_mounts - | while read -r _ _ mount _ array volume; do
+		case $mount in / | /usr) ;; *) continue ;; esac
+		[ "$array" = - ] || echo "rd.md.uuid=$(array_uuid "$array")"
+		[ "$volume" = - ] || echo "rd.lvm.lv=$volume"
+	done | sort -u | awk '{ printf "%s%s", gap, $0; gap = " " }'
 }

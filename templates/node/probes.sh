@@ -109,6 +109,62 @@ has_mount() (
 	done
 )
 
+# The boot found or made the node's local partitions, and they can still be written.
+has_local_partitions() (
+	notes=${ROOT:-}/etc/provision
+	! grep -s . "$notes/local-fault" || exit 1
+	[ -f "$notes/local-mounts" ] || exit 0
+	while read -r folder; do has_mount "$folder" rw || exit; done <"$notes/local-mounts"
+)
+
+# FOLDER-IN-SYSFS: the arrays that a block device is, or is on.
+arrays_below() (
+	[ ! -d "$1/md" ] || basename "$(readlink -f "$1")"
+	for below in "$1"/slaves/*; do [ ! -e "$below" ] || arrays_below "$below"; done
+)
+
+# MOUNT|swap: the arrays that it is on.
+arrays_of() (
+	if [ "$1" = swap ]; then
+		awk '$2 == "partition" { sub(/.*\//, "", $1); print "class/block/" $1 }' "${ROOT:-}/proc/swaps"
+		# The kernel shows a device file that LVM made itself by that name.
+		for name in "${ROOT:-}"/sys/block/dm-*/dm/name; do
+			! grep -qs "^/dev/mapper/$(cat "$name" 2>/dev/null) " "${ROOT:-}/proc/swaps" || echo "block/$(basename "${name%/dm/name}")"
+		done
+	else
+		awk -v folder="$1" '$5 == folder { print "dev/block/" $3 }' "${ROOT:-}/proc/self/mountinfo"
+	fi | while read -r block; do arrays_below "${ROOT:-}/sys/$block"; done
+)
+
+# 'MOUNT...' MEMBER...: the arrays that those are on have each member, which are named in their order.
+has_whole_arrays() (
+	arrays=$(for folder in $1; do arrays_of "$folder" | sed "s|\$| $folder|"; done | awk '!seen[$1]++')
+	slot=0 faults=''
+	shift
+	for member; do
+		lacking='' how="is missing from"
+		while read -r array folder; do
+			[ -n "$array" ] || continue
+			place=${ROOT:-}/sys/block/$array/md/rd$slot
+			[ "$slot" -lt "$(sed 's/ .*//' "${place%/*}/raid_disks")" ] || continue
+			state=missing
+			[ ! -e "$place/block/size" ] || read -r state <"$place/state"
+			case $state in
+			*faulty*) how="has failed in" ;;
+			*in_sync*) continue ;;
+			*spare*) how="is being rebuilt in" ;;
+			esac
+			lacking="${lacking:+$lacking, }$array ($folder)"
+		done <<END
+$arrays
+END
+		slot=$((slot + 1))
+		[ -z "$lacking" ] || faults="${faults:+$faults, and }member $slot ($member) $how $lacking"
+	done
+	echo "${faults:-no array is degraded}"
+	[ -z "$faults" ]
+)
+
 # [COUNT]: the fabric's map has at least that many other hosts. A bad driver or cable can leave a
 # card that is up and sees only itself.
 sees_peers() (

@@ -5,6 +5,7 @@ mod fedora12;
 mod hooks;
 mod keeping;
 pub mod machine;
+mod raid;
 mod rescue;
 mod services;
 mod serving;

@@ -156,7 +156,7 @@ fn describe(change: &Change) -> String {
             }
             None => format!("upgrade its packages to {snapshots}, and reboot"),
         },
-        Change::Netboot { order, image, .. } => effect(order, image),
+        Change::Netboot { order, image, .. } => effect(order, image, false),
     }
 }
 

@@ -164,9 +164,13 @@ fn disruption_of_system(
 /// Whether an edit drops a kept partition. One that got `keep` after its install has no mark yet
 /// that would stop an installer.
 fn forgets_kept(node: &Node, edited: &Node) -> bool {
-    let mut kept = node.settings.partitions.iter().filter(|old| old.keep);
+    let mut kept = node.settings.own_partitions().iter().filter(|old| old.keep);
     kept.any(|old| {
-        let mut partitions = edited.settings.partitions.iter();
+        let mut partitions = edited
+            .settings
+            .partitions
+            .iter()
+            .chain(&edited.settings.local_partitions);
         !partitions.any(|new| new.mount == old.mount && (new.keep || new.discard))
     })
 }

@@ -150,6 +150,7 @@ impl Installs {
         (self.software).require_batch_software(view, node, supply, controller.as_deref())?;
         Ok(Proposal {
             node: node.name.clone(),
+            makes_local: self.fleet.record(&node.name).lacks_local_partitions(&order),
             order,
             power: cluster.slot_of(node).filter(|_| !no_power),
             undrained: cluster.site.batch.is_some()

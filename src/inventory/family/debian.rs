@@ -62,6 +62,7 @@ pub const INSTALLER: InstallerFacts = InstallerFacts {
     log_arguments: |head, port| format!("log_host={head} log_port={port}"),
     rescue_arguments: None,
     cannot_keep: Some("preseed clears the whole disk"),
+    only_plain_partitions: Some("preseed"),
     no_xfs_boot: None,
 };
 
@@ -71,6 +72,7 @@ pub const UBUNTU_INSTALLER: InstallerFacts = InstallerFacts {
     log_arguments: |_, _| String::new(),
     rescue_arguments: None,
     cannot_keep: Some("autoinstall clears the whole disk"),
+    only_plain_partitions: Some("autoinstall"),
     no_xfs_boot: None,
 };
 

@@ -105,6 +105,8 @@ pub struct InstallerFacts {
     pub rescue_arguments: Option<&'static str>,
     /// Why it cannot `keep` a partition, if it cannot.
     pub cannot_keep: Option<&'static str>,
+    /// Its name, if our answer file for it makes neither RAID nor LVM.
+    pub only_plain_partitions: Option<&'static str>,
     /// Why it cannot make `/boot` XFS, if it cannot.
     pub no_xfs_boot: Option<&'static str>,
 }

@@ -24,5 +24,6 @@ pub const INSTALLER: InstallerFacts = InstallerFacts {
     log_arguments: |head, port| format!("syslog={head}:{port}"),
     rescue_arguments: Some("noshell"),
     cannot_keep: Some("Fedora 12's installer clears the whole disk"),
+    only_plain_partitions: Some("Fedora 12's installer"),
     no_xfs_boot: Some("Fedora 12 makes /boot ext4, whatever it is told"),
 };

@@ -60,6 +60,7 @@ pub const INSTALLER: InstallerFacts = InstallerFacts {
     // Its udev may assemble an array, which must not then start to resync.
     rescue_arguments: Some("inst.rescue inst.noshell md_mod.start_ro=1"),
     cannot_keep: None,
+    only_plain_partitions: None,
     no_xfs_boot: None,
 };
 

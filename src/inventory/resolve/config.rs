@@ -34,6 +34,7 @@ pub fn resolve(merged: &Value, site: &Site, settings: &mut Settings, report: &mu
         scratch: None,
     };
     let kept = settings.partitions.iter().filter(|part| part.keep);
+    let kept = kept.chain(&settings.local_partitions);
     let lasting = Vec::from_iter(config.mounts.keys().chain(kept.map(|part| &part.mount)));
     for entry in merged.get("files").into_iter().flat_map(entries) {
         let path = Path::new(&*entry.key);
@@ -101,7 +102,8 @@ fn mount(entry: &Entry, settings: &Settings, report: &mut Reporter) -> Option<Mo
         let message = format!("a mount on {point} would hide the node's own system");
         return refuse(message, "mount it on a folder of its own");
     }
-    if settings.partitions.iter().any(|part| part.mount == point) {
+    let mut partitions = settings.partitions.iter().chain(&settings.local_partitions);
+    if partitions.any(|part| part.mount == point) {
         let message = format!("{point} is both a mount and one of the `partitions`");
         return refuse(message, "remove one of them");
     }

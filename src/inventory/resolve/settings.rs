@@ -51,6 +51,7 @@ pub fn resolve(merged: &Value, site: &Site, report: &mut Reporter) -> Settings {
     }
     if let Some(system) = system {
         super::installers::check_settings(merged, &settings, system, report);
+        super::storage::check_installer(merged, system, report);
     }
     settings
 }

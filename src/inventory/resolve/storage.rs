@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::inventory::format::Value;
 use crate::inventory::report::Reporter;
-use crate::inventory::{Boot, Disk, Filesystem, Partition, Settings};
+use crate::inventory::{Boot, Disk, Filesystem, Partition, Settings, System};
 
 /// The most partitions that can be declared. GPT has 128 entries, and two are ours.
 const MAX_PARTITIONS: usize = 126;
@@ -28,6 +28,54 @@ pub fn resolve(merged: &Value, settings: &mut Settings, report: &mut Reporter) {
     }
     if settings.disk.as_ref().is_some_and(|it| it.raid().is_some()) {
         check_raid(merged, settings.boot, report);
+    }
+    add_checks(settings);
+}
+
+/// A site's own check of the same name takes the place of ours.
+fn add_checks(settings: &mut Settings) {
+    if let Some((_, members)) = settings.raid() {
+        let mut mounts = Vec::from_iter(settings.own_partitions().iter().map(|it| &*it.mount));
+        if settings.boot == Boot::Disk {
+            mounts.extend(["/", "/boot", "/boot/efi"]);
+        }
+        mounts.sort_unstable();
+        mounts.dedup();
+        let mut command = format!("has_whole_arrays '{}'", mounts.join(" "));
+        for member in members {
+            command += &format!(" '{}'", member.to_string().replace('\'', r"'\''"));
+        }
+        (settings.checks.entry(Disk::RAID_CHECK.into())).or_insert(command);
+    }
+    if !settings.local_partitions.is_empty() {
+        let command = "has_local_partitions".into();
+        (settings.checks.entry(Disk::LOCAL_CHECK.into())).or_insert(command);
+    }
+}
+
+/// Refuses the layouts that a distribution's own installer is not told how to make.
+pub fn check_installer(merged: &Value, system: &System, report: &mut Reporter) {
+    let Some(release) = system.native() else {
+        return;
+    };
+    let raid = merged.get("disk").and_then(|disk| disk.get("raid"));
+    let lvm = (merged.items("partitions").iter()).find_map(|item| item.get("lvm"));
+    let fix = "use an image or a kickstart for EL8 or later, or one disk with plain partitions";
+    for (value, what) in [(raid, "RAID"), (lvm, "LVM")] {
+        if let Some((value, installer)) = value.zip(release.facts().only_plain_partitions) {
+            let message = format!("{installer} cannot be given a layout with {what}");
+            report.clash(value.span, merged.span_of("system"), message, fix);
+        }
+    }
+    if let Some(raid) = raid.filter(|_| system.arch.is_power())
+        && release.facts().only_plain_partitions.is_none()
+    {
+        report.clash(
+            raid.span,
+            merged.span_of("system"),
+            "on POWER, Anaconda makes only one disk of a RAID set able to boot",
+            "name a single disk",
+        );
     }
 }
 

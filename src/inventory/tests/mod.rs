@@ -6,6 +6,7 @@ mod mistakes;
 mod reading;
 mod secrets;
 mod selecting;
+mod storage;
 
 use std::path::Path;
 

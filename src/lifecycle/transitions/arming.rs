@@ -38,6 +38,7 @@ impl Record {
             expires: expires.unwrap_or(Timestamp::MAX),
             attempts: 0,
             force,
+            makes_local: false,
         }));
         self.call_off_start();
         (self.window, self.once, self.invitation) = (None, None, None);

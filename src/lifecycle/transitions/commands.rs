@@ -15,6 +15,9 @@ const EDITED: Refusal =
 pub struct Proposal {
     pub node: String,
     pub order: Order,
+    /// It is diskless, and its disk is erased unless that has its local partitions.
+    #[serde(default)]
+    pub makes_local: bool,
     /// The batch system may give it jobs, and is not ours to change.
     pub undrained: bool,
     /// Where its manager is to start it.
@@ -56,6 +59,10 @@ impl Record {
             force,
             gate.now,
         );
+        // Only here, so that no rollout has this consent.
+        if let Some(arming) = &mut self.arming {
+            arming.makes_local = proposal.makes_local && arming.order.local_disk().is_some();
+        }
         (proposal.power.iter()).try_for_each(|_| self.order_start(gate, force))
     }
 

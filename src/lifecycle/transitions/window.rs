@@ -250,14 +250,14 @@ impl Record {
     ) -> Result<(), Denied> {
         let now = gate.now;
         let Window { diskless, mac, .. } = *self.enter(token, now)?;
-        if diskless || self.arming.is_none() {
+        if !(self.arming.as_ref()).is_some_and(|arming| !diskless || arming.makes_local) {
             return Err(Denied::NotArmed);
         }
         gate.allow(self, Act::Erase(&said))?;
         // A site's own template may say nothing.
         said.macs.extend(mac);
         (self.erased, self.erased_machine) = (true, Some(Box::new(said)));
-        self.installed = None;
+        (self.installed, self.local_disk) = (None, None);
         self.advance(Transition::Erasing { disk }, now);
         Ok(())
     }
@@ -285,7 +285,9 @@ impl Record {
         self.config = Default::default();
         self.closed_token = Some(window.token);
         self.window = None;
-        self.arming = None;
+        if let Some(arming) = self.arming.take().filter(|arming| arming.makes_local) {
+            self.local_disk = arming.order.local_disk().map(Box::new);
+        }
         self.erased = false;
         self.last_heard = None;
         self.offline = false;

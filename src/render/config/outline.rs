@@ -70,7 +70,9 @@ impl Configuration {
         let mut reinstall = Vec::new();
         for fact in self.new_words(old, "INSTALL_FACTS") {
             let name = fact.split('=').next().unwrap_or(fact);
-            match self.value("BOOT") == "memory" && !["boot", "system"].contains(&name) {
+            match self.value("BOOT") == "memory"
+                && !["boot", "system", "partitions"].contains(&name)
+            {
                 true => reboot.push(name.into()),
                 false => reinstall.push(name.into()),
             }

@@ -8,6 +8,7 @@ use super::{Action, Configuration, File, Kind, Source, lines};
 use crate::inventory::{
     Boot, Init, InterfaceKind, Mount, PackageFormat, Partition, RepoKind, SnapshotHook, TimeDaemon,
 };
+use crate::render::packages::storage_packages;
 use crate::render::{needed_packages, time_daemon};
 
 /// Adds what the profile spells out.
@@ -52,13 +53,18 @@ fn add_install_facts(config: &mut Configuration, source: &Source) {
         erase_foreign: false,
         ..partition.clone()
     }));
+    let layout = match settings.raid() {
+        _ if !on_disk => json!(settings.local_mark()),
+        Some((level, members)) => json!((layout, level, members.len())),
+        None => json!(layout),
+    };
     let facts = [
         (
             "system",
             json!(system.map(|system| (system.installer.name(), &system.release))),
         ),
         ("boot", json!(settings.boot)),
-        ("partitions", json!(on_disk.then_some(layout))),
+        ("partitions", layout),
         ("repos", json!(Vec::from_iter(repos.map(|repo| &repo.name)))),
         ("post", json!(settings.post)),
         ("root_password_hash", json!(settings.root_password_hash)),
@@ -72,6 +78,9 @@ fn add_install_facts(config: &mut Configuration, source: &Source) {
     let plain =
         |name: &&str| !name.contains(['@', '/', '=', ':', '*', '?', '[']) && !name.starts_with('-');
     let needed = needed_packages(cluster, node).into_iter().filter(plain);
+    // An install looks for these itself, and a diskless boot brings its own.
+    let for_storage = storage_packages(cluster, node);
+    let needed = needed.filter(|name| !for_storage.contains(name));
     config.set("NEEDED_PACKAGES", Vec::from_iter(needed).join(" "));
     let wanted = settings.packages.iter().map(String::as_str).filter(plain);
     let mut wanted = Vec::from_iter(wanted);

@@ -105,6 +105,7 @@ impl Model<'_> {
             false => Question::Install(Proposal {
                 node: name(at),
                 order: Order::new(cluster, node).ok()?,
+                makes_local: false,
                 undrained: false,
                 power,
                 image: "old".into(),

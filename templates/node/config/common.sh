@@ -88,7 +88,7 @@ compare_with_install() {
 	for fact in $INSTALL_FACTS; do
 		is_among "$fact" "$then_facts" && continue
 		case " $then_facts" in *" ${fact%=*}="*) ;; *) continue ;; esac
-		if [ "$BOOT" = memory ] && [ "${fact%=*}" != boot ] && [ "${fact%=*}" != system ]; then
+		if [ "$BOOT" = memory ] && ! is_among "${fact%=*}" 'boot system partitions'; then
 			wants_reboot "${fact%=*}"
 		else
 			wants_reinstall "${fact%=*}"

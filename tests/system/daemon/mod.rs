@@ -7,6 +7,7 @@ mod plan;
 mod secrets;
 mod slurm;
 mod status;
+mod storage;
 mod templates;
 
 #[track_caller]

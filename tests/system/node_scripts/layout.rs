@@ -32,7 +32,15 @@ impl Disk {
     }
 
     fn run(&self, partitions: &str, script: &str) -> Result<String, String> {
-        let mut shell = shell_with(&["keep.sh", "layout.sh"], &format!("{FAIL}{script}"));
+        let files = [
+            "keep.sh",
+            "raid.sh",
+            "lvm.sh",
+            "leftovers.sh",
+            "layout.sh",
+            "local.sh",
+        ];
+        let mut shell = shell_with(&files, &format!("{FAIL}{script}"));
         shell.current_dir(&self.work).env("WORK", self.work.path());
         // The last word of a line may also stand for `keep: false`, or for `erase_foreign` too.
         let marked = |word| {
@@ -249,4 +257,88 @@ fn of_two_partitions_with_one_mark_neither_is_erased() {
     disk.install(FIRST).unwrap();
     disk.sh("sfdisk -q --no-reread --no-tell-kernel --part-label $DISK 3 keep:/scratch");
     assert_refused(disk.install(FIRST), &["two partitions are marked"]);
+}
+
+#[test]
+fn members_get_one_table_that_fits_the_smallest_and_each_is_guarded() {
+    let (large, small) = (Disk::blank(512), Disk::blank(512));
+    small.sh("truncate -s 500M disk; losetup --set-capacity $DISK");
+    let layout = "/ 104857600 ext4 erase 0 root\ng rest lvm erase 1 pv-g";
+    let plan = |other: &Disk, volume: &str| {
+        let script = format!(
+            "MEMBERS='1 2' VOLUMES='g x /x {volume} ext4'; plan_layout \"$DISK {0}\" 1
+            write_table $DISK; write_table {0}",
+            other.device
+        );
+        large.run(layout, &script)
+    };
+    assert_refused(
+        plan(&small, "209715200"),
+        &["/x needs 200 MiB", "has 151 MiB left"],
+    );
+    assert_refused(
+        plan(&Disk::blank(4096), "rest"),
+        &["sectors of different sizes"],
+    );
+    small.install(FIRST).unwrap();
+    assert_refused(plan(&small, "rest"), &["cannot keep /scratch"]);
+    assert_eq!(large.sh("wipefs $DISK"), "");
+
+    small.install(&FIRST.replace("keep", "discard")).unwrap();
+    plan(&small, "rest").unwrap();
+    for disk in [&large, &small] {
+        let table = disk.sh("partx -g -r -o SIZE,TYPE $DISK | cut -d - -f 1");
+        assert_eq!(
+            table,
+            "1M 21686148\n256M c12a7328\n54M a19d880f\n187M a19d880f"
+        );
+    }
+}
+
+/// A diskless boot, with the head's answer to `erase`. Returns the fault, or else the mode and the
+/// names in /tmp, to which it then adds one.
+fn boot_diskless(disk: &Disk, mark: &str, answer: bool) -> String {
+    let script = format!(
+        r#"ROOT=$WORK/root LOCAL_MARK=local:{mark} http_error=refused
+        rm -rf root; mkdir -p root/tmp/of-image; chmod 1777 root/tmp
+        for name in load_disk_tools start_udev udevadm step refuse_same_disks describe_disks; do
+            eval "$name() {{ :; }}"
+        done
+        fail() {{ echo "$*" >$WORK/reason; exit 1; }}
+        choose_disk() {{ disk=${{DISK##*/}}; }}
+        tell() {{ {answer}; }}
+        start_local_partitions >/dev/null
+        ! cat root/etc/provision/local-fault || exit 0
+        trap 'umount root/tmp' EXIT
+        echo $(stat -c %a root/tmp) $(ls root/tmp)
+        touch root/tmp/mine"#
+    );
+    disk.run("/tmp rest ext4 erase", &script).unwrap()
+}
+
+#[test]
+fn local_partitions_are_made_once_and_only_with_the_heads_leave() {
+    let disk = Disk::blank(512);
+    let fault = boot_diskless(&disk, "a", false);
+    assert!(
+        fault.contains("has no local partitions. To ERASE"),
+        "{fault}"
+    );
+    assert_eq!(disk.sh("wipefs $DISK"), "");
+
+    assert_eq!(boot_diskless(&disk, "a", true), "1777 lost+found of-image");
+    let table = disk.sh("sfdisk --dump $DISK");
+    let used = "1777 lost+found mine of-image";
+    for answer in [false, true] {
+        assert_eq!(boot_diskless(&disk, "a", answer), used);
+    }
+    let fault = boot_diskless(&disk, "b", false);
+    assert!(fault.contains("other local partitions"), "{fault}");
+    assert_eq!(boot_diskless(&disk, "a", false), used);
+    assert_eq!(disk.sh("sfdisk --dump $DISK"), table);
+
+    disk.sh("wipefs -q -a ${DISK}p2");
+    let fault = boot_diskless(&disk, "a", false);
+    assert!(fault.contains("for /tmp, holds no ext4"), "{fault}");
+    assert_eq!(boot_diskless(&disk, "a", true), "1777 lost+found of-image");
 }

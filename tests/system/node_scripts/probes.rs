@@ -217,3 +217,51 @@ fn a_mount_must_be_there_with_its_options() {
     );
     assert!(said.ends_with("\n1\n/bare is not mounted\n1"), "{said}");
 }
+
+#[test]
+fn a_degraded_array_is_named_with_the_member_that_it_lacks() {
+    // The root is a volume on md1, and md9 holds nothing of ours.
+    let check = |second: Option<&str>| {
+        let mut files = vec![
+            (
+                "proc/self/mountinfo",
+                "20 1 253:0 / / rw - xfs /dev/mapper/g-root rw",
+            ),
+            ("sys/dev/block/253:0/slaves/md1/md/level", "raid1"),
+            ("sys/block/md1/md/raid_disks", "2"),
+            ("sys/block/md1/md/rd0/state", "in_sync"),
+            ("sys/block/md1/md/rd0/block/size", "9"),
+            ("sys/block/md9/md/raid_disks", "2"),
+        ];
+        if let Some(state) = second {
+            files.push(("sys/block/md1/md/rd1/state", state));
+            files.push(("sys/block/md1/md/rd1/block/size", "9"));
+        }
+        probe(&files, "has_whole_arrays '/ /boot' one 'the other'")
+    };
+    assert!(check(Some("in_sync,write_mostly")).is_ok());
+    for (state, how) in [
+        (None, "is missing from"),
+        (Some("faulty"), "has failed in"),
+        (Some("spare"), "is being rebuilt in"),
+    ] {
+        assert_eq!(
+            check(state),
+            fails(&format!("member 2 (the other) {how} md1 (/)"))
+        );
+    }
+}
+
+#[test]
+fn local_partitions_must_have_been_found_and_still_be_mounted() {
+    let check = |name, text| probe(&[(name, text)], "has_local_partitions");
+    assert_eq!(
+        check("etc/provision/local-fault", "no disk"),
+        fails("no disk")
+    );
+    assert!(check("etc/provision/local-mounts", "/proc").is_ok());
+    assert_eq!(
+        check("etc/provision/local-mounts", "/proc\n/etc"),
+        fails("/etc is not mounted")
+    );
+}

@@ -96,7 +96,21 @@ fn sh(folder: &Path, script: &str) -> Command {
 fn every_script_passes_shellcheck() {
     let folder = tempfile::tempdir().unwrap();
     let munge = folder.path().join("munge");
+    let mut local = full_settings(folder.path());
+    let members = vec![
+        local.disk.clone().unwrap(),
+        Disk::Path("/dev/disk/by-id/x".into()),
+    ];
+    local.disk = Some(Disk::Raid {
+        level: RaidLevel::Mirror,
+        members,
+    });
+    local.partitions[0].lvm = Some("system".into());
+    let on_raid = local.clone();
+    local.local_partitions = std::mem::take(&mut local.partitions);
     let variants = [
+        (on_raid, None),
+        (local, None),
         (Settings::default(), None),
         (full_settings(folder.path()), Some(&*munge)),
     ];
@@ -108,6 +122,9 @@ fn every_script_passes_shellcheck() {
             Document::Secrets,
             Document::Report,
         ] {
+            if document == Document::Install && !settings.local_partitions.is_empty() {
+                continue;
+            }
             let file = folder.path().join(document.name());
             fs::write(&file, render(document, &settings, munge)).unwrap();
             succeed(Command::new("shellcheck").arg(file));

@@ -30,7 +30,7 @@ pub fn repo(input: &[u8]) {
     let (sum, size) = (hex::encode(Sha256::digest(content)), content.len());
     let (kind, top, listing) = match name {
         "Release" => ("deb", name, String::new()),
-        "Packages" | "Packages.gz" | "Packages.xz" | "Packages.zst" => {
+        "Packages" | "Packages.gz" | "Packages.xz" | "Packages.zst" | "Packages.lzma" => {
             ("deb", "Release", format!("SHA256:\n {sum} {size} {name}\n"))
         }
         "repodata/repomd.xml" => ("rpm", name, String::new()),

@@ -7,8 +7,14 @@ ROOT=/target
 # It keeps nothing.
 inspect_disk() { :; }
 
-# A kernel argument has started its logging.
-prepare_installer() { :; }
+# A kernel argument has started its logging. The new system's apt needs the priorities from the start.
+prepare_installer() {
+	[ -n "${APT_PRIORITIES:-}" ] || return 0
+	write_apt_priorities /tmp/provision/apt
+	mkdir -p /usr/lib/post-base-installer.d
+	printf '#!/bin/sh\ncp -R /tmp/provision/apt /target/etc/\n' >/usr/lib/post-base-installer.d/05provision
+	chmod 755 /usr/lib/post-base-installer.d/05provision
+}
 
 use_disk() {
 	# It would format the swap partitions of every other disk too.

@@ -12,6 +12,7 @@ use super::select::{load_with_bindings, select_without_daemon};
 use crate::batch::{self, Measured};
 use crate::image::{self, Images};
 use crate::inventory::{Cluster, Installer, Node};
+use crate::mirror::Mirror;
 use crate::render::{Disclosure, Document, Ssh, Subject, Templates};
 use crate::store::Database;
 use crate::trust::{HostKeys, KnownHosts, ca_certificate};
@@ -93,6 +94,14 @@ impl Render {
         let known_hosts = &KnownHosts::new(cluster, cluster.nodes());
         let mut subject = Subject::preview(cluster, node, image.map(Into::into));
         subject.ca = ca_certificate(&paths.state)?.map(Into::into);
+        if let Some(system) = cluster.system_of(node) {
+            let mut snapshots = image
+                .map(|image| image.snapshots.clone())
+                .unwrap_or_default();
+            snapshots.extend(system.pins.clone());
+            subject.layouts =
+                Mirror::new(&paths.state).foreseen_layouts(&cluster.site, system, &snapshots);
+        }
         if cluster.site.batch.is_some() {
             match Database::read_controller(&paths.state) {
                 Ok(controller) => subject.controller = controller.map(Into::into),

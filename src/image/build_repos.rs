@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use crate::inventory::{Arch, Repo, RepoKind, Signed};
+use crate::inventory::{Arch, Repo, RepoKind, RepoLayout, Signed};
 
 /// One snapshot of a repo, and the address at which a build finds it.
 #[derive(Clone)]
@@ -14,6 +14,7 @@ pub struct ServedRepo {
     pub repo: Repo,
     pub snapshot: String,
     pub url: String,
+    pub layout: RepoLayout,
 }
 
 /// The repos of one build. With none, it uses the head's own apt sources.
@@ -38,54 +39,90 @@ impl BuildRepos {
 
     /// The settings that decide which of the snapshots' packages a build takes.
     pub(super) fn choices(&self) -> String {
-        let repos = self.0.iter().map(|served| &served.repo);
-        let choices = repos.map(|repo| (&repo.name, &repo.components));
+        let choices = self.0.iter().map(|ServedRepo { repo, layout, .. }| {
+            (&repo.name, repo.priority, &layout.variants, &layout.sources)
+        });
         serde_json::json!(Vec::from_iter(choices)).to_string()
     }
 
-    /// Writes `sources.list`, its keys and `dnf.conf` to a folder that their reader knows as `seen`.
+    /// Writes `sources.list`, its keys, apt's `repos.conf` and `dnf.conf` to a folder that their
+    /// reader knows as `seen`.
     pub(super) fn write(
         &self,
         release: &str,
-        _arch: Arch,
+        arch: Arch,
         folder: &Path,
         seen: &Path,
     ) -> Result<()> {
+        self.write_priorities(folder, seen)?;
         let seen = seen.display().to_string();
         let seen = seen.replace('%', "%25").replace(' ', "%20");
         let mut list = String::new();
-        for ServedRepo { repo, url, .. } in self.of_kind(RepoKind::Deb) {
+        for ServedRepo {
+            repo, url, layout, ..
+        } in self.of_kind(RepoKind::Deb)
+        {
             let trust = match &repo.key {
                 Some(key) => format!("signed-by={seen}/{}", copy_key(repo, key, folder)?),
                 None => "trusted=yes".to_owned(),
             };
-            for suite in &repo.suites {
-                let components = if suite.ends_with('/') {
-                    String::new()
-                } else if repo.any_suite && suite != release {
-                    continue;
-                } else if repo.components.is_empty() {
-                    "main".to_owned()
-                } else {
-                    repo.components.join(" ")
+            let own = repo
+                .apt_host()
+                .map(|host| format!("http://{host}/mirror/{}", repo.name));
+            let url = own.as_ref().unwrap_or(url);
+            for (suite, components) in &layout.sources {
+                let components = match suite.ends_with('/') {
+                    true => String::new(),
+                    false => components.join(" "),
                 };
                 list += &format!("deb [check-valid-until=no {trust}] {url} {suite} {components}\n");
             }
         }
+        ensure!(
+            !list.is_empty() || self.of_kind(RepoKind::Deb).next().is_none(),
+            "none of its repos has {release} for {}; add one that does, as Ubuntu's ports archive does for all but amd64",
+            arch.debian_name()
+        );
         fs::write(folder.join("sources.list"), list)?;
 
         let mut conf = "[main]\nreposdir=/dev/null\nskip_if_unavailable=0\n".to_owned();
-        for ServedRepo { repo, url, .. } in self.of_kind(RepoKind::Rpm) {
-            let name = &repo.name;
+        for ServedRepo {
+            repo, url, layout, ..
+        } in self.of_kind(RepoKind::Rpm)
+        {
             let signs = |what| u8::from(repo.key.is_some() && repo.signed == what);
-            conf += &format!(
-                "[{name}]\nname={name}\nbaseurl={url}\ngpgkey={url}/{}\ngpgcheck={}\nrepo_gpgcheck={}\n",
-                Repo::KEY_FILE,
-                signs(Signed::Packages),
-                signs(Signed::Metadata)
-            );
+            for (name, base) in layout.sections(&repo.name, url) {
+                conf += &format!(
+                    "[{name}]\nname={name}\nbaseurl={base}\ngpgkey={url}/{}\ngpgcheck={}\nrepo_gpgcheck={}\n",
+                    Repo::KEY_FILE,
+                    signs(Signed::Packages),
+                    signs(Signed::Metadata)
+                );
+                conf.extend(repo.priority.map(|number| format!("priority={number}\n")));
+            }
         }
         Ok(fs::write(folder.join("dnf.conf"), conf)?)
+    }
+
+    /// Writes `repos.conf`, and the preferences that it names. See [`Repo::apt_host`].
+    fn write_priorities(&self, folder: &Path, seen: &Path) -> Result<()> {
+        let (mut conf, mut preferences) = (String::new(), String::new());
+        for ServedRepo { repo, url, .. } in &self.0 {
+            if let Some((host, pin)) = repo.apt_host().zip(repo.apt_pin()) {
+                let (server, _) = url.split_once("/mirror/").unwrap_or_default();
+                conf += &format!("Acquire::http::Proxy::{host} \"{server}\";\n");
+                preferences +=
+                    &format!("Package: *\nPin: origin \"{host}\"\nPin-Priority: {pin}\n\n");
+            }
+        }
+        if !preferences.is_empty() {
+            conf += &format!(
+                "Dir::Etc::Preferences \"{}/preferences\";\n",
+                seen.display()
+            );
+            fs::write(folder.join("preferences"), preferences)?;
+        }
+        Ok(fs::write(folder.join("repos.conf"), conf)?)
     }
 }
 

@@ -5,9 +5,13 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::rc::Rc;
 
 use anyhow::{Result, bail};
+use flate2::bufread::GzDecoder;
 
-/// The endings that we can read, in the order in which apt asks for them.
-pub const ENDINGS: [&str; 4] = [".xz", ".gz", ".zst", ""];
+use super::zchunk;
+
+/// The endings of an index, in the order in which apt asks for them.
+pub const ENDINGS: [&str; 7] = [".xz", ".bz2", ".lzma", ".gz", ".lz4", ".zst", ""];
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const TOTAL_LIMIT: u64 = 8 << 30;
 const RECORD_LIMIT: u64 = 32 << 20;
 const XZ_MEMORY_KIB: u32 = 256 << 10;
@@ -28,18 +32,35 @@ struct Bounded<'a> {
     record: Budget,
 }
 
+/// Gzip members, one after another. Like zlib, it ignores whatever else follows them.
+struct Gzip<R>(Option<GzDecoder<R>>);
+
+/// Goes by the first bytes, since clients also take a `.gz` that is not compressed. Only the old
+/// LZMA format has no mark of its own.
 pub fn unpack<'a>(name: &str, packed: impl Read + 'a) -> Result<(impl BufRead + 'a, Budget)> {
-    let packed = BufReader::new(packed);
-    let inner: Box<dyn Read> = match name.rsplit_once('.').unwrap_or_default().1 {
-        "gz" => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
-        "xz" => Box::new(lzma_rust2::XzReader::new_mem_limit(
+    let mut packed = BufReader::new(packed);
+    let start = packed.fill_buf()?;
+    let start = start[..start.len().min(6)].to_vec();
+    let inner: Box<dyn Read> = match &start[..] {
+        start if start.starts_with(GZIP_MAGIC) => Box::new(Gzip(Some(GzDecoder::new(packed)))),
+        b"\xfd7zXZ\0" => Box::new(lzma_rust2::XzReader::new_mem_limit(
             packed,
             true,
             XZ_MEMORY_KIB,
         )),
-        "zst" => Box::new(zstd::Decoder::with_buffer(packed)?),
-        ending @ ("bz2" | "zck" | "lz4" | "lzma") => {
-            bail!("`.{ending}` cannot be read; gzip, xz and zstd can")
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            Box::new(zstd::Decoder::with_buffer(packed)?)
+        }
+        [b'B', b'Z', b'h', ..] => Box::new(bzip2::bufread::MultiBzDecoder::new(packed)),
+        [0x04, 0x22, 0x4d, 0x18, ..] => Box::new(lz4_flex::frame::FrameDecoder::new(packed)),
+        start if start.starts_with(zchunk::MAGIC) => zchunk::unpack(packed)?,
+        [_, ..] if name.ends_with(".lzma") => Box::new(lzma_rust2::LzmaReader::new_mem_limit(
+            packed,
+            XZ_MEMORY_KIB,
+            None,
+        )?),
+        [_, ..] if !name.ends_with(".gz") && without_ending(name) != name => {
+            bail!("it is not compressed as its name says")
         }
         _ => Box::new(packed),
     };
@@ -50,6 +71,30 @@ pub fn unpack<'a>(name: &str, packed: impl Read + 'a) -> Result<(impl BufRead + 
         record: record.clone(),
     };
     Ok((BufReader::with_capacity(64 << 10, bounded), record))
+}
+
+pub fn without_ending(name: &str) -> &str {
+    let plain = ENDINGS.iter().find_map(|ending| name.strip_suffix(ending));
+    plain.unwrap_or(name)
+}
+
+impl<R: BufRead> Read for Gzip<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(mut member) = self.0.take() {
+            let count = member.read(buffer)?;
+            if count > 0 || buffer.is_empty() {
+                self.0 = Some(member);
+                return Ok(count);
+            }
+            let mut rest = member.into_inner();
+            // The buffer may end inside the mark.
+            let next = rest.fill_buf()?;
+            if next.starts_with(GZIP_MAGIC) || next == &GZIP_MAGIC[..1] {
+                self.0 = Some(GzDecoder::new(rest));
+            }
+        }
+        Ok(0)
+    }
 }
 
 impl Read for Bounded<'_> {

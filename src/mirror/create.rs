@@ -1,10 +1,11 @@
 //! Taking a snapshot. It becomes current only when all of its metadata is here and checked.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
 
 use super::catalog::Hold;
@@ -13,8 +14,9 @@ use super::download::Mismatch;
 use super::draft::SnapshotDraft;
 use super::local::Listing;
 use super::openpgp::PgpKeyring;
+use super::path::{split, within};
 use super::shrink::{self, Shrink, SnapshotView};
-use super::snapshot::{Files, Snapshot, Summary};
+use super::snapshot::{Files, LeftOut, Snapshot, Summary};
 use super::{Mirror, deb, generate, rpm, rpm_tree, treeinfo};
 use crate::inventory::{Repo, RepoKind, RepoSource, Signed};
 
@@ -87,8 +89,22 @@ impl Mirror {
             ..snapshot.summary.clone()
         };
         let _lock = self.catalog.lock(&repo.name)?;
-        (self.catalog).add(&repo.name, summary, snapshot.files.clone(), &Files::new())?;
+        // That mirror has each file at its path.
+        let mut files = snapshot.files.clone();
+        files.values_mut().for_each(|entry| entry.origin = None);
+        (self.catalog).add(&repo.name, summary, files, &Files::new())?;
         self.catalog.switch(&repo.name, snapshot.id(), None)
+    }
+
+    /// Copies each `.treeinfo` of an adopted snapshot, since nodes are told of its variants before
+    /// they ask for any file.
+    pub fn copy_trees(&self, other: &Self, snapshot: &Snapshot) -> Result<()> {
+        for (path, entry) in &snapshot.files {
+            if treeinfo::NAMES.contains(&split(path).1) {
+                self.artifacts.add(other.artifacts.open(&entry.digest)?)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn has(&self, repo: &str, id: &str) -> bool {
@@ -104,23 +120,21 @@ impl Mirror {
         self.catalog.summaries(repo)
     }
 
-    /// Takes a snapshot if there is none, if a `dir` has changed or if `suite` is lacking. Returns
-    /// the current snapshot's id.
-    pub(super) fn create_if_needed(&self, repo: &Repo, suite: Option<&str>) -> Result<String> {
+    /// Takes a snapshot if there is none, if a `dir` has changed or if `part` is lacking, which is a
+    /// suite or for rpm a processor. Returns the current snapshot's id.
+    pub(super) fn create_if_needed(&self, repo: &Repo, part: Option<&str>) -> Result<String> {
         let up_to_date = || -> Result<Option<String>> {
             let Some(current) = self.catalog.current(&repo.name)? else {
                 return Ok(None);
             };
-            let good = match (&repo.source, suite) {
+            let good = match (&repo.source, part) {
                 (RepoSource::Dir(folder), _) => {
                     current.folder_seen == Some(self.listing(repo, folder)?.fingerprint())
                 }
-                (_, Some(suite)) => self
+                (_, Some(part)) => !self
                     .load(&repo.name, &current.id)?
                     .summary
-                    .suites
-                    .iter()
-                    .any(|known| known == suite),
+                    .lacks(repo.kind, part),
                 _ => true,
             };
             Ok(good.then_some(current.id))
@@ -132,7 +146,7 @@ impl Mirror {
         if let Some(id) = up_to_date()? {
             return Ok(id);
         }
-        let new = self.create(repo, suite, Shrink::Refuse)?;
+        let new = self.create(repo, part, Shrink::Refuse)?;
         self.catalog
             .switch(&repo.name, new.snapshot.id(), new.folder_seen)?;
         Ok(new.snapshot.id().to_owned())
@@ -142,17 +156,17 @@ impl Mirror {
         (self.waits(&repo.name)).during(|| Listing::of_folder(folder))
     }
 
-    /// Stores upstream's present state, or finds the snapshot that has it. With `suite`, adds only
+    /// Stores upstream's present state, or finds the snapshot that has it. With `part`, adds only
     /// that to what is current. The caller holds the repo's lock.
     pub(super) fn create(
         &self,
         repo: &Repo,
-        suite: Option<&str>,
+        part: Option<&str>,
         shrink: Shrink,
     ) -> Result<NewSnapshot> {
         let mut attempt = 1;
         loop {
-            match self.try_create(repo, suite, shrink) {
+            match self.try_create(repo, part, shrink) {
                 Err(error)
                     if error.is::<Mismatch>()
                         && attempt < ATTEMPTS
@@ -165,7 +179,7 @@ impl Mirror {
         }
     }
 
-    fn try_create(&self, repo: &Repo, suite: Option<&str>, shrink: Shrink) -> Result<NewSnapshot> {
+    fn try_create(&self, repo: &Repo, part: Option<&str>, shrink: Shrink) -> Result<NewSnapshot> {
         let current = self.current_id(&repo.name)?;
         let current = current
             .map(|id| self.catalog.load(&repo.name, &id))
@@ -189,6 +203,10 @@ impl Mirror {
             open: false,
             lacks_listed: false,
             absent: Vec::new(),
+            left_out: LeftOut::default(),
+            processors: Vec::new(),
+            root: String::new(),
+            outside: Vec::new(),
         };
         if let Some(listing) = &listing {
             draft.files = listing.copy(
@@ -205,13 +223,20 @@ impl Mirror {
         // Before createrepo_c reads them.
         draft.check_local_packages()?;
         let (mut verified, mut settings) = (draft.keyring.is_some(), settings(repo));
-        match (repo.kind, suite, &current) {
-            (RepoKind::Deb, Some(suite), Some(current)) => {
+        match (repo.kind, part, &current) {
+            (kind @ (RepoKind::Deb | RepoKind::Rpm), Some(part), Some(current)) => {
                 let summary = &current.summary;
-                ensure!(
-                    deb::add_suite(&mut draft, suite)?,
-                    deb::NoSuite(suite.into())
-                );
+                draft.left_out = summary.left_out.clone();
+                match kind {
+                    RepoKind::Deb => {
+                        ensure!(deb::add_suite(&mut draft, part)?, deb::NoSuite(part.into()))
+                    }
+                    _ => {
+                        read_processors(&mut draft, [part]).map_err(|error| draft.explain(error))?
+                    }
+                }
+                draft.open |= summary.open;
+                draft.processors.splice(0..0, summary.processors.clone());
                 draft.files.extend(current.files.clone());
                 draft.dates.extend(summary.dates.clone());
                 draft.suites.splice(0..0, summary.suites.clone());
@@ -222,9 +247,19 @@ impl Mirror {
                     .min();
                 (verified, settings) = (verified && summary.verified, summary.settings.clone());
             }
-            (RepoKind::Deb, ..) => read_deb(&mut draft, current.as_deref(), suite)
+            (RepoKind::Deb, ..) => read_deb(&mut draft, current.as_deref(), part)
                 .map_err(|error| draft.explain(error))?,
-            (RepoKind::Rpm, ..) => read_rpm(&mut draft).map_err(|error| draft.explain(error))?,
+            (RepoKind::Rpm, ..) if repo.processors.is_empty() => {
+                let found = read_rpm(&mut draft);
+                let found =
+                    found.and_then(|found| found.then_some(()).ok_or_else(|| no_repo(&draft)));
+                found.map_err(|error| draft.explain(error))?;
+            }
+            (RepoKind::Rpm, ..) => {
+                let names = repo.processors.iter().map(|arch| arch.rpm_name());
+                let names = BTreeSet::from_iter(names.chain(part));
+                read_processors(&mut draft, names).map_err(|error| draft.explain(error))?;
+            }
             (RepoKind::Files, ..) => draft.open = draft.upstream.is_some(),
         }
         if let Some(current) = current
@@ -239,10 +274,13 @@ impl Mirror {
         }
         draft.check_local_packages()?;
         let mut joined = Files::new();
-        if let Some(current) = &current {
+        if let (Some(current), Some(_)) = (&current, part) {
+            joined = self.catalog.all_joined(&repo.name, current.id())?;
+        } else if let Some(current) = &current {
+            let had = self.catalog.all_joined(&repo.name, current.id())?;
             let old = SnapshotView {
-                files: &current.files,
-                joined: &self.catalog.all_joined(&repo.name, current.id())?,
+                files: &still_wanted(&current.files, repo, &current.summary),
+                joined: &still_wanted(&had, repo, &current.summary),
                 suites: &current.summary.suites,
             };
             joined = self.fetch_joined_again(&draft, old.joined)?;
@@ -283,6 +321,8 @@ impl Mirror {
             suites: draft.suites,
             dates: draft.dates,
             open: draft.open,
+            processors: draft.processors,
+            left_out: draft.left_out,
             settings,
             content,
         };
@@ -340,42 +380,69 @@ fn may_generate(draft: &SnapshotDraft) -> bool {
     matches!(draft.repo.source, RepoSource::Dir(_)) && draft.keyring.is_none()
 }
 
-fn read_rpm(draft: &mut SnapshotDraft) -> Result<()> {
-    let tree = rpm_tree::add_tree(draft)?;
-    if tree.is_none()
-        && may_generate(draft)
-        && draft
-            .folders_with("repodata/repomd.xml")
-            .iter()
-            .all(String::is_empty)
-    {
+/// A snapshot's files, less those of processors that the inventory no longer asks for.
+fn still_wanted<'a>(files: &'a Files, repo: &Repo, summary: &Summary) -> Cow<'a, Files> {
+    if repo.processors.is_empty() && summary.processors.is_empty() {
+        return Cow::Borrowed(files);
+    }
+    let mut files = files.clone();
+    files.retain(|path, _| {
+        (repo.processors.iter()).any(|arch| within(arch.rpm_name(), path).is_some())
+    });
+    Cow::Owned(files)
+}
+
+/// Reads each processor's tree into a folder of that name. Upstream must have one of them.
+fn read_processors<'a>(
+    draft: &mut SnapshotDraft,
+    names: impl IntoIterator<Item = &'a str>,
+) -> Result<()> {
+    for name in names {
+        draft.root = name.to_owned();
+        match read_rpm(draft).with_context(|| format!("for {name}"))? {
+            true => draft.processors.push(name.to_owned()),
+            false => draft.leave_out(format!("upstream has no repodata/repomd.xml for {name}")),
+        }
+    }
+    match draft.processors.is_empty() {
+        true => Err(no_repo(draft).context(format!("for {}", draft.root))),
+        false => Ok(()),
+    }
+}
+
+/// Adds the tree or the repos at the draft's `root`. False if there is no repo.
+fn read_rpm(draft: &mut SnapshotDraft) -> Result<bool> {
+    let variants = rpm_tree::add_tree(draft)?;
+    let mut folders = BTreeSet::from([draft.root.clone()]);
+    if draft.upstream.is_none() {
+        folders.extend(draft.folders_with("repodata/repomd.xml"));
+    }
+    if variants.is_none() && may_generate(draft) && folders.len() == 1 {
         // Metadata left in the folder is used only while it is true to the packages.
         let before = draft.files.clone();
         let read = matches!(rpm::add_repo(draft, ""), Ok(true));
         if !read || draft.lacks_listed || !generate::unlisted_rpms(draft).is_empty() {
-            draft.files = before;
+            (draft.files, draft.left_out) = (before, LeftOut::default());
             generate::rpm_metadata(draft)?;
         }
-        return Ok(());
+        return Ok(true);
     }
-    let mut folders = BTreeSet::from([String::new()]);
-    folders.extend(tree.iter().flat_map(treeinfo::Treeinfo::repos));
-    folders.extend(draft.folders_with("repodata/repomd.xml"));
-    let mut found = false;
-    for folder in folders {
-        found |= rpm::add_repo(draft, &folder)?;
+    let variants = variants.unwrap_or_default();
+    let mut found = !variants.is_empty();
+    for folder in folders.difference(&variants) {
+        found |= rpm::add_repo(draft, folder)?;
     }
-    if !found {
-        match draft.repo.source {
-            RepoSource::Dir(_) if draft.keyring.is_some() => bail!(
-                "metadata that we make is not signed; set `signed: packages`, or remove `key`"
-            ),
-            _ => bail!(
-                "it has no repodata/repomd.xml; its address must name the folder that holds `repodata`"
-            ),
+    Ok(found)
+}
+
+fn no_repo(draft: &SnapshotDraft) -> anyhow::Error {
+    anyhow!(match draft.repo.source {
+        RepoSource::Dir(_) if draft.keyring.is_some() => {
+            "metadata that we make is not signed; set `signed: packages`, or remove `key`"
         }
-    }
-    Ok(())
+        _ =>
+            "it has no repodata/repomd.xml; its address must name the folder that holds `repodata`",
+    })
 }
 
 fn read_deb(
@@ -420,6 +487,7 @@ fn read_deb(
         !tried.is_empty(),
         "nothing tells which suites to mirror; name them in `suites`"
     );
+    tried.retain(|suite| !repo.is_default_pocket(suite));
     ensure!(!draft.suites.is_empty(), deb::NoSuite(tried.join(" or ")));
     Ok(())
 }

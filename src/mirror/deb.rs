@@ -3,14 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use deb822_fast::{Deb822, Paragraph};
 
-use super::compression::{ENDINGS, unpack};
+use super::compression::{ENDINGS, unpack, without_ending};
+use super::control::Paragraph;
 use super::digest::Digest;
-use super::download::Mismatch;
+use super::download::{Mismatch, is_fault_of_file};
 use super::draft::SnapshotDraft;
 use super::path::{below, split};
 use super::snapshot::{Entry, Package};
+use super::upstream::Refused;
+use crate::text::printable;
+
+/// The fields that have checksums which we accept, in the order in which they are preferred.
+const CHECKSUMS: [&str; 3] = ["SHA256", "SHA512", "SHA1"];
 
 /// The error for a suite that the archive does not have.
 #[derive(Debug, thiserror::Error)]
@@ -32,12 +37,9 @@ pub fn add_suite(draft: &mut SnapshotDraft, suite: &str) -> Result<bool> {
     let flat = suite.ends_with('/');
     let folder = below(if flat { "" } else { "dists" }, suite)?;
     let Some(text) = release_text(draft, &folder)? else {
-        return Ok(false);
+        return add_bare_suite(draft, suite, &folder);
     };
-    let release = Deb822::iter_paragraphs_from_reader(text.as_bytes()).next();
-    let release = release
-        .and_then(Result::ok)
-        .with_context(|| format!("the `Release` of {suite} cannot be read"))?;
+    let release = Paragraph::read(&mut text.as_bytes())?.unwrap_or_default();
     let valid_until = release.get("Valid-Until").and_then(parse_date);
     draft.valid_until = draft.valid_until.into_iter().chain(valid_until).min();
     draft.suites.push(suite.to_owned());
@@ -46,44 +48,163 @@ pub fn add_suite(draft: &mut SnapshotDraft, suite: &str) -> Result<bool> {
         .dates
         .extend(date.map(|date| (suite.to_owned(), date)));
 
-    let indexes = list_indexes(draft, &folder, &release)?;
-    let plain_names: BTreeSet<_> = indexes
-        .keys()
-        .map(|name| without_compression(name))
-        .collect();
+    let (indexes, differing) = list_indexes(draft, &folder, &release)?;
+    let plain_names = BTreeSet::from_iter(indexes.keys().map(|name| without_ending(name)));
     let needed = plain_names
         .into_iter()
         .filter(|name| is_needed(draft, &release, name, flat));
     let needed: Vec<_> = needed.collect();
-    if !flat && draft.upstream.is_some() {
+    let is_pocket = draft.repo.is_default_pocket(suite);
+    if !flat && !is_pocket && draft.upstream.is_some() {
         ensure_filters_match(draft, suite, &needed)?;
     }
+    let (mut has_packages, mut first_absent) = (false, None);
     for name in needed {
         let plain = below(&folder, name)?;
-        let mut forms = ENDINGS.iter().map(|ending| format!("{plain}{ending}"));
-        let fetched =
-            forms.find_map(|path| Some(draft.fetch(&path).transpose()?.map(|entry| (path, entry))));
-        match (split(name).1, fetched.transpose()?) {
-            ("Packages", Some((path, _))) => {
-                add_packages(draft, &path).with_context(|| format!("cannot read {path}"))?
+        let is_vital = flat || is_used_by_nodes(draft, name);
+        let mut added = add_index(draft, &plain, &folder, &indexes);
+        if differing.contains(name) && !matches!(added, Ok(true)) {
+            added = Err(Mismatch::Differs(plain.clone()).into());
+        }
+        let why = match added {
+            Ok(true) => {
+                has_packages |= is_vital;
+                continue;
             }
-            ("Packages", None) if draft.upstream.is_some() => bail!(Mismatch::Absent(plain)),
-            ("SHA256SUMS", Some((path, entry))) => {
+            Ok(false) if draft.upstream.is_none() => continue,
+            Ok(false) if is_vital => {
+                first_absent.get_or_insert(plain.clone());
+                let ports = is_for_ubuntus_ports(&release, name).then_some(PORTS);
+                anyhow!(
+                    "{}{}",
+                    Mismatch::Absent(plain.clone()),
+                    ports.unwrap_or_default()
+                )
+            }
+            Ok(false) => Mismatch::Absent(plain.clone()).into(),
+            Err(error) if !is_vital && (is_fault_of_file(&error) || error.is::<Unreadable>()) => {
+                error
+            }
+            Err(error) => return Err(error),
+        };
+        leave_out_index(draft, &plain, why);
+    }
+    if let Some(absent) = first_absent.filter(|_| !has_packages) {
+        let ports = is_for_ubuntus_ports(&release, &absent).then_some(PORTS);
+        let error = anyhow::Error::new(Mismatch::Absent(absent));
+        return Err(error.context(format!(
+            "{suite} has no packages{}",
+            ports.unwrap_or_default()
+        )));
+    }
+    add_hash_names(draft, &folder, &release);
+    Ok(true)
+}
+
+const PORTS: &str = " (Ubuntu has this processor in its ports archive, so declare that as a repo)";
+
+fn is_for_ubuntus_ports(release: &Paragraph, index: &str) -> bool {
+    let is_pc = index.contains("binary-amd64/") || index.contains("binary-i386/");
+    release.get("Origin") == Some("Ubuntu") && !is_pc
+}
+
+/// Whether `apt update` on a node fails without this index.
+fn is_used_by_nodes(draft: &SnapshotDraft, name: &str) -> bool {
+    let declared = &draft.repo.components;
+    let is_used = match declared.is_empty() {
+        true => is_in(name, "main") || is_in(name, "universe"),
+        false => declared.iter().any(|one| is_in(name, one)),
+    };
+    is_used && name.ends_with("/Packages") && !name.contains("/debian-installer/")
+}
+
+/// The error for an index that has the right checksum, and makes no sense.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {0}")]
+struct Unreadable(String);
+
+/// Adds an index and what it lists, from the first of its forms that is there and can be read.
+/// False if none is there.
+fn add_index(
+    draft: &mut SnapshotDraft,
+    plain: &str,
+    folder: &str,
+    indexes: &BTreeMap<String, Digest>,
+) -> Result<bool> {
+    let mut failure = None;
+    for path in ENDINGS.map(|ending| format!("{plain}{ending}")) {
+        let entry = match draft.fetch(&path) {
+            Err(error) if error.is::<Refused>() => {
+                failure.get_or_insert(error);
+                continue;
+            }
+            fetched => fetched?,
+        };
+        let Some(entry) = entry else { continue };
+        let read = match split(plain).1 {
+            "Packages" => add_packages(draft, &path, &entry),
+            "SHA256SUMS" => {
                 let same = |(other, digest): &(&String, &Digest)| {
                     **digest == entry.digest && !other.contains("/current/")
                 };
-                let dated = indexes
-                    .iter()
-                    .find(same)
-                    .map(|(other, _)| below(&folder, split(other).0));
-                add_installer(draft, &path, &entry, dated.transpose()?)?;
+                let dated = indexes.iter().find(same);
+                let dated = dated.and_then(|(other, _)| below(folder, split(other).0).ok());
+                add_installer(draft, &path, &entry, dated)
             }
-            ("SHA256SUMS", None) => draft.absent.push(plain),
-            _ => {}
-        }
+            _ => Ok(()),
+        };
+        let Err(error) = read else { return Ok(true) };
+        // On a 404, apt too goes on to the next form.
+        draft.files.remove(&path);
+        failure.get_or_insert(error.context(Unreadable(path)));
     }
-    add_hash_names(draft, &folder, &release)?;
-    Ok(true)
+    failure.map_or(Ok(false), Err)
+}
+
+fn leave_out_index(draft: &mut SnapshotDraft, plain: &str, why: anyhow::Error) {
+    let forms = ENDINGS.map(|ending| format!("{plain}{ending}"));
+    forms.iter().for_each(|path| drop(draft.files.remove(path)));
+    let (folder, name) = split(plain);
+    if matches!(name, "Packages" | "SHA256SUMS") {
+        draft.absent.extend(forms);
+    }
+    if let Some((_, arch)) = folder.split_once("/main/debian-installer/binary-") {
+        draft.left_out.installers.push(arch.to_owned());
+    }
+    // A local file that differs has been noted.
+    if draft.upstream.is_some() || !why.is::<Mismatch>() {
+        draft.leave_out(why);
+    }
+}
+
+/// Adds a declared suite that has indexes and no `Release`, which apt takes if it is told to trust it.
+fn add_bare_suite(draft: &mut SnapshotDraft, suite: &str, folder: &str) -> Result<bool> {
+    let repo = draft.repo;
+    if draft.keyring.is_some() || repo.any_suite {
+        return Ok(false);
+    }
+    let mut names = vec!["Packages".to_owned()];
+    if !suite.ends_with('/') {
+        let main = repo.components.is_empty().then_some("main");
+        let components = repo.components.iter().map(String::as_str).chain(main);
+        let arches = || repo.architectures.iter().map(String::as_str).chain(["all"]);
+        let of =
+            |component| arches().map(move |arch| format!("{component}/binary-{arch}/Packages"));
+        names = components.flat_map(of).collect();
+    }
+    let mut found = false;
+    for name in names {
+        let plain = below(folder, &name)?;
+        for path in ENDINGS.map(|ending| format!("{plain}{ending}")) {
+            draft.fetch_unlisted(&path)?;
+            if draft.files.contains_key(&path) {
+                break;
+            }
+        }
+        found |= add_index(draft, &plain, folder, &BTreeMap::new())?;
+    }
+    draft.suites.extend(found.then(|| suite.to_owned()));
+    Ok(found)
 }
 
 /// Checks and keeps the top-level files. Where there are both forms and they disagree, upstream is
@@ -92,11 +213,17 @@ fn release_text(draft: &mut SnapshotDraft, folder: &str) -> Result<Option<String
     let [inline_path, plain_path, signature_path] =
         ["InRelease", "Release", "Release.gpg"].map(|name| below(folder, name));
     let (inline_path, plain_path, signature_path) = (inline_path?, plain_path?, signature_path?);
-    let (inline, plain) = (draft.peek(&inline_path)?, draft.peek(&plain_path)?);
-    let signature = if plain.is_some() {
-        draft.peek(&signature_path)?
-    } else {
-        None
+    let (inline, plain) = match draft.peek(&inline_path) {
+        Err(error) if error.is::<Refused>() => (
+            None,
+            Some(draft.peek(&plain_path).ok().flatten().ok_or(error)?),
+        ),
+        Ok(Some(inline)) => (Some(inline), draft.peek(&plain_path).ok().flatten()),
+        inline => (inline?, draft.peek(&plain_path)?),
+    };
+    let signature = match plain.is_some().then(|| draft.peek(&signature_path)) {
+        Some(Err(_)) if inline.is_some() || draft.keyring.is_none() => None,
+        signature => signature.transpose()?.flatten(),
     };
     let plain_text = plain.as_ref().map(|plain| {
         if let Some(keyring) = draft.keyring {
@@ -164,52 +291,60 @@ fn hash_name(path: &str, field: &str, hex: &str) -> Result<String> {
     below(split(path).0, &format!("by-hash/{field}/{hex}"))
 }
 
+/// Lists each index with the best checksum that it has. Returns those, and the plain names of the
+/// local ones that differ from theirs.
 fn list_indexes(
     draft: &mut SnapshotDraft,
     folder: &str,
     release: &Paragraph,
-) -> Result<BTreeMap<String, Digest>> {
-    let mut fields = ["SHA256", "SHA512", "SHA1"].into_iter();
-    let field = fields.find(|field| release.get(field).is_some());
-    let field = field.context("its `Release` has no SHA-1 or SHA-2 checksums")?;
-    let mut indexes = BTreeMap::new();
-    // A flat repo's `Release` often lists an earlier state of itself.
-    for [hex, size, name] in checksums(release, field).filter(|[.., name]| *name != "Release") {
-        let path = below(folder, name)?;
-        let mut entry = Entry::new(Digest::new(field, hex)?, size.parse().ok());
-        entry.optional = true;
-        if release.get("Acquire-By-Hash") == Some("yes") {
-            entry.stable_path = Some(hash_name(&path, field, hex)?);
+) -> Result<(BTreeMap<String, Digest>, BTreeSet<String>)> {
+    ensure!(
+        CHECKSUMS.iter().any(|field| release.get(field).is_some()),
+        "its `Release` has no SHA-1 or SHA-2 checksums"
+    );
+    let (mut indexes, mut differing) = (BTreeMap::new(), BTreeSet::new());
+    for field in CHECKSUMS {
+        for [hex, size, name] in checksums(release, field) {
+            let (Ok(name), Ok(digest)) = (below("", name), Digest::new(field, hex)) else {
+                continue;
+            };
+            // A `Release` often lists an earlier state of itself.
+            if matches!(&*name, "Release" | "InRelease" | "Release.gpg")
+                || indexes.contains_key(&name)
+            {
+                continue;
+            }
+            let path = below(folder, &name)?;
+            let mut entry = Entry::new(digest.clone(), size.parse().ok());
+            entry.optional = true;
+            if release.is_true("Acquire-By-Hash") {
+                entry.stable_path = hash_name(&path, field, hex).ok();
+            }
+            if !draft.list(path, entry)? {
+                differing.insert(without_ending(&name).to_owned());
+            }
+            indexes.insert(name, digest);
         }
-        indexes.insert(name.to_owned(), entry.digest.clone());
-        draft.list(path, entry)?;
     }
-    Ok(indexes)
+    Ok((indexes, differing))
 }
 
-fn add_hash_names(draft: &mut SnapshotDraft, folder: &str, release: &Paragraph) -> Result<()> {
-    for field in ["SHA256", "SHA512"] {
+fn add_hash_names(draft: &mut SnapshotDraft, folder: &str, release: &Paragraph) {
+    for field in CHECKSUMS {
         for [hex, _, name] in checksums(release, field) {
-            let path = below(folder, name)?;
-            if let Some(entry) = draft.files.get(&path).cloned() {
-                let stable_path = entry.stable_path.or(Some(path.clone()));
+            if let Ok(path) = below(folder, name)
+                && let Ok(hash_name) = hash_name(&path, field, hex)
+                && let Some(entry) = draft.files.get(&path).cloned()
+            {
                 let alias = Entry {
-                    stable_path,
+                    stable_path: entry.stable_path.or(Some(path)),
                     stamp: None,
                     ..entry
                 };
-                draft.files.insert(hash_name(&path, field, hex)?, alias);
+                draft.files.insert(hash_name, alias);
             }
         }
     }
-    Ok(())
-}
-
-fn without_compression(name: &str) -> &str {
-    let mut endings = [".xz", ".gz", ".zst", ".bz2", ".lzma", ".lz4"].into_iter();
-    endings
-        .find_map(|ending| name.strip_suffix(ending))
-        .unwrap_or(name)
 }
 
 /// Whether `apt update` or an installer asks for this index.
@@ -267,36 +402,43 @@ fn ensure_filters_match(draft: &SnapshotDraft, suite: &str, needed: &[&str]) -> 
     Ok(())
 }
 
-fn add_packages(draft: &mut SnapshotDraft, path: &str) -> Result<()> {
-    let (text, budget) = unpack(path, draft.require(path)?)?;
-    for paragraph in Deb822::iter_paragraphs_from_reader(text) {
+fn add_packages(draft: &mut SnapshotDraft, path: &str, index: &Entry) -> Result<()> {
+    let (mut text, budget) = unpack(path, draft.open(index)?)?;
+    let (mut any_good, mut first_bad) = (false, None);
+    while let Some(paragraph) = Paragraph::read(&mut text)? {
         budget.next_record();
-        let paragraph = paragraph.map_err(|error| anyhow!("{error}"))?;
         let Some(file) = paragraph.get("Filename") else {
             continue;
         };
-        let mut fields = ["SHA256", "SHA512", "SHA1"].into_iter();
-        let digest =
-            fields.find_map(|field| Some(Digest::new(field, paragraph.get(field)?.trim())));
-        let file = below("", file.trim())?;
-        let digest = digest.with_context(|| format!("{file} has no SHA-1 or SHA-2 checksum"))??;
-        let mut entry = Entry::new(
-            digest,
-            paragraph
-                .get("Size")
-                .and_then(|size| size.trim().parse().ok()),
-        );
+        let (file, mut entry) = match listed(&paragraph, file) {
+            Ok(listed) => listed,
+            Err(why) => {
+                draft.leave_out(&why);
+                first_bad.get_or_insert(why);
+                continue;
+            }
+        };
         let package = package(&paragraph);
         let filtered = !draft.repo.architectures.contains(&package.arch) && package.arch != "all";
         entry.optional = filtered && !package.arch.is_empty();
         entry.package = Some(package);
         draft.list(file, entry)?;
+        any_good = true;
     }
-    Ok(())
+    first_bad.filter(|_| !any_good).map_or(Ok(()), Err)
+}
+
+fn listed(package: &Paragraph, file: &str) -> Result<(String, Entry)> {
+    let digest = |field: &&str| Digest::new(field, package.get(field)?).ok();
+    let Some(digest) = CHECKSUMS.iter().find_map(digest) else {
+        bail!("{} has no SHA-1 or SHA-2 checksum", printable(file, 200));
+    };
+    let size = package.get("Size").and_then(|size| size.parse().ok());
+    Ok((below("", file)?, Entry::new(digest, size)))
 }
 
 pub fn package(control: &Paragraph) -> Package {
-    let field = |name| control.get(name).unwrap_or_default().trim().to_owned();
+    let field = |name| control.get(name).unwrap_or_default().to_owned();
     Package {
         name: field("Package"),
         version: field("Version"),
@@ -318,12 +460,18 @@ fn add_installer(
             continue;
         };
         let name = name.trim_start_matches([' ', '*']);
-        let file = below(split(path).0, name)?;
-        let mut entry = Entry::new(Digest::new("sha256", hex)?, None);
+        let (Ok(file), Ok(digest)) = (below(split(path).0, name), Digest::new("sha256", hex))
+        else {
+            continue;
+        };
+        let mut entry = Entry::new(digest, None);
         entry.optional = !file.contains("/netboot/debian-installer/")
             && !file.contains("/netboot/ubuntu-installer/");
         entry.stable_path = dated.as_ref().map(|dated| below(dated, name)).transpose()?;
-        draft.list(file, entry)?;
+        let is_needed = !entry.optional;
+        if !draft.list(file.clone(), entry)? && is_needed {
+            draft.absent.push(file);
+        }
     }
     Ok(())
 }

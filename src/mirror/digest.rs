@@ -19,6 +19,7 @@ impl Digest {
         let (algorithm, digits) = match &*algorithm.to_ascii_lowercase() {
             // Old createrepo calls SHA-1 `sha`.
             "sha" | "sha1" => ("sha1", 40),
+            "sha224" => ("sha224", 56),
             "sha256" => ("sha256", 64),
             "sha384" => ("sha384", 96),
             "sha512" => ("sha512", 128),
@@ -55,6 +56,7 @@ impl Digest {
     pub fn hasher(&self) -> Hasher {
         match self.algorithm() {
             "sha1" => Hasher::Sha1(Default::default()),
+            "sha224" => Hasher::Sha224(Default::default()),
             "sha384" => Hasher::Sha384(Default::default()),
             "sha512" => Hasher::Sha512(Default::default()),
             "sha256" => Hasher::Sha256(Default::default()),
@@ -87,6 +89,7 @@ impl fmt::Display for Digest {
 /// A checksum that is being computed.
 pub enum Hasher {
     Sha1(sha1::Sha1),
+    Sha224(sha2::Sha224),
     Sha256(sha2::Sha256),
     Sha384(sha2::Sha384),
     Sha512(sha2::Sha512),
@@ -102,6 +105,7 @@ impl Hasher {
     pub fn update(&mut self, bytes: &[u8]) {
         match self {
             Self::Sha1(state) => state.update(bytes),
+            Self::Sha224(state) => state.update(bytes),
             Self::Sha256(state) => state.update(bytes),
             Self::Sha384(state) => state.update(bytes),
             Self::Sha512(state) => state.update(bytes),
@@ -111,6 +115,7 @@ impl Hasher {
     pub fn finish(self) -> Digest {
         let (algorithm, hex) = match self {
             Self::Sha1(state) => ("sha1", hex::encode(state.finalize())),
+            Self::Sha224(state) => ("sha224", hex::encode(state.finalize())),
             Self::Sha256(state) => ("sha256", hex::encode(state.finalize())),
             Self::Sha384(state) => ("sha384", hex::encode(state.finalize())),
             Self::Sha512(state) => ("sha512", hex::encode(state.finalize())),

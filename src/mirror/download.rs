@@ -11,7 +11,7 @@ use super::artifacts::Partial;
 use super::digest::{Digest, Hasher};
 use super::signers::Signers;
 use super::snapshot::{Entry, Snapshot};
-use super::upstream::{Transfer, Upstream};
+use super::upstream::{Refused, Transfer, Upstream};
 use crate::inventory::Repo;
 
 /// The shortest piece that is worth resuming from.
@@ -26,6 +26,11 @@ pub enum Mismatch {
     Absent(String),
     #[error("upstream sends a longer file than the metadata lists")]
     TooLong,
+}
+
+/// Whether upstream is there and only this file is bad, so that others are worth asking for.
+pub fn is_fault_of_file(error: &anyhow::Error) -> bool {
+    error.is::<Mismatch>() || error.is::<Refused>()
 }
 
 /// A callback for progress. It gets the file being written, its final size if known, and how much
@@ -117,14 +122,13 @@ impl Mirror {
         let had = Some(partial.file.metadata()?.len()).filter(|had| *had >= RESUME_FROM);
         partial.keep = had.is_some();
         let mut places = entry.stable_path.as_deref().into_iter().chain([path]);
-        let transfer = places.find_map(|place| upstream.get(place, had.unwrap_or(0)).transpose());
+        let (origin, offset) = (entry.origin.as_deref(), had.unwrap_or(0));
+        let transfer = places.find_map(|place| upstream.get(place, origin, offset).transpose());
         let mut transfer = transfer.ok_or_else(|| Mismatch::Absent(path.into()))??;
         partial.keep = false;
-        if entry
-            .size
-            .zip(transfer.size)
-            .is_some_and(|(listed, sent)| listed != sent)
-        {
+        // dnf holds an index only to its checksum.
+        let sizes = entry.size.zip(transfer.size);
+        if sizes.is_some_and(|(listed, sent)| listed != sent) && !path.contains("repodata/") {
             bail!(Mismatch::Differs(path.into()));
         }
         transfer.size = transfer.size.or(entry.size);
@@ -148,7 +152,7 @@ impl Mirror {
         let mut partial = self
             .artifacts
             .partial(&format!("unlisted-{}", name.hex()))?;
-        let Some(transfer) = upstream.get(path, 0)? else {
+        let Some(transfer) = upstream.get(path, None, 0)? else {
             return Ok(None);
         };
         let entry = self.receive(transfer, &mut partial, None, observer)?;

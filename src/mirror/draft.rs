@@ -2,17 +2,20 @@
 
 use std::fs::{self, File};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use super::Mirror;
-use super::download::Mismatch;
+use super::download::{Mismatch, is_fault_of_file};
 use super::openpgp::PgpKeyring;
-use super::snapshot::{Entry, FILES_LIMIT, Files};
+use super::path::{to_url, within};
+use super::snapshot::{Entry, FILES_LIMIT, Files, LeftOut};
 use super::upstream::Upstream;
 use crate::inventory::Repo;
+use crate::text::printable;
 
 const SMALL_LIMIT: u64 = 16 << 20;
+const REASONS_KEPT: usize = 20;
 
 /// The files and facts that are gathered for a new snapshot.
 pub struct SnapshotDraft<'a> {
@@ -29,20 +32,45 @@ pub struct SnapshotDraft<'a> {
     pub open: bool,
     /// The folder or disc lacks a file that its metadata lists.
     pub lacks_listed: bool,
-    /// Files of the installer that upstream was asked for and did not give.
+    /// Files whose loss matters, and that the source was asked for and did not give.
     pub absent: Vec<String>,
+    pub left_out: LeftOut,
+    pub processors: Vec<String>,
+    /// The folder of the processor whose tree is being read, if each has its own.
+    pub root: String,
+    /// Our folders that upstream has outside the repo's `url`, each with its place there.
+    pub outside: Vec<(String, String)>,
 }
 
 impl SnapshotDraft<'_> {
     /// Reads a small file that no checksum covers. It is not kept until [`Self::keep`].
     pub fn peek(&self, path: &str) -> Result<Option<Vec<u8>>> {
         match &self.upstream {
-            Some(upstream) => upstream.get_small(path, SMALL_LIMIT),
+            Some(upstream) => {
+                upstream.get_small(path, self.origin_of(path).as_deref(), SMALL_LIMIT)
+            }
             None => self
                 .files
                 .get(path)
                 .map(|entry| self.read_small(path, entry))
                 .transpose(),
+        }
+    }
+
+    /// Where upstream has a path, if that is outside the repo's `url`.
+    pub fn origin_of(&self, path: &str) -> Option<String> {
+        let mut outside = self.outside.iter();
+        outside
+            .find_map(|(folder, origin)| Some(format!("{origin}{}", to_url(within(folder, path)?))))
+    }
+
+    /// Notes something that the snapshot does without.
+    pub fn leave_out(&mut self, why: impl std::fmt::Display) {
+        self.left_out.count += 1;
+        if self.left_out.reasons.len() < REASONS_KEPT {
+            self.left_out
+                .reasons
+                .push(printable(&format!("{why:#}"), 400));
         }
     }
 
@@ -63,8 +91,8 @@ impl SnapshotDraft<'_> {
     }
 
     /// Adds a file that the metadata lists, to be fetched later. A local one is checked now, and
-    /// left out if it is absent, as on one disc of a set.
-    pub fn list(&mut self, path: String, mut entry: Entry) -> Result<()> {
+    /// left out if it is absent, as on one disc of a set, or differs. False only if it differs.
+    pub fn list(&mut self, path: String, mut entry: Entry) -> Result<bool> {
         ensure!(
             self.files.len() < FILES_LIMIT,
             "it has more than {FILES_LIMIT} files"
@@ -72,6 +100,7 @@ impl SnapshotDraft<'_> {
         if self.upstream.is_some() {
             // A package that another index lists as something else must still be checked as one.
             entry.package = (entry.package).or_else(|| self.files.get(&path)?.package.clone());
+            entry.origin = entry.origin.or_else(|| self.origin_of(&path));
             self.files.insert(path, entry);
         } else if let Some(local) = self.files.get_mut(&path) {
             let same = match local.digest.algorithm() == entry.digest.algorithm() {
@@ -80,12 +109,17 @@ impl SnapshotDraft<'_> {
                     .digest
                     .matches(self.mirror.artifacts.open(&local.digest)?)?,
             };
-            ensure!(same, Mismatch::Differs(path));
+            if !same {
+                self.files.remove(&path);
+                self.lacks_listed = true;
+                self.leave_out(Mismatch::Differs(path));
+                return Ok(false);
+            }
             local.package = entry.package.or(local.package.take());
         } else {
             self.lacks_listed = true;
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Fetches a file that was listed. `None` if upstream does not have it.
@@ -93,27 +127,36 @@ impl SnapshotDraft<'_> {
         let Some(entry) = self.files.get_mut(path) else {
             return Ok(None);
         };
-        match self.mirror.download_listed(
-            self.upstream.as_ref(),
-            None,
-            path,
-            entry,
-            &mut |_, _, _| {},
-        ) {
+        let (mirror, upstream) = (self.mirror, self.upstream.as_ref());
+        let get =
+            |entry: &Entry| mirror.download_listed(upstream, None, path, entry, &mut |_, _, _| {});
+        let mut fetched = get(entry);
+        // A bad copy by hash says nothing of the one by name.
+        if let Err(error) = &fetched
+            && is_fault_of_file(error)
+            && !matches!(error.downcast_ref(), Some(Mismatch::Absent(_)))
+            && entry.stable_path.is_some()
+            && get(&Entry {
+                stable_path: None,
+                ..entry.clone()
+            })
+            .is_ok()
+        {
+            fetched = Ok(());
+        }
+        match fetched {
             Err(error) if matches!(error.downcast_ref(), Some(Mismatch::Absent(_))) => Ok(None),
             fetched => {
                 fetched?;
                 entry.optional = false;
+                entry.size = mirror.artifacts.size(&entry.digest);
                 Ok(Some(entry.clone()))
             }
         }
     }
 
-    pub fn require(&mut self, path: &str) -> Result<File> {
-        match self.fetch(path)? {
-            Some(entry) => self.mirror.artifacts.open(&entry.digest),
-            None => bail!(Mismatch::Absent(path.into())),
-        }
+    pub fn open(&self, entry: &Entry) -> Result<File> {
+        self.mirror.artifacts.open(&entry.digest)
     }
 
     /// Fetches a file that has no checksum, so that it belongs to this generation.

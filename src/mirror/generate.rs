@@ -7,11 +7,11 @@ use std::os::unix::fs::symlink;
 use std::path::absolute;
 use std::process::Stdio;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use deb822_fast::Paragraph;
+use anyhow::{Context, Result, bail, ensure};
 
 use super::artifacts::children;
 use super::compression::unpack;
+use super::control::Paragraph;
 use super::digest::Digest;
 use super::draft::SnapshotDraft;
 use super::{deb, rpm};
@@ -142,7 +142,7 @@ fn control(deb: File) -> Result<String> {
             writeln!(control, "{line}")?;
         }
     }
-    let paragraph: Paragraph = control.parse().map_err(|error| anyhow!("{error}"))?;
+    let paragraph = Paragraph::read(&mut control.as_bytes())?.unwrap_or_default();
     ensure!(
         !deb::package(&paragraph).name.is_empty(),
         "it has no `Package` field"

@@ -78,6 +78,16 @@ impl Mirror {
             ));
         }
         let summary = current.and_then(|id| self.catalog.summary(name, &id).ok()?);
+        // A folder changes without a sync that could say so.
+        if let (Some(summary), RepoSource::Dir(_)) = (&summary, &repo.source) {
+            warnings.extend(
+                summary
+                    .left_out
+                    .notes()
+                    .into_iter()
+                    .map(|note| format!("its snapshot {note}")),
+            );
+        }
         if summary.is_some_and(|summary| summary.settings != create::settings(repo)) {
             warnings.push(format!("its settings have changed since its snapshot was taken; run `provision mirror sync {name}`"));
         }

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::lookup::FOLDER_TIMEOUT;
 use super::runtime::runtime;
@@ -73,6 +73,11 @@ impl Mirror {
                 arch.rpm_name()
             )
         })?;
+        let broken = &snapshot.summary.left_out.installers;
+        ensure!(
+            !broken.iter().any(|one| one == arch.debian_name()),
+            "the installer of {name} is not whole, since upstream had no good index of its parts; `provision mirror list` says more"
+        );
         let fetch = |path: &str| {
             self.local_file(repo, snapshot, path)
                 .with_context(|| format!("the installer of {name} is not whole"))
@@ -157,9 +162,20 @@ fn locate(
     release: Option<&str>,
     mut file: impl FnMut(&str) -> Result<Option<PathBuf>>,
 ) -> Result<Option<InstallerFiles>> {
-    let tree = (treeinfo::NAMES.iter()).find_map(|name| file(name).transpose());
+    let in_tree = |path: &str| {
+        format!("{}/{path}", snapshot.root(arch))
+            .trim_start_matches('/')
+            .to_owned()
+    };
+    let tree = (treeinfo::NAMES.iter()).find_map(|name| file(&in_tree(name)).transpose());
     Ok(match tree.transpose()? {
-        Some(tree) => anaconda(&Treeinfo::parse(&fs::read(tree)?), arch),
+        Some(tree) => anaconda(&Treeinfo::parse(&fs::read(tree)?), arch).map(|mut files| {
+            let paths = [&mut files.kernel, &mut files.initrd].into_iter();
+            for path in paths.chain(&mut files.loaders).chain(&mut files.modules) {
+                *path = in_tree(path);
+            }
+            files
+        }),
         None => debian(snapshot, arch, release),
     })
 }

@@ -236,6 +236,17 @@ impl Listing {
         })
     }
 
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.files.keys().map(String::as_str)
+    }
+
+    /// The start of a file, up to 1 MiB.
+    pub fn read(&self, path: &str) -> Option<Vec<u8>> {
+        let (file, mut bytes) = (self.files.get(path)?.open().ok()?, Vec::new());
+        file.take(1 << 20).read_to_end(&mut bytes).ok()?;
+        Some(bytes)
+    }
+
     /// A digest that changes whenever a file does.
     pub fn fingerprint(&self) -> Digest {
         let lines = self

@@ -9,11 +9,12 @@ use jiff::Timestamp;
 
 use super::catalog::Current;
 use super::content::Content;
+use super::digest::Digest;
 use super::openpgp::PgpKeyring;
 use super::request::{FileRequest, Miss};
 use super::snapshot::{Entry, Snapshot};
 use super::source_checks::CheckReason;
-use super::{Mirror, deb, local, path};
+use super::{Mirror, deb, local, path, treeinfo};
 use crate::inventory::{Repo, RepoKind, RepoSource};
 
 /// How long a request waits for a newer snapshot of a `dir`. dnf gives up after 30 seconds.
@@ -130,11 +131,27 @@ impl Mirror {
     ) -> Result<SnapshotFile, Miss> {
         let FileRequest { repo, path, .. } = *request;
         let snapshot = self.loaded(request, id).await?;
-        let entry = self.entry(&snapshot, path);
+        let mut entry = self.entry(&snapshot, path);
+        if repo.kind == RepoKind::Rpm && treeinfo::NAMES.contains(&path) {
+            entry = entry.and_then(|entry| entry.map(|entry| self.confined(entry)).transpose());
+        }
         match entry.map_err(|error| self.report_fault(&repo.name, &error))? {
             None if !snapshot.admits(path) => Err(Miss::NotFound),
             entry => Ok(SnapshotFile { snapshot, entry }),
         }
+    }
+
+    /// A `.treeinfo` that leads no installer out of the repo, whatever the snapshot was stored with.
+    fn confined(&self, entry: Entry) -> Result<Entry> {
+        let Ok(stored) = std::fs::read(self.artifacts.path(&entry.digest)) else {
+            return Ok(entry);
+        };
+        let served = treeinfo::confined(&stored);
+        let digest = Digest::of(&served);
+        if self.artifacts.size(&digest).is_none() {
+            self.artifacts.add(&served[..])?;
+        }
+        Ok(Entry::new(digest, Some(served.len() as u64)))
     }
 
     async fn loaded(
@@ -155,7 +172,8 @@ impl Mirror {
     }
 
     /// Takes a snapshot if there is none, if a `dir` has changed, or if this is the first request
-    /// for a suite. Nothing that was served from a `url` changes by that. Returns whether it tried.
+    /// for a suite or a processor. Nothing that was served from a `url` changes by that. Returns
+    /// whether it tried.
     async fn catch_up(
         self: &Arc<Self>,
         request: &FileRequest<'_>,
@@ -170,14 +188,14 @@ impl Mirror {
         let suite = deb::suite_of(path).filter(|_| {
             top && undecided && matches!(repo.source, RepoSource::Url(_) | RepoSource::Host)
         });
-        let reason = suite.map_or(CheckReason::Routine, |suite| {
-            CheckReason::Suite(suite.into())
-        });
+        let mut processors = repo.processors.iter().map(|arch| arch.rpm_name());
+        let part = suite.or(processors.find(|name| path::within(name, path).is_some()));
+        let reason = part.map_or(CheckReason::Routine, |part| CheckReason::Part(part.into()));
         let Some(current) = current else {
             return self.refresh(repo, client, reason).await.map(|()| true);
         };
         // If a check fails, the current snapshot is still good.
-        match (&repo.source, suite) {
+        match (&repo.source, part) {
             (RepoSource::Dir(folder), _) if top || repo.kind == RepoKind::Files => {
                 if !self.waits(&repo.name).hang() {
                     let check = self.follow_folder(request, folder, &current.id);
@@ -185,9 +203,9 @@ impl Mirror {
                 }
                 Ok(true)
             }
-            (_, Some(suite)) => {
+            (_, Some(part)) => {
                 let snapshot = self.loaded(request, &current.id).await?;
-                let lacks = !snapshot.summary.suites.iter().any(|known| known == suite);
+                let lacks = snapshot.summary.lacks(repo.kind, part);
                 if lacks {
                     let _ = self.refresh(repo, client, reason).await;
                 }

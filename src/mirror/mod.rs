@@ -3,16 +3,18 @@
 //! Any number of processes may use one state folder at once, a daemon among them. Methods block
 //! unless they are `async`, and a blocking one must not be called on an async worker.
 //!
-//! A command that needs packages calls [`Mirror::hold`], then [`Mirror::snapshot`] for each repo,
-//! and serves those with `services::http::mirror::Loopback`. An install calls
+//! A command that needs packages calls [`Mirror::hold`], then [`Mirror::snapshot_for`] for each
+//! repo, and serves those with `services::http::mirror::Loopback`. An install calls
 //! [`Mirror::installer_files`] before the node is reset, and [`Mirror::loaders_at_hand`] for TFTP.
 
+mod access;
 mod artifacts;
 mod catalog;
 mod clients;
 mod collect;
 mod compression;
 mod content;
+mod control;
 mod create;
 mod deb;
 mod digest;
@@ -26,6 +28,7 @@ mod health;
 mod host;
 mod in_flight;
 mod installer;
+mod layout;
 mod local;
 mod lookup;
 mod openpgp;
@@ -36,7 +39,9 @@ mod request;
 mod rpm;
 mod rpm_file;
 mod rpm_tree;
+mod rpm_xml;
 mod runtime;
+mod shape;
 mod shrink;
 mod signers;
 mod single_flight;
@@ -46,10 +51,13 @@ mod treeinfo;
 mod upkeep;
 mod upstream;
 mod waits;
+mod zchunk;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
+use std::sync::Arc;
 
+pub use access::CLIENT as HTTP_CLIENT;
 pub use catalog::Hold;
 pub use collect::Collected;
 pub use content::Content;
@@ -64,7 +72,6 @@ pub use runtime::runtime;
 pub use shrink::Shrink;
 pub use snapshot::{Snapshot, Summary};
 pub use upkeep::{Difference, Missing, PackageChange};
-pub use upstream::CLIENT as HTTP_CLIENT;
 
 use crate::store::Owner;
 
@@ -74,6 +81,8 @@ pub struct Mirror {
     catalog: catalog::Catalog,
     /// The repos whose loaders are being fetched in the background.
     loader_fetches: Mutex<HashSet<String>>,
+    /// By repo and snapshot, since finding one reads the whole list of files.
+    shapes: Mutex<HashMap<(String, String), Arc<shape::Shape>>>,
     in_flight: in_flight::InFlight,
     checks: source_checks::SourceChecks,
     clients: clients::Clients,
@@ -88,6 +97,7 @@ impl Mirror {
             artifacts: artifacts::Artifacts::new(&folder, owner),
             catalog: catalog::Catalog::new(&folder, owner),
             loader_fetches: Default::default(),
+            shapes: Default::default(),
             in_flight: Default::default(),
             checks: Default::default(),
             clients: Default::default(),

@@ -36,6 +36,27 @@ pub(super) fn below(folder: &str, path: &str) -> anyhow::Result<String> {
     joined.ok_or_else(|| anyhow::anyhow!("its metadata names `{}`, which is outside it", shown()))
 }
 
+/// As [`below`], but follows `..` as a client does. `None` if it leads out of the repo.
+pub(super) fn resolve(folder: &str, path: &str) -> Option<String> {
+    let mut parts = Vec::new();
+    for part in folder.split('/').chain(path.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()?),
+            part => parts.push(part),
+        }
+    }
+    clean(&parts.join("/")).filter(|_| !path.contains("://"))
+}
+
+/// The rest of `path`, if that is `folder` or lies below it. All lies below the empty folder.
+pub(super) fn within<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
+    match path.strip_prefix(folder)? {
+        rest if folder.is_empty() || rest.is_empty() => Some(rest),
+        rest => rest.strip_prefix('/'),
+    }
+}
+
 /// Splits a path into its folder and its name.
 pub(super) fn split(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))

@@ -1,6 +1,6 @@
 //! Whether a repo is where the inventory says. Nothing is stored.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 
 use super::Mirror;
 use super::upstream::Upstream;
@@ -19,11 +19,15 @@ impl Mirror {
             return Ok(());
         };
         match repo.kind {
-            RepoKind::Rpm => has_one_of(
-                &upstream,
-                "",
-                &["repodata/repomd.xml", ".treeinfo", "treeinfo"],
-            ),
+            RepoKind::Rpm => {
+                let folders = repo
+                    .processors
+                    .iter()
+                    .map(|arch| format!("{}/", arch.rpm_name()));
+                let mut folders = folders.chain(repo.processors.is_empty().then(String::new));
+                let names = ["repodata/repomd.xml", ".treeinfo", "treeinfo"];
+                folders.try_for_each(|folder| has_one_of(&upstream, &folder, &names))
+            }
             RepoKind::Deb if !repo.any_suite => repo.suites.iter().try_for_each(|suite| {
                 let folder = match suite.ends_with('/') {
                     true => suite
@@ -32,7 +36,11 @@ impl Mirror {
                         .to_owned(),
                     false => format!("dists/{suite}/"),
                 };
-                has_one_of(&upstream, &folder, &["InRelease", "Release"])
+                has_one_of(
+                    &upstream,
+                    &folder,
+                    &["InRelease", "Release", "Packages.gz", "Packages"],
+                )
             }),
             RepoKind::Deb | RepoKind::Files => upstream.probe(),
         }
@@ -48,9 +56,12 @@ impl Mirror {
 
 fn has_one_of(upstream: &Upstream, folder: &str, names: &[&str]) -> Result<()> {
     for name in names {
-        if upstream.get(&format!("{folder}{name}"), 0)?.is_some() {
+        if upstream.get(&format!("{folder}{name}"), None, 0)?.is_some() {
             return Ok(());
         }
     }
-    bail!("its server answers, but has no {folder}{}", names[0])
+    Err(upstream.explain(anyhow!(
+        "its server answers, but has no {folder}{}",
+        names[0]
+    )))
 }

@@ -19,7 +19,7 @@ const LONGEST_REST: Duration = Duration::from_secs(30);
 const FILE_CLOCK_LAG: Duration = Duration::from_millis(50);
 
 impl Mirror {
-    /// Takes a snapshot if there is none, if a `dir` has changed, or if a suite is wanted.
+    /// Takes a snapshot if there is none, if a `dir` has changed, or if a part is wanted.
     pub(super) async fn refresh(
         self: &Arc<Self>,
         repo: &Repo,
@@ -62,8 +62,8 @@ impl Mirror {
             RepoSource::Dir(folder) => Some(waits.during(|| Outline::of(folder))),
             _ => None,
         };
-        let (suite, before) = (reason.suite(), self.current_id(&repo.name).ok().flatten());
-        let new = self.create_if_needed(&repo, suite);
+        let (part, before) = (reason.part(), self.current_id(&repo.name).ok().flatten());
+        let new = self.create_if_needed(&repo, part);
         let rest = match &new {
             Ok(id) if before.as_ref() != Some(id) => SHORTEST_REST,
             _ => (began.elapsed() * REST_FACTOR).clamp(SHORTEST_REST, LONGEST_REST),
@@ -73,7 +73,7 @@ impl Mirror {
                 self.recovered(&repo.name);
                 Ok(())
             }
-            Err(error) if error.is::<deb::NoSuite>() && repo.any_suite && suite.is_some() => {
+            Err(error) if error.is::<deb::NoSuite>() && repo.any_suite && part.is_some() => {
                 Err(Miss::NotFound)
             }
             Err(error) => Err(self.report_fault(&repo.name, &error)),
@@ -86,7 +86,7 @@ impl Mirror {
         });
         SourceCheck {
             repo,
-            suite: suite.map(String::from),
+            part: part.map(String::from),
             began,
             ended,
             outcome,

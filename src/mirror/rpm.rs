@@ -1,44 +1,31 @@
 //! RPM repos: from `repomd.xml` down to every package.
 
-use std::io::BufRead;
+use std::collections::{BTreeMap, HashMap};
 
-use anyhow::{Context, Result, bail};
-use quick_xml::events::{BytesStart, Event};
-use quick_xml::{Reader, XmlVersion};
+use anyhow::{Context, Result, bail, ensure};
+use flate2::write::GzEncoder;
 
 use super::compression::{Budget, unpack};
 use super::digest::Digest;
+use super::download::{Mismatch, is_fault_of_file};
 use super::draft::SnapshotDraft;
-use super::path::below;
-use super::snapshot::{Entry, Package};
+use super::path::{below, resolve, split, to_url, within};
+use super::rpm_xml::{self, Location, XmlEntry, records};
+use super::snapshot::Entry;
+use crate::text::printable;
 
-/// A `<data>` of `repomd.xml` or a `<package>` of `primary.xml`, which share their elements.
-#[derive(Default)]
-struct XmlEntry {
+/// dnf refuses a repo that lists one of these indexes, and has no good form of it.
+const VITAL: [&str; 5] = ["primary", "filelists", "group", "modules", "updateinfo"];
+
+/// An index that is here and checked.
+struct Index {
     kind: String,
-    location: String,
-    elsewhere: bool,
-    algorithm: String,
-    checksum: String,
-    size: String,
-    /// When an index was made, in seconds.
-    timestamp: Option<i64>,
-    package: Package,
+    path: String,
+    entry: Entry,
 }
 
-impl XmlEntry {
-    fn listed(&self, folder: &str) -> Result<(String, Entry)> {
-        let path = below(folder, &self.location)?;
-        if self.elsewhere {
-            bail!(
-                "its metadata sends clients to another server for {path} (`xml:base`); mirror that server"
-            );
-        }
-        let digest = Digest::new(&self.algorithm, self.checksum.trim());
-        let digest = digest.with_context(|| format!("cannot check {path}"))?;
-        Ok((path, Entry::new(digest, self.size.trim().parse().ok())))
-    }
-}
+/// The locations that would lead a client away from the head, each with its `href` in our copy.
+type Moves = HashMap<Location, String>;
 
 /// Adds the repo in `folder`. False if there is none.
 pub fn add_repo(draft: &mut SnapshotDraft, folder: &str) -> Result<bool> {
@@ -47,7 +34,10 @@ pub fn add_repo(draft: &mut SnapshotDraft, folder: &str) -> Result<bool> {
         return Ok(false);
     };
     let signature_path = format!("{top}.asc");
-    let signature = draft.peek(&signature_path)?;
+    let signature = match draft.peek(&signature_path) {
+        Err(error) if is_fault_of_file(&error) && draft.keyring.is_none() => None,
+        signature => signature?,
+    };
     if let Some(keyring) = draft.keyring {
         let signature = signature.as_ref().with_context(|| {
             format!(
@@ -63,117 +53,195 @@ pub fn add_repo(draft: &mut SnapshotDraft, folder: &str) -> Result<bool> {
         draft.keep(&signature_path, &signature)?;
     }
 
-    let (mut indexes, mut newest) = (Vec::new(), None);
-    let listed = records(&repomd[..], "data", &Budget::default(), |record| {
-        newest = newest.max(record.timestamp);
-        indexes.push((record.listed(folder)?, record.kind));
+    let mut listed = Vec::new();
+    let read = records(&repomd[..], "data", &Budget::default(), |record| {
+        listed.push(record);
         Ok(())
     });
-    listed.with_context(|| format!("cannot read {top}"))?;
+    read.with_context(|| format!("cannot read {top}"))?;
+    let newest = listed.iter().filter_map(|record| record.timestamp).max();
     let date = newest.and_then(|seconds| jiff::Timestamp::from_second(seconds).ok());
     draft.dates.extend(date.map(|date| (top.clone(), date)));
-    let mut primary = None;
-    for ((path, entry), kind) in indexes {
-        draft.list(path.clone(), entry)?;
-        let file = draft.require(&path)?;
-        if kind == "primary" {
-            primary = Some((path, file));
-        }
+
+    let (mut index_moves, mut moves) = (Moves::new(), Moves::new());
+    let mut indexes = add_indexes(draft, folder, listed, &mut index_moves)?;
+    let named = |kind| indexes.iter().position(|index| index.kind == kind);
+    let primary = named("primary").or_else(|| named("primary_zck"));
+    let primary =
+        &mut indexes[primary.with_context(|| format!("{top} lists no `primary` index"))?];
+    add_packages(draft, folder, primary, &mut moves)
+        .with_context(|| format!("cannot read {}", primary.path))?;
+    if !moves.is_empty() || !index_moves.is_empty() {
+        *primary = relocated(draft, folder, primary, &moves)?;
+        // Those forms have locations of their own, or need more than we write of them.
+        indexes.retain(|index| !index.kind.ends_with("_db") && !index.kind.ends_with("_zck"));
+        let data = indexes
+            .iter()
+            .filter_map(|index| Some((&*index.kind, within(folder, &index.path)?, &index.entry)));
+        let ours = rpm_xml::repomd(&Vec::from_iter(data), newest.unwrap_or_default());
+        draft.keep(&top, ours.as_bytes())?;
+        draft.files.remove(&signature_path);
     }
-    let (path, file) = primary.with_context(|| format!("{top} lists no `primary` index"))?;
-    let context = || format!("cannot read {path}");
-    let (xml, budget) = unpack(&path, file).with_context(context)?;
-    let architectures = &draft.repo.architectures;
-    records(xml, "package", &budget, |record| {
-        let (path, mut entry) = record.listed(folder)?;
-        let arch = &record.package.arch;
-        entry.optional =
-            !(architectures.is_empty() || architectures.contains(arch) || arch == "noarch");
-        entry.package = Some(record.package);
-        draft.list(path, entry)
-    })
-    .with_context(context)?;
     Ok(true)
 }
 
-fn records(
-    xml: impl BufRead,
-    element: &str,
-    budget: &Budget,
-    mut each: impl FnMut(XmlEntry) -> Result<()>,
+/// Fetches every index whole, whether or not we know its kind.
+fn add_indexes(
+    draft: &mut SnapshotDraft,
+    folder: &str,
+    listed: Vec<XmlEntry>,
+    moves: &mut Moves,
+) -> Result<Vec<Index>> {
+    let (mut indexes, mut failures) = (Vec::new(), BTreeMap::new());
+    for record in listed {
+        let (path, entry) = match place(draft, folder, &record, moves) {
+            Ok(placed) => placed,
+            Err(why) => {
+                failures.insert(record.kind, why);
+                continue;
+            }
+        };
+        let same = draft.list(path.clone(), entry)?;
+        let why = match draft.fetch(&path) {
+            Ok(Some(entry)) => {
+                indexes.push(Index {
+                    kind: record.kind,
+                    path,
+                    entry,
+                });
+                continue;
+            }
+            Ok(None) if same => Mismatch::Absent(path.clone()).into(),
+            Ok(None) => Mismatch::Differs(path.clone()).into(),
+            Err(error) if is_fault_of_file(&error) => error,
+            Err(error) => return Err(error),
+        };
+        draft.files.remove(&path);
+        failures.insert(record.kind, why);
+    }
+    for (kind, why) in failures {
+        let is_other_form = |index: &Index| plain_kind(&index.kind) == plain_kind(&kind);
+        if VITAL.contains(&plain_kind(&kind)) && !indexes.iter().any(is_other_form) {
+            return Err(why);
+        }
+        // A local file that differs has been noted.
+        if draft.upstream.is_some() || !matches!(why.downcast_ref(), Some(Mismatch::Differs(_))) {
+            draft.leave_out(why);
+        }
+    }
+    Ok(indexes)
+}
+
+/// The kind of an index, without its compression.
+fn plain_kind(kind: &str) -> &str {
+    let kind = kind.trim_end_matches("_zck");
+    kind.trim_end_matches("_gz").trim_end_matches("_xz")
+}
+
+fn add_packages(
+    draft: &mut SnapshotDraft,
+    folder: &str,
+    primary: &Index,
+    moves: &mut Moves,
 ) -> Result<()> {
-    let mut reader = Reader::from_reader(xml);
-    reader.config_mut().expand_empty_elements = true;
-    let (mut buffer, mut text, mut record, mut depth) =
-        (Vec::new(), String::new(), XmlEntry::default(), 0_usize);
-    loop {
-        buffer.clear();
-        match reader.read_event_into(&mut buffer)? {
-            Event::Start(start) => {
-                depth += 1;
-                text.clear();
-                match (depth, start.local_name().as_ref()) {
-                    (2, _) => {
-                        record = XmlEntry {
-                            kind: attribute(&start, "type")?,
-                            ..XmlEntry::default()
-                        }
-                    }
-                    (3, name) => read_attributes(&mut record, name, &start)?,
-                    _ => {}
-                }
+    let (xml, budget) = unpack(&primary.path, draft.open(&primary.entry)?)?;
+    let architectures = &draft.repo.architectures;
+    let (mut any_good, mut first_bad) = (false, None);
+    records(xml, "package", &budget, |record| {
+        match place(draft, folder, &record, moves) {
+            Ok((path, mut entry)) => {
+                let arch = &record.package.arch;
+                entry.optional =
+                    !(architectures.is_empty() || architectures.contains(arch) || arch == "noarch");
+                entry.package = Some(record.package);
+                draft.list(path, entry)?;
+                any_good = true;
             }
-            Event::Text(part) if depth == 3 => text.push_str(&part),
-            Event::End(end) => {
-                match (depth, end.local_name().as_ref()) {
-                    (2, name) if name == element => {
-                        budget.next_record();
-                        each(std::mem::take(&mut record))?;
-                    }
-                    (3, "name") => record.package.name.clone_from(&text),
-                    (3, "arch") => record.package.arch.clone_from(&text),
-                    (3, "checksum") => record.checksum.clone_from(&text),
-                    (3, "size") => record.size.push_str(&text),
-                    (3, "timestamp") => record.timestamp = text.trim().parse().ok(),
-                    _ => {}
-                }
-                depth = depth.saturating_sub(1);
+            Err(why) => {
+                draft.leave_out(&why);
+                first_bad.get_or_insert(why);
             }
-            Event::Eof if depth == 0 => return Ok(()),
-            Event::Eof => bail!("it ends too soon"),
-            _ => {}
         }
-    }
+        Ok(())
+    })?;
+    first_bad.filter(|_| !any_good).map_or(Ok(()), Err)
 }
 
-fn read_attributes(record: &mut XmlEntry, name: &str, start: &BytesStart) -> Result<()> {
-    match name {
-        "location" => {
-            record.location = attribute(start, "href")?;
-            // Discs name themselves as `media://`.
-            let base = attribute(start, "xml:base")?;
-            record.elsewhere = !base.is_empty() && !base.starts_with("media:");
-        }
-        "checksum" => record.algorithm = attribute(start, "type")?,
-        "size" => record.size = attribute(start, "package")?,
-        "version" => {
-            let version = format!("{}-{}", attribute(start, "ver")?, attribute(start, "rel")?);
-            record.package.version = match &*attribute(start, "epoch")? {
-                "" | "0" => version,
-                epoch => format!("{epoch}:{version}"),
+/// The path and the entry of a listed file. One that clients would seek elsewhere joins `moves`.
+fn place(
+    draft: &SnapshotDraft,
+    folder: &str,
+    record: &XmlEntry,
+    moves: &mut Moves,
+) -> Result<(String, Entry)> {
+    let Location { base, href } = &record.location;
+    let shown = || printable(href, 200);
+    let digest = Digest::new(&record.algorithm, record.checksum.trim());
+    let digest = digest.with_context(|| format!("cannot check {}", shown()))?;
+    let mut entry = Entry::new(digest, record.size.trim().parse().ok());
+    let folder_origin = draft.origin_of(folder);
+    let bounds = if folder_origin.is_some() {
+        folder
+    } else {
+        &draft.root
+    };
+    let here = resolve(folder, href).filter(|path| within(bounds, path).is_some());
+    if base.is_empty()
+        && let Some(path) = here
+    {
+        return Ok((path, entry));
+    }
+    ensure!(
+        draft.keyring.is_none(),
+        "its metadata sends clients elsewhere for {}, and cannot be corrected while its signature is to hold; set `signed: packages`",
+        shown()
+    );
+    let (path, new_href) = match &draft.upstream {
+        Some(upstream) => {
+            let origin = match (base.is_empty(), folder_origin) {
+                _ if href.contains("://") => href.clone(),
+                (false, _) => format!("{}/{}", base.trim_end_matches('/'), to_url(href)),
+                (true, Some(origin)) => format!("{origin}{}", to_url(href)),
+                (true, None) => {
+                    let folder = within(&draft.root, folder).unwrap_or_default();
+                    format!(
+                        "./{}",
+                        to_url(format!("{folder}/{href}").trim_start_matches('/'))
+                    )
+                }
             };
+            let new_href = format!("elsewhere/{}/{}", &entry.digest.hex()[..16], split(href).1);
+            let path = below(folder, &new_href)?;
+            upstream.check_origin(&path, &origin)?;
+            entry.origin = Some(origin);
+            (path, new_href)
         }
-        _ => {}
-    }
-    Ok(())
+        None => match here.filter(|path| draft.files.contains_key(path)) {
+            Some(path) => (path, href.clone()),
+            None => bail!("its metadata names `{}`, which is outside it", shown()),
+        },
+    };
+    moves.insert(record.location.clone(), new_href);
+    Ok((path, entry))
 }
 
-/// The value of an XML attribute, which is empty if it is absent.
-fn attribute(start: &BytesStart, name: &str) -> Result<String> {
-    match start.try_get_attribute(name)? {
-        Some(attribute) => Ok(attribute
-            .normalized_value(XmlVersion::Implicit1_0)?
-            .into_owned()),
-        None => Ok(String::new()),
-    }
+/// Keeps a copy of `primary` whose locations all lead to the head.
+fn relocated(
+    draft: &mut SnapshotDraft,
+    folder: &str,
+    primary: &Index,
+    moves: &Moves,
+) -> Result<Index> {
+    let (xml, budget) = unpack(&primary.path, draft.open(&primary.entry)?)?;
+    let mut packed = GzEncoder::new(Vec::new(), Default::default());
+    rpm_xml::relocate(xml, &budget, moves, &mut packed)?;
+    let packed = packed.finish()?;
+    let name = format!("repodata/{}-primary.xml.gz", Digest::of(&packed).hex());
+    let path = below(folder, &name)?;
+    draft.keep(&path, &packed)?;
+    Ok(Index {
+        kind: "primary".into(),
+        entry: draft.files[&path].clone(),
+        path,
+    })
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::draft::SnapshotDraft;
 use super::local::Listing;
+use super::path::{below, split};
 use super::snapshot::Files;
 use super::treeinfo;
 use crate::inventory::{Repo, RepoKind};
@@ -62,11 +63,12 @@ pub fn loss(
     let unlisted = old.joined.keys().filter(|path| emptied(path));
     let held = |path: &&String| old.files.get(*path).is_some_and(|entry| !entry.optional);
     let tops = old.files.keys().filter(|path| {
-        let is_tree = treeinfo::NAMES.contains(&path.as_str()) && draft.repo.kind == RepoKind::Rpm;
-        match is_tree {
-            true => !treeinfo::NAMES
-                .iter()
-                .any(|name| new.files.contains_key(*name)),
+        let (folder, name) = split(path);
+        let is_root = folder.is_empty() || draft.processors.iter().any(|one| one == folder);
+        let is_there =
+            |name: &&str| below(folder, name).is_ok_and(|path| new.files.contains_key(&path));
+        match is_root && treeinfo::NAMES.contains(&name) && draft.repo.kind == RepoKind::Rpm {
+            true => !treeinfo::NAMES.iter().any(is_there),
             false => {
                 draft.upstream.is_some()
                     && path.ends_with("repodata/repomd.xml")

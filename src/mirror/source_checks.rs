@@ -15,8 +15,8 @@ use crate::inventory::Repo;
 #[derive(Clone)]
 pub enum CheckReason {
     Routine,
-    /// A client wants a suite that the current snapshot lacks.
-    Suite(String),
+    /// A client wants a suite or a processor that the current snapshot lacks.
+    Part(String),
     /// A file of a `dir` differs from our copy, and was last changed then.
     Changed(SystemTime),
 }
@@ -32,7 +32,7 @@ pub struct SourceChecks {
 #[derive(Clone)]
 pub struct SourceCheck {
     pub repo: Repo,
-    pub suite: Option<String>,
+    pub part: Option<String>,
     pub began: Instant,
     pub ended: Instant,
     pub outcome: Result<(), Miss>,
@@ -56,9 +56,9 @@ impl Default for SourceChecks {
 }
 
 impl CheckReason {
-    pub fn suite(&self) -> Option<&str> {
+    pub fn part(&self) -> Option<&str> {
         match self {
-            Self::Suite(suite) => Some(suite),
+            Self::Part(part) => Some(part),
             _ => None,
         }
     }
@@ -69,7 +69,7 @@ impl SourceCheck {
     /// request waited behind it.
     pub fn answers(&self, asked: Instant, reason: &CheckReason) -> bool {
         let covers =
-            !matches!(reason, CheckReason::Changed(_)) && self.suite.as_deref() == reason.suite();
+            !matches!(reason, CheckReason::Changed(_)) && self.part.as_deref() == reason.part();
         (covers && self.began > asked)
             || (self.outcome == Err(Miss::Unavailable) && self.ended > asked)
     }

@@ -10,16 +10,21 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::Mirror;
+use super::download::Mismatch;
+use super::path::split;
 use super::shrink::Shrink;
 use super::signers::Forged;
 use super::snapshot::{Entry, Snapshot};
+use super::upstream::Upstream;
 use crate::inventory::Repo;
 use crate::text::counted;
 
 const DOWNLOADS: usize = 8;
 const ATTEMPTS: usize = 3;
-/// The number of failed files at which the uplink is taken to be down.
+/// After this many failures in a row, upstream is asked whether it is there at all.
 const FAILURES_LIMIT: usize = 20;
+/// A snapshot becomes current although upstream lacks one package in this many.
+const TOLERATED_LACK: usize = 10;
 
 /// What a snapshot still depends on upstream for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -50,7 +55,8 @@ pub struct PackageChange {
 type Versions = BTreeMap<(String, Option<String>), BTreeSet<(String, String)>>;
 
 impl Mirror {
-    /// Makes upstream's present state current: with `packages`, once every file of it is here.
+    /// Makes upstream's present state current: with `packages`, once every file of it is here. If
+    /// upstream itself lacks a few, it becomes current without them, and that is the error.
     pub fn sync(
         &self,
         repo: &Repo,
@@ -63,16 +69,32 @@ impl Mirror {
             .catalog
             .lock(&repo.name)
             .and_then(|_lock| self.create(repo, None, shrink))?;
+        let mut lack = None;
         if packages {
             self.catalog
                 .set_filling(&repo.name, Some(new.snapshot.id()))?;
-            self.fill(repo, &new.snapshot, bar)?;
+            if let Err(error) = self.fill(repo, &new.snapshot, bar) {
+                let few = self.missing(&new.snapshot).files * TOLERATED_LACK
+                    <= new.snapshot.package_count();
+                if !few || !error.is::<Mismatch>() || !self.lacks_only_packages(&new.snapshot) {
+                    return Err(error);
+                }
+                lack = Some(error.context(format!(
+                    "{}@{} is current, but not whole",
+                    repo.name,
+                    new.snapshot.id()
+                )));
+            }
         }
         let _lock = self.catalog.lock(&repo.name)?;
         self.catalog
             .switch(&repo.name, new.snapshot.id(), new.folder_seen)?;
         self.catalog.set_filling(&repo.name, None)?;
-        Ok(new.snapshot)
+        lack.map_or(Ok(new.snapshot), Err)
+    }
+
+    fn lacks_only_packages(&self, snapshot: &Snapshot) -> bool {
+        (self.absent(snapshot).iter()).all(|(_, entry)| entry.package.is_some())
     }
 
     /// The snapshot that an interrupted sync will go on with.
@@ -92,6 +114,7 @@ impl Mirror {
         self.artifacts.ensure_room(bytes)?;
         bar.set_length(bytes);
         let (next, failures) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
+        let in_a_row = AtomicUsize::new(0);
         let work = || {
             while let Some((path, entry)) = due.get(next.fetch_add(1, Ordering::Relaxed)) {
                 let mut shown = 0;
@@ -109,28 +132,42 @@ impl Mirror {
                 };
                 let fetched = (1..ATTEMPTS).fold(attempt(), |last, _| {
                     last.or_else(|error| {
-                        if error.is::<Forged>() {
+                        if error.is::<Forged>()
+                            || matches!(error.downcast_ref(), Some(Mismatch::Absent(_)))
+                        {
                             Err(error)
                         } else {
                             attempt()
                         }
                     })
                 });
-                let mut failures = failures.lock();
-                failures.extend(fetched.err());
-                if failures.len() >= FAILURES_LIMIT {
-                    return;
+                let Err(error) = fetched else {
+                    in_a_row.store(0, Ordering::Relaxed);
+                    continue;
+                };
+                failures.lock().push(error);
+                if in_a_row.fetch_add(1, Ordering::Relaxed) % FAILURES_LIMIT == FAILURES_LIMIT - 1
+                    && let Some(upstream) = &upstream
+                    && !still_serves(upstream, snapshot)
+                {
+                    next.store(due.len(), Ordering::Relaxed);
                 }
             }
         };
         std::thread::scope(|scope| (0..DOWNLOADS).for_each(|_| drop(scope.spawn(work))));
-        match failures.into_inner().into_iter().next() {
+        // The gravest first: a forgery, then a failed transfer, then what upstream lacks.
+        let gravity = |error: &anyhow::Error| (!error.is::<Forged>(), error.is::<Mismatch>());
+        match failures.into_inner().into_iter().min_by_key(gravity) {
             None => Ok(()),
             Some(first) if first.is::<Forged>() => Err(first),
             Some(first) => {
                 let left = counted(self.missing(snapshot).files, "file");
+                let next = match first.is::<Mismatch>() {
+                    true => ", of which upstream has no good copy",
+                    false => "; another sync goes on from here",
+                };
                 Err(first.context(format!(
-                    "snapshot {} still lacks {left}; another sync goes on from here",
+                    "snapshot {} still lacks {left}{next}",
                     snapshot.id()
                 )))
             }
@@ -235,10 +272,16 @@ impl Mirror {
         for (path, entry) in snapshot.files.iter().chain(&joined) {
             let hex = entry.digest.hex();
             let (key, version) = match &entry.package {
-                Some(package) => (
-                    (package.name.clone(), Some(package.arch.clone())),
-                    &*package.version,
-                ),
+                Some(package) => {
+                    // Each processor's tree has its own `noarch` packages.
+                    let name = match path.split_once('/') {
+                        Some((tree, _)) if !snapshot.summary.processors.is_empty() => {
+                            format!("{tree}/{}", package.name)
+                        }
+                        _ => package.name.clone(),
+                    };
+                    ((name, Some(package.arch.clone())), &*package.version)
+                }
                 None if by_package => continue,
                 None => ((path.clone(), None), &hex[..12]),
             };
@@ -248,6 +291,15 @@ impl Mirror {
         }
         Ok(all)
     }
+}
+
+/// Whether upstream still answers for the top of the repo.
+fn still_serves(upstream: &Upstream, snapshot: &Snapshot) -> bool {
+    let is_top = |path: &&String| matches!(split(path).1, "InRelease" | "Release" | "repomd.xml");
+    let top = snapshot.files.keys().find(is_top);
+    upstream
+        .get(top.map_or("Release", String::as_str), None, 0)
+        .is_ok()
 }
 
 fn total(files: &[(&String, &Entry)]) -> u64 {

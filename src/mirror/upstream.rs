@@ -1,47 +1,42 @@
-//! HTTP to a repo's `url`. Nothing is asked of any address that the inventory does not name.
-
-use std::sync::LazyLock;
-use std::time::Duration;
+//! HTTP to a repo's `url`. Nothing is asked of any host that the inventory does not name.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use reqwest::header::{CONTENT_RANGE, LOCATION, RANGE};
-use reqwest::{Client, Method, Response, StatusCode, Url, redirect};
+use reqwest::{Method, Response, StatusCode, Url};
 
 use super::digest::Digest;
 use super::runtime::runtime;
 use super::waits::Waits;
-use super::{Mirror, path};
-use crate::inventory::{Repo, RepoSource};
+use super::{Mirror, access, path};
+use crate::inventory::{Arch, Repo, RepoAccess, RepoSource};
 use crate::text::printable;
 
 const REDIRECTS: usize = 5;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-const READ_TIMEOUT: Duration = Duration::from_secs(45);
 
-/// The HTTP client for all that we fetch or post. It follows no redirect by itself.
-pub static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
-    #[allow(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but needs no system library"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    Client::builder()
-        .user_agent(concat!("provision/", env!("CARGO_PKG_VERSION")))
-        .redirect(redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(READ_TIMEOUT)
-        .build()
-});
+/// The error for a server that is there, and answers neither with the file nor that it has none.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Refused(String);
 
 /// A repo's server, and the other places that it may redirect to.
+#[derive(Default)]
 pub struct Upstream {
-    base: Url,
-    also: Vec<Url>,
+    /// The repo's `url`, and then its `redirects`. They may have `$basearch` in them.
+    folders: Vec<String>,
+    processors: Vec<Arch>,
+    access: RepoAccess,
     /// The last file that it answered 403 for.
     forbidden: Mutex<Option<String>>,
     waits: Waits,
+}
+
+/// Where to ask for one file.
+struct Place {
+    url: Url,
+    /// What a redirect may lead below. The first is the repo's own `url`.
+    allowed: Vec<Url>,
 }
 
 /// A response whose body is still to be read.
@@ -70,19 +65,70 @@ impl Upstream {
             RepoSource::Host => super::host::archive(repo)?,
             RepoSource::Dir(_) | RepoSource::Iso(_) => return Ok(None),
         };
-        let folder = |url: &String| Url::parse(&format!("{}/", url.trim_end_matches('/')));
-        let also: Result<_, _> = repo.redirects.iter().map(folder).collect();
+        let folders = std::iter::once(url).chain(&repo.redirects);
+        let folders = folders.map(|url| format!("{}/", url.trim_end_matches('/')));
         Ok(Some(Self {
-            base: folder(url).context("its `url` is not valid")?,
-            also: also.context("one of its `redirects` is not valid")?,
-            forbidden: Mutex::default(),
-            waits: Waits::default(),
+            folders: folders.collect(),
+            processors: repo.processors.clone(),
+            access: repo.access.clone(),
+            ..Self::default()
         }))
     }
 
     /// A short name that tells it from other upstreams in a file's name.
     pub fn id(&self) -> String {
-        Digest::of(self.base.as_str().as_bytes()).hex()[..16].to_owned()
+        Digest::of(self.folders[0].as_bytes()).hex()[..16].to_owned()
+    }
+
+    /// The places that may have a file. With `$basearch`, its first folder names the processor. A
+    /// snapshot of a `url` that had none has no such folder, so each processor's tree is tried.
+    fn places(&self, file: &str, origin: Option<&str>) -> Result<Vec<Place>> {
+        let named = Arch::ALL
+            .into_iter()
+            .find_map(|arch| Some((arch.rpm_name(), path::within(arch.rpm_name(), file)?)));
+        let trees = match named {
+            _ if self.processors.is_empty() => vec![("", file)],
+            Some(tree) => vec![tree],
+            None => Vec::from_iter(self.processors.iter().map(|arch| (arch.rpm_name(), file))),
+        };
+        let place = |(processor, file): (&str, &str)| {
+            let folder = |url: &String| Url::parse(&url.replace(Repo::BASEARCH, processor));
+            let allowed: Result<Vec<_>, _> = self.folders.iter().map(folder).collect();
+            let mut allowed =
+                allowed.context("its `url` or one of its `redirects` is not valid")?;
+            let Some(origin) = origin else {
+                let url = allowed[0].join(&format!("./{}", path::to_url(file)))?;
+                return Ok(Place { url, allowed });
+            };
+            let url = allowed[0].join(origin)?;
+            let is_plain =
+                url.username().is_empty() && url.password().is_none() && url.query().is_none();
+            ensure!(
+                is_plain
+                    && path::from_url(url.path()).is_some()
+                    && (is_same_server(&allowed[0], &url) || is_below(&allowed, &url)),
+                "its metadata leads to {}, on another server; if you trust that place, add it to `redirects`",
+                shown(&url)
+            );
+            let beside = allowed
+                .iter()
+                .filter_map(|folder| folder.join(origin).ok()?.join(".").ok());
+            let beside = Vec::from_iter(beside);
+            allowed.extend(beside);
+            Ok(Place { url, allowed })
+        };
+        trees.into_iter().map(place).collect()
+    }
+
+    /// Fails if the head may not ask for a file where the metadata says that it is.
+    pub fn check_origin(&self, file: &str, origin: &str) -> Result<()> {
+        self.places(file, Some(origin)).map(drop)
+    }
+
+    /// Where a folder that the tree at `root` names is, relative to that tree, if it is inside it.
+    pub fn inside(&self, root: &str, origin: &str) -> Option<String> {
+        let place = self.places(root, Some(origin)).ok()?.pop()?;
+        path::from_url(place.url.as_str().strip_prefix(place.allowed[0].as_str())?)
     }
 
     /// Adds the last 403 to an error, since [`Self::get`] takes a refusal for a file that is
@@ -96,14 +142,23 @@ impl Upstream {
 
     /// Checks that the server answers. Any answer will do.
     pub fn probe(&self) -> Result<()> {
-        (self.waits).during(|| send(Method::HEAD, &self.base, 0).map(drop))
+        let places = self.places("", None)?;
+        (places.iter().take(1))
+            .try_for_each(|place| self.send(Method::HEAD, place, &place.url, 0).map(drop))
     }
 
     /// Asks for a file from `offset` on. `None` if upstream has no such file.
-    pub fn get(&self, file: &str, offset: u64) -> Result<Option<Transfer>> {
-        let mut url = self.base.join(&format!("./{}", path::to_url(file)))?;
+    pub fn get(&self, file: &str, origin: Option<&str>, offset: u64) -> Result<Option<Transfer>> {
+        let mut places = self.places(file, origin)?.into_iter();
+        places
+            .find_map(|place| self.get_at(&place, offset).transpose())
+            .transpose()
+    }
+
+    fn get_at(&self, place: &Place, offset: u64) -> Result<Option<Transfer>> {
+        let mut url = place.url.clone();
         for _ in 0..=REDIRECTS {
-            let response = self.waits.during(|| send(Method::GET, &url, offset))?;
+            let response = self.send(Method::GET, place, &url, offset)?;
             let header = |name| response.headers().get(name)?.to_str().ok();
             let resumed = header(CONTENT_RANGE)
                 .is_some_and(|range| range.starts_with(&format!("bytes {offset}-")));
@@ -111,7 +166,7 @@ impl Upstream {
                 StatusCode::OK => 0,
                 StatusCode::PARTIAL_CONTENT if offset > 0 && resumed => offset,
                 StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE if offset > 0 => {
-                    return self.get(file, 0);
+                    return self.get_at(place, 0);
                 }
                 StatusCode::NOT_FOUND | StatusCode::GONE => return Ok(None),
                 // Object stores say 403 for a file that they do not have.
@@ -127,10 +182,20 @@ impl Upstream {
                     {
                         return Ok(None);
                     }
-                    url = self.permit(next)?;
+                    url = place.permit(next)?;
                     continue;
                 }
-                status => bail!("{} answers {status}", shown(&url)),
+                status @ StatusCode::UNAUTHORIZED => {
+                    let fix = match (is_same_server(&place.allowed[0], &url), &self.access.login) {
+                        (false, _) => {
+                            "a password goes only to the server of `url`, so name this one there"
+                        }
+                        (true, Some(_)) => "check the repo's `user` and `password`",
+                        (true, None) => "give the repo a `user` and a `password`",
+                    };
+                    bail!(Refused(format!("{} answers {status}; {fix}", shown(&url))))
+                }
+                status => bail!(Refused(format!("{} answers {status}", shown(&url)))),
             };
             let size = response
                 .content_length()
@@ -145,26 +210,37 @@ impl Upstream {
         bail!("{} redirects more than {REDIRECTS} times", shown(&url))
     }
 
-    fn permit(&self, url: Url) -> Result<Url> {
-        let covers = |allowed: &Url| {
-            let upgraded = url.scheme() == "https"
-                && url.host() == allowed.host()
-                && url.port().is_none()
-                && allowed.port().is_none();
-            (url.origin() == allowed.origin() || upgraded)
-                && url.path().starts_with(allowed.path())
-                && path::from_url(url.path()).is_some()
-        };
-        ensure!(
-            std::iter::once(&self.base).chain(&self.also).any(covers),
-            "upstream redirects to {}, which is not below `url`; if you trust that place, add it to `redirects`",
-            shown(&url)
-        );
-        Ok(url)
+    fn send(&self, method: Method, place: &Place, url: &Url, offset: u64) -> Result<Response> {
+        let own = is_same_server(&place.allowed[0], url);
+        let mut request = access::request(&self.access, own, method, url)?;
+        if offset > 0 {
+            request = request.header(RANGE, format!("bytes={offset}-"));
+        }
+        let response = (self.waits).during(|| runtime().block_on(async { request.send().await }));
+        response.map_err(|error| {
+            let why = cause(error);
+            let fix = match &why {
+                why if why.contains("UnknownIssuer") => {
+                    "; if it has a CA of its own, name that in `ca`"
+                }
+                why if why.contains("alert")
+                    && (why.contains("Certificate") || why.contains("UnknownCA")) =>
+                {
+                    "; it wants a valid `client_certificate`"
+                }
+                _ => "",
+            };
+            anyhow!("{} is unreachable: {why}{fix}", shown(url))
+        })
     }
 
-    pub fn get_small(&self, file: &str, limit: u64) -> Result<Option<Vec<u8>>> {
-        let Some(mut transfer) = self.get(file, 0)? else {
+    pub fn get_small(
+        &self,
+        file: &str,
+        origin: Option<&str>,
+        limit: u64,
+    ) -> Result<Option<Vec<u8>>> {
+        let Some(mut transfer) = self.get(file, origin, 0)? else {
             return Ok(None);
         };
         let mut bytes = Vec::new();
@@ -187,16 +263,30 @@ impl Transfer {
     }
 }
 
-fn send(method: Method, url: &Url, offset: u64) -> Result<Response> {
-    let client = CLIENT.as_ref().map_err(|error| {
-        anyhow!("cannot set up HTTPS; are CA certificates installed? {error:?}")
-    })?;
-    let mut request = client.request(method, url.clone());
-    if offset > 0 {
-        request = request.header(RANGE, format!("bytes={offset}-"));
+impl Place {
+    fn permit(&self, url: Url) -> Result<Url> {
+        ensure!(
+            is_below(&self.allowed, &url),
+            "upstream redirects to {}, which is not below `url`; if you trust that place, add it to `redirects`",
+            shown(&url)
+        );
+        Ok(url)
     }
-    let response = runtime().block_on(async { request.send().await });
-    response.map_err(|error| anyhow!("{} is unreachable: {}", shown(url), cause(error)))
+}
+
+/// Whether `url` is on the server of `known`, or is the same host's HTTPS.
+fn is_same_server(known: &Url, url: &Url) -> bool {
+    let upgraded = url.scheme() == "https"
+        && url.host() == known.host()
+        && url.port().is_none()
+        && known.port().is_none();
+    url.origin() == known.origin() || upgraded
+}
+
+fn is_below(folders: &[Url], url: &Url) -> bool {
+    let covers =
+        |folder: &Url| is_same_server(folder, url) && url.path().starts_with(folder.path());
+    folders.iter().any(covers) && path::from_url(url.path()).is_some()
 }
 
 fn cause(error: reqwest::Error) -> String {
@@ -218,15 +308,42 @@ mod tests {
     use super::*;
 
     #[test]
+    fn metadata_may_lead_elsewhere_only_on_the_same_server() {
+        let upstream = Upstream {
+            folders: vec!["http://a.test/9/Base/$basearch/os/".into()],
+            processors: vec![Arch::X86_64],
+            ..Upstream::default()
+        };
+        let url = |origin| {
+            Some(
+                upstream.places("aarch64/f", origin).ok()?[0]
+                    .url
+                    .to_string(),
+            )
+        };
+        assert_eq!(url(None).unwrap(), "http://a.test/9/Base/aarch64/os/f");
+        assert_eq!(
+            url(Some("../../../App/f")).unwrap(),
+            "http://a.test/9/App/f"
+        );
+        for other in [
+            "//b.test/f",
+            "http://a.test:81/f",
+            "http://me@a.test/f",
+            "file:///f",
+        ] {
+            assert_eq!(url(Some(other)), None, "{other}");
+        }
+    }
+
+    #[test]
     fn redirects_stay_below_what_is_configured() {
         let url = |text| Url::parse(text).unwrap();
-        let upstream = Upstream {
-            base: url("http://a.test/repo/"),
-            also: vec![url("https://cdn.test/x/")],
-            forbidden: Mutex::default(),
-            waits: Waits::default(),
+        let place = Place {
+            url: url("http://a.test/repo/b"),
+            allowed: vec![url("http://a.test/repo/"), url("https://cdn.test/x/")],
         };
-        let permit = |text| upstream.permit(url(text));
+        let permit = |text| place.permit(url(text));
         assert!(permit("https://a.test/repo/b").is_ok() && permit("https://cdn.test/x/b").is_ok());
         for outside in [
             "http://a.test/repo2/b",

@@ -24,7 +24,10 @@ impl Rehearsal<'_> {
             let name = &repo.name;
             let id = match system.pins.get(name).or(image.snapshots.get(name)) {
                 Some(id) => id.clone(),
-                None => mirror.snapshot(repo, None)?.id().to_owned(),
+                None => mirror
+                    .snapshot_for(repo, None, system.arch)?
+                    .id()
+                    .to_owned(),
             };
             ensure!(
                 *self.snapshots.entry(name.clone()).or_insert(id.clone()) == id,
@@ -62,9 +65,10 @@ fn relayed(repo: &Repo) -> Value {
         "url": format!("http://127.0.0.1:{PORT}/mirror/{}", repo.name),
         "key": repo.key,
         "signed": (repo.kind == RepoKind::Rpm && repo.signed == Signed::Packages).then_some("packages"),
-        "suites": list(&repo.suites),
+        "suites": list(&repo.suites).filter(|_| !repo.any_suite || repo.suites == ["./"]),
         "components": list(&repo.components),
         "architectures": list(&repo.architectures),
+        "priority": repo.priority,
     })
 }
 
@@ -90,7 +94,9 @@ impl Relay {
         let (_, lab) = inventory::load(&home("inventory"), &home("state"))?;
         let mut repos = Vec::new();
         for (name, id) in &plan.snapshots {
-            inner.adopt(&lab.site.repos[name], &*outer.load(name, id)?)?;
+            let snapshot = outer.load(name, id)?;
+            inner.adopt(&lab.site.repos[name], &snapshot)?;
+            inner.copy_trees(&outer, &snapshot)?;
             repos.push((plan.cluster.site.repos[name].clone(), id.clone()));
         }
         let _server = Loopback::start_on(PORT, outer, repos)?;

@@ -35,6 +35,15 @@ pub enum Document {
 }
 
 impl Document {
+    /// Whether it tells the node of its repos.
+    pub fn names_repos(self) -> bool {
+        use Document::{Autoinstall, Diskless, Hooks, Install, Kickstart, Preseed};
+        matches!(
+            self,
+            Install | Diskless | Kickstart | Preseed | Autoinstall | Hooks
+        )
+    }
+
     /// Its name for `provision render`, and its template's.
     pub fn name(self) -> &'static str {
         match self {

@@ -44,6 +44,8 @@ const EMBEDDED: &[(&str, &str)] = embed![
     "sssd.conf",
     "nslcd.conf",
     "ldap.conf",
+    "apt-hosts",
+    "apt-priorities",
     "apt-sources",
     "yum-repos",
 ];

@@ -10,7 +10,7 @@ use secrecy::ExposeSecret;
 
 use super::variables::{ImageVariables, SecretVariables, Variables};
 use super::{Booting, Ssh};
-use crate::inventory::{Cluster, Controller, Node};
+use crate::inventory::{Cluster, Controller, Node, RepoLayouts};
 use crate::text::without_bom;
 
 /// What stands in for a secret.
@@ -40,6 +40,8 @@ pub struct Subject<'a> {
     pub ssh: Option<Ssh<'a>>,
     /// What the batch controller said of itself. Without it, the configuration has the usual names.
     pub controller: Option<Arc<Controller>>,
+    /// What its snapshots have. A repo that is not here has what the inventory suggests.
+    pub layouts: RepoLayouts,
 }
 
 impl<'a> Subject<'a> {
@@ -71,12 +73,13 @@ impl<'a> Subject<'a> {
             ca: None,
             ssh: None,
             controller: None,
+            layouts: RepoLayouts::new(),
         }
     }
 
     /// The variables that every template gets.
     pub(super) fn variables(&self) -> Result<Variables<'_>> {
-        let mut variables = Variables::new(self.cluster, self.node)?;
+        let mut variables = Variables::new(self.cluster, self.node, &self.layouts)?;
         if let (Some(directory), Some(ca)) = (&mut variables.directory, &self.ca) {
             directory.ca = ca;
         }

@@ -14,7 +14,7 @@ use super::repos::RepoVariables;
 use super::ssh::{PrivateHostKey, SshVariables};
 use crate::inventory::{
     Arch, Backup, Batch, BatchKind, Boot, Cluster, Disk, HardwareAddress, Interface, Layout, Node,
-    Partition, Release, Role,
+    Partition, Release, RepoLayouts, Role,
 };
 
 /// All that a node's templates can name.
@@ -211,8 +211,8 @@ pub struct SecretVariables {
 }
 
 impl<'a> Variables<'a> {
-    /// What the inventory alone says about a node.
-    pub fn new(cluster: &'a Cluster, node: &'a Node) -> Result<Self> {
+    /// What the inventory and its repos' layouts say about a node.
+    pub fn new(cluster: &'a Cluster, node: &'a Node, layouts: &RepoLayouts) -> Result<Self> {
         let site = &cluster.site;
         let settings = &*node.settings;
         let unserved = "its network has no `head`, or HTTP is turned off";
@@ -224,7 +224,7 @@ impl<'a> Variables<'a> {
         let release = system.and_then(|system| system.native());
         let iso = system.and_then(|system| system.iso.as_deref());
         let url = cluster.head_url(node).context(unserved)?;
-        let repos = system.into_iter().flat_map(|system| site.repos_of(system));
+        let repos = system.map(|system| RepoVariables::all(site, system, &url, layouts));
         let mut packages = Vec::from_iter(settings.packages.iter().map(String::as_str));
         for package in [
             needed_packages(cluster, node),
@@ -237,7 +237,7 @@ impl<'a> Variables<'a> {
             }
         }
         Ok(Self {
-            repos: repos.map(|repo| RepoVariables::new(repo, &url)).collect(),
+            repos: repos.unwrap_or_default(),
             release,
             iso_url: format!(
                 "{}/files/{}",

@@ -40,10 +40,19 @@ run_configuration() {
 	cat "$WORK/configured"
 }
 
+# FOLDER: apt's.
+write_apt_priorities() {
+	[ -n "${APT_PRIORITIES:-}" ] || return 0
+	mkdir -p "$1/apt.conf.d" "$1/preferences.d"
+	printf %s "$APT_HOSTS" >"$1/apt.conf.d/50provision-hosts"
+	printf %s "$APT_PRIORITIES" >"$1/preferences.d/provision"
+}
+
 configure_repos() {
 	if [ -n "$APT_SOURCES" ] && [ -d "$ROOT/etc/apt" ]; then
 		mkdir -p "$ROOT/etc/apt/sources.list.d" "$ROOT/etc/apt/keyrings"
 		printf %s "$APT_SOURCES" >"$ROOT/etc/apt/sources.list.d/provision.list"
+		write_apt_priorities "$ROOT/etc/apt"
 		for repo in $APT_KEYS; do
 			fetch "$HEAD_URL/mirror/$repo/provision-key.asc" "$ROOT/etc/apt/keyrings/provision-$repo.asc" ||
 				fail "cannot fetch the key of the repo $repo: $http_error"

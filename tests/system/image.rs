@@ -6,6 +6,7 @@ mod dnf;
 mod extending;
 mod import;
 mod processors;
+mod repos;
 mod tiny;
 
 use std::fs;

@@ -24,7 +24,7 @@ impl Served {
     pub fn start(
         site: &Site,
         recipe: &ImageRecipe,
-        _arch: Arch,
+        arch: Arch,
         state: &Path,
         before_listening: fn() -> Result<()>,
     ) -> Result<Self> {
@@ -38,7 +38,7 @@ impl Served {
             if pin.is_none() && mirror.current_id(name)?.is_none() {
                 eprintln!("taking the first snapshot of the repo {name}");
             }
-            let snapshot = mirror.snapshot(repo, pin.map(String::as_str))?;
+            let snapshot = mirror.snapshot_for(repo, pin.map(String::as_str), arch)?;
             repos.push((repo.clone(), snapshot.id().to_owned()));
         }
         // Its threads stay in the network that they start in.
@@ -50,6 +50,7 @@ impl Served {
             for (repo, snapshot) in repos {
                 let url = loopback.url(&repo.name);
                 build_repos.0.push(ServedRepo {
+                    layout: mirror.layout(&repo, &snapshot, arch, Some(&recipe.release))?,
                     repo,
                     snapshot,
                     url,

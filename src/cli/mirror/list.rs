@@ -57,7 +57,8 @@ pub fn run(mirror: &Mirror, paths: &Paths, wanted: &[String], json: bool) -> Res
             snapshots.push(json!({
                 "id": summary.id, "created": summary.created, "verified": summary.verified,
                 "valid_until": summary.valid_until, "suites": summary.suites, "packages": packages,
-                "missing": missing, "open": summary.open, "used_by": uses,
+                "missing": missing, "open": summary.open, "used_by": uses, "processors": summary.processors,
+                "left_out": {"count": summary.left_out.count, "reasons": summary.left_out.reasons},
             }));
         }
         match (declared, snapshots.is_empty()) {
@@ -85,7 +86,7 @@ pub fn run(mirror: &Mirror, paths: &Paths, wanted: &[String], json: bool) -> Res
 
 /// What an admin should know of a snapshot. Each note completes a sentence about it.
 pub fn notes(summary: &Summary, missing: Missing) -> Vec<String> {
-    let mut notes = Vec::new();
+    let mut notes = summary.left_out.notes();
     if missing.files > 0 {
         notes.push(format!(
             "depends on {} ({}) that upstream may drop; `provision mirror sync` with this name fetches them",

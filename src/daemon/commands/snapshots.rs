@@ -67,7 +67,11 @@ impl SnapshotMoves {
         let mut moves = Vec::new();
         for (name, repo) in &cluster.site.repos {
             let to = match repos.get(name) {
-                Some(Some(id)) => Some(id.clone()),
+                Some(Some(id)) => {
+                    let mirror = &self.software.mirror;
+                    system.map_or(Ok(()), |system| mirror.ensure_has(repo, id, system.arch))?;
+                    Some(id.clone())
+                }
                 None if !repos.is_empty() || !before.contains_key(name) => continue,
                 _ => match targets.entry((system.map(|system| &*system.name), name)) {
                     Entry::Occupied(known) => known.get().clone(),

@@ -53,12 +53,15 @@ impl Documents {
                     })
                 },
             );
+            let layouts = (record.as_ref().filter(|_| document.names_repos()))
+                .map(|record| self.software.layouts_of(&view.cluster, node, record));
             let subject = Subject {
                 ca: self.ca.get(),
                 ssh: Some(self.host_keys.ssh_of(view)),
                 cluster: rescue.as_ref().map_or(&view.cluster, Rescue::cluster),
                 node: rescue.as_ref().map_or(node, Rescue::node),
                 controller: None,
+                layouts: layouts.unwrap_or_default(),
                 window: window.transpose()?,
             };
             subject.render(&view.templates, document, disclosure)

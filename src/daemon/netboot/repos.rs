@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use crate::daemon::state::{Fleet, Software};
-use crate::inventory::{Node, Repo};
+use crate::inventory::{Arch, Node, Repo};
 use crate::lifecycle::{Cause, Hint, Records};
 use crate::mirror::{Mirror, Miss};
 use crate::services::http::mirror::Repos;
@@ -33,6 +33,11 @@ impl Repos for NodeRepos {
             repo,
             snapshots.and_then(|mut snapshots| snapshots.remove(name)),
         ))
+    }
+
+    fn arch(&self, client: Ipv4Addr) -> Option<Arch> {
+        let cluster = &self.fleet.view().cluster;
+        Some(cluster.system_of(cluster.node_at(client)?)?.arch)
     }
 
     /// Keeps a node that we installed on what it first used, if nothing was recorded for it.

@@ -18,7 +18,7 @@ use tokio::task::JoinHandle;
 
 use super::Refusal;
 use super::sendfile::Sendfile;
-use crate::inventory::{Repo, is_snapshot_id};
+use crate::inventory::{Arch, Repo, is_snapshot_id};
 use crate::mirror::{FileRequest, Mirror, Miss, SnapshotFile, path, runtime};
 
 /// What the mirror's routes ask of whoever serves them, and report to it.
@@ -27,6 +27,11 @@ pub trait Repos: Send + Sync + 'static {
 
     /// The repo, and the snapshot of it that this client is on, unless that is the current one.
     fn repo(&self, name: &str, client: Ipv4Addr) -> Option<(Repo, Option<String>)>;
+
+    /// The client's processor, if it is a node.
+    fn arch(&self, _client: Ipv4Addr) -> Option<Arch> {
+        None
+    }
 
     /// A client that was on no snapshot has been served from this one.
     fn served(&self, _client: Ipv4Addr, _repo: &str, _snapshot: &str) {}
@@ -57,7 +62,7 @@ struct Fixed {
 }
 
 impl Loopback {
-    /// Serves each repo at the snapshot given with it: see [`Mirror::snapshot`].
+    /// Serves each repo at the snapshot given with it: see [`Mirror::snapshot_for`].
     pub fn start(
         mirror: Arc<Mirror>,
         repos: impl IntoIterator<Item = (Repo, String)>,
@@ -136,7 +141,8 @@ async fn file(
     };
     let (client, mirror) = (*client.ip(), repos.mirror());
     let (repo, own) = repos.repo(name, client).ok_or(Refusal::NotFound)?;
-    let wanted = FileRequest {
+    let in_own_tree;
+    let mut wanted = FileRequest {
         repo: &repo,
         snapshot: named.or(own.as_deref()),
         path,
@@ -155,7 +161,17 @@ async fn file(
             repos.missed(client, name, path, *miss);
         }
     };
-    let found = mirror.find(&wanted).await.inspect_err(missed)?;
+    let mut found = mirror.find(&wanted).await;
+    // A node that was installed before the `url` had `$basearch` names no processor.
+    if matches!(found, Err(Miss::NotFound))
+        && !repo.processors.is_empty()
+        && let Some(arch) = repos.arch(client)
+    {
+        in_own_tree = format!("{}/{path}", arch.rpm_name());
+        wanted.path = &in_own_tree;
+        found = mirror.find(&wanted).await;
+    }
+    let found = found.inspect_err(missed)?;
     if wanted.snapshot.is_none() {
         repos.served(client, name, found.snapshot.id());
     }

@@ -4,7 +4,7 @@ use super::Site;
 use super::tiny::{KERNELS, TAKE};
 
 /// The tiny tree with a real dpkg as one essential package, two kernels and some software.
-const ARCHIVE: &str = r#"
+pub const ARCHIVE: &str = r#"
 package() {
     mkdir -p files/DEBIAN repo; chmod 755 files/DEBIAN
     printf '%s\n' "Package: $1" 'Version: 1' 'Architecture: all' 'Maintainer: test' 'Description: test' ${2:+"$2"} >files/DEBIAN/control

@@ -33,11 +33,11 @@ fn archive(repos: &str, signer: &Signer, fields: &str) -> Site {
 }
 
 /// Updates and installs on `n01`, with the sources that its install script writes. Returns the version.
-fn apt_install(site: &Site, package: &str) -> String {
+pub fn apt_install(site: &Site, package: &str) -> String {
     apt_install_in(site, tempfile::tempdir().unwrap().path(), package)
 }
 
-fn apt_install_in(site: &Site, root: &Path, package: &str) -> String {
+pub fn apt_install_in(site: &Site, root: &Path, package: &str) -> String {
     let (script, name) = (
         site.run("render n01 install"),
         package.split('/').next().unwrap(),
@@ -71,7 +71,7 @@ fn apt_install_in(site: &Site, root: &Path, package: &str) -> String {
 }
 
 #[test]
-fn apt_installs_from_a_signed_archive_past_its_valid_until() {
+pub fn apt_installs_from_a_signed_archive_past_its_valid_until() {
     let site = archive(
         DEBIAN,
         &Signer::new(),

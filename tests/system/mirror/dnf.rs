@@ -13,7 +13,7 @@ use super::site::Site;
 const FEDORA: &str = "fedora: {type: rpm, url: 'UP/fedora', key: key.asc}";
 
 /// Installs on `n01`, with the .repo file that its install script writes. Returns the version.
-fn dnf_install(site: &Site, package: &str) -> String {
+pub fn dnf_install(site: &Site, package: &str) -> String {
     dnf(
         site,
         tempfile::tempdir().unwrap().path(),
@@ -22,7 +22,7 @@ fn dnf_install(site: &Site, package: &str) -> String {
     )
 }
 
-fn dnf(site: &Site, root: &Path, verb: &str, package: &str) -> String {
+pub fn dnf(site: &Site, root: &Path, verb: &str, package: &str) -> String {
     let script = site.run("render n01 install");
     let (_, repos) = script.split_once("YUM_REPOS='").unwrap();
     fs::create_dir_all(root).unwrap();
@@ -70,7 +70,7 @@ fn installer(site: &Site) -> anyhow::Result<InstallerFiles> {
 }
 
 #[test]
-fn dnf_installs_from_signed_metadata_of_every_age() {
+pub fn dnf_installs_from_signed_metadata_of_every_age() {
     let (signer, site) = (Signer::new(), Site::serving(FEDORA, "fedora"));
     site.write("key.asc", signer.public_key());
     let upstream = site.path("upstream/fedora");

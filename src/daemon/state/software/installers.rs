@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 
 use super::Software;
 use crate::boot::{installer_lacks, site_file};
-use crate::inventory::{Cluster, System};
+use crate::inventory::{Cluster, RepoKind, System};
 use crate::lifecycle::Snapshots;
 use crate::retention;
 
@@ -23,6 +23,21 @@ impl Software {
             bail!("{problem}; {fix}");
         }
         let mut snapshots = self.snapshots_for_install(cluster, system, "")?;
+        let layouts = self.mirror.layouts(site, system, &snapshots);
+        if let Some(repo) = site
+            .repos_of(system)
+            .next()
+            .filter(|it| it.kind == RepoKind::Deb)
+            && layouts
+                .get(&repo.name)
+                .is_some_and(|it| it.sources.is_empty())
+        {
+            bail!(
+                "the repo `{}` has no packages for {}; put one that has them first in `repos`, as Ubuntu's ports archive does",
+                repo.name,
+                system.arch.debian_name()
+            );
+        }
         let own = |path: &Option<String>| site_file(site, path.as_ref()?);
         let (kernel, initrd) = match (own(&system.kernel), own(&system.initrd)) {
             (Some(kernel), Some(initrd)) => (kernel, initrd),
@@ -32,7 +47,7 @@ impl Software {
                     "its system needs `kernel` and `initrd`, or `repos` to take them from",
                 )?;
                 let pin = snapshots.get(&repo.name).map(String::as_str);
-                let snapshot = self.mirror.snapshot(repo, pin)?;
+                let snapshot = self.mirror.snapshot_for(repo, pin, system.arch)?;
                 snapshots.insert(repo.name.clone(), snapshot.id().to_owned());
                 let files = self.mirror.installer_files(
                     repo,

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::Software;
-use crate::inventory::{Cluster, Node, Repo, RepoSource, System};
+use crate::inventory::{Cluster, Node, Repo, RepoLayouts, RepoSource, System};
 use crate::lifecycle::{Record, Snapshots};
 
 impl Software {
@@ -21,8 +21,16 @@ impl Software {
         snapshots
     }
 
+    /// The layouts of the snapshots that a node is on.
+    pub fn layouts_of(&self, cluster: &Cluster, node: &Node, record: &Record) -> RepoLayouts {
+        let snapshots = self.snapshots_of(cluster, node, record);
+        let of = |system| self.mirror.layouts(&cluster.site, system, &snapshots);
+        cluster.system_of(node).map(of).unwrap_or_default()
+    }
+
     /// What an install of `system` from the build `image` would be on. A `url` that has never been
-    /// used is left out, so that no install waits for an uplink that it may not need. This blocks.
+    /// used is left out, so that no install waits for an uplink that it may not need, unless the
+    /// node cannot be told its layout otherwise. This blocks.
     pub fn snapshots_for_install(
         &self,
         cluster: &Cluster,
@@ -34,6 +42,9 @@ impl Software {
             (build.as_ref().map(|build| build.snapshots.clone())).unwrap_or_default();
         for repo in cluster.site.repos_of(system) {
             if system.pins.contains_key(&repo.name) || !snapshots.contains_key(&repo.name) {
+                if self.mirror.current_id(&repo.name)?.is_none() {
+                    self.mirror.learn_layout(repo);
+                }
                 let target = self.target_snapshot(repo, Some(system))?;
                 snapshots.extend(target.map(|id| (repo.name.clone(), id)));
             }
@@ -53,18 +64,18 @@ impl Software {
 
     /// The snapshot of a repo that the inventory asks for, if there is one yet. This blocks.
     pub fn target_snapshot(&self, repo: &Repo, system: Option<&System>) -> Result<Option<String>> {
-        match (
-            system.and_then(|system| system.pins.get(&repo.name)),
-            &repo.source,
-        ) {
-            (None, RepoSource::Url(_) | RepoSource::Host) => self.mirror.current_id(&repo.name),
-            (pin, _) => Ok(Some(
-                self.mirror
-                    .snapshot(repo, pin.map(String::as_str))?
-                    .id()
-                    .to_owned(),
-            )),
+        let pin = system
+            .and_then(|system| system.pins.get(&repo.name))
+            .map(String::as_str);
+        let is_remote = matches!(repo.source, RepoSource::Url(_) | RepoSource::Host);
+        if pin.is_none() && is_remote && self.mirror.current_id(&repo.name)?.is_none() {
+            return Ok(None);
         }
+        let snapshot = match system {
+            Some(system) => self.mirror.snapshot_for(repo, pin, system.arch)?,
+            None => self.mirror.snapshot(repo, pin)?,
+        };
+        Ok(Some(snapshot.id().to_owned()))
     }
 
     /// What `status` says of the repos and their pins. This blocks.

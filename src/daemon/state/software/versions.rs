@@ -5,7 +5,7 @@ use anyhow::{Result, bail};
 use super::Software;
 use super::offers::{Offer, Supply, candidates};
 use crate::daemon::state::view::View;
-use crate::inventory::{Controller, Installer, Mismatch, Node, Role};
+use crate::inventory::{Controller, Installer, Mismatch, Node, Repo, Role};
 use crate::render::{batch_packages, gets_usual_daemon, plain_name};
 
 const FIX: &str = "name packages of a version that suits in `batch.packages`, with their repo in `repos`, \
@@ -49,12 +49,15 @@ impl Software {
         let (Supply::Install(_, snapshots) | Supply::Update(snapshots)) = supply;
         let lists = match &build {
             Some(build) => {
-                (self.offers.of_build(facts, &self.images, &build.hash)).map(|it| vec![it])
+                (self.offers.of_build(facts, &self.images, &build.hash)).map(|it| vec![(None, it)])
             }
             None => (cluster.site.repos_of(system))
                 .map(|repo| {
                     let id = snapshots.get(&repo.name)?;
-                    self.offers.of_repo(facts, &self.mirror, &repo.name, id)
+                    Some((
+                        repo.priority,
+                        self.offers.of_repo(facts, &self.mirror, &repo.name, id)?,
+                    ))
                 })
                 .collect(),
         };
@@ -68,9 +71,17 @@ impl Software {
             system.arch.name(),
             system.arch.debian_name(),
         ];
-        let offers = lists.iter().flat_map(|list| list.iter());
-        let offers = offers.filter(|it| is_its_own(&it.name) && arches.contains(&&*it.arch));
-        let mut offers = Vec::from_iter(offers);
+        let offers = lists.iter().flat_map(|(priority, list)| {
+            let priority = priority.unwrap_or(Repo::USUAL_PRIORITY);
+            list.iter().map(move |offer| (priority, offer))
+        });
+        let ranked = Vec::from_iter(
+            offers.filter(|(_, it)| is_its_own(&it.name) && arches.contains(&&*it.arch)),
+        );
+        let is_first = |(priority, offer): &&(u32, &Offer)| {
+            !(ranked.iter()).any(|(other, its)| other < priority && its.name == offer.name)
+        };
+        let mut offers = Vec::from_iter(ranked.iter().filter(is_first).map(|(_, offer)| *offer));
         let listed = node.settings.packages.iter().map(String::as_str);
         let wanted = Vec::from_iter(listed.chain(wanted));
         let names = Vec::from_iter(wanted.iter().copied().map(plain_name));

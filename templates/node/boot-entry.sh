@@ -19,8 +19,6 @@ boot_order() {
 	printf '%s\n' $order | awk '!seen[$0]++ { printf "%s%s", (NR > 1 ? "," : ""), $0 }'
 }
 
-}
-
 # It is the new system's, unless $EFI_ROOT is empty.
 boot_manager() {
 	if [ -n "${EFI_ROOT-$ROOT}" ]; then in_system efibootmgr "$@"; else efibootmgr "$@" </dev/null; fi

@@ -57,7 +57,8 @@ install_node() {
 	write_layout $devices
 	mount_layout $devices
 	step "writing the image"
-	unsquashfs -force -quiet -no-progress -data-queue 32 -frag-queue 32 -dest "$ROOT" /download/root
+	# FAT takes no owners or modes, so the loader's step fills the ESP.
+	unsquashfs -force -quiet -no-progress -data-queue 32 -frag-queue 32 -dest "$ROOT" -excludes /download/root boot/efi
 	print_fstab $devices >"$ROOT/etc/fstab"
 	[ -z "${MEMBERS:-}" ] || describe_arrays
 	# It would limit LVM to the disks of the machine that the image was made on.

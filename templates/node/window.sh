@@ -3,6 +3,7 @@
 # shellcheck disable=SC2034,SC2154 # http_error and http_patience are those of http.sh.
 
 # {% include "node/identity.sh" %}
+# {% include "node/tools.sh" %}
 
 # The initramfs sends the reason to the head.
 fail() {

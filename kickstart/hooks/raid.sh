@@ -1,23 +1,24 @@
 # shellcheck shell=sh
-# RAID sets and volume groups by Anaconda. AREAS has a line `ARRAY MIB|rest LEVEL|-` for each partition
-# or array, and VOLUME_GROUPS the groups' names.
+# RAID sets and volume groups by Anaconda. AREAS has a line `ARRAY MIB|rest LEVEL|- VOLUMES-MIB` for each
+# partition or array, and VOLUME_GROUPS the groups' names.
 # shellcheck disable=SC2154 # sys, dev and chosen come from disk.sh.
 
 # The most that blivet and mdadm take from each member for an array's own records.
 RAID_OVERHEAD_MIB=132
 ESP_MIB=600
 
-# `ARRAY MIB|rest` for each partition of a member.
+# `ARRAY MIB|rest LEAST-MIB` for each partition of a disk.
 member_sizes() {
-	echo "$AREAS" | awk -v members="$(echo "$MEMBERS" | wc -w)" -v overhead=$RAID_OVERHEAD_MIB 'NF {
-		share = $3 == "0" ? int(($2 + members - 1) / members) : $2
-		if ($2 == "rest") print $1, $2; else printf "%s %d\n", $1, share + overhead
+	echo "$AREAS" | awk -v members="$(echo "${MEMBERS:-}" | wc -w)" -v overhead=$RAID_OVERHEAD_MIB 'NF {
+		size = $2 == "rest" ? $4 : $2
+		share = ($3 == "0" ? int((size + members - 1) / members) : size) + (members ? overhead : 0)
+		printf "%s %s %d\n", $1, ($2 == "rest" ? $2 : sprintf("%d", share)), share
 	}'
 }
 
 # DISK: Anaconda would find these faults only once the old arrays are gone.
 check_member() {
-	needed=$(member_sizes | awk -v sum=$((ESP_MIB + 2)) '{ sum += $2 } END { printf "%d", sum }')
+	needed=$(member_sizes | awk -v "sum=${MEMBERS:+$ESP_MIB}" '{ sum += $3 } END { printf "%d", sum + 2 }')
 	[ "$needed" -lt $(($(disk_bytes "$1") / 1048576)) ] ||
 		fail "the partitions do not fit: they need $needed MiB, and $1 has $(($(disk_bytes "$1") / 1048576)) MiB. Nothing was erased"
 }
@@ -56,7 +57,7 @@ print_members() {
 			# The name only tells them apart, since a kickstart may not repeat one.
 			echo "part biosboot.$number --fstype=biosboot --ondisk=$member_disk --size=1"
 		fi
-		member_sizes | while read -r array size; do
+		member_sizes | while read -r array size _; do
 			[ "$size" != rest ] || size='1 --grow'
 			echo "part raid.$array.$number --ondisk=$member_disk --size=$size"
 		done

@@ -8,7 +8,7 @@ inspect_disk() {
 	sort_partitions "$1"
 	note_leftovers
 	check_groups
-	[ -z "${MEMBERS:-}" ] || check_member "$1"
+	check_member "$1"
 }
 
 # DISK...

@@ -14,6 +14,8 @@ pub struct LoaderFile {
     pub name: &'static str,
     /// The Debian package that has it.
     package: Option<&'static str>,
+    /// Red Hat's package that has it, for a head of that family.
+    rpm: Option<&'static str>,
     /// Where the head's packages put it.
     places: &'static [&'static str],
     /// Its names in an installer's tree, Anaconda's first.
@@ -23,6 +25,7 @@ pub struct LoaderFile {
 pub const IPXE_BIOS: LoaderFile = LoaderFile {
     name: "undionly.kpxe",
     package: Some("ipxe"),
+    rpm: Some("ipxe-bootimgs-x86"),
     places: &[
         "/usr/lib/ipxe/undionly.kpxe",
         "/usr/share/ipxe/undionly.kpxe",
@@ -32,6 +35,7 @@ pub const IPXE_BIOS: LoaderFile = LoaderFile {
 pub const IPXE_X64: LoaderFile = LoaderFile {
     name: "ipxe-x86_64.efi",
     package: Some("ipxe"),
+    rpm: Some("ipxe-bootimgs-x86"),
     places: &[
         "/usr/lib/ipxe/snponly.efi",
         "/usr/share/ipxe/ipxe-snponly-x86_64.efi",
@@ -41,6 +45,7 @@ pub const IPXE_X64: LoaderFile = LoaderFile {
 pub const IPXE_ARM64: LoaderFile = LoaderFile {
     name: "ipxe-arm64.efi",
     package: Some("ipxe (Debian 13 and later)"),
+    rpm: Some("ipxe-bootimgs-aarch64"),
     places: &[
         "/usr/lib/ipxe/ipxe-arm64.efi",
         "/usr/share/ipxe/arm64-efi/snponly.efi",
@@ -50,6 +55,7 @@ pub const IPXE_ARM64: LoaderFile = LoaderFile {
 pub const PXELINUX: LoaderFile = LoaderFile {
     name: "lpxelinux.0",
     package: Some("pxelinux"),
+    rpm: Some("syslinux-nonlinux"),
     places: &[
         "/usr/lib/PXELINUX/lpxelinux.0",
         "/usr/share/syslinux/lpxelinux.0",
@@ -59,6 +65,7 @@ pub const PXELINUX: LoaderFile = LoaderFile {
 const PXELINUX_CORE: LoaderFile = LoaderFile {
     name: "ldlinux.c32",
     package: Some("syslinux-common"),
+    rpm: Some("syslinux-nonlinux"),
     places: &[
         "/usr/lib/syslinux/modules/bios/ldlinux.c32",
         "/usr/share/syslinux/ldlinux.c32",
@@ -68,6 +75,7 @@ const PXELINUX_CORE: LoaderFile = LoaderFile {
 pub const SHIM_X64: LoaderFile = LoaderFile {
     name: "shimx64.efi",
     package: Some("shim-signed"),
+    rpm: None,
     places: &["/usr/lib/shim/shimx64.efi.signed"],
     in_trees: &["EFI/BOOT/BOOTX64.EFI", "bootnetx64.efi"],
 };
@@ -75,12 +83,14 @@ pub const SHIM_X64: LoaderFile = LoaderFile {
 const GRUB_X64: LoaderFile = LoaderFile {
     name: "grubx64.efi",
     package: Some("grub-efi-amd64-signed"),
+    rpm: None,
     places: &["/usr/lib/grub/x86_64-efi-signed/grubnetx64.efi.signed"],
     in_trees: &["EFI/BOOT/grubx64.efi", "grubx64.efi"],
 };
 pub const SHIM_ARM64: LoaderFile = LoaderFile {
     name: "shimaa64.efi",
     package: Some("debian-installer-12-netboot-arm64"),
+    rpm: None,
     places: &[
         "/usr/lib/debian-installer/images/13/arm64/text/debian-installer/arm64/bootnetaa64.efi",
         "/usr/lib/debian-installer/images/12/arm64/text/debian-installer/arm64/bootnetaa64.efi",
@@ -91,6 +101,7 @@ pub const SHIM_ARM64: LoaderFile = LoaderFile {
 const GRUB_ARM64: LoaderFile = LoaderFile {
     name: "grubaa64.efi",
     package: SHIM_ARM64.package,
+    rpm: None,
     places: &[
         "/usr/lib/debian-installer/images/13/arm64/text/debian-installer/arm64/grubaa64.efi",
         "/usr/lib/debian-installer/images/12/arm64/text/debian-installer/arm64/grubaa64.efi",
@@ -101,12 +112,14 @@ const GRUB_ARM64: LoaderFile = LoaderFile {
 pub const GRUB_POWER: LoaderFile = LoaderFile {
     name: "core.elf",
     package: None,
+    rpm: None,
     places: &[],
     in_trees: &["boot/grub/powerpc-ieee1275/core.elf"],
 };
 pub const YABOOT: LoaderFile = LoaderFile {
     name: "yaboot",
     package: None,
+    rpm: None,
     places: &[],
     in_trees: &["ppc/chrp/yaboot"],
 };
@@ -210,7 +223,11 @@ impl<'a> BootPlatform<'a> {
 
     /// What to tell the admin about a file that was not found.
     pub fn lack_of(&self, file: &LoaderFile) -> Obstacle {
-        let package = file.package.filter(|_| self.takes_the_heads());
+        let package = match crate::image::head_format() {
+            Some(PackageFormat::Rpm) => file.rpm,
+            _ => file.package,
+        };
+        let package = package.filter(|_| self.takes_the_heads());
         let source = match (package, file.in_trees.first()) {
             (Some(package), _) => format!("install the package {package}"),
             (None, Some(path)) => format!("give the system a repo whose tree has {path}"),

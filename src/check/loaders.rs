@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::boot::{BootPlatform, LoaderFile, LoaderSet, Obstacle, TreeLoaders, site_file};
 use crate::image::{self, Images, Part};
-use crate::inventory::{Cluster, Diagnostics, Installer, RepoSource};
+use crate::inventory::{Cluster, Diagnostics, Installer, RepoKind, RepoSource};
 use crate::lifecycle::Delivery;
 use crate::mirror::InstallerFiles;
 use crate::nodeset::fold;
@@ -59,7 +59,7 @@ pub fn check(
 
 fn examine(platform: BootPlatform, state_dir: &Path) -> Findings {
     let system = platform.system;
-    let repo = (system.repos.first()).and_then(|name| platform.site.repos.get(name));
+    let repo = platform.site.repos_of(system).next();
     let tree = repo.and_then(|repo| match &repo.source {
         RepoSource::Dir(folder) => Some((folder, InstallerFiles::in_folder(folder, system.arch)?)),
         _ => None,
@@ -71,10 +71,11 @@ fn examine(platform: BootPlatform, state_dir: &Path) -> Findings {
     let loaders = LoaderSet::gather(platform, &loaders);
 
     let unseen_tree = repo.is_some_and(|repo| !matches!(repo.source, RepoSource::Dir(_)))
-        && matches!(
-            system.installer,
-            crate::inventory::Installer::Kickstart | crate::inventory::Installer::Preseed
-        );
+        && match system.installer {
+            Installer::Image(_) => repo.is_some_and(|repo| repo.kind == RepoKind::Rpm),
+            Installer::Kickstart | Installer::Preseed => true,
+            _ => false,
+        };
     let may_come = |file: &LoaderFile| unseen_tree && file.comes_with_installers();
     let missing = loaders.missing.iter().filter(|(file, _)| !may_come(file));
     let in_tree = |file| {

@@ -5,7 +5,7 @@ use std::panic::resume_unwind;
 use std::thread;
 
 use crate::batch::{self, Measured};
-use crate::inventory::{Cluster, Diagnostics, FileSource, Node, Sources};
+use crate::inventory::{Cluster, Diagnostics, Disk, FileSource, Node, Sources};
 use crate::nodeset::fold;
 use crate::render::{Disclosure, Document, Subject, Templates};
 
@@ -13,6 +13,24 @@ use crate::render::{Disclosure, Document, Subject, Templates};
 pub const LATE_HOOK: &str = "/tmp/provision/hooks late";
 /// The fewest nodes that are worth a thread.
 const LEAST_SHARE: usize = 100;
+
+/// The key of the node's storage that this text, from a site's own template, would not carry out.
+fn ignored_storage(document: Document, node: &Node, text: &str) -> Option<&'static str> {
+    let settings = &node.settings;
+    let (for_raid, for_lvm) = match document {
+        Document::Install => ("\nVOLUMES=", "\nVOLUMES="),
+        Document::Kickstart => ("\nraid ", "\nvolgroup "),
+        Document::Diskless if !settings.local_partitions.is_empty() => {
+            return (!text.contains("\nLOCAL_MARK=")).then_some("local_partitions");
+        }
+        _ => return None,
+    };
+    if settings.disk.as_ref().and_then(Disk::raid).is_some() && !text.contains(for_raid) {
+        return Some("raid");
+    }
+    let has_lvm = settings.partitions.iter().any(|it| it.lvm.is_some());
+    (has_lvm && !text.contains(for_lvm)).then_some("lvm")
+}
 
 /// Parses the site's templates, and reports those that are missing or unused.
 pub fn load(
@@ -78,6 +96,7 @@ pub fn load(
 pub fn render_all(cluster: &Cluster, templates: &Templates, diagnostics: &mut Diagnostics) {
     let mut failures: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     let mut endless: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    let mut ignoring: BTreeMap<_, Vec<&str>> = BTreeMap::new();
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let shares = (cluster.nodes()).chunks(cluster.nodes().len().div_ceil(cores).max(LEAST_SHARE));
     thread::scope(|scope| {
@@ -95,6 +114,7 @@ pub fn render_all(cluster: &Cluster, templates: &Templates, diagnostics: &mut Di
                 match flaw {
                     Flaw::Fails(error) => failures.entry(error).or_default().push(node),
                     Flaw::Endless(format) => endless.entry(format).or_default().push(node),
+                    Flaw::Ignores(what) => ignoring.entry(what).or_default().push(node),
                 }
             }
         }
@@ -103,6 +123,12 @@ pub fn render_all(cluster: &Cluster, templates: &Templates, diagnostics: &mut Di
         diagnostics.refusal(
             format!("the {format} file of {} lacks our hooks: no disk is checked, and the install never counts as done", fold(nodes)),
             format!("end it with {{% include \"{format}-hooks\" %}}"),
+        );
+    }
+    for ((document, key), nodes) in ignoring {
+        diagnostics.error(
+            format!("the `{document}` file of {} ignores their `{key}`", fold(nodes)),
+            "copy the lines for it from our template into yours, or remove the key",
         );
     }
     for (error, nodes) in failures {
@@ -122,6 +148,8 @@ enum Flaw {
     Fails(String),
     /// An answer file of this format lacks the hook that ends an install.
     Endless(&'static str),
+    /// This document leaves out this key of the node's storage.
+    Ignores((&'static str, &'static str)),
 }
 
 fn flaws<'a>(cluster: &Cluster, templates: &Templates, nodes: &'a [Node]) -> Vec<(&'a str, Flaw)> {
@@ -141,7 +169,10 @@ fn flaws<'a>(cluster: &Cluster, templates: &Templates, nodes: &'a [Node]) -> Vec
                 Ok(text) if document.is_answers() && !text.contains(LATE_HOOK) => {
                     Flaw::Endless(document.name())
                 }
-                Ok(_) => continue,
+                Ok(text) => match ignored_storage(document, node, &text) {
+                    Some(key) => Flaw::Ignores((document.name(), key)),
+                    None => continue,
+                },
             };
             flaws.push((&*node.name, flaw));
         }

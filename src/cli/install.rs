@@ -112,7 +112,8 @@ pub(super) fn effect(order: &Order, build: &str, makes_local: bool) -> String {
         }
         (Boot::Memory, local) => {
             let mounts = Vec::from_iter(local.iter().map(|one| &*one.mount)).join(", ");
-            let action = format!("to make {mounts} unless that is done already, and {in_memory}");
+            let unless = "unless it has exactly those already";
+            let action = format!("and all that it holds, to make {mounts} {unless}, and {in_memory}");
             (action, local)
         }
         _ => (format!("and install {image}"), &*order.partitions),

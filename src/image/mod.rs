@@ -30,6 +30,7 @@ pub use audit::Secrets;
 pub use build::Builder;
 pub use build_repos::{BuildRepos, ServedRepo};
 pub use contents::{Change, Contents};
+pub use head::format as head_format;
 pub use import::import;
 pub use recipe::{Recipe, arches, declared};
 pub use shell::{leave_network, shell};

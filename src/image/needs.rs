@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 /// What every image needs, each by one of these paths or programs. The last ones are for our scripts.
 const ALWAYS: &str = "/usr/lib/systemd/systemd|/lib/systemd/systemd systemctl sshd \
     /usr/lib/systemd/systemd-networkd|/lib/systemd/systemd-networkd|NetworkManager \
-    modprobe curl|wget sh awk sed grep find xargs install";
+    modprobe sh awk sed grep find xargs install";
 /// What makes the initrd with which it starts from a disk.
 const FOR_DISKS: &str = "dracut|update-initramfs";
 const PROGRAM_FOLDERS: [&str; 4] = ["/usr/sbin", "/usr/bin", "/sbin", "/bin"];

@@ -10,8 +10,10 @@ use nix::sched::{CloneFlags, unshare};
 
 use super::build_root::{BuildRoot, require_root};
 use super::recipe::Recipe;
+use super::stand_ins::StandIns;
 use super::store::Origin;
-use super::{BuildRepos, Image, Images, Secrets, head};
+use super::tree::inside;
+use super::{BuildRepos, Image, Images, Secrets, head, needs};
 use crate::inventory::Cluster;
 
 /// Leaves this thread with only a loopback of its own, on which a [`BuildRepos`] can then be served.
@@ -53,7 +55,12 @@ pub fn shell(
     };
     origin.snapshots.extend(repos.snapshots());
     loop {
+        let mut stand_ins = StandIns::new(work.path("tree"));
+        if let Ok(kernel) = inside(&work.path("tree"), || needs::check(false)) {
+            stand_ins.name_kernel(&kernel.version)?;
+        }
         run(&work, &recipe, repos, command)?;
+        stand_ins.remove()?;
         let checked = if had_its_kernel {
             work.check_kernel(&recipe)
         } else {

@@ -15,7 +15,8 @@ use crate::inventory::{
 };
 use crate::nodeset::fold;
 
-pub const MOST_MEMORY: u64 = 2 << 30;
+/// Enough for a root with GPU drivers, which a netboot holds in memory.
+pub const MOST_MEMORY: u64 = 4 << 30;
 /// After its usual 90 seconds, systemd would leave a machine on a busy head in emergency mode.
 const PATIENCE: [&str; 2] = [
     "systemd.default_timeout_start_sec=600",

@@ -99,7 +99,7 @@ fn substitutions_name_their_nodes() {
     for line in [
         "b[5-6]: a made-up MAC, as no Ethernet MAC is declared",
         "a-login: not `protected`, so that it can be installed",
-        "a-login,b[5-6]: 2.00 GiB for memory, in place of 256.00 GiB",
+        "a-login,b[5-6]: 4.00 GiB for memory, in place of 256.00 GiB",
         "a-login,b[5-6]: 2 CPUs, in place of 64",
     ] {
         assert!(said.iter().any(|said| said == line), "{said:#?}");

@@ -25,6 +25,11 @@ configure_system() {
 		fail "cannot set the image's ACLs; see whether one is on a file system that has none"
 	mkdir -p "$ROOT/etc/provision"
 	echo "$HEAD_URL" >"$ROOT/etc/provision/url"
+	# The agent needs one or the other.
+	if [ -x /busybox/busybox ] && ! image_has curl && ! image_has wget; then
+		mkdir -p "$ROOT/usr/lib/provision/bin"
+		cp /busybox/busybox "$ROOT/usr/lib/provision/bin/wget"
+	fi
 	# The image may be shared with nodes that do run jobs.
 	[ -n "$SLURM_SERVER" ] || rm -f "$ROOT"/etc/systemd/system/multi-user.target.wants/slurmd.service \
 		"$ROOT"/etc/systemd/system/multi-user.target.wants/munge.service

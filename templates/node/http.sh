@@ -2,6 +2,9 @@
 # Requests to the head, with curl or wget. $WORK is a folder that only root can read.
 # A function that fails leaves the cause in $http_error.
 
+# The netboot leaves a wget there for a system with neither.
+PATH=$PATH:/usr/lib/provision/bin
+
 one_line() {
 	awk '{ gsub(/\r/, " "); printf "%s ", $0 }'
 }

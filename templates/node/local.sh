@@ -31,10 +31,9 @@ find_marked_disks() {
 	for member in ${MEMBERS:-only}; do
 		[ "$member" = only ] || name_member "$member"
 		try note_disk
-		# All disks have now had their time.
-		disk_patience=0
 		if [ -n "$fault" ]; then
-			absent=$fault why_not=$fault
+			# All disks have now had their time.
+			absent=$fault why_not=$fault disk_patience=0
 			continue
 		fi
 		read -r disk <"$WORK/found-disk"
@@ -47,15 +46,18 @@ find_marked_disks() {
 	done
 }
 
+# Whether an earlier boot made them, and no stripe has lost a member since.
+is_made() {
+	[ -n "$marked" ] && { [ -z "$why_not" ] || ! echo "$PARTITIONS" | awk '$5 == "0"' | grep -q .; }
+}
+
 # Starts and checks what an earlier boot made. A mirror may lack members.
 # shellcheck disable=SC2086 # The lists are devices, split on purpose.
 open_local() {
-	[ -n "$marked" ] || fail "$why_not"
 	echo '1 - - none - - found -' >"$WORK/plan"
 	echo "$PARTITIONS" | awk 'NF { print ++count + 1, "-", "-", $3, "-", $1, "found", "-", $5, $6 }' >>"$WORK/plan"
 	load_modules
 	while read -r number _ _ filesystem _ mount _ _ level _; do
-		[ "$level" != 0 ] || [ -z "$why_not" ] || fail "$why_not"
 		# shellcheck disable=SC2046
 		[ -z "$level" ] || start_array "$number" $(member_partitions "$number" $marked)
 		[ "$filesystem" != lvm ] || start_group "$mount" "$(area_device "$number" "$level" $marked)"
@@ -66,15 +68,15 @@ open_local() {
 
 # XFS is checked, and its log replayed, as it is mounted.
 check_filesystem() {
-	[ "$(blkid -p -s TYPE -o value "$source")" = "$filesystem" ] || fail "$source, for $mount, holds no $filesystem"
+	[ "$(blkid -p -s TYPE -o value "$source")" = "$filesystem" ] || fail "$source, for $mount, holds no $filesystem; repair it or make one by hand"
 	[ "$filesystem" != swap ] || return 0
 	[ "$filesystem" != ext4 ] || e2fsck -p "$source" || [ $? -lt 4 ] ||
-		fail "$mount on $source is damaged, and needs e2fsck by hand"
+		fail "$mount on $source is damaged, and needs e2fsck or mkfs by hand"
 	mount -t "$filesystem" "$source" "$WORK/local" || fail "$mount on $source cannot be mounted"
 	umount "$WORK/local"
 }
 
-# WHY: nothing is written until the head has answered `erase`.
+# Nothing is written until the head has answered `erase`.
 # shellcheck disable=SC2086 # The lists are devices, split on purpose.
 make_local() {
 	[ -z "$absent" ] || fail "$absent"
@@ -85,7 +87,7 @@ make_local() {
 	description=$(describe_disks $chosen)
 	if ! tell erase disk "$description"; then
 		echo "the head did not allow erasing $description: $http_error"
-		fail "$1. To ERASE and make them, run \`provision install\`"
+		fail "$why_not. To ERASE and make them, run \`provision install\`"
 	fi
 	step "partitioning $description"
 	write_layout $devices
@@ -97,6 +99,9 @@ make_local() {
 	while read -r number _ _ _ _ _ _ _ level _; do
 		[ -z "$level" ] || limit_resync "md$number" system
 	done <"$WORK/plan"
+	while read -r source filesystem mount state _; do
+		[ "$state" != kept ] || check_filesystem </dev/null
+	done <"$WORK/mounts"
 }
 
 # A new file system starts as the image's folder is, so /tmp is open to all.
@@ -130,8 +135,8 @@ start_local_partitions() {
 	find_marked_disks
 	# It would read a new partition table again behind our back. Its names of disks stay.
 	udevadm control --exit
-	try open_local
-	[ -z "$fault" ] || try make_local "$fault"
+	# Damage to one file system is no reason to erase the others.
+	if is_made; then try open_local; else try make_local; fi
 	[ -n "$fault" ] || try mount_local
 	[ -z "$fault" ] || printf '%s\n' "$fault" | tee "$ROOT/etc/provision/local-fault"
 }

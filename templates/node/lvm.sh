@@ -53,6 +53,8 @@ volume_device() {
 make_group() {
 	group=$(group_name "$1")
 	[ "$group" = "$1" ] || echo "another disk has a volume group $1, so this one is called $group"
+	# LVM refuses the name while the links of a stopped group are there.
+	[ ! -d "/dev/$group" ] || find "/dev/$group" -maxdepth 1 '(' -xtype l -o -type d -empty ')' -delete
 	run_lvm "$2" pvcreate --force --force "$2"
 	run_lvm "$2" vgcreate --physicalextentsize 4m "$group" "$2"
 	volumes_of "$1" | while read -r volume _ volume_bytes volume_filesystem; do

@@ -48,8 +48,11 @@ limit_resync() {
 start_array() {
 	array=md$1
 	shift
-	run_mdadm --assemble "/dev/$array" --run "$@" ||
-		fail "the array of $* does not start"
+	# mdadm gives up on all if one has no records, as a new or dying disk.
+	readable=$(for partition; do ! run_mdadm --examine "$partition" >/dev/null 2>&1 || echo "$partition"; done)
+	# shellcheck disable=SC2086
+	run_mdadm --assemble "/dev/$array" --run $readable ||
+		fail "the array of $* does not start; if one of its disks came from another node, clear that with wipefs"
 }
 
 # DEVICE

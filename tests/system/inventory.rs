@@ -51,6 +51,7 @@ fn the_examples_pass_check() {
         ("four", 252),
         ("mixed", 246),
         ("campus", 2216),
+        ("modern", 585),
     ] {
         let summary = succeed(&mut provision(format!("inventory/{name}.yaml"), "check"));
         assert!(

@@ -40,6 +40,23 @@ query() {
 	beside rpm --root /tree -qa --qf "$format\n" "$@"
 }
 
+# SELinux keeps a program with rpmdb's label from every database but the head's, and a copy has none.
+beside_rpmdb() {
+	# shellcheck disable=SC2016
+	beside sh -c 'cp "$(command -v rpmdb)" /tmp/ && exec /tmp/rpmdb --root /tree "$0"' "$1"
+}
+
+# A driver may ask for the newest kernel's headers, which bring that kernel without most of its modules.
+require_whole_kernels() {
+	query '%{NAME} %{VERSION}-%{RELEASE}' kernel-core kernel-modules >kernels-installed
+	grep -q '^kernel-modules ' kernels-installed || return 0
+	sed -n 's/^kernel-core //p' kernels-installed | while read -r version; do
+		grep -qxF "kernel-modules $version" kernels-installed && continue
+		echo "a package has brought only a part of the kernel $version; set \`kernel\` to the version that you want"
+		exit 1
+	done
+}
+
 has_own_rpm() {
 	confined sh -c 'command -v rpmdb' >/dev/null 2>&1
 }
@@ -49,7 +66,7 @@ case $order in
 open)
 	if has_own_rpm; then
 		confined rpmdb --exportdb >headers
-		beside rpmdb --root /tree --importdb <headers
+		beside_rpmdb --importdb <headers
 	else
 		beside sh -c '[ ! -d /tree/var/lib/rpm ] || mv /tree/var/lib/rpm "/tree$0"' $database
 	fi
@@ -60,6 +77,7 @@ streams)
 install)
 	echo "I: installing packages"
 	add install "$@"
+	require_whole_kernels
 	;;
 optional)
 	for name; do
@@ -101,7 +119,7 @@ list)
 close)
 	query '%{NAME}.%{ARCH} %{EVR}' >packages
 	if has_own_rpm; then
-		beside rpmdb --root /tree --exportdb >headers
+		beside_rpmdb --exportdb >headers
 		confined sh -ec 'folder=$(rpm --eval %_dbpath); mkdir -p "$folder"; rm -rf "${folder:?}"/*; rpmdb --importdb' <headers
 	else
 		beside sh -c 'mkdir -p /tree/var/lib && mv -T "/tree$0" /tree/var/lib/rpm' $database

@@ -31,6 +31,9 @@ if has_unit NetworkManager.service &&
 else
 	network=systemd-networkd.service
 fi
+# Ubuntu's file of this name leaves every wired port to netplan.
+unmanaged=NetworkManager/conf.d/10-globally-managed-devices.conf
+[ ! -f "/usr/lib/$unmanaged" ] || [ -e "/etc/$unmanaged" ] || install -D -m 644 /dev/null "/etc/$unmanaged"
 if has_unit ssh.service; then sshd=ssh.service; else sshd=sshd.service; fi
 systemctl --root=/ --quiet enable "$network" "$sshd" provision-hello.service provision-report.service \
 	provision-agent.service
@@ -38,6 +41,15 @@ systemctl --root=/ --quiet enable "$network" "$sshd" provision-hello.service pro
 systemctl --root=/ --quiet mask systemd-network-generator.service
 # A node changes when its admin says so, not in the middle of a job.
 systemctl --root=/ --quiet mask apt-daily.timer apt-daily-upgrade.timer dnf-makecache.timer
+if [ "$1" = new ] || [ -n "$is_imported" ]; then
+	# As after a kickstart. It would keep the batch system out, and `services` can turn it on.
+	! has_unit firewalld.service || systemctl --root=/ --quiet disable firewalld.service
+fi
+if [ -n "$is_imported" ] && [ -f /etc/fstab ]; then
+	# A node would wait in vain for the disks of the machine that the tree came from.
+	sed -i -E '/^[[:space:]]*((PART)?(UUID|LABEL)=|\/dev\/)/d' /etc/fstab
+	rm -f /etc/crypttab
+fi
 
 if [ -f node-sources.list ]; then
 	cp node-sources.list /etc/apt/sources.list

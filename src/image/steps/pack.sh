@@ -28,9 +28,10 @@ drivers=$(
 		infiniband/hw/mlx4 infiniband/hw/mlx5 infiniband/hw/mthca infiniband/hw/hfi1 infiniband/hw/qib \
 		infiniband/ulp/ipoib ata nvme/host scsi message/fusion block/virtio_blk.* block/xen-blkfront.* virtio \
 		pci/controller usb/host usb/storage -name '*.ko*' ! -path '*/mlxsw/*' 2>/dev/null || :
-	# A vendor's own driver for a network card.
+	# A vendor's own driver for a network card or a disk controller.
 	find "$modules/updates" "$modules/extra" "$modules/weak-updates" -name '*.ko*' 2>/dev/null | while read -r file; do
-		! modprobe --dump-modversions "$file" 2>/dev/null | grep -q '[[:space:]]register_netdev' || echo "$file"
+		! modprobe --dump-modversions "$file" 2>/dev/null |
+			grep -qE '[[:space:]](register_netdev|scsi_add_host|ata_host_|ata_pci_)' || echo "$file"
 	done
 )
 modules_for() { modprobe --set-version "$version" --ignore-install --show-depends --all "$@"; }

@@ -65,7 +65,7 @@ head_answers() {
 	if command -v curl >/dev/null; then
 		curl -q -s --noproxy '*' --max-time 5 -o /dev/null "$1"
 	else
-		timeout 5 wget -S --proxy=off -O /dev/null "$1" 2>&1 | grep -q HTTP/
+		PATH=$PATH:/usr/lib/provision/bin timeout 5 wget -S --proxy=off -O /dev/null "$1" 2>&1 | grep -q HTTP/
 	fi
 }
 

@@ -29,7 +29,7 @@ fn boot(blade: &Blade, id: &str, check: &str) -> bool {
 fn only_an_install_that_says_so_erases_a_diskless_nodes_disk_and_only_once() {
     let mut head = Head::serving(&with_local(LOCAL));
     let erases = |head: &Head, id, check| boot(&Blade::new(&head.nodes, 3), id, check);
-    let prompt = "ERASE the disk with serial S1 to make /tmp";
+    let prompt = "ERASE the disk with serial S1 and all that it holds, to make /tmp";
     assert!(!erases(&head, "unasked", "1 vda has no local partitions"));
     head.reaches("n03", "unhealthy", "vda has no local partitions");
 

@@ -147,14 +147,14 @@ fn secrets_are_refused_by_name_or_scrubbed_from_the_copy() {
 #[test]
 fn all_that_an_import_lacks_is_listed() {
     let site = Site::with_tree(IMPORTED);
-    site.sh("rm tree/boot/* tree/usr/bin/curl tree/usr/bin/wget");
+    site.sh("rm tree/boot/* tree/usr/bin/sshd");
     let inventory = fs::read_to_string(site.path("site.yaml")).unwrap();
     let inventory = inventory.replace("10.10.0.11", "10.10.0.11, system: s")
         + "systems: {s: {installer: image, image: base, arch: x86_64}}\n";
     fs::write(site.path("site.yaml"), inventory).unwrap();
     let refusal = site.refusal(&["import", "base", "tree"]);
     for lack in [
-        "a kernel with its modules, curl or wget",
+        "a kernel with its modules, sshd",
         "`boot: disk`",
         "dracut or update-initramfs",
     ] {

@@ -2,7 +2,7 @@
 
 use super::hooks::{installing, run_section, validate_whole};
 use super::machine::Machine;
-use super::{assert_has, site, system};
+use super::{assert_has, head, site, system};
 
 const MEMBERS: &str = "members: [/dev/disk/by-path/ata1, {serial: Serial-sda}]";
 const PARTITIONS: &str = "partitions: [{mount: /, size: 20GiB, filesystem: xfs, lvm: system},
@@ -95,10 +95,25 @@ fn nothing_is_erased_unless_every_member_will_do() {
             &PARTITIONS.replace("2GiB", "200GiB"),
             "do not fit",
         ),
+        (
+            "/dev/disk/by-path/ata1".into(),
+            &PARTITIONS.replace("20GiB", "200GiB"),
+            "do not fit",
+        ),
     ] {
         assert_has(
             &kickstart("rhel9", &disk, partitions, false).unwrap_err(),
             &[why],
         );
+    }
+}
+
+#[test]
+fn a_sites_own_template_may_not_drop_a_mirror_or_a_group() {
+    for (disk, key) in [(format!("{{raid: 1, {MEMBERS}}}"), "raid"), ("/dev/sda".into(), "lvm")] {
+        let head = head(&site(&system("rhel9"), &format!("    disk: {disk}\n    {PARTITIONS}")));
+        head.write("templates/kickstart-disk.tera", "autopart\n");
+        let said = head.messages("check", 1);
+        assert_has(&said, &[&format!("ignores their `{key}`")]);
     }
 }

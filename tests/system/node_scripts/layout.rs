@@ -338,7 +338,8 @@ fn local_partitions_are_made_once_and_only_with_the_heads_leave() {
     assert_eq!(disk.sh("sfdisk --dump $DISK"), table);
 
     disk.sh("wipefs -q -a ${DISK}p2");
-    let fault = boot_diskless(&disk, "a", false);
+    let fault = boot_diskless(&disk, "a", true);
     assert!(fault.contains("for /tmp, holds no ext4"), "{fault}");
-    assert_eq!(boot_diskless(&disk, "a", true), "1777 lost+found of-image");
+    assert_eq!(disk.sh("sfdisk --dump $DISK"), table);
+    assert_eq!(boot_diskless(&disk, "b", true), "1777 lost+found of-image");
 }

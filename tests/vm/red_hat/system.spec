@@ -7,7 +7,7 @@ License: various
 AutoReqProv: no
 Provides: kmod systemd systemd-udev dracut NetworkManager openssh-server curl iproute procps-ng dnf
 Provides: coreutils util-linux findutils gawk grep sed e2fsprogs dosfstools xfsprogs mdadm lvm2 chrony munge dbus
-Provides: grub2-tools grubby grub2-pc grub2-efi-x64 shim-x64 efibootmgr
+Provides: /bin/sh grub2-tools grubby grub2-pc grub2-efi-x64 shim-x64 efibootmgr
 %description
 %files
 %defattr(-,root,root)

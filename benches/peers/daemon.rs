@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use provision::image::{Images, NewImage};
 use provision::inventory::Arch;
+use provision::netboot::Initrds;
 use serde_json::Value;
 use testkit::{eventually, succeed};
 
@@ -34,7 +35,7 @@ impl<'a> Daemon<'a> {
         if state.exists() {
             fs::remove_dir_all(&state)?;
         }
-        let image = Image {
+        let mut image = Image {
             kernel: lab.write_random("image/kernel", 512 << 10)?,
             initrd: lab.write_random("image/initrd", 256 << 10)?,
             root: lab.write_random("image/root", root_size)?,
@@ -48,6 +49,11 @@ impl<'a> Daemon<'a> {
             initrd: &lab.path("image/initrd"),
             root: &lab.path("image/root"),
         })?;
+        // A node gets the netboot's scripts along with the build's initrd.
+        testkit::head::write_netboot_tools(&state);
+        let initrds = Initrds::new(&state);
+        initrds.follow(std::slice::from_ref(&stored));
+        image.initrd = fs::read(initrds.of(&stored.hash).context("no initrd")?.initrd)?;
         let daemon = Self {
             lab,
             program: lab.options.program()?,

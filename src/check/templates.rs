@@ -127,7 +127,10 @@ pub fn render_all(cluster: &Cluster, templates: &Templates, diagnostics: &mut Di
     }
     for ((document, key), nodes) in ignoring {
         diagnostics.error(
-            format!("the `{document}` file of {} ignores their `{key}`", fold(nodes)),
+            format!(
+                "the `{document}` file of {} ignores their `{key}`",
+                fold(nodes)
+            ),
             "copy the lines for it from our template into yours, or remove the key",
         );
     }

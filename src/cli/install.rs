@@ -113,7 +113,8 @@ pub(super) fn effect(order: &Order, build: &str, makes_local: bool) -> String {
         (Boot::Memory, local) => {
             let mounts = Vec::from_iter(local.iter().map(|one| &*one.mount)).join(", ");
             let unless = "unless it has exactly those already";
-            let action = format!("and all that it holds, to make {mounts} {unless}, and {in_memory}");
+            let action =
+                format!("and all that it holds, to make {mounts} {unless}, and {in_memory}");
             (action, local)
         }
         _ => (format!("and install {image}"), &*order.partitions),

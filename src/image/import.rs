@@ -68,7 +68,13 @@ pub fn import(
     let Some(containers) = inside(folder, || container::layers(&wanted))? else {
         if source.is_dir() {
             let root = root_of(folder)?.join(".");
-            let copy = ["cp", "--archive", "--one-file-system", "--no-preserve=context"].map(Path::new);
+            let copy = [
+                "cp",
+                "--archive",
+                "--one-file-system",
+                "--no-preserve=context",
+            ]
+            .map(Path::new);
             work.run(&[&copy[..], &[&root, &tree]].concat())?;
         } else {
             fs::rename(root_of(folder)?, &tree)?;

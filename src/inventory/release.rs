@@ -1,7 +1,5 @@
 //! The releases whose own installers we can drive.
 
-use super::{Installer, System};
-
 const DEBIAN: &[(u32, &str)] = &[(11, "bullseye"), (12, "bookworm"), (13, "trixie")];
 const UBUNTU: &[(u32, &str)] = &[
     (2004, "focal"),
@@ -68,15 +66,6 @@ impl Release {
         }
     }
 
-    /// The one format of answer file that its installer reads.
-    pub fn installer(self) -> Installer {
-        match self {
-            Self::Fedora(_) | Self::Rhel(_) => Installer::Kickstart,
-            Self::Debian(_) => Installer::Preseed,
-            Self::Ubuntu(_) => Installer::Autoinstall,
-        }
-    }
-
     /// The values of the template variables `system.family` and `system.version`.
     pub fn family_and_version(self) -> (&'static str, u32) {
         match self {
@@ -98,13 +87,6 @@ impl Release {
             .iter()
             .find(|known| known.0 == version)
             .map(|known| known.1)
-    }
-}
-
-impl System {
-    /// The release whose own installer it starts. `None` for an image.
-    pub fn native(&self) -> Option<Release> {
-        Release::parse(self.release.as_deref()?)
     }
 }
 

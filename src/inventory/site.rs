@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ipnet::Ipv4Net;
 
 use super::words::word_enum;
-use super::{Batch, Credentials, Directory, ImageRecipe, Manager, Repo};
+use super::{Batch, Copied, Credentials, Directory, ImageRecipe, Manager, Release, Repo};
 
 /// All that the inventory declares but nodes.
 #[derive(Clone, Debug, Default)]
@@ -25,7 +26,7 @@ pub struct Site {
     /// The names of the site's own templates.
     pub templates: Vec<String>,
     /// What each `copy` among nodes' `files` names.
-    pub copies: std::sync::Arc<BTreeMap<PathBuf, super::Copied>>,
+    pub copies: Arc<BTreeMap<PathBuf, Copied>>,
     pub systems: BTreeMap<String, System>,
     pub images: BTreeMap<String, ImageRecipe>,
     pub repos: BTreeMap<String, Repo>,
@@ -132,6 +133,24 @@ pub struct System {
     pub iso: Option<String>,
     /// The site's own template for the answer file.
     pub answers: Option<String>,
+}
+
+impl System {
+    /// The release whose own installer it starts. `None` for an image.
+    pub fn native(&self) -> Option<Release> {
+        Release::parse(self.release.as_deref()?)
+    }
+}
+
+impl Release {
+    /// The one format of answer file that its installer reads.
+    pub fn installer(self) -> Installer {
+        match self {
+            Self::Fedora(_) | Self::Rhel(_) => Installer::Kickstart,
+            Self::Debian(_) => Installer::Preseed,
+            Self::Ubuntu(_) => Installer::Autoinstall,
+        }
+    }
 }
 
 /// How a system gets onto a node.

@@ -13,8 +13,7 @@ use super::{HOME, disks, ports};
 use crate::inventory::{Arch, FirmwareKind, Node, PackageFormat};
 
 /// What x86-64-v3 adds to QEMU's plain processor. EL9 needs the first few, and EL10 all.
-const LEVEL_3: &str =
-    ",+ssse3,+sse4.1,+sse4.2,+popcnt,+xsave,+avx,+avx2,+bmi1,+bmi2,+f16c,+fma,+abm,+movbe";
+const LEVEL_3: &str = ",+ssse3,+sse4.1,+sse4.2,+popcnt,+xsave,+xsaveopt,+avx,+avx2,+bmi1,+bmi2,+f16c,+fma,+abm,+movbe";
 
 /// A machine's UEFI firmware.
 struct Uefi {

@@ -6,6 +6,7 @@ mod blade;
 mod disks;
 mod inventory;
 mod lab;
+mod needs;
 mod plan;
 mod ports;
 mod processors;
@@ -20,9 +21,9 @@ use std::path::{Path, PathBuf};
 pub use blade::require_firmware;
 pub use inventory::{Builds, private_inventory};
 pub use lab::{Folder, Lab};
+pub use needs::require_programs;
 pub use plan::Rehearsal;
 pub use processors::Processors;
-pub use program::require_programs;
 
 /// The lab's own files, on a file system that exists only inside it.
 const HOME: &str = "/run/rehearsal";

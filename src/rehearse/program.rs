@@ -1,15 +1,12 @@
 //! The programs that a lab runs.
 
-use std::collections::BTreeSet;
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use super::Rehearsal;
 use crate::inventory::Arch;
 
-const PATH: &str =
+pub const PATH: &str =
     "/run/rehearsal/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// All the environment there is in the lab: the user's may hold the site's secrets, or point at
@@ -22,14 +19,6 @@ pub const ENVIRONMENT: [(&str, &str); 5] = [
     ("PROVISION_STATE", "/run/rehearsal/state"),
 ];
 
-/// The programs that every lab needs, each with its Debian package.
-const NEEDED: [(&str, &str); 4] = [
-    ("ip", "iproute2"),
-    ("ssh-keygen", "openssh-client"),
-    ("unshare", "util-linux"),
-    ("nsenter", "util-linux"),
-];
-
 /// The program that emulates such a machine, and its Debian package.
 pub fn emulator(arch: Arch) -> Option<(&'static str, &'static str)> {
     match arch {
@@ -37,23 +26,6 @@ pub fn emulator(arch: Arch) -> Option<(&'static str, &'static str)> {
         Arch::Aarch64 => Some(("qemu-system-aarch64", "qemu-system-arm")),
         Arch::Ppc64 | Arch::Ppc64le => None,
     }
-}
-
-/// Fails if this machine lacks a program that the rehearsal needs.
-pub fn require_programs(plan: &Rehearsal) -> Result<()> {
-    let exists = |name| PATH.split(':').any(|at| Path::new(at).join(name).exists());
-    let emulators = BTreeSet::from_iter(plan.systems().filter_map(|it| emulator(it.arch)));
-    let needed =
-        (emulators.iter().chain(&NEEDED)).chain(plan.scheduler.iter().flat_map(|it| it.programs));
-    let missing = needed.filter(|(name, _)| !exists(name));
-    let (names, packages): (Vec<_>, Vec<_>) = missing.copied().unzip();
-    ensure!(
-        names.is_empty(),
-        "a rehearsal needs {}; on Debian, run `apt-get install {}`",
-        names.join(", "),
-        packages.join(" ")
-    );
-    Ok(())
 }
 
 /// A command with the lab's environment, and none of the user's.

@@ -259,7 +259,8 @@ users:
 #[test]
 fn bonds_vlans_and_arrays_come_along_on_the_machines_own_ports_and_disks() {
     let keys = "interfaces: {ib0: '10.7.0.{slot}', bond0: {ports: [boot, eno2]}, data: {vlan: 8, parent: bond0, address: '10.8.0.{slot}'}}";
-    let text = SITE.replace("cpus: 64", keys).replace(
+    let blades = SITE[..SITE.find("nodes:\n  a-login").unwrap()].to_owned();
+    let text = blades.replace("cpus: 64", keys).replace(
         "{serial: REAL_DISK}",
         "{raid: 1, members: [{serial: REAL_A}, {serial: REAL_B}]}",
     );

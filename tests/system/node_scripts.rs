@@ -2,6 +2,7 @@
 
 mod agent;
 mod board;
+mod boot_port;
 mod disk;
 mod head;
 mod http;

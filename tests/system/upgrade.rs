@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::Value;
 use testkit::dhcp::{Client, DISCOVER, Packet};
-use testkit::head::Head;
+use testkit::head::{Head, write_netboot_tools};
 use testkit::simulators::blade::{Blade, HEAD_URL};
 use testkit::{has, succeed};
 
@@ -24,6 +24,7 @@ fn unpacked() -> Head {
     fs::remove_dir_all(head.path("state")).unwrap();
     let mut archive = tar::Archive::new(zstd::Decoder::new(ARCHIVE).unwrap());
     archive.unpack(head.path("")).unwrap();
+    write_netboot_tools(&head.path("state"));
     head
 }
 

@@ -156,7 +156,7 @@ impl Node {
         self.download(path("", "initrd")?, &image.initrd).await?;
         let step = async |action, body| self.http(&format!("{window}/{action}"), body).await;
         ensure!(
-            step("script", None).await?.contains("sfdisk"),
+            step("script", None).await?.contains("\ninstall_node"),
             "the script installs nothing"
         );
         step("erase", Some("disk vda")).await?;

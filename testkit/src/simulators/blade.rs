@@ -62,7 +62,7 @@ impl<'a> Blade<'a> {
             assert_eq!(status, 200, "{action}: {text}");
             text
         };
-        if step("script", None).contains("sfdisk") {
+        if step("script", None).contains("\ninstall_node") {
             step("erase", Some("disk vda"));
         }
         let key = node_key(&step("secrets", None));

@@ -139,6 +139,7 @@ fn a_copy_that_has_gone_takes_nothing_from_a_node() {
     let mut head = head();
     head.start();
     let node = Running::install(&head);
+    node.sync();
     fs::remove_dir_all(head.path("overlay")).unwrap();
     node.change(FILES);
     assert_has(

@@ -3,6 +3,7 @@
 mod apply;
 mod boot;
 mod install;
+mod netboot;
 mod plan;
 mod secrets;
 mod slurm;

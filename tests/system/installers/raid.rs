@@ -110,8 +110,14 @@ fn nothing_is_erased_unless_every_member_will_do() {
 
 #[test]
 fn a_sites_own_template_may_not_drop_a_mirror_or_a_group() {
-    for (disk, key) in [(format!("{{raid: 1, {MEMBERS}}}"), "raid"), ("/dev/sda".into(), "lvm")] {
-        let head = head(&site(&system("rhel9"), &format!("    disk: {disk}\n    {PARTITIONS}")));
+    for (disk, key) in [
+        (format!("{{raid: 1, {MEMBERS}}}"), "raid"),
+        ("/dev/sda".into(), "lvm"),
+    ] {
+        let head = head(&site(
+            &system("rhel9"),
+            &format!("    disk: {disk}\n    {PARTITIONS}"),
+        ));
         head.write("templates/kickstart-disk.tera", "autopart\n");
         let said = head.messages("check", 1);
         assert_has(&said, &[&format!("ignores their `{key}`")]);

@@ -4,6 +4,7 @@
 //! and `resolve` expands, merges and cross-checks the result. Neither stops at a mistake.
 
 mod address;
+mod arch;
 mod batch;
 mod batch_kind;
 mod bindings;
@@ -42,6 +43,7 @@ mod web;
 mod words;
 
 pub use address::HardwareAddress;
+pub use arch::{Arch, Loader};
 pub use batch::*;
 pub use batch_kind::*;
 pub use bindings::{Anchor, Binding, Bindings};

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use provision::image::{Images, NewImage};
 use provision::inventory::Arch;
 use provision::netboot::Initrds;

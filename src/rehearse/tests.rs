@@ -262,13 +262,13 @@ fn bonds_vlans_and_arrays_come_along_on_the_machines_own_ports_and_disks() {
     let blades = SITE[..SITE.find("nodes:\n  a-login").unwrap()].to_owned();
     let text = blades.replace("cpus: 64", keys).replace(
         "{serial: REAL_DISK}",
-        "{raid: 1, members: [{serial: REAL_A}, {serial: REAL_B}]}",
+        "{raid: 1, members: [{serial: left}, {serial: right}]}",
     );
     let more = "  ib: {subnet: 10.7.0.0/24}\n  data: {subnet: 10.8.0.0/24}\n  far:";
     let site = cluster(&text.replace("  far:", more));
     let plan = plan(&site, "b[5-6]").unwrap();
     let (_, text) = files(&plan, &Sources::from_text(SITE)).remove(0);
-    assert!(!text.contains("REAL_"), "{text}");
+    assert!(text.contains(r#""serial": "disk1""#), "{text}");
     let lab = cluster(&text);
     let (node, planned) = (lab.node("b5").unwrap(), &plan.nodes[0]);
     assert_eq!(node.interfaces, planned.interfaces);

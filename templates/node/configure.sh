@@ -71,7 +71,9 @@ configure_repos() {
 	if [ -n "$YUM_REPOS" ]; then
 		mkdir -p "$ROOT/etc/yum.repos.d"
 		# The distribution's own repos are out of reach, or not the snapshot that the node is on.
-		find "$ROOT/etc/yum.repos.d" -name '*.repo' -type f -exec sed -i -e '/^enabled *=/d' -e '/^\[.*\]/a enabled=0' {} +
+		for file in "$ROOT"/etc/yum.repos.d/*.repo; do
+			[ ! -f "$file" ] || [ -L "$file" ] || sed -i -e '/^enabled *=/d' -e '/^\[.*\]/a enabled=0' "$file"
+		done
 		printf %s "$YUM_REPOS" >"$ROOT/etc/yum.repos.d/provision.repo"
 	fi
 }

@@ -246,13 +246,12 @@ fn an_image_that_could_never_be_built_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("site.yaml");
     let small = include_str!("../../inventory/small.yaml");
-    let from_rpms = small.replace(
-        "type: deb, from: host, components: main",
-        "type: rpm, url: 'http://mirror.test/el'",
-    );
     for (yaml, cause) in [
-        (small.replace("x86_64", "aarch64"), "only x86_64 images"),
-        (from_rpms, "only runs in memory"),
+        (small.replace("x86_64", "ppc64le"), "boot: memory"),
+        (
+            small.replace("[less]", "[less, -slurmd]"),
+            "which its nodes need",
+        ),
     ] {
         fs::write(&file, yaml).unwrap();
         let (_, stderr) = fail(provision(&file, "check"));
@@ -311,18 +310,27 @@ nodes:
     mounts: {/home: 'nfs:/home'}
     scratch: true
     ulimits: {as: 1, core: 1, data: 1, fsize: 1, memlock: 1, nofile: 64, nproc: 1, stack: 1}
-    files: {/a: text, /b: {template: b}, /c: {secret: {env: C}}}
+    files: {/a: text, /b: {template: b}, /c: {secret: {env: C}}, /d: {copy: d}, /e: {link: /a}}
     interfaces:
       eno2: {address: 10.1.0.2, mac: '02:00:00:00:00:01', mtu: 1500}
       bond0: {ports: [eno3, eno4]}
       store: {vlan: 2}
+  n2:
+    address: 10.0.0.3
+    disk: {raid: 1, members: [{serial: a, wwn: '0x5000c500a1b2c3d4', size: 1TB}, {serial: b}]}
+    partitions: [{mount: /, size: rest, lvm: system}]
+  n3:
+    address: 10.0.0.4
+    boot: memory
+    local_partitions: [{mount: /data, size: 1GiB, keep: true, erase_foreign: true}, {mount: /tmp, size: rest, lvm: local}]
 ";
     fs::write(&file, yaml).unwrap();
     let schema = parsed(&succeed(&mut provision("none", "schema")));
     let listed = parsed(&succeed(&mut provision(&file, "nodes --json")));
     let mut missing = Vec::new();
     let node = &schema["properties"]["nodes"]["additionalProperties"];
-    missing_keys(node, &[&listed["nodes"][0]], "", &mut missing);
+    let nodes = Vec::from_iter(listed["nodes"].as_array().unwrap());
+    missing_keys(node, &nodes, "", &mut missing);
     assert_eq!(missing, [""; 0]);
 
     let explained = succeed(&mut provision(&file, "nodes --explain"));

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, unshare};
-use testkit::head::{Head, ROOT_HASH, SITE};
+use testkit::head::{Head, ROOT_HASH, SITE, write_netboot_tools};
 use testkit::simulators::blade::{Blade, GOOD_REPORT};
 use testkit::{eventually, has};
 
@@ -24,6 +24,7 @@ impl Disk {
         mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_SLAVE, none).unwrap();
         let options = Some("size=4m,mode=750");
         mount(none, &folder, Some("tmpfs"), MsFlags::empty(), options).unwrap();
+        write_netboot_tools(&folder);
         Self(folder)
     }
 

@@ -22,7 +22,7 @@ package() {
 
 /// The tiny tree as one package that stands in for a distribution, and two kernels.
 pub const SYSTEM: &str = r#"
-cp -a tree files
+cp -a tree files; touch files/opt/.keep
 package tiny 1 'Provides: kmod systemd systemd-udev dracut NetworkManager openssh-server curl iproute procps-ng dnf
 Provides: coreutils util-linux findutils gawk grep sed e2fsprogs dosfstools chrony munge dbus /bin/sh'
 for version in 5.1 5.2; do kernel $version-1.x86_64; mkdir -p files/usr/lib/modules/$version-1.x86_64/kernel/drivers

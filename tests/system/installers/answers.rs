@@ -59,7 +59,8 @@ fn every_kickstart_passes_ksvalidator() {
             &full,
             &[
                 "\nzerombr\n",
-                "\nurl --url=http://192.0.2.1/mirror/base\nrepo --name=extra --baseurl=http://192.0.2.1/mirror/extra\n",
+                "\nurl --url=http://192.0.2.1/mirror/base\nrepo --name=",
+                "extra --baseurl=http://192.0.2.1/mirror/extra\n",
                 "\npart / --fstype=ext4 --size=8192\npart swap --fstype=swap --size=1024\npart /scratch --fstype=xfs --size=1 --grow\n",
                 "\nless\n%end\n",
                 match release {
@@ -74,6 +75,35 @@ fn every_kickstart_passes_ksvalidator() {
         let sections = full.lines().filter(|line| line.trim() == "%end");
         assert_eq!(sections.count(), 4);
     }
+}
+
+#[test]
+fn anaconda_gets_further_repos_by_names_that_it_leaves_alone_and_with_their_priorities() {
+    let repos = "repos:
+  AppStream: {type: files, dir: tree/}
+  opensource: {type: rpm, url: 'http://192.0.2.1:9/open', priority: 10}
+  base:";
+    let inventory = (site(&system("rhel9"), "").replace("repos:\n  base:", repos))
+        .replace("[base, extra]", "[base, AppStream, opensource]");
+    let head = head(&inventory);
+    let kickstart = head.run("render n01 kickstart");
+    head.write("ks", &kickstart);
+    ksvalidator("rhel9", &head.path("ks"));
+    assert_has(
+        &kickstart,
+        &[
+            "\nrepo --name=provision-AppStream --baseurl=http://192.0.2.1/mirror/AppStream\n",
+            "\nrepo --name=provision-openSource\n",
+        ],
+    );
+    let folder = head.path("repos.d").display().to_string();
+    let script = section(&kickstart, "pre").replace("/etc/anaconda.repos.d", &folder);
+    succeed(Command::new("sh").args(["-ec", &script]));
+    assert_eq!(
+        fs::read_to_string(head.path("repos.d/provision.repo")).unwrap(),
+        "[provision-openSource]\nname=opensource\nbaseurl=http://192.0.2.1/mirror/opensource\n\
+         priority=10\nenabled=0\n"
+    );
 }
 
 #[test]

@@ -184,7 +184,8 @@ fn the_mom_of_torque_is_pointed_at_its_server() {
 #[test]
 fn the_hooks_run_on_the_programs_of_debians_installer() {
     let settings = SETTINGS.replace("/dev/disk/by-path/ata1", "{serial: serial-SDB}");
-    let (head, preseed) = installing(&site(&system("bookworm"), &settings));
+    let inventory = site(&system("bookworm"), &settings);
+    let (head, preseed) = installing(&inventory.replace("/extra\"", "/extra\", priority: 10"));
     let machine = Machine::new(&head.nodes, "bookworm");
     for question in [
         "preseed/early_command",
@@ -194,6 +195,14 @@ fn the_hooks_run_on_the_programs_of_debians_installer() {
         let prefix = format!("d-i {question} string ");
         let command = preseed.lines().find_map(|line| line.strip_prefix(&prefix));
         machine.in_installer(command.unwrap()).unwrap();
+        if question.starts_with("partman") {
+            let hook = "/usr/lib/post-base-installer.d/05provision";
+            machine.in_installer(hook).unwrap();
+            assert_has(
+                &machine.installed("/etc/apt/preferences.d/provision"),
+                &["extra.provision.invalid", "Pin-Priority: 589"],
+            );
+        }
     }
     assert_installed(&head, &machine);
     assert_has(

@@ -17,6 +17,7 @@ pub struct Digest(Box<str>);
 impl Digest {
     pub fn new(algorithm: &str, hex: &str) -> Result<Self> {
         let (algorithm, digits) = match &*algorithm.to_ascii_lowercase() {
+            "md5" => ("md5", 32),
             // Old createrepo calls SHA-1 `sha`.
             "sha" | "sha1" => ("sha1", 40),
             "sha224" => ("sha224", 56),
@@ -24,7 +25,7 @@ impl Digest {
             "sha384" => ("sha384", 96),
             "sha512" => ("sha512", 128),
             other => bail!(
-                "`{}` checksums are not accepted; SHA-1 or SHA-2 is needed",
+                "`{}` checksums are not accepted; MD5, SHA-1 or SHA-2 is needed",
                 printable(other, 20)
             ),
         };
@@ -55,6 +56,7 @@ impl Digest {
 
     pub fn hasher(&self) -> Hasher {
         match self.algorithm() {
+            "md5" => Hasher::Md5(Default::default()),
             "sha1" => Hasher::Sha1(Default::default()),
             "sha224" => Hasher::Sha224(Default::default()),
             "sha384" => Hasher::Sha384(Default::default()),
@@ -88,6 +90,7 @@ impl fmt::Display for Digest {
 
 /// A checksum that is being computed.
 pub enum Hasher {
+    Md5(md5::Md5),
     Sha1(sha1::Sha1),
     Sha224(sha2::Sha224),
     Sha256(sha2::Sha256),
@@ -104,6 +107,7 @@ impl Default for Hasher {
 impl Hasher {
     pub fn update(&mut self, bytes: &[u8]) {
         match self {
+            Self::Md5(state) => state.update(bytes),
             Self::Sha1(state) => state.update(bytes),
             Self::Sha224(state) => state.update(bytes),
             Self::Sha256(state) => state.update(bytes),
@@ -114,6 +118,7 @@ impl Hasher {
 
     pub fn finish(self) -> Digest {
         let (algorithm, hex) = match self {
+            Self::Md5(state) => ("md5", hex::encode(state.finalize())),
             Self::Sha1(state) => ("sha1", hex::encode(state.finalize())),
             Self::Sha224(state) => ("sha224", hex::encode(state.finalize())),
             Self::Sha256(state) => ("sha256", hex::encode(state.finalize())),
@@ -140,11 +145,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn old_spellings_are_read_and_weak_or_odd_checksums_are_not() {
+    fn old_spellings_are_read_and_odd_checksums_are_not() {
         let abc = Digest::new("SHA", "A9993E364706816ABA3E25717850C26C9CD0D89D").unwrap();
         assert!(abc.matches(&b"abc"[..]).unwrap());
         assert!(!abc.matches(&b"abd"[..]).unwrap());
-        assert!(Digest::new("md5", &"0".repeat(32)).is_err());
+        assert!(Digest::new("md4", &"0".repeat(32)).is_err());
         assert!(Digest::new("sha1", &"../.".repeat(10)).is_err());
     }
 }

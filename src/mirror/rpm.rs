@@ -178,6 +178,11 @@ fn place(
     let shown = || printable(href, 200);
     let digest = Digest::new(&record.algorithm, record.checksum.trim());
     let digest = digest.with_context(|| format!("cannot check {}", shown()))?;
+    ensure!(
+        draft.keyring.is_none() || digest.algorithm() != "md5",
+        "{} has only an MD5 checksum, which is too weak to pass a signature on; if the RPMs are signed, set `signed: packages`",
+        shown()
+    );
     let mut entry = Entry::new(digest, record.size.trim().parse().ok());
     let folder_origin = draft.origin_of(folder);
     let bounds = if folder_origin.is_some() {

@@ -40,6 +40,25 @@ systems: {{el: {{installer: image, image: base, arch: x86_64}}}}
 }
 
 #[test]
+fn dnf_builds_from_both_variants_of_a_dvd() {
+    const DVD: &str = r#"
+mkdir dvd; createrepo_c --quiet repo; mv repo dvd/BaseOS
+package app 1; createrepo_c --quiet repo; mv repo dvd/AppStream
+printf '[variant-%s]\nrepository = %s\n' BaseOS BaseOS AppStream AppStream >dvd/.treeinfo
+xorriso -as mkisofs -quiet -R -o dvd.iso dvd
+"#;
+    let site = Site::with_tree("{}");
+    site.sh(&[TAKE, KERNELS, PACKAGE, SYSTEM, DVD].concat());
+    site.declare(
+        "repos: {el: {type: rpm, iso: dvd.iso}}
+images: {base: {release: '9', repos: [el], packages: [app]}}
+",
+    );
+    site.run(&["build"]);
+    assert_eq!(site.newest()["packages"]["app.noarch"], "1-1");
+}
+
+#[test]
 fn apt_builds_by_priority_and_again_when_that_changes() {
     let site = Site::with_tree("{}");
     site.sh(&[TAKE, KERNELS, ARCHIVE].concat());

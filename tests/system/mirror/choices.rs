@@ -122,7 +122,9 @@ fn a_processor_that_a_snapshot_or_an_archive_lacks_is_named() {
     let mut site = Site::stopped(repos, "");
     site.write("site.yaml", ubuntu(repos, "main"));
     for archive in ["upstream/main", "upstream/ports"].map(|name| site.path(name)) {
-        deb(&archive.join("pool/noble/main"), "tool", "1", "all");
+        for arch in ["amd64", "arm64"] {
+            deb(&archive.join("pool/noble/main"), "tool", "1", arch);
+        }
         publish(&archive, "noble", "amd64 arm64", "Origin: Ubuntu\n");
     }
     fs::remove_dir_all(site.path("upstream/main/dists/noble/main/binary-arm64")).unwrap();

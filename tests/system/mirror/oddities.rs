@@ -34,8 +34,11 @@ fn every_form_of_an_index_that_apt_reads_is_read() {
     {
         shell(&folder, "rm -f *");
         deb(&folder, "tool", &version.to_string(), "amd64");
-        shell(&folder, &format!("dpkg-scanpackages . >Packages; {make}"));
+        // apt wants the plain index listed, even where it is absent.
+        shell(&folder, &format!("dpkg-scanpackages . >Packages; cp Packages .plain; {make}"));
+        shell(&folder, "if [ -e Packages ]; then rm .plain; else cp .plain Packages; fi");
         release(&folder, fields);
+        shell(&folder, "[ ! -e .plain ] || rm .plain Packages");
         site.sync("");
         assert_eq!(apt_install(&site, "tool"), format!("{version}\n"), "{make}");
     }
@@ -138,9 +141,9 @@ fn every_form_of_rpm_metadata_that_dnf_reads_is_read() {
     let site = Site::serving(EL, "el");
     let folder = site.path("upstream/el");
     for (version, (flags, then)) in [
-        ("--checksum sha224 --general-compress-type bz2", ":"),
-        ("--database", "rm repodata/*other* repodata/*sqlite*"),
-        ("--zck", "rm repodata/*primary.xml.gz"),
+        ("--checksum sha384 --general-compress-type bz2", ":"),
+        ("--checksum md5", ":"),
+        ("--database", "rm -f repodata/*other* repodata/*sqlite*"),
         (
             "",
             r"sed -i 's/<size>/<size>1/; s,</timestamp>,.5&,' repodata/repomd.xml",
@@ -164,6 +167,41 @@ fn every_form_of_rpm_metadata_that_dnf_reads_is_read() {
         "rm repodata/*filelists*; sed -i 's/<checksum type=\"sha256\">./<checksum type=\"sha256\">0/' repodata/repomd.xml",
     );
     has(&site.messages("mirror sync", 1), "repodata/");
+}
+
+/// Debian's dnf cannot be the client, since it is built without zchunk.
+#[test]
+fn a_primary_that_is_there_only_as_zchunk_is_read() {
+    let site = Site::serving(EL, "el");
+    let folder = site.path("upstream/el");
+    site.write(
+        "dictionaries/primary.xml.zdict",
+        "<package type=\"rpm\">\n  <name>tool</name>",
+    );
+    for (version, flags) in [
+        ("1", "--zck"),
+        ("2", "--zck --zck-dict-dir ../../dictionaries"),
+    ] {
+        let file = rpm(&folder, "tool", version);
+        publish_rpms(&folder, None, flags);
+        shell(&folder, "rm repodata/*primary.xml.gz");
+        site.sync("");
+        let served = site.get(&format!("el/tool-{version}-1.noarch.rpm"));
+        assert_eq!(served.unwrap(), fs::read(file).unwrap());
+    }
+}
+
+#[test]
+fn a_signature_is_not_passed_on_by_md5() {
+    let (signer, site) = (Signer::new(), Site::stopped(EL, "el"));
+    rpm(&site.path("upstream/el"), "tool", "1");
+    publish_rpms(&site.path("upstream/el"), Some(&signer), "--checksum md5");
+    site.write("key.asc", signer.public_key());
+    site.write(
+        "site.yaml",
+        inventory(&EL.replace('}', ", key: key.asc}"), "el"),
+    );
+    has(&site.messages("mirror sync", 1), "only an MD5 checksum");
 }
 
 #[test]

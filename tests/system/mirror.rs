@@ -9,6 +9,7 @@ mod losses;
 mod nodes;
 mod oddities;
 pub mod packages;
+mod release;
 mod signatures;
 mod site;
 mod transfers;

@@ -15,12 +15,13 @@ use crate::site::{EXAMPLES, Site, in_parallel};
 const LONG: [&str; 5] = ["config", "diskless", "hooks", "install", "report"];
 
 /// A node of each profile, in the order of [`EXAMPLES`].
-const EXAMPLE_NODES: [&str; 5] = [
+const EXAMPLE_NODES: [&str; 6] = [
     "n01",
     "n01",
     "r1c1b01",
     "node101 node141 node201 node301 login1",
     "c1001 c2001 c4465 g5001 login11 copy21",
+    "c001 g01 gh01 login1",
 ];
 
 /// A node of each platform, and the login nodes.

@@ -197,6 +197,7 @@ fn json_shapes_openapi_and_metrics() {
         site.write(&format!("files/debian/{loader}"), loader);
     }
     store_images(&site);
+    testkit::head::write_netboot_tools(&site.path("state"));
     take_snapshots(&site);
     invite_nodes(&site);
 

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub const EXAMPLES: [&str; 5] = ["small", "tiny", "four", "mixed", "campus"];
+pub const EXAMPLES: [&str; 6] = ["small", "tiny", "four", "mixed", "campus", "modern"];
 
 const ADMIN_KEY: &str =
     "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f admin\n";
@@ -57,6 +57,12 @@ impl Site {
         ] {
             site.write(&format!("files/{file}"), file);
         }
+        for file in ["overlays/nvidia.conf", "overlays/prolog.d/10-log-gpus"] {
+            site.write(file, source(&format!("inventory/{file}")));
+        }
+        for file in ["secrets/bmc", "secrets/ldap"] {
+            site.write(file, "not-a-secret");
+        }
         site.write("keys/admin.pub", ADMIN_KEY);
         site.write("site.yaml", inventory);
         site
@@ -76,6 +82,7 @@ impl Site {
             ("c[2001-3032]", "c[2001-2004]"),
             ("c[4001-4528]", "c[4461-4468]"),
             ("c[4465-4528]", "c[4465-4468]"),
+            ("c[001-540]", "c[001-004]"),
         ];
         let text = source(&format!("inventory/{name}.yaml"));
         let edit = |text: String, (old, new): &(&str, &str)| text.replace(old, new);

@@ -8,14 +8,10 @@ repos:
   debs: {type: deb, dir: debs/}
 images:
   both: {release: bookworm, repos: [rpms, debs]}
-  rpm: {release: "9", repos: [rpms]}
-  arm: {release: bookworm, repos: [debs]}
 systems:
   both: {installer: image, image: both, arch: x86_64}
-  rpm: {installer: image, image: rpm, arch: x86_64}
-  arm: {installer: image, image: arm, arch: aarch64}
   kickstart: {installer: kickstart, release: rhel9, arch: x86_64}
   preseed: {installer: preseed, release: trixie, arch: x86_64}
   autoinstall: {installer: autoinstall, release: noble, arch: x86_64}
 nodes:
-  n1: {address: 10.1.0.11, mac: "02:00:00:00:00:01", system: rpm}
+  n1: {address: 10.1.0.11, mac: "02:00:00:00:00:01", system: both}

@@ -126,7 +126,10 @@ label_system() {
 	[ -n "$contexts" ] || return 0
 	awk -v root="$ROOT" '($3 == "ext4" || $3 == "xfs") && index($2 "/", root "/") == 1 { print substr($2, length(root) + 1) "/" }' \
 		/proc/mounts >"$WORK/labelled"
+	# It reaches each file through /proc/self/fd.
+	mount -o bind /proc "$ROOT/proc"
 	while read -r mount; do
-		in_system setfiles -F "$contexts" "$mount" || fail "cannot give $mount its SELinux labels"
+		in_system setfiles -F -m "$contexts" "$mount" || fail "cannot give $mount its SELinux labels"
 	done <"$WORK/labelled"
+	umount "$ROOT/proc"
 }

@@ -54,7 +54,7 @@ fn a_rescue_may_write_no_disk_and_leaves_the_node_its_system() {
     let (script, config) = (ask("script", None).1, ask("config", None).1);
     assert_has(&script, &["provision-rescue.target", "\nstart_node"]);
     assert_has(&config, &["ssh-ed25519 AAAA admin", "-cert.pub"]);
-    for unwanted in ["POSTMARKER", "sfdisk", "nfs1:/home", "purge-scratch"] {
+    for unwanted in ["POSTMARKER", "write_layout", "nfs1:/home", "purge-scratch"] {
         assert!(!script.contains(unwanted) && !config.contains(unwanted));
     }
     assert_eq!(ask("erase", Some("disk vda")).0, 403);

@@ -14,7 +14,7 @@ use super::download::Mismatch;
 use super::draft::SnapshotDraft;
 use super::local::Listing;
 use super::openpgp::PgpKeyring;
-use super::path::{split, within};
+use super::path::{below, split, within};
 use super::shrink::{self, Shrink, SnapshotView};
 use super::snapshot::{Files, LeftOut, Snapshot, Summary};
 use super::{Mirror, deb, generate, rpm, rpm_tree, treeinfo};
@@ -429,8 +429,18 @@ fn read_rpm(draft: &mut SnapshotDraft) -> Result<bool> {
     }
     let variants = variants.unwrap_or_default();
     let mut found = !variants.is_empty();
+    let mut has_top = found;
     for folder in folders.difference(&variants) {
-        found |= rpm::add_repo(draft, folder)?;
+        let is_top = *folder == draft.root;
+        match rpm::add_repo(draft, folder) {
+            Ok(added) => (found, has_top) = (found || added, has_top || (added && is_top)),
+            // Nodes are not told of a folder beside the top's own repos.
+            Err(error) if has_top && !is_top => {
+                draft.files.remove(&below(folder, "repodata/repomd.xml")?);
+                draft.leave_out(error.context(format!("the repo in {folder}")));
+            }
+            Err(error) => return Err(error),
+        }
     }
     Ok(found)
 }

@@ -9,7 +9,7 @@ use super::control::Paragraph;
 use super::digest::Digest;
 use super::download::{Mismatch, is_fault_of_file};
 use super::draft::SnapshotDraft;
-use super::path::{below, split};
+use super::path::{below, split, within};
 use super::snapshot::{Entry, Package};
 use super::upstream::Refused;
 use crate::text::printable;
@@ -36,10 +36,23 @@ pub fn suite_of(path: &str) -> Option<&str> {
 pub fn add_suite(draft: &mut SnapshotDraft, suite: &str) -> Result<bool> {
     let flat = suite.ends_with('/');
     let folder = below(if flat { "" } else { "dists" }, suite)?;
-    let Some(text) = release_text(draft, &folder)? else {
-        return add_bare_suite(draft, suite, &folder);
+    let is_pocket = draft.repo.is_default_pocket(suite);
+    let text = match release_text(draft, &folder) {
+        Ok(Some(text)) => text,
+        Ok(None) => return add_bare_suite(draft, suite, &folder),
+        // Nobody declared it, and servers have many ways to say that they lack a file.
+        Err(error) if is_pocket && error.is::<Refused>() => {
+            draft.leave_out(error.context(format!("the suite {suite}")));
+            return Ok(false);
+        }
+        Err(error) => return Err(error),
     };
     let release = Paragraph::read(&mut text.as_bytes())?.unwrap_or_default();
+    if !CHECKSUMS.iter().any(|field| release.get(field).is_some()) {
+        let found = add_bare_suite(draft, suite, &folder)?;
+        ensure!(found, "its `Release` has no SHA-1 or SHA-2 checksums");
+        return Ok(true);
+    }
     let valid_until = release.get("Valid-Until").and_then(parse_date);
     draft.valid_until = draft.valid_until.into_iter().chain(valid_until).min();
     draft.suites.push(suite.to_owned());
@@ -54,11 +67,11 @@ pub fn add_suite(draft: &mut SnapshotDraft, suite: &str) -> Result<bool> {
         .into_iter()
         .filter(|name| is_needed(draft, &release, name, flat));
     let needed: Vec<_> = needed.collect();
-    let is_pocket = draft.repo.is_default_pocket(suite);
     if !flat && !is_pocket && draft.upstream.is_some() {
         ensure_filters_match(draft, suite, &needed)?;
     }
     let (mut has_packages, mut first_absent) = (false, None);
+    let (mut present, mut absent) = (BTreeSet::new(), Vec::new());
     for name in needed {
         let plain = below(&folder, name)?;
         let is_vital = flat || is_used_by_nodes(draft, name);
@@ -69,11 +82,13 @@ pub fn add_suite(draft: &mut SnapshotDraft, suite: &str) -> Result<bool> {
         let why = match added {
             Ok(true) => {
                 has_packages |= is_vital;
+                present.extend(processor_of(name));
                 continue;
             }
             Ok(false) if draft.upstream.is_none() => continue,
             Ok(false) if is_vital => {
                 first_absent.get_or_insert(plain.clone());
+                absent.extend(processor_of(name).map(|arch| (arch, name)));
                 let ports = is_for_ubuntus_ports(&release, name).then_some(PORTS);
                 anyhow!(
                     "{}{}",
@@ -97,8 +112,24 @@ pub fn add_suite(draft: &mut SnapshotDraft, suite: &str) -> Result<bool> {
             ports.unwrap_or_default()
         )));
     }
+    for (arch, name) in absent {
+        if !present.contains(arch) {
+            // The archive has nothing for it, so its other components were not passed over either.
+            let part = format!("/binary-{arch}/");
+            (draft.files)
+                .retain(|path, _| within(&folder, path).is_none() || !path.contains(&part));
+        } else if is_in(name, "main") || !draft.repo.components.is_empty() {
+            bail!(Mismatch::Absent(below(&folder, name)?));
+        }
+    }
     add_hash_names(draft, &folder, &release);
     Ok(true)
+}
+
+/// The processor whose packages an index lists, unless they are the installer's.
+fn processor_of(index: &str) -> Option<&str> {
+    let (component, arch) = index.strip_suffix("/Packages")?.rsplit_once("/binary-")?;
+    (arch != "all" && !component.ends_with("/debian-installer")).then_some(arch)
 }
 
 const PORTS: &str = " (Ubuntu has this processor in its ports archive, so declare that as a repo)";
@@ -177,7 +208,7 @@ fn leave_out_index(draft: &mut SnapshotDraft, plain: &str, why: anyhow::Error) {
     }
 }
 
-/// Adds a declared suite that has indexes and no `Release`, which apt takes if it is told to trust it.
+/// Adds a declared suite whose indexes no `Release` lists, which apt takes if it is told to trust it.
 fn add_bare_suite(draft: &mut SnapshotDraft, suite: &str, folder: &str) -> Result<bool> {
     let repo = draft.repo;
     if draft.keyring.is_some() || repo.any_suite {
@@ -298,10 +329,6 @@ fn list_indexes(
     folder: &str,
     release: &Paragraph,
 ) -> Result<(BTreeMap<String, Digest>, BTreeSet<String>)> {
-    ensure!(
-        CHECKSUMS.iter().any(|field| release.get(field).is_some()),
-        "its `Release` has no SHA-1 or SHA-2 checksums"
-    );
     let (mut indexes, mut differing) = (BTreeMap::new(), BTreeSet::new());
     for field in CHECKSUMS {
         for [hex, size, name] in checksums(release, field) {

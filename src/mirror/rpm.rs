@@ -151,13 +151,20 @@ fn add_packages(
         match place(draft, folder, &record, moves) {
             Ok((path, mut entry)) => {
                 let arch = &record.package.arch;
+                let is_own = arch == "noarch" || *arch == draft.root;
                 entry.optional =
-                    !(architectures.is_empty() || architectures.contains(arch) || arch == "noarch");
+                    !(architectures.is_empty() || architectures.contains(arch) || is_own);
                 entry.package = Some(record.package);
                 draft.list(path, entry)?;
                 any_good = true;
             }
             Err(why) => {
+                // Nodes are to find it absent, and not to ask another host for it.
+                let Location { base, href } = &record.location;
+                if draft.keyring.is_none() && (!base.is_empty() || href.contains("://")) {
+                    let href = format!("absent/{}", split(href).1);
+                    moves.insert(record.location, href);
+                }
                 draft.leave_out(&why);
                 first_bad.get_or_insert(why);
             }

@@ -9,6 +9,7 @@ use super::draft::SnapshotDraft;
 use super::path::{below, clean, resolve, to_url, within};
 use super::snapshot::Entry;
 use super::treeinfo::{self, NAMES, Treeinfo};
+use super::upstream::Refused;
 use super::{installer, rpm};
 use crate::text::printable;
 
@@ -18,8 +19,15 @@ const VARIANTS_LIMIT: usize = 32;
 pub fn add_tree(draft: &mut SnapshotDraft) -> Result<Option<BTreeSet<String>>> {
     for name in NAMES {
         let path = below(&draft.root, name)?;
-        let Some(bytes) = draft.peek(&path)? else {
-            continue;
+        let bytes = match draft.peek(&path) {
+            Ok(Some(bytes)) => bytes,
+            Ok(None) => continue,
+            // Most repos are no tree, and servers have many ways to say that they lack a file.
+            Err(error) if error.is::<Refused>() => {
+                draft.leave_out(error.context(path));
+                continue;
+            }
+            Err(error) => return Err(error),
         };
         let tree = Treeinfo::parse(&bytes);
         draft.open = draft.upstream.is_some();

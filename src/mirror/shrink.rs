@@ -1,7 +1,7 @@
 //! A source that refuses, or has lost a mount, looks like one whose files were removed. A snapshot
 //! of that would let `gc` delete the only copies, so the admin has to ask for it.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::draft::SnapshotDraft;
 use super::local::Listing;
@@ -36,6 +36,28 @@ impl SnapshotView<'_> {
             .map(|package| &package.name)
             .collect::<BTreeSet<_>>()
             .len()
+    }
+
+    /// The names of its packages in each part that can be emptied by itself: the folder of a
+    /// `repomd.xml`, or a processor of Debian's.
+    fn parts(&self, kind: RepoKind) -> BTreeMap<&str, BTreeSet<&str>> {
+        let tops = self.files.keys();
+        let folders = tops.filter_map(|path| path.strip_suffix("repodata/repomd.xml"));
+        let mut parts = BTreeMap::from_iter(folders.map(|folder| (folder, BTreeSet::new())));
+        for (path, entry) in self.files {
+            let Some(package) = &entry.package else {
+                continue;
+            };
+            let folders = path.rmatch_indices('/').map(|(at, _)| &path[..=at]);
+            let part = match kind {
+                RepoKind::Deb => Some(&*package.arch),
+                _ => folders.chain([""]).find(|one| parts.contains_key(one)),
+            };
+            if let Some(part) = part {
+                parts.entry(part).or_default().insert(&*package.name);
+            }
+        }
+        parts
     }
 
     fn count(&self) -> usize {
@@ -117,5 +139,22 @@ pub fn loss(
         RepoKind::Files => (old.count(), new.count(), "file"),
         _ => (old.packages(), new.packages(), "package"),
     };
-    (after * 2 < before).then(|| format!("it has {}, and had {before}", counted(after, noun)))
+    if after * 2 < before {
+        return Some(format!("it has {}, and had {before}", counted(after, noun)));
+    }
+
+    let (kind, now) = (draft.repo.kind, new.parts(draft.repo.kind));
+    old.parts(kind).into_iter().find_map(|(part, names)| {
+        let (before, after) = (names.len(), now.get(part).map(BTreeSet::len));
+        let (after, place) = match kind {
+            RepoKind::Deb => {
+                let is_wanted = draft.repo.architectures.iter().any(|one| one == part);
+                let after = (is_wanted && draft.upstream.is_some()).then(|| after.unwrap_or(0));
+                (after?, format!("for {part}"))
+            }
+            _ => (after?, format!("in {part}repodata")),
+        };
+        let left = counted(after, noun);
+        (after * 2 < before).then(|| format!("it has {left} {place}, and had {before}"))
+    })
 }

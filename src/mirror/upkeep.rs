@@ -74,9 +74,7 @@ impl Mirror {
             self.catalog
                 .set_filling(&repo.name, Some(new.snapshot.id()))?;
             if let Err(error) = self.fill(repo, &new.snapshot, bar) {
-                let few = self.missing(&new.snapshot).files * TOLERATED_LACK
-                    <= new.snapshot.package_count();
-                if !few || !error.is::<Mismatch>() || !self.lacks_only_packages(&new.snapshot) {
+                if !error.is::<Mismatch>() || !self.lacks_little(&new.snapshot, shrink)? {
                     return Err(error);
                 }
                 lack = Some(error.context(format!(
@@ -93,8 +91,18 @@ impl Mirror {
         lack.map_or(Ok(new.snapshot), Err)
     }
 
-    fn lacks_only_packages(&self, snapshot: &Snapshot) -> bool {
-        (self.absent(snapshot).iter()).all(|(_, entry)| entry.package.is_some())
+    /// Whether it lacks few packages, and no installer's file that the current snapshot can serve.
+    fn lacks_little(&self, snapshot: &Snapshot, shrink: Shrink) -> Result<bool> {
+        let (packages, others): (Vec<_>, Vec<_>) =
+            (self.absent(snapshot).into_iter()).partition(|(_, entry)| entry.package.is_some());
+        let current = self.current_id(&snapshot.repo)?;
+        let current = (current.map(|id| self.load(&snapshot.repo, &id))).transpose()?;
+        let is_lost = |path: &String| {
+            let had = current.as_ref().and_then(|current| current.files.get(path));
+            had.is_some_and(|entry| self.artifacts.size(&entry.digest).is_some())
+        };
+        Ok(packages.len() * TOLERATED_LACK <= snapshot.package_count()
+            && (shrink == Shrink::Allow || !others.iter().any(|(path, _)| is_lost(path))))
     }
 
     /// The snapshot that an interrupted sync will go on with.

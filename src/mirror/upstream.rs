@@ -234,6 +234,7 @@ impl Upstream {
         })
     }
 
+    /// Reads a file of metadata whole.
     pub fn get_small(
         &self,
         file: &str,
@@ -252,6 +253,17 @@ impl Upstream {
                 limit >> 20
             );
         }
+        let begins = |tag: &[u8]| {
+            let start = bytes.trim_ascii_start().get(..tag.len());
+            start.is_some_and(|start| start.eq_ignore_ascii_case(tag))
+        };
+        ensure!(
+            !begins(b"<!doctype html") && !begins(b"<html"),
+            Refused(format!(
+                "{} answers with a web page",
+                shown(transfer.response.url())
+            ))
+        );
         Ok(Some(bytes))
     }
 }
@@ -267,8 +279,10 @@ impl Place {
     fn permit(&self, url: Url) -> Result<Url> {
         ensure!(
             is_below(&self.allowed, &url),
-            "upstream redirects to {}, which is not below `url`; if you trust that place, add it to `redirects`",
-            shown(&url)
+            Refused(format!(
+                "upstream redirects to {}, which is not below `url`; if you trust that place, add it to `redirects`",
+                shown(&url)
+            ))
         );
         Ok(url)
     }

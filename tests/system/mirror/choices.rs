@@ -9,6 +9,7 @@ use super::apt::apt_install;
 use super::dnf::dnf_install;
 use super::packages::{deb, publish_rpms, rpm, shell};
 use super::site::{Site, inventory};
+use super::upstream::{Fault, UPSTREAM};
 
 /// Indexes `pool/SUITE/COMPONENT/` for each processor, with no signature.
 pub fn publish(archive: &Path, suite: &str, arches: &str, fields: &str) {
@@ -118,16 +119,18 @@ fn ubuntu_gets_universe_and_its_updates_and_a_vendor_only_what_it_has() {
 
 #[test]
 fn a_processor_that_a_snapshot_or_an_archive_lacks_is_named() {
-    let repos = "main: {type: deb, url: 'UP/main'}, ports: {type: deb, url: 'UP/ports'}";
+    let repos =
+        "main: {type: deb, url: 'UP/main', components: main}, ports: {type: deb, url: 'UP/ports'}";
     let mut site = Site::stopped(repos, "");
     site.write("site.yaml", ubuntu(repos, "main"));
     for archive in ["upstream/main", "upstream/ports"].map(|name| site.path(name)) {
         for arch in ["amd64", "arm64"] {
             deb(&archive.join("pool/noble/main"), "tool", "1", arch);
+            deb(&archive.join("pool/noble/multiverse"), "other", "1", arch);
         }
         publish(&archive, "noble", "amd64 arm64", "Origin: Ubuntu\n");
     }
-    fs::remove_dir_all(site.path("upstream/main/dists/noble/main/binary-arm64")).unwrap();
+    shell(&site.path("upstream/main"), "rm -r dists/*/*/binary-arm64");
     site.head.start();
     let id = site.sync("main");
     let both = ubuntu(repos, "main")
@@ -143,9 +146,62 @@ fn a_processor_that_a_snapshot_or_an_archive_lacks_is_named() {
         &site.messages("mirror sync", 0),
         "Ubuntu has this processor in its ports archive",
     );
+    let id = site.json("mirror list")["repos"][0]["current"].clone();
+    let mirror = provision::mirror::Mirror::new(&site.path("state"));
+    let (_, cluster) =
+        provision::inventory::load(&site.path("site.yaml"), &site.path("state")).unwrap();
+    let (repo, arch) = (
+        &cluster.site.repos["main"],
+        cluster.site.systems["arm"].arch,
+    );
+    mirror.ensure_has(repo, id.as_str().unwrap(), arch).unwrap();
     let script = site.run("render n03 install");
     assert!(
         script.contains("/mirror/ports noble main\n") && !script.contains("/mirror/main noble")
     );
     assert_eq!(apt_install(&site, "tool"), "1\n");
+}
+
+#[test]
+fn only_a_universe_that_nobody_declared_may_be_absent() {
+    let repos = "ubuntu: {type: deb, url: 'UP/ubuntu'}";
+    let site = Site::stopped(repos, "");
+    site.write("site.yaml", ubuntu(repos, "ubuntu"));
+    let archive = site.path("upstream/ubuntu");
+    for (absent, code) in [("main", 1), ("universe", 0)] {
+        for pool in ["pool/noble/main", "pool/noble/universe"] {
+            deb(&archive.join(pool), "tool", &code.to_string(), "amd64");
+        }
+        publish(&archive, "noble", "amd64", "");
+        shell(&archive, &format!("rm -r dists/noble/{absent}"));
+        has(
+            &site.messages("mirror sync", code),
+            &format!("{absent}/binary-amd64/Packages is in the metadata, but not upstream"),
+        );
+    }
+}
+
+#[test]
+fn odd_answers_for_files_that_we_only_guess_at_block_nothing() {
+    let repos = "vendor: {type: deb, url: 'UP/vendor'}, el: {type: rpm, url: 'UP/el'}";
+    let guessed = ["el/.treeinfo", "vendor/dists/noble-updates/InRelease"];
+    let away = Fault::Redirect(format!("{UPSTREAM}/login"));
+    for fault in [Some(Fault::Refuse(400)), Some(away), None] {
+        let site = Site::stopped(repos, "");
+        site.write("site.yaml", ubuntu(repos, "vendor"));
+        let archive = site.path("upstream/vendor");
+        deb(&archive.join("pool/noble/main"), "tool", "1", "amd64");
+        publish(&archive, "noble", "amd64", "");
+        rpm(&site.path("upstream/el"), "tool", "1");
+        publish_rpms(&site.path("upstream/el"), None, "");
+        for path in guessed {
+            match &fault {
+                Some(fault) => site.upstream.set(path, fault.clone()),
+                None => site.write(&format!("upstream/{path}"), "\n<!DOCTYPE html>Sorry"),
+            }
+        }
+        let notes = site.messages("mirror sync", 0);
+        has(&notes, "the suite noble-updates: ");
+        has(&notes, ".treeinfo: ");
+    }
 }

@@ -5,6 +5,7 @@ use std::fs;
 
 use testkit::has;
 
+use super::choices::publish;
 use super::dnf::tree;
 use super::packages::{Signer, deb, publish_debs, publish_rpms, shell};
 use super::site::{Site, inventory};
@@ -155,4 +156,19 @@ fn gc_takes_the_last_snapshot_with_a_repos_files_only_by_name() {
         &site.messages("mirror gc --forget base", 0),
         "removed 1 snapshot and 1 file",
     );
+}
+
+#[test]
+fn one_processor_that_is_emptied_is_a_loss() {
+    let repos = "debian: {type: deb, url: 'UP/debian', architectures: [amd64, arm64]}";
+    let site = Site::stopped(repos, "debian");
+    let archive = site.path("upstream/debian");
+    for arch in ["amd64", "arm64"] {
+        deb(&archive.join("pool/bookworm/main"), "tool", "1", arch);
+    }
+    publish(&archive, "bookworm", "amd64 arm64", "");
+    site.sync("");
+    shell(&archive, "rm pool/bookworm/main/*arm64*");
+    publish(&archive, "bookworm", "amd64 arm64", "");
+    has(&refused(&site), "it has 0 packages for arm64, and had 1");
 }

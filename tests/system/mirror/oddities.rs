@@ -53,6 +53,14 @@ fn a_repo_needs_no_release_unless_it_has_a_key() {
         "dpkg-scanpackages . | gzip >Packages.gz",
     );
     assert_eq!(apt_install(&site, "tool"), "1\n");
+    deb(&site.path("upstream/flat"), "tool", "2", "amd64");
+    shell(
+        &site.path("upstream/flat"),
+        "dpkg-scanpackages . | gzip >Packages.gz; echo 'Label: by hand' >Release",
+    );
+    site.sync("");
+    assert_eq!(apt_install(&site, "tool"), "2\n");
+    fs::remove_file(site.path("upstream/flat/Release")).unwrap();
     site.write("key.asc", Signer::new().public_key());
     site.write(
         "site.yaml",
@@ -225,6 +233,19 @@ fn packages_that_the_metadata_places_elsewhere_come_from_the_head() {
     }
     publish("3", "--baseurl http://127.0.0.1:8098/pool");
     has(&site.messages("mirror sync", 1), "add it to `redirects`");
+    shell(
+        &folder,
+        "cp ../pool/tool-1-1* .
+         zcat repodata/*primary.xml.gz | sed '/tool-1-1/s/xml:base=\"[^\"]*\"//' >primary.xml
+         modifyrepo_c primary.xml repodata",
+    );
+    let notes = site.messages("mirror sync el --allow-shrink", 0);
+    has(&notes, "add it to `redirects`");
+    let primary = shell(
+        &site.path(""),
+        "find state/mirror/v1/artifacts -type f | xargs zgrep -ah absent/",
+    );
+    has(&primary, "<location href=\"absent/tool-3-1.noarch.rpm\"/>");
 
     let signer = Signer::new();
     publish("3", &format!("--baseurl {UPSTREAM}/pool"));
@@ -245,6 +266,7 @@ fn a_folders_file_that_differs_from_its_checksum_is_not_served() {
     let bad = rpm(&folder, "bad", "1");
     tree(&folder, "A", true);
     fs::write(bad, "changed").unwrap();
+    site.write("el/old/repodata/repomd.xml", "<repomd/>");
     shell(
         &folder,
         &format!(
@@ -258,6 +280,7 @@ fn a_folders_file_that_differs_from_its_checksum_is_not_served() {
         assert_eq!(site.get(&format!("el/{file}")), Err(404));
         has(&site.warnings(), &format!("{file} does not match"));
     }
+    has(&site.warnings(), "the repo in old: ");
     site.write("el/images/install.img", "changed");
     has(
         &site.messages("mirror sync", 1),

@@ -112,9 +112,13 @@ pub fn publish_debs(archive: &Path, signer: &Signer, fields: &str) {
 
 /// A package that installs `/opt/NAME`, which holds its version.
 pub fn rpm(folder: &Path, name: &str, version: &str) -> PathBuf {
+    rpm_for(folder, name, version, "noarch")
+}
+
+pub fn rpm_for(folder: &Path, name: &str, version: &str, arch: &str) -> PathBuf {
     let top = tempfile::tempdir().unwrap();
     let spec = format!(
-        "Name: {name}\nVersion: {version}\nRelease: 1\nSummary: a & b\nLicense: MIT\nBuildArch: noarch\n%description\ntest\n\
+        "Name: {name}\nVersion: {version}\nRelease: 1\nSummary: a & b\nLicense: MIT\nBuildArch: {arch}\n%description\ntest\n\
          %install\nmkdir -p %{{buildroot}}/opt\necho {version} >%{{buildroot}}/opt/{name}\n%files\n/opt/{name}\n"
     );
     fs::write(top.path().join("spec"), spec).unwrap();
@@ -122,10 +126,10 @@ pub fn rpm(folder: &Path, name: &str, version: &str) -> PathBuf {
     shell(
         folder,
         &format!(
-            "rpmbuild --quiet -bb --define '_topdir {top}' {top}/spec; cp {top}/RPMS/noarch/* ."
+            "rpmbuild --quiet -bb --define '_topdir {top}' {top}/spec; cp {top}/RPMS/{arch}/* ."
         ),
     );
-    folder.join(format!("{name}-{version}-1.noarch.rpm"))
+    folder.join(format!("{name}-{version}-1.{arch}.rpm"))
 }
 
 pub fn publish_rpms(repo: &Path, signer: Option<&Signer>, flags: &str) {

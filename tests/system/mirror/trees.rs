@@ -6,8 +6,8 @@ use std::path::Path;
 use testkit::has;
 use testkit::simulators::blade::Blade;
 
-use super::dnf::{dnf, dnf_install};
-use super::packages::{Signer, publish_rpms, rpm, sha256, shell};
+use super::dnf::{dnf, dnf_install, tree};
+use super::packages::{Signer, publish_rpms, rpm, rpm_for, sha256, shell};
 use super::site::{Site, inventory};
 use super::upstream::{Fault, UPSTREAM};
 
@@ -208,6 +208,50 @@ fn each_processor_has_its_tree_and_a_later_one_changes_no_other() {
     let snapshots = &site.json("mirror list")["repos"][0]["snapshots"];
     assert_eq!(snapshots.as_array().unwrap().len(), 1);
     assert_eq!(snapshots[0]["processors"], serde_json::json!(["x86_64"]));
+}
+
+#[test]
+fn a_further_architecture_takes_no_packages_from_the_one_in_use() {
+    let site = Site::serving(&ROCKY.replace("'}", "', architectures: aarch64}"), "rocky");
+    let folder = site.path("upstream/9/BaseOS/x86_64/os");
+    let file = rpm_for(&folder, "tool", "1", "x86_64");
+    publish_rpms(&folder, None, "");
+    site.sync("");
+    site.upstream.stop();
+    let served = site.get("rocky/x86_64/tool-1-1.x86_64.rpm");
+    assert_eq!(served.unwrap(), fs::read(file).unwrap());
+}
+
+#[test]
+fn an_installer_that_upstream_leaves_out_holds_up_a_sync_only_if_we_had_it() {
+    let site = Site::serving("el: {type: rpm, url: 'UP/el'}", "el");
+    let folder = site.path("upstream/el");
+    let without_images = |version: &str| {
+        rpm(&folder, "tool", version);
+        tree(&folder, version, true);
+        shell(&folder, "rm -r images");
+        site.messages("mirror sync", 1)
+    };
+    has(&without_images("1"), "is current, but not whole");
+    assert_eq!(dnf_install(&site, "tool"), "1\n");
+    tree(&folder, "1", true);
+    let whole = site.sync("");
+    assert!(!without_images("2").contains("is current"));
+    assert_eq!(site.json("mirror list")["repos"][0]["current"], whole);
+}
+
+#[test]
+fn one_variant_that_is_emptied_is_a_loss() {
+    let site = Site::serving(ROCKY, "rocky");
+    network_tree(&site, "x86_64", "1", None);
+    site.sync("");
+    let base = site.path("upstream/9/BaseOS/x86_64/os");
+    shell(&base, "rm Packages/*");
+    publish_rpms(&base, None, "");
+    has(
+        &site.messages("mirror sync", 1),
+        "it has 0 packages in x86_64/repodata, and had 1",
+    );
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::has;
 fn served(head: &Head) -> [String; 2] {
     let blade = Blade::new(&head.nodes, 3);
     let script = blade.boot_script();
-    let mut urls = downloads(&script).into_iter();
+    let mut urls = downloads(&script);
     let initrd = urls.find(|url| url.ends_with("/initrd")).unwrap();
     [initrd, &initrd.replace("/initrd", "/disk-tools")].map(|url| {
         let (status, body) = blade.as_user(url, None);

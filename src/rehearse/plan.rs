@@ -10,8 +10,8 @@ use super::program::emulator;
 use super::{accounts, disks, ports};
 use crate::batch::{self, LabScheduler};
 use crate::inventory::{
-    Arch, Cluster, FileSource, FirmwareKind, Gpus, HardwareAddress, Installer, Limits, Loader,
-    Mount, Network, Node, Services, Settings, System,
+    Arch, Cluster, DeclaredFile, FileSource, FirmwareKind, Gpus, HardwareAddress, Installer,
+    Limits, Loader, Mount, Network, Node, Services, Settings, System,
 };
 use crate::nodeset::fold;
 
@@ -22,6 +22,8 @@ const PATIENCE: [&str; 2] = [
     "systemd.default_timeout_start_sec=600",
     "systemd.default_device_timeout_sec=600",
 ];
+/// systemd 252, which Debian 12 and Rocky 9 have, takes the second only from a file.
+const PATIENCE_FILE: &str = "/etc/systemd/system.conf.d/rehearsal.conf";
 const DEFAULT_NODES: usize = 2;
 const MOST_NODES: usize = 32;
 
@@ -179,6 +181,15 @@ fn stand_in(cluster: &Cluster, real: &Node, number: u8, mut note: impl FnMut(Str
     (settings.kernel_args).push(format!("console={console},115200"));
     note("10 minutes for systemd to find a device or start a unit, as emulation is slow".into());
     settings.kernel_args.extend(PATIENCE.map(String::from));
+    let patience = DeclaredFile {
+        source: FileSource::Text("[Manager]\nDefaultDeviceTimeoutSec=600\n".into()),
+        owner: "root".into(),
+        group: "root".into(),
+        mode: Some("644".into()),
+        restart: Vec::new(),
+        reboot: false,
+    };
+    (settings.config.files).insert(PATIENCE_FILE.into(), patience);
 
     let is_ethernet = |mac: &HardwareAddress| matches!(mac, HardwareAddress::Ethernet(_));
     let mac = real.macs.iter().copied().find(is_ethernet).or_else(|| {

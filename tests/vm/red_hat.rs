@@ -42,6 +42,7 @@ fn a_red_hat_tree_is_built_and_imported_and_runs_from_disk_and_memory() {
             systemctl is-active NetworkManager sshd chronyd munge slurmd";
         lab.on(node, shape);
         has(&lab.on(node, "cat /proc/cmdline"), " odd=a;b");
+        has(&lab.on(node, "systemctl show"), "DeviceTimeoutUSec=10min");
     }
     let levels = lab.on_node("/lib64/ld-linux-x86-64.so.2 --help");
     has(&levels, "x86-64-v3 (supported");

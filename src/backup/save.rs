@@ -14,8 +14,9 @@ use super::format::{MANIFEST, Manifest, SITE, STATE, VERSION, open, plain, read_
 use super::scratch::Scratch;
 use crate::atomic;
 use crate::image::Images;
-use crate::inventory::{References, Secret, Sources, compile};
+use crate::inventory::{Arch, References, Secret, Sources, compile};
 use crate::mirror::Mirror;
+use crate::netboot::Tools;
 use crate::store::{Database, History};
 
 /// The size past which a file that the inventory names is left out. Keys and certificates are
@@ -89,6 +90,10 @@ pub fn save(
     if let Some(snapshots) = snapshots {
         for image in images.list()? {
             writer.state_tree(&images.home(&image.hash))?;
+        }
+        // A head with no uplink could boot none of them without these.
+        for arch in Arch::ALL {
+            writer.state_tree(&Tools::new(state).folder().join(arch.name()))?;
         }
         mirror.export(snapshots()?, &mut |path| writer.state_tree(path))?;
     }

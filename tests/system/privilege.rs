@@ -46,15 +46,11 @@ fn packaged(site: &str, user: u32) -> Head {
     let head = Head::stopped(site);
     fs::set_permissions(head.path(""), Permissions::from_mode(0o755)).unwrap();
     empty_state(&head, user);
-    give_netboot_tools(&head, user);
-    head
-}
-
-fn give_netboot_tools(head: &Head, user: u32) {
     write_netboot_tools(&head.path("state"));
     let mut chown = Command::new("chown");
     chown.args(["-R", &format!("{user}:{DAEMON}")]);
     succeed(chown.arg(head.path("state/netboot")));
+    head
 }
 
 fn empty_state(head: &Head, user: u32) {
@@ -156,7 +152,6 @@ fn all_that_root_puts_in_the_state_folder_is_its_owners() {
     fs::remove_file(head.path("site.yaml")).unwrap();
     as_careful_root(&head, &format!("restore {backup}"));
     assert_eq!(fs::metadata(head.path("site.yaml")).unwrap().uid(), 0);
-    give_netboot_tools(&head, DAEMON);
     head.start_by(behind(&head, &as_the_unit(DAEMON), "serve"));
     head.run("install n01 --yes");
     let n01 = Blade::new(&head.nodes, 1);

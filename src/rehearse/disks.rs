@@ -67,10 +67,6 @@ pub fn attach(qemu: &mut Command, settings: &Settings, scratch: &Path) -> Result
         .reduce(|all, one| all + one)
         .unwrap_or(LARGEST_PARTITION);
     let count = settings.disk.as_ref().map_or(1, |it| it.members().len());
-    if count > 1 {
-        // Its disks can be pulled out and put back while the machine runs.
-        qemu.args(["-device", "virtio-scsi-pci,id=scsi"]);
-    }
     let attach_one = |number| {
         let file = tempfile::tempfile_in(scratch)?;
         file.set_len((size + OVERHEAD).next_multiple_of(1 << 20))?;
@@ -81,7 +77,12 @@ pub fn attach(qemu: &mut Command, settings: &Settings, scratch: &Path) -> Result
         ));
         let kind = match count {
             1 => "virtio-blk-pci".into(),
-            _ => format!("scsi-hd,scsi-id={number}"),
+            // These can be pulled out and put back. Each has a controller of its own, since OVMF
+            // finds no disk on one that has lost its first.
+            _ => {
+                qemu.args(["-device", &format!("virtio-scsi-pci,id=scsi{number}")]);
+                format!("scsi-hd,bus=scsi{number}.0")
+            }
         };
         qemu.arg("-device").arg(format!(
             "{kind},id={name},drive={name},serial={name},bootindex={}",

@@ -23,7 +23,7 @@ fn install_alone_takes_a_machine_from_powered_off_to_ready() {
     base_root();
     fs::create_dir(path("state")).unwrap();
     // An image is installed together with the snapshots that it was built from.
-    for part in ["images", "mirror"] {
+    for part in ["images", "mirror", "netboot"] {
         std::os::unix::fs::symlink(state().join(part), path("state").join(part)).unwrap();
     }
 

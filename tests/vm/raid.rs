@@ -40,7 +40,7 @@ fn a_mirror_boots_from_either_disk_and_a_diskless_node_keeps_its_own() {
         !lab.on_node("cat /proc/mdstat").contains("resync")
     });
     lab.on_node("echo results >/scratch/kept");
-    let put_back = "device_add scsi-hd,scsi-id=0,id=disk0,drive=disk0,serial=disk0,bootindex=2";
+    let put_back = "device_add scsi-hd,bus=scsi0.0,id=disk0,drive=disk0,serial=disk0,bootindex=2";
     for changes in [&["device_del disk0"][..], &["device_del disk1", put_back]] {
         lab.reset(0, changes);
         assert_eq!(lab.on_node("cat /scratch/kept"), "results");

@@ -16,9 +16,11 @@ const LOSE_THE_HEAD: &str = r#"cd /run/rehearsal
 provision backup backup
 kill -9 "$(pgrep -xf 'provision serve')"
 images=$(readlink state/images)
+netboot=$(dirname "$images")/netboot
 rm -r state && mkdir state
 until provision restore backup; do sleep 1; done
 ln -s "$images" state/images
+ln -s "$netboot" state/netboot
 setsid provision serve </dev/null >logs/provision-restored.log 2>&1 &
 until provision status; do sleep 1; done"#;
 

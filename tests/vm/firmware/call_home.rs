@@ -129,7 +129,7 @@ images: {{base: {{release: bookworm}}}}
 systems: {{debian: {{installer: image, image: base, arch: {arch}}}}}
 profiles: {{compute: {{system: debian, kernel_args: {arguments}}}}}
 nodes:
-  n01: {{address: 192.0.2.11, mac: '{MAC}', profile: compute, kernel_args+: [console={}, rdinit=/call-home]}}
+  n01: {{address: 192.0.2.11, mac: '{MAC}', profile: compute, kernel_args+: [console={}]}}
 ",
         machine.console
     );

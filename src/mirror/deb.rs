@@ -11,7 +11,7 @@ use super::download::{Mismatch, is_fault_of_file};
 use super::draft::SnapshotDraft;
 use super::path::{below, split, within};
 use super::snapshot::{Entry, Package};
-use super::upstream::Refused;
+use super::upstream::{Refused, may_mean_absent};
 use crate::text::printable;
 
 /// The fields that have checksums which we accept, in the order in which they are preferred.
@@ -41,7 +41,7 @@ pub fn add_suite(draft: &mut SnapshotDraft, suite: &str) -> Result<bool> {
         Ok(Some(text)) => text,
         Ok(None) => return add_bare_suite(draft, suite, &folder),
         // Nobody declared it, and servers have many ways to say that they lack a file.
-        Err(error) if is_pocket && error.is::<Refused>() => {
+        Err(error) if is_pocket && may_mean_absent(&error) => {
             draft.leave_out(error.context(format!("the suite {suite}")));
             return Ok(false);
         }

@@ -9,7 +9,7 @@ use super::draft::SnapshotDraft;
 use super::path::{below, clean, resolve, to_url, within};
 use super::snapshot::Entry;
 use super::treeinfo::{self, NAMES, Treeinfo};
-use super::upstream::Refused;
+use super::upstream::may_mean_absent;
 use super::{installer, rpm};
 use crate::text::printable;
 
@@ -23,7 +23,7 @@ pub fn add_tree(draft: &mut SnapshotDraft) -> Result<Option<BTreeSet<String>>> {
             Ok(Some(bytes)) => bytes,
             Ok(None) => continue,
             // Most repos are no tree, and servers have many ways to say that they lack a file.
-            Err(error) if error.is::<Refused>() => {
+            Err(error) if may_mean_absent(&error) => {
                 draft.leave_out(error.context(path));
                 continue;
             }

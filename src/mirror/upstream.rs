@@ -17,8 +17,18 @@ const REDIRECTS: usize = 5;
 
 /// The error for a server that is there, and answers neither with the file nor that it has none.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Refused(String);
+pub enum Refused {
+    #[error("{0}")]
+    Lasting(String),
+    /// It is overloaded, or a proxy cannot reach it.
+    #[error("{0}")]
+    Passing(String),
+}
+
+/// Whether the error may be a server's way to say that it lacks a file.
+pub fn may_mean_absent(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Refused::Lasting(_)))
+}
 
 /// A repo's server, and the other places that it may redirect to.
 #[derive(Default)]
@@ -193,9 +203,21 @@ impl Upstream {
                         (true, Some(_)) => "check the repo's `user` and `password`",
                         (true, None) => "give the repo a `user` and a `password`",
                     };
-                    bail!(Refused(format!("{} answers {status}; {fix}", shown(&url))))
+                    bail!(Refused::Lasting(format!(
+                        "{} answers {status}; {fix}",
+                        shown(&url)
+                    )))
                 }
-                status => bail!(Refused(format!("{} answers {status}", shown(&url)))),
+                status if matches!(status.as_u16(), 408 | 429 | 502..=504) => {
+                    bail!(Refused::Passing(format!(
+                        "{} answers {status}",
+                        shown(&url)
+                    )))
+                }
+                status => bail!(Refused::Lasting(format!(
+                    "{} answers {status}",
+                    shown(&url)
+                ))),
             };
             let size = response
                 .content_length()
@@ -259,7 +281,7 @@ impl Upstream {
         };
         ensure!(
             !begins(b"<!doctype html") && !begins(b"<html"),
-            Refused(format!(
+            Refused::Lasting(format!(
                 "{} answers with a web page",
                 shown(transfer.response.url())
             ))
@@ -279,7 +301,7 @@ impl Place {
     fn permit(&self, url: Url) -> Result<Url> {
         ensure!(
             is_below(&self.allowed, &url),
-            Refused(format!(
+            Refused::Lasting(format!(
                 "upstream redirects to {}, which is not below `url`; if you trust that place, add it to `redirects`",
                 shown(&url)
             ))

@@ -194,6 +194,11 @@ fn odd_answers_for_files_that_we_only_guess_at_block_nothing() {
         publish(&archive, "noble", "amd64", "");
         rpm(&site.path("upstream/el"), "tool", "1");
         publish_rpms(&site.path("upstream/el"), None, "");
+        for (path, repo) in guessed.into_iter().zip(["el", "vendor"]) {
+            site.upstream.set(path, Fault::Refuse(503));
+            has(&site.messages(&format!("mirror sync {repo}"), 1), "503");
+        }
+        site.upstream.heal();
         for path in guessed {
             match &fault {
                 Some(fault) => site.upstream.set(path, fault.clone()),

@@ -46,8 +46,10 @@ impl<'a> Daemon<'a> {
             root: &lab.path("image/root"),
         })?;
         testkit::head::write_netboot_tools(&state);
-        // Where a baseline from before the TPM looks for them.
-        std::os::unix::fs::symlink("tools-2", state.join("netboot/tools-1"))?;
+        // Where an older baseline looks for them.
+        for older in ["netboot/tools-1", "netboot/tools-2"] {
+            std::os::unix::fs::symlink("tools-3", state.join(older))?;
+        }
         let daemon = Self {
             lab,
             program: lab.options.program()?,

@@ -3,9 +3,10 @@
 # Arguments: Debian's name for the processor, and an empty folder, which gets:
 #   start      what every netboot has in its initrd, as a cpio archive
 #   disk       what a netboot fetches to work on disks, as a tar archive
+#   swarm      the BitTorrent engine, as a tar archive
 #   packages   each package's version and source
 #   copyright  their licences
-# After a change to what these hold, raise the number in `tools-2` wherever that stands.
+# After a change to what these hold, raise the number in `tools-3` wherever that stands.
 set -eu
 umask 022
 export LC_ALL=C
@@ -16,7 +17,7 @@ suite=bookworm
 keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 start_packages="busybox-static dash curl kmod tpm2-tools"
 disk_packages="coreutils findutils grep sed mawk udev util-linux mount fdisk e2fsprogs xfsprogs
-	dosfstools mdadm lvm2 dmsetup squashfs-tools"
+	dosfstools mdadm lvm2 dmsetup squashfs-tools kexec-tools"
 case $arch in
 amd64) disk_packages="$disk_packages efibootmgr grub-common grub2-common grub-pc-bin grub-efi-amd64-bin" ;;
 arm64) disk_packages="$disk_packages efibootmgr grub-common grub2-common grub-efi-arm64-bin" ;;
@@ -92,10 +93,11 @@ add_libraries() {
 
 # shellcheck disable=SC2086 # The lists are package names, split on purpose.
 {
-	download $start_packages $disk_packages
+	download $start_packages $disk_packages aria2
 	all=$(cd cache/archives && printf '%s\n' *.deb | sed 's/_.*//')
 	unpack all $all
 	unpack start
+	unpack swarm
 	unpack disk $disk_packages
 }
 libraries=$(cd all && dirname usr/lib/*/libc.so.6)
@@ -131,6 +133,15 @@ find disk/usr/bin disk/usr/sbin -name 'grub-*' ! -name grub-install -delete
 add_libraries disk
 tar -c --sort=name --owner=0 --group=0 -f disk.tar -C disk etc usr
 gzip -n <disk.tar >"$output/disk"
+
+cp all/usr/bin/aria2c swarm/usr/bin/
+add_libraries swarm
+# aria2 links to 30 MB of Unicode's tables, for XML that it is never given. Zeros cost nothing to send.
+for tables in swarm/"$libraries"/libicudata.so.*; do
+	dd if=/dev/zero of="$tables" bs=64k seek=1 count=$(($(wc -c <"$tables") / 65536 - 2)) conv=notrunc status=none
+done
+tar -c --sort=name --owner=0 --group=0 -f swarm.tar -C swarm usr
+xz --check=crc32 <swarm.tar >"$output/swarm"
 
 for package in cache/archives/*.deb; do
 	# shellcheck disable=SC2016

@@ -30,6 +30,7 @@ const PAUSE: Duration = Duration::from_secs(60);
 pub struct BootFiles {
     pub initrd: PathBuf,
     pub disk_tools: PathBuf,
+    pub swarm_tools: PathBuf,
 }
 
 /// An initrd for each build, in `netboot/initrds/`. All can be made again.
@@ -132,8 +133,11 @@ impl Initrds {
             draft.write_all(&ending.scripts)?;
             draft.commit(0o644)?;
         }
-        let disk_tools = tools.join("disk");
-        Ok(BootFiles { initrd, disk_tools })
+        Ok(BootFiles {
+            initrd,
+            disk_tools: tools.join("disk"),
+            swarm_tools: tools.join("swarm"),
+        })
     }
 }
 
@@ -144,13 +148,15 @@ impl Ending {
             let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()));
             anyhow::Ok(hex::encode(Sha256::digest(bytes?)))
         };
-        let (start, disk) = (digest("start")?, digest("disk")? + "\n");
+        let start = digest("start")?;
+        let (disk, swarm) = (digest("disk")? + "\n", digest("swarm")? + "\n");
         let files = [
             ("init", 0o100_755, INIT),
             ("agent", 0o100_755, AGENT),
             ("http.sh", 0o100_644, HTTP),
             ("tpm.sh", 0o100_644, TPM),
             ("disk-tools.sha256", 0o100_644, &disk),
+            ("swarm-tools.sha256", 0o100_644, &swarm),
         ];
         let files = files
             .map(|(name, mode, text)| (cpio::NewcBuilder::new(name).mode(mode), Cursor::new(text)));

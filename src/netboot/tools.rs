@@ -12,7 +12,7 @@ use crate::inventory::Arch;
 use crate::store::Owner;
 
 /// Where they are, below the state folder or [`SHIPPED`].
-const FOLDER: &str = "netboot/tools-2";
+const FOLDER: &str = "netboot/tools-3";
 /// Our deb and rpm bring them here.
 const SHIPPED: &str = "/usr/share/provision";
 const ASSEMBLE: &str = include_str!("assemble.sh");

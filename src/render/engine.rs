@@ -62,6 +62,7 @@ macro_rules! embed_shell {
 const SHELL: &[(&str, &str)] = embed_shell![
     "node/adopt.sh",
     "node/channel.sh",
+    "node/close.sh",
     "node/configure.sh",
     "node/disk.sh",
     "node/diskless.sh",
@@ -91,6 +92,7 @@ const SHELL: &[(&str, &str)] = embed_shell![
     "node/provision-report.service",
     "node/signed.sh",
     "node/slurmd.conf",
+    "node/swarm.sh",
     "node/tools.sh",
     "node/window.sh",
 ];

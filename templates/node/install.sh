@@ -2,6 +2,8 @@
 # The steps of an install. Nothing is written until the head has answered `erase`.
 # shellcheck disable=SC2154 # chosen and http_error come from disk.sh and http.sh.
 
+# {% include "node/close.sh" %}
+
 check_packages() {
 	lacking=$(PROVISION_STAGE=check sh "$WORK/config") || fail "$lacking. Nothing was erased"
 	[ -z "$lacking" ] ||
@@ -21,12 +23,6 @@ require_program() {
 		[ ! -e "/image/$folder/$1" ] || return 0
 	done
 	fail "the image lacks $2, which its partitions need; run \`provision image build\`, or import one that has it. Nothing was erased"
-}
-
-close_disk() {
-	label_system
-	sync
-	umount -R "$ROOT"
 }
 
 # shellcheck disable=SC2086 # The lists are disks, split on purpose.

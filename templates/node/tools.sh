@@ -5,12 +5,9 @@
 # Also makes all of the image's modules known, so the initrd need carry only drivers.
 load_disk_tools() {
 	[ ! -e /usr/sbin/sfdisk ] || return 0
-	download "${ROOT_URL%/*}/disk-tools" /disk-tools || fail "cannot fetch the disk tools: $http_error"
-	found=$(sha256sum </disk-tools)
-	[ "${found%% *}" = "$(cat /disk-tools.sha256)" ] ||
-		fail "the disk tools were damaged on the way, or the head was upgraded during this boot"
+	fetch_part disk-tools /disk-tools "$(cat /disk-tools.sha256)" ||
+		fail "cannot fetch the disk tools, which an upgrade of the head during this boot would explain: $http_error"
 	tar -xzf /disk-tools -C /
-	rm /disk-tools
 	hash -r
 	for folder in modules firmware; do
 		mkdir -p "/lib/$folder"

@@ -3,6 +3,7 @@
 # shellcheck disable=SC2034,SC2154 # http_error and http_patience are those of http.sh.
 
 # {% include "node/identity.sh" %}
+# {% include "node/swarm.sh" %}
 # {% include "node/tools.sh" %}
 
 # The initramfs sends the reason to the head.
@@ -49,9 +50,7 @@ fetch_root() {
 	mkdir -p /download /image
 	mount -t tmpfs -o "size=${needed_kib}k,mode=0700" download /download
 	step "fetching the image"
-	download "$ROOT_URL" /download/root || fail "cannot fetch $ROOT_URL: $http_error"
-	step "verifying the image"
-	verify_root /download/root
+	fetch_part root /download/root "$ROOT_SHA256" || fail "cannot fetch $ROOT_URL: $http_error"
 	mount -t squashfs -o ro,loop /download/root /image
 }
 
@@ -59,14 +58,9 @@ fetch_configuration() {
 	fetch "$WINDOW/config" "$WORK/config" || fail "cannot fetch the configuration: $http_error"
 }
 
-verify_root() {
-	found=$(sha256sum <"$1")
-	[ "${found%% *}" = "$ROOT_SHA256" ] ||
-		fail "the image's SHA-256 is ${found%% *}, not $ROOT_SHA256: it was damaged on the head or on the way, or the node's memory is faulty"
-}
-
 # Comes last, so that nothing else runs while the secrets are within reach.
 finish() {
+	stop_sharing
 	step "fetching the secrets"
 	fetch "$WINDOW/secrets" "$WORK/secrets" || fail "cannot fetch the secrets: $http_error"
 	ROOT=$ROOT sh "$WORK/secrets"

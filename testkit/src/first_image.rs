@@ -35,9 +35,9 @@ pub(crate) fn write(state: &Path) {
 /// Stands in for the netboot's tools, which a head in a namespace cannot assemble.
 pub fn write_netboot_tools(state: &Path) {
     for arch in ["x86_64", "aarch64", "ppc64", "ppc64le"] {
-        let folder = state.join("netboot/tools-2").join(arch);
+        let folder = state.join("netboot/tools-3").join(arch);
         fs::create_dir_all(&folder).unwrap();
-        for name in ["start", "disk"] {
+        for name in ["start", "disk", "swarm"] {
             fs::write(folder.join(name), "").unwrap();
         }
     }

@@ -56,9 +56,9 @@ fn the_packages_bring_the_unit_and_its_user_start_nothing_and_leave_the_keys() {
         "/usr/share/man/man1/provision-serve.1.gz",
         "/usr/share/bash-completion/completions/provision",
         "/_provision",
-        "/usr/share/provision/netboot/tools-2/x86_64/start",
-        "/usr/share/provision/netboot/tools-2/aarch64/disk",
-        "/usr/share/provision/netboot/tools-2/ppc64le/copyright",
+        "/usr/share/provision/netboot/tools-3/x86_64/start",
+        "/usr/share/provision/netboot/tools-3/aarch64/disk",
+        "/usr/share/provision/netboot/tools-3/ppc64le/copyright",
     ] {
         has(&deb, path);
         has(&rpm, path);

@@ -75,13 +75,7 @@ impl Host for HttpHost {
     }
 
     fn image_file(&self, hash: &str, part: &str) -> Option<PathBuf> {
-        match part {
-            "kernel" => self.software.boot_path(hash, Delivery::Kernel),
-            "initrd" => self.software.boot_path(hash, Delivery::Initrd),
-            "root" => self.software.root_path(hash),
-            "disk-tools" => self.software.disk_tools_path(hash),
-            _ => None,
-        }
+        self.software.part_path(hash, part)
     }
 
     async fn delivered(&self, client: Ipv4Addr, hash: &str, file: Delivery) {

@@ -26,10 +26,10 @@ fn a_stored_build_gets_the_heads_present_tools_and_scripts() {
     for tools in ["old", "newer"] {
         head.kill();
         head.write(
-            "state/netboot/tools-2/x86_64/start",
+            "state/netboot/tools-3/x86_64/start",
             format!("{tools} start"),
         );
-        head.write("state/netboot/tools-2/x86_64/disk", format!("{tools} disk"));
+        head.write("state/netboot/tools-3/x86_64/disk", format!("{tools} disk"));
         head.start();
         let [initrd, disk_tools] = served(&head);
         assert_eq!(disk_tools, format!("{tools} disk"));

@@ -126,14 +126,16 @@ impl Software {
         self.installers.path(image, file).or_else(built)
     }
 
-    /// What a build's netboot fetches to work on disks.
-    pub fn disk_tools_path(&self, hash: &str) -> Option<PathBuf> {
-        Some(self.initrds.of(hash)?.disk_tools)
-    }
-
-    /// The root file system of a build.
-    pub fn root_path(&self, hash: &str) -> Option<PathBuf> {
-        Some(self.images.path(&self.build(hash)?.hash, Part::Root))
+    /// The file that is served as `/images/HASH/PART`.
+    pub fn part_path(&self, hash: &str, part: &str) -> Option<PathBuf> {
+        match part {
+            "kernel" => self.boot_path(hash, Delivery::Kernel),
+            "initrd" => self.boot_path(hash, Delivery::Initrd),
+            "root" => Some(self.images.path(&self.build(hash)?.hash, Part::Root)),
+            "disk-tools" => Some(self.initrds.of(hash)?.disk_tools),
+            "swarm-tools" => Some(self.initrds.of(hash)?.swarm_tools),
+            _ => None,
+        }
     }
 
     /// Fails if anything that a rollout's change needs is gone.

@@ -49,6 +49,8 @@ mod stall;
 #[doc(hidden)]
 pub mod store;
 #[doc(hidden)]
+pub mod swarm;
+#[doc(hidden)]
 pub mod text;
 #[doc(hidden)]
 pub mod trust;

@@ -33,6 +33,7 @@ enum Job {
     Isolation,
     Storm,
     Agents,
+    Room,
     Soak,
 }
 
@@ -135,6 +136,7 @@ fn main() -> Result<()> {
             Job::Isolation => jobs::isolation::run,
             Job::Storm => jobs::storm::run,
             Job::Agents => jobs::agents::run,
+            Job::Room => jobs::room::run,
             Job::Soak => |lab: &Lab, _: &mut Targets| jobs::soak::run(lab),
         };
         let lab = Lab::new(&options)?;

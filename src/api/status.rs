@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::bios::BiosStatus;
 use crate::lifecycle::{Cause, ConfigStatus, KeyStatus, Report, Snapshots, State, Tpm};
+use crate::swarm::Transfer;
 
 /// The cluster at one moment.
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,6 +52,8 @@ pub struct NodeStatus {
     pub key: Option<KeyStatus>,
     /// The TPM to which alone its secrets go. `None` if it has shown none.
     pub tpm: Option<Tpm>,
+    /// How far its image has arrived. `None` unless it is in a netboot that has begun to fetch one.
+    pub transfer: Option<Transfer>,
 }
 
 /// A node's state in the batch system's own words.

@@ -70,6 +70,7 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
     let hardware = Arc::<Hardware>::default();
     let readings = Arc::<PowerReadings>::default();
     let unknown_clients = Arc::<UnknownClients>::default();
+    let transfers = Arc::<Transfers>::default();
     let ca = Arc::new(ClusterCa::new(&state_dir));
     let web = Arc::<Web>::default();
     let selector = part!(Selector { fleet, batch });
@@ -98,7 +99,8 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
         pool: Arc::new(Pool::new(leases)),
         tftp: loaders.clone(),
         dns: fleet.clone(),
-        http: part!(HttpHost { fleet, software, ca, loaders, windows, agents }),
+        http: part!(HttpHost { fleet, software, ca, loaders, windows, agents, transfers }),
+        swarms: Arc::new(Swarms::new(&fleet, &software, &transfers)),
         repos: part!(NodeRepos { fleet, software }),
         ntp: fleet.clone(),
         syslog: installer_logs.clone(),
@@ -112,10 +114,10 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
         fleet, store, batch, software, rollouts, files, web, directory, socket_faults, munge
     });
     let status = part!(StatusReport {
-        fleet, selector, software, configs, readings, unknown_clients, warnings, bios
+        fleet, selector, software, configs, readings, unknown_clients, warnings, bios, transfers
     });
     let diagnoser = part!(Diagnoser {
-        fleet, store, selector, installer_logs, hardware, readings, unknown_clients
+        fleet, store, selector, installer_logs, hardware, readings, unknown_clients, transfers
     });
     let logs = part!(Logs { fleet, store, selector, installer_logs, hardware });
     let web_host = part!(WebHost { fleet, store, selector, status, diagnoser, logs, rollouts });

@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::inventory::STATES;
 use crate::lifecycle::State;
+use crate::swarm::Transfer;
 
 /// The cluster at one moment.
 #[derive(Clone, Default, Serialize, JsonSchema)]
@@ -47,6 +48,8 @@ pub struct NodeSummary {
     pub batch: Option<BatchView>,
     /// How its running system stands to the inventory. Null until it has reported that.
     pub config: Option<ConfigView>,
+    /// How far its image has arrived. Null unless it is in a netboot that has begun to fetch one.
+    pub transfer: Option<Transfer>,
 }
 
 #[derive(PartialEq, Serialize, JsonSchema)]

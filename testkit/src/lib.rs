@@ -12,6 +12,7 @@ mod impostor;
 mod machine;
 mod netns;
 mod process;
+pub mod room;
 pub mod simulators;
 pub mod slapd;
 mod slurm;

@@ -18,5 +18,6 @@ mod rehearsal;
 mod rollout;
 mod scratch;
 mod secrecy;
+mod swarm;
 mod tpm;
 mod upgrade;

@@ -5,6 +5,7 @@ pub mod http;
 pub mod isolation;
 pub mod ldap;
 pub mod memory;
+pub mod room;
 pub mod scale;
 pub mod soak;
 pub mod storm;

@@ -37,12 +37,26 @@ impl Node {
         Ok(String::from_utf8(script)?)
     }
 
+    /// From power-on to a loaded kernel. Returns iPXE's script.
+    async fn load_kernel(&self, loader: &[u8], image: &Image) -> Result<String> {
+        let script = self.power_on(loader).await?;
+        let find = |end| word(&script, "", end).context("iPXE starts no installer");
+        self.download(find("/kernel")?, &image.kernel).await?;
+        self.download(find("/initrd")?, &image.initrd).await?;
+        Ok(script)
+    }
+
+    /// Like [`Self::load_kernel`], but returns the boot window's URL.
+    pub async fn start_kernel(&self, loader: &[u8], image: &Image) -> Result<String> {
+        let script = self.load_kernel(loader, image).await?;
+        let window = word(&script, "provision.url=", "");
+        Ok(window.context("the kernel is told of no window")?.into())
+    }
+
     /// From power-on through the install and the reboot to the first report.
     pub async fn install(&self, loader: &[u8], image: &Image) -> Result<()> {
-        let script = self.power_on(loader).await?;
+        let script = self.load_kernel(loader, image).await?;
         let find = |before, end| word(&script, before, end).context("iPXE starts no installer");
-        self.download(find("", "/kernel")?, &image.kernel).await?;
-        self.download(find("", "/initrd")?, &image.initrd).await?;
         let window = find("provision.url=", "")?;
         let (head, _) = (window.split_once("/node/v1/")).context("the window is not the head's")?;
         self.head.replace(head.into());
@@ -80,7 +94,9 @@ impl Node {
         let root = variable(&script, "ROOT_URL")?;
         step("fetching the image").await?;
         self.download(root, &image.root).await?;
-        step("verifying the image").await?;
+        if script.contains("step \"verifying the image") {
+            step("verifying the image").await?;
+        }
         ask("config", None).await?;
         self.http(&root.replace("/root", "/disk-tools"), None)
             .await?;

@@ -40,6 +40,9 @@ pub fn table(status: &Status) -> String {
             .clone()
             .or(node.step.clone())
             .unwrap_or_default();
+        if let Some(transfer) = node.transfer.filter(|it| !it.is_done()) {
+            let _ = write!(detail, " ({transfer})");
+        }
         if let Some(attempt @ 2..) = node.attempts {
             let _ = write!(detail, " (attempt {attempt})");
         }
@@ -58,11 +61,13 @@ pub fn table(status: &Status) -> String {
     aligned(&headings, status.nodes.iter().map(row).collect()) + &warnings(status, ANY_WIDTH)
 }
 
-/// The lines about configurations, BIOS settings and keys that are not current, and the daemon's warnings.
+/// The lines about images on their way, about configurations, BIOS settings and keys that are not
+/// current, and the daemon's warnings.
 pub fn warnings(status: &Status, width: usize) -> String {
     let lines = status.warnings.iter();
     let lines = lines.map(|text| wrapped("warning: ", text, width));
-    super::config::lines(status, width)
+    super::transfers::line(status, width)
+        + &super::config::lines(status, width)
         + &super::bios::lines(status, width)
         + &super::keys::lines(status, width)
         + &lines.collect::<String>()

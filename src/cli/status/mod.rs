@@ -7,6 +7,7 @@ mod format;
 mod groups;
 mod keys;
 mod layout;
+mod transfers;
 mod watch;
 
 use std::io::Write;

@@ -10,6 +10,7 @@ use console::{Term, measure_text_width};
 
 use super::format::Format;
 use crate::api::{Call, Status, ask, call};
+use crate::swarm::Transfer;
 
 const PAUSE: Duration = Duration::from_secs(1);
 /// How many pauses a daemon that has answered before may be away for, as during a restart.
@@ -61,9 +62,11 @@ impl Watch {
             Format::Summary => self.format.text(&status)?.lines().skip(1).collect(),
             Format::Board => {
                 let nodes = status.nodes.iter();
+                let all: Transfer = nodes.clone().filter_map(|node| node.transfer).sum();
+                let tenths = all.received / (all.size / 10).max(1);
                 let nodes = nodes
                     .map(|node| (&node.name, node.state, node.cause.and(node.reason.as_ref())));
-                serde_json::to_string(&(&status.warnings, Vec::from_iter(nodes)))?
+                serde_json::to_string(&(&status.warnings, tenths, Vec::from_iter(nodes)))?
             }
             _ => serde_json::to_string(&(&status.warnings, &status.nodes))?,
         };

@@ -28,6 +28,7 @@ pub struct Hosts {
     pub dns: Arc<dyn dns::Host>,
     pub http: Arc<dyn http::Host>,
     pub repos: Arc<dyn Repos>,
+    pub swarms: Arc<dyn http::swarm::Tracker>,
     pub ntp: Arc<dyn ntp::Host>,
     pub syslog: Arc<dyn syslog::Host>,
     pub ldap: Arc<dyn ldap::Host>,
@@ -89,10 +90,18 @@ impl Socket {
                 .run(hosts.syslog.clone(), senders)
                 .boxed(),
             Self::Http(at) => bound("http", at, http::Server::bind)?
-                .run(hosts.http.clone(), hosts.repos.clone())
+                .run(
+                    hosts.http.clone(),
+                    hosts.repos.clone(),
+                    hosts.swarms.clone(),
+                )
                 .boxed(),
             Self::Https(at) => bound("https", at, http::Server::bind_tls)?
-                .run(hosts.http.clone(), hosts.repos.clone())
+                .run(
+                    hosts.http.clone(),
+                    hosts.repos.clone(),
+                    hosts.swarms.clone(),
+                )
                 .boxed(),
         })
     }

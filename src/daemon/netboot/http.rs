@@ -14,7 +14,7 @@ use super::loaders::Loaders;
 use super::request::{caller, transition};
 use super::windows::Windows;
 use crate::boot::{self, Config};
-use crate::daemon::state::{ClusterCa, Fleet, Software};
+use crate::daemon::state::{ClusterCa, Fleet, Software, Transfers};
 use crate::lifecycle::{Delivery, Fields, WireEvent};
 use crate::services::http::{Answer, Caller, Host, InstallerFile, Refusal, WindowRequest};
 use crate::services::tftp::{self, Content};
@@ -29,6 +29,7 @@ pub struct HttpHost {
     pub loaders: Arc<Loaders>,
     pub windows: Arc<Windows>,
     pub agents: Arc<Agents>,
+    pub transfers: Arc<Transfers>,
 }
 
 #[async_trait]
@@ -100,7 +101,13 @@ impl Host for HttpHost {
         request: WindowRequest,
         fields: Fields<'_>,
     ) -> Answer {
-        self.windows.answer(caller, token, request, fields).await
+        let answer = self.windows.answer(caller, token, request, fields).await?;
+        if request == WindowRequest::Script
+            && let Some(node) = self.fleet.view().cluster.node_at(caller.address)
+        {
+            self.transfers.forget(&node.name);
+        }
+        Ok(answer)
     }
 
     async fn hello(&self, caller: &Caller, fields: Fields<'_>) -> Answer {

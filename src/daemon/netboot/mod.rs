@@ -18,6 +18,7 @@ mod node_actions;
 mod repos;
 mod request;
 mod rescue;
+mod swarms;
 mod tpm;
 mod windows;
 
@@ -35,4 +36,5 @@ pub use munge::NodeMunge;
 pub use node_actions::NodeActions;
 pub use repos::NodeRepos;
 pub use rescue::Rescue;
+pub use swarms::Swarms;
 pub use windows::Windows;

@@ -9,7 +9,7 @@ use super::warnings::Warnings;
 use crate::api::{BatchStatus, NodeStatus, Status};
 use crate::daemon::netboot::NodeConfigs;
 use crate::daemon::state::{
-    BiosReadings, Fleet, Judged, PowerReadings, Selector, Software, UnknownClients,
+    BiosReadings, Fleet, Judged, PowerReadings, Selector, Software, Transfers, UnknownClients,
 };
 use crate::inventory::{Cluster, Node};
 use crate::lifecycle::Peers;
@@ -25,6 +25,7 @@ pub struct StatusReport {
     pub unknown_clients: Arc<UnknownClients>,
     pub warnings: Arc<Warnings>,
     pub bios: Arc<BiosReadings>,
+    pub transfers: Arc<Transfers>,
 }
 
 impl StatusReport {
@@ -63,8 +64,9 @@ impl StatusReport {
         let (record, seen) = self.selector.record_and_batch(node);
         let judged = Judged::new(cluster, node, &record, &seen, now);
         let reading = self.readings.fresh(node, &record);
+        let progress = self.transfers.of(&node.name, &record);
         let fault = judged
-            .evidence(node, &record, peers, reading.as_ref())
+            .evidence(node, &record, peers, reading.as_ref(), progress.as_ref())
             .fault();
         let (cause, text) = fault.map(|fault| (fault.cause, fault.text)).unzip();
         let (state, reason) = (judged.state, text.or(judged.reason));
@@ -78,6 +80,7 @@ impl StatusReport {
             key: record
                 .key_status(cluster, node)
                 .filter(|_| record.is_managed(node)),
+            transfer: progress.map(|it| it.transfer),
             tpm: record.tpm().cloned(),
             name: node.name.clone(),
             address: node.address,

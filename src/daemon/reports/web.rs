@@ -106,6 +106,7 @@ pub fn summary(node: &Node, status: NodeStatus) -> NodeSummary {
         reason: status.reason,
         step: status.step,
         since: status.since,
+        transfer: status.transfer,
         config: status.config.map(|config| ConfigView {
             state: (serde_json::json!(config.state).as_str().map(String::from)).unwrap_or_default(),
             reason: config.reason,

@@ -7,12 +7,12 @@ use jiff::Timestamp;
 
 use crate::api::{Diagnosis, Quote};
 use crate::daemon::netboot::InstallerLogs;
-use crate::daemon::state::{Fleet, Judged, PowerReadings, Selector, UnknownClients};
+use crate::daemon::state::{Fleet, Judged, PowerReadings, Selector, Transfers, UnknownClients};
 use crate::hardware::Hardware;
 use crate::inventory::{Cluster, Node};
 use crate::lifecycle::{Cause, ManagerSays, Phase, Record, State};
 use crate::store::Store;
-use crate::text::printable;
+use crate::text::{counted, printable};
 
 const TIMELINE_LINES: usize = 3;
 const INSTALLER_LINES: usize = 8;
@@ -29,6 +29,7 @@ pub struct Diagnoser {
     pub hardware: Arc<Hardware>,
     pub readings: Arc<PowerReadings>,
     pub unknown_clients: Arc<UnknownClients>,
+    pub transfers: Arc<Transfers>,
 }
 
 impl Diagnoser {
@@ -42,7 +43,8 @@ impl Diagnoser {
             .peers(cluster, &self.unknown_clients.netbooting(cluster));
         let (reading, now) = (self.readings.fresh(node, &record), Timestamp::now());
         let judged = Judged::new(cluster, node, &record, &seen, now);
-        let evidence = judged.evidence(node, &record, &peers, reading.as_ref());
+        let progress = self.transfers.of(&node.name, &record);
+        let evidence = judged.evidence(node, &record, &peers, reading.as_ref(), progress.as_ref());
         let (state, fault) = (judged.state, evidence.fault());
         let cause = fault.as_ref().map(|fault| fault.cause);
         let suspicion = evidence.suspicion().filter(|_| state.is_under_way());
@@ -78,6 +80,11 @@ impl Diagnoser {
                 quotes.extend(lines.map(|text| quote("batch", None, text)));
             }
         }
+        quotes.extend(progress.map(|progress| {
+            let peers = progress.peers.map(|count| counted(count, "peer"));
+            let peers = peers.map_or("it is in no swarm".into(), |it| format!("it has {it}"));
+            quote("image", None, &format!("{}; {peers}", progress.transfer))
+        }));
         let step = record.last_success().map(String::from);
         Ok(Diagnosis {
             node: node.name.clone(),
@@ -175,7 +182,7 @@ fn may_be_the_machine(cause: Cause) -> bool {
         NothingFetched | NoConfigRequest | KernelNotFetched | InitrdNotFetched | NeverCalledHome
     ) || matches!(
         cause,
-        InstallerQuiet | InstallerFailed | InstallLoop | NeverCameBack
+        ImageStuck | InstallerQuiet | InstallerFailed | InstallLoop | NeverCameBack
     ) || (NoReport..=ProbeFailed).contains(&cause)
         || cause == ReportsStopped
 }

@@ -14,6 +14,7 @@ mod power_readings;
 mod rollouts;
 mod selector;
 mod software;
+mod transfers;
 mod unknown_clients;
 mod view;
 
@@ -28,5 +29,6 @@ pub use power_readings::{PowerReading, PowerReadings, is_quiet};
 pub use rollouts::{Rollouts, chosen};
 pub use selector::{Judged, Selector};
 pub use software::{Rescuer, Rescuers, Software, Supply};
+pub use transfers::Transfers;
 pub use unknown_clients::{UnknownClients, awaiting, awaiting_manager};
 pub use view::View;

@@ -1,6 +1,7 @@
 //! Each node's state as admins see it, and the selection of nodes, which may go by that state.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
@@ -8,6 +9,7 @@ use jiff::Timestamp;
 use super::batch::{BatchState, Seen, hands_over};
 use super::fleet::Fleet;
 use super::power_readings::PowerReading;
+use super::transfers::Progress;
 use super::view::View;
 use crate::batch::{self, Condition, Step, Want};
 use crate::inventory::{Cluster, Node};
@@ -90,6 +92,7 @@ impl Judged {
         record: &'a Record,
         peers: &'a Peers<'a>,
         reading: Option<&'a PowerReading>,
+        progress: Option<&Progress>,
     ) -> Evidence<'a> {
         Evidence {
             node,
@@ -98,6 +101,7 @@ impl Judged {
             batch: self.batch.clone(),
             manager: reading.map(|reading| &reading.says),
             peers,
+            transfer: progress.and_then(|it| it.fault(Instant::now())),
         }
     }
 }

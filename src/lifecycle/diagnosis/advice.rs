@@ -147,6 +147,11 @@ impl Cause {
                 "Correct `packages`, or sync the repo that should have it, and install again.",
                 &[INSTALLER_LOG, "provision mirror list", INSTALL],
             ),
+            Self::ImageStuck => (
+                "Check its link, and that booting nodes can reach one another on the TCP ports \
+                 6881 to 6889. A node that still runs turns to the head alone after a minute.",
+                &[CONSOLE, INSTALLER_LOG],
+            ),
             Self::InstallerQuiet => (
                 "It may be waiting for an answer on its console.",
                 &[CONSOLE, INSTALLER_LOG],

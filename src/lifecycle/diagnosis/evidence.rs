@@ -14,6 +14,8 @@ pub struct Evidence<'a> {
     /// What its manager said since it was last heard.
     pub manager: Option<&'a ManagerSays>,
     pub peers: &'a Peers<'a>,
+    /// What is wrong with the transfer of its image.
+    pub transfer: Option<Hint>,
 }
 
 /// A manager's answer to the question whether a node is on.
@@ -82,6 +84,7 @@ impl Evidence<'_> {
         let unreachable = |hint: &Hint| hint.cause == Cause::BatchUnreachable;
         (record.cause.map(|cause| self.on_record(cause)))
             .or_else(|| record.hint.clone())
+            .or_else(|| self.transfer.clone())
             .or_else(|| record.trace.wrong_architecture())
             .or_else(|| self.batch.clone().filter(unreachable))
     }

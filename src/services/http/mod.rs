@@ -9,6 +9,7 @@ mod protocol;
 mod routes;
 mod sendfile;
 mod server;
+pub mod swarm;
 
 use std::net::Ipv4Addr;
 use std::path::PathBuf;

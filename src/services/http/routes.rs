@@ -10,15 +10,16 @@ use axum::routing::get;
 use axum::{Extension, Router};
 use percent_encoding::percent_decode_str;
 
-use super::download::{download, download_fixed, on_completion};
+use super::download::{download, download_fixed, on_completion, on_progress};
 use super::handler::{BlockingSlots, Client, Daemon};
 use super::mirror::Repos;
+use super::swarm::{Part, Tracker};
 use super::{Answer, Host, Refusal};
 use crate::lifecycle::Delivery;
 use crate::services::boot_path;
 use crate::services::tftp::Content;
 
-pub fn router(host: Arc<dyn Host>, repos: Arc<dyn Repos>) -> Router {
+pub fn router(host: Arc<dyn Host>, repos: Arc<dyn Repos>, tracker: Arc<dyn Tracker>) -> Router {
     let protocol = Router::new()
         .route("/boot/ipxe", get(ipxe))
         .route("/boot/{*path}", get(boot_file))
@@ -26,13 +27,17 @@ pub fn router(host: Arc<dyn Host>, repos: Arc<dyn Repos>) -> Router {
         .layer(axum::middleware::map_response(never_cached));
     protocol
         .route("/files/{*path}", get(file))
-        .route("/images/{hash}/{part}", get(image))
+        .route(
+            "/images/{hash}/{name}",
+            get(image).layer(Extension(tracker.clone())),
+        )
         .layer(axum::middleware::from_fn_with_state(
             host.clone(),
             note_misses,
         ))
         .with_state(host)
         .merge(super::mirror::router(repos))
+        .merge(super::swarm::router(tracker))
 }
 
 async fn never_cached(response: Response) -> impl IntoResponse {
@@ -97,12 +102,21 @@ fn find_as_tftp_does<T>(
 async fn image(
     host: Daemon,
     client: Client,
-    Path((hash, part)): Path<(String, String)>,
+    tracker: Extension<Arc<dyn Tracker>>,
+    Path(part): Path<Part>,
     request: Request,
 ) -> Result<Response, Refusal> {
-    let file = host.image_file(&hash, &part).ok_or(Refusal::NotFound)?;
+    let file = host
+        .image_file(&part.hash, &part.name)
+        .ok_or(Refusal::NotFound)?;
     let response = download_fixed(&file, request).await;
-    Ok(noting_delivery(host, client, hash, &part, response))
+    if part.name == "root" {
+        let sent = move |upto, size| tracker.sent(*client.ip(), &part, upto, size);
+        return Ok(on_progress(response, sent));
+    }
+    Ok(noting_delivery(
+        host, client, part.hash, &part.name, response,
+    ))
 }
 
 /// Tells the host once a kernel or an initrd has been sent whole.

@@ -17,6 +17,7 @@ use super::connection::Connection;
 use super::handler::BlockingSlots;
 use super::mirror::Repos;
 use super::routes::router;
+use super::swarm::Tracker;
 
 const CONNECTIONS: usize = 16_384;
 /// The number past which a client's oldest connection is closed. Refusing the newest would let a
@@ -72,8 +73,8 @@ impl Server {
         })
     }
 
-    pub async fn run(self, host: Arc<dyn Host>, repos: Arc<dyn Repos>) {
-        let router = router(host.clone(), repos);
+    pub async fn run(self, host: Arc<dyn Host>, repos: Arc<dyn Repos>, tracker: Arc<dyn Tracker>) {
+        let router = router(host.clone(), repos, tracker);
         let mut connections = JoinSet::new();
         let mut by_client: HashMap<Ipv4Addr, Client> = HashMap::new();
         loop {

@@ -33,6 +33,7 @@ export function fill(parent, ...children) {
 }
 
 export const number = (value) => value.toLocaleString("en");
+export const percent = (part, whole) => `${Math.floor((100 * part) / (whole || 1))}%`;
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 /** Leaves a first word that may be a name, such as `n01`, as it is. */
 export const capital = (text) => text.replace(/^[a-z](?=[a-z]*(?:[ ,:;]|$))/, (letter) => letter.toUpperCase());

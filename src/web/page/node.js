@@ -1,7 +1,7 @@
 // One node: its diagnosis, facts, last install, timeline and installer's log.
 
 import { get } from "./api.js";
-import { $, ago, capital, clock, day, el, fill, prose } from "./dom.js";
+import { $, ago, capital, clock, day, el, fill, percent, prose } from "./dom.js";
 import { look, swatch } from "./states.js";
 import { nodeWaterfall } from "./waterfall.js";
 
@@ -110,6 +110,9 @@ function command(text) {
   return el("div.command", el("code", text), el("button.link", { "data-key": text, "aria-label": `Copy ${text}`, onclick: copy }, "Copy"));
 }
 
+const transfer = ({ size, received, from_peers }) =>
+  `${percent(received, size)} of ${Math.ceil(size / 2 ** 20)} MiB, ${percent(from_peers, received)} of that from peers`;
+
 function facts(node) {
   const joined = (...parts) => parts.filter(Boolean).join(", ");
   const mono = (text) => text && el("span.mono", text);
@@ -119,6 +122,7 @@ function facts(node) {
     ["MAC", mono(node.macs.join(" "))],
     ["Profile", joined(node.profile, node.system && `system ${node.system}`)],
     ["Image", mono(node.image)],
+    ["Transfer", node.transfer && transfer(node.transfer)],
     ["Installed", node.installed && [`${day(node.installed)} `, clock(node.installed)]],
     ["Config", node.config && prose(joined(CONFIGS[node.config.state] ?? node.config.state, node.config.reason))],
     ["Attempt", node.attempts > 1 && String(node.attempts)],

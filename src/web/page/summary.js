@@ -1,12 +1,14 @@
 // The figures, the bar, the warnings, and the chips that are both legend and filter.
 
-import { $, el, fill, number, prose } from "./dom.js";
+import { $, el, fill, number, percent, prose } from "./dom.js";
 import { STATES, isStale, isUnderWay, needsAttention, segments, swatch } from "./states.js";
 
 export function showSummary({ name, nodes, warnings }, chosen, toggle) {
   const counts = new Map(STATES.map((state) => [state, 0]));
   let [attention, underWay, stale] = [0, 0, 0];
+  const images = { size: 0, received: 0, from_peers: 0 };
   for (const node of nodes.values()) {
+    for (const key in images) images[key] += node.transfer?.[key] ?? 0;
     counts.set(node.state, (counts.get(node.state) ?? 0) + 1);
     attention += needsAttention(node);
     underWay += isUnderWay(node);
@@ -21,6 +23,8 @@ export function showSummary({ name, nodes, warnings }, chosen, toggle) {
     $("figures"),
     figure("Ready", el("dd.number", number(ready), el("small", ` of ${number(ours)}`))),
     figure("Under way", el("dd.number", number(underWay))),
+    images.size > 0 &&
+      figure("Images", el("dd.number", percent(images.received, images.size), el("small", ` ${percent(images.from_peers, images.received)} from peers`))),
     figure("Need attention", el(attention ? "dd.number.alarm" : "dd.number", number(attention))),
     stale > 0 && figure("Stale configuration", el("dd.number", el("a.link", { href: "#q=stale", "data-key": "stale" }, number(stale)))),
   );

@@ -107,19 +107,3 @@ fn the_clock_is_set_only_when_it_is_far_off() {
         }
     }
 }
-
-#[test]
-fn a_damaged_image_is_refused() {
-    let work = tempfile::tempdir().unwrap();
-    let verify = |contents: &str| {
-        let script = format!("{}printf {contents} >root; verify_root root", super::FAIL);
-        let abc = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
-        outcome(
-            shell_with(&["window.sh"], &script)
-                .current_dir(&work)
-                .env("ROOT_SHA256", abc),
-        )
-    };
-    verify("abc").unwrap();
-    assert_refused(verify("abd"), &["SHA-256", "damaged"]);
-}

@@ -1,0 +1,190 @@
+//! Lets booting nodes into the swarms of their builds, and follows how their images arrive.
+
+use std::collections::HashMap;
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
+
+use super::request::caller;
+use crate::daemon::state::{Fleet, Software, Transfers};
+use crate::lifecycle::Record;
+use crate::services::http::Refusal;
+use crate::services::http::swarm::{Part, Tracker};
+use crate::swarm::{self, Announce, Place, Swarm, Transfer};
+
+/// A torrent that is made once, however many ask and whether or not they wait.
+type Torrent = Shared<BoxFuture<'static, Option<Bytes>>>;
+
+pub struct Swarms {
+    fleet: Arc<Fleet>,
+    software: Arc<Software>,
+    transfers: Arc<Transfers>,
+    swarms: Mutex<HashMap<Part, Swarm>>,
+    /// With the time of each file, since the tools may be assembled again.
+    torrents: Mutex<HashMap<PathBuf, (SystemTime, Torrent)>>,
+}
+
+/// A node that has started the kernel of a part's build.
+struct Booting {
+    name: String,
+    place: Place,
+    window: String,
+}
+
+impl Swarms {
+    pub fn new(fleet: &Arc<Fleet>, software: &Arc<Software>, transfers: &Arc<Transfers>) -> Self {
+        Self {
+            fleet: fleet.clone(),
+            software: software.clone(),
+            transfers: transfers.clone(),
+            swarms: Default::default(),
+            torrents: Default::default(),
+        }
+    }
+
+    /// A node that runs jobs has no window, so its users cannot make it anyone's peer.
+    fn booting(&self, client: Ipv4Addr, part: &Part) -> Result<Booting, Refusal> {
+        let view = self.fleet.view();
+        let node = caller(&view, client)?;
+        let window = self.fleet.read(|records| {
+            let window = records.get(&node.name)?.window()?;
+            (window.started && window.image == part.hash).then(|| window.token.clone())
+        });
+        let refusal = || Refusal::Forbidden(format!("{} is not booting this build", node.name));
+        Ok(Booting {
+            window: window.ok_or_else(refusal)?,
+            name: node.name.clone(),
+            place: match (node.rack, &node.switch) {
+                (Some(rack), _) => Place::Rack(rack),
+                (None, Some(switch)) => Place::Switch(switch.name.clone()),
+                (None, None) => Place::Unknown,
+            },
+        })
+    }
+
+    fn has_company(&self, node: &Booting, part: &Part) -> bool {
+        let boots_it = |record: &Record| record.window().is_some_and(|it| it.image == part.hash);
+        self.fleet.read(|records| {
+            (records.iter()).any(|(name, record)| boots_it(record) && *name != node.name)
+        })
+    }
+
+    fn path(&self, part: &Part) -> Result<PathBuf, Refusal> {
+        (self.software.part_path(&part.hash, &part.name)).ok_or(Refusal::NotFound)
+    }
+
+    fn in_swarm<T>(
+        &self,
+        part: &Part,
+        change: impl FnOnce(&mut Swarm, Instant) -> T,
+    ) -> Result<T, Refusal> {
+        let (mut swarms, now) = (self.swarms.lock(), Instant::now());
+        swarms.retain(|_, swarm| swarm.sweep(now));
+        if let Some(swarm) = swarms.get_mut(part) {
+            return Ok(change(swarm, now));
+        }
+        let file = self.path(part)?.metadata().or(Err(Refusal::NotFound))?;
+        let swarm = swarms.entry(part.clone());
+        Ok(change(swarm.or_insert(Swarm::new(file.len(), now)), now))
+    }
+
+    async fn torrent(&self, path: PathBuf) -> Option<Bytes> {
+        let changed = path.metadata().and_then(|it| it.modified()).ok()?;
+        let torrent = {
+            let mut torrents = self.torrents.lock();
+            let is_good = |(of, torrent): &(_, Torrent)| {
+                *of == changed && !matches!(torrent.peek(), Some(None))
+            };
+            if !torrents.get(&path).is_some_and(is_good) {
+                torrents.retain(|other, _| *other != path && other.exists());
+            }
+            let entry = torrents.entry(path);
+            let (_, torrent) = entry.or_insert_with_key(|path| (changed, make(path.clone())));
+            torrent.clone()
+        };
+        torrent.await
+    }
+
+    fn note(&self, node: &Booting, part: &Part, transfer: Transfer, peers: Option<usize>) {
+        if part.name != "root" {
+            return;
+        }
+        let before = (self.transfers).note(&node.name, &node.window, transfer, peers);
+        let text = match (before.as_ref().and_then(|it| it.peers), peers) {
+            (Some(_), None) => "left its swarm, and fetches the image from the head alone".into(),
+            (_, Some(_))
+                if transfer.is_done() && !before.is_some_and(|it| it.transfer.is_done()) =>
+            {
+                format!("has the image: {transfer}")
+            }
+            _ => return,
+        };
+        self.fleet.annotate(&node.name, text);
+    }
+}
+
+fn make(path: PathBuf) -> Torrent {
+    let work = tokio::task::spawn_blocking(move || {
+        let failed = |error: &_| tracing::error!("cannot read {}: {error}", path.display());
+        swarm::torrent(&path).inspect_err(failed).ok()
+    });
+    work.map(|made| Some(made.ok()??.into())).boxed().shared()
+}
+
+#[async_trait]
+impl Tracker for Swarms {
+    async fn join(
+        &self,
+        client: Ipv4Addr,
+        part: &Part,
+    ) -> Result<Option<(Bytes, Duration)>, Refusal> {
+        let (node, path) = (self.booting(client, part)?, self.path(part)?);
+        if !self.has_company(&node, part) {
+            return Ok(None);
+        }
+        // Without a torrent it fetches the file itself, and hears what is wrong with that.
+        let Some(torrent) = self.torrent(path).await else {
+            return Ok(None);
+        };
+        self.in_swarm(part, |swarm, now| {
+            swarm.join(client, now);
+            Some((torrent, swarm.pause()))
+        })
+    }
+
+    fn announce(&self, client: Ipv4Addr, part: &Part, said: Announce) -> Result<Vec<u8>, Refusal> {
+        let node = self.booting(client, part)?;
+        let ((peers, transfer), pause) = self.in_swarm(part, |swarm, now| {
+            (
+                swarm.announce(client, &node.place, said, now),
+                swarm.pause(),
+            )
+        })?;
+        self.note(&node, part, transfer, Some(peers.len()));
+        Ok(swarm::peer_list(&peers, pause))
+    }
+
+    fn turn(&self, client: Ipv4Addr, part: &Part, bytes: u64) -> Result<Option<PathBuf>, Refusal> {
+        self.booting(client, part)?;
+        let is_admitted = self.in_swarm(part, |swarm, now| swarm.admit(client, bytes, now))?;
+        is_admitted.then(|| self.path(part)).transpose()
+    }
+
+    fn sent(&self, client: Ipv4Addr, part: &Part, received: u64, size: u64) {
+        if let Ok(node) = self.booting(client, part) {
+            let transfer = Transfer {
+                size,
+                received,
+                from_peers: 0,
+            };
+            self.note(&node, part, transfer, None);
+        }
+    }
+}

@@ -90,6 +90,7 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
     let agents = part!(Agents {
         fleet, batch, documents, configs, rollouts, actions, failure_counts, node_munge
     });
+    let swarms = Arc::new(Swarms::new(&state_dir, &fleet, &software, &transfers));
     let directory = part!(LdapHost { state_dir; directory: Default::default() });
 
     // Listeners
@@ -99,8 +100,8 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
         pool: Arc::new(Pool::new(leases)),
         tftp: loaders.clone(),
         dns: fleet.clone(),
-        http: part!(HttpHost { fleet, software, ca, loaders, windows, agents, transfers }),
-        swarms: Arc::new(Swarms::new(&fleet, &software, &transfers)),
+        http: part!(HttpHost { fleet, software, ca, loaders, windows, agents, transfers, swarms }),
+        swarms,
         repos: part!(NodeRepos { fleet, software }),
         ntp: fleet.clone(),
         syslog: installer_logs.clone(),

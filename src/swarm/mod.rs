@@ -3,11 +3,13 @@
 
 mod mesh;
 mod torrent;
+mod torrents;
 mod tracker;
 mod transfer;
 mod turns;
 
 pub use mesh::Place;
-pub use torrent::{peer_list, torrent};
+pub use torrent::peer_list;
+pub use torrents::Torrents;
 pub use tracker::{Announce, Swarm};
 pub use transfer::Transfer;

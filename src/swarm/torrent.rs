@@ -10,13 +10,14 @@ use sha1::{Digest, Sha1};
 
 /// A node passes on only whole pieces, so many small ones spread faster. Each costs every node 20
 /// bytes from the head, and a request if the head sends it.
-fn piece_length(size: u64) -> u64 {
+pub(super) fn piece_length(size: u64) -> u64 {
     (size / 2048).next_power_of_two().clamp(32 << 10, 4 << 20)
 }
 
 /// The torrent of a file. It is private (BEP 27), so an engine takes its peers from the tracker
-/// alone. This reads the whole file.
-pub fn torrent(path: &Path) -> io::Result<Vec<u8>> {
+/// alone. An engine answers only those who know the torrent's hash, which `salt` keeps from anyone
+/// who has just the file. This reads the whole file.
+pub fn torrent(path: &Path, salt: &[u8]) -> io::Result<Vec<u8>> {
     let mut file = File::open(path)?;
     let size = file.metadata()?.len();
     let length = piece_length(size);
@@ -29,7 +30,9 @@ pub fn torrent(path: &Path) -> io::Result<Vec<u8>> {
         "d4:infod6:lengthi{size}e4:name4:part12:piece lengthi{length}e6:pieces{}:",
         hashes.len()
     );
-    Ok([start.as_bytes(), &hashes, b"7:privatei1eee"].concat())
+    let source = hex::encode(Sha1::digest(salt));
+    let end = format!("7:privatei1e6:source40:{source}ee");
+    Ok([start.as_bytes(), &hashes, end.as_bytes()].concat())
 }
 
 /// The tracker's answer, in the compact form (BEP 23).

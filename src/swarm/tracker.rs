@@ -8,10 +8,12 @@ use serde::Deserialize;
 
 use super::Transfer;
 use super::mesh::{Mesh, Place};
+use super::torrent::piece_length;
 use super::turns::Turns;
 
-/// For each so many nodes, they wait a second longer between requests.
+/// For each so many nodes, they wait a second longer between requests, up to a limit.
 const NODES_FOR_A_SECOND: usize = 500;
+const LONGEST_PAUSE: usize = 5;
 /// A node's pace is judged over so many pauses, and it is dropped after so many without a word.
 const PAUSES: u32 = 4;
 /// How long a node that has the torrent may take to start its engine.
@@ -86,10 +88,10 @@ impl Swarm {
 
     /// How long a node is to wait between announcements, and after a piece was refused.
     pub fn pause(&self) -> Duration {
-        Duration::from_secs(1 + (self.most_members / NODES_FOR_A_SECOND) as u64)
+        Duration::from_secs(LONGEST_PAUSE.min(1 + self.most_members / NODES_FOR_A_SECOND) as u64)
     }
 
-    /// Notes that a node starts from nothing.
+    /// Notes that a node is about to start its engine.
     pub fn join(&mut self, node: Ipv4Addr, now: Instant) {
         self.members.insert(node, Member::new(now));
         self.most_members = self.most_members.max(self.members.len());
@@ -109,9 +111,13 @@ impl Swarm {
         let period = self.pause() * PAUSES;
         let member = self.members.entry(node).or_insert(Member::new(now));
         (member.heard, member.received) = (now, self.size.saturating_sub(said.left));
-        let transfer = member.transfer(self.size);
-        let (since, before) = member.judged;
-        if member.port.replace(said.port).is_none() {
+        let is_new = member.port.replace(said.port).is_none();
+        if is_new {
+            // We do not know who gave it what it has already.
+            member.from_head = member.from_head.max(member.received);
+        }
+        let (transfer, (since, before)) = (member.transfer(self.size), member.judged);
+        if is_new {
             member.judged = (now, transfer);
         } else if now - since >= period {
             let pace = |bytes: u64, before| {
@@ -127,14 +133,21 @@ impl Swarm {
         }
         member.is_starved &= !transfer.is_done();
         let peers = self.mesh.offer(node, place, member.is_starved);
-        let reachable = |peer| Some(SocketAddrV4::new(peer, self.members.get(&peer)?.port?));
-        (peers.into_iter().filter_map(reachable).collect(), transfer)
+        let useful = |peer| {
+            let other = self.members.get(&peer)?;
+            let has_use = !transfer.is_done() || other.received < self.size;
+            Some(SocketAddrV4::new(peer, other.port.filter(|_| has_use)?))
+        };
+        (peers.into_iter().filter_map(useful).collect(), transfer)
     }
 
     /// Whether the head sends a node the `bytes` that it asks for.
     pub fn admit(&mut self, node: Ipv4Addr, bytes: u64, now: Instant) -> bool {
         let member = self.members.entry(node).or_insert(Member::new(now));
-        let is_admitted = self.turns.admit(node, member.is_starved, now);
+        // aria2 keeps a piece that we refuse for its next try, and asks no peer for it.
+        let is_last =
+            member.port.is_some() && self.size - member.received <= piece_length(self.size);
+        let is_admitted = is_last || self.turns.admit(node, member.is_starved, now);
         if is_admitted {
             member.from_head = member.from_head.saturating_add(bytes.min(self.size));
         }
@@ -203,6 +216,10 @@ mod tests {
         }
         assert!(!announce(&mut swarm, 99, start).0.is_empty());
         assert!(!swarm.admit(99.into(), 1, start));
+
+        let (port, left) = (6881, piece_length(SIZE));
+        swarm.announce(98.into(), &Place::Unknown, Announce { port, left }, start);
+        assert!(swarm.admit(98.into(), left, start), "a last piece waits");
 
         let later = start + Duration::from_secs(6);
         assert_eq!(announce(&mut swarm, 99, later).0, []);

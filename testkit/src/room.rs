@@ -155,7 +155,7 @@ impl Room {
     pub fn start_liar(&self, index: usize, order: &Order, wrong: &Path) -> Netboot {
         let script = format!(
             r#"mkdir "$WORK/bin"
-printf '#!/bin/sh\ncp {} "$WORK/root"; echo; exec %s --bt-seed-unverified "$@"' "$(command -v aria2c)" >"$WORK/bin/aria2c"
+printf '#!/bin/sh\ncp {} "$WORK/root"; exec %s --bt-seed-unverified "$@"' "$(command -v aria2c)" >"$WORK/bin/aria2c"
 chmod +x "$WORK/bin/aria2c"
 PATH=$WORK/bin:$PATH
 fetch_from_swarm root "$WORK/root"

@@ -1,6 +1,7 @@
 //! Booting nodes fetch their image from one another, with the netboot's code and the real aria2.
 
 use std::fs;
+use std::os::unix::fs::FileExt;
 use std::process::Command;
 
 use provision::image::{Images, NewImage};
@@ -42,8 +43,13 @@ impl Site {
         }
         head.start();
         head.run("install n[01-02,04-06] --yes --no-power");
+        let call_home = |blade: Blade| {
+            let window = blade.netboot().unwrap();
+            assert_eq!(blade.as_root(&format!("{window}/script"), None).0, 200);
+            window
+        };
         let order = |number| Order {
-            window: Blade::new(&head.nodes, number).netboot().unwrap(),
+            window: call_home(Blade::new(&head.nodes, number)),
             root_url: format!("{HEAD_URL}/images/{}/root", image.hash),
             root_sha256: image.root_sha256.clone(),
             ca: head.path("state/trust/ca.pem"),
@@ -121,9 +127,10 @@ fn nodes_serve_each_other_and_nothing_listens_afterwards() {
 #[test]
 fn a_lone_node_starts_no_engine_and_still_shows_its_progress() {
     let site = Site::booting(1);
+    site.head.run("install --cancel n[02,04-06]");
     let room = site.room();
     assert_eq!(site.has_the_root(&room, 0, &mut site.start(&room, 0)), "");
-    assert!(!room.work(0).join("swarm/root/done").exists());
+    assert!(!room.work(0).join("swarm/root/output").exists());
     assert_eq!(site.from_peers("n01"), 0);
     has(&site.head.run("why n01"), "it is in no swarm");
 }
@@ -163,9 +170,14 @@ fn a_transfer_outlasts_a_restart_of_the_head() {
     eventually("some has arrived", || {
         (site.head.node("n01")["transfer"]["received"].as_u64() > Some(0)).then_some(())
     });
-    site.head.restart();
+    let first_engine = sockets(&room, 0);
+    site.head.kill();
+    eventually("the node waits for the head", || {
+        (sockets(&room, 0) != first_engine).then_some(())
+    });
+    site.head.start();
     for (index, mut boot) in boots {
-        site.has_the_root(&room, index, &mut boot);
+        assert!(!site.has_the_root(&room, index, &mut boot).contains("alone"));
     }
 }
 
@@ -176,7 +188,7 @@ fn a_node_whose_engine_fails_or_whose_result_is_wrong_turns_to_the_head() {
     let engines = [
         ("exit 9", "aria2 ended with status 9"),
         (
-            "echo wrong >\"$WORK/root\"; echo; exec sleep 600",
+            "echo wrong >\"$WORK/root\"; echo '[#1 SEED(0)]'; exec sleep 600",
             "SHA-256",
         ),
     ];
@@ -192,10 +204,20 @@ fn a_node_whose_engine_fails_or_whose_result_is_wrong_turns_to_the_head() {
 
 #[test]
 fn an_image_that_is_damaged_on_the_head_is_refused() {
-    let mut site = Site::booting(2);
-    site.orders[0].root_sha256 = "0".repeat(64);
+    let site = Site::booting(2);
     let room = site.room();
-    let said = site.start(&room, 0).fetched().unwrap_err();
+    site.has_the_root(&room, 0, &mut site.start(&room, 0));
+    // The torrent is made by now, so one piece fails however often it is fetched.
+    let build = site.orders[0].root_url.replace(HEAD_URL, "state");
+    let root = fs::File::options()
+        .write(true)
+        .open(site.head.path(&build))
+        .unwrap();
+    let changed = root.metadata().unwrap().modified().unwrap();
+    root.write_all_at(b"rot", 99).unwrap();
+    root.set_modified(changed).unwrap();
+    let mut boot = room.start(0, &site.orders[0], &format!("swarm_patience=4\n{FETCH}"));
+    let said = boot.fetched().unwrap_err();
     has(said.lines().last().unwrap(), "damaged");
     assert_eq!(sockets(&room, 0), "");
 }
@@ -204,17 +226,17 @@ fn an_image_that_is_damaged_on_the_head_is_refused() {
 fn why_knows_a_stuck_swarm_and_the_node_then_leaves_it() {
     let site = Site::booting(2);
     let room = site.room();
-    // Its requests for pieces go to a port of its own that is closed.
+    // Its engine is not told of the web seed.
     let script = r#"mkdir "$WORK/bin"
-printf '#!/bin/sh\nexec %s $(echo "$@" | sed "s,[^ ]*/pieces,http://127.0.0.1:9/,")' "$(command -v aria2c)" >"$WORK/bin/aria2c"
+printf '#!/bin/sh\nexec %s $(echo "$@" | sed "s,[^ ]*/pieces,,")' "$(command -v aria2c)" >"$WORK/bin/aria2c"
 chmod +x "$WORK/bin/aria2c"
-PATH=$WORK/bin:$PATH swarm_patience=45
+PATH=$WORK/bin:$PATH swarm_patience=50
 "#;
     let mut boot = room.start(0, &site.orders[0], &format!("{script}{FETCH}"));
     let why = site.head.is_diagnosed("n01", "image_stuck");
     has(&why.to_string(), "its swarm is stuck: it has no peers");
     let said = site.has_the_root(&room, 0, &mut boot);
-    has(&said, "the swarm gave it nothing for 45 seconds");
+    has(&said, "the swarm gave it nothing for 50 seconds");
     has(&site.head.run("log n01"), "left its swarm");
     assert!(site.head.node("n01")["cause"].is_null());
 }
@@ -242,6 +264,14 @@ fn only_nodes_that_boot_the_build_get_in_or_are_offered() {
     assert_eq!(ask(1, &announce.replace("/root/", "/other/")).0, 404);
     let other_build = format!("{HEAD_URL}/swarm/0123456789abcdef/root/torrent");
     assert_eq!(ask(1, &other_build).0, 403);
+
+    // A second attempt shows nothing of the first.
+    assert!(site.head.node("n01")["transfer"].is_object());
+    let blade = Blade::new(nodes, 1);
+    let window = blade.netboot().unwrap();
+    assert!(site.head.node("n01")["transfer"].is_null());
+    assert_eq!(blade.as_root(&format!("{window}/script"), None).0, 200);
+    assert!(site.head.node("n01")["transfer"].is_null());
 
     site.head.run("install --cancel n01");
     assert_eq!(ask(1, &announce).0, 403);

@@ -12,6 +12,7 @@ use rustls::ServerConfig;
 use super::agents::Agents;
 use super::loaders::Loaders;
 use super::request::{caller, transition};
+use super::swarms::Swarms;
 use super::windows::Windows;
 use crate::boot::{self, Config};
 use crate::daemon::state::{ClusterCa, Fleet, Software, Transfers};
@@ -30,6 +31,7 @@ pub struct HttpHost {
     pub windows: Arc<Windows>,
     pub agents: Arc<Agents>,
     pub transfers: Arc<Transfers>,
+    pub swarms: Arc<Swarms>,
 }
 
 #[async_trait]
@@ -81,6 +83,7 @@ impl Host for HttpHost {
 
     async fn delivered(&self, client: Ipv4Addr, hash: &str, file: Delivery) {
         if let Ok(node) = caller(&self.fleet.view(), client) {
+            self.swarms.expect(hash);
             let delivery = transition(&self.fleet, node, |record, _, _, now| {
                 record.delivered(hash, file, now);
                 Ok(())

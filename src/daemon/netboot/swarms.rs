@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared};
+use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 
 use super::request::caller;
@@ -17,18 +16,17 @@ use crate::daemon::state::{Fleet, Software, Transfers};
 use crate::lifecycle::Record;
 use crate::services::http::Refusal;
 use crate::services::http::swarm::{Part, Tracker};
-use crate::swarm::{self, Announce, Place, Swarm, Transfer};
+use crate::swarm::{self, Announce, Place, Swarm, Torrents, Transfer};
 
-/// A torrent that is made once, however many ask and whether or not they wait.
-type Torrent = Shared<BoxFuture<'static, Option<Bytes>>>;
+/// A node that has taken no step for so long is not counted on to join a swarm.
+const COMING: SignedDuration = SignedDuration::from_mins(15);
 
 pub struct Swarms {
     fleet: Arc<Fleet>,
     software: Arc<Software>,
     transfers: Arc<Transfers>,
     swarms: Mutex<HashMap<Part, Swarm>>,
-    /// With the time of each file, since the tools may be assembled again.
-    torrents: Mutex<HashMap<PathBuf, (SystemTime, Torrent)>>,
+    torrents: Torrents,
 }
 
 /// A node that has started the kernel of a part's build.
@@ -39,13 +37,18 @@ struct Booting {
 }
 
 impl Swarms {
-    pub fn new(fleet: &Arc<Fleet>, software: &Arc<Software>, transfers: &Arc<Transfers>) -> Self {
+    pub fn new(
+        state_dir: &Path,
+        fleet: &Arc<Fleet>,
+        software: &Arc<Software>,
+        transfers: &Arc<Transfers>,
+    ) -> Self {
         Self {
             fleet: fleet.clone(),
             software: software.clone(),
             transfers: transfers.clone(),
             swarms: Default::default(),
-            torrents: Default::default(),
+            torrents: Torrents::new(state_dir),
         }
     }
 
@@ -70,7 +73,12 @@ impl Swarms {
     }
 
     fn has_company(&self, node: &Booting, part: &Part) -> bool {
-        let boots_it = |record: &Record| record.window().is_some_and(|it| it.image == part.hash);
+        let now = Timestamp::now();
+        let boots_it = |record: &Record| {
+            let next = record.arming().map(|arming| &arming.image);
+            record.window().map(|window| &window.image).or(next) == Some(&part.hash)
+                && (record.power().is_some() || now.duration_since(record.since()) < COMING)
+        };
         self.fleet.read(|records| {
             (records.iter()).any(|(name, record)| boots_it(record) && *name != node.name)
         })
@@ -95,21 +103,11 @@ impl Swarms {
         Ok(change(swarm.or_insert(Swarm::new(file.len(), now)), now))
     }
 
-    async fn torrent(&self, path: PathBuf) -> Option<Bytes> {
-        let changed = path.metadata().and_then(|it| it.modified()).ok()?;
-        let torrent = {
-            let mut torrents = self.torrents.lock();
-            let is_good = |(of, torrent): &(_, Torrent)| {
-                *of == changed && !matches!(torrent.peek(), Some(None))
-            };
-            if !torrents.get(&path).is_some_and(is_good) {
-                torrents.retain(|other, _| *other != path && other.exists());
-            }
-            let entry = torrents.entry(path);
-            let (_, torrent) = entry.or_insert_with_key(|path| (changed, make(path.clone())));
-            torrent.clone()
-        };
-        torrent.await
+    /// Starts on the torrent of a root that a node will soon ask for.
+    pub fn expect(&self, hash: &str) {
+        if let Some(root) = self.software.part_path(hash, "root") {
+            drop(self.torrents.of(root));
+        }
     }
 
     fn note(&self, node: &Booting, part: &Part, transfer: Transfer, peers: Option<usize>) {
@@ -130,14 +128,6 @@ impl Swarms {
     }
 }
 
-fn make(path: PathBuf) -> Torrent {
-    let work = tokio::task::spawn_blocking(move || {
-        let failed = |error: &_| tracing::error!("cannot read {}: {error}", path.display());
-        swarm::torrent(&path).inspect_err(failed).ok()
-    });
-    work.map(|made| Some(made.ok()??.into())).boxed().shared()
-}
-
 #[async_trait]
 impl Tracker for Swarms {
     async fn join(
@@ -150,7 +140,7 @@ impl Tracker for Swarms {
             return Ok(None);
         }
         // Without a torrent it fetches the file itself, and hears what is wrong with that.
-        let Some(torrent) = self.torrent(path).await else {
+        let Some(torrent) = self.torrents.of(path).await else {
             return Ok(None);
         };
         self.in_swarm(part, |swarm, now| {

@@ -51,7 +51,7 @@ impl Transfers {
 
     /// The transfer of the boot that the node is in.
     pub fn of(&self, node: &str, record: &Record) -> Option<Progress> {
-        let window = record.window().filter(|window| window.initrd)?;
+        let window = record.window().filter(|_| !record.is_loading())?;
         let all = self.0.lock();
         let seen = all.get(node).filter(|seen| seen.window == window.token);
         seen.cloned()

@@ -149,7 +149,7 @@ impl Cause {
             ),
             Self::ImageStuck => (
                 "Check its link, and that booting nodes can reach one another on the TCP ports \
-                 6881 to 6889. A node that still runs turns to the head alone after a minute.",
+                 6881 to 6889. A node that still runs turns to the head alone within two minutes.",
                 &[CONSOLE, INSTALLER_LOG],
             ),
             Self::InstallerQuiet => (

@@ -3,6 +3,11 @@
 use crate::lifecycle::{BootStage, Cause, Hint, Phase, Record};
 
 impl Record {
+    /// Whether it is in its firmware or loader, or its kernel has yet to call home.
+    pub fn is_loading(&self) -> bool {
+        self.phase == Phase::Booting && self.trace.stage != BootStage::None
+    }
+
     /// What is wrong if the next step never comes, as far as this record alone can tell.
     pub(in crate::lifecycle) fn stoppage(&self) -> Option<Hint> {
         let step = &self.step;
@@ -13,7 +18,7 @@ impl Record {
                 Cause::OldSystem.because("armed, but its old system still runs")
             }
             Phase::Armed => plainly(Cause::NeverHeard),
-            Phase::Booting if self.trace.stage != BootStage::None => self.trace.stoppage(),
+            Phase::Booting if self.is_loading() => self.trace.stoppage(),
             Phase::Booting if just_started => {
                 Cause::NeverCameBack.because("started its image in memory, but never signed in")
             }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use axum::Router;
 use axum::extract::{Path, Query, Request, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use bytes::Bytes;
@@ -47,6 +47,9 @@ pub trait Tracker: Send + Sync + 'static {
 
 type Daemon = State<Arc<dyn Tracker>>;
 
+/// Each waiting engine would otherwise hold two of our connections.
+const CLOSE: [(HeaderName, &str); 1] = [(header::CONNECTION, "close")];
+
 pub fn router(tracker: Arc<dyn Tracker>) -> Router {
     Router::new()
         .route("/swarm/{hash}/{name}/torrent", get(torrent))
@@ -69,8 +72,8 @@ async fn announce(
     client: Client,
     part: Path<Part>,
     Query(said): Query<Announce>,
-) -> Result<Vec<u8>, Refusal> {
-    tracker.announce(*client.ip(), &part, said)
+) -> Result<Response, Refusal> {
+    Ok((CLOSE, tracker.announce(*client.ip(), &part, said)?).into_response())
 }
 
 async fn pieces(
@@ -83,7 +86,7 @@ async fn pieces(
     Ok(match tracker.turn(*client.ip(), &part, bytes)? {
         Some(file) => download_fixed(&file, request).await,
         // The one answer after which aria2 waits, and asks again.
-        None => StatusCode::SERVICE_UNAVAILABLE.into_response(),
+        None => (StatusCode::SERVICE_UNAVAILABLE, CLOSE).into_response(),
     })
 }
 

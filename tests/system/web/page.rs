@@ -1,7 +1,8 @@
 //! The page, as an admin meets it.
 
 use serde_json::json;
-use testkit::head::Head;
+use testkit::head::{Head, IMAGE_PART};
+use testkit::simulators::blade::Blade;
 
 use super::browser::Browser;
 use super::{MARKUP, ROLLOUT, bring_up_two, site_with_racks};
@@ -35,6 +36,8 @@ fn the_page_follows_the_cluster_and_works_by_keyboard() {
     browser.click("[data-view=racks]");
     fits_themes_and_small_screens(browser);
 
+    shows_a_transfer(&head, browser);
+
     head.kill();
     browser.shows("#lost", "does not answer");
     head.start();
@@ -49,6 +52,25 @@ fn the_page_follows_the_cluster_and_works_by_keyboard() {
 
     head.run("web --new-token");
     browser.shows("#locked", "not the current one");
+}
+
+fn shows_a_transfer(head: &Head, browser: &mut Browser) {
+    head.run("install n02 --yes --no-power --force");
+    let blade = Blade::new(&head.nodes, 2);
+    let window = blade.netboot().unwrap();
+    let script = blade.as_root(&format!("{window}/script"), None).1;
+    let root = script.lines().find_map(|it| it.strip_prefix("ROOT_URL="));
+    let swarm = root
+        .unwrap()
+        .trim_matches('\'')
+        .replace("/images/", "/swarm/");
+    for left in [IMAGE_PART.len(), 4] {
+        blade.as_root(&format!("{swarm}/announce?port=6881&left={left}"), None);
+    }
+    browser.shows("#figures", "76% 100% from peers");
+    browser.click("[data-node=n02]");
+    browser.shows("#node", "76% of 1 MiB, 100% of that from peers");
+    browser.press("Escape");
 }
 
 fn opens_a_node_by_keyboard(browser: &mut Browser) {

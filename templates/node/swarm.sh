@@ -49,8 +49,9 @@ fetch_from_swarm() {
 		engine=$! swarm_again=''
 		follow_engine <"$swarm_work/output" && return
 		# On this signal it notes which pieces it has.
-		kill "$engine" 2>/dev/null || :
-		wait "$engine" || swarm_error="${swarm_error:-aria2 ended with status $?}"
+		[ -z "$swarm_error" ] || kill "$engine" 2>/dev/null || :
+		wait "$engine" && swarm_status=0 || swarm_status=$?
+		swarm_error=${swarm_error:-aria2 ended with status $swarm_status}
 		engine=''
 		[ -n "$swarm_again" ] || break
 	done

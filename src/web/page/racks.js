@@ -156,8 +156,9 @@ let tipped = null;
 function showTip(cell) {
   const tip = $("tip");
   tipped = cell;
-  tip.hidden = !cell;
-  if (!cell) return;
+  // A new layout has the focus before it is painted.
+  tip.hidden = !cell?.node;
+  if (tip.hidden) return;
   const { name, state, reason, problem, step } = cell.node;
   const detail = reason ?? problem ?? (state === "ready" ? null : step);
   fill(tip, el("b", name), ` ${state}`, detail && el("p.soft", prose(detail.length > 200 ? `${detail.slice(0, 200)}…` : detail)));

@@ -67,7 +67,7 @@ impl<'a> BuildRoot<'a> {
             "find",
             "cpio",
             "gzip",
-            "zstd",
+            "xz",
             "mksquashfs",
             "unsquashfs",
         ])?;
@@ -249,6 +249,8 @@ impl<'a> BuildRoot<'a> {
             heritage: origin.contents.heritage,
             ..Contents::of(&self.path("tree"), &packages)?
         };
+        let extras = Part::EXTRA.map(|part| (part, self.path(part.name())));
+        origin.extras = Vec::from_iter(extras.into_iter().filter(|(_, path)| path.exists()));
         let new = NewImage {
             name: &recipe.declared.name,
             arch: recipe.arch,

@@ -11,10 +11,11 @@ use crate::inventory::PackageFormat;
 pub const PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Each program's package in Debian's family and in Red Hat's, unless it has the program's name.
-const PACKAGES: [(&str, &str, &str); 4] = [
+const PACKAGES: [(&str, &str, &str); 5] = [
     ("setpriv unshare nsenter", "util-linux", "util-linux"),
     ("script", "bsdutils", "util-linux"),
     ("mksquashfs unsquashfs", "squashfs-tools", "squashfs-tools"),
+    ("xz", "xz-utils", "xz"),
     ("ip", "iproute2", "iproute"),
 ];
 

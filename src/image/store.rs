@@ -28,7 +28,7 @@ const HASH_DIGITS: usize = 16;
 /// One build of an image, as its manifest describes it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Image {
-    /// Its name in the store: a hash of the other fields, and through them of the three files.
+    /// Its name in the store: a hash of the other fields, and through them of its files.
     pub hash: String,
     pub name: String,
     pub arch: Arch,
@@ -41,6 +41,9 @@ pub struct Image {
     pub root_size: u64,
     /// The bytes that the root takes on a disk.
     pub unpacked_size: u64,
+    /// Those of [`Part::EXTRA`] that it has, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub extras: BTreeMap<String, Extra>,
     /// The snapshot of each repo that it was built from. Its nodes stay on these.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub snapshots: BTreeMap<String, String>,
@@ -54,7 +57,18 @@ pub struct Image {
     pub reused: Option<Timestamp>,
 }
 
+/// A file that not every build has.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Extra {
+    pub sha256: String,
+    pub size: u64,
+}
+
 impl Image {
+    pub fn extra(&self, part: Part) -> Option<&Extra> {
+        self.extras.get(part.name())
+    }
+
     /// When it became its image's newest build.
     fn newest_since(&self) -> Timestamp {
         self.reused.unwrap_or(self.built)
@@ -68,6 +82,8 @@ pub(super) struct Origin {
     pub parent: Option<String>,
     pub base: Option<String>,
     pub contents: Contents,
+    /// Its files beyond those of [`NewImage`].
+    pub extras: Vec<(Part, PathBuf)>,
 }
 
 impl From<&Image> for ImageVariables {
@@ -87,16 +103,21 @@ struct Manifest<T> {
     image: T,
 }
 
-/// One of a build's three files.
+/// One of a build's files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     Kernel,
+    /// The drivers that reach the head. In a build without `DiskDrivers`, it has those too.
     Initrd,
     Root,
+    DiskDrivers,
+    /// The root without its bulk, for a node whose memory cannot hold the root.
+    Excerpt,
 }
 
 impl Part {
-    pub const ALL: [Self; 3] = [Self::Kernel, Self::Initrd, Self::Root];
+    /// Those that a build may lack.
+    pub const EXTRA: [Self; 2] = [Self::DiskDrivers, Self::Excerpt];
 
     /// Its name on disk and in URLs.
     pub fn name(self) -> &'static str {
@@ -104,6 +125,8 @@ impl Part {
             Self::Kernel => "kernel",
             Self::Initrd => "initrd",
             Self::Root => "root",
+            Self::DiskDrivers => "disk-drivers",
+            Self::Excerpt => "excerpt",
         }
     }
 }
@@ -260,6 +283,8 @@ impl Images {
         };
         let (kernel, initrd, root) = (open(new.kernel)?, open(new.initrd)?, open(new.root)?);
         let root_size = root.metadata()?.len();
+        let extra_files = (origin.extras.iter()).map(|(part, path)| Ok((*part, open(path)?)));
+        let extra_files = extra_files.collect::<Result<Vec<_>>>()?;
         let _owner = self.owner.act();
         fs::create_dir_all(&self.folder)?;
         // Whatever the builder's umask, every admin must be able to read images.
@@ -271,6 +296,11 @@ impl Images {
             seal(&to, 0o444)?;
             sha256(&to)
         };
+        let mut extras = BTreeMap::new();
+        for (part, file) in extra_files {
+            let (size, sha256) = (file.metadata()?.len(), copy(file, part)?);
+            extras.insert(part.name().to_owned(), Extra { sha256, size });
+        }
         let mut image = Image {
             hash: String::new(),
             name: new.name.to_owned(),
@@ -282,6 +312,7 @@ impl Images {
             root_sha256: copy(root, Part::Root)?,
             root_size,
             unpacked_size: new.unpacked_size,
+            extras,
             snapshots: origin.snapshots,
             parent: origin.parent,
             base: origin.base,

@@ -2,6 +2,7 @@
 # Assembles the netboot's tools from Debian's packages. It needs no root, and runs nothing of theirs.
 # Arguments: Debian's name for the processor, and an empty folder, which gets:
 #   start      what every netboot has in its initrd, as a cpio archive
+#   start.xz   the same, for kernels that read xz
 #   disk       what a netboot fetches to work on disks, as a tar archive
 #   swarm      the BitTorrent engine, as a tar archive
 #   packages   each package's version and source
@@ -117,6 +118,8 @@ mkdir -p start/dev start/etc/modprobe.d start/proc start/run start/sys start/tmp
 echo 'options scsi_mod scan=sync' >start/etc/modprobe.d/provision.conf
 (cd start && find . | sort | cpio --quiet -o -H newc -R 0:0 >../start.cpio)
 gzip -n <start.cpio >"$output/start"
+# The kernel knows no other checksum.
+xz --check=crc32 --threads=1 <start.cpio >"$output/start.xz"
 
 ln -s mawk disk/usr/bin/awk
 # mkfs.vfat reads a label in this code page.

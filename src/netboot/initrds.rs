@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
-use std::io::{self, Cursor, Write};
+use std::io::{self, Cursor, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -22,18 +22,22 @@ const INIT: &str = include_str!("../../templates/node/init");
 const AGENT: &str = include_str!("../../templates/node/agent");
 const HTTP: &str = include_str!("../../templates/node/http.sh");
 const TPM: &str = include_str!("../../templates/node/tpm.sh");
+const XZ_MAGIC: &[u8] = b"\xfd7zXZ\0";
 /// How long a build is left alone after its initrd could not be written.
 const PAUSE: Duration = Duration::from_secs(60);
 
 /// What a build's netboot is served beside its kernel and root.
 #[derive(Clone)]
 pub struct BootFiles {
+    /// For our scripts, which fetch the disk drivers if they need them.
     pub initrd: PathBuf,
+    /// For a site's own scripts, which expect the disks to be there.
+    pub initrd_with_disks: PathBuf,
     pub disk_tools: PathBuf,
     pub swarm_tools: PathBuf,
 }
 
-/// An initrd for each build, in `netboot/initrds/`. All can be made again.
+/// The initrds of each build, in `netboot/initrds/`. All can be made again.
 pub struct Initrds {
     folder: PathBuf,
     images: Images,
@@ -95,7 +99,8 @@ impl Initrds {
                 }
             }
         }
-        let wanted = HashSet::<_>::from_iter(ready.values().map(|files| files.initrd.clone()));
+        let both = |files: &BootFiles| [files.initrd.clone(), files.initrd_with_disks.clone()];
+        let wanted = HashSet::<_>::from_iter(ready.values().flat_map(both));
         self.ready.store(Arc::new(ready));
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             if !wanted.contains(&entry.path()) {
@@ -117,27 +122,52 @@ impl Initrds {
             endings.insert(build.arch, Ending::read(source)?);
         }
         let ending = &endings[&build.arch];
-        let initrd = self.folder.join(format!("{}-{}", build.hash, ending.id));
-        if !initrd.exists() {
-            let archives = [
-                self.images.path(&build.hash, Part::Initrd),
-                tools.join("start"),
-            ];
-            fs::create_dir_all(&self.folder)?;
-            let mut draft = Draft::new(&initrd)?;
-            for archive in archives {
-                let size = io::copy(&mut open(&archive)?, &mut draft)?;
-                // The kernel looks for an archive at multiples of four, and skips zeros.
-                draft.write_all(&[0; 4][(size % 4) as usize..])?;
+        let make = |suffix, drivers: &[Part]| -> Result<PathBuf> {
+            let name = format!("{}-{}{suffix}", build.hash, ending.id);
+            let path = self.folder.join(name);
+            if !path.exists() {
+                self.write(&path, build, drivers, ending)?;
             }
-            draft.write_all(&ending.scripts)?;
-            draft.commit(0o644)?;
-        }
+            Ok(path)
+        };
+        let initrd = make("", &[Part::Initrd])?;
+        let initrd_with_disks = match build.extra(Part::DiskDrivers) {
+            Some(_) => make("-disks", &[Part::Initrd, Part::DiskDrivers])?,
+            None => initrd.clone(),
+        };
         Ok(BootFiles {
             initrd,
+            initrd_with_disks,
             disk_tools: tools.join("disk"),
             swarm_tools: tools.join("swarm"),
         })
+    }
+
+    fn write(&self, path: &Path, build: &Image, drivers: &[Part], ending: &Ending) -> Result<()> {
+        let stored = |part: &Part| self.images.path(&build.hash, *part);
+        // A build's drivers are in xz if its kernel reads that.
+        let start = match is_xz(&stored(&Part::Initrd))? {
+            true => "start.xz",
+            false => "start",
+        };
+        fs::create_dir_all(&self.folder)?;
+        let mut draft = Draft::new(path)?;
+        for archive in (drivers.iter().map(stored)).chain([ending.source.0.join(start)]) {
+            let size = io::copy(&mut open(&archive)?, &mut draft)?;
+            // The kernel looks for an archive at multiples of four, and skips zeros.
+            draft.write_all(&[0; 4][(size % 4) as usize..])?;
+        }
+        draft.write_all(&ending.scripts)?;
+        // What is left for the node to fetch, as `extra` in tools.sh reads it.
+        let left = Part::EXTRA.into_iter().filter(|it| !drivers.contains(it));
+        let line = |part: Part| {
+            let extra = build.extra(part)?;
+            Some(format!("{} {} {}\n", part.name(), extra.sha256, extra.size))
+        };
+        let extras = String::from_iter(left.filter_map(line));
+        draft.write_all(&archive([("extras", 0o100_644, &extras)])?)?;
+        draft.commit(0o644)?;
+        Ok(())
     }
 }
 
@@ -158,9 +188,7 @@ impl Ending {
             ("disk-tools.sha256", 0o100_644, &disk),
             ("swarm-tools.sha256", 0o100_644, &swarm),
         ];
-        let files = files
-            .map(|(name, mode, text)| (cpio::NewcBuilder::new(name).mode(mode), Cursor::new(text)));
-        let scripts = cpio::write_cpio(files.into_iter(), Vec::new())?;
+        let scripts = archive(files)?;
         let id = Sha256::digest([start.as_bytes(), &scripts].concat());
         Ok(Self {
             source,
@@ -168,6 +196,19 @@ impl Ending {
             id: hex::encode(&id[..8]),
         })
     }
+}
+
+/// Files, each with its name and mode, as the kernel unpacks them.
+fn archive<const N: usize>(files: [(&str, u32, &str); N]) -> io::Result<Vec<u8>> {
+    let files = files
+        .map(|(name, mode, text)| (cpio::NewcBuilder::new(name).mode(mode), Cursor::new(text)));
+    cpio::write_cpio(files.into_iter(), Vec::new())
+}
+
+fn is_xz(path: &Path) -> Result<bool> {
+    let mut start = Vec::new();
+    (open(path)?.take(XZ_MAGIC.len() as u64)).read_to_end(&mut start)?;
+    Ok(start == XZ_MAGIC)
 }
 
 fn open(path: &Path) -> Result<File> {

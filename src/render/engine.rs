@@ -92,6 +92,7 @@ const SHELL: &[(&str, &str)] = embed_shell![
     "node/provision-report.service",
     "node/signed.sh",
     "node/slurmd.conf",
+    "node/staging.sh",
     "node/swarm.sh",
     "node/tools.sh",
     "node/window.sh",

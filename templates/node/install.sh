@@ -2,6 +2,7 @@
 # The steps of an install. Nothing is written until the head has answered `erase`.
 # shellcheck disable=SC2154 # chosen and http_error come from disk.sh and http.sh.
 
+# {% include "node/staging.sh" %}
 # {% include "node/close.sh" %}
 
 check_packages() {
@@ -27,13 +28,15 @@ require_program() {
 
 # shellcheck disable=SC2086 # The lists are disks, split on purpose.
 install_node() {
+	load_disk_drivers
 	watch_disks
-	fetch_root
+	open_image
 	check_image
 	fetch_configuration
 	check_packages
 	check_loader
 	load_disk_tools
+	verify_staged_root
 
 	with_image_tools run_pre
 	step "looking for the disk"
@@ -43,7 +46,9 @@ install_node() {
 	devices=$(printf '/dev/%s ' $chosen)
 	# It would read the partition table again behind our back.
 	udevadm control --exit
-	plan_layout "$devices" "$(cat /image/usr/lib/provision/unpacked-size)"
+	unpacked_bytes=$(cat /image/usr/lib/provision/unpacked-size)
+	plan_layout "$devices" "$unpacked_bytes"
+	check_staging_room "$unpacked_bytes"
 	check_storage_tools
 	load_modules
 	! grep -q ' lvm ' "$WORK/plan" || groups_elsewhere $chosen >"$WORK/other-groups"
@@ -52,9 +57,7 @@ install_node() {
 	step "partitioning $description"
 	write_layout $devices
 	mount_layout $devices
-	step "writing the image"
-	# FAT takes no owners or modes, so the loader's step fills the ESP.
-	unsquashfs -force -quiet -no-progress -data-queue 32 -frag-queue 32 -dest "$ROOT" -excludes /download/root boot/efi
+	write_image
 	print_fstab $devices >"$ROOT/etc/fstab"
 	[ -z "${MEMBERS:-}" ] || describe_arrays
 	# It would limit LVM to the disks of the machine that the image was made on.

@@ -1,6 +1,37 @@
 # shellcheck shell=sh
-# The programs that work on disks. They are the netboot's own, so an image need have none of them.
+# The drivers and programs for disks. The programs are the netboot's own, so an image need have none.
 # shellcheck disable=SC2154 # http_error comes from http.sh.
+
+# The head lists there what the build has beside its root, unless that is in the initrd.
+extras=/extras
+
+# PART: sets $extra_sha256 and $extra_size, or fails if there is no such part to fetch.
+# shellcheck disable=SC2034 # Only an install reads the size.
+extra() {
+	[ -f "$extras" ] || return
+	while read -r extra_name extra_sha256 extra_size; do
+		[ "$extra_name" != "$1" ] || return 0
+	done <"$extras"
+	return 1
+}
+
+# An older build has them in its initrd, and so has every build for a site's own script.
+load_disk_drivers() {
+	extra disk-drivers || return 0
+	fetch_part disk-drivers /disk-drivers "$extra_sha256" || fail "cannot fetch the disk drivers: $http_error"
+	{ xzcat /disk-drivers 2>/dev/null || zcat /disk-drivers; } | (cd / && cpio -idu 2>"$WORK/errors") ||
+		fail "cannot unpack the disk drivers: $(cat "$WORK/errors")"
+	modprobe -q sd_mod || :
+	# A controller's driver reveals further devices.
+	devices_before=
+	while
+		devices_now=$(find /sys/devices -name modalias -exec cat {} + 2>/dev/null | sort -u)
+		[ "$devices_now" != "$devices_before" ]
+	do
+		printf '%s\n' "$devices_now" | xargs modprobe -q -a -b || :
+		devices_before=$devices_now
+	done
+}
 
 # Also makes all of the image's modules known, so the initrd need carry only drivers.
 load_disk_tools() {

@@ -41,17 +41,34 @@ step() {
 	tell progress step "$1" || fail "cannot tell the head about $1: $http_error"
 }
 
+free_kib() {
+	awk '$1 == "MemAvailable:" { print $2 }' /proc/meminfo
+}
+
+# BYTES: whether memory can hold such a file, the tools that are yet to be unpacked, and 128 MiB of work.
+# If not, $shortage says so.
+memory_holds() {
+	spare_mib=128
+	[ -e /usr/bin/aria2c ] || spare_mib=$((spare_mib + 45))
+	[ -z "${PARTITIONS:-}" ] || [ -e /usr/sbin/sfdisk ] || spare_mib=$((spare_mib + 64))
+	needed_kib=$(($1 / 1024 + spare_mib * 1024)) free_kib=$(free_kib)
+	shortage="needs $((needed_kib / 1024)) MiB of free memory, and the node has $((free_kib / 1024)) MiB"
+	[ "$free_kib" -ge "$needed_kib" ]
+}
+
+# PART SHA-256 BYTES: fetches a squashfs into memory, as /download/PART, and mounts it on /image.
+mount_part() {
+	mkdir -p /download /image
+	mount -t tmpfs -o "size=$(($3 / 1024 + 128 * 1024))k,mode=0700" download /download
+	step "fetching the image"
+	fetch_part "$1" "/download/$1" "$2" || fail "cannot fetch ${ROOT_URL%/*}/$1: $http_error"
+	mount -t squashfs -o ro,loop "/download/$1" /image
+}
+
 # Leaves the verified image mounted, read-only, on /image.
 fetch_root() {
-	free_kib=$(awk '$1 == "MemAvailable:" { print $2 }' /proc/meminfo)
-	needed_kib=$((ROOT_SIZE / 1024 + 128 * 1024))
-	[ "$free_kib" -ge "$needed_kib" ] ||
-		fail "the image needs $((needed_kib / 1024)) MiB of free memory, and the node has $((free_kib / 1024)) MiB"
-	mkdir -p /download /image
-	mount -t tmpfs -o "size=${needed_kib}k,mode=0700" download /download
-	step "fetching the image"
-	fetch_part root /download/root "$ROOT_SHA256" || fail "cannot fetch $ROOT_URL: $http_error"
-	mount -t squashfs -o ro,loop /download/root /image
+	memory_holds "$ROOT_SIZE" || fail "the image $shortage"
+	mount_part root "$ROOT_SHA256" "$ROOT_SIZE"
 }
 
 fetch_configuration() {

@@ -37,7 +37,7 @@ pub fn write_netboot_tools(state: &Path) {
     for arch in ["x86_64", "aarch64", "ppc64", "ppc64le"] {
         let folder = state.join("netboot/tools-3").join(arch);
         fs::create_dir_all(&folder).unwrap();
-        for name in ["start", "disk", "swarm"] {
+        for name in ["start", "start.xz", "disk", "swarm"] {
             fs::write(folder.join(name), "").unwrap();
         }
     }

@@ -9,6 +9,7 @@ mod http;
 mod layout;
 mod probes;
 mod rendered;
+mod staging;
 
 use std::process::Command;
 

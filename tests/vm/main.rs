@@ -18,5 +18,6 @@ mod rehearsal;
 mod rollout;
 mod scratch;
 mod secrecy;
+mod staging;
 mod tpm;
 mod upgrade;

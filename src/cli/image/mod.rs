@@ -293,7 +293,8 @@ fn collect(paths: &Paths, images: &Images, forget: &[ImageRef], dry_run: bool) -
                 images.remove(image)?;
             }
             print(image)?;
-            (count, bytes) = (count + 1, bytes + image.root_size);
+            let extras: u64 = image.extras.values().map(|extra| extra.size).sum();
+            (count, bytes) = (count + 1, bytes + image.root_size + extras);
         }
     }
     let verb = if dry_run { "would remove" } else { "removed" };

@@ -2,6 +2,7 @@
 
 mod apply;
 mod boot;
+mod initrds;
 mod install;
 mod netboot;
 mod plan;

@@ -240,7 +240,7 @@ fn a_head_of_red_hats_family_is_told_what_dnf_must_install() {
     let site = Site::with_tree(IMPORTED);
     let script = format!(
         r#"printf 'ID="rocky"\nID_LIKE="rhel centos fedora"\n' >os-release; mount --bind os-release /etc/os-release
-        for program in mksquashfs unsquashfs zstd; do mount --bind /dev/null /usr/bin/$program; done
+        for program in mksquashfs unsquashfs xz; do mount --bind /dev/null /usr/bin/$program; done
         ! {PROVISION} image import base tree 2>&1"#
     );
     let said = succeed(
@@ -248,7 +248,7 @@ fn a_head_of_red_hats_family_is_told_what_dnf_must_install() {
             .args(["--mount", "sh", "-ec", &script]),
     );
     assert!(
-        said.contains("run `dnf install zstd squashfs-tools`"),
+        said.contains("run `dnf install xz squashfs-tools`"),
         "{said}"
     );
 }

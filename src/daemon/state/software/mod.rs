@@ -121,9 +121,19 @@ impl Software {
     pub fn boot_path(&self, image: &str, file: Delivery) -> Option<PathBuf> {
         let built = || match file {
             Delivery::Kernel => Some(self.images.path(&self.build(image)?.hash, Part::Kernel)),
+            Delivery::Initrd if self.has_own_scripts() => {
+                Some(self.initrds.of(image)?.initrd_with_disks)
+            }
             Delivery::Initrd => Some(self.initrds.of(image)?.initrd),
         };
         self.installers.path(image, file).or_else(built)
+    }
+
+    /// Whether the site has replaced any script that a netboot runs.
+    fn has_own_scripts(&self) -> bool {
+        let view = self.fleet.view();
+        let mut names = view.sources.templates.keys();
+        names.any(|name| name == "install" || name == "diskless" || name.starts_with("node/"))
     }
 
     /// The file that is served as `/images/HASH/PART`.
@@ -134,7 +144,11 @@ impl Software {
             "root" => Some(self.images.path(&self.build(hash)?.hash, Part::Root)),
             "disk-tools" => Some(self.initrds.of(hash)?.disk_tools),
             "swarm-tools" => Some(self.initrds.of(hash)?.swarm_tools),
-            _ => None,
+            _ => {
+                let build = self.build(hash)?;
+                let part = Part::EXTRA.into_iter().find(|it| it.name() == part)?;
+                (build.extra(part)).map(|_| self.images.path(&build.hash, part))
+            }
         }
     }
 

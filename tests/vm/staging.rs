@@ -9,9 +9,9 @@ use testkit::{has, succeed};
 use crate::rehearsal::{Kept, state};
 
 const LARGE: &str = "packages: [less]
-    run: head -c 480M /dev/urandom >/opt/large && sha256sum /opt/large >/etc/large.sha256";
+    run: head -c 608M /dev/urandom >/opt/large && sha256sum /opt/large >/etc/large.sha256";
 /// BusyBox has no `lessecho`, so it is the image's.
-const SMALL_NODE: &str = "memory: 640MiB\n    pre: lessecho pre has the programs of the image";
+const SMALL_NODE: &str = "memory: 768MiB\n    pre: lessecho pre has the programs of the image";
 
 fn files_in(archive: &Path) -> String {
     let mut list = Command::new("sh");
@@ -29,7 +29,7 @@ fn a_root_that_exceeds_the_memory_is_verified_and_then_staged_on_the_disk() {
     let images = Images::new(&state());
     let mut builds = images.list().unwrap().into_iter();
     let build = builds.rfind(|it| it.name == "large").unwrap();
-    assert!(build.root_size > 640 << 20, "{build:?}");
+    assert!(build.root_size > 768 << 20, "{build:?}");
     let left = lab.on_node("sha256sum -c /etc/large.sha256 && ls -A /");
     assert!(!left.contains("provision"), "{left}");
 

@@ -18,6 +18,7 @@ mod rehearsal;
 mod rollout;
 mod scratch;
 mod secrecy;
+mod staging;
 mod swarm;
 mod tpm;
 mod upgrade;

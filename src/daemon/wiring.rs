@@ -82,9 +82,9 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
     let installer_logs = part!(InstallerLogs { fleet; files: log_files });
     let documents = part!(Documents { fleet, software, ca, host_keys, munge });
     let configs = part!(NodeConfigs { fleet, software, batch, ca, host_keys });
-    let actions = part!(NodeActions { rollouts, job_poll });
+    let actions = part!(NodeActions { fleet, rollouts, job_poll, bios, documents });
     let loaders = part!(Loaders { fleet, software, documents });
-    let windows = part!(Windows { fleet, documents, configs, host_keys, installer_logs });
+    let windows = part!(Windows { fleet, documents, configs, host_keys, installer_logs, bios });
     let node_munge = part!(NodeMunge { fleet, munge });
     let agents = part!(Agents {
         fleet, batch, documents, configs, rollouts, actions, failure_counts, node_munge
@@ -126,7 +126,7 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
     let chassis_ports = part!(ChassisPorts { fleet, hardware });
     let power_poll = part!(PowerPoll { fleet, hardware, readings, chassis_ports });
     let consoles = part!(ConsoleHolder { state_dir, fleet, hardware });
-    let batch_sync = part!(BatchSync { fleet, store, batch; memory: Default::default() });
+    let batch_sync = part!(BatchSync { fleet, store, batch, rollouts; memory: Default::default() });
     let publisher = part!(WebPublisher { state_dir, fleet, web, web_host, status, warnings });
     let (munge_orders, ordered) = tokio::sync::mpsc::channel(1);
     let tasks = vec![
@@ -135,6 +135,7 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
         batch_sync.clone().run().boxed(),
         power_poll.clone().run().boxed(),
         part!(RolloutDriver { fleet, rollouts, batch, power_orders }).run().boxed(),
+        part!(KexecWatch { fleet, rollouts, job_poll, power_orders }).run().boxed(),
         part!(BiosOrders { fleet, hardware, bios, rollouts, job_poll }).run().boxed(),
         part!(BiosPoll { fleet, bios }).run().boxed(),
         part!(MungeSwitch { fleet, batch, munge }).run(ordered).boxed(),

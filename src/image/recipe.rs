@@ -12,7 +12,7 @@ use crate::inventory::{
     Arch, Boot, Cluster, ImageFacts, ImageRecipe, Installer, PackageFormat, RESCUE, RepoKind, Site,
     TimeDaemon,
 };
-use crate::render::{batch_packages, needed_packages, plain_name, time_daemon};
+use crate::render::{batch_packages, kexec_package, needed_packages, plain_name, time_daemon};
 use crate::text::printable;
 
 macro_rules! embed {
@@ -136,6 +136,7 @@ impl Recipe {
             needed.extend(needed_packages(cluster, node));
             needed.extend(time_daemon(cluster, node).map(TimeDaemon::package));
             needed.extend(batch_packages(cluster, node));
+            needed.extend(kexec_package(cluster, node));
         }
         if let Some(word) = needed.iter().find(|it| declared.removes(plain_name(it))) {
             bail!("its `packages` remove {word}, which its nodes need");
@@ -297,6 +298,8 @@ nodes: {{n1: {{address: 10.10.0.11, mac: '52:54:00:00:00:01', profile: compute}}
         let cases = [
             (deb, disk, "", DEB, "systemd-timesyncd"),
             (deb, memory, "", DEB, "systemd-timesyncd"),
+            (deb, "kexec: true", "", DEB, "systemd-timesyncd kexec-tools"),
+            (rpm, "boot: memory, kexec: true", "", RPM, "chrony kexec-tools"),
             (deb, "packages: [chrony]", "", DEB, "chrony"),
             (deb, "packages: [ntpsec]", "", DEB, "ntpsec"),
             (deb, mounts, "", DEB, "systemd-timesyncd nfs-common tzdata"),

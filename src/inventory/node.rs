@@ -62,6 +62,8 @@ pub struct Settings {
     pub protected: bool,
     /// It has `tpm: false`, so no TPM is remembered or asked for.
     pub ignores_tpm: bool,
+    /// Rollouts, and the start after an install, leave its firmware out where they can.
+    pub kexec: bool,
     pub cpus: Option<u32>,
     pub sockets: Option<u32>,
     /// The threads of each core.
@@ -213,6 +215,8 @@ pub struct Limits {
     pub install: Duration,
     /// From the end of the install to the first report.
     pub reboot: Duration,
+    /// From a kexec to the first word of the new kernel, until its manager restarts it.
+    pub kexec: Duration,
     /// From signing in to being in service.
     pub check: Duration,
     /// Without a report, until the node counts as offline.
@@ -230,6 +234,7 @@ impl Default for Limits {
             boot: minutes(15),
             install: minutes(30),
             reboot: minutes(15),
+            kexec: minutes(5),
             check: minutes(10),
             silence: minutes(5),
             recheck: minutes(5),

@@ -12,6 +12,7 @@ mod diagnosis;
 mod drain_breaker;
 mod gate;
 mod identity;
+mod kexec;
 mod key;
 mod launch;
 mod ledger;
@@ -41,6 +42,7 @@ pub use diagnosis::{
 pub use drain_breaker::DrainBreaker;
 pub use gate::{Act, Gate, Refusal, Workload, off_limits};
 pub use identity::{Identity, can_identify, may_be_one_machine};
+pub use kexec::KexecErrand;
 pub use key::{Credential, KeyStatus};
 pub use launch::{Launch, LaunchResult};
 pub use ledger::{Changed, Ledger};

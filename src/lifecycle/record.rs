@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::bios::BiosOrder;
+use super::kexec::Kexec;
 use super::key::KeyChange;
 use super::once::Once;
 use super::order::LocalDisk;
@@ -50,6 +51,8 @@ pub struct Record {
     pub(super) power: Option<Box<PowerOrder>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) bios: Option<Box<BiosOrder>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) kexec: Option<Box<Kexec>>,
     pub(super) installed: Option<Installed>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) tpm: Option<Box<Tpm>>,

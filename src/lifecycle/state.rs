@@ -101,6 +101,11 @@ impl Record {
         let story = |record: &Self| (record.phase, record.step.clone(), record.reason.clone());
         Some(match (self.phase, &self.reason) {
             _ if self.offline && !before.offline => "its reports have stopped".into(),
+            _ if let Some(why) = self.why_no_kexec()
+                && before.why_no_kexec() != Some(why) =>
+            {
+                format!("it goes through its firmware, because {why}")
+            }
             _ if story(self) == story(before) => {
                 let back = before.offline && !self.offline;
                 return back.then(|| "it reports again".into());

@@ -1,3 +1,5 @@
+mod kexec;
+
 use std::path::Path;
 use std::time::Duration;
 

@@ -84,7 +84,9 @@ fn activity(phase: Phase, step: &str) -> Option<String> {
         (Phase::Armed, "armed") => "waiting to be started",
         (Phase::Armed, _) => "in its firmware",
         (Phase::Booting, "its firmware asked to boot") => "loading the kernel",
-        (Phase::Booting, "kernel and initrd delivered") => "starting the kernel",
+        (Phase::Booting, "kernel and initrd delivered" | "netboots by kexec") => {
+            "starting the kernel"
+        }
         (Phase::Rebooting, _) => "rebooting",
         (Phase::Checking, _) => "running its checks",
         (Phase::HandingOver, _) => "joining the batch system",

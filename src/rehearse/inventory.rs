@@ -127,6 +127,7 @@ fn machine(node: &Node) -> Value {
         "role": settings.role,
         "protected": false,
         "tpm": !settings.ignores_tpm,
+        "kexec": settings.kexec.then_some(true),
         "cpus": settings.cpus,
         "sockets": settings.sockets,
         "threads": settings.threads,

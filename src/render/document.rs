@@ -18,6 +18,8 @@ pub enum Document {
     GrubLocal,
     Yaboot,
     Slof,
+    /// The kernel command line of a netboot by kexec.
+    Kexec,
     Install,
     Diskless,
     Kickstart,
@@ -66,6 +68,7 @@ impl Document {
             Self::GrubLocal => "grub-local",
             Self::Yaboot => "yaboot",
             Self::Slof => "slof",
+            Self::Kexec => "kexec",
             Self::Install => "install",
             Self::Diskless => "diskless",
             Self::Kickstart => "kickstart",
@@ -115,6 +118,8 @@ impl Document {
             Self::Yaboot,
         ];
         loaders.extend(system.arch.is_power().then_some(Self::Slof));
+        let kexecs = cluster.uses_kexec(node) && Self::answers_of(system).is_none();
+        loaders.extend(kexecs.then_some(Self::Kexec));
         let scripts =
             Self::answers_of(system).map_or(vec![script], |answers| vec![answers, Self::Hooks]);
         let always = [Self::Config, Self::Secrets, Self::Report];

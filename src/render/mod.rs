@@ -24,8 +24,8 @@ pub use filters::shell_word;
 pub use launch::launch_script;
 pub use munge::{has_our_munge_key, munge_script};
 pub use packages::{
-    batch_packages, gets_usual_daemon, job_login_module, leaves_daemon_to_site, needed_packages,
-    plain_name, submit_client, time_daemon,
+    batch_packages, gets_usual_daemon, job_login_module, kexec_package, leaves_daemon_to_site,
+    needed_packages, plain_name, submit_client, time_daemon,
 };
 pub use ssh::Ssh;
 pub use subject::{Disclosure, Subject};

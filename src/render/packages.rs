@@ -161,6 +161,11 @@ pub fn needed_packages<'a>(cluster: &'a Cluster, node: &Node) -> Vec<&'a str> {
     packages
 }
 
+/// The package with which the node restarts by kexec. One that lacks it goes through its firmware.
+pub fn kexec_package(cluster: &Cluster, node: &Node) -> Option<&'static str> {
+    cluster.uses_kexec(node).then_some("kexec-tools")
+}
+
 /// The packages with which the node starts and repairs its partitions. A distribution's own
 /// installer adds them by itself.
 pub(super) fn storage_packages(cluster: &Cluster, node: &Node) -> Vec<&'static str> {

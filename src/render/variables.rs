@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::directory::DirectoryVariables;
-use super::packages::{batch_packages, needed_packages};
+use super::packages::{batch_packages, kexec_package, needed_packages};
 use super::repos::RepoVariables;
 use super::ssh::{PrivateHostKey, SshVariables};
 use crate::inventory::{
@@ -103,6 +103,7 @@ pub struct NodeVariables<'a> {
     role: Role,
     pub boot: Boot,
     pub channel: Channel,
+    kexec: bool,
     /// In bytes, as declared.
     #[serde(skip_serializing_if = "Option::is_none")]
     memory: Option<u64>,
@@ -241,6 +242,7 @@ impl<'a> Variables<'a> {
         for package in [
             needed_packages(cluster, node),
             batch_packages(cluster, node),
+            Vec::from_iter(kexec_package(cluster, node)),
         ]
         .concat()
         {
@@ -291,6 +293,7 @@ impl<'a> Variables<'a> {
                 role: settings.role,
                 boot: settings.boot,
                 channel: cluster.channel_of(node),
+                kexec: cluster.uses_kexec(node),
                 memory: settings.memory,
                 features: &settings.features,
                 packages,

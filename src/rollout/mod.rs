@@ -11,7 +11,7 @@ mod tests;
 mod world;
 
 pub use node::unfit;
-pub use pass::pass;
+pub use pass::{on_call, pass};
 pub use plan::{Change, Method, Plan, Step};
 pub use progress::{Progress, Rollout, RolloutState};
 pub use steer::{Steering, add, busy_nodes};

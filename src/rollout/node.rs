@@ -42,10 +42,11 @@ pub(super) fn is_under_way(record: &Record, node: &Node, now: Timestamp) -> bool
 
 /// Begins the change of a node that the caller knows to be drained and idle.
 pub(super) fn begin(record: &mut Record, gate: &Gate, change: &Change) {
-    let before = record.version();
+    let (before, had_agent) = (record.version(), record.has_agent());
     match prepare(record, gate, change) {
         Ok((action, doing)) => {
             record.begin_change(action, doing, before, gate.now);
+            record.choose_kexec(gate, had_agent);
             if let Change::Bios(change) = change {
                 record.order_bios((**change).clone());
             }

@@ -43,6 +43,29 @@ pub fn pass(rollouts: &mut [Rollout], world: &World<impl Nodes>) -> Vec<String> 
     cleared
 }
 
+/// The nodes whose agents may soon have something to do: those that a rollout is draining or has an
+/// action for, and as many as it will take next.
+pub fn on_call(rollouts: &[Rollout], world: &World<impl Nodes>) -> Vec<String> {
+    let mut names = Vec::new();
+    for rollout in rollouts.iter().filter(|one| one.ended.is_none()) {
+        let is_due = |record: &Record, _: &Node| {
+            record.rollout_stage() == RolloutStage::Draining || record.action().is_some()
+        };
+        let held = rollout.steps_where(world.nodes, RolloutStage::holds);
+        let held = held.into_iter().map(|step| &step.node);
+        names.extend(held.filter(|name| world.nodes.read(name, is_due) == Some(true)));
+        if rollout.state == RolloutState::Running {
+            names.extend(
+                rollout
+                    .next_in_line(world)
+                    .into_iter()
+                    .take(rollout.plan.max),
+            );
+        }
+    }
+    names.into_iter().cloned().collect()
+}
+
 impl Rollout {
     pub(super) fn steps_where(
         &self,
@@ -216,19 +239,7 @@ impl Rollout {
         if room == 0 {
             return;
         }
-        // Those that prove most and cost least come first: well, in service, idle.
-        let rank = |record: &Record, node: &Node| {
-            let load =
-                (world.load)(node).filter(|_| !node::is_under_way(record, node, world.now))?;
-            let doubtful = record.phase() != Phase::Ready || record.offline();
-            Some((doubtful, load.closed, load.has_jobs))
-        };
-        let waiting = self.steps_where(world.nodes, |stage| stage == RolloutStage::Waiting);
-        let ranked = waiting.into_iter().map(|step| &step.node);
-        let ranked = ranked.filter_map(|name| Some((world.nodes.read(name, rank)??, name)));
-        let mut ranked = Vec::from_iter(ranked);
-        ranked.sort_by_key(|&(rank, _)| rank);
-        for (_, name) in ranked {
+        for name in self.next_in_line(world) {
             if room == 0 {
                 break;
             }
@@ -245,6 +256,23 @@ impl Rollout {
                 }
             });
         }
+    }
+
+    /// The waiting nodes that could be taken now. Those that prove most and cost least come first:
+    /// well, in service, idle.
+    fn next_in_line(&self, world: &World<impl Nodes>) -> Vec<&String> {
+        let rank = |record: &Record, node: &Node| {
+            let load =
+                (world.load)(node).filter(|_| !node::is_under_way(record, node, world.now))?;
+            let doubtful = record.phase() != Phase::Ready || record.offline();
+            Some((doubtful, load.closed, load.has_jobs))
+        };
+        let waiting = self.steps_where(world.nodes, |stage| stage == RolloutStage::Waiting);
+        let ranked = waiting.into_iter().map(|step| &step.node);
+        let ranked = ranked.filter_map(|name| Some((world.nodes.read(name, rank)??, name)));
+        let mut ranked = Vec::from_iter(ranked);
+        ranked.sort_by_key(|&(rank, _)| rank);
+        ranked.into_iter().map(|(_, name)| name).collect()
     }
 
     fn end_if_over(&mut self, world: &World<impl Nodes>) {

@@ -16,6 +16,8 @@ is_network_entry() {
 # that is no network, which on a Supermicro 821GE or a GB200 can be a UEFI shell.
 boot_order() {
 	current=$(printf '%s\n' "$1" | sed -n 's/^BootCurrent: //p')
+	# After a kexec, that entry is the one by which the old system started.
+	[ ! -e /kexec-arguments ] || current=
 	order=$(printf '%s\n' "$1" | sed -n 's/^BootOrder: //p' | tr , ' ')
 	networks=
 	case " $order " in

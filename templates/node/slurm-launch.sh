@@ -33,13 +33,13 @@ wait_for_slurmd() {
 	echo >>"$work/launch-tries"
 	tries=$(wc -l <"$work/launch-tries")
 	# At boot slurmd starts only after the first report.
-	if [ "$tries" -gt 1 ]; then patience=${PATIENCE:-30}; else patience=0; fi
+	if [ "$tries" -gt 1 ]; then patience=$((${PATIENCE:-30} * 4)); else patience=0; fi
 	until slurmd_is_up; do
 		if [ "$patience" -le 0 ]; then
-			[ "$tries" -gt 3 ] || : >"$work/soon"
+			[ "$tries" -gt 3 ] || echo 0 >"$work/soon"
 			conclude waiting "slurmd has not started$(logged_error)"
 		fi
-		sleep 1
+		sleep 0.25
 		patience=$((patience - 1))
 	done
 }
@@ -81,7 +81,7 @@ wait_for_slurmd
 if [ -n "$NEEDS_REAL_JOB" ] || ! command -v srun >/dev/null; then inspect; fi
 
 # slurmd may have only just started.
-for pause in 0 2 5; do
+for pause in 0 0.5 1.5 5; do
 	sleep $pause
 	! launch || conclude passed
 done

@@ -87,4 +87,6 @@ while [ ! -e "$result" ] && [ "$waited" -lt "${UPDATE_SECONDS:-60}" ]; do
 	sleep 1
 	waited=$((waited + 1))
 done
+# The head has the next step at once, or this one again.
+echo 0 >"$work/soon"
 echo "errand $ATTEMPT $(cat "$result" 2>/dev/null || echo running)"

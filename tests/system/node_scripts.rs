@@ -6,6 +6,7 @@ mod boot_port;
 mod disk;
 mod head;
 mod http;
+mod kexec;
 mod layout;
 mod probes;
 mod rendered;

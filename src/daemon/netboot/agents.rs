@@ -31,6 +31,13 @@ pub struct Agents {
     pub node_munge: Arc<NodeMunge>,
 }
 
+/// What a node's record asks of it at a hello.
+struct Due {
+    report: bool,
+    key_change: bool,
+    launch: bool,
+}
+
 impl Agents {
     /// Signs a node in, and answers with the script that it is to run, if any.
     pub async fn hello(&self, caller: &Caller, fields: Fields<'_>) -> Answer {
@@ -42,37 +49,54 @@ impl Agents {
         if let Some(script) = urgent.await? {
             return Ok(script);
         }
-        let jobs = self.actions.jobs_before(&view.cluster, &node.name).await;
+        // Only an agent that has nothing else to do says that it can wait.
+        let on_call = (fields.text("can_wait")).and_then(|_| self.actions.on_call(&node.name));
+        let outlook = self.actions.outlook(&view.cluster, node).await;
         let hello = gated_transition(&self.fleet, node, |record, gate| {
             let had = record.installed().map(|system| system.key_hash.clone());
             let wanted = record.hello(&key, gate.node, &boot, gate.now)?;
-            Ok((
-                wanted,
-                had.is_some_and(|had| had != key.key_hash),
-                record.hand_out_key_change(gate, &boot),
-                record.is_due_a_launch(&boot),
-                self.actions.script(record, gate, jobs.as_deref(), &boot),
-            ))
+            let due = Due {
+                report: wanted,
+                key_change: record.hand_out_key_change(gate, &boot),
+                launch: record.is_due_a_launch(&boot),
+            };
+            let errand = (outlook.as_ref())
+                .and_then(|outlook| self.actions.hand_out(record, gate, outlook, &boot));
+            Ok((due, had.is_some_and(|had| had != key.key_hash), errand))
         });
-        let (wanted, has_new_key, changes_key, may_launch, action) = hello.await?;
+        let (due, has_new_key, errand) = hello.await?;
         if has_new_key {
             (self.fleet).log_event(&node.name, "signed in with a new key".into());
         }
-        if let Some(script) = action {
-            return Ok(script);
+        if let Some(errand) = errand {
+            let script = self.actions.script(&view, node, errand);
+            return script.ok_or(Refusal::Unavailable);
         }
+        if outlook.is_some() {
+            // It has rebooted, or its kexec has given way to a power cycle.
+            self.rollouts.wake.notify_one();
+        }
+        let script = self.usual_script(&view, node, &boot, due).await?;
+        Ok(match on_call {
+            Some(passes) => self.actions.keep_near(&node.name, passes, script).await,
+            None => script,
+        })
+    }
+
+    /// The script for a node that has no errand. It is empty if nothing is due.
+    async fn usual_script(&self, view: &View, node: &Node, boot: &str, due: Due) -> Answer {
         // Once it has a new key, that script signs in again and ends, and the rest is not run.
-        let new_key = changes_key.then(|| stall::aside(|| self.new_key_script(&view, node)));
-        let config = self.configs.due_config(&view, node, &boot).await;
+        let new_key = (due.key_change).then(|| stall::aside(|| self.new_key_script(view, node)));
+        let config = self.configs.due_config(view, node, boot).await;
         let munge = self.node_munge.due_script(&view.cluster, node).await;
-        if !wanted && !changes_key && config.is_none() {
+        if !due.report && !due.key_change && config.is_none() {
             return Ok(munge.unwrap_or_default());
         }
         let script = self
             .documents
-            .serve(&view, node, None, Document::Report, Disclosure::Masked);
+            .serve(view, node, None, Document::Report, Disclosure::Masked);
         let (cluster, controller) = (&*view.cluster, self.batch.controller());
-        let is_due = may_launch && node.runs_jobs() && hands_over(cluster, node);
+        let is_due = due.launch && node.runs_jobs() && hands_over(cluster, node);
         let launch = launch_script(cluster, node, controller.as_deref(), is_due);
         let before = String::from_iter(
             [new_key.flatten(), munge, config, launch]

@@ -11,7 +11,7 @@ use super::installer_logs::InstallerLogs;
 use super::request::{caller, gated_transition, required, transition};
 use super::tpm;
 use crate::boot::is_installer;
-use crate::daemon::state::{Fleet, View};
+use crate::daemon::state::{BiosReadings, Fleet, View};
 use crate::inventory::{Channel, Node};
 use crate::lifecycle::{Cause, Credential, Denied, Fields, Gate, Identity, Record};
 use crate::render::{Disclosure, Document};
@@ -26,6 +26,7 @@ pub struct Windows {
     pub configs: Arc<NodeConfigs>,
     pub host_keys: Arc<HostKeyIssuer>,
     pub installer_logs: Arc<InstallerLogs>,
+    pub bios: Arc<BiosReadings>,
 }
 
 impl Windows {
@@ -64,6 +65,7 @@ impl Windows {
                 });
             }
             WindowRequest::Secrets => return self.window_secrets(&view, node, token, sender).await,
+            WindowRequest::Kexec => return self.window_kexec(&view, node, token, &fields).await,
             WindowRequest::Progress => {
                 let step = required(&fields, "step")?;
                 &move |record, gate| record.progress(token, &step, gate.now)
@@ -161,6 +163,25 @@ impl Windows {
             .documents
             .serve(view, node, Some(&window), document, Disclosure::Masked);
         script.ok_or(Refusal::Unavailable)
+    }
+
+    async fn window_kexec(
+        &self,
+        view: &View,
+        node: &Node,
+        token: &str,
+        fields: &Fields<'_>,
+    ) -> Answer {
+        let for_firmware = self.bios.why_firmware_must_run(&view.cluster, node);
+        let failure = fields.text("failed").map(|why| crate::text::redact(&why));
+        let allowed = gated_transition(&self.fleet, node, |record, gate| {
+            record.installer_may_kexec(gate, token, failure.as_deref(), for_firmware)
+        });
+        if !allowed.await? {
+            return Ok(String::new());
+        }
+        (self.fleet).log_event(&node.name, "its system is to start by kexec".into());
+        Ok("start\n".into())
     }
 
     async fn window_secrets(

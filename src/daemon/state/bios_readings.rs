@@ -213,6 +213,20 @@ impl BiosReadings {
         judged.2.clone()
     }
 
+    /// Why a kexec would not do for the node, if it would not.
+    pub fn why_firmware_must_run(&self, cluster: &Cluster, node: &Node) -> Option<&'static str> {
+        let status = self.judge(cluster, node);
+        let record = self.fleet.record(&node.name);
+        // A node that declares none is not read again after the start that takes them.
+        let is_of_this_boot = |reading: Arc<Reading>| reading.boot.as_ref() == boot_of(&record);
+        let holds = declares_bios(node) || self.last(cluster, node).is_some_and(is_of_this_boot);
+        if record.bios_order().is_some() || holds && !status.pending.is_empty() {
+            return Some("BIOS settings are pending");
+        }
+        (declares_bios(node) && status.state == BiosState::Unknown)
+            .then_some("its manager has not said whether BIOS settings are pending")
+    }
+
     /// What `status` shows, or `None` if the node's BIOS is not ours to keep.
     pub fn status(&self, cluster: &Cluster, node: &Node, record: &Record) -> Option<BiosStatus> {
         let left = record.bios_order().filter(|order| !order.staged.is_empty());

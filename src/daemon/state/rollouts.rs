@@ -1,6 +1,6 @@
 //! The rollouts, as admins steer them and as they are stored.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::task::block_in_place;
 
 use super::fleet::Fleet;
@@ -31,6 +31,8 @@ pub struct Rollouts {
     changing: tokio::sync::Mutex<()>,
     /// The nodes that the last pass saw drained and idle, and when. Only they are restarted.
     pub cleared: Mutex<HashMap<String, Instant>>,
+    /// The nodes whose turn is near. Each pass sends them, once `cleared` is up to date.
+    pub on_call: watch::Sender<HashSet<String>>,
     /// One was paused or cancelled while the database could not be written.
     unstored: AtomicBool,
     /// Why the last pass could do little or nothing.
@@ -47,6 +49,7 @@ impl Rollouts {
             all: ArcSwap::from_pointee(stored),
             changing: Default::default(),
             cleared: Default::default(),
+            on_call: Default::default(),
             unstored: Default::default(),
             obstacle: Default::default(),
             wake: Default::default(),

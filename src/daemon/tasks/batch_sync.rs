@@ -11,13 +11,15 @@ use jiff::Timestamp;
 use tokio::task::block_in_place;
 
 use crate::batch::{self, BatchNode, Nodes, Pass, PassOutcome, Records, Scheduler, Step, Want};
-use crate::daemon::state::{BatchState, Fleet, Seen, View, batch_files, hands_over};
+use crate::daemon::state::{BatchState, Fleet, Rollouts, Seen, View, batch_files, hands_over};
 use crate::inventory::{Manage, Node};
 use crate::lifecycle::{Phase, Record, Report, RolloutStage};
 use crate::store::Store;
 
-/// The pause between passes: at least, while something is waited for, and otherwise.
+/// The pause between passes: at least, further while something is waited for, and otherwise. The
+/// second grows by steps, since most waits end at once.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
+const BUSY_STEP: Duration = Duration::from_millis(250);
 const BUSY_PAUSE: Duration = Duration::from_secs(2);
 const IDLE_PAUSE: Duration = Duration::from_secs(15);
 
@@ -26,6 +28,7 @@ pub struct BatchSync {
     pub fleet: Arc<Fleet>,
     pub store: Arc<Store>,
     pub batch: Arc<BatchState>,
+    pub rollouts: Arc<Rollouts>,
     /// What the last pass left. It is locked only while [`BatchState::changing`] is held.
     pub memory: tokio::sync::Mutex<Memory>,
 }
@@ -36,6 +39,7 @@ pub struct Memory {
     outcome: PassOutcome,
     /// When we first saw each node that is back but kept out by the scheduler.
     lapsed: HashMap<String, Timestamp>,
+    has_drained: bool,
 }
 
 /// Why another pass may have work to do.
@@ -66,13 +70,17 @@ impl Standing {
 
 impl BatchSync {
     pub async fn run(self: Arc<Self>) {
+        let mut busy_pause = Duration::ZERO;
         loop {
             let pause = match self.pass().await.waiting {
-                true => BUSY_PAUSE,
+                true => busy_pause,
                 false => IDLE_PAUSE,
             };
             tokio::time::sleep(SHORTEST_PAUSE).await;
-            let _ = tokio::time::timeout(pause, self.fleet.changed.notified()).await;
+            busy_pause = match tokio::time::timeout(pause, self.fleet.changed.notified()).await {
+                Ok(()) => Duration::ZERO,
+                Err(_) => (busy_pause + BUSY_STEP).min(BUSY_PAUSE),
+            };
         }
     }
 
@@ -91,7 +99,9 @@ impl BatchSync {
         }
         let is_due =
             |node: &Node, record: &Record| owed(record) && !hands_over(&view.cluster, node);
-        for node in self.fleet.matching(&view.cluster, is_due) {
+        let outside = self.fleet.matching(&view.cluster, is_due);
+        let is_news = found.has_drained || !taken.is_empty() || !outside.is_empty();
+        for node in outside {
             (self.fleet).update(&node.name, |record, _, _, now| record.handed_over(now));
         }
         let faults = found.outcome.faults.clone();
@@ -120,6 +130,9 @@ impl BatchSync {
                     record.handed_over(now);
                 }
             });
+        }
+        if is_news {
+            self.rollouts.wake.notify_one();
         }
         unfinished
     }
@@ -163,7 +176,11 @@ impl BatchSync {
         listed: &mut Option<Nodes>,
         taken: &mut Vec<(&'a str, Standing)>,
     ) -> Result<()> {
-        let Memory { outcome, lapsed } = found;
+        let Memory {
+            outcome,
+            lapsed,
+            has_drained,
+        } = found;
         let scheduler = batch::scheduler(&view.cluster)?;
         let manages = scheduler.batch().manage != Manage::Observe;
         let pass = Pass {
@@ -239,10 +256,11 @@ impl BatchSync {
             return Ok(());
         }
         outcome.waiting = true;
-        if !drains.is_empty()
-            && let Err(error) = scheduler.drain_each(&drains).await
-        {
-            outcome.faults.push(format!("{error:#}"));
+        if !drains.is_empty() {
+            match scheduler.drain_each(&drains).await {
+                Ok(()) => *has_drained = true,
+                Err(error) => outcome.faults.push(format!("{error:#}")),
+            }
         }
         if !resumes.is_empty() {
             scheduler.resume(&resumes).await?;

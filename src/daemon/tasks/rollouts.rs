@@ -76,6 +76,7 @@ impl RolloutDriver {
             false => Ok(None),
         };
         let seen = Instant::now();
+        let mut on_call = Vec::new();
         let cleared = self.rollouts.change(|all| {
             let known = known.as_ref().ok().and_then(Option::as_ref);
             let world = World {
@@ -84,11 +85,14 @@ impl RolloutDriver {
                 awake: self.fleet.awake(),
                 now: Timestamp::now(),
             };
-            Ok(rollout::pass(all, &world))
+            let cleared = rollout::pass(all, &world);
+            on_call = rollout::on_call(all, &world);
+            Ok(cleared)
         });
         let cleared = cleared.await;
         let names = cleared.iter().flatten();
         *self.rollouts.cleared.lock() = names.map(|name| (name.clone(), seen)).collect();
+        (self.rollouts.on_call).send_replace(on_call.into_iter().collect());
         self.power_orders.carry_out_orders(&cleared?);
         let known = known.map_err(|error| error.context("the batch system does not answer"));
         known.map(drop)

@@ -173,6 +173,19 @@ fn a_nodes_key_that_cannot_work_is_refused() {
 }
 
 #[test]
+fn kexec_is_refused_without_systemd() {
+    let old = "systems: {s: {installer: kickstart, release: f12, arch: x86_64, kernel: k, initrd: i, repos: r}}";
+    let yaml = site(
+        "repos: {r: {type: rpm, dir: r}}\nfiles: f",
+        "kexec: true",
+        "",
+    );
+    assert_eq!(errors(&yaml), [""; 0]);
+    let yaml = yaml.replace(SYSTEMS.lines().nth(1).unwrap(), old);
+    refused_yet_served(&yaml, "`kexec` has no effect on a node without systemd");
+}
+
+#[test]
 fn a_sites_key_that_cannot_work_is_refused() {
     for (top, cause) in [
         ("services: {dns: false}", "n1 would have no name server"),

@@ -42,7 +42,7 @@ impl Record {
         }));
         self.call_off_start();
         (self.window, self.once, self.invitation) = (None, None, None);
-        (self.owed_resume, self.replacement) = (false, None);
+        (self.owed_resume, self.replacement, self.kexec) = (false, None, None);
         self.armed_at = Some(now);
         self.timing = Default::default();
         self.advance(Transition::Armed, now);
@@ -125,7 +125,7 @@ impl Record {
         if self.rollout_stage() == RolloutStage::Changing {
             self.fail_in_rollout("the head was restored from a backup".into(), now);
         }
-        (self.window, self.invitation, self.power) = (None, None, None);
+        (self.window, self.invitation, self.power, self.kexec) = (None, None, None, None);
     }
 
     /// Applies the passing of time and the current inventory. We have been listening since

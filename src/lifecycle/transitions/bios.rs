@@ -114,14 +114,9 @@ impl Record {
         }
     }
 
-    /// Ends such a power cycle, now that it has started by itself or its change is over. A machine
-    /// that was switched off is switched on again.
+    /// Ends such a power cycle, now that it has started by itself or its change is over.
     pub(super) fn call_off_bios_restart(&mut self) {
         let id = self.bios.as_mut().and_then(|order| order.power.take());
-        self.power
-            .take_if(|order| Some(order.id) == id && !order.was_on);
-        if let Some(order) = self.power.as_mut().filter(|order| Some(order.id) == id) {
-            order.steps = vec![PowerStep::On];
-        }
+        self.call_off_cycle(id);
     }
 }

@@ -23,6 +23,7 @@ impl Record {
             self.last_heard.as_mut(),
             self.window.as_mut().map(|window| &mut window.active),
             self.power.as_mut().map(|order| &mut order.given),
+            self.kexec.as_mut().map(|kexec| &mut kexec.since),
             self.rollout_progress
                 .as_mut()
                 .map(|progress| &mut progress.since),

@@ -34,6 +34,7 @@ impl Record {
         self.hint = None;
         self.window = None;
         self.dismiss_other_machine();
+        self.kexec_netboot_missed(now);
         if self.phase != Phase::Armed {
             self.end_once("it is back in its own system", now);
         }
@@ -59,6 +60,7 @@ impl Record {
         now: Timestamp,
     ) -> Result<bool, Denied> {
         self.sign_in(key, now)?;
+        self.notice_kexec(boot, now);
         self.notice_reboot(boot);
         let report = self.report.as_ref().filter(|report| report.boot == boot);
         let reported = report.is_some();

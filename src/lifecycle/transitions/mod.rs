@@ -11,6 +11,7 @@ mod enrolment;
 mod health;
 mod hints;
 mod installer;
+mod kexec;
 mod key;
 mod launch;
 mod munge;

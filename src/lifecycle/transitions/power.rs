@@ -32,6 +32,10 @@ impl Record {
     ) -> Result<&mut PowerOrder, Refusal> {
         let slot = gate.cluster.slot_of(gate.node);
         let slot = slot.ok_or(Refusal::NotNow("it has no `manager`"))?;
+        // A machine that is stopped must not be started again for its silence.
+        if self.awaits_kexec() && steps.iter().any(|step| step.stops()) {
+            self.kexec = None;
+        }
         let after_last = self.power.as_ref().map_or(0, |last| last.id + 1);
         Ok(self.power.insert(Box::new(PowerOrder {
             id: gate.now.as_microsecond().max(after_last),
@@ -183,9 +187,19 @@ impl Record {
         self.power.as_ref().is_some_and(|order| order.stops())
     }
 
-    /// Ends an order to start it, now that it has begun by itself or is no longer armed. A machine
-    /// that the order has switched off is switched on again.
+    /// Ends the power cycle with this id. A machine that it has switched off is switched on again.
+    pub(super) fn call_off_cycle(&mut self, id: Option<i64>) {
+        self.power
+            .take_if(|order| Some(order.id) == id && !order.was_on);
+        if let Some(order) = self.power.as_mut().filter(|order| Some(order.id) == id) {
+            order.steps = vec![PowerStep::On];
+        }
+    }
+
+    /// Ends an order or a kexec to start it, now that it has begun by itself or is no longer armed.
+    /// A machine that the order has switched off is switched on again.
     pub(super) fn call_off_start(&mut self) {
+        self.call_off_kexec();
         self.power
             .take_if(|order| order.starts_armed && !order.was_on);
         if let Some(order) = self.power.as_mut().filter(|order| order.starts_armed) {

@@ -60,8 +60,8 @@ impl Record {
         }
     }
 
-    /// Notes how a node action went. `said` is `ATTEMPT running`, `ATTEMPT done` or `ATTEMPT failed
-    /// TEXT`.
+    /// Notes how a node action went. `said` is the attempt, and then `running`, `done` or `failed
+    /// TEXT`, or for a kexec `fetched` or `no-kexec TEXT`.
     pub(super) fn note_action(&mut self, said: &str, now: Timestamp) {
         let Some(progress) = self
             .rollout_progress
@@ -78,6 +78,8 @@ impl Record {
                 progress.enter(RolloutStage::Changing, Some("rebooting".into()), now);
                 progress.action = Some(NodeAction::Reboot { boot: None });
             }
+            [_, "fetched"] => self.kexec_fetched(),
+            [_, "no-kexec", why] => self.kexec_failed(why, now),
             [_, "failed", why] => self.fail_in_rollout(why.to_owned(), now),
             _ => {}
         }
@@ -186,6 +188,7 @@ impl Record {
     /// Takes back a rollout's power cycle, and its arming unless its disk is erased already.
     pub fn withdraw(&mut self, now: Timestamp) {
         self.call_off_bios_restart();
+        self.call_off_kexec();
         if self.rollout_stage() == RolloutStage::Changing && self.arming.is_some() && !self.erased {
             self.disarm("its rollout took the install back", now);
         }

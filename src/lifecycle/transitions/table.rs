@@ -21,12 +21,17 @@ pub(super) enum Transition<'a> {
     Started { was_on: bool },
     /// The arming was cancelled, expired or became void before any erase: `disarm`.
     Disarmed { why: &'a str, has_system: bool },
-    /// Firmware asked to boot a node that is armed or diskless, and the gate agreed. Only this
-    /// opens a boot window: `firmware_asked`. For a running node that has a TPM, this and the next
-    /// wait until it falls silent: `believe_netboot`.
+    /// Firmware asked to boot a node that is armed or diskless, and the gate agreed. This opens a
+    /// boot window: `firmware_asked`. For a running node that has a TPM, this and the next wait
+    /// until it falls silent: `believe_netboot`.
     WindowOpened,
     /// Both files were sent inside the window, which may now give out secrets: `delivered`.
     KernelDelivered,
+    /// An armed node that has both files signed in over TLS, which is the only other way to a boot
+    /// window: `hand_out_kexec`.
+    KexecOpenedWindow,
+    /// That kexec failed or was not tried, which closes the window: `fall_back`.
+    KexecGivenUp,
     /// The installer or the diskless script named its next step: `progress`.
     Progressed { step: &'a str, diskless: bool },
     /// The gate allowed the installer to write: `erase`.
@@ -62,13 +67,14 @@ impl Transition<'_> {
     fn outcome(self) -> (Phase, String) {
         use Phase::*;
         let (phase, step) = match self {
-            Self::Armed => (Armed, "armed"),
+            Self::Armed | Self::KexecGivenUp => (Armed, "armed"),
             Self::ArmedOnce => (Armed, "armed for one boot"),
             Self::Started { was_on } => (Armed, restarted(was_on)),
             Self::Disarmed { why, has_system } if has_system => (Checking, why),
             Self::Disarmed { why, .. } => (Declared, why),
             Self::WindowOpened => (Booting, "its firmware asked to boot"),
             Self::KernelDelivered => (Booting, "kernel and initrd delivered"),
+            Self::KexecOpenedWindow => (Booting, "netboots by kexec"),
             Self::Progressed { step, diskless } if diskless => (Booting, step),
             Self::Progressed { step, .. } => (Installing, step),
             Self::Erasing { disk } => return (Installing, format!("erasing {disk}")),

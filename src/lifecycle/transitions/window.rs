@@ -1,4 +1,4 @@
-//! The boot window: from a firmware's request to the end of the install.
+//! The boot window: from a firmware's request, or a kexec, to the end of the install.
 
 use jiff::Timestamp;
 
@@ -96,6 +96,7 @@ impl Record {
         } = *gate;
         self.hint = None;
         self.leave_once(now);
+        self.kexec_met_firmware();
         if !request.has_loader {
             return Err(NoWindow::NoLoader);
         }
@@ -246,6 +247,8 @@ impl Record {
             return Err(Denied::NotDelivered);
         }
         window.active = now;
+        // The kernel that a kexec started is alive.
+        self.kexec.take_if(|kexec| kexec.is_started());
         Ok(window)
     }
 
@@ -323,6 +326,7 @@ impl Record {
         self.erased = false;
         self.last_heard = None;
         self.offline = false;
+        self.installer_kexecs(now);
         let diskless = window.diskless;
         self.advance(Transition::Finished { diskless }, now);
         Ok(())

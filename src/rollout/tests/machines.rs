@@ -5,8 +5,8 @@ use super::bios::Setting;
 use super::model::{Model, NODES, name};
 use crate::inventory::{HardwareAddress, Node};
 use crate::lifecycle::{
-    Act, BootRequest, Delivery, DrainBreaker, Fields, Firmware, Identity, NodeAction, PowerStep,
-    Report, RolloutStage, Workload,
+    Act, BootRequest, Delivery, DrainBreaker, Fields, Firmware, Identity, KexecErrand, NodeAction,
+    PowerStep, Report, RolloutStage, Workload,
 };
 use crate::rollout::{Change, Nodes};
 use crate::store::Withdrawal;
@@ -31,6 +31,8 @@ pub struct Machine {
     pub bios: Setting,
     /// Its check fails in this boot.
     ill: bool,
+    /// It was told to kexec into its own system, and has not signed in since.
+    kexecs: bool,
 }
 
 pub fn mac(machine: usize) -> HardwareAddress {
@@ -139,9 +141,24 @@ impl Model<'_> {
         let (node, key) = machine.system.unwrap();
         let (key, boot) = (credential(key), format!("{at}-{}", machine.boots));
         let cleared = self.cleared.contains(&name(node));
+        let mut kexec = None;
         let action = self.fleet.commit(&name(node), |record, gate| {
             let wanted = record.hello(&key, gate.node, &boot, gate.now).ok()?;
             let may = cleared && gate.allow(record, Act::Restart(&Workload::Idle)).is_ok();
+            let token = || Some(gate.now.to_string());
+            if let Some(errand) = may.then(|| record.hand_out_kexec(gate, &boot, None, token)).flatten() {
+                let result = match errand {
+                    _ if goes_wrong => "no-kexec broken",
+                    KexecErrand::Fetch(_) => "fetched",
+                    _ => {
+                        kexec = Some(record.window().map(|window| window.token.clone()));
+                        return record.rollout_progress()?.action.clone();
+                    }
+                };
+                let said = format!("{} {result}", record.rollout_progress()?.attempt);
+                record.reported_action(&key, &said, gate.now).unwrap();
+                return None;
+            }
             let action = may.then(|| record.hand_out_action(&boot)).flatten();
             if let Some(NodeAction::Update { .. }) = action {
                 let result = if goes_wrong { "failed broken" } else { "done" };
@@ -157,6 +174,7 @@ impl Model<'_> {
             }
             action
         });
+        self.machines[at].kexecs &= action.is_none();
         if let Some(action) = action.flatten() {
             let seat = self.seats[node];
             assert!(
@@ -168,12 +186,27 @@ impl Model<'_> {
             if !matches!(action, NodeAction::Update { .. }) {
                 self.machines[at].doing = Doing::Starting;
             }
+            if let Some(token) = kexec {
+                let machine = &mut self.machines[at];
+                (machine.boots, machine.ill, machine.kexecs) =
+                    (machine.boots + 1, false, token.is_none());
+                machine.doing = token
+                    .as_ref()
+                    .map_or(Doing::Running, |_| Doing::Netbooting(node));
+                self.tokens[at] = token.unwrap_or_default();
+            }
         }
     }
 
     /// The node's manager takes the next step of its order. The daemon may die before it notes
     /// that.
     pub fn manage(&mut self, node: usize, batch_answers: bool, dies: bool) {
+        let jobs = self.workload(node, batch_answers);
+        self.fleet.commit(&name(node), |record, gate| {
+            if record.kexec_is_overdue(gate.node, jiff::Timestamp::UNIX_EPOCH, gate.now) {
+                record.end_overdue_kexec(gate, &jobs);
+            }
+        });
         let Some(order) = self.record(node).power().cloned() else {
             return;
         };
@@ -216,7 +249,10 @@ impl Model<'_> {
             .stop
             .take_if(|(machine, _)| *machine == at);
         assert!(
-            asked.is_some() || self.is_rolled_out(node, at) || self.gets_bios(node, at),
+            asked.is_some()
+                || self.machines[at].kexecs
+                || self.is_rolled_out(node, at)
+                || self.gets_bios(node, at),
             "unasked stop of {at}"
         );
         self.assert_is_given_up(at, node);

@@ -33,9 +33,9 @@ nodes:
   "n[1-5]": {address: "192.0.2.10+{n}", mac: "02:00:00:0a:00:{n:02x}", profile: compute}
 overrides:
   n1: {manager: {type: ipmi, address: 192.0.2.101, credentials: bmc}}
-  n2: {boot: memory}
+  n2: {boot: memory, kexec: true}
   n4: {manager: {type: ipmi, address: 192.0.2.104, credentials: bmc}}
-  n5: {manager: {type: ipmi, address: 192.0.2.105, credentials: bmc}}
+  n5: {kexec: true, manager: {type: ipmi, address: 192.0.2.105, credentials: bmc}}
 "#;
 
 fn cluster(yaml: &str) -> Cluster {

@@ -67,6 +67,8 @@ pub enum WindowRequest {
     /// Whether there is a configuration, which is not sent.
     ConfigCheck,
     Secrets,
+    /// Whether it is to start the new system by kexec.
+    Kexec,
     Done,
     Failed,
 }

@@ -126,6 +126,7 @@ async fn answer(
         (&Method::POST, "progress") => WindowRequest::Progress,
         (&Method::POST, "log") => WindowRequest::Log,
         (&Method::POST, "erase") => WindowRequest::Erase,
+        (&Method::POST, "kexec") => WindowRequest::Kexec,
         (&Method::POST, "done") => WindowRequest::Done,
         (&Method::POST, "failed") => WindowRequest::Failed,
         _ => return Err(Refusal::NotFound),

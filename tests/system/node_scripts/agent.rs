@@ -42,6 +42,19 @@ fn the_agent_signs_in_and_reports_only_when_asked() {
 }
 
 #[test]
+fn the_agent_comes_back_when_a_script_says_and_tells_that_it_can_wait() {
+    let again = "echo 0 >$ROOT/run/provision/soon; rm $ROOT/run/provision/fields";
+    let answers = [again, again, "kill $PPID"].map(|body| answer(200, body));
+    let head = Head::answering(answers.into());
+    let script = r#"mkdir -p "$ROOT/run/provision"; : >"$ROOT/run/provision/soon"
+        /usr/bin/timeout 40 "$AGENT" watch || :"#;
+    run(&head, "curl", script).unwrap();
+    let requests = head.requests();
+    assert_eq!(requests.len(), 3);
+    assert!(requests.iter().all(|it| it.ends_with("\ncan_wait yes\n")));
+}
+
+#[test]
 fn an_error_page_is_never_run() {
     for client in CLIENTS {
         let head = Head::answering(vec![answer(403, "echo ran >&2")]);

@@ -11,7 +11,7 @@ use crate::builds::build_image;
 
 const OFF: &str = "{LogicalProc: Disabled}";
 
-fn small(vendors: [Vendor; 3]) -> [Service; 3] {
+pub fn small(vendors: [Vendor; 3]) -> [Service; 3] {
     std::array::from_fn(|at| Service::small(vendors[at], &format!("02:00:00:0a:00:0{}", at + 1)))
 }
 
@@ -32,7 +32,7 @@ fn manage(head: &Head, site: &str, services: [Service; 3], bios: [&str; 3]) -> (
     (bmcs.into(), site)
 }
 
-fn lab(with_slurm: bool, services: [Service; 3], bios: [&str; 3]) -> Lab {
+pub fn lab(with_slurm: bool, services: [Service; 3], bios: [&str; 3]) -> Lab {
     let mut served = Vec::new();
     let mut lab = Lab::new(with_slurm, |head, site| {
         let (bmcs, site) = manage(head, &site, services, bios);
@@ -46,7 +46,7 @@ fn lab(with_slurm: bool, services: [Service; 3], bios: [&str; 3]) -> Lab {
     lab
 }
 
-fn reaches(head: &Head, name: &str, state: &str) -> Value {
+pub fn reaches(head: &Head, name: &str, state: &str) -> Value {
     eventually(&format!("the BIOS of {name} is {state}"), || {
         Some(head.node(name)["bios"].take()).filter(|bios| bios["state"] == state)
     })

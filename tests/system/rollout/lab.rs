@@ -16,7 +16,7 @@ pub struct Machine {
     number: u8,
     /// The port that it boots from.
     pub mac: [u8; 6],
-    key: String,
+    pub key: String,
     pub boots: u32,
     /// Whether the network is first in its boot order.
     pub netboots: bool,
@@ -39,7 +39,7 @@ impl Machine {
         format!("n{:02}", self.number)
     }
 
-    fn post(&self, route: &str, fields: &str) -> String {
+    pub fn post(&self, route: &str, fields: &str) -> String {
         let body = format!("key {}\nboot {}\n{fields}", self.key, self.boots);
         let url = format!("{PROTOCOL_URL}/{route}");
         let (status, text) = Blade::new(&self.network, self.number).as_user(&url, Some(&body));

@@ -2,7 +2,9 @@
 
 mod bios;
 mod health;
+mod kexec;
 mod lab;
+mod on_call;
 mod recordings;
 mod slurm;
 mod steering;

@@ -196,7 +196,7 @@ fn sections(old: &Site, new: &Site) -> Vec<String> {
 fn edits(old: &Node, new: &Node) -> impl Iterator<Item = &'static str> {
     let own = differing!(old, new; macs as "mac", aliases, interfaces, rack, chassis, slot, switch, manager, profile);
     let settings = differing!(old.settings, new.settings; system, boot, firmware, bios, role, protected,
-        ignores_tpm as "tpm",
+        ignores_tpm as "tpm", kexec,
         cpus, sockets, threads, gpus, memory, disk, partitions, local_partitions, features,
         batch_attributes, packages,
         kernel_args, admin_keys, root_password_hash, answers, pre, post, checks, probes, vars, limits,

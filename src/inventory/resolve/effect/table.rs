@@ -3,7 +3,7 @@
 use super::rule::{Context, Idle, Weight};
 use crate::inventory::format::Value;
 use crate::inventory::{
-    BatchKind, Boot, ConsoleProtocol, FirmwareKind, InstallerKind, LdapTls, Loader, Manage,
+    BatchKind, Boot, ConsoleProtocol, FirmwareKind, Init, InstallerKind, LdapTls, Loader, Manage,
     ManagerKind, ManagerOption, RepoKind, Role, Settings, Site, SnmpVersion,
 };
 
@@ -64,6 +64,7 @@ pub(super) const SETTINGS: &[(&str, NodeRule)] = &[
     ("firmware packages kernel_args root_password_hash answers post", |node, _| not_booted(node)),
     // A node that was diskless keeps its TPM when it gets a disk.
     ("tpm", |node, _| not_booted(node)),
+    ("kexec", |node, site| not_booted(node).or_else(|| without_systemd(node, site))),
     ("pre", |node, _| not_booted(node).or_else(|| diskless(node, Weight::Void))),
     ("disk", |node, _| not_booted(node).or_else(|| diskless(node, Weight::Void).filter(|_| node.local_partitions.is_empty()))),
     ("local_partitions", |node, _| not_booted(node).or_else(|| on_disk(node))),
@@ -304,6 +305,13 @@ fn diskless(node: &Settings, weight: Weight) -> Option<Idle> {
     (node.boot == Boot::Memory)
         .then(|| idle(weight, "on a node with `boot: memory`", fix))
         .flatten()
+}
+
+fn without_systemd(node: &Settings, site: &Site) -> Option<Idle> {
+    let release = site.systems.get(node.system.as_ref()?)?.native()?;
+    let why = "on a node without systemd, such as Fedora 12";
+    idle(Weight::Missed, why, REMOVE_OR_UNSET)
+        .filter(|_| node.kexec && release.facts().family.init != Init::Systemd)
 }
 
 fn on_disk(node: &Settings) -> Option<Idle> {

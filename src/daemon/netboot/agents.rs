@@ -36,6 +36,8 @@ struct Due {
     report: bool,
     key_change: bool,
     launch: bool,
+    /// The launch may stand in for the report.
+    only_launch: bool,
 }
 
 impl Agents {
@@ -54,11 +56,13 @@ impl Agents {
         let outlook = self.actions.outlook(&view.cluster, node).await;
         let hello = gated_transition(&self.fleet, node, |record, gate| {
             let had = record.installed().map(|system| system.key_hash.clone());
+            let only_launch = record.lacks_only_a_launch(gate.node, &boot, gate.now);
             let wanted = record.hello(&key, gate.node, &boot, gate.now)?;
             let due = Due {
                 report: wanted,
                 key_change: record.hand_out_key_change(gate, &boot),
                 launch: record.is_due_a_launch(&boot),
+                only_launch,
             };
             let errand = (outlook.as_ref())
                 .and_then(|outlook| self.actions.hand_out(record, gate, outlook, &boot));
@@ -92,12 +96,16 @@ impl Agents {
         if !due.report && !due.key_change && config.is_none() {
             return Ok(munge.unwrap_or_default());
         }
-        let script = self
-            .documents
-            .serve(view, node, None, Document::Report, Disclosure::Masked);
         let (cluster, controller) = (&*view.cluster, self.batch.controller());
         let is_due = due.launch && node.runs_jobs() && hands_over(cluster, node);
         let launch = launch_script(cluster, node, controller.as_deref(), is_due);
+        let is_alone = due.only_launch && !due.key_change && munge.is_none() && config.is_none();
+        if let Some(launch) = launch.as_ref().filter(|_| is_due && is_alone) {
+            return Ok(launch.clone());
+        }
+        let script = self
+            .documents
+            .serve(view, node, None, Document::Report, Disclosure::Masked);
         let before = String::from_iter(
             [new_key.flatten(), munge, config, launch]
                 .into_iter()
@@ -106,7 +114,7 @@ impl Agents {
         Ok(before + &script.ok_or(Refusal::Unavailable)?)
     }
 
-    /// Takes a node's report, or its word on a node action or the munge key.
+    /// Takes a node's report, or its word on a node action, the munge key or its test launch.
     pub async fn report(&self, caller: &Caller, fields: Fields<'_>) -> Answer {
         let view = self.fleet.view();
         let key = credential(caller, &fields)?;
@@ -125,6 +133,14 @@ impl Agents {
                 return Ok(String::new());
             }
         }
+        if fields.text("cpus").is_none() && fields.text("launch").is_some() {
+            let noted = transition(&self.fleet, node, |record, _, _, now| {
+                self.wake_rollout_of(record);
+                record.reported_launch(&key, &fields, now)
+            });
+            self.log_launch_failure(node, noted.await?);
+            return Ok(String::new());
+        }
         let report = Report::parse(&fields).map_err(Refusal::BadRequest)?;
         self.failure_counts.recount(node, &report);
         let reported = transition(&self.fleet, node, |record, cluster, node, now| {
@@ -133,9 +149,7 @@ impl Agents {
             Ok((record.config_reported(node, &fields, now), failure))
         });
         let (news, failure) = reported.await?;
-        if let Some(why) = failure {
-            (self.fleet).log_event(&node.name, format!("its test launch failed: {why}"));
-        }
+        self.log_launch_failure(node, failure);
         if let Some(news) = news {
             (self.fleet).log_event(&node.name, format!("applied its configuration; {news}"));
         }
@@ -190,9 +204,19 @@ impl Agents {
                 self.fleet.log_event(&node.name, change);
             }
         }
+        self.wake_rollout_of(record);
+        Ok(())
+    }
+
+    fn wake_rollout_of(&self, record: &Record) {
         if record.rollout_stage().is_out() {
             self.rollouts.wake.notify_one();
         }
-        Ok(())
+    }
+
+    fn log_launch_failure(&self, node: &Node, failure: Option<String>) {
+        if let Some(why) = failure {
+            (self.fleet).log_event(&node.name, format!("its test launch failed: {why}"));
+        }
     }
 }

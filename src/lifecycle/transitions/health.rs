@@ -10,7 +10,9 @@ use super::window::Denied;
 use crate::inventory::Node;
 use crate::lifecycle::clock::elapsed;
 use crate::lifecycle::record::Examined;
-use crate::lifecycle::{Cause, Credential, DrainBreaker, Phase, Record, Report, RolloutStage};
+use crate::lifecycle::{
+    Cause, Credential, DrainBreaker, Fields, LaunchResult, Phase, Record, Report, RolloutStage,
+};
 
 pub const LACKS_MUNGE_KEY: &str = "it lacks the new munge key";
 const SPARED: &str = "left in service, because many nodes fail at once";
@@ -86,6 +88,32 @@ impl Record {
             self.examined.asked = commands(node);
         }
         Ok(wanted)
+    }
+
+    /// Whether its checks and probes have just passed in this boot, and only its test launch has yet to be
+    /// tried. They need not run again for that.
+    pub fn lacks_only_a_launch(&self, node: &Node, boot: &str, now: Timestamp) -> bool {
+        let holds = |it: &Report| {
+            it.boot == boot
+                && it.failed_probes.is_empty()
+                && it.shortfalls(&node.settings).is_empty()
+        };
+        self.phase == Phase::HandingOver
+            && matches!(self.awaited_launch(), Some(LaunchResult::Waiting(_)))
+            && self.report.as_ref().is_some_and(holds)
+            && self.examined.asked == commands(node)
+            && elapsed(self.examined.at, now) < node.settings.limits.recheck
+    }
+
+    /// Takes a report that has only its test launch. Returns why that failed, if that is news.
+    pub fn reported_launch(
+        &mut self,
+        key: &Credential,
+        fields: &Fields,
+        now: Timestamp,
+    ) -> Result<Option<String>, Denied> {
+        self.sign_in(key, now)?;
+        Ok(self.launch_reported(fields))
     }
 
     /// Takes its agent's word on how a node action went.

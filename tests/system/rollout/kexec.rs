@@ -94,8 +94,9 @@ impl Node {
         let line = "/bin/sh $ROOT/script >$ROOT/run/provision/fields || :";
         agent.args(["--bounding-set=-sys_boot", "/bin/sh", "-c", line]);
         agent.env("PATH", self.root.join("tools"));
+        agent.env("ROOT", &self.root);
         let machine = &self.lab.machines[0];
-        (machine.network).run(|| succeed(agent.env("ROOT", &self.root)));
+        machine.network.run(|| succeed(&mut agent));
         if let Ok(fields) = fs::read_to_string(self.root.join("run/provision/fields")) {
             machine.post("report", &fields);
         }

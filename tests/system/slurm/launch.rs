@@ -49,6 +49,17 @@ fn a_red_hat_node_runs_a_job_with_our_defaults() {
 }
 
 #[test]
+fn the_checks_are_not_run_again_for_the_launch() {
+    let (head, slurm) = site(&[], chosen);
+    let counted = "    checks: {counted: 'echo ran >>/srv/checks'}\n    memory:";
+    head.apply(&inventory(&slurm, &[]).replace("    memory:", counted));
+    let node = RealNode::install(&head, &slurm, Packaging::Fedora, "");
+    node.boot();
+    node.reports_until(&head, "ready", "");
+    assert_eq!(node.sh("cat /srv/checks"), "ran");
+}
+
+#[test]
 fn openhpcs_user_gets_the_controllers_uid_and_its_folders_are_made() {
     let settings = [
         "SlurmdSpoolDir=/var/spool/site/%n/d",

@@ -31,6 +31,15 @@ pub struct Agents {
     pub node_munge: Arc<NodeMunge>,
 }
 
+/// What a node's record asks of it at a hello.
+struct Due {
+    report: bool,
+    key_change: bool,
+    launch: bool,
+    /// The launch may stand in for the report.
+    only_launch: bool,
+}
+
 impl Agents {
     /// Signs a node in, and answers with the script that it is to run, if any.
     pub async fn hello(&self, caller: &Caller, fields: Fields<'_>) -> Answer {
@@ -42,38 +51,61 @@ impl Agents {
         if let Some(script) = urgent.await? {
             return Ok(script);
         }
-        let jobs = self.actions.jobs_before(&view.cluster, &node.name).await;
+        // Only an agent that has nothing else to do says that it can wait.
+        let on_call = (fields.text("can_wait")).and_then(|_| self.actions.on_call(&node.name));
+        let outlook = self.actions.outlook(&view.cluster, node).await;
         let hello = gated_transition(&self.fleet, node, |record, gate| {
             let had = record.installed().map(|system| system.key_hash.clone());
+            let only_launch = record.lacks_only_a_launch(gate.node, &boot, gate.now);
             let wanted = record.hello(&key, gate.node, &boot, gate.now)?;
-            Ok((
-                wanted,
-                had.is_some_and(|had| had != key.key_hash),
-                record.hand_out_key_change(gate, &boot),
-                record.is_due_a_launch(&boot),
-                self.actions.script(record, gate, jobs.as_deref(), &boot),
-            ))
+            let due = Due {
+                report: wanted,
+                key_change: record.hand_out_key_change(gate, &boot),
+                launch: record.is_due_a_launch(&boot),
+                only_launch,
+            };
+            let errand = (outlook.as_ref())
+                .and_then(|outlook| self.actions.hand_out(record, gate, outlook, &boot));
+            Ok((due, had.is_some_and(|had| had != key.key_hash), errand))
         });
-        let (wanted, has_new_key, changes_key, may_launch, action) = hello.await?;
+        let (due, has_new_key, errand) = hello.await?;
         if has_new_key {
             (self.fleet).log_event(&node.name, "signed in with a new key".into());
         }
-        if let Some(script) = action {
-            return Ok(script);
+        if let Some(errand) = errand {
+            let script = self.actions.script(&view, node, errand);
+            return script.ok_or(Refusal::Unavailable);
         }
+        if outlook.is_some() {
+            // It has rebooted, or its kexec has given way to a power cycle.
+            self.rollouts.wake.notify_one();
+        }
+        let script = self.usual_script(&view, node, &boot, due).await?;
+        Ok(match on_call {
+            Some(passes) => self.actions.keep_near(&node.name, passes, script).await,
+            None => script,
+        })
+    }
+
+    /// The script for a node that has no errand. It is empty if nothing is due.
+    async fn usual_script(&self, view: &View, node: &Node, boot: &str, due: Due) -> Answer {
         // Once it has a new key, that script signs in again and ends, and the rest is not run.
-        let new_key = changes_key.then(|| stall::aside(|| self.new_key_script(&view, node)));
-        let config = self.configs.due_config(&view, node, &boot).await;
+        let new_key = (due.key_change).then(|| stall::aside(|| self.new_key_script(view, node)));
+        let config = self.configs.due_config(view, node, boot).await;
         let munge = self.node_munge.due_script(&view.cluster, node).await;
-        if !wanted && !changes_key && config.is_none() {
+        if !due.report && !due.key_change && config.is_none() {
             return Ok(munge.unwrap_or_default());
+        }
+        let (cluster, controller) = (&*view.cluster, self.batch.controller());
+        let is_due = due.launch && node.runs_jobs() && hands_over(cluster, node);
+        let launch = launch_script(cluster, node, controller.as_deref(), is_due);
+        let is_alone = due.only_launch && !due.key_change && munge.is_none() && config.is_none();
+        if let Some(launch) = launch.as_ref().filter(|_| is_due && is_alone) {
+            return Ok(launch.clone());
         }
         let script = self
             .documents
-            .serve(&view, node, None, Document::Report, Disclosure::Masked);
-        let (cluster, controller) = (&*view.cluster, self.batch.controller());
-        let is_due = may_launch && node.runs_jobs() && hands_over(cluster, node);
-        let launch = launch_script(cluster, node, controller.as_deref(), is_due);
+            .serve(view, node, None, Document::Report, Disclosure::Masked);
         let before = String::from_iter(
             [new_key.flatten(), munge, config, launch]
                 .into_iter()
@@ -82,7 +114,7 @@ impl Agents {
         Ok(before + &script.ok_or(Refusal::Unavailable)?)
     }
 
-    /// Takes a node's report, or its word on a node action or the munge key.
+    /// Takes a node's report, or its word on a node action, the munge key or its test launch.
     pub async fn report(&self, caller: &Caller, fields: Fields<'_>) -> Answer {
         let view = self.fleet.view();
         let key = credential(caller, &fields)?;
@@ -101,6 +133,14 @@ impl Agents {
                 return Ok(String::new());
             }
         }
+        if fields.text("cpus").is_none() && fields.text("launch").is_some() {
+            let noted = transition(&self.fleet, node, |record, _, _, now| {
+                self.wake_rollout_of(record);
+                record.reported_launch(&key, &fields, now)
+            });
+            self.log_launch_failure(node, noted.await?);
+            return Ok(String::new());
+        }
         let report = Report::parse(&fields).map_err(Refusal::BadRequest)?;
         self.failure_counts.recount(node, &report);
         let reported = transition(&self.fleet, node, |record, cluster, node, now| {
@@ -109,9 +149,7 @@ impl Agents {
             Ok((record.config_reported(node, &fields, now), failure))
         });
         let (news, failure) = reported.await?;
-        if let Some(why) = failure {
-            (self.fleet).log_event(&node.name, format!("its test launch failed: {why}"));
-        }
+        self.log_launch_failure(node, failure);
         if let Some(news) = news {
             (self.fleet).log_event(&node.name, format!("applied its configuration; {news}"));
         }
@@ -166,9 +204,19 @@ impl Agents {
                 self.fleet.log_event(&node.name, change);
             }
         }
+        self.wake_rollout_of(record);
+        Ok(())
+    }
+
+    fn wake_rollout_of(&self, record: &Record) {
         if record.rollout_stage().is_out() {
             self.rollouts.wake.notify_one();
         }
-        Ok(())
+    }
+
+    fn log_launch_failure(&self, node: &Node, failure: Option<String>) {
+        if let Some(why) = failure {
+            (self.fleet).log_event(&node.name, format!("its test launch failed: {why}"));
+        }
     }
 }

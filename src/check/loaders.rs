@@ -1,11 +1,12 @@
 //! Whether each node's loader is at hand, and can take what it will be given.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use super::likeness::Likeness;
 use crate::boot::{BootPlatform, LoaderFile, LoaderSet, Obstacle, TreeLoaders, site_file};
 use crate::image::{self, Images, Part};
-use crate::inventory::{Cluster, Diagnostics, Installer, RepoKind, RepoSource};
+use crate::inventory::{Cluster, Diagnostics, Installer, Loader, RepoKind, RepoSource};
 use crate::lifecycle::Delivery;
 use crate::mirror::InstallerFiles;
 use crate::nodeset::fold;
@@ -24,7 +25,7 @@ pub fn check(
     state_dir: &Path,
     diagnostics: &mut Diagnostics,
 ) {
-    let mut platforms = HashMap::new();
+    let (mut platforms, mut sound) = (HashMap::new(), HashSet::new());
     let mut warnings: BTreeMap<Obstacle, Vec<&str>> = BTreeMap::new();
     let mut errors = warnings.clone();
     for node in cluster.nodes() {
@@ -36,10 +37,15 @@ pub fn check(
         for obstacle in found.missing.iter().cloned() {
             warnings.entry(obstacle).or_default().push(&node.name);
         }
-        let unreadable = found
-            .loaders
-            .check_config(cluster, node, templates, None)
-            .err();
+        // Only yaboot has limits, which alike nodes meet or miss together.
+        let likeness = (platform.loader() == Loader::Yaboot).then(|| Likeness::of(cluster, node));
+        let mut unreadable = None;
+        if let Some(likeness) = likeness.filter(|likeness| !sound.contains(likeness)) {
+            let read = || found.loaders.check_config(cluster, node, templates, None);
+            let (read, is_sites) = Templates::involving_sites(read);
+            sound.extend((read.is_ok() && !is_sites).then_some(likeness));
+            unreadable = read.err();
+        }
         for obstacle in unreadable.into_iter().chain(found.unloadable.clone()) {
             errors.entry(obstacle).or_default().push(&node.name);
         }

@@ -5,6 +5,7 @@ pub mod doctor;
 mod host;
 mod images;
 mod installers;
+mod likeness;
 mod loaders;
 mod templates;
 

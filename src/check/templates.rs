@@ -1,9 +1,10 @@
-//! Renders everything that any node could be served, so that no template fails first at boot.
+//! Renders what any node could be served, so that no template fails first at boot.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::panic::resume_unwind;
 use std::thread;
 
+use super::likeness::Likeness;
 use crate::batch::{self, Measured};
 use crate::inventory::{Cluster, Diagnostics, Disk, FileSource, Node, Sources};
 use crate::nodeset::fold;
@@ -92,7 +93,7 @@ pub fn load(
     Templates::new(&sources.templates).map_err(report).ok()
 }
 
-/// Renders every node's files and the batch system's, and reports what fails.
+/// Renders the nodes' files and the batch system's, and reports what fails.
 pub fn render_all(cluster: &Cluster, templates: &Templates, diagnostics: &mut Diagnostics) {
     let mut failures: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     let mut endless: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
@@ -156,29 +157,39 @@ enum Flaw {
 }
 
 fn flaws<'a>(cluster: &Cluster, templates: &Templates, nodes: &'a [Node]) -> Vec<(&'a str, Flaw)> {
-    let mut flaws = Vec::new();
+    let (mut flaws, mut in_doubt) = (Vec::new(), HashMap::new());
     for node in nodes {
-        let subject = Subject::preview(cluster, node, None);
         // A node that we cannot boot is served nothing.
-        for document in Document::all_for(cluster, node).unwrap_or_default() {
-            let rendered = match document {
-                // Its script cannot fail, and is as large as the node's copies.
-                Document::Config => (subject.configuration(templates, Disclosure::Placeholders))
-                    .map(|_| String::new()),
-                _ => subject.render(templates, document, Disclosure::Placeholders),
-            };
-            let flaw = match rendered {
-                Err(error) => Flaw::Fails(format!("{error:#}")),
-                Ok(text) if document.is_answers() && !text.contains(LATE_HOOK) => {
-                    Flaw::Endless(document.name())
-                }
-                Ok(text) => match ignored_storage(document, node, &text) {
-                    Some(key) => Flaw::Ignores((document.name(), key)),
-                    None => continue,
-                },
-            };
-            flaws.push((&*node.name, flaw));
-        }
+        let all = || Document::all_for(cluster, node).unwrap_or_default();
+        let documents = (in_doubt.entry(Likeness::of(cluster, node))).or_insert_with(all);
+        // A file that is all ours, and sound for one node, is so for those like it.
+        documents.retain(|&document| {
+            let find = || flaw(cluster, templates, node, document);
+            let (flaw, is_sites) = Templates::involving_sites(find);
+            let is_sound = flaw.is_none();
+            flaws.extend(flaw.map(|flaw| (&*node.name, flaw)));
+            is_sites || !is_sound
+        });
     }
     flaws
+}
+
+fn flaw(cluster: &Cluster, templates: &Templates, node: &Node, document: Document) -> Option<Flaw> {
+    let subject = Subject::preview(cluster, node, None);
+    let rendered = match document {
+        // Its script cannot fail, and is as large as the node's copies.
+        Document::Config => {
+            (subject.configuration(templates, Disclosure::Placeholders)).map(|_| String::new())
+        }
+        _ => subject.render(templates, document, Disclosure::Placeholders),
+    };
+    match rendered {
+        Err(error) => Some(Flaw::Fails(format!("{error:#}"))),
+        Ok(text) if document.is_answers() && !text.contains(LATE_HOOK) => {
+            Some(Flaw::Endless(document.name()))
+        }
+        Ok(text) => {
+            ignored_storage(document, node, &text).map(|key| Flaw::Ignores((document.name(), key)))
+        }
+    }
 }

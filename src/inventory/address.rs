@@ -43,8 +43,11 @@ impl HardwareAddress {
 
 impl fmt::Display for HardwareAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let pairs: Vec<_> = self.bytes().iter().map(|b| format!("{b:02x}")).collect();
-        f.write_str(&pairs.join(":"))
+        let (mut text, bytes) = ([b':'; 24], self.bytes());
+        for (byte, place) in bytes.iter().zip(text.chunks_mut(3)) {
+            hex::encode_to_slice([*byte], &mut place[..2]).map_err(|_| fmt::Error)?;
+        }
+        f.write_str(str::from_utf8(&text[..3 * bytes.len() - 1]).map_err(|_| fmt::Error)?)
     }
 }
 
@@ -57,7 +60,8 @@ impl FromStr for HardwareAddress {
         let groups = Vec::from_iter(bare.split([':', '-', '.', ' ']));
         // Some tools drop each byte's leading zero. Longer groups must all be of one length.
         let digits = if groups.iter().all(|group| (1..=2).contains(&group.len())) {
-            groups.iter().map(|group| format!("{group:0>2}")).collect()
+            let padded = groups.iter().map(|&group| [&"0"[group.len() - 1..], group]);
+            padded.flatten().collect()
         } else if groups
             .iter()
             .all(|group| group.len() == groups[0].len() && group.len() % 2 == 0)

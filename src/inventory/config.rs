@@ -132,7 +132,7 @@ pub struct Interface {
 }
 
 /// What an interface is, with the keys of that kind.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum InterfaceKind {
     Ethernet,

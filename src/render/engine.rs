@@ -1,6 +1,7 @@
 //! The embedded templates, with a site's own laid over them.
 
-use std::collections::BTreeMap;
+use std::cell::Cell;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Context as _, Result};
 use serde::Serialize;
@@ -146,8 +147,17 @@ const HOOKS: &[(&str, &str)] = embed_answers!["":
 /// or extend the one it replaces.
 const BUILTIN: &str = "builtin/";
 
+thread_local! {
+    /// For [`Templates::involving_sites`].
+    static MET_SITES: Cell<bool> = const { Cell::new(false) };
+}
+
 /// Every template of a site, parsed.
-pub struct Templates(Tera);
+pub struct Templates {
+    tera: Tera,
+    /// The site's own, and those of ours that include any of them.
+    with_sites_text: HashSet<String>,
+}
 
 impl Templates {
     /// Parses ours and the site's. `site` maps a name, without `.tera`, to its text.
@@ -158,11 +168,15 @@ impl Templates {
             texts.insert(name.to_owned(), text);
         }
         texts.extend(site.iter().map(|(name, text)| (name.clone(), &**text)));
+        let with_sites_text = with_includers(site.keys().cloned().collect(), &texts);
         let mut tera = Tera::new();
         filters::register(&mut tera);
         tera.add_raw_templates(texts)
             .context("a template is not valid")?;
-        Ok(Self(tera))
+        Ok(Self {
+            tera,
+            with_sites_text,
+        })
     }
 
     pub fn is_embedded(name: &str) -> bool {
@@ -170,8 +184,49 @@ impl Templates {
     }
 
     pub fn render(&self, name: &str, variables: &impl Serialize) -> Result<String> {
+        if self.with_sites_text.contains(name) {
+            MET_SITES.set(true);
+        }
         Context::from_serialize(variables)
-            .and_then(|context| self.0.render(name, &context))
+            .and_then(|context| self.tera.render(name, &context))
             .with_context(|| format!("cannot render the template `{name}`"))
+    }
+
+    /// Does `work`, and says whether a site's template had a part in anything that it rendered.
+    pub fn involving_sites<T>(work: impl FnOnce() -> T) -> (T, bool) {
+        MET_SITES.set(false);
+        (work(), MET_SITES.get())
+    }
+}
+
+/// Adds the templates that include any of `names`, however indirectly.
+fn with_includers(mut names: HashSet<String>, texts: &BTreeMap<String, &str>) -> HashSet<String> {
+    let mut unseen = Vec::from_iter(names.iter().cloned());
+    while let Some(name) = unseen.pop() {
+        // Ours name each other in no other way.
+        let quoted = format!("\"{name}\"");
+        for (includer, text) in texts {
+            if text.contains(&quoted) && names.insert(includer.clone()) {
+                unseen.push(includer.clone());
+            }
+        }
+    }
+    names
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn our_templates_name_each_other_only_in_double_quotes() {
+        for (name, text) in EMBEDDED.iter().chain(SHELL).chain(ANSWERS).chain(HOOKS) {
+            for tag in text.split("{%").skip(1) {
+                let mut words = tag.trim_start_matches('-').split_whitespace();
+                if let Some("include" | "extends") = words.next() {
+                    assert!(words.next().unwrap().starts_with('"'), "{name}");
+                }
+            }
+        }
     }
 }

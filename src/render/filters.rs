@@ -17,21 +17,23 @@ pub fn register(tera: &mut Tera) {
 
 /// One word for POSIX sh. No line of it starts with `%`, which would end a kickstart's section.
 pub fn shell_word(text: &str) -> String {
-    let (mut word, mut line_start) = (String::with_capacity(text.len() + 2), false);
+    // Python ends a line at more than a newline.
+    let starts_line = |at: usize| {
+        let before = text[..at].trim_end_matches([' ', '\t']);
+        before.ends_with(|c: char| c.is_whitespace() || c.is_control())
+    };
+    let (mut word, mut copied) = (String::with_capacity(text.len() + 2), 0);
     word.push('\'');
-    for character in text.chars() {
-        match character {
-            '\'' => word.push_str(r"'\''"),
-            '%' if line_start => word.push_str("''%"),
-            _ => word.push(character),
+    for at in memchr::memchr2_iter(b'\'', b'%', text.as_bytes()) {
+        word.push_str(&text[copied..at]);
+        copied = at;
+        match text.as_bytes()[at] {
+            b'\'' => word.push_str(r"'\'"),
+            _ if starts_line(at) => word.push_str("''"),
+            _ => {}
         }
-        // Python ends a line at more than a newline.
-        line_start = match character {
-            ' ' | '\t' => line_start,
-            _ => character.is_whitespace() || character.is_control(),
-        };
     }
-    word + "'"
+    word + &text[copied..] + "'"
 }
 
 /// One word for GRUB, whose single quotes work as a shell's do.
@@ -62,4 +64,17 @@ fn plain_word(text: &str) -> TeraResult<String> {
         )));
     }
     Ok(text.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shell_word_escapes_quotes_and_each_percent_that_starts_a_line() {
+        let text = "%a '%' é%\n%end\r \t%%\u{2028}%\n'%";
+        let word = "'%a '\\''%'\\'' é%\n''%end\r \t''%%\u{2028}''%\n'\\''%'";
+        assert_eq!(shell_word(text), word);
+        assert_eq!(shell_word(""), "''");
+    }
 }

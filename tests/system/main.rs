@@ -36,6 +36,7 @@ mod rollout;
 mod senders;
 mod slurm;
 mod ssh;
+mod templates;
 mod tftp;
 mod torque;
 mod tpm;

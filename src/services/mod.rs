@@ -12,6 +12,7 @@ pub mod intake;
 pub mod ldap;
 pub mod ntp;
 pub mod quota;
+mod segments;
 pub mod syslog;
 pub mod tftp;
 pub mod throttle;

@@ -355,6 +355,37 @@ fn a_whole_cluster_fetches_at_once() {
     });
 }
 
+fn set_loopback(setting: &str) {
+    succeed(Command::new("ip").args(format!("link set lo {setting}").split(' ')));
+}
+
+#[test]
+fn a_window_arrives_block_by_block_whether_or_not_the_kernel_can_cut_it() {
+    with_server(|site| {
+        // The second is longer than one call can send, and the third outgrows the link.
+        for (blksize, window, mtu) in [(1468, 4, 1500), (1024, 64, 1500), (1468, 4, 1000)] {
+            let file = site.add("file", blksize * (2 * window - 1) + 7);
+            let options = format!("blksize {blksize} windowsize {window}");
+            let mut client = ask(b"file", &options);
+            assert_eq!(client.offer(), options);
+            set_loopback(&format!("mtu {mtu}"));
+            let room = socket2::SockRef::from(&client.socket).set_recv_buffer_size(1 << 20);
+            room.unwrap();
+            client.ack(0);
+            for (number, block) in (1..).zip(file.chunks(blksize)) {
+                let expected = [&[0, 3, 0, number], block].concat();
+                // A busy machine may be sent a window again.
+                let mut packets = std::iter::repeat_with(|| client.receive());
+                assert!(packets.find(|packet| packet[3] >= number) == Some(expected));
+                if usize::from(number) % window == 0 {
+                    client.ack(number.into());
+                }
+            }
+            site.expect(&[("file", Delivered)]);
+        }
+    });
+}
+
 fn run_client(site: &Site, command: &str) -> Vec<u8> {
     let mut shell = Command::new("sh");
     succeed(shell.args(["-c", command]).current_dir(&site.folder));
@@ -405,6 +436,8 @@ fn real_clients_get_the_file_when_packets_are_lost() {
         meta l4proto udp @th,64,32 0x00040018 numgen inc mod 1000 0 counter drop
     }; }";
     with_server(|site| {
+        // So that the rules meet a window's packets one by one, as on a wire.
+        set_loopback("gso_max_segs 1");
         let file = site.add("file", 100_000);
         for command in REAL_CLIENTS {
             succeed(Command::new("nft").arg(LOSS));

@@ -2,8 +2,8 @@
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 
-use dhcproto::Encodable;
 use dhcproto::v4::{DhcpOption, Message, MessageType, Opcode, OptionCode, UnknownOption};
+use dhcproto::{Encodable, Encoder};
 
 use super::ports::{CLIENT_PORT, SERVER_PORT};
 use super::request::Request;
@@ -11,6 +11,7 @@ use super::request::Request;
 /// The size of a BOOTP packet, and the least that relays and old clients accept.
 const BOOTP_SIZE: usize = 300;
 const IP_AND_UDP_HEADERS: usize = 28;
+const SERVER_FIELD_SIZE: usize = 64;
 const FILE_FIELD_SIZE: usize = 128;
 
 /// A reply that is still to be encoded.
@@ -53,8 +54,9 @@ impl<'a> Reply<'a> {
     /// The packet and the codes of the options left out, or `None` if what is required is too much.
     pub fn encode(&self) -> Option<(Vec<u8>, Vec<u8>)> {
         let mut packet = self.header().to_vec().ok()?;
+        let mut scratch = Vec::with_capacity(FILE_FIELD_SIZE);
         for option in self.protocol_options().iter().chain(&self.required) {
-            packet.extend(option.to_vec().ok()?);
+            packet.extend_from_slice(encoded(option, &mut scratch)?);
         }
         let trailer = self.trailer()?;
         let room = match self.kind {
@@ -67,8 +69,8 @@ impl<'a> Reply<'a> {
         }
         let mut left_out = Vec::new();
         for option in self.optional.iter().chain(&self.boot_options()) {
-            match option.to_vec() {
-                Ok(bytes) if packet.len() + bytes.len() <= room => packet.extend(bytes),
+            match encoded(option, &mut scratch) {
+                Some(bytes) if packet.len() + bytes.len() <= room => packet.extend(bytes),
                 _ => left_out.push(OptionCode::from(option).into()),
             }
         }
@@ -100,9 +102,13 @@ impl<'a> Reply<'a> {
             Some(MessageType::Nak) => request.flags.set_broadcast(),
             _ => request.flags,
         });
+        // Whole fields, since dhcproto would pad them a byte at a time.
+        let mut field = [0; FILE_FIELD_SIZE];
+        message.set_sname(&field[..SERVER_FIELD_SIZE]);
         if let Some(file) = self.boot_file.as_ref().filter(|file| fits_field(file)) {
-            message.set_fname(file.as_bytes());
+            field[..file.len()].copy_from_slice(file.as_bytes());
         }
+        message.set_fname(&field);
         message
     }
 
@@ -148,6 +154,12 @@ impl<'a> Reply<'a> {
         let claimed = self.request.options.max_size().unwrap_or(0);
         usize::from(claimed.clamp(576, 1500)) - IP_AND_UDP_HEADERS
     }
+}
+
+fn encoded<'a>(option: &DhcpOption, scratch: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+    scratch.clear();
+    option.encode(&mut Encoder::new(scratch)).ok()?;
+    Some(scratch)
 }
 
 /// Some ROMs read on past an option's length until they meet a zero.

@@ -2,32 +2,33 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::io::{self, ErrorKind, IoSlice};
+use std::io::{self, ErrorKind};
+use std::iter;
 use std::net::{Ipv4Addr, SocketAddrV4};
-use std::os::fd::AsRawFd;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use nix::ifaddrs::getifaddrs;
-use nix::sys::socket::{ControlMessage, MsgFlags, SockaddrIn, sendmsg};
 use socket2::{Domain, Socket, Type};
-use tokio::net::UdpSocket;
 use tracing::{debug, info, warn};
 
-use super::ports::CLIENT_PORTS;
+use super::ports::{CLIENT_PORTS, SERVER_PORT};
 use super::request::sender;
 use super::{Answer, BOOT_SERVER_PORT, Host, Pool, Responder, Silence};
 use crate::inventory::Cluster;
 use crate::lifecycle::WireEvent;
 use crate::services::intake::{Intake, Received, Senders, Share};
+use crate::services::segments::{self, Route};
 use crate::services::throttle::Throttle;
 
 /// How many replies may wait for the disk at once. Past this they are dropped, and clients ask
 /// again.
 const MAX_WAITING: usize = 16_384;
+/// How many packets are answered before the replies go out, if so many are there already.
+const BATCH: usize = 32;
 const MAX_PACKET: usize = 4096;
 const SHARE: Share = Share {
     sender,
@@ -99,18 +100,15 @@ impl Server {
     pub async fn run(self, host: Arc<dyn Host>, pool: Arc<Pool>, senders: Arc<dyn Senders>) {
         let (host, pool) = (&*host, &*pool);
         let mut buffer = vec![0; MAX_PACKET];
-        let mut waiting = FuturesUnordered::new();
+        let (mut waiting, mut ready) = (FuturesUnordered::new(), Vec::new());
         let mut addresses = DeviceAddresses::default();
         loop {
-            let received = tokio::select! {
-                received = self.intake.receive(&*senders, &mut buffer) => received,
-                Some(()) = waiting.next() => continue,
-            };
-            let Received { length, source, .. } = match received {
-                Ok(received) => received,
-                Err(error) => {
-                    self.warn(format_args!("cannot receive: {error}"));
-                    continue;
+            let mut next = tokio::select! {
+                received = self.intake.receive(&*senders, &mut buffer) => Some(received),
+                Some(saved) = waiting.next() => {
+                    let more = iter::from_fn(|| waiting.next().now_or_never()?);
+                    ready.extend(iter::once(saved).chain(more).take(BATCH).flatten());
+                    None
                 }
             };
             let cluster = host.cluster();
@@ -123,40 +121,76 @@ impl Server {
                 pool,
                 addresses: &addresses.addresses,
             };
-            let packet = &buffer[..length];
-            let answer = match self.port {
-                BOOT_SERVER_PORT => responder.answer_as_boot_server(packet, source),
-                _ => responder.answer(packet, source.port(), Timestamp::now()),
-            };
-            match answer {
-                Err(silence) => self.explain(&silence),
-                Ok(answer) if !answer.needs_saving => self.send(host, &cluster, &answer),
-                Ok(answer) if waiting.len() < MAX_WAITING => {
-                    waiting.push(self.send_once_saved(host, cluster, answer));
+            let mut room = BATCH;
+            while let Some(received) = next.take() {
+                match self.answer(responder, received, &buffer) {
+                    None => {}
+                    Some(answer) if !answer.needs_saving => ready.push(answer),
+                    Some(answer) if waiting.len() < MAX_WAITING => {
+                        waiting.push(self.once_saved(host, answer));
+                    }
+                    Some(_) => self.warn("dropped a reply: too many are waiting for the disk"),
                 }
-                Ok(_) => self.warn("dropped a reply: too many are waiting for the disk"),
+                room -= 1;
+                if room > 0 {
+                    next = self.intake.receive(&*senders, &mut buffer).now_or_never();
+                }
             }
+            self.send_all(host, &cluster, &mut ready);
         }
     }
 
-    async fn send_once_saved(&self, host: &dyn Host, cluster: Arc<Cluster>, answer: Answer) {
-        if host.saved().await {
-            self.send(host, &cluster, &answer);
-        } else {
-            self.warn("dropped a reply: the state folder cannot be written");
-        }
-    }
-
-    fn send(&self, host: &dyn Host, cluster: &Cluster, answer: &Answer) {
+    fn answer(
+        &self,
+        responder: Responder,
+        received: io::Result<Received>,
+        buffer: &[u8],
+    ) -> Option<Answer> {
+        let warn = |error| self.warn(format_args!("cannot receive: {error}"));
+        let Received { length, source, .. } = received.map_err(warn).ok()?;
+        let packet = &buffer[..length];
+        let answer = match self.port {
+            BOOT_SERVER_PORT => responder.answer_as_boot_server(packet, source),
+            _ => responder.answer(packet, source.port(), Timestamp::now()),
+        };
+        let answer = answer.map_err(|silence| self.explain(&silence)).ok()?;
         if !answer.left_out.is_empty() {
             let codes = &answer.left_out;
             self.warn(format_args!("options {codes:?} did not fit in a reply"));
         }
-        if let Err(error) = transmit(&self.intake.socket, answer) {
-            self.warn(format_args!("cannot send to {}: {error}", answer.to));
-        } else if let Some(node) = (answer.addressed).and_then(|address| cluster.node_at(address)) {
-            host.saw(node, WireEvent::Addressed);
+        Some(answer)
+    }
+
+    async fn once_saved(&self, host: &dyn Host, answer: Answer) -> Option<Answer> {
+        let is_saved = host.saved().await;
+        if !is_saved {
+            self.warn("dropped a reply: the state folder cannot be written");
         }
+        is_saved.then_some(answer)
+    }
+
+    /// Sends from each network's own `head`, and never waits: with a full queue the client asks
+    /// again. A relay's replies go together. Others do not, since a client in a container on the
+    /// head reads its link raw, and would see them uncut.
+    fn send_all(&self, host: &dyn Host, cluster: &Cluster, answers: &mut Vec<Answer>) {
+        answers.sort_by_key(|answer| answer.to);
+        let shape = |answer: &Answer| (answer.from, answer.to, answer.packet.len());
+        let go_together =
+            |a: &Answer, b: &Answer| a.to.port() == SERVER_PORT && shape(a) == shape(b);
+        for together in answers.chunk_by(go_together) {
+            let (from, to, size) = shape(&together[0]);
+            let packets = Vec::from_iter(together.iter().map(|answer| &*answer.packet)).concat();
+            let route = Some(Route { from, to });
+            if let Err(error) = segments::send(&self.intake.socket, route, &packets, size) {
+                self.warn(format_args!("cannot send to {to}: {error}"));
+                continue;
+            }
+            let addressed = together.iter().filter_map(|answer| answer.addressed);
+            for node in addressed.filter_map(|address| cluster.node_at(address)) {
+                host.saw(node, WireEvent::Addressed);
+            }
+        }
+        answers.clear();
     }
 
     fn explain(&self, silence: &Silence) {
@@ -239,22 +273,4 @@ fn listen(device: &str, port: u16) -> io::Result<Intake> {
     socket.set_broadcast(true)?;
     socket.bind(&SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port).into())?;
     Intake::new(socket.into(), &SHARE)
-}
-
-/// Sends from the network's own `head`, and never waits: with a full queue the client asks again.
-fn transmit(socket: &UdpSocket, answer: &Answer) -> nix::Result<usize> {
-    let source = libc::in_pktinfo {
-        ipi_ifindex: 0,
-        ipi_spec_dst: libc::in_addr {
-            s_addr: answer.from.to_bits().to_be(),
-        },
-        ipi_addr: libc::in_addr { s_addr: 0 },
-    };
-    sendmsg(
-        socket.as_raw_fd(),
-        &[IoSlice::new(&answer.packet)],
-        &[ControlMessage::Ipv4PacketInfo(&source)],
-        MsgFlags::empty(),
-        Some(&SockaddrIn::from(answer.to)),
-    )
 }

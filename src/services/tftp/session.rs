@@ -24,6 +24,7 @@ use super::transfer::{Transfer, TransferStep};
 use super::{Host, Refusal};
 use crate::lifecycle::TransferOutcome;
 use crate::services::boot_path::{self, BadPath};
+use crate::services::segments;
 use crate::services::throttle::Throttle;
 use crate::stall;
 
@@ -158,13 +159,13 @@ impl Session {
                     completed = true;
                     (self.host).completing(*self.client.ip(), &boot_path::shown(&request.name));
                 }
-                let mut port_closed = false;
-                // A packet that the kernel has no room for is lost like any other.
+                let (mut packets, mut size) = (Vec::new(), 0);
                 transfer.send(source.bytes(wanted), Instant::now(), |packet| {
-                    let sent = send(socket.as_raw_fd(), packet, MsgFlags::empty());
-                    port_closed |= sent == Err(Errno::ECONNREFUSED);
+                    packets.extend_from_slice(packet);
+                    size = size.max(packet.len());
                 });
-                if port_closed {
+                // A packet that the kernel has no room for is lost like any other.
+                if segments::send(socket, None, &packets, size) == Err(Errno::ECONNREFUSED) {
                     return Ok(TransferOutcome::Aborted);
                 }
             }

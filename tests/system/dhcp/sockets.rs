@@ -153,6 +153,56 @@ fn windows_and_leases_wait_for_the_disk_and_hold_up_nothing_else() {
 }
 
 #[test]
+fn replies_that_go_out_together_arrive_one_by_one_at_their_own_relays() {
+    let (head, daemon) = (Netns::new(), Daemon::new());
+    let machine = machine_on(&head, "boot", HEAD);
+    let relays = [local(2), local(3)];
+    daemon.apply(|site, nodes| {
+        site.networks[0].relays = relays.into();
+        // Every tenth gets a longer reply.
+        let name = |n: u8| format!("n{n}{}", if n.is_multiple_of(10) { "-longer" } else { "" });
+        nodes.extend((100..200).map(|n| node(&name(n), local(n), mac(n))));
+    });
+    let sockets = relays.map(|relay| {
+        machine.ip(&format!("address add {relay}/24 dev eth0"));
+        let socket = machine.run(|| UdpSocket::bind((relay, 67)).unwrap());
+        (socket.set_read_timeout(Some(Duration::from_secs(60)))).unwrap();
+        socket
+    });
+    let _serving = daemon.serve(&head, &[HEAD]);
+    let request = |n: u8| {
+        let request = Packet::new(REQUEST, mac(n)).asking_for(local(n)).pxe(0);
+        request.via(relays[usize::from(n % 2)])
+    };
+
+    // The disk holds them back, so that all are ready at once.
+    daemon.disk.send_replace(None);
+    for n in 100..200 {
+        let socket = &sockets[usize::from(n % 2)];
+        socket.send_to(&request(n).0, (HEAD, 67)).unwrap();
+    }
+    eventually("all wait for the disk", || {
+        (daemon.disk.receiver_count() == 100).then_some(())
+    });
+    daemon.disk.send_replace(Some(true));
+    for (first, socket) in (100..).zip(&sockets) {
+        let receive = |_| {
+            let mut buffer = [0; 4096];
+            let length = socket.recv(&mut buffer).unwrap();
+            Packet(buffer[..length].to_vec())
+        };
+        let mut replies = Vec::from_iter((0..50).map(receive));
+        replies.sort_by_key(Packet::address);
+        let expected = (first..200).step_by(2).map(|n| daemon.reply(&request(n)));
+        assert_eq!(replies, Vec::from_iter(expected));
+    }
+    eventually("each counts as addressed", || {
+        let is_seen = |n| daemon.sightings(&format!("n{n}")) == [WireEvent::Addressed];
+        (101..110).all(is_seen).then_some(())
+    });
+}
+
+#[test]
 fn junk_a_users_request_and_a_failed_send_leave_the_service_running() {
     let (head, daemon) = (Netns::new(), Daemon::new());
     let (machine, client) = client_on(&head, "boot", HEAD);

@@ -65,9 +65,13 @@ impl Ledger {
         name: &str,
         change: impl FnOnce(&mut Record, &Self) -> T,
     ) -> (T, Option<Changed>) {
-        let mut record = Box::new(self.record(name));
+        let old = self.records.get(name).map(|one| &**one);
+        let mut record = old.cloned().unwrap_or_default();
         let result = change(&mut record, self);
-        let before = self.put(name, record);
+        if old == Some(&record) {
+            return (result, None);
+        }
+        let before = self.put(name, Box::new(record));
         let record = &self.records[name];
         if before == *record {
             return (result, None);

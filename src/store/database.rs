@@ -1,6 +1,5 @@
 //! The state database's tables. Every call blocks.
 
-use std::collections::HashSet;
 use std::net::Ipv4Addr;
 use std::path::Path;
 
@@ -8,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use nix::unistd::{AccessFlags, access};
 use parking_lot::Mutex;
-use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Row, params};
 use serde::de::DeserializeOwned;
 
 use super::file::create_private;
@@ -25,6 +24,8 @@ pub use munge::{MungeRotation, MungeStage};
 
 /// Entries kept for each node, of each of the two kinds.
 const TIMELINE_LENGTH: u32 = 200;
+/// How many entries one statement adds.
+const ROWS_AT_ONCE: usize = 64;
 const INVENTORIES_KEPT: u32 = 10;
 
 /// The steps that build the schema. `user_version` counts the steps taken. A released step never
@@ -214,24 +215,52 @@ impl Database {
                 None => run("DELETE FROM leases WHERE address = ?", params![address])?,
             };
         }
-        let mut grown = HashSet::new();
-        for entry in &changes.timeline {
-            let at = entry.at.as_millisecond();
-            run(
-                "INSERT INTO timeline (node, sighting, at_ms, text) VALUES (?, ?, ?, ?)",
-                params![entry.node, entry.from_wire, at, entry.text],
-            )?;
-            grown.insert((&entry.node, entry.from_wire));
-        }
-        for (node, from_wire) in grown {
-            run(
-                "DELETE FROM timeline WHERE id IN (SELECT id FROM timeline
-                 WHERE node = ? AND sighting = ? ORDER BY id DESC LIMIT -1 OFFSET ?)",
-                params![node, from_wire, TIMELINE_LENGTH],
-            )?;
-        }
+        extend_timelines(&transaction, &changes.timeline)?;
         Ok(transaction.commit()?)
     }
+}
+
+/// Adds the entries, and drops the oldest of each timeline that is then too long.
+fn extend_timelines(connection: &Connection, entries: &[Entry]) -> Result<()> {
+    // Node by node, so that each page of the index is visited once.
+    let mut entries = Vec::from_iter(entries);
+    entries.sort_by_key(|entry| &entry.node);
+    let (many, rest) = entries.as_chunks::<ROWS_AT_ONCE>();
+    for (rows, entries) in [(ROWS_AT_ONCE, many.as_flattened()), (1, rest)] {
+        if entries.is_empty() {
+            continue;
+        }
+        // An error ends the transaction, so `OR FAIL` may spare the statement its own journal.
+        let mut insert = connection.prepare_cached(&format!(
+            "INSERT OR FAIL INTO timeline (node, sighting, at_ms, text) VALUES {}",
+            vec!["(?, ?, ?, ?)"; rows].join(", ")
+        ))?;
+        for entries in entries.chunks(rows) {
+            for (first, entry) in (1_usize..).step_by(4).zip(entries) {
+                insert.raw_bind_parameter(first, &entry.node)?;
+                insert.raw_bind_parameter(first + 1, entry.from_wire)?;
+                insert.raw_bind_parameter(first + 2, entry.at.as_millisecond())?;
+                insert.raw_bind_parameter(first + 3, &entry.text)?;
+            }
+            insert.raw_execute()?;
+        }
+    }
+    let mut newest_surplus = connection.prepare_cached(
+        "SELECT id FROM timeline WHERE node = ? AND sighting = ? ORDER BY id DESC LIMIT 1 OFFSET ?",
+    )?;
+    let mut delete = connection
+        .prepare_cached("DELETE FROM timeline WHERE node = ? AND sighting = ? AND id <= ?")?;
+    for own in entries.chunk_by(|a, b| a.node == b.node) {
+        let has_grown = |from_wire: &bool| own.iter().any(|entry| entry.from_wire == *from_wire);
+        for from_wire in [false, true].into_iter().filter(has_grown) {
+            let (node, id) = (&own[0].node, |row: &Row| row.get::<_, i64>(0));
+            let surplus = newest_surplus.query_row(params![node, from_wire, TIMELINE_LENGTH], id);
+            if let Some(id) = surplus.optional()? {
+                delete.execute(params![node, from_wire, id])?;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn known_version(connection: &Connection) -> Result<usize> {
@@ -266,6 +295,29 @@ mod tests {
         database.commit(&changes).unwrap();
         let kept: Vec<_> = std::iter::once(0).chain(801..=1000).map(entry).collect();
         assert_eq!(database.timeline("n01").unwrap(), kept);
+    }
+
+    #[test]
+    fn interleaved_timelines_each_keep_their_order_and_their_newest() {
+        let state = tempfile::tempdir().unwrap();
+        let database = Database::open(state.path()).unwrap();
+        let entry = |number: u32| Entry {
+            node: format!("n{}", number % 3),
+            at: Timestamp::UNIX_EPOCH,
+            from_wire: number.is_multiple_of(2),
+            text: number.to_string(),
+        };
+        for numbers in [0..1000, 1000..1003, 1003..1500] {
+            let changes = Changes {
+                timeline: numbers.map(entry).collect(),
+                ..Changes::default()
+            };
+            database.commit(&changes).unwrap();
+        }
+        for node in 0..3 {
+            let kept = Vec::from_iter((300 + node..1500).step_by(3).map(entry));
+            assert_eq!(database.timeline(&format!("n{node}")).unwrap(), kept);
+        }
     }
 
     #[test]

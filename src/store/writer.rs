@@ -14,6 +14,8 @@ use crate::lifecycle::{Record, Records};
 
 /// How many timeline entries may wait for the disk. Past this, new ones are dropped and counted.
 const QUEUE_LIMIT: usize = 50_000;
+/// So many are written without a pause, so that a storm does not reach the limit.
+const LONG_QUEUE: usize = QUEUE_LIMIT / 2;
 /// How long a change that nobody waits for may stay in memory, and the pause after a failure.
 const PAUSE: Duration = Duration::from_secs(1);
 
@@ -92,6 +94,9 @@ impl Store {
             ..QUEUE_LIMIT => queue.changes.timeline.push(entry),
             _ => queue.dropped += 1,
         }
+        if queue.changes.timeline.len() == LONG_QUEUE {
+            self.urgent.notify_one();
+        }
     }
 
     /// The number of the last change that was not lazy.
@@ -137,7 +142,7 @@ impl Store {
     fn write_once(&self) {
         let last = self.outcome.borrow().clone();
         let mut queue = self.queue.lock();
-        if queue.serial == last.tried {
+        if queue.serial == last.tried && queue.changes.timeline.len() < LONG_QUEUE {
             self.urgent.wait_for(&mut queue, PAUSE);
         }
         let (changes, serial) = (std::mem::take(&mut queue.changes), queue.serial);

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use crate::boot;
 use crate::daemon::state::{Fleet, Software, UnknownClients};
 use crate::inventory::{Boot, Cluster, HardwareAddress, Node};
-use crate::lifecycle::{BootRequest, Cause, Firmware, NoWindow, WireEvent};
+use crate::lifecycle::{BootRequest, Cause, Firmware, Gate, NoWindow, Record, WireEvent};
 use crate::services::dhcp;
 use crate::store::{Lease, Store};
 use crate::trust::random_secret;
@@ -37,7 +37,7 @@ impl dhcp::Host for DhcpHost {
     fn firmware_asked(&self, node: &Node, port: &HardwareAddress, firmware: Firmware) -> bool {
         let asked = format!("{firmware} asked to boot");
         self.fleet.annotate(&node.name, asked);
-        let fault = self.fleet.update_gated(&node.name, |record, gate| {
+        let fault = |record: &mut Record, gate: &Gate| {
             let (cluster, node) = (gate.cluster, gate.node);
             let loader = boot::boot_file(cluster, node, firmware, true);
             let diskless = node.settings.boot == Boot::Memory;
@@ -54,12 +54,16 @@ impl dhcp::Host for DhcpHost {
                 // `boot_file` reports the one, and the firmware asks again after the other.
                 NoWindow::NoLoader | NoWindow::NoToken => None,
             }
+        };
+        let outcome = self.fleet.update_gated(&node.name, |record, gate| {
+            (fault(record, gate), record.window().is_some())
         });
-        if let Some(error) = fault.flatten() {
+        let (fault, has_window) = outcome.unwrap_or_default();
+        if let Some(error) = fault {
             self.fleet
                 .report_fault(node, Cause::CannotServe, format!("cannot boot: {error:#}"));
         }
-        self.fleet.has_window(&node.name)
+        has_window
     }
 
     fn set_lease(&self, address: Ipv4Addr, lease: Option<Lease>) {

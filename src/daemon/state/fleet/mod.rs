@@ -133,7 +133,9 @@ impl Fleet {
     }
 
     pub fn has_window(&self, name: &str) -> bool {
-        self.read(|records| records.get(name).is_some_and(|one| one.window().is_some()))
+        // This does not depend on the clock, so packets need not read it.
+        let known = self.known.lock();
+        (known.ledger.records().get(name)).is_some_and(|one| one.window().is_some())
     }
 
     pub fn peers<'a>(&self, cluster: &'a Cluster, unknown: &[UnknownClient]) -> Peers<'a> {

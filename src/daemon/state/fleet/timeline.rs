@@ -1,6 +1,7 @@
 //! What is written about each node, at a rate that one node cannot turn into a flood.
 
 use std::collections::HashMap;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,14 +18,17 @@ const LINES_A_MINUTE: u32 = 300;
 /// Writes the nodes' timelines.
 pub struct Timeline {
     store: Arc<Store>,
-    recent: Mutex<HashMap<(String, bool), Recent>>,
+    /// By node, its steps and its wire events.
+    recent: Mutex<HashMap<String, [Recent; 2]>>,
 }
 
 /// A node's lines of one kind in its current minute.
+#[derive(Clone, Copy)]
 struct Recent {
     began: Instant,
     count: u32,
-    last: String,
+    /// The hash of the last one.
+    last: Option<u64>,
 }
 
 impl Timeline {
@@ -53,22 +57,25 @@ impl Timeline {
     }
 
     fn admit(&self, name: &str, from_wire: bool, text: String) -> Option<String> {
-        let fresh = || Recent {
+        let fresh = Recent {
             began: Instant::now(),
             count: 0,
-            last: String::new(),
+            last: None,
         };
         let mut all = self.recent.lock();
-        let recent = all
-            .entry((name.to_owned(), from_wire))
-            .or_insert_with(fresh);
-        if recent.began.elapsed() >= MINUTE {
-            *recent = fresh();
+        let hash = Some(all.hasher().hash_one(&text));
+        let kinds = match all.get_mut(name) {
+            Some(kinds) => kinds,
+            None => all.entry(name.to_owned()).or_insert([fresh; 2]),
+        };
+        let recent = &mut kinds[usize::from(from_wire)];
+        if fresh.began - recent.began >= MINUTE {
+            *recent = fresh;
         }
-        if from_wire && recent.last == text {
+        if from_wire && recent.last == hash {
             return None;
         }
-        recent.last.clone_from(&text);
+        recent.last = hash;
         recent.count = recent.count.saturating_add(1);
         match recent.count {
             ..LINES_A_MINUTE => Some(text),

@@ -68,6 +68,17 @@ impl<'a> Daemon<'a> {
         Self { program, ..self }
     }
 
+    /// Serves the same site with `--baseline`, if that was given.
+    pub fn serve_baseline(&self) -> Result<Option<Server>> {
+        let Some(program) = &self.lab.options.baseline else {
+            return Ok(None);
+        };
+        let older = Self::prepare(self.lab, self.fleet, 1 << 20)?.run_by(program);
+        let mut server = older.serve()?;
+        server.name = "The baseline";
+        Ok(Some(server))
+    }
+
     /// The image as it is served. Call it after [`Self::serve`], since the daemon joins its own
     /// scripts to the initrd.
     pub fn image(&self) -> Result<Image> {

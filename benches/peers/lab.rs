@@ -128,12 +128,15 @@ impl<'a> Lab<'a> {
     pub fn command(&self, line: &str) -> Command {
         let peers = self.options.peers.display();
         let system = std::env::var("PATH").unwrap_or_default();
-        let libraries = format!("{peers}/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
+        let folder = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
+        let libraries = format!("{peers}/usr/{folder}:{peers}/{folder}");
         let mut words = line.split_whitespace();
         let mut command = Command::new(words.next().unwrap_or_default());
         command.args(words).current_dir(self.folder.path());
         command.env("PATH", format!("{peers}/usr/sbin:{peers}/usr/bin:{system}"));
         command.env("LD_LIBRARY_PATH", libraries);
+        // Or OpenLDAP's programs would follow this machine's ldap.conf.
+        command.env("LDAPNOINIT", "1");
         command
     }
 

@@ -60,7 +60,7 @@ pub struct Options {
     /// The provision to measure [default: the one built with this program]
     #[arg(long)]
     program: Option<PathBuf>,
-    /// An older provision, with which `storm` and `agents` compare the CPU time
+    /// An older provision, which `dhcp`, `tftp`, `scale`, `storm` and `agents` measure too
     #[arg(long, value_name = "PROGRAM")]
     baseline: Option<PathBuf>,
     /// Where scripts/bench unpacked the peers and clients

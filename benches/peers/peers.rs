@@ -20,7 +20,8 @@ pub fn kea(lab: &Lab, fleet: Fleet) -> Result<Server> {
     let config = serde_json::json!({"Dhcp4": {
         // UDP sockets are the cheaper kind, and serve where every client is relayed.
         "interfaces-config": {"interfaces": ["boot0"], "dhcp-socket-type": "udp"},
-        "multi-threading": {"enable-multi-threading": true, "thread-pool-size": 0},
+        // Its usual queue of 64 would drop some of what we have under way.
+        "multi-threading": {"enable-multi-threading": true, "thread-pool-size": 0, "packet-queue-size": 256},
         "lease-database": {"type": "memfile", "persist": true, "name": "@LAB@/kea.leases"},
         "host-reservation-identifiers": ["hw-address"],
         "reservations-out-of-pool": true,
@@ -107,6 +108,15 @@ pub fn tftpd_hpa(lab: &Lab) -> Result<Server> {
     let mut command = lab.command(&serve);
     command.arg(lab.path("files"));
     lab.start("tftpd-hpa", command, 69)
+}
+
+pub fn atftpd(lab: &Lab) -> Result<Server> {
+    let mut command = lab.command(&format!(
+        "atftpd --daemon --no-fork --user root.root --bind-address {HEAD} --maxthread 1000 \
+         --no-multicast --verbose=4 --logfile -"
+    ));
+    command.arg(lab.path("files"));
+    lab.start("atftpd", command, 69)
 }
 
 /// It is a library, so this program is started again to be the server.

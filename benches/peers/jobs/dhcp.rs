@@ -1,49 +1,59 @@
-//! The highest rate of exchanges that loses under 0.1%, and latency beside a busy mirror.
+//! Exchanges as fast as a server answers, at a steady rate, and beside a busy mirror.
 
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::usual_site;
 use crate::clients::{perfdhcp, wrk};
-use crate::compare::{Run, Targets, measure_server, title};
-use crate::daemon::PACKAGE_PATH;
+use crate::compare::{Outcome, Run, Targets, mean_and_worst, measure_server, title};
+use crate::daemon::{Daemon, PACKAGE_PATH};
 use crate::lab::{Fleet, Lab, Server};
-use crate::node::{LOADER, on_nodes};
+use crate::node::exchange_all;
 use crate::peers;
 use crate::table::{heading, median, row};
+use crate::usage::watch;
+
+/// As many as a node's firmware and iPXE make in an install and the boot after it.
+const ROUNDS: u32 = 4;
+const STEADY_RATE: f64 = 2000.0;
+/// provision writes its timelines within a second, and that work must count.
+const AFTERMATH: Duration = Duration::from_millis(1500);
 
 pub fn run(lab: &Lab, targets: &mut Targets) -> Result<()> {
     let daemon = usual_site(lab)?;
     let fleet = daemon.fleet;
-    let measure = |server| {
-        let mut guess = 2000.0;
-        measure_server(lab.options, server, |server| {
-            let best = highest_rate(lab, server, fleet, guess)?;
-            guess = best.rate() * 0.7;
-            on_nodes(lab, fleet, 100, async |node| {
-                let file = node.lease(false).await?;
-                ensure!(
-                    file == LOADER,
-                    "{} named the boot file `{file}`",
-                    server.name
-                );
-                Ok(())
-            })?;
-            Ok(best)
-        })
-    };
-    title("DHCP, with under 0.1% lost", "Exchanges", "Lost");
-    let us = measure(daemon.serve()?)?;
-    if !lab.options.only_us {
-        targets.faster("DHCP", us, measure(peers::kea(lab, fleet)?)?, 4.0, true);
+    title("DHCP, as fast as the server answers", "Exchanges", "Lost");
+    let (us, kea) = compare(lab, &daemon, |server| {
+        let run = saturate(lab, server, fleet)?;
+        let is_whole = || {
+            !daemon
+                .run("status n00001 --json")
+                .contains("could not be stored")
+        };
+        ensure!(
+            server.name != "provision" || is_whole(),
+            "provision saved time by dropping lines of the timelines"
+        );
+        Ok(run)
+    })?;
+    if let Some(kea) = kea {
+        targets.faster("DHCP", us, kea, 4.0, us.failed == 0.0);
+        targets.at_most("DHCP, CPU for each", kea.name, us.cpu / kea.cpu, 0.25);
     }
+
+    let steady = format!("DHCP, with {STEADY_RATE} exchanges offered in a second");
+    title(&steady, "Exchanges", "Lost");
+    compare(lab, &daemon, |server| {
+        perfdhcp(lab, server, fleet, STEADY_RATE)
+    })?;
 
     heading(
         "DHCP at 200 exchanges a second, while the mirror is saturated",
         "Server | Idle: mean, ms | Idle: worst, ms | Busy: mean, ms | Busy: worst, ms | Lost | Mirror, MB a second",
     );
+    let daemon = usual_site(lab)?;
     let server = daemon.serve()?;
     beside_downloads(lab, fleet, server.name, &server, &server)?;
     drop(server);
@@ -60,31 +70,35 @@ pub fn run(lab: &Lab, targets: &mut Targets) -> Result<()> {
     Ok(())
 }
 
-/// Doubles or halves the offered rate until it has one that holds and one that does not, and then
-/// narrows the gap to 5%. perfdhcp offers less than it is asked to, so what counts is the rate that
-/// was reached, and the search ends when that stops growing.
-fn highest_rate(lab: &Lab, server: &Server, fleet: Fleet, mut rate: f64) -> Result<Run> {
-    let (mut best, mut low, mut high) = (None, 0.0, f64::INFINITY);
-    while high / low > 1.05 && rate >= 10.0 {
-        let run = perfdhcp(lab, server, fleet, rate)?;
-        let is_whole = run.failed < (run.done + run.failed) / 1000.0;
-        // A long queue can hide an overload for the length of a run.
-        let keeps_up = run.latency[0] < 0.05;
-        if is_whole && keeps_up {
-            if best.is_some_and(|best: Run| run.rate() < best.rate() * 1.02) {
-                break;
-            }
-            (best, low) = (Some(run), rate);
-        } else {
-            high = rate;
-        }
-        rate = match best {
-            None => rate / 2.0,
-            Some(_) if high.is_infinite() => rate * 2.0,
-            Some(_) => (low * high).sqrt(),
-        };
-    }
-    best.with_context(|| format!("{} keeps up with no rate", server.name))
+/// Prints a row for each server. Returns our outcome, and Kea's.
+fn compare(
+    lab: &Lab,
+    daemon: &Daemon,
+    run: impl Fn(&Server) -> Result<Run>,
+) -> Result<(Outcome, Option<Outcome>)> {
+    let measure = |server| measure_server(lab.options, server, &run);
+    let us = measure(usual_site(lab)?.serve()?)?;
+    daemon.serve_baseline()?.map(measure).transpose()?;
+    let kea = (!lab.options.only_us).then(|| measure(peers::kea(lab, daemon.fleet)?));
+    Ok((us, kea.transpose()?))
+}
+
+fn saturate(lab: &Lab, server: &Server, fleet: Fleet) -> Result<Run> {
+    let ((times, seconds), mut usage) = watch(&[server], || {
+        let start = Instant::now();
+        let times = lab.nodes.run(|| exchange_all(fleet, ROUNDS))?;
+        let seconds = start.elapsed().as_secs_f64();
+        thread::sleep(AFTERMATH);
+        Ok((times, seconds))
+    })?;
+    usage.wall = seconds;
+    Ok(Run {
+        done: times.len() as f64,
+        failed: f64::from(fleet.count * ROUNDS) - times.len() as f64,
+        seconds,
+        latency: mean_and_worst(&times),
+        usage,
+    })
 }
 
 fn beside_downloads(

@@ -5,6 +5,7 @@ mod dhcp;
 mod dns;
 mod http;
 mod netboot;
+mod relay;
 mod tftp;
 mod tls;
 
@@ -19,6 +20,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::task::LocalSet;
 
 pub use dhcp::Wire;
+pub use relay::exchange_all;
 
 use crate::lab::{Fleet, Lab};
 

@@ -37,6 +37,7 @@ mod senders;
 mod slurm;
 mod ssh;
 mod swarm;
+mod templates;
 mod tftp;
 mod torque;
 mod tpm;

@@ -74,6 +74,8 @@ pub fn run(lab: &Lab, targets: &mut Targets) -> Result<()> {
     let alone = lone.worst();
     lone.show("1 node", alone);
     let play = |name: &str, scene| anyhow::Ok(provision(lab, scene, alone)?.show(name, alone));
+    let growth = play("128 nodes", room(128))? / play("16 nodes", room(16))?;
+    targets.at_most("Room, 128 nodes", "16 nodes", growth, 1.5);
     let mut with = |name: &str, change: fn(&mut Scene), most| {
         let mut scene = room(64);
         change(&mut scene);
@@ -89,8 +91,6 @@ pub fn run(lab: &Lab, targets: &mut Targets) -> Result<()> {
     )?;
     with("started over three downloads", |it| it.span = 3.0, 2.5)?;
     with("4 racks behind uplinks", |it| it.racks = 4, 4.0)?;
-    let growth = play("128 nodes", room(128))? / play("16 nodes", room(16))?;
-    targets.at_most("Room, 128 nodes", "16 nodes", growth, 1.5);
     let waiting = Scene {
         absent: 1,
         ..room(1)

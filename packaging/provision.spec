@@ -7,7 +7,7 @@ License: Apache-2.0
 Requires: iproute, openssh-clients, util-linux
 Requires(post): coreutils, systemd
 Requires(preun): systemd
-Recommends: ipmitool, createrepo_c, squashfs-tools, xz, cpio
+Recommends: ipmitool, createrepo_c, squashfs-tools, xz, zstd, cpio
 Suggests: telnet
 
 %description

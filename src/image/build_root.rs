@@ -68,6 +68,7 @@ impl<'a> BuildRoot<'a> {
             "cpio",
             "gzip",
             "xz",
+            "zstd",
             "mksquashfs",
             "unsquashfs",
         ])?;

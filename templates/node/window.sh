@@ -21,6 +21,8 @@ print_log() {
 }
 
 send_last_words() {
+	# The script may have failed, or be a site's that never calls `finish`.
+	stop_sharing 2>/dev/null || :
 	http_patience=10
 	[ "$1" -eq 0 ] || [ ! -f "$WORK/log" ] || tell log log "provision: stopped with status $1" || :
 }
@@ -45,10 +47,10 @@ free_kib() {
 	awk '$1 == "MemAvailable:" { print $2 }' /proc/meminfo
 }
 
-# BYTES: whether memory can hold such a file, the tools that are yet to be unpacked, and 128 MiB of work.
-# If not, $shortage says so.
+# BYTES: whether memory can hold such a file, the tools that are yet to be unpacked, 128 MiB of work and
+# 15 for the engine that fetches it. If not, $shortage says so.
 memory_holds() {
-	spare_mib=128
+	spare_mib=$((128 + 15))
 	[ -e /usr/bin/aria2c ] || spare_mib=$((spare_mib + 45))
 	[ -z "${PARTITIONS:-}" ] || [ -e /usr/sbin/sfdisk ] || spare_mib=$((spare_mib + 64))
 	needed_kib=$(($1 / 1024 + spare_mib * 1024)) free_kib=$(free_kib)

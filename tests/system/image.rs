@@ -3,6 +3,7 @@
 mod apt;
 mod changing;
 mod dnf;
+mod drivers;
 mod excerpt;
 mod extending;
 mod import;

@@ -3,12 +3,22 @@
 # ./tree. These are the head's programs, and none of them follows a link.
 set -eu
 
+# FOLDER ENDING PROGRAM: modules get smaller together than one by one. They keep their signatures, and
+# the names that the index has, since modprobe goes by a file's contents.
+expand() {
+	# shellcheck disable=SC2016
+	find "share/$1" -type f -name "*.ko.$2" -exec sh -ec \
+		'plain=$1; shift; for file; do "$0" -dcf <"$file" >"$plain"; mv "$plain" "$file"; done' "$3" "$1.ko" {} +
+}
+
 # FOLDER LEVEL FILE: makes an archive that the kernel can unpack, which knows no other checksum of xz's.
 archive() {
 	if [ -L "share/$1" ]; then
 		echo "its programs left a link in place of the drivers" >&2
 		exit 1
 	fi
+	expand "$1" xz xz
+	expand "$1" zst zstd
 	(cd "share/$1" && find . | sort | cpio --quiet -o -H newc -R 0:0) >"$1.cpio"
 	if [ -f share/has-RD_XZ ]; then xz --check=crc32 --threads=1 "$2"; else gzip -n; fi <"$1.cpio" >"$3"
 }

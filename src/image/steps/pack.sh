@@ -63,9 +63,6 @@ collect() {
 	ln -s usr/lib "$1/lib"
 	sed "s|^\(.*\)/.*|$1\1|" "$2" | sort -u | xargs -r -d '\n' mkdir -p
 	xargs -r -d '\n' cp -L --parents -t "$1" <"$2"
-	# Modules get smaller together than one by one. Their signatures are inside.
-	! command -v xz >/dev/null || find "$1" -name '*.ko.xz' -exec xz -d {} +
-	! command -v zstd >/dev/null || find "$1" -name '*.ko.zst' -exec zstd -q -d --rm {} +
 	depmod -b "$1" "$version"
 }
 

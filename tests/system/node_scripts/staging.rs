@@ -21,7 +21,8 @@ fn run(extras: &str, script: &str) -> Result<String, String> {
         "layout.sh",
         "staging.sh",
     ];
-    let start = r#"extras=$WORK/extras; step() { :; }; mount_part() { echo "$@"; }"#;
+    let start =
+        r#"extras=$WORK/extras; step() { :; }; stop_sharing() { :; }; mount_part() { echo "$@"; }"#;
     let mut shell = shell_with(&files, &format!("{FAIL}{start}\n{script}"));
     outcome(shell.env("WORK", work.path()))
 }

@@ -33,6 +33,7 @@ enum Job {
     Isolation,
     Storm,
     Agents,
+    Room,
     Soak,
 }
 
@@ -60,7 +61,7 @@ pub struct Options {
     /// The provision to measure [default: the one built with this program]
     #[arg(long)]
     program: Option<PathBuf>,
-    /// An older provision, with which `storm` and `agents` compare the CPU time
+    /// An older provision, which `dhcp`, `tftp`, `scale`, `storm` and `agents` measure too
     #[arg(long, value_name = "PROGRAM")]
     baseline: Option<PathBuf>,
     /// Where scripts/bench unpacked the peers and clients
@@ -135,6 +136,7 @@ fn main() -> Result<()> {
             Job::Isolation => jobs::isolation::run,
             Job::Storm => jobs::storm::run,
             Job::Agents => jobs::agents::run,
+            Job::Room => jobs::room::run,
             Job::Soak => |lab: &Lab, _: &mut Targets| jobs::soak::run(lab),
         };
         let lab = Lab::new(&options)?;

@@ -70,6 +70,7 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
     let hardware = Arc::<Hardware>::default();
     let readings = Arc::<PowerReadings>::default();
     let unknown_clients = Arc::<UnknownClients>::default();
+    let transfers = Arc::<Transfers>::default();
     let ca = Arc::new(ClusterCa::new(&state_dir));
     let web = Arc::<Web>::default();
     let selector = part!(Selector { fleet, batch });
@@ -82,13 +83,14 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
     let installer_logs = part!(InstallerLogs { fleet; files: log_files });
     let documents = part!(Documents { fleet, software, ca, host_keys, munge });
     let configs = part!(NodeConfigs { fleet, software, batch, ca, host_keys });
-    let actions = part!(NodeActions { rollouts, job_poll });
+    let actions = part!(NodeActions { fleet, rollouts, job_poll, bios, documents });
     let loaders = part!(Loaders { fleet, software, documents });
-    let windows = part!(Windows { fleet, documents, configs, host_keys, installer_logs });
+    let windows = part!(Windows { fleet, documents, configs, host_keys, installer_logs, bios });
     let node_munge = part!(NodeMunge { fleet, munge });
     let agents = part!(Agents {
         fleet, batch, documents, configs, rollouts, actions, failure_counts, node_munge
     });
+    let swarms = Arc::new(Swarms::new(&state_dir, &fleet, &software, &transfers));
     let directory = part!(LdapHost { state_dir; directory: Default::default() });
 
     // Listeners
@@ -98,7 +100,8 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
         pool: Arc::new(Pool::new(leases)),
         tftp: loaders.clone(),
         dns: fleet.clone(),
-        http: part!(HttpHost { fleet, software, ca, loaders, windows, agents }),
+        http: part!(HttpHost { fleet, software, ca, loaders, windows, agents, transfers, swarms }),
+        swarms,
         repos: part!(NodeRepos { fleet, software }),
         ntp: fleet.clone(),
         syslog: installer_logs.clone(),
@@ -112,10 +115,10 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
         fleet, store, batch, software, rollouts, files, web, directory, socket_faults, munge
     });
     let status = part!(StatusReport {
-        fleet, selector, software, configs, readings, unknown_clients, warnings, bios
+        fleet, selector, software, configs, readings, unknown_clients, warnings, bios, transfers
     });
     let diagnoser = part!(Diagnoser {
-        fleet, store, selector, installer_logs, hardware, readings, unknown_clients
+        fleet, store, selector, installer_logs, hardware, readings, unknown_clients, transfers
     });
     let logs = part!(Logs { fleet, store, selector, installer_logs, hardware });
     let web_host = part!(WebHost { fleet, store, selector, status, diagnoser, logs, rollouts });
@@ -126,7 +129,7 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
     let chassis_ports = part!(ChassisPorts { fleet, hardware });
     let power_poll = part!(PowerPoll { fleet, hardware, readings, chassis_ports });
     let consoles = part!(ConsoleHolder { state_dir, fleet, hardware });
-    let batch_sync = part!(BatchSync { fleet, store, batch; memory: Default::default() });
+    let batch_sync = part!(BatchSync { fleet, store, batch, rollouts; memory: Default::default() });
     let publisher = part!(WebPublisher { state_dir, fleet, web, web_host, status, warnings });
     let (munge_orders, ordered) = tokio::sync::mpsc::channel(1);
     let tasks = vec![
@@ -135,6 +138,7 @@ pub fn wire(state_dir: &Path, database: Database, view: View) -> Result<(Daemon,
         batch_sync.clone().run().boxed(),
         power_poll.clone().run().boxed(),
         part!(RolloutDriver { fleet, rollouts, batch, power_orders }).run().boxed(),
+        part!(KexecWatch { fleet, rollouts, job_poll, power_orders }).run().boxed(),
         part!(BiosOrders { fleet, hardware, bios, rollouts, job_poll }).run().boxed(),
         part!(BiosPoll { fleet, bios }).run().boxed(),
         part!(MungeSwitch { fleet, batch, munge }).run(ordered).boxed(),

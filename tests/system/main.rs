@@ -36,6 +36,8 @@ mod rollout;
 mod senders;
 mod slurm;
 mod ssh;
+mod swarm;
+mod templates;
 mod tftp;
 mod torque;
 mod tpm;

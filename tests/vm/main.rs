@@ -19,5 +19,6 @@ mod rollout;
 mod scratch;
 mod secrecy;
 mod staging;
+mod swarm;
 mod tpm;
 mod upgrade;

@@ -12,9 +12,10 @@ use rustls::ServerConfig;
 use super::agents::Agents;
 use super::loaders::Loaders;
 use super::request::{caller, transition};
+use super::swarms::Swarms;
 use super::windows::Windows;
 use crate::boot::{self, Config};
-use crate::daemon::state::{ClusterCa, Fleet, Software};
+use crate::daemon::state::{ClusterCa, Fleet, Software, Transfers};
 use crate::lifecycle::{Delivery, Fields, WireEvent};
 use crate::services::http::{Answer, Caller, Host, InstallerFile, Refusal, WindowRequest};
 use crate::services::tftp::{self, Content};
@@ -29,6 +30,8 @@ pub struct HttpHost {
     pub loaders: Arc<Loaders>,
     pub windows: Arc<Windows>,
     pub agents: Arc<Agents>,
+    pub transfers: Arc<Transfers>,
+    pub swarms: Arc<Swarms>,
 }
 
 #[async_trait]
@@ -80,6 +83,7 @@ impl Host for HttpHost {
 
     async fn delivered(&self, client: Ipv4Addr, hash: &str, file: Delivery) {
         if let Ok(node) = caller(&self.fleet.view(), client) {
+            self.swarms.expect(hash);
             let delivery = transition(&self.fleet, node, |record, _, _, now| {
                 record.delivered(hash, file, now);
                 Ok(())
@@ -100,7 +104,13 @@ impl Host for HttpHost {
         request: WindowRequest,
         fields: Fields<'_>,
     ) -> Answer {
-        self.windows.answer(caller, token, request, fields).await
+        let answer = self.windows.answer(caller, token, request, fields).await?;
+        if request == WindowRequest::Script
+            && let Some(node) = self.fleet.view().cluster.node_at(caller.address)
+        {
+            self.transfers.forget(&node.name);
+        }
+        Ok(answer)
     }
 
     async fn hello(&self, caller: &Caller, fields: Fields<'_>) -> Answer {

@@ -9,6 +9,7 @@ mod protocol;
 mod routes;
 mod sendfile;
 mod server;
+pub mod swarm;
 
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
@@ -67,6 +68,8 @@ pub enum WindowRequest {
     /// Whether there is a configuration, which is not sent.
     ConfigCheck,
     Secrets,
+    /// Whether it is to start the new system by kexec.
+    Kexec,
     Done,
     Failed,
 }

@@ -2,8 +2,8 @@
 # The steps of a diskless boot: the image, with the node's changes in memory on top of it.
 
 start_node() {
-	# `post` may work on disks too.
-	[ -z "${LOCAL_MARK:-}$POST" ] || load_disk_drivers
+	# Also without local partitions: `post` may use a disk, and the first report must list them all.
+	load_disk_drivers
 	[ -z "${LOCAL_MARK:-}" ] || watch_disks
 	fetch_root
 	check_image

@@ -62,7 +62,7 @@ survey_disks() {
 plan_layout() {
 	# shellcheck disable=SC2086
 	survey_disks $1
-	number=0 next=$mib system_bytes=0 root_bytes=0
+	number=0 next=$mib system_bytes=0 largest_bytes=0
 	: >"$WORK/plan"
 	if [ -n "${LOCAL_MARK:-}" ]; then
 		add_to_plan "$mib" none unformatted - new -
@@ -120,8 +120,9 @@ plan_filesystem() {
 	[ "$2" -ge "$smallest" ] ||
 		fail "the partitions do not fit: $1 would have $(($2 / mib)) MiB, and needs at least $((smallest / mib)) MiB. Nothing was erased"
 	case $1 in / | /usr) system_bytes=$((system_bytes + $2)) ;; esac
-	# shellcheck disable=SC2034 # staging.sh reads it.
-	[ "$1" != / ] || root_bytes=$2
+	# For staging.sh. What an interrupted install left on one to keep would stay there.
+	# shellcheck disable=SC2034
+	[ "$3" = swap ] || [ "${keep:-}" = keep ] || [ "$2" -le "$largest_bytes" ] || largest_bytes=$2 largest_mount=$1
 }
 
 # DEVICE NAME START SECTORS UUID, where partx counts in 512 bytes whatever the disk's sectors.

@@ -8,17 +8,19 @@ slice_bytes=$((32 * 1024 * 1024))
 
 # Leaves the root or its excerpt on /image.
 open_image() {
-	if memory_holds "$ROOT_SIZE"; then
+	if ! memory_holds "$ROOT_SIZE" "$(tools_mib)" && extra excerpt && memory_holds "$extra_size" "$(tools_mib)"; then
+		echo "provision: the image does not fit in memory, so it will be staged on the disk"
+		is_staged=yes
+		mount_part excerpt "$extra_sha256" "$extra_size"
+	elif memory_holds "$ROOT_SIZE"; then
+		# If need be, the disk tools take their share of the memory for work.
 		mount_part root "$ROOT_SHA256" "$ROOT_SIZE"
-		return
-	fi
-	extra excerpt ||
-		fail "the image $shortage. Its build has no excerpt, so it cannot be staged on the disk. If an older provision made it, run \`provision image build\` or import it again; if not, add memory. Nothing was erased"
-	memory_holds "$extra_size" ||
+	elif extra excerpt; then
+		memory_holds "$extra_size" "$(tools_mib)" || :
 		fail "even staged on the disk, the image $shortage; add memory, or make the image smaller. Nothing was erased"
-	echo "provision: the image does not fit in memory, so it will be staged on the disk"
-	is_staged=yes
-	mount_part excerpt "$extra_sha256" "$extra_size"
+	else
+		fail "the image $shortage. Its build has no excerpt, so it cannot be staged on the disk. If an older provision made it, run \`provision image build\` or import it again; if not, add memory. Nothing was erased"
+	fi
 }
 
 # URL FILE: one try at the bytes from $slice_start, for http_retry.
@@ -49,14 +51,13 @@ verify_staged_root() {
 		fail "the SHA-256 of $ROOT_URL is ${found%% *}, not $ROOT_SHA256: it was damaged on the head or on the way, or the node's memory is faulty. Nothing was erased"
 }
 
-# UNPACKED-BYTES, after plan_layout. The root is staged on /, which may have /usr beside it.
+# UNPACKED-BYTES, after plan_layout. The root is staged on the largest file system without `keep`, and
+# any share of the image may belong there too.
 check_staging_room() {
 	[ -n "$is_staged" ] || return 0
-	lacking_bytes=$(($1 + $1 / 4 + ROOT_SIZE - system_bytes))
-	[ "$lacking_bytes" -ge $((ROOT_SIZE + ROOT_SIZE / 4 - root_bytes)) ] ||
-		lacking_bytes=$((ROOT_SIZE + ROOT_SIZE / 4 - root_bytes))
+	lacking_bytes=$(($1 + $1 / 4 + ROOT_SIZE - largest_bytes))
 	[ "$lacking_bytes" -le 0 ] ||
-		fail "the image does not fit in memory, and / has no room to stage it; make / larger by $(((lacking_bytes + mib - 1) / mib)) MiB, or add memory. Nothing was erased"
+		fail "the image does not fit in memory, and no file system has room to stage it; make $largest_mount larger by $(((lacking_bytes + mib - 1) / mib)) MiB, or add memory. Nothing was erased"
 }
 
 # FILE: FAT takes no owners or modes, so the loader's step fills the ESP.
@@ -71,7 +72,7 @@ write_image() {
 		return
 	fi
 	step "staging the image on the disk"
-	stage=$ROOT/.provision-stage
+	stage=$ROOT${largest_mount%/}/.provision-stage
 	mkdir -m 0700 "$stage"
 	fetch_part root "$stage/root" "$ROOT_SHA256" || fail "cannot fetch $ROOT_URL: $http_error"
 	unpack_root "$stage/root"

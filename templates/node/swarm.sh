@@ -42,6 +42,8 @@ fetch_from_swarm() {
 			{ swarm_error="it has no torrent: $http_error" && return 1; }
 		[ -s "$swarm_work/torrent" ] || return 1
 		swarm_pause=$(awk 'tolower($1) == "swarm-pause:" { print $2 + 0 }' "$WORK/headers")
+		[ "$swarm_percent" -gt 0 ] || "${swarm_room:-true}" ||
+			{ swarm_error="its memory has no room for the engine" && return 1; }
 		load_engine || { swarm_error="it has no engine: $http_error" && return 1; }
 		rm -f "$swarm_work/output"
 		mkfifo "$swarm_work/output"

@@ -47,23 +47,34 @@ free_kib() {
 	awk '$1 == "MemAvailable:" { print $2 }' /proc/meminfo
 }
 
-# BYTES: whether memory can hold such a file, the tools that are yet to be unpacked, 128 MiB of work and
-# 15 for the engine that fetches it. If not, $shortage says so.
+# BYTES [MIB]: whether memory can hold such a file, 128 MiB of work, and MIB more. If not, $shortage says so.
 memory_holds() {
-	spare_mib=$((128 + 15))
-	[ -e /usr/bin/aria2c ] || spare_mib=$((spare_mib + 45))
-	[ -z "${PARTITIONS:-}" ] || [ -e /usr/sbin/sfdisk ] || spare_mib=$((spare_mib + 64))
-	needed_kib=$(($1 / 1024 + spare_mib * 1024)) free_kib=$(free_kib)
+	needed_kib=$(($1 / 1024 + (128 + ${2:-0}) * 1024)) free_kib=$(free_kib)
 	shortage="needs $((needed_kib / 1024)) MiB of free memory, and the node has $((free_kib / 1024)) MiB"
 	[ "$free_kib" -ge "$needed_kib" ]
 }
+
+# What the disk tools have yet to take.
+tools_mib() {
+	if [ -z "${PARTITIONS:-}" ] || [ -e /usr/sbin/sfdisk ]; then echo 0; else echo 64; fi
+}
+
+# The engine may have only memory that the boot can do without: 45 MiB for its files, and 15 to run.
+engine_fits() {
+	engine_mib=15
+	command -v aria2c >/dev/null || engine_mib=60
+	memory_holds "${image_to_come-${ROOT_SIZE:-0}}" $(($(tools_mib) + engine_mib))
+}
+swarm_room=engine_fits
 
 # PART SHA-256 BYTES: fetches a squashfs into memory, as /download/PART, and mounts it on /image.
 mount_part() {
 	mkdir -p /download /image
 	mount -t tmpfs -o "size=$(($3 / 1024 + 128 * 1024))k,mode=0700" download /download
 	step "fetching the image"
+	image_to_come=$3
 	fetch_part "$1" "/download/$1" "$2" || fail "cannot fetch ${ROOT_URL%/*}/$1: $http_error"
+	image_to_come=0
 	mount -t squashfs -o ro,loop "/download/$1" /image
 }
 

@@ -16,13 +16,13 @@ fn run(extras: &str, script: &str) -> Result<String, String> {
     fs::write(work.path().join("extras"), extras).unwrap();
     let files = [
         "http.sh",
+        "swarm.sh",
         "tools.sh",
         "window.sh",
         "layout.sh",
         "staging.sh",
     ];
-    let start =
-        r#"extras=$WORK/extras; step() { :; }; stop_sharing() { :; }; mount_part() { echo "$@"; }"#;
+    let start = r#"extras=$WORK/extras; step() { :; }; mount_part() { echo "$@"; }"#;
     let mut shell = shell_with(&files, &format!("{FAIL}{start}\n{script}"));
     outcome(shell.env("WORK", work.path()))
 }
@@ -59,20 +59,43 @@ fn a_root_is_staged_only_where_memory_is_too_small_and_the_build_has_an_excerpt(
 }
 
 #[test]
-fn the_disk_must_hold_both_the_staged_root_and_what_it_unpacks_to() {
+fn a_node_with_just_room_for_the_root_goes_on_without_the_engine() {
+    let with = |spare_mib: u32, script: &str| {
+        let free = format!("free_kib() {{ echo {}; }}", (2000 + spare_mib) * 1024);
+        let start = "ROOT_SIZE=$((2000 * mib)) ROOT_SHA256=r3 ROOT_URL=h/images/1/root WINDOW=w";
+        run("", &format!("{start}; {free}; {script}"))
+    };
+    // As in a netboot, the disk tools are yet to come.
+    let install = with(128, "tools_mib() { echo 64; }; open_image");
+    assert_eq!(install.unwrap(), "root r3 2097152000");
+    assert_eq!(with(128, "fetch_root").unwrap(), "root r3 2097152000");
+
+    let fetch = r#"fetch() { echo torrent >"$2"; : >"$WORK/headers"; }
+        load_engine() { http_error=asked; false; }; download() { :; }; verify_part() { :; }
+        fetch_part disk-drivers "$WORK/part" d1"#;
+    testkit::has(&with(128, fetch).unwrap(), "no room for the engine");
+    testkit::has(&with(188, fetch).unwrap(), "no engine: asked");
+}
+
+#[test]
+fn one_file_system_must_hold_both_the_staged_root_and_all_that_it_unpacks_to() {
     let room = |root_mib: u32, usr_mib: u32| {
         let script = format!(
-            "is_staged=yes ROOT_SIZE=$((400 * mib)) system_bytes=0
+            "is_staged=yes ROOT_SIZE=$((400 * mib)) system_bytes=0 largest_bytes=0
             plan_filesystem / $(({root_mib} * mib)) ext4
-            [ {usr_mib} = 0 ] || plan_filesystem /usr $(({usr_mib} * mib)) ext4
-            check_staging_room $((800 * mib))"
+            plan_filesystem swap $((9000 * mib)) swap
+            plan_filesystem /usr $(({usr_mib} * mib)) ext4
+            keep=keep; plan_filesystem /scratch $((9000 * mib)) ext4
+            check_staging_room $((800 * mib)); echo $largest_mount"
         );
         run("", &script)
     };
-    room(1400, 0).unwrap();
-    room(500, 900).unwrap();
-    assert_refused(room(1390, 0), &["larger by 10 MiB", "Nothing was erased"]);
-    assert_refused(room(480, 5000), &["larger by 20 MiB"]);
+    assert_eq!(room(1400, 100).unwrap(), "/");
+    assert_eq!(room(1000, 4000).unwrap(), "/usr");
+    assert_refused(
+        room(1390, 1000),
+        &["make / larger by 10 MiB", "Nothing was erased"],
+    );
 }
 
 fn verify(url: &str, text: &str) -> Result<String, String> {

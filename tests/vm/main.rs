@@ -10,6 +10,7 @@ mod firmware;
 mod impostor;
 mod install;
 mod jobs;
+mod kexec;
 mod power;
 mod raid;
 mod recovery;

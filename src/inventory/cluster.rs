@@ -213,11 +213,6 @@ impl Cluster {
         }
     }
 
-    /// Whether `node` restarts by kexec where it can. Only systemd stops its services for one.
-    pub fn uses_kexec(&self, node: &Node) -> bool {
-        node.settings.kexec && node.is_ours() && self.family_of(node).init == super::Init::Systemd
-    }
-
     /// Where `node` speaks the node protocol, with no trailing slash.
     pub fn protocol_url(&self, node: &Node) -> Option<String> {
         let head = self.network_of(node.address)?.head?;

@@ -81,4 +81,9 @@ impl Cluster {
         });
         family.unwrap_or(&debian::FAMILY)
     }
+
+    /// Whether `node` restarts by kexec where it can. Only systemd stops its services for one.
+    pub fn uses_kexec(&self, node: &Node) -> bool {
+        node.settings.kexec && node.is_ours() && self.family_of(node).init == Init::Systemd
+    }
 }

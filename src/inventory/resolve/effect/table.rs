@@ -1,9 +1,10 @@
 //! Where each key has no effect. A test holds every key of the schema to be here, or to apply always.
 
 use super::rule::{Context, Idle, Weight};
+use crate::inventory::family::Init;
 use crate::inventory::format::Value;
 use crate::inventory::{
-    BatchKind, Boot, ConsoleProtocol, FirmwareKind, Init, InstallerKind, LdapTls, Loader, Manage,
+    BatchKind, Boot, ConsoleProtocol, FirmwareKind, InstallerKind, LdapTls, Loader, Manage,
     ManagerKind, ManagerOption, RepoKind, Role, Settings, Site, SnmpVersion,
 };
 

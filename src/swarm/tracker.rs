@@ -143,11 +143,12 @@ impl Swarm {
 
     /// Whether the head sends a node the `bytes` that it asks for.
     pub fn admit(&mut self, node: Ipv4Addr, bytes: u64, now: Instant) -> bool {
+        let nodes = self.members.len().max(1);
         let member = self.members.entry(node).or_insert(Member::new(now));
         // aria2 keeps a piece that we refuse for its next try, and asks no peer for it.
         let is_last =
             member.port.is_some() && self.size - member.received <= piece_length(self.size);
-        let is_admitted = is_last || self.turns.admit(node, member.is_starved, now);
+        let is_admitted = is_last || self.turns.admit(node, nodes, member.is_starved, now);
         if is_admitted {
             member.from_head = member.from_head.saturating_add(bytes.min(self.size));
         }
@@ -210,10 +211,8 @@ mod tests {
             swarm.sweep(now);
             swarm.announce(number.into(), &Place::Unknown, Announce { port, left }, now)
         };
-        for number in 0..FEEDERS as u32 {
-            announce(&mut swarm, number, start);
-            assert!(swarm.admit(number.into(), u64::MAX, start));
-        }
+        announce(&mut swarm, 0, start);
+        assert!(swarm.admit(0.into(), u64::MAX, start));
         assert!(!announce(&mut swarm, 99, start).0.is_empty());
         assert!(!swarm.admit(99.into(), 1, start));
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
-/// The nodes that feed a sound swarm.
+/// The most nodes that feed a sound swarm. Of a small one, every third node does.
 pub const FEEDERS: usize = 8;
 /// The limit once starved nodes are counted in. So many fill the link of a head that is much faster
 /// than theirs.
@@ -22,12 +22,13 @@ pub struct Turns {
 }
 
 impl Turns {
-    /// Whether `node` gets the piece that it asks for.
-    pub fn admit(&mut self, node: Ipv4Addr, is_starved: bool, now: Instant) -> bool {
+    /// Whether `node`, which is one of `nodes`, gets the piece that it asks for.
+    pub fn admit(&mut self, node: Ipv4Addr, nodes: usize, is_starved: bool, now: Instant) -> bool {
         let take = |turns: &mut HashMap<_, Instant>, limit| {
             turns.retain(|other, asked| *other != node && now - *asked < LAPSE);
             turns.len() < limit && turns.insert(node, now).is_none()
         };
-        take(&mut self.feeders, FEEDERS) || is_starved && take(&mut self.starved, MOST - FEEDERS)
+        take(&mut self.feeders, FEEDERS.min(nodes.div_ceil(3)))
+            || is_starved && take(&mut self.starved, MOST - FEEDERS)
     }
 }

@@ -230,13 +230,13 @@ fn why_knows_a_stuck_swarm_and_the_node_then_leaves_it() {
     let script = r#"mkdir "$WORK/bin"
 printf '#!/bin/sh\nexec %s $(echo "$@" | sed "s,[^ ]*/pieces,,")' "$(command -v aria2c)" >"$WORK/bin/aria2c"
 chmod +x "$WORK/bin/aria2c"
-PATH=$WORK/bin:$PATH swarm_patience=50
+PATH=$WORK/bin:$PATH swarm_patience=44
 "#;
     let mut boot = room.start(0, &site.orders[0], &format!("{script}{FETCH}"));
     let why = site.head.is_diagnosed("n01", "image_stuck");
     has(&why.to_string(), "its swarm is stuck: it has no peers");
     let said = site.has_the_root(&room, 0, &mut boot);
-    has(&said, "the swarm gave it nothing for 50 seconds");
+    has(&said, "the swarm gave it nothing for 44 seconds");
     has(&site.head.run("log n01"), "left its swarm");
     assert!(site.head.node("n01")["cause"].is_null());
 }

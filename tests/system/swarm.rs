@@ -78,7 +78,7 @@ impl Site {
     }
 
     /// Waits until the head knows that a node has all, and returns its bytes from peers.
-    fn from_peers(&self, name: &str) -> u64 {
+    fn bytes_from_peers(&self, name: &str) -> u64 {
         eventually("the transfer is done", || {
             let transfer = &self.head.node(name)["transfer"];
             (transfer["received"] == SIZE).then(|| transfer["from_peers"].as_u64())?
@@ -96,14 +96,14 @@ fn nodes_serve_each_other_and_nothing_listens_afterwards() {
     let room = site.room();
     let mut first = site.start(&room, 0);
     assert_eq!(site.has_the_root(&room, 0, &mut first), "");
-    assert_eq!(site.from_peers("n01"), 0);
+    assert_eq!(site.bytes_from_peers("n01"), 0);
 
     // However late their engines meet, they cannot get much from the head meanwhile.
     room.shape_head(HEAD_KBIT / 10);
     let mut rest = Vec::from_iter((1..6).map(|index| (index, site.start(&room, index))));
     for (index, boot) in &mut rest {
         assert_eq!(site.has_the_root(&room, *index, boot), "");
-        assert!(site.from_peers(&format!("n0{}", *index + 1)) > SIZE as u64 / 2);
+        assert!(site.bytes_from_peers(&format!("n0{}", *index + 1)) > SIZE as u64 / 2);
     }
     has(
         &site.head.run("status"),
@@ -131,7 +131,7 @@ fn a_lone_node_starts_no_engine_and_still_shows_its_progress() {
     let room = site.room();
     assert_eq!(site.has_the_root(&room, 0, &mut site.start(&room, 0)), "");
     assert!(!room.work(0).join("swarm/root/output").exists());
-    assert_eq!(site.from_peers("n01"), 0);
+    assert_eq!(site.bytes_from_peers("n01"), 0);
     has(&site.head.run("why n01"), "it is in no swarm");
 }
 
@@ -143,7 +143,7 @@ fn nodes_that_cannot_reach_each_other_get_all_from_the_head() {
     let boots = [0, 1, 2].map(|index| (index, site.start(&room, index)));
     for (index, mut boot) in boots {
         assert_eq!(site.has_the_root(&room, index, &mut boot), "");
-        assert_eq!(site.from_peers(&format!("n0{}", index + 1)), 0);
+        assert_eq!(site.bytes_from_peers(&format!("n0{}", index + 1)), 0);
     }
 }
 
@@ -154,7 +154,7 @@ fn a_lying_peer_spoils_nothing() {
     site.head.write("wrong", vec![7; SIZE]);
     let mut liar = room.start_liar(0, &site.orders[0], &site.head.path("wrong"));
     liar.fetched().unwrap();
-    site.from_peers("n01");
+    site.bytes_from_peers("n01");
     assert_eq!(site.has_the_root(&room, 1, &mut site.start(&room, 1)), "");
     let sent = room.nodes[0].ip("-j -s link show eth0");
     let sent: serde_json::Value = serde_json::from_str(&sent).unwrap();

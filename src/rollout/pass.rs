@@ -54,7 +54,11 @@ pub fn on_call(rollouts: &[Rollout], world: &World<impl Nodes>) -> Vec<String> {
         let held = rollout.steps_where(world.nodes, RolloutStage::holds);
         let held = held.into_iter().map(|step| &step.node);
         names.extend(held.filter(|name| world.nodes.read(name, is_due) == Some(true)));
-        if rollout.state == RolloutState::Running {
+        // A job may keep the nodes that are out draining for days.
+        let is_ending = |stage: RolloutStage| stage.is_out() && stage > RolloutStage::Draining;
+        if rollout.state == RolloutState::Running
+            && !rollout.steps_where(world.nodes, is_ending).is_empty()
+        {
             names.extend(
                 rollout
                     .next_in_line(world)
@@ -187,6 +191,9 @@ impl Rollout {
             (RolloutState::Running, None) => "the batch system does not answer",
             (RolloutState::Running, Some(load)) if load.has_jobs => "waiting for its jobs to end",
             (RolloutState::Running, Some(load)) if !load.closed => "waiting for its drain",
+            (RolloutState::Running, _) if record.is_watched_in_kexec() => {
+                "waiting for its kexec to end"
+            }
             (RolloutState::Running, _) if node::is_under_way(record, node, now) => {
                 "waiting for it to finish booting"
             }

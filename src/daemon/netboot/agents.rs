@@ -56,6 +56,7 @@ impl Agents {
         let outlook = self.actions.outlook(&view.cluster, node).await;
         let hello = gated_transition(&self.fleet, node, |record, gate| {
             let had = record.installed().map(|system| system.key_hash.clone());
+            let action = record.action().cloned();
             let only_launch = record.lacks_only_a_launch(gate.node, &boot, gate.now);
             let wanted = record.hello(&key, gate.node, &boot, gate.now)?;
             let due = Due {
@@ -66,6 +67,10 @@ impl Agents {
             };
             let errand = (outlook.as_ref())
                 .and_then(|outlook| self.actions.hand_out(record, gate, outlook, &boot));
+            // It has rebooted, or its kexec has given way to a power cycle.
+            if record.action() != action.as_ref() {
+                self.rollouts.wake.notify_one();
+            }
             Ok((due, had.is_some_and(|had| had != key.key_hash), errand))
         });
         let (due, has_new_key, errand) = hello.await?;
@@ -75,10 +80,6 @@ impl Agents {
         if let Some(errand) = errand {
             let script = self.actions.script(&view, node, errand);
             return script.ok_or(Refusal::Unavailable);
-        }
-        if outlook.is_some() {
-            // It has rebooted, or its kexec has given way to a power cycle.
-            self.rollouts.wake.notify_one();
         }
         let script = self.usual_script(&view, node, &boot, due).await?;
         Ok(match on_call {

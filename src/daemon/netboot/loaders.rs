@@ -32,7 +32,8 @@ impl Loaders {
         config: Config,
     ) -> Result<String, Refusal> {
         let record = self.fleet.record(&node.name);
-        let window = record.window();
+        // Users may still be on a node that is to kexec, and any of them could ask for this.
+        let window = record.window().filter(|_| !record.awaits_kexec());
         let system = view.cluster.system_of(node).ok_or(Refusal::NotFound)?;
         let document = config.document(system.arch, window.is_some());
         let document = document.ok_or(Refusal::NotFound)?;

@@ -152,6 +152,19 @@ impl NodeActions {
         is_on_call.then(|| on_call.subscribe())
     }
 
+    /// Whether its agent would be given something to do if it signed in now.
+    fn has_errand(&self, name: &str) -> bool {
+        use NodeAction::{Netboot, Reboot, Update};
+        let is_agents = |record: &Record| {
+            matches!(
+                record.action(),
+                Some(Update { .. } | Reboot { .. } | Netboot { .. })
+            )
+        };
+        self.rollouts.is_cleared(name)
+            && (self.fleet).read(|all| all.get(name).is_some_and(|it| is_agents(it)))
+    }
+
     /// The answer to a node that is on call and has no action yet. If there is no other `script` for
     /// it, that waits for its turn. Either way it soon asks again.
     pub async fn keep_near(
@@ -164,8 +177,7 @@ impl NodeActions {
         if !script.is_empty() {
             return format!("echo {} >{WORK}/soon\n{script}", HOLD.as_secs());
         }
-        let turn =
-            async { while passes.changed().await.is_ok() && !self.rollouts.is_cleared(name) {} };
+        let turn = async { while passes.changed().await.is_ok() && !self.has_errand(name) {} };
         let _ = tokio::time::timeout(HOLD, turn).await;
         format!("echo 0 >{WORK}/soon\nrm {WORK}/fields\n")
     }

@@ -181,3 +181,26 @@ fn the_power_cycle_spares_jobs_a_node_that_is_back_and_one_that_an_admin_switche
     });
     assert!(!is_overdue(&started, &site, 0, 6));
 }
+
+#[test]
+fn a_rollback_leaves_a_hung_node_watched_and_unknown_jobs_are_not_waited_for_for_ever() {
+    let site = site();
+    let mut record = changing(&site, REBOOT, |_| ());
+    hello(&mut record, &site, "a");
+    record.withdraw(START);
+    assert!(record.is_watched_in_kexec() && is_overdue(&record, &site, 0, 6));
+    let jobs = Workload::Unknown(String::new());
+    gated(&site, minute(16), |gate| {
+        record.end_overdue_kexec(gate, &jobs)
+    });
+    assert!(record.why_no_kexec().unwrap().contains("is not reset"));
+    assert!(!record.is_watched_in_kexec() && record.power.is_none());
+}
+
+#[test]
+fn a_diskless_node_is_set_to_netboot_beside_its_kexec() {
+    let managed = MANAGED.replace("kexec: true", "kexec: true, boot: memory");
+    let record = changing(&cluster(&format!("{SITE}{managed}")), NETBOOT, |_| ());
+    assert_eq!(record.power().unwrap().steps, [PowerStep::NetbootAlways]);
+    assert!(record.awaits_kexec());
+}

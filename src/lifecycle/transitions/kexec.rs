@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::table::Transition;
 use super::window::{Delivery, Denied};
-use crate::inventory::{Channel, Installer, Node};
+use crate::inventory::{Boot, Channel, Installer, Node};
 use crate::lifecycle::clock::elapsed;
 use crate::lifecycle::kexec::{Kexec, KexecStep};
 use crate::lifecycle::{
@@ -35,6 +35,9 @@ impl Record {
         let silent = (!had_agent).then_some("its agent does not report");
         if let Some(why) = self.kexec_obstacle(gate).or(silent) {
             self.fall_back(why, gate.now);
+        } else if self.arming.is_some() && gate.node.settings.boot == Boot::Memory {
+            // It may have had a disk until now. Without a manager, its boot order is the admin's.
+            let _ = self.order_power(gate, &[PowerStep::NetbootAlways], false);
         }
     }
 
@@ -199,6 +202,17 @@ impl Record {
         }
     }
 
+    /// Whether it has left its old kernel, and its manager is to reset it unless it is heard from.
+    pub fn is_watched_in_kexec(&self) -> bool {
+        self.kexec.as_ref().is_some_and(|kexec| match kexec.step {
+            KexecStep::Started { .. } => kexec.has_manager && self.arming.is_none(),
+            KexecStep::GivenUp {
+                power: Some(id), ..
+            } => self.power_order(id).is_some(),
+            _ => false,
+        })
+    }
+
     /// Whether it has a kexec under way.
     pub fn awaits_kexec(&self) -> bool {
         self.kexec.is_some() && self.why_no_kexec().is_none()
@@ -231,9 +245,11 @@ impl Record {
         }
         let kexec = self.kexec.clone();
         let ordered = self.command_power(gate, &[PowerStep::Off, PowerStep::On], jobs, false);
+        let is_early = |it: &Kexec| elapsed(it.since, gate.now) <= gate.node.settings.limits.reboot;
+        let may_wait = kexec.as_deref().is_some_and(is_early);
         self.kexec = kexec;
         match &ordered {
-            Err(Refusal::JobsUnknown(_)) => return,
+            Err(Refusal::JobsUnknown(_)) if may_wait => return,
             Err(why) => self.fall_back(&format!("{SILENT}, but is not reset: {why}"), gate.now),
             Ok(_) => self.fall_back(SILENT, gate.now),
         }

@@ -188,7 +188,9 @@ impl Record {
     /// Takes back a rollout's power cycle, and its arming unless its disk is erased already.
     pub fn withdraw(&mut self, now: Timestamp) {
         self.call_off_bios_restart();
-        self.call_off_kexec();
+        if !self.is_watched_in_kexec() {
+            self.call_off_kexec();
+        }
         if self.rollout_stage() == RolloutStage::Changing && self.arming.is_some() && !self.erased {
             self.disarm("its rollout took the install back", now);
         }

@@ -170,6 +170,13 @@ fn a_reinstall_needs_no_firmware_and_shows_users_no_token() {
     let secrets = format!("{window}/secrets");
     assert_eq!(node.blade().as_user(&secrets, None).0, 403);
 
+    for loader in ["ipxe", "grub/grub.cfg"] {
+        let (status, text) = node
+            .blade()
+            .as_user(&format!("{HEAD_URL}/boot/{loader}"), None);
+        assert!(status == 200 && !text.contains("/window/"), "{text}");
+    }
+
     node.lab.head.restart();
     assert!(node.install(&window, ""));
     node.lab.reach("done: done");

@@ -53,8 +53,8 @@ impl Mesh {
     }
 
     /// Adds the node if it is new, makes up for links that it lacks, and returns its peers, the
-    /// near ones first. A node that is `starved` gets more.
-    pub fn offer(&mut self, node: Ipv4Addr, place: &Place, starved: bool) -> Vec<Ipv4Addr> {
+    /// near ones first. One that `wants_more` gets twice as many.
+    pub fn offer(&mut self, node: Ipv4Addr, place: &Place, wants_more: bool) -> Vec<Ipv4Addr> {
         let peer = self.peers.entry(node).or_insert_with(|| {
             self.all.push(node);
             let rack = self.racks.entry(place.clone()).or_default();
@@ -68,7 +68,7 @@ impl Mesh {
         let place = peer.place.clone();
         // Half at a time, so that those who come later find room.
         for _ in 0..LINKS / 2 {
-            if self.peers[&node].near.len() < if starved { 2 * LINKS } else { LINKS } {
+            if self.peers[&node].near.len() < if wants_more { 2 * LINKS } else { LINKS } {
                 self.link_near(node, &place);
             }
         }
@@ -79,6 +79,11 @@ impl Mesh {
         }
         let peer = &self.peers[&node];
         [&peer.near[..], &peer.far].concat()
+    }
+
+    /// The node's peers in its own rack.
+    pub fn near(&self, node: Ipv4Addr) -> &[Ipv4Addr] {
+        self.peers.get(&node).map_or(&[], |peer| &peer.near)
     }
 
     fn link_near(&mut self, node: Ipv4Addr, place: &Place) {

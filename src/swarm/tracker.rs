@@ -12,7 +12,7 @@ use super::torrent::piece_length;
 use super::turns::Turns;
 
 /// For each so many nodes, they wait a second longer between requests, up to a limit.
-const NODES_FOR_A_SECOND: usize = 500;
+const NODES_FOR_A_SECOND: usize = 48;
 const LONGEST_PAUSE: usize = 5;
 /// A node's pace is judged over so many pauses, and it is dropped after so many without a word.
 const PAUSES: u32 = 4;
@@ -65,6 +65,7 @@ impl Member {
 pub struct Swarm {
     size: u64,
     members: HashMap<Ipv4Addr, Member>,
+    /// The most nodes that it has had, or was to expect.
     most_members: usize,
     mesh: Mesh,
     turns: Turns,
@@ -74,6 +75,9 @@ pub struct Swarm {
 }
 
 impl Swarm {
+    /// More nodes than this change nothing about the pause.
+    pub const CROWD: usize = NODES_FOR_A_SECOND * LONGEST_PAUSE;
+
     pub fn new(size: u64, now: Instant) -> Self {
         Self {
             size,
@@ -91,10 +95,10 @@ impl Swarm {
         Duration::from_secs(LONGEST_PAUSE.min(1 + self.most_members / NODES_FOR_A_SECOND) as u64)
     }
 
-    /// Notes that a node is about to start its engine.
-    pub fn join(&mut self, node: Ipv4Addr, now: Instant) {
+    /// Notes that a node is about to start its engine, and that so many `others` boot its build.
+    pub fn join(&mut self, node: Ipv4Addr, others: usize, now: Instant) {
         self.members.insert(node, Member::new(now));
-        self.most_members = self.most_members.max(self.members.len());
+        self.most_members = self.most_members.max(self.members.len()).max(others);
     }
 
     /// Returns the node's peers, and how far it has got.
@@ -106,7 +110,7 @@ impl Swarm {
         now: Instant,
     ) -> (Vec<SocketAddrV4>, Transfer) {
         if !self.members.contains_key(&node) {
-            self.join(node, now);
+            self.join(node, 0, now);
         }
         let period = self.pause() * PAUSES;
         let member = self.members.entry(node).or_insert(Member::new(now));
@@ -132,7 +136,11 @@ impl Swarm {
             member.judged = (now, transfer);
         }
         member.is_starved &= !transfer.is_done();
-        let peers = self.mesh.offer(node, place, member.is_starved);
+        let is_starved = member.is_starved;
+        // A peer that has all may leave at any moment, and unheard, so others are found beforehand.
+        let is_done = |peer| (self.members.get(peer)).is_some_and(|it| it.received == self.size);
+        let may_lose_one = !transfer.is_done() && self.mesh.near(node).iter().any(is_done);
+        let peers = self.mesh.offer(node, place, is_starved || may_lose_one);
         let useful = |peer| {
             let other = self.members.get(&peer)?;
             let has_use = !transfer.is_done() || other.received < self.size;
@@ -174,7 +182,7 @@ mod tests {
 
     const SIZE: u64 = 1 << 30;
 
-    /// For ten seconds, each of 200 nodes asks the head for a megabyte a second, and gets what
+    /// For 30 seconds, each of 200 nodes asks the head for a megabyte a second, and gets what
     /// `from_peers` says from the others. Returns those that the head serves in the end.
     fn served(from_peers: impl Fn(u32) -> u64) -> Vec<u32> {
         let start = Instant::now();
@@ -191,7 +199,7 @@ mod tests {
             };
             Vec::from_iter((0..200).filter(&mut is_served))
         };
-        Vec::from_iter((0..10).map(&mut second)).remove(9)
+        Vec::from_iter((0..30).map(&mut second)).remove(29)
     }
 
     #[test]

@@ -72,7 +72,8 @@ impl Swarms {
         })
     }
 
-    fn has_company(&self, node: &Booting, part: &Part) -> bool {
+    /// How many other nodes boot the build, or are about to, as far as that matters.
+    fn company(&self, node: &Booting, part: &Part) -> usize {
         let now = Timestamp::now();
         let boots_it = |record: &Record| {
             let next = record.arming().map(|arming| &arming.image);
@@ -80,7 +81,10 @@ impl Swarms {
                 && (record.power().is_some() || now.duration_since(record.since()) < COMING)
         };
         self.fleet.read(|records| {
-            (records.iter()).any(|(name, record)| boots_it(record) && *name != node.name)
+            let others = records
+                .iter()
+                .filter(|(name, it)| boots_it(it) && **name != node.name);
+            others.take(Swarm::CROWD).count()
         })
     }
 
@@ -136,7 +140,8 @@ impl Tracker for Swarms {
         part: &Part,
     ) -> Result<Option<(Bytes, Duration)>, Refusal> {
         let (node, path) = (self.booting(client, part)?, self.path(part)?);
-        if !self.has_company(&node, part) {
+        let others = self.company(&node, part);
+        if others == 0 {
             return Ok(None);
         }
         // Without a torrent it fetches the file itself, and hears what is wrong with that.
@@ -144,7 +149,7 @@ impl Tracker for Swarms {
             return Ok(None);
         };
         self.in_swarm(part, |swarm, now| {
-            swarm.join(client, now);
+            swarm.join(client, others, now);
             Some((torrent, swarm.pause()))
         })
     }

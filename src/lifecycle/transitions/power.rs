@@ -33,10 +33,11 @@ impl Record {
         let slot = gate.cluster.slot_of(gate.node);
         let slot = slot.ok_or(Refusal::NotNow("it has no `manager`"))?;
         // A machine that is stopped must not be started again for its silence.
-        if self.awaits_kexec() && steps.iter().any(|step| step.stops()) {
-            if self.kexec.take().is_some_and(|kexec| kexec.is_started()) {
-                self.window = None;
-            }
+        if self.awaits_kexec()
+            && steps.iter().any(|step| step.stops())
+            && self.kexec.take().is_some_and(|kexec| kexec.is_started())
+        {
+            self.window = None;
         }
         let after_last = self.power.as_ref().map_or(0, |last| last.id + 1);
         Ok(self.power.insert(Box::new(PowerOrder {

@@ -373,7 +373,7 @@ nodes:
     let explained = Vec::from_iter(explained.split_whitespace()).join(" ");
     for row in [
         "batch_attributes.Weight site.yaml:5 10",
-        "gpu_type site.yaml:5 h100 gpus site.yaml:7 3 limits",
+        "gpu_type site.yaml:5 h100 gpus site.yaml:7 3 kexec",
         "sockets site.yaml:5 2 threads site.yaml:7 1",
     ] {
         assert!(explained.contains(row), "{explained}");

@@ -15,7 +15,7 @@ use nix::ifaddrs::getifaddrs;
 use socket2::{Domain, Socket, Type};
 use tracing::{debug, info, warn};
 
-use super::ports::{CLIENT_PORTS, SERVER_PORT};
+use super::ports::CLIENT_PORTS;
 use super::request::sender;
 use super::{Answer, BOOT_SERVER_PORT, Host, Pool, Responder, Silence};
 use crate::inventory::Cluster;
@@ -170,27 +170,18 @@ impl Server {
     }
 
     /// Sends from each network's own `head`, and never waits: with a full queue the client asks
-    /// again. A relay's replies go together. Others do not, since a client in a container on the
-    /// head reads its link raw, and would see them uncut.
+    /// again. Each goes by itself, since a client or a relay in a container on the head reads its
+    /// link raw, and would see a batch uncut.
     fn send_all(&self, host: &dyn Host, cluster: &Cluster, answers: &mut Vec<Answer>) {
-        answers.sort_by_key(|answer| answer.to);
-        let shape = |answer: &Answer| (answer.from, answer.to, answer.packet.len());
-        let go_together =
-            |a: &Answer, b: &Answer| a.to.port() == SERVER_PORT && shape(a) == shape(b);
-        for together in answers.chunk_by(go_together) {
-            let (from, to, size) = shape(&together[0]);
-            let packets = Vec::from_iter(together.iter().map(|answer| &*answer.packet)).concat();
+        for answer in answers.drain(..) {
+            let (from, to, packet) = (answer.from, answer.to, &answer.packet);
             let route = Some(Route { from, to });
-            if let Err(error) = segments::send(&self.intake.socket, route, &packets, size) {
+            if let Err(error) = segments::send(&self.intake.socket, route, packet, packet.len()) {
                 self.warn(format_args!("cannot send to {to}: {error}"));
-                continue;
-            }
-            let addressed = together.iter().filter_map(|answer| answer.addressed);
-            for node in addressed.filter_map(|address| cluster.node_at(address)) {
+            } else if let Some(node) = answer.addressed.and_then(|it| cluster.node_at(it)) {
                 host.saw(node, WireEvent::Addressed);
             }
         }
-        answers.clear();
     }
 
     fn explain(&self, silence: &Silence) {
